@@ -1,0 +1,61 @@
+#include "oarlock/platform/cpu.h"
+
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <string>
+
+#include "oarlock/platform/error.h"
+
+namespace oarlock {
+namespace {
+
+constexpr std::array<std::string_view, 6> kNames = {"sse41",  "avx2",        "avx2_vnni",
+                                                    "avx512", "avx512_vnni", "all"};
+
+Isa CapNativeKernels(Isa isa) {
+  // Highway gives better targets lower bits.
+  if (isa == Isa::kSse41) hwy::DisableTargets(HWY_SSE4 - 1);
+  if (isa == Isa::kAvx2 || isa == Isa::kAvx2Vnni) hwy::DisableTargets(HWY_AVX2 - 1);
+  return isa;
+}
+
+Isa FirstCap(Isa requested) {
+  static const Isa first = CapNativeKernels(requested);
+  return first;
+}
+
+}  // namespace
+
+std::string_view ToString(Isa isa) { return kNames[static_cast<size_t>(isa)]; }
+
+namespace internal {
+
+Isa ParseIsa(std::string_view name) {
+  std::string key(name);
+  std::ranges::transform(key, key.begin(), [](unsigned char c) { return std::tolower(c); });
+  // oneDNN's spellings and the everyday one.
+  if (key == "sse4.1") key = "sse41";
+  if (key == "avx512_core") key = "avx512";
+  if (key == "avx512_core_vnni") key = "avx512_vnni";
+  const auto* found = std::ranges::find(kNames, key);
+  if (found == kNames.end()) {
+    Fail(ErrorCode::kInvalidOption, "max_isa is ", Quoted(name), "; use one of ", Join(kNames));
+  }
+  return static_cast<Isa>(found - kNames.begin());
+}
+
+void FixMaxIsa(Isa isa) {
+  const Isa in_force = FirstCap(isa);
+  if (isa != Isa::kAll && isa != in_force) {
+    Fail(ErrorCode::kInvalidOption, "max_isa is ", isa, ", but this process already runs with ",
+         in_force, ": set the cap on its first Session or Eager");
+  }
+}
+
+Isa MaxIsa() { return FirstCap(Isa::kAll); }
+
+}  // namespace internal
+}  // namespace oarlock

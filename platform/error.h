@@ -1,0 +1,41 @@
+#ifndef OARLOCK_PLATFORM_ERROR_H_
+#define OARLOCK_PLATFORM_ERROR_H_
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+#include "oarlock/platform/text.h"
+
+namespace oarlock {
+
+enum class ErrorCode : uint8_t {
+  kInvalidArgument,  // Wrong input, or a damaged file.
+  kInvalidOption,    // A wrong flag or field of Options.
+  kUnsupported,      // A valid request that Oarlock cannot serve.
+  kInternal,         // A fault in Oarlock or in a kernel.
+};
+
+// The one exception type that the library throws.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  ErrorCode code() const { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+// Throws an Error whose message is the parts joined.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void Fail(ErrorCode code, const Parts&... parts) {
+  throw Error(code, internal::StrCat(parts...));
+}
+
+}  // namespace oarlock
+
+// Throws kInvalidArgument unless `condition` holds. The message is only built on failure.
+#define OARLOCK_ENFORCE(condition, ...) \
+  ((condition) ? void() : ::oarlock::Fail(::oarlock::ErrorCode::kInvalidArgument, __VA_ARGS__))
+
+#endif  // OARLOCK_PLATFORM_ERROR_H_

@@ -1,0 +1,36 @@
+#include "oarlock/platform/onednn.h"
+
+#include <array>
+
+#include "oarlock/platform/cpu.h"
+#include "oarlock/platform/error.h"
+
+namespace oarlock::onednn {
+namespace {
+
+dnnl::engine MakeEngine() {
+  using dnnl::cpu_isa;
+  constexpr std::array kCaps = {cpu_isa::sse41, cpu_isa::avx2, cpu_isa::avx2_vnni,
+                                cpu_isa::avx512_core, cpu_isa::avx512_core_vnni};
+  const Isa isa = internal::MaxIsa();
+  if (isa != Isa::kAll &&
+      dnnl::set_max_cpu_isa(kCaps[static_cast<size_t>(isa)]) != dnnl::status::success) {
+    Fail(ErrorCode::kInvalidOption, "max_isa is ", isa,
+         ", but this process has already used oneDNN without that cap");
+  }
+  return {dnnl::engine::kind::cpu, 0};
+}
+
+}  // namespace
+
+const dnnl::engine& Engine() {
+  static const dnnl::engine engine = MakeEngine();
+  return engine;
+}
+
+const dnnl::stream& Stream() {
+  thread_local const dnnl::stream stream(Engine());
+  return stream;
+}
+
+}  // namespace oarlock::onednn

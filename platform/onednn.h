@@ -1,0 +1,16 @@
+#ifndef OARLOCK_PLATFORM_ONEDNN_H_
+#define OARLOCK_PLATFORM_ONEDNN_H_
+
+#include <dnnl.hpp>
+
+namespace oarlock::onednn {
+
+// The CPU engine of the process, under its ISA cap.
+const dnnl::engine& Engine();
+
+// The calling thread's stream on that engine.
+const dnnl::stream& Stream();
+
+}  // namespace oarlock::onednn
+
+#endif  // OARLOCK_PLATFORM_ONEDNN_H_

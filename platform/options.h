@@ -1,0 +1,32 @@
+#ifndef OARLOCK_PLATFORM_OPTIONS_H_
+#define OARLOCK_PLATFORM_OPTIONS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "oarlock/platform/cpu.h"
+
+namespace oarlock {
+
+// How a Session or an Eager runs. Each field has a flag of the same name: see docs/flags.md.
+struct Options {
+  bool use_onednn = true;
+  // If not empty, only these ops may use oneDNN.
+  std::vector<std::string> onednn_ops_on;
+  std::vector<std::string> onednn_ops_off;
+  // Zero takes OpenMP's default.
+  int threads = 0;
+  Isa max_isa = Isa::kAll;
+  // Plans kept, one for each set of input shapes. Unset: 64 in a Session, 1024 in an Eager.
+  std::optional<int> plan_cache_capacity;
+  // Kernels that lose a NaN or an infinity, or flush tiny values, decline.
+  bool strict_math = false;
+  // A larger tensor is refused before any memory is taken.
+  int64_t max_tensor_bytes = int64_t{4} << 30;
+};
+
+}  // namespace oarlock
+
+#endif  // OARLOCK_PLATFORM_OPTIONS_H_

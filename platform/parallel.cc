@@ -1,0 +1,51 @@
+#include "oarlock/platform/parallel.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <exception>
+
+namespace oarlock {
+
+void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body) {
+  if (count <= 0) return;
+  const int64_t most = count / std::max<int64_t>(grain, 1);
+  if (most < 2 || omp_get_max_threads() == 1 || omp_in_parallel() != 0) return body(0, count, 0);
+
+  std::exception_ptr failure;
+  // Always the whole team: libgomp ends and restarts threads when the team size changes.
+#pragma omp parallel
+  {
+    const int64_t workers = std::min<int64_t>(most, omp_get_num_threads());
+    const int worker = omp_get_thread_num();
+    const auto start = [&](int64_t w) {
+      return count / workers * w + std::min(w, count % workers);
+    };
+    try {
+      if (worker < workers) body(start(worker), start(worker + 1), worker);
+    } catch (...) {
+#pragma omp critical(oarlock_failure)
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
+  ParallelFor(count, grain, [&](int64_t begin, int64_t end, int) { body(begin, end); });
+}
+
+namespace internal {
+
+int DefaultThreads() { return omp_get_max_threads(); }
+
+ThreadScope::ThreadScope(int threads) : threads_(threads), saved_(omp_get_max_threads()) {
+  if (threads_ != saved_) omp_set_num_threads(threads_);
+}
+
+ThreadScope::~ThreadScope() {
+  if (threads_ != saved_) omp_set_num_threads(saved_);
+}
+
+}  // namespace internal
+}  // namespace oarlock

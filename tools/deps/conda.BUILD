@@ -1,0 +1,58 @@
+package(default_visibility = ["//visibility:public"])
+
+exports_files(["pytest.sh"])
+
+cc_library(
+    name = "base",
+    includes = ["include"],
+    linkopts = [
+        "-L%{prefix}/lib",
+        "-Wl,-rpath,%{prefix}/lib",
+    ],
+)
+
+[
+    cc_library(
+        name = name,
+        hdrs = glob(["include/" + pattern for pattern in headers]),
+        linkopts = ["-l" + lib for lib in libs],
+        deps = [":base"],
+    )
+    for name, headers, libs in [
+        ("benchmark", ["benchmark/**"], ["benchmark"]),
+        ("gflags", ["gflags/**"], ["gflags"]),
+        ("gtest", ["gtest/**", "gmock/**"], ["gmock", "gtest"]),
+        ("hwy", ["hwy/**"], ["hwy"]),
+        ("json", ["nlohmann/**"], []),
+        ("onednn", ["dnnl*", "oneapi/dnnl/**"], ["dnnl"]),
+    ]
+]
+
+cc_library(
+    name = "eigen",
+    hdrs = glob(["include/eigen3/Eigen/**"]),
+    includes = ["include/eigen3"],
+)
+
+cc_library(
+    name = "onnx",
+    hdrs = glob([
+        "include/absl/**",
+        "include/google/protobuf/**",
+        "include/onnx/**",
+        "include/utf8_*.h",
+    ]),
+    defines = [
+        "ONNX_ML=1",
+        "ONNX_NAMESPACE=onnx",
+    ],
+    linkopts = [
+        "-lonnx",
+        "-lonnx_proto",
+        "-lprotobuf",
+        "-labsl_log_internal_check_op",
+        "-labsl_log_internal_message",
+        "-labsl_log_internal_nullguard",
+    ],
+    deps = [":base"],
+)

@@ -1,0 +1,38 @@
+"""Build rules with the project's conventions."""
+
+# Designated initialisers leave members out on purpose.
+COPTS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"]
+
+def oarlock_library(name, copts = [], **kwargs):
+    """A cc_library whose headers are included as "oarlock/<path>"."""
+    native.cc_library(
+        name = name,
+        copts = COPTS + copts,
+        include_prefix = "oarlock",
+        strip_include_prefix = "/",
+        **kwargs
+    )
+
+def oarlock_test(name, srcs, deps, isas = [], **kwargs):
+    """A GoogleTest suite, which runs once more under each cap in `isas`.
+
+    Args:
+      name: the uncapped test. The others are <name>_<isa>.
+      srcs: compiled once for all of them.
+      deps: libraries beyond the harness.
+      isas: values of --max_isa. oneDNN takes its cap once, so each needs a process.
+      **kwargs: passed to each cc_test.
+    """
+
+    # Test bodies are long and run once: optimising them costs more than it saves.
+    native.cc_library(
+        name = name + "_lib",
+        testonly = True,
+        srcs = srcs,
+        copts = COPTS + ["-O0", "-U_FORTIFY_SOURCE"],
+        deps = deps + ["//tests/harness:main"],
+        alwayslink = True,
+    )
+    native.cc_test(name = name, deps = [name + "_lib"], **kwargs)
+    for isa in isas:
+        native.cc_test(name = name + "_" + isa, args = ["--max_isa=" + isa], deps = [name + "_lib"], **kwargs)
