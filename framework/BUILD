@@ -1,0 +1,10 @@
+package_group(
+    name = "users",
+    packages = [
+        "//",
+        "//framework/...",
+        "//kernels/...",
+        "//tests/...",
+        "//tools/...",
+    ],
+)

@@ -1,0 +1,122 @@
+#ifndef OARLOCK_FRAMEWORK_CORE_ATTRIBUTE_H_
+#define OARLOCK_FRAMEWORK_CORE_ATTRIBUTE_H_
+
+#include <concepts>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "oarlock/layout/dims.h"
+
+namespace oarlock {
+
+// One value in the attribute map of an op that is called by name. Numbers convert where nothing is
+// lost but rounding: an integer serves as a float, and not the other way.
+class Attribute {
+ public:
+  Attribute(bool value) : value_(value) {}
+  template <std::integral T>
+  Attribute(T value) : value_(static_cast<int64_t>(value)) {}
+  template <std::floating_point T>
+  Attribute(T value) : value_(static_cast<double>(value)) {}
+  Attribute(const char* value) : value_(std::string(value)) {}
+  Attribute(std::string value) : value_(std::move(value)) {}
+  Attribute(std::vector<int64_t> values) : value_(std::move(values)) {}
+  Attribute(std::vector<double> values) : value_(std::move(values)) {}
+  Attribute(const Dims& values) : value_(std::vector<int64_t>(values.begin(), values.end())) {}
+
+  // Each throws if the attribute holds another kind.
+  void Get(bool& out) const;
+  void Get(int& out) const;
+  void Get(int64_t& out) const;
+  void Get(float& out) const;
+  void Get(double& out) const;
+  void Get(std::string& out) const;
+  void Get(Dims& out) const;
+  void Get(std::vector<int64_t>& out) const;
+  void Get(std::vector<double>& out) const;
+
+  bool operator==(const Attribute&) const = default;
+  // For the framework.
+  void AppendTo(std::string& key) const;
+  friend std::string ToString(const Attribute& attribute);
+
+ private:
+  template <class T>
+  const T& As(std::string_view kind) const;
+
+  std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>
+      value_;
+};
+
+using AttributeMap = std::map<std::string, Attribute, std::less<>>;
+
+// An enum serves as an attribute once `std::span<const EnumName<E>> NamesOf(E)` stands beside it.
+// In a map it is a string. A value may have several names; the first is the one shown.
+template <class E>
+struct EnumName {
+  std::string_view name;
+  E value;
+};
+
+namespace internal {
+
+// Cache keys are bytes. Lists carry their length, so that no two keys run together.
+template <class T>
+void AppendKey(std::string& key, const T& value) {
+  if constexpr (std::is_scalar_v<T>) {
+    key.append(reinterpret_cast<const char*>(&value), sizeof(T));
+  } else {
+    AppendKey(key, static_cast<uint32_t>(value.size()));
+    if (value.empty()) return;
+    key.append(reinterpret_cast<const char*>(&*value.begin()),
+               value.size() * sizeof(*value.begin()));
+  }
+}
+
+}  // namespace internal
+
+// An op lists its fields once, as `void Attributes(AttributeVisitor& v) { v("axis", axis); }`. That
+// one list serves to call it by name, to show it, and to build its cache key.
+class AttributeVisitor {
+ public:
+  explicit AttributeVisitor(std::string& key) : key_(&key) {}
+  // Fills `map` from the fields; then, given `source`, sets the fields that it names.
+  explicit AttributeVisitor(AttributeMap& map, const AttributeMap* source = nullptr)
+      : map_(&map), source_(source) {}
+
+  template <class T>
+  void operator()(std::string_view name, T& field) {
+    if (key_ != nullptr) return internal::AppendKey(*key_, field);
+    if constexpr (std::is_enum_v<T>) {
+      std::vector<EnumName<int>> names;
+      for (const auto& entry : NamesOf(field)) {
+        names.push_back({entry.name, static_cast<int>(entry.value)});
+      }
+      const int value = VisitEnum(name, names, static_cast<int>(field));
+      if (source_ != nullptr) field = static_cast<T>(value);
+    } else {
+      Visit(name, field, &field,
+            [](const Attribute& given, void* out) { given.Get(*static_cast<T*>(out)); });
+    }
+  }
+
+ private:
+  void Visit(std::string_view name, Attribute current, void* field,
+             void (*set)(const Attribute&, void*));
+  int VisitEnum(std::string_view name, std::span<const EnumName<int>> names, int current);
+
+  std::string* key_ = nullptr;
+  AttributeMap* map_ = nullptr;
+  const AttributeMap* source_ = nullptr;
+};
+
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_CORE_ATTRIBUTE_H_

@@ -1,0 +1,55 @@
+#include "oarlock/framework/core/kernel.h"
+
+namespace oarlock {
+
+Prepared::Prepared(const PrepareContext& p) {
+  for (int i = 0; i < p.num_inputs(); ++i) {
+    contract_.inputs.push_back(Layout::RowMajor(p.input(i).dims));
+  }
+  for (int i = 0; i < p.num_outputs(); ++i) {
+    contract_.outputs.push_back(Layout::RowMajor(p.output(i).dims));
+  }
+  contract_.packings.resize(p.num_inputs());
+}
+
+Prepared& Prepared::Want(int input, const Layout& layout) {
+  if (!declined()) contract_.inputs.at(input) = layout;
+  return *this;
+}
+
+Prepared& Prepared::Give(int output, const Layout& layout) {
+  if (!declined()) contract_.outputs.at(output) = layout;
+  return *this;
+}
+
+Prepared& Prepared::Pack(int input, std::string format, int64_t bytes, PackFunction pack) {
+  if (!declined()) contract_.packings.at(input) = {std::move(format), bytes, std::move(pack)};
+  return *this;
+}
+
+Prepared& Prepared::MayAlias(int output, int input) {
+  contract_.aliases.emplace_back(output, input);
+  return *this;
+}
+
+Prepared& Prepared::Scratch(int64_t bytes) {
+  contract_.scratch_bytes = bytes;
+  return *this;
+}
+
+Prepared& Prepared::Implementation(std::string name) {
+  contract_.implementation = std::move(name);
+  return *this;
+}
+
+Prepared& Prepared::Run(KernelFunction run) {
+  contract_.run = std::move(run);
+  return *this;
+}
+
+Prepared& Prepared::View(const Layout& layout) {
+  contract_.is_view = true;
+  return Give(0, layout);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,131 @@
+// The kernel contract. A kernel is prepared once for shapes and layouts, and then run many times,
+// perhaps by several threads at once.
+
+#ifndef OARLOCK_FRAMEWORK_CORE_KERNEL_H_
+#define OARLOCK_FRAMEWORK_CORE_KERNEL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "oarlock/framework/core/execution_context.h"
+#include "oarlock/framework/core/op.h"
+#include "oarlock/framework/core/tensor.h"
+#include "oarlock/platform/options.h"
+
+namespace oarlock {
+
+using KernelFunction = std::function<void(ExecutionContext&)>;
+// Writes an input, in the layout wanted for it, to memory in a format of the kernel's own.
+using PackFunction = std::function<void(const Tensor& source, std::byte* packed)>;
+
+namespace internal {
+
+struct Problem {
+  Op op;
+  std::vector<TensorDesc> inputs;
+  std::vector<Tensor> constants;  // For each input. Not defined unless it is constant.
+  std::vector<TensorType> outputs;
+};
+
+struct Packing {
+  std::string format;
+  int64_t bytes = 0;
+  PackFunction pack;
+};
+
+struct Contract {
+  std::optional<std::string> declined;
+  std::vector<Layout> inputs;
+  std::vector<std::optional<Packing>> packings;  // For each input.
+  std::vector<Layout> outputs;
+  std::vector<std::pair<int, int>> aliases;  // Output, input.
+  int64_t scratch_bytes = 0;
+  bool is_view = false;
+  std::string implementation;
+  KernelFunction run;
+};
+
+}  // namespace internal
+
+// What a kernel knows when it is prepared. At least one output has elements.
+class PrepareContext {
+ public:
+  PrepareContext(const internal::Problem& problem, const Options& options)
+      : problem_(problem), options_(options) {}
+
+  const Op& op() const { return problem_.op; }
+  int num_inputs() const { return static_cast<int>(problem_.inputs.size()); }
+  int num_outputs() const { return static_cast<int>(problem_.outputs.size()); }
+  // The input as it now lies, before any reorder.
+  const TensorDesc& input(int i) const { return problem_.inputs.at(i); }
+  const std::vector<TensorDesc>& inputs() const { return problem_.inputs; }
+  const TensorType& output(int i) const { return problem_.outputs.at(i); }
+  // The value of an input that never changes, else null.
+  const Tensor* constant(int i) const {
+    return problem_.constants.at(i).defined() ? &problem_.constants[i] : nullptr;
+  }
+
+  const Options& options() const { return options_; }
+  int threads() const { return options_.threads; }
+
+ private:
+  const internal::Problem& problem_;
+  const Options& options_;
+};
+
+// A kernel's answer: what it wants, what it gives, and a function to run. Or a refusal.
+class Prepared {
+ public:
+  // Starts with every input and output row-major.
+  explicit Prepared(const PrepareContext& p);
+  explicit Prepared(internal::Contract contract) : contract_(std::move(contract)) {}
+
+  // The framework reorders the input if it lies otherwise.
+  Prepared& Want(int input, const Layout& layout);
+  Prepared& Give(int output, const Layout& layout);
+  // The kernel gets the input as `bytes` of u8 made by `pack`. A constant is packed once, and
+  // shared by all who name the same `format`.
+  Prepared& Pack(int input, std::string format, int64_t bytes, PackFunction pack);
+  // Permits the output to take the input's memory. It is granted only where both lie alike.
+  Prepared& MayAlias(int output, int input);
+  Prepared& Scratch(int64_t bytes);
+  // A name for the code that will run, shown by `explain`.
+  Prepared& Implementation(std::string name);
+  Prepared& Run(KernelFunction run);
+  // In place of Run: output 0 is the memory of input 0, read with this layout.
+  Prepared& View(const Layout& layout);
+
+  bool declined() const { return contract_.declined.has_value(); }
+
+  // For the framework.
+  internal::Contract& contract() { return contract_; }
+
+ private:
+  internal::Contract contract_;
+};
+
+// Leaves the op to the next candidate. The parts, joined, are the reason that `explain` shows.
+template <class... Parts>
+Prepared Decline(const Parts&... reason) {
+  return Prepared(internal::Contract{.declined = internal::StrCat(reason...)});
+}
+
+using PrepareFunction = std::function<Prepared(PrepareContext&)>;
+
+// One candidate for an op. It is chosen by the dtype of input 0.
+struct Kernel {
+  std::string op;
+  std::string backend;
+  std::string name;
+  std::vector<DType> dtypes;
+  PrepareFunction prepare;
+};
+
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_CORE_KERNEL_H_

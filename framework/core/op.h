@@ -1,0 +1,249 @@
+// What an op means, with no word of layouts or backends. An op is a plain struct:
+//
+//   static constexpr std::string_view kName         required
+//   fields, listed in Attributes(AttributeVisitor&) if it has any
+//   Infer(x), Infer(x, y) or Infer(const Inputs&)   required; the last form needs kArity
+//   Lower(LowerBuilder&)                            optional: rewrite to a canonical form
+//   Grad(GradBuilder&)                              optional
+//   DataFormat data_format                          optional: what the axes of input 0 and output 0
+//                                                   mean. Infer and kernels only see kNCHW.
+//
+// docs/adding-an-op.md has an example.
+
+#ifndef OARLOCK_FRAMEWORK_CORE_OP_H_
+#define OARLOCK_FRAMEWORK_CORE_OP_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <typeinfo>
+#include <utility>
+#include <vector>
+
+#include "oarlock/framework/core/attribute.h"
+#include "oarlock/framework/core/tensor.h"
+
+namespace oarlock {
+
+// Which axis holds the channels, at any rank: the second or the last.
+enum class DataFormat : uint8_t { kNCHW, kNHWC };
+std::span<const EnumName<DataFormat>> NamesOf(DataFormat);
+
+// How many inputs and outputs an op has. Optional inputs come last.
+struct Arity {
+  static constexpr int kAny = 1 << 30;
+
+  int min_inputs = 1;
+  int max_inputs = 1;
+  int outputs = 1;
+};
+
+// Names one value of a Program.
+struct Value {
+  int id = -1;
+  bool operator==(const Value&) const = default;
+};
+
+// An op's inputs, as its definition sees them.
+class Inputs {
+ public:
+  void Add(const TensorType& type, const Tensor& constant = {}) {
+    inputs_.emplace_back(type, constant);
+  }
+
+  int size() const { return static_cast<int>(inputs_.size()); }
+  const TensorType& operator[](int i) const { return inputs_[i].first; }
+  // The value of an input that is constant, else null.
+  const Tensor* constant(int i) const {
+    return inputs_[i].second.defined() ? &inputs_[i].second : nullptr;
+  }
+
+ private:
+  std::vector<std::pair<TensorType, Tensor>> inputs_;
+};
+
+class GradBuilder;
+class LowerBuilder;
+class Op;
+
+namespace internal {
+
+template <class T>
+concept OpStruct = requires { std::string_view(T::kName); };
+
+// An op of any type.
+class OpModel {
+ public:
+  virtual ~OpModel() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual const std::type_info& type() const = 0;
+  virtual const void* get() const = 0;
+  virtual Arity arity() const = 0;
+  virtual void Visit(AttributeVisitor& visitor) const = 0;
+  // A copy, with the visitor applied to it.
+  virtual Op Changed(AttributeVisitor& visitor) const = 0;
+  virtual bool channels_last() const = 0;
+  virtual std::vector<TensorType> Infer(const Inputs& inputs) const = 0;
+  virtual std::optional<Value> Lower(LowerBuilder& builder) const = 0;
+  virtual bool has_gradient() const = 0;
+  virtual void Grad(GradBuilder& builder) const = 0;
+};
+
+template <class T>
+class TypedOp;
+
+template <class T>
+void VisitAttributes(const T& op, AttributeVisitor& visitor) {
+  // Only Changed() passes a visitor that writes, and it passes a copy.
+  if constexpr (!std::is_empty_v<T>) const_cast<T&>(op).Attributes(visitor);
+}
+
+// The op's part of a cache key: its type and every attribute.
+template <class T>
+void AppendOpKey(std::string& key, const T& op) {
+  AppendKey(key, &typeid(T));
+  AttributeVisitor visitor(key);
+  VisitAttributes(op, visitor);
+}
+
+}  // namespace internal
+
+// An op struct of any type, with its attributes. Cheap to copy.
+class Op {
+ public:
+  template <internal::OpStruct T>
+  Op(T op) : model_(std::make_shared<internal::TypedOp<T>>(std::move(op))) {}
+
+  std::string_view name() const { return model_->name(); }
+  AttributeMap attributes() const;
+  // A copy with these attributes set. Throws for a name or a kind that the op does not have.
+  Op With(const AttributeMap& attributes) const;
+
+  // The struct, or null if it is of another type.
+  template <class T>
+  const T* TryAs() const {
+    return model_->type() == typeid(T) ? static_cast<const T*>(model_->get()) : nullptr;
+  }
+  template <class T>
+  const T& As() const {
+    const T* op = TryAs<T>();
+    OARLOCK_ENFORCE(op != nullptr, "op '", name(), "' is not of the type that defines ", T::kName);
+    return *op;
+  }
+
+  // For the framework.
+  const internal::OpModel& model() const { return *model_; }
+
+ private:
+  std::shared_ptr<const internal::OpModel> model_;
+};
+
+// "softmax(axis=1)".
+std::string ToString(const Op& op);
+
+// Given to Lower, which returns the value that replaces the op's one output, or nothing if the op
+// stays as it is. Ops that it adds are lowered in their turn.
+class LowerBuilder {
+ public:
+  virtual const Inputs& inputs() const = 0;
+  virtual Value in(int i) const = 0;
+  virtual Value Add(const Op& op, std::vector<Value> inputs) = 0;
+
+ protected:
+  ~LowerBuilder() = default;
+};
+
+// Given to Grad, which calls Set for each input that has a gradient.
+class GradBuilder {
+ public:
+  virtual Value in(int i) const = 0;
+  virtual Value out(int i) const = 0;
+  // The upstream gradient of output i.
+  virtual Value dout(int i) const = 0;
+  virtual Value Add(const Op& op, std::vector<Value> inputs) = 0;
+  virtual void Set(int input, Value gradient) = 0;
+
+ protected:
+  ~GradBuilder() = default;
+};
+
+namespace internal {
+
+inline void AppendOpKey(std::string& key, const Op& op) {
+  AppendKey(key, &op.model().type());
+  AttributeVisitor visitor(key);
+  op.model().Visit(visitor);
+}
+
+// Throws unless the op takes this many inputs.
+void CheckArity(const Op& op, size_t inputs);
+
+template <class T>
+class TypedOp final : public OpModel {
+ public:
+  explicit TypedOp(T op) : op_(std::move(op)) {}
+
+  std::string_view name() const override { return T::kName; }
+  const std::type_info& type() const override { return typeid(T); }
+  const void* get() const override { return &op_; }
+  void Visit(AttributeVisitor& visitor) const override { VisitAttributes(op_, visitor); }
+  bool has_gradient() const override { return kHasGrad; }
+
+  Arity arity() const override {
+    if constexpr (kUnary) {
+      return {1, 1};
+    } else if constexpr (kBinary) {
+      return {2, 2};
+    } else {
+      return T::kArity;
+    }
+  }
+
+  Op Changed(AttributeVisitor& visitor) const override {
+    T copy = op_;
+    VisitAttributes(copy, visitor);
+    return copy;
+  }
+
+  bool channels_last() const override {
+    if constexpr (requires { op_.data_format == DataFormat::kNHWC; }) {
+      return op_.data_format == DataFormat::kNHWC;
+    }
+    return false;
+  }
+
+  std::vector<TensorType> Infer(const Inputs& inputs) const override {
+    if constexpr (kUnary) {
+      return {op_.Infer(inputs[0])};
+    } else if constexpr (kBinary) {
+      return {op_.Infer(inputs[0], inputs[1])};
+    } else {
+      return {op_.Infer(inputs)};
+    }
+  }
+
+  std::optional<Value> Lower([[maybe_unused]] LowerBuilder& builder) const override {
+    if constexpr (requires { op_.Lower(builder); }) return op_.Lower(builder);
+    return std::nullopt;
+  }
+
+  void Grad([[maybe_unused]] GradBuilder& builder) const override {
+    if constexpr (kHasGrad) op_.Grad(builder);
+  }
+
+ private:
+  static constexpr bool kUnary = requires(const T& op, const TensorType& x) { op.Infer(x); };
+  static constexpr bool kBinary = requires(const T& op, const TensorType& x) { op.Infer(x, x); };
+  static constexpr bool kHasGrad = requires(const T& op, GradBuilder& g) { op.Grad(g); };
+
+  T op_;
+};
+
+}  // namespace internal
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_CORE_OP_H_

@@ -1,0 +1,63 @@
+#include "oarlock/framework/core/registry.h"
+
+#include <algorithm>
+
+namespace oarlock {
+
+using internal::Quoted;
+
+void Registry::AddBackend(Backend backend) {
+  OARLOCK_ENFORCE(std::ranges::find(backends_, backend.name, &Backend::name) == backends_.end(),
+                  "backend ", Quoted(backend.name), " is already registered");
+  backends_.push_back(std::move(backend));
+}
+
+void Registry::AddOp(const Op& prototype) {
+  OARLOCK_ENFORCE(ops_.emplace(prototype.name(), Entry{prototype, {}}).second, "op ",
+                  Quoted(prototype.name()), " is already registered");
+}
+
+void Registry::AddKernel(Kernel kernel) {
+  const std::string what = "kernel " + Quoted(kernel.name) + " of op " + Quoted(kernel.op);
+  OARLOCK_ENFORCE(HasOp(kernel.op), what, ": register the op first");
+  OARLOCK_ENFORCE(kernel.prepare && !kernel.dtypes.empty(), what, " needs a function and a dtype");
+  std::vector<Kernel>& kernels = ops_.find(kernel.op)->second.kernels;
+  for (const Kernel& other : kernels) {
+    OARLOCK_ENFORCE(
+        other.backend != kernel.backend || other.name != kernel.name ||
+            std::ranges::find_first_of(other.dtypes, kernel.dtypes) == other.dtypes.end(),
+        what, " is already registered for backend ", Quoted(kernel.backend));
+  }
+  const int priority = FindBackend(kernel.backend).priority;
+  const auto lower = std::ranges::find_if(
+      kernels, [&](const Kernel& other) { return FindBackend(other.backend).priority < priority; });
+  kernels.insert(lower, std::move(kernel));
+}
+
+const Registry::Entry& Registry::Find(std::string_view op) const {
+  const auto found = ops_.find(op);
+  if (found == ops_.end()) Fail(ErrorCode::kUnsupported, "no op ", Quoted(op), " is registered");
+  return found->second;
+}
+
+Op Registry::MakeOp(std::string_view name, const AttributeMap& attributes) const {
+  const Op& prototype = Find(name).prototype;
+  return attributes.empty() ? prototype : prototype.With(attributes);
+}
+
+std::vector<std::string> Registry::OpNames() const {
+  std::vector<std::string> names;
+  names.reserve(ops_.size());
+  for (const auto& [name, entry] : ops_) names.push_back(name);
+  return names;
+}
+
+const std::vector<Kernel>& Registry::Kernels(std::string_view op) const { return Find(op).kernels; }
+
+const Backend& Registry::FindBackend(std::string_view name) const {
+  const auto found = std::ranges::find(backends_, name, &Backend::name);
+  OARLOCK_ENFORCE(found != backends_.end(), "no backend ", Quoted(name), " is registered");
+  return *found;
+}
+
+}  // namespace oarlock

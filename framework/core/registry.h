@@ -1,0 +1,83 @@
+#ifndef OARLOCK_FRAMEWORK_CORE_REGISTRY_H_
+#define OARLOCK_FRAMEWORK_CORE_REGISTRY_H_
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "oarlock/framework/core/kernel.h"
+#include "oarlock/framework/core/op.h"
+#include "oarlock/platform/options.h"
+
+namespace oarlock {
+
+inline constexpr std::string_view kNativeBackend = "native";  // Priority 0.
+inline constexpr std::string_view kOnednnBackend = "onednn";  // Priority 100.
+
+struct Backend {
+  std::string name;
+  // Kernels of a backend with a higher priority are asked first.
+  int priority = 0;
+  // Why the options rule this backend out for an op, or "" if they do not. May be left unset.
+  std::function<std::string(const Options&, std::string_view op)> disabled;
+};
+
+// Ops, backends and kernels. Fill one, then hand it to a Session or an Eager as a pointer to const.
+// Adding anything twice is an error.
+class Registry {
+ public:
+  void AddBackend(Backend backend);
+
+  // `prototype` holds the attributes' defaults.
+  void AddOp(const Op& prototype);
+  template <class... Ts>
+  void AddOps() {
+    (AddOp(Ts{}), ...);
+  }
+
+  // Within a backend, candidates are asked in the order of their registration.
+  void AddKernel(Kernel kernel);
+
+  // `function` is either `void(ExecutionContext&)`, which gets row-major tensors, or
+  // `Prepared(const T&, PrepareContext&)`.
+  template <class T, class Function>
+  void AddKernel(std::string_view backend, std::string_view name, std::vector<DType> dtypes,
+                 Function function) {
+    AddKernel({std::string(T::kName), std::string(backend), std::string(name), std::move(dtypes),
+               [function](PrepareContext& p) -> Prepared {
+                 if constexpr (std::is_invocable_v<Function, ExecutionContext&>) {
+                   return Prepared(p).Run(function);
+                 } else {
+                   return function(p.op().As<T>(), p);
+                 }
+               }});
+  }
+
+  bool HasOp(std::string_view name) const { return ops_.contains(name); }
+  // The op of this name, with these attributes and defaults for the rest.
+  Op MakeOp(std::string_view name, const AttributeMap& attributes = {}) const;
+  // In alphabetical order.
+  std::vector<std::string> OpNames() const;
+  // In the order in which they are asked.
+  const std::vector<Kernel>& Kernels(std::string_view op) const;
+  const std::vector<Backend>& backends() const { return backends_; }
+  const Backend& FindBackend(std::string_view name) const;
+
+ private:
+  struct Entry {
+    Op prototype;
+    std::vector<Kernel> kernels;
+  };
+  const Entry& Find(std::string_view op) const;
+
+  std::vector<Backend> backends_;
+  std::map<std::string, Entry, std::less<>> ops_;
+};
+
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_CORE_REGISTRY_H_

@@ -1,0 +1,87 @@
+#include "oarlock/framework/core/resolver.h"
+
+#include <algorithm>
+
+#include "oarlock/platform/parallel.h"
+
+namespace oarlock::internal {
+namespace {
+
+bool Takes(const Kernel& kernel, DType dtype) {
+  return std::ranges::find(kernel.dtypes, dtype) != kernel.dtypes.end();
+}
+
+// A kernel's mistakes show here, with its name, and not later as a stray write.
+void CheckContract(const Kernel& kernel, const Problem& problem, const Contract& contract) {
+  const auto require = [&](bool holds, std::string_view fault) {
+    if (!holds) Fail(ErrorCode::kInternal, "kernel ", kernel.backend, "/", kernel.name, " ", fault);
+  };
+  require(contract.is_view || contract.run, "gave no function to run");
+  require(contract.scratch_bytes >= 0, "asked for a negative amount of scratch");
+  for (size_t i = 0; i < problem.inputs.size(); ++i) {
+    require(contract.inputs[i].strides().size() == problem.inputs[i].rank(),
+            "wants a layout of the wrong rank");
+  }
+  for (size_t i = 0; i < problem.outputs.size(); ++i) {
+    const Geometry output{problem.outputs[i].dims, contract.outputs[i]};
+    require(output.layout.strides().size() == output.rank(), "gives a layout of the wrong rank");
+    require(contract.is_view || !MayOverlapItself(output), "gives a layout that overlaps itself");
+  }
+  for (const auto& [output, input] : contract.aliases) {
+    require(static_cast<size_t>(output) < problem.outputs.size() &&
+                static_cast<size_t>(input) < problem.inputs.size(),
+            "permits an alias of a tensor that it does not have");
+  }
+}
+
+}  // namespace
+
+Resolution Resolve(const Registry& registry, const Options& options, const Problem& problem) {
+  const DType dtype = problem.inputs.empty() ? problem.outputs[0].dtype : problem.inputs[0].dtype;
+  Resolution result;
+  for (const Kernel& kernel : registry.Kernels(problem.op.name())) {
+    const Backend& backend = registry.FindBackend(kernel.backend);
+    std::string reason = backend.disabled ? backend.disabled(options, kernel.op) : "";
+    if (reason.empty() && !Takes(kernel, dtype)) reason = StrCat("does not take ", dtype);
+    if (reason.empty()) {
+      PrepareContext context(problem, options);
+      Contract contract = std::move(kernel.prepare(context).contract());
+      if (!contract.declined) {
+        CheckContract(kernel, problem, contract);
+        result.kernel = &kernel;
+        result.contract = std::move(contract);
+        break;
+      }
+      reason = *contract.declined;
+    }
+    result.refusals.push_back({kernel.backend, kernel.name, std::move(reason)});
+  }
+  return result;
+}
+
+bool HasKernel(const Registry& registry, std::string_view op, DType dtype) {
+  return registry.HasOp(op) && std::ranges::any_of(registry.Kernels(op), [&](const Kernel& kernel) {
+           return Takes(kernel, dtype);
+         });
+}
+
+Options SettleOptions(const Registry& registry, Options options) {
+  const auto require = [](bool holds, const auto&... message) {
+    if (!holds) Fail(ErrorCode::kInvalidOption, message...);
+  };
+  for (const std::string& op : options.onednn_ops_on) {
+    require(registry.HasOp(op), "onednn_ops_on names an unknown op: ", Quoted(op));
+  }
+  for (const std::string& op : options.onednn_ops_off) {
+    require(registry.HasOp(op), "onednn_ops_off names an unknown op: ", Quoted(op));
+  }
+  require(options.threads >= 0 && options.threads <= kMaxThreads, "threads is ", options.threads,
+          "; it must be from 0 to ", kMaxThreads);
+  require(options.plan_cache_capacity.value_or(0) >= 0, "plan_cache_capacity must not be negative");
+  require(options.max_tensor_bytes > 0, "max_tensor_bytes must be positive");
+  FixMaxIsa(options.max_isa);
+  if (options.threads == 0) options.threads = DefaultThreads();
+  return options;
+}
+
+}  // namespace oarlock::internal

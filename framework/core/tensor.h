@@ -1,0 +1,155 @@
+#ifndef OARLOCK_FRAMEWORK_CORE_TENSOR_H_
+#define OARLOCK_FRAMEWORK_CORE_TENSOR_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "oarlock/layout/layout.h"
+#include "oarlock/platform/dtype.h"
+
+namespace oarlock {
+
+// What a tensor is, apart from where it lies. This is all that an op's definition sees.
+struct TensorType {
+  DType dtype = DType::kF32;
+  Dims dims;
+
+  int rank() const { return dims.size(); }
+  bool operator==(const TensorType&) const = default;
+};
+
+// A tensor without its data. This is what a kernel is prepared for.
+struct TensorDesc : Geometry {
+  DType dtype = DType::kF32;
+
+  TensorDesc() = default;
+  TensorDesc(const TensorType& type, const Layout& placed)
+      : Geometry{type.dims, placed}, dtype(type.dtype) {}
+  TensorType type() const { return {dtype, dims}; }
+};
+
+// "f32[2,3]", and "f32[2,3] row_major".
+std::string ToString(const TensorType& type);
+std::string ToString(const TensorDesc& desc);
+
+namespace internal {
+struct TensorAccess;
+}
+
+// Logical dims, a layout and memory. Copies share the memory.
+class Tensor {
+ public:
+  // A placeholder that is not defined().
+  Tensor() = default;
+
+  // New memory, uninitialised but for the padding of a blocked layout. Row-major by default.
+  static Tensor Empty(DType dtype, const Dims& dims);
+  static Tensor Empty(DType dtype, const Dims& dims, const Layout& layout);
+
+  // The caller's memory, with no copy. `data` points at index zero. It must outlive the tensor's
+  // uses, unless `owner` keeps it alive.
+  static Tensor Borrow(void* data, DType dtype, const Dims& dims);
+  static Tensor Borrow(void* data, DType dtype, const Dims& dims, const Layout& layout,
+                       std::shared_ptr<void> owner = nullptr);
+
+  // A row-major copy of `values`.
+  template <class T>
+  static Tensor FromVector(const Dims& dims, const std::vector<T>& values) {
+    OARLOCK_ENFORCE(static_cast<int64_t>(values.size()) == NumElements(dims), "shape ", dims,
+                    " does not hold ", values.size(), " values");
+    Tensor tensor = Empty(DTypeOf<T>(), dims);
+    std::copy(values.begin(), values.end(), tensor.mutable_data<T>());
+    return tensor;
+  }
+
+  bool defined() const { return defined_; }
+  const TensorDesc& desc() const { return desc_; }
+  DType dtype() const { return desc_.dtype; }
+  const Dims& dims() const { return desc_.dims; }
+  const Layout& layout() const { return desc_.layout; }
+  int64_t size() const { return NumElements(desc_.dims); }
+
+  // The elements in logical order. These throw unless the tensor is row-major and holds T, so that
+  // code which knows nothing of layouts cannot misread one.
+  template <class T>
+  const T* data() const {
+    CheckPlain(DTypeOf<T>());
+    return raw<T>();
+  }
+  template <class T>
+  T* mutable_data() {
+    CheckPlain(DTypeOf<T>());
+    return mutable_raw<T>();
+  }
+
+  // The element at index zero, unchecked, for code that follows layout().
+  template <class T = std::byte>
+  const T* raw() const {
+    return reinterpret_cast<const T*>(data_);
+  }
+  template <class T = std::byte>
+  T* mutable_raw() {
+    OARLOCK_ENFORCE(!is_constant(), "a constant tensor cannot be written");
+    return reinterpret_cast<T*>(data_);
+  }
+
+  // The elements in logical order, from any layout.
+  template <class T>
+  std::vector<T> ToVector() const {
+    const Tensor plain = ToRowMajor();
+    return {plain.data<T>(), plain.data<T>() + size()};
+  }
+
+  // A copy in new memory.
+  Tensor CopyTo(const Layout& layout) const;
+  // This tensor if it is row-major, else a copy that is.
+  Tensor ToRowMajor() const;
+
+  // The same memory with a promise that it will never change, so that kernels may pack it once.
+  // Each call on a tensor that is not yet constant makes a new identity.
+  Tensor AsConstant() const;
+  bool is_constant() const { return constant_id_ != 0; }
+
+ private:
+  friend struct internal::TensorAccess;
+
+  void CheckPlain(DType dtype) const;
+
+  TensorDesc desc_;
+  std::byte* data_ = nullptr;
+  std::shared_ptr<void> owner_;
+  uint64_t constant_id_ = 0;
+  bool defined_ = false;
+};
+
+namespace internal {
+
+// What the planner needs of a tensor, without the checks that it has already made.
+struct TensorAccess {
+  static uint64_t ConstantId(const Tensor& tensor) { return tensor.constant_id_; }
+  static std::byte* Data(const Tensor& tensor) { return tensor.data_; }
+  static void Rebind(Tensor& tensor, std::byte* data) { tensor.data_ = data; }
+
+  static Tensor Make(const TensorDesc& desc, std::byte* data, std::shared_ptr<void> owner) {
+    Tensor tensor;
+    tensor.desc_ = desc;
+    tensor.data_ = data;
+    tensor.owner_ = std::move(owner);
+    tensor.defined_ = true;
+    return tensor;
+  }
+
+  // Other dims on the same memory. A view of a constant keeps its id.
+  static Tensor View(Tensor base, const TensorDesc& desc) {
+    base.desc_ = desc;
+    return base;
+  }
+};
+
+}  // namespace internal
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_CORE_TENSOR_H_

@@ -1,0 +1,73 @@
+#include "oarlock/framework/graph/program.h"
+
+#include <utility>
+
+namespace oarlock {
+
+using internal::StrCat;
+
+std::string ToString(const InputSpec& spec) {
+  if (!spec.dims) return StrCat(spec.dtype, "[...]");
+  std::vector<std::string> axes;
+  for (int axis = 0; axis < spec.dims->size(); ++axis) {
+    const int64_t dim = (*spec.dims)[axis];
+    const bool named = !spec.symbols.empty() && !spec.symbols[axis].empty();
+    axes.push_back(dim >= 0 ? StrCat(dim) : named ? internal::Printable(spec.symbols[axis]) : "?");
+  }
+  return StrCat(spec.dtype, "[", internal::Join(axes, ","), "]");
+}
+
+Value Program::NewValue(std::string name) {
+  const Value value{static_cast<int>(data_.names.size())};
+  data_.names.push_back(name.empty() ? StrCat("%", value.id) : std::move(name));
+  return value;
+}
+
+void Program::Check(Value value) const {
+  OARLOCK_ENFORCE(value.id >= 0 && value.id < std::ssize(data_.names), "value ", value.id,
+                  " is not of this program");
+}
+
+Value Program::Input(InputSpec spec) {
+  OARLOCK_ENFORCE(
+      spec.symbols.empty() || (spec.dims && std::ssize(spec.symbols) == spec.dims->size()),
+      "input ", internal::Quoted(spec.name), " needs one symbol for each axis, or none");
+  data_.inputs.push_back(NewValue(spec.name));
+  inputs_.push_back(std::move(spec));
+  return data_.inputs.back();
+}
+
+Value Program::Constant(const Tensor& tensor, std::string name) {
+  OARLOCK_ENFORCE(tensor.defined(), "constant ", internal::Quoted(name), " is not defined");
+  return data_.constants.emplace_back(NewValue(std::move(name)), tensor.AsConstant()).first;
+}
+
+Value Program::Add(const Op& op, std::vector<Value> inputs, const std::string& name) {
+  OARLOCK_ENFORCE(op.model().arity().outputs == 1, op.name(), " has several outputs: use AddMany");
+  return AddMany(op, std::move(inputs), name)[0];
+}
+
+std::vector<Value> Program::AddMany(const Op& op, std::vector<Value> inputs,
+                                    const std::string& name) {
+  internal::CheckArity(op, inputs.size());
+  for (const Value input : inputs) Check(input);
+  std::vector<Value> outputs(op.model().arity().outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = NewValue(i == 0 || name.empty() ? name : StrCat(name, ":", i));
+  }
+  data_.nodes.push_back({op, std::move(inputs), outputs});
+  return outputs;
+}
+
+void Program::Rename(Value value, std::string name) {
+  Check(value);
+  data_.names[value.id] = std::move(name);
+}
+
+void Program::Output(std::string name, Value value) {
+  Check(value);
+  output_names_.push_back(std::move(name));
+  data_.outputs.push_back(value);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,9 @@
+load("//tools:rules.bzl", "oarlock_library")
+
+oarlock_library(
+    name = "ops",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//framework:users"],
+    deps = ["//framework/core"],
+)

@@ -1,0 +1,178 @@
+// Functions of one element. docs/ops.md gives the formulas.
+
+#ifndef OARLOCK_FRAMEWORK_OPS_ACTIVATION_H_
+#define OARLOCK_FRAMEWORK_OPS_ACTIVATION_H_
+
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+#include "oarlock/framework/ops/family.h"
+
+namespace oarlock {
+namespace internal {
+
+enum class UnaryKind : uint8_t {
+  kRelu,
+  kLeakyRelu,
+  kElu,
+  kGeluErf,
+  kGeluTanh,
+  kSigmoid,
+  kHardSigmoid,
+  kSwish,
+  kHardSwish,
+  kMish,
+  kSoftplus,
+  kTanh,
+  kExp,
+  kLog,
+  kSqrt,
+  kAbs,
+  kRound,
+  kClip,
+  kLinear,
+  kErf,
+};
+inline constexpr size_t kUnaryKinds = static_cast<size_t>(UnaryKind::kErf) + 1;
+
+// The form in which kernels see every activation.
+struct Unary {
+  UnaryKind kind = UnaryKind::kRelu;
+  double alpha = 0;
+  double beta = 0;
+};
+
+// Static, so that the ops stay aggregates with no base, as designated initialisers need.
+#define OARLOCK_ACTIVATION(name, ...)                        \
+  static constexpr std::string_view kName = name;            \
+  static TensorType Infer(const TensorType& x) { return x; } \
+  internal::Unary Function() const {                         \
+    using enum internal::UnaryKind;                          \
+    return {__VA_ARGS__};                                    \
+  }
+
+}  // namespace internal
+
+struct Relu {
+  OARLOCK_ACTIVATION("relu", kRelu)
+};
+
+struct Relu6 {
+  OARLOCK_ACTIVATION("relu6", kClip, 0, 6)
+};
+
+struct LeakyRelu {
+  OARLOCK_ACTIVATION("leaky_relu", kLeakyRelu, alpha)
+  double alpha = 0.01;
+  void Attributes(AttributeVisitor& v) { v("alpha", alpha); }
+};
+
+struct Elu {
+  OARLOCK_ACTIVATION("elu", kElu, alpha)
+  double alpha = 1;
+  void Attributes(AttributeVisitor& v) { v("alpha", alpha); }
+};
+
+struct Gelu {
+  OARLOCK_ACTIVATION("gelu", approximate ? kGeluTanh : kGeluErf)
+  bool approximate = false;  // With tanh in place of erf.
+  void Attributes(AttributeVisitor& v) { v("approximate", approximate); }
+};
+
+struct Sigmoid {
+  OARLOCK_ACTIVATION("sigmoid", kSigmoid)
+};
+
+struct HardSigmoid {
+  OARLOCK_ACTIVATION("hard_sigmoid", kHardSigmoid, slope, offset)
+  double slope = 0.2;
+  double offset = 0.5;
+  void Attributes(AttributeVisitor& v) {
+    v("slope", slope);
+    v("offset", offset);
+  }
+};
+
+struct Swish {
+  OARLOCK_ACTIVATION("swish", kSwish, beta)
+  double beta = 1;
+  void Attributes(AttributeVisitor& v) { v("beta", beta); }
+};
+
+struct HardSwish {
+  OARLOCK_ACTIVATION("hard_swish", kHardSwish, 1.0 / 6, 0.5)
+};
+
+struct Mish {
+  OARLOCK_ACTIVATION("mish", kMish)
+};
+
+struct Softplus {
+  OARLOCK_ACTIVATION("softplus", kSoftplus)
+};
+
+struct Tanh {
+  OARLOCK_ACTIVATION("tanh", kTanh)
+};
+
+struct Exp {
+  OARLOCK_ACTIVATION("exp", kExp)
+};
+
+struct Log {
+  OARLOCK_ACTIVATION("log", kLog)
+};
+
+struct Sqrt {
+  OARLOCK_ACTIVATION("sqrt", kSqrt)
+};
+
+struct Abs {
+  OARLOCK_ACTIVATION("abs", kAbs)
+};
+
+// Halves go to the even neighbour.
+struct Round {
+  OARLOCK_ACTIVATION("round", kRound)
+};
+
+struct Erf {
+  OARLOCK_ACTIVATION("erf", kErf)
+};
+
+// If min is above max, every result is max.
+struct Clip {
+  OARLOCK_ACTIVATION("clip", kClip, std::min(min, max), max)
+  double min = -std::numeric_limits<double>::infinity();
+  double max = std::numeric_limits<double>::infinity();
+  void Attributes(AttributeVisitor& v) {
+    v("min", min);
+    v("max", max);
+  }
+};
+
+struct Scale {
+  OARLOCK_ACTIVATION("scale", kLinear, scale, bias_after_scale ? bias : bias* scale)
+  double scale = 1;
+  double bias = 0;
+  bool bias_after_scale = true;
+  void Attributes(AttributeVisitor& v) {
+    v("scale", scale);
+    v("bias", bias);
+    v("bias_after_scale", bias_after_scale);
+  }
+};
+
+#undef OARLOCK_ACTIVATION
+
+namespace internal {
+
+using ActivationOps =
+    Family<Relu, Relu6, LeakyRelu, Elu, Gelu, Sigmoid, HardSigmoid, Swish, HardSwish, Mish,
+           Softplus, Tanh, Exp, Log, Sqrt, Abs, Round, Erf, Clip, Scale>;
+
+}  // namespace internal
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_OPS_ACTIVATION_H_

@@ -1,0 +1,35 @@
+#ifndef OARLOCK_FRAMEWORK_OPS_CONV_H_
+#define OARLOCK_FRAMEWORK_OPS_CONV_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "oarlock/framework/ops/family.h"
+#include "oarlock/framework/ops/window.h"
+
+namespace oarlock {
+
+// Takes x [N, C, spatial...], weights [M, C / groups, kernel...] and an optional bias [M], with 1
+// to 3 spatial axes. The weights have this order under either data_format.
+struct Conv {
+  static constexpr std::string_view kName = "conv";
+  static constexpr Arity kArity = {2, 3};
+  Dims strides;
+  Dims pads;  // One for each spatial axis, or all starts and then all ends.
+  Dims dilations;
+  int64_t groups = 1;
+  AutoPad auto_pad = AutoPad::kNone;
+  DataFormat data_format = DataFormat::kNCHW;
+
+  void Attributes(AttributeVisitor& v);
+  TensorType Infer(const Inputs& in) const;
+};
+
+namespace internal {
+
+Window WindowOf(const Conv& op, const Dims& x, const Dims& weights);
+
+}  // namespace internal
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_OPS_CONV_H_

@@ -1,0 +1,47 @@
+#include "oarlock/framework/ops/matmul.h"
+
+#include "oarlock/framework/ops/elementwise.h"
+#include "oarlock/framework/ops/shape.h"
+#include "oarlock/layout/broadcast.h"
+
+namespace oarlock {
+
+void Matmul::Attributes(AttributeVisitor& v) {
+  v("transpose_x", transpose_x);
+  v("transpose_y", transpose_y);
+}
+
+std::optional<Value> Matmul::Lower(LowerBuilder& b) const {
+  const Inputs& in = b.inputs();
+  OARLOCK_ENFORCE(in[0].rank() > 0 && in[1].rank() > 0, "an operand is a scalar");
+  if (transpose_x || transpose_y) {
+    const auto operand = [&](int i, bool transpose) {
+      const int rank = in[i].rank();
+      if (!transpose || rank == 1) return b.in(i);
+      Dims perm = Dims::Iota(rank);
+      std::swap(perm[rank - 2], perm[rank - 1]);
+      return b.Add(Transpose{perm}, {b.in(i)});
+    };
+    return b.Add(Matmul{}, {operand(0, transpose_x), operand(1, transpose_y)});
+  }
+  if (in[0].rank() == 1) {
+    const Value row = b.Add(Unsqueeze{{0}}, {b.in(0)});
+    return b.Add(Squeeze{{in[1].rank() == 1 ? -1 : -2}}, {b.Add(Matmul{}, {row, b.in(1)})});
+  }
+  if (in[1].rank() == 1) {
+    const Value column = b.Add(Unsqueeze{{1}}, {b.in(1)});
+    return b.Add(Squeeze{{-1}}, {b.Add(Matmul{}, {b.in(0), column})});
+  }
+  return internal::AlignOperands(Matmul{}, -1, b);
+}
+
+TensorType Matmul::Infer(const TensorType& x, const TensorType& y) {
+  internal::RequireSameDType(x, y);
+  const int batch = x.rank() - 2;
+  OARLOCK_ENFORCE(x.dims.back() == y.dims[batch], "x has ", x.dims.back(), " columns, but y has ",
+                  y.dims[batch], " rows");
+  const Dims dims = internal::BroadcastDims(x.dims.Slice(0, batch), y.dims.Slice(0, batch));
+  return {x.dtype, internal::Concatenate(dims, {x.dims[batch], y.dims.back()})};
+}
+
+}  // namespace oarlock

@@ -1,0 +1,24 @@
+// Every built-in op.
+
+#ifndef OARLOCK_FRAMEWORK_OPS_OPS_H_
+#define OARLOCK_FRAMEWORK_OPS_OPS_H_
+
+#include "oarlock/framework/core/registry.h"
+#include "oarlock/framework/core/reorder.h"
+#include "oarlock/framework/ops/activation.h"
+#include "oarlock/framework/ops/batch_norm.h"
+#include "oarlock/framework/ops/conv.h"
+#include "oarlock/framework/ops/elementwise.h"
+#include "oarlock/framework/ops/matmul.h"
+#include "oarlock/framework/ops/pool.h"
+#include "oarlock/framework/ops/reduce.h"
+#include "oarlock/framework/ops/shape.h"
+#include "oarlock/framework/ops/softmax.h"
+
+namespace oarlock::internal {
+
+void RegisterOps(Registry& registry);
+
+}  // namespace oarlock::internal
+
+#endif  // OARLOCK_FRAMEWORK_OPS_OPS_H_

@@ -1,0 +1,67 @@
+// Reductions over whole axes. Global pooling is one, over the spatial axes.
+
+#ifndef OARLOCK_FRAMEWORK_OPS_REDUCE_H_
+#define OARLOCK_FRAMEWORK_OPS_REDUCE_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "oarlock/framework/ops/family.h"
+
+namespace oarlock {
+namespace internal {
+
+enum class ReduceKind : uint8_t { kSum, kMean, kMax };
+
+// The form in which kernels see them all.
+struct Reduction {
+  ReduceKind kind;
+  Dims kept;  // The input's dims with 1 for each reduced axis.
+};
+
+TensorType InferReduce(const TensorType& x, const Dims& axes, bool keep_dims);
+Dims KeptDims(const Dims& x, const Dims& axes);
+Dims SpatialAxes(int rank);
+
+template <ReduceKind kind>
+struct ReduceOp {
+  static constexpr std::string_view kName = kind == ReduceKind::kSum ? "reduce_sum" : "reduce_mean";
+  Dims axes;  // Empty means all.
+  bool keep_dims = false;
+
+  void Attributes(AttributeVisitor& v) {
+    v("axes", axes);
+    v("keep_dims", keep_dims);
+  }
+  TensorType Infer(const TensorType& x) const { return InferReduce(x, axes, keep_dims); }
+  Reduction Describe(const Dims& x) const { return {kind, KeptDims(x, axes)}; }
+};
+
+template <ReduceKind kind>
+struct GlobalPoolOp {
+  static constexpr std::string_view kName =
+      kind == ReduceKind::kMax ? "global_max_pool" : "global_avg_pool";
+  DataFormat data_format = DataFormat::kNCHW;
+
+  void Attributes(AttributeVisitor& v) { v("data_format", data_format); }
+  static TensorType Infer(const TensorType& x) {
+    return InferReduce(x, SpatialAxes(x.rank()), true);
+  }
+  static Reduction Describe(const Dims& x) { return {kind, KeptDims(x, SpatialAxes(x.size()))}; }
+};
+
+}  // namespace internal
+
+using ReduceSum = internal::ReduceOp<internal::ReduceKind::kSum>;
+using ReduceMean = internal::ReduceOp<internal::ReduceKind::kMean>;
+using GlobalAvgPool = internal::GlobalPoolOp<internal::ReduceKind::kMean>;
+using GlobalMaxPool = internal::GlobalPoolOp<internal::ReduceKind::kMax>;
+
+namespace internal {
+
+using ReduceOps = Family<ReduceSum, ReduceMean, GlobalAvgPool, GlobalMaxPool>;
+
+}  // namespace internal
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_OPS_REDUCE_H_

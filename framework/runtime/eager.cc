@@ -1,0 +1,105 @@
+#include "oarlock/framework/runtime/eager.h"
+
+#include "oarlock/framework/runtime/executor.h"
+
+namespace oarlock {
+namespace {
+
+using internal::Delivery;
+
+// A network has a plan for each distinct call, so there are more of them than in a Session.
+constexpr int kDefaultPlans = 1024;
+
+Delivery::Overlap OverlapOf(const Tensor& a, const Tensor& b) {
+  const auto bounds = [](const Tensor& t) {
+    const internal::Extent extent = internal::ExtentOf(t.desc());
+    const auto origin = reinterpret_cast<intptr_t>(t.raw());
+    return std::pair(origin + extent.begin * SizeOf(t.dtype()),
+                     origin + extent.end * SizeOf(t.dtype()));
+  };
+  const auto [a_begin, a_end] = bounds(a);
+  const auto [b_begin, b_end] = bounds(b);
+  if (a_end <= b_begin || b_end <= a_begin) return Delivery::Overlap::kNone;
+  return a.raw() == b.raw() ? Delivery::Overlap::kSameStart : Delivery::Overlap::kOther;
+}
+
+}  // namespace
+
+Eager::Eager(std::shared_ptr<const Registry> registry, const Options& options)
+    : executor_(std::make_shared<internal::Executor>(std::move(registry), options, kDefaultPlans)) {
+}
+
+std::string& Eager::NewKey() {
+  thread_local std::string key;
+  key.clear();
+  return key;
+}
+
+std::shared_ptr<const internal::Plan> Eager::PlanFor(std::string& key, FunctionRef<Op()> make_op,
+                                                     Addresses inputs, const Tensor* target) const {
+  internal::AppendKey(key, 2 * inputs.size() + (target != nullptr ? 1 : 0));
+  if (target != nullptr) {
+    internal::AppendTensorKey(key, *target);
+    for (const Tensor* input : inputs) key += static_cast<char>(OverlapOf(*target, *input));
+  }
+
+  const auto make_graph = [&] {
+    const Op op = make_op();
+    OARLOCK_ENFORCE(target == nullptr || op.model().arity().outputs == 1, op.name(),
+                    " has several outputs");
+    internal::Graph graph(executor_->options().max_tensor_bytes);
+    for (size_t i = 0; i < inputs.size(); ++i)
+      graph.AddInput(*inputs[i], internal::StrCat("input ", i));
+    for (const Value output : graph.Add(op, graph.inputs(), "result")) graph.AddOutput(output);
+    return graph;
+  };
+  const auto make_delivery = [&] {
+    if (target == nullptr) return Delivery{.mode = Delivery::Mode::kAsComputed};
+    OARLOCK_ENFORCE(!internal::MayOverlapItself(target->desc()), "cannot write to ", target->desc(),
+                    ": its elements overlap");
+    Delivery delivery{.mode = Delivery::Mode::kInto, .target = target->desc()};
+    for (const Tensor* input : inputs) delivery.overlaps.push_back(OverlapOf(*target, *input));
+    return delivery;
+  };
+  return executor_->PlanFor(key, inputs, make_graph, make_delivery);
+}
+
+std::vector<Tensor> Eager::Invoke(std::string& key, FunctionRef<Op()> make_op,
+                                  Addresses inputs) const {
+  std::vector<Tensor> outputs;
+  executor_->Run(*PlanFor(key, make_op, inputs, nullptr), inputs, outputs);
+  return outputs;
+}
+
+void Eager::InvokeInto(std::string& key, FunctionRef<Op()> make_op, Addresses inputs,
+                       Tensor& output) const {
+  OARLOCK_ENFORCE(output.defined() && !output.is_constant(),
+                  "the output must be defined, and not constant");
+  std::vector<Tensor> outputs = {output};
+  executor_->Run(*PlanFor(key, make_op, inputs, &output), inputs, outputs);
+}
+
+std::vector<Tensor> Eager::CallMany(const Op& op, const std::vector<Tensor>& inputs) const {
+  return Invoke(KeyOf(op), [&] { return op; }, internal::Addresses(inputs));
+}
+
+std::vector<Tensor> Eager::CallByName(std::string_view op, const std::vector<Tensor>& inputs,
+                                      const AttributeMap& attributes) const {
+  std::string& key = NewKey();
+  // Where a call by type has the type's address.
+  internal::AppendKey(key, uintptr_t{attributes.size()});
+  internal::AppendKey(key, op);
+  for (const auto& [name, value] : attributes) {
+    internal::AppendKey(key, name);
+    value.AppendTo(key);
+  }
+  return Invoke(
+      key, [&] { return executor_->registry().MakeOp(op, attributes); },
+      internal::Addresses(inputs));
+}
+
+std::vector<StepInfo> Eager::Explain(const Op& op, const std::vector<Tensor>& inputs) const {
+  return StepsOf(*PlanFor(KeyOf(op), [&] { return op; }, internal::Addresses(inputs), nullptr));
+}
+
+}  // namespace oarlock

@@ -1,0 +1,310 @@
+#include "oarlock/framework/runtime/planner.h"
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "oarlock/framework/core/reorder.h"
+#include "oarlock/framework/core/resolver.h"
+#include "oarlock/framework/runtime/memory_planner.h"
+
+namespace oarlock::internal {
+namespace {
+
+using Kind = Storage::Kind;
+
+void CheckSupported(const Graph& graph, const Registry& registry) {
+  std::set<std::string> missing;
+  for (const Node& node : graph.nodes()) {
+    const DType dtype = graph[node.inputs.empty() ? node.outputs[0] : node.inputs[0]].type.dtype;
+    if (!HasKernel(registry, node.op.name(), dtype)) {
+      missing.insert(StrCat(node.op.name(), " on ", dtype));
+    }
+  }
+  if (!missing.empty())
+    Fail(ErrorCode::kUnsupported, "no kernel is registered for ", Join(missing));
+}
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const Registry& registry, const Options& options,
+          WeightStore& weights, Plan& plan)
+      : graph_(graph),
+        registry_(registry),
+        options_(options),
+        weights_(weights),
+        plan_(plan),
+        copies_(graph.num_values()) {}
+
+  void AddInput(int index, const Tensor& example) {
+    const Value value = graph_.inputs()[index];
+    if (graph_[value].constant.defined()) return;
+    copies_[value.id] = {NewSlot(example.desc(), {.kind = Kind::kInput, .index = index})};
+  }
+
+  void AddNode(const Node& node) {
+    Problem problem{.op = node.op};
+    for (const Value input : node.inputs) {
+      const int slot = Copies(input)[0];
+      problem.inputs.push_back(plan_.slots[slot].desc);
+      problem.constants.push_back(ConstantIn(slot));
+    }
+    for (const Value output : node.outputs) problem.outputs.push_back(graph_[output].type);
+    if (std::ranges::all_of(problem.outputs, [](const auto& t) { return t.dims.Contains(0); })) {
+      for (const Value output : node.outputs) {
+        const TensorType& type = graph_[output].type;
+        copies_[output.id] = {NewArenaSlot({type, Layout::RowMajor(type.dims)})};
+      }
+      return;
+    }
+
+    const std::string& name = graph_[node.outputs[0]].name;
+    Resolution resolution = Choose(problem, name);
+    const Contract& contract = resolution.contract;
+    const std::string reader = StrCat(node.op.name(), " ", Quoted(name));
+    std::vector<int> inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const std::string why = StrCat(reader, " wants input ", i);
+      const std::optional<Packing>& packing = contract.packings[i];
+      inputs.push_back(packing ? Packed(node.inputs[i], contract.inputs[i], *packing,
+                                        resolution.kernel->backend, why)
+                               : InLayout(node.inputs[i], contract.inputs[i], why));
+    }
+    if (contract.is_view) {
+      plan_.slots.push_back(
+          {{problem.outputs[0], contract.outputs[0]}, plan_.slots[inputs[0]].storage});
+      copies_[node.outputs[0].id] = {static_cast<int>(plan_.slots.size()) - 1};
+      return;
+    }
+    const Step& step = AddStep(problem, std::move(resolution), std::move(inputs), name);
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      copies_[node.outputs[i].id] = {step.outputs[i]};
+  }
+
+  void AddOutput(Value value, const Delivery& delivery) {
+    const GraphValue& info = graph_[value];
+    int slot = Copies(value)[0];
+    if (delivery.mode == Delivery::Mode::kAsComputed) {
+      const Kind kind = StorageOf(slot).kind;
+      if (kind == Kind::kInput || kind == Kind::kConstant) return plan_.outputs.push_back(slot);
+    }
+    Layout layout = plan_.slots[slot].desc.layout;
+    if (delivery.mode == Delivery::Mode::kRowMajor) layout = Layout::RowMajor(info.type.dims);
+    if (delivery.mode == Delivery::Mode::kInto) {
+      OARLOCK_ENFORCE(delivery.target.type() == info.type, "the result is ", info.type,
+                      ", but the tensor given for it is ", delivery.target.type());
+      layout = delivery.target.layout;
+    }
+
+    if (StorageOf(slot).kind != Kind::kConstant) {
+      slot = InLayout(value, layout, "the caller wants the output");
+    }
+    while (!CanBeOutput(slot, delivery)) {
+      slot = AddReorder(slot, layout, info.name, "the output needs memory of its own");
+    }
+    plan_.slots[slot].desc.layout = layout;
+    StorageOf(slot).kind = Kind::kOutput;
+    StorageOf(slot).index = static_cast<int>(plan_.outputs.size());
+    plan_.outputs.push_back(slot);
+  }
+
+ private:
+  Storage& StorageOf(int slot) { return plan_.storages[plan_.slots[slot].storage]; }
+
+  int NewSlot(const TensorDesc& desc, Storage storage) {
+    plan_.slots.push_back({desc, static_cast<int>(plan_.storages.size())});
+    plan_.storages.push_back(std::move(storage));
+    return static_cast<int>(plan_.slots.size()) - 1;
+  }
+
+  int NewArenaSlot(const TensorDesc& desc) {
+    const Extent extent = ExtentOf(desc);
+    const int64_t size = SizeOf(desc.dtype);
+    return NewSlot(desc, {.bytes = extent.size() * size, .origin = -extent.begin * size});
+  }
+
+  int NewConstantSlot(const std::shared_ptr<const Tensor>& constant) {
+    return NewSlot(constant->desc(), {.kind = Kind::kConstant, .constant = constant});
+  }
+
+  // The slots that hold a value, first as it was produced.
+  std::vector<int>& Copies(Value value) {
+    std::vector<int>& copies = copies_[value.id];
+    if (copies.empty())
+      copies = {NewConstantSlot(std::make_shared<Tensor>(graph_[value].constant))};
+    return copies;
+  }
+
+  Tensor ConstantIn(int slot) {
+    const Storage& storage = StorageOf(slot);
+    if (storage.kind != Kind::kConstant) return {};
+    return TensorAccess::View(*storage.constant, plan_.slots[slot].desc);
+  }
+
+  Resolution Choose(const Problem& problem, const std::string& name) const {
+    const auto fail = [&](ErrorCode code, std::string_view cause) {
+      Fail(code, problem.op.name(), " ", Quoted(name), " on ", Join(problem.inputs), ": ", cause);
+    };
+    Resolution resolution;
+    try {
+      resolution = Resolve(registry_, options_, problem);
+    } catch (const Error& error) {
+      fail(error.code(), error.what());
+    }
+    if (resolution.kernel == nullptr) {
+      std::string reasons = "every kernel declined";
+      for (const Refusal& refusal : resolution.refusals) {
+        reasons += StrCat("; ", refusal.backend, "/", refusal.kernel, ": ", refusal.reason);
+      }
+      fail(ErrorCode::kUnsupported, reasons);
+    }
+    return resolution;
+  }
+
+  Step& AddStep(const Problem& problem, Resolution resolution, std::vector<int> inputs,
+                const std::string& name) {
+    Contract& contract = resolution.contract;
+    Step step{.op = problem.op,
+              .run = std::move(contract.run),
+              .inputs = std::move(inputs),
+              .aliases = std::move(contract.aliases),
+              .scratch_bytes = contract.scratch_bytes,
+              .info = {.op = std::string(problem.op.name()),
+                       .name = name,
+                       .backend = resolution.kernel->backend,
+                       .kernel = resolution.kernel->name,
+                       .implementation = std::move(contract.implementation),
+                       .declined = std::move(resolution.refusals)}};
+    for (size_t i = 0; i < problem.inputs.size(); ++i) {
+      step.info.inputs.emplace_back(problem.inputs[i].type(), contract.inputs[i]);
+    }
+    for (size_t i = 0; i < problem.outputs.size(); ++i) {
+      step.outputs.push_back(
+          NewArenaSlot(step.info.outputs.emplace_back(problem.outputs[i], contract.outputs[i])));
+    }
+    return plan_.steps.emplace_back(std::move(step));
+  }
+
+  int AddReorder(int slot, const Layout& layout, const std::string& name, std::string reason) {
+    const TensorDesc source = plan_.slots[slot].desc;
+    if (source.dims.Contains(0)) return NewArenaSlot({source.type(), layout});
+    const Problem problem{Reorder::To(layout), {source}, {Tensor()}, {source.type()}};
+    Resolution resolution = Choose(problem, name);
+    if (!Equivalent(source, resolution.contract.inputs[0]) ||
+        !Equivalent({source.dims, layout}, resolution.contract.outputs[0])) {
+      Fail(ErrorCode::kInternal,
+           "a reorder kernel must take and give the layouts that it is asked");
+    }
+    Step& step = AddStep(problem, std::move(resolution), {slot}, name);
+    step.info.reason = std::move(reason);
+    return step.outputs[0];
+  }
+
+  // A slot with the value in exactly this layout: a view if that is enough, else a reorder, which
+  // later readers share.
+  int InLayout(Value value, const Layout& layout, const std::string& why) {
+    std::vector<int>& copies = Copies(value);
+    const TensorDesc wanted(graph_[value].type, layout);
+    for (const int slot : copies) {
+      if (!Equivalent(plan_.slots[slot].desc, layout)) continue;
+      plan_.slots.push_back({wanted, plan_.slots[slot].storage});
+      return static_cast<int>(plan_.slots.size()) - 1;
+    }
+    const Tensor constant = ConstantIn(copies[0]);
+    if (constant.defined()) {
+      std::string key = "layout";
+      AppendTensorKey(key, constant);
+      AppendOpKey(key, Reorder::To(layout));
+      copies.push_back(NewConstantSlot(weights_.Get(key, [&] { return constant.CopyTo(layout); })));
+    } else {
+      copies.push_back(
+          AddReorder(copies[0], layout, graph_[value].name, why + " " + LayoutName(wanted)));
+    }
+    return InLayout(value, layout, why);
+  }
+
+  int Packed(Value value, const Layout& layout, const Packing& packing, const std::string& backend,
+             const std::string& why) {
+    const TensorDesc packed({DType::kU8, {packing.bytes}}, Layout({1}));
+    const Tensor constant = ConstantIn(Copies(value)[0]);
+    if (constant.defined()) {
+      std::string key = "packed";
+      AppendTensorKey(key, constant);
+      return NewConstantSlot(weights_.Get(key + backend + ":" + packing.format, [&] {
+        Tensor result = Tensor::Empty(packed.dtype, packed.dims);
+        packing.pack(Equivalent(constant.desc(), layout) ? constant : constant.CopyTo(layout),
+                     result.mutable_raw());
+        return result;
+      }));
+    }
+    const int source = InLayout(value, layout, why);
+    const int target = NewArenaSlot(packed);
+    plan_.steps.push_back(
+        {.op = Reorder{},
+         .run = [pack = packing.pack](
+                    ExecutionContext& c) { pack(c.input(0), c.output(0).mutable_raw()); },
+         .inputs = {source},
+         .outputs = {target},
+         .info = {.op = std::string(Reorder::kName),
+                  .name = graph_[value].name,
+                  .backend = backend,
+                  .kernel = "pack",
+                  .inputs = {plan_.slots[source].desc},
+                  .outputs = {packed},
+                  .reason = why + " packed, and it is not constant"}});
+    return target;
+  }
+
+  // Whether the slot's storage can be handed to the caller, or be the caller's own.
+  bool CanBeOutput(int slot, const Delivery& delivery) {
+    const Slot& result = plan_.slots[slot];
+    const Storage& storage = StorageOf(slot);
+    if (storage.kind != Kind::kArena ||
+        storage.bytes != ExtentOf(result.desc).size() * SizeOf(result.desc.dtype)) {
+      return false;
+    }
+    // Where the target overlaps an input, the step that writes it must be the last to read that
+    // input, and be able to work in place. In-place chains could start earlier, so it must also be
+    // the only step, or a reorder, which permits none.
+    if (std::ranges::count(delivery.overlaps, Delivery::Overlap::kNone) ==
+            std::ssize(delivery.overlaps) ||
+        storage.bytes == 0) {
+      return true;
+    }
+    const Step& last = plan_.steps.back();
+    if (plan_.slots[last.outputs[0]].storage != result.storage) return false;
+    if (plan_.steps.size() > 1 && !last.aliases.empty()) return false;
+    return std::ranges::all_of(last.inputs, [&](int input) {
+      const Storage& read = StorageOf(input);
+      if (read.kind != Kind::kInput) return true;
+      const Delivery::Overlap overlap = delivery.overlaps[read.index];
+      return overlap == Delivery::Overlap::kNone ||
+             (overlap == Delivery::Overlap::kSameStart && MayOverwrite(plan_, last, 0, input));
+    });
+  }
+
+  const Graph& graph_;
+  const Registry& registry_;
+  const Options& options_;
+  WeightStore& weights_;
+  Plan& plan_;
+  std::vector<std::vector<int>> copies_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Plan> BuildPlan(const Graph& graph, std::span<const Tensor* const> inputs,
+                                      const Delivery& delivery, const Registry& registry,
+                                      const Options& options, WeightStore& weights) {
+  CheckSupported(graph, registry);
+  auto plan = std::make_shared<Plan>();
+  Planner planner(graph, registry, options, weights, *plan);
+  for (int i = 0; i < std::ssize(inputs); ++i) planner.AddInput(i, *inputs[i]);
+  for (const Node& node : graph.nodes()) planner.AddNode(node);
+  for (const Value output : graph.outputs()) planner.AddOutput(output, delivery);
+  PlanMemory(*plan);
+  return plan;
+}
+
+}  // namespace oarlock::internal

@@ -1,0 +1,34 @@
+#ifndef OARLOCK_FRAMEWORK_RUNTIME_STEP_INFO_H_
+#define OARLOCK_FRAMEWORK_RUNTIME_STEP_INFO_H_
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "oarlock/framework/core/resolver.h"
+#include "oarlock/framework/core/tensor.h"
+
+namespace oarlock {
+
+// One kernel call of a plan. Views, and work done once on constants, are not steps.
+struct StepInfo {
+  std::string op;
+  std::string name;  // Of the value that it writes.
+  std::string backend;
+  std::string kernel;
+  std::string implementation;
+  std::vector<TensorDesc> inputs;  // In the layouts that the kernel asked for.
+  std::vector<TensorDesc> outputs;
+  bool in_place = false;
+  std::string reason;  // For a reorder that the framework inserted: why.
+  std::vector<Refusal> declined;
+};
+
+// Called after each step. The tensors are valid during the call.
+using StepObserver =
+    std::function<void(const StepInfo& step, std::span<const Tensor> outputs, double seconds)>;
+
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_RUNTIME_STEP_INFO_H_

@@ -1,0 +1,32 @@
+#ifndef OARLOCK_FRAMEWORK_RUNTIME_WEIGHT_STORE_H_
+#define OARLOCK_FRAMEWORK_RUNTIME_WEIGHT_STORE_H_
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "oarlock/framework/core/tensor.h"
+#include "oarlock/platform/function_ref.h"
+
+namespace oarlock::internal {
+
+// Tensors derived from constants, shared between plans. Plans own them, so the store never outgrows
+// the plan cache.
+class WeightStore {
+ public:
+  // The constant under `key`. `make` runs, outside the lock, if no plan holds one.
+  std::shared_ptr<const Tensor> Get(const std::string& key, FunctionRef<Tensor()> make);
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<const Tensor>> entries_;
+  size_t sweep_at_ = 0;
+};
+
+// A tensor's part of a cache key: dtype, dims, layout, and identity if it is constant.
+void AppendTensorKey(std::string& key, const Tensor& tensor);
+
+}  // namespace oarlock::internal
+
+#endif  // OARLOCK_FRAMEWORK_RUNTIME_WEIGHT_STORE_H_
