@@ -1,0 +1,14 @@
+load("//tools:rules.bzl", "oarlock_library")
+
+oarlock_library(
+    name = "builtins",
+    srcs = ["builtins.cc"],
+    hdrs = ["builtins.h"],
+    visibility = ["//framework:users"],
+    deps = [
+        "//framework/core",
+        "//framework/ops",
+        "//kernels/native",
+        "//kernels/onednn",
+    ],
+)

@@ -1,0 +1,40 @@
+#ifndef OARLOCK_KERNELS_BUILTINS_H_
+#define OARLOCK_KERNELS_BUILTINS_H_
+
+#include <memory>
+
+#include "oarlock/framework/core/registry.h"
+
+namespace oarlock {
+
+// A new registry with the built-in ops, backends and kernels, for a host to add its own to.
+Registry BuiltinRegistry();
+
+// The built-ins and all that OARLOCK_REGISTER has added, made on first use.
+std::shared_ptr<const Registry> DefaultRegistry();
+
+namespace internal {
+
+bool AddToDefaultRegistry(void (*add)(Registry&), bool is_kernel);
+
+}  // namespace internal
+}  // namespace oarlock
+
+#define OARLOCK_INTERNAL_PASTE_(a, b) a##b
+#define OARLOCK_INTERNAL_PASTE(a, b) OARLOCK_INTERNAL_PASTE_(a, b)
+#define OARLOCK_INTERNAL_REGISTER(is_kernel, ...)                                               \
+  [[maybe_unused]] static const bool OARLOCK_INTERNAL_PASTE(oarlock_registered_, __COUNTER__) = \
+      ::oarlock::internal::AddToDefaultRegistry(                                                \
+          [](::oarlock::Registry& registry) { __VA_ARGS__; }, is_kernel)
+
+// Sugar for Registry::AddOp and AddKernel on the default registry, at namespace scope. A library
+// that uses them needs `alwayslink = True`, or the linker drops them.
+#define OARLOCK_REGISTER_OP(Op) OARLOCK_INTERNAL_REGISTER(false, registry.AddOp(Op{}))
+
+// The C++ element types come last: OARLOCK_REGISTER_KERNEL(Cube, "native", CubeKernel, float).
+#define OARLOCK_REGISTER_KERNEL(Op, backend, function, ...) \
+  OARLOCK_INTERNAL_REGISTER(                                \
+      true, registry.AddKernel<Op>(backend, #function,      \
+                                   ::oarlock::internal::Types<__VA_ARGS__>::DTypes(), function))
+
+#endif  // OARLOCK_KERNELS_BUILTINS_H_

@@ -1,0 +1,23 @@
+#ifndef OARLOCK_KERNELS_NATIVE_REGISTER_H_
+#define OARLOCK_KERNELS_NATIVE_REGISTER_H_
+
+#include "oarlock/framework/core/registry.h"
+
+namespace oarlock::internal::native {
+
+// The backend, and each family below.
+void RegisterBackend(Registry& registry);
+
+void RegisterActivations(Registry& registry);
+void RegisterBatchNorm(Registry& registry);
+void RegisterConv(Registry& registry);
+void RegisterElementwise(Registry& registry);
+void RegisterMatmul(Registry& registry);
+void RegisterMovement(Registry& registry);
+void RegisterPool(Registry& registry);
+void RegisterReduce(Registry& registry);
+void RegisterSoftmax(Registry& registry);
+
+}  // namespace oarlock::internal::native
+
+#endif  // OARLOCK_KERNELS_NATIVE_REGISTER_H_

@@ -1,0 +1,44 @@
+// The hot loops, over contiguous f32 or f64. Each getter picks the code for this CPU under the cap.
+
+#ifndef OARLOCK_KERNELS_NATIVE_SIMD_H_
+#define OARLOCK_KERNELS_NATIVE_SIMD_H_
+
+#include <cstdint>
+#include <string>
+
+#include "oarlock/framework/ops/activation.h"
+#include "oarlock/framework/ops/elementwise.h"
+
+namespace oarlock::internal::native {
+
+// y may be x.
+using UnaryLoop = void (*)(const Unary& function, const void* x, void* y, int64_t count);
+UnaryLoop SimdUnary(DType dtype);
+
+// A step is 1, or 0 for one element that is broadcast. y may be a or b.
+using BinaryLoop = void (*)(const void* a, int64_t a_step, const void* b, int64_t b_step, void* y,
+                            int64_t count);
+// All but kPow.
+BinaryLoop SimdBinary(BinaryKind kind, DType dtype);
+
+// `count` softmaxes, each of `length` elements that lie `stride` apart. With a stride of 1 they
+// follow each other; else they lie side by side. Given dy, x is the forward output and y gets the
+// gradient. y may be x or dy.
+struct SoftmaxTask {
+  bool log;
+  const void* x;
+  const void* dy;
+  void* y;
+  int64_t count;
+  int64_t length;
+  int64_t stride;
+};
+using SoftmaxLoop = void (*)(const SoftmaxTask& task);
+SoftmaxLoop SimdSoftmax(DType dtype);
+
+// "highway:AVX2".
+std::string SimdName();
+
+}  // namespace oarlock::internal::native
+
+#endif  // OARLOCK_KERNELS_NATIVE_SIMD_H_

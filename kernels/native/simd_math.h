@@ -1,0 +1,112 @@
+// Vector maths that is right for every input. Highway includes this once for each target.
+
+#if defined(OARLOCK_KERNELS_NATIVE_SIMD_MATH_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OARLOCK_KERNELS_NATIVE_SIMD_MATH_H_
+#undef OARLOCK_KERNELS_NATIVE_SIMD_MATH_H_
+#else
+#define OARLOCK_KERNELS_NATIVE_SIMD_MATH_H_
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::internal::native::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+struct Simd {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr D d{};
+  static constexpr int64_t kLanes = hn::MaxLanes(D());
+
+  static HWY_INLINE V Set(double value) { return hn::Set(d, static_cast<T>(value)); }
+
+  // The first `count` lanes, or all of them. The rest read as zero.
+  static HWY_INLINE V Load(const T* from, int64_t count) {
+    return count >= kLanes ? hn::LoadU(d, from) : LoadPart(from, count);
+  }
+  static HWY_INLINE void Store(V value, T* to, int64_t count) {
+    count >= kLanes ? hn::StoreU(value, d, to) : StorePart(value, to, count);
+  }
+
+  static HWY_INLINE V KeepNan(V x, V result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
+
+  // Highway's functions hold within a range. These add the edges.
+  static HWY_INLINE V Exp(V x) {
+    const V held = hn::Clamp(x, Set(-800), Set(sizeof(T) == 4 ? 104 : 710));
+    return KeepNan(x, hn::Exp(d, held));
+  }
+
+  static HWY_INLINE V Log(V x) {
+    V y = hn::IfThenElse(hn::IsFinite(x), hn::Log(d, x), x);
+    y = hn::IfThenElse(hn::Eq(x, Set(0)), hn::Neg(hn::Inf(d)), y);
+    return hn::IfThenElse(hn::Lt(x, Set(0)), hn::NaN(d), y);
+  }
+
+  static HWY_INLINE V Sigmoid(V x) {
+    const V e = Exp(hn::Neg(hn::Abs(x)));
+    return hn::Div(hn::IfThenElse(hn::Lt(x, Set(0)), e, Set(1)), hn::Add(e, Set(1)));
+  }
+
+  static HWY_INLINE V Erfc(V x) {
+    if constexpr (sizeof(T) == 8) {
+      return EachLane(x, [](double value) { return std::erfc(value); });
+    } else {
+      // A Chebyshev fit with a relative error of 1.2e-7 for every x (Press et al., erfcc).
+      const V z = hn::Abs(x);
+      const V t = hn::Div(Set(2), hn::Add(z, Set(2)));
+      const V fit =
+          Polynomial(t, std::array{0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807,
+                                   -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223});
+      const V tail = hn::Mul(t, Exp(hn::NegMulAdd(z, z, fit)));
+      return hn::IfThenElse(hn::Lt(x, Set(0)), hn::Sub(Set(2), tail), tail);
+    }
+  }
+
+  static HWY_INLINE V Erf(V x) {
+    if constexpr (sizeof(T) == 8) {
+      return EachLane(x, [](double value) { return std::erf(value); });
+    } else {
+      // Near zero, 1 - erfc cancels, and Taylor's series takes over.
+      const V series = Polynomial(
+          hn::Mul(x, x), std::array{-1.0 / 1320, 1.0 / 216, -1.0 / 42, 1.0 / 10, -1.0 / 3, 1.0});
+      return hn::IfThenElse(hn::Lt(hn::Abs(x), Set(0.5)),
+                            hn::Mul(hn::Mul(x, Set(M_2_SQRTPI)), series),
+                            hn::CopySign(hn::Sub(Set(1), Erfc(hn::Abs(x))), x));
+    }
+  }
+
+ private:
+  static HWY_NOINLINE V LoadPart(const T* from, int64_t count) { return hn::LoadN(d, from, count); }
+  static HWY_NOINLINE void StorePart(V value, T* to, int64_t count) {
+    hn::StoreN(value, d, to, count);
+  }
+
+  // The highest power comes first.
+  template <size_t N>
+  static HWY_INLINE V Polynomial(V x, const std::array<double, N>& coefficients) {
+    V sum = Set(coefficients[0]);
+    HWY_UNROLL(16)
+    for (size_t i = 1; i < N; ++i) sum = hn::MulAdd(sum, x, Set(coefficients[i]));
+    return sum;
+  }
+
+  static HWY_INLINE V EachLane(V x, double (*function)(double)) {
+    std::array<T, kLanes> lanes;
+    hn::StoreU(x, d, lanes.data());
+    for (T& lane : lanes) lane = function(lane);
+    return hn::LoadU(d, lanes.data());
+  }
+};
+
+}  // namespace oarlock::internal::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

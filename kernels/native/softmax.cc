@@ -1,0 +1,66 @@
+#include "oarlock/framework/ops/softmax.h"
+
+#include <algorithm>
+
+#include "oarlock/kernels/native/register.h"
+#include "oarlock/kernels/native/simd.h"
+#include "oarlock/platform/buffer.h"
+#include "oarlock/platform/parallel.h"
+
+namespace oarlock::internal::native {
+namespace {
+
+// Threads share columns in whole cache lines.
+constexpr int64_t kColumns = 16;
+
+// The forward op has one input and the gradient two.
+Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
+  const TensorDesc& x = p.input(0);
+  const int axis = SoftmaxAxis(op_axis, x.rank());
+  const Layout layout = SplittableLike(x, axis);
+  const AxisSplit split = SplitAround({x.dims, layout}, axis);
+  const SoftmaxLoop loop = SimdSoftmax(x.dtype);
+  const int64_t size = SizeOf(x.dtype);
+
+  Prepared prepared(p);
+  for (int i = 0; i < p.num_inputs(); ++i) prepared.Want(i, layout).MayAlias(0, i);
+  return prepared.Give(0, layout).Implementation(SimdName()).Run([=](ExecutionContext& c) {
+    const auto run = [&](int64_t offset, int64_t count) {
+      loop({.log = log,
+            .x = c.input(0).raw() + offset * size,
+            .dy = c.num_inputs() == 2 ? c.input(1).raw() + offset * size : nullptr,
+            .y = c.output(0).mutable_raw() + offset * size,
+            .count = count,
+            .length = split.length,
+            .stride = split.inner});
+    };
+    if (split.inner == 1) {
+      return ParallelFor(split.outer, GrainFor(4 * split.length), [&](int64_t begin, int64_t end) {
+        run(begin * split.length, end - begin);
+      });
+    }
+    const int64_t tiles = CeilDiv(split.inner, kColumns);
+    const int64_t grain = GrainFor(4 * split.length * kColumns);
+    ParallelFor(split.outer * tiles, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t tile = begin; tile < end; ++tile) {
+        const int64_t column = tile % tiles * kColumns;
+        run(tile / tiles * split.length * split.inner + column,
+            std::min(kColumns, split.inner - column));
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void RegisterSoftmax(Registry& registry) {
+  const auto add = [&]<class T>() {
+    registry.AddKernel<T>(
+        kNativeBackend, "softmax", FloatTypes::DTypes(),
+        [](const T& op, PrepareContext& p) { return PrepareSoftmax(T::kLog, op.axis, p); });
+  };
+  SoftmaxOps::ForEach(add);
+  SoftmaxGradOps::ForEach(add);
+}
+
+}  // namespace oarlock::internal::native

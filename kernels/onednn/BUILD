@@ -1,0 +1,42 @@
+load("//tools:rules.bzl", "oarlock_library")
+
+# What a host needs to write handlers of its own.
+oarlock_library(
+    name = "handler",
+    srcs = [
+        "desc.cc",
+        "handler.cc",
+    ],
+    hdrs = [
+        "desc.h",
+        "handler.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//framework/core",
+        "//platform:onednn",
+    ],
+)
+
+oarlock_library(
+    name = "onednn",
+    srcs = glob(
+        ["*.cc"],
+        exclude = [
+            "desc.cc",
+            "handler.cc",
+        ],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "desc.h",
+            "handler.h",
+        ],
+    ),
+    visibility = ["//kernels:__pkg__"],
+    deps = [
+        ":handler",
+        "//framework/ops",
+    ],
+)

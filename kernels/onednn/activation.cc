@@ -1,0 +1,35 @@
+#include "oarlock/kernels/onednn/algorithms.h"
+#include "oarlock/kernels/onednn/register.h"
+
+namespace oarlock::onednn::internal {
+namespace {
+
+struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
+  static Prepared Prepare(const Unary& function, PrepareContext& p) {
+    const Algorithm algorithm = AlgorithmFor(function, p.options());
+    if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
+    // As one axis: oneDNN is slow with gaps or padding, and wrong with gaps above rank 5.
+    const TensorDesc& x = p.input(0);
+    const Layout layout = DenseLike(x);
+    const auto flat = PlainDesc(x.dtype, {NumElements(x.dims)});
+    const auto pd = Describe(kInference, algorithm.id, flat, flat, algorithm.alpha, algorithm.beta);
+    return Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)}).MayAlias(0, 0);
+  }
+};
+
+}  // namespace
+
+Prepared PrepareEltwise(const Unary& function, PrepareContext& p) {
+  return EltwiseHandler::Prepare(function, p);
+}
+
+void RegisterActivations(Registry& registry) {
+  ActivationOps::ForEach([&]<class T>() {
+    if (std::is_same_v<T, Erf>) return;
+    registry.AddKernel<T>(
+        kOnednnBackend, "eltwise", {DType::kF32},
+        [](const T& op, PrepareContext& p) { return PrepareEltwise(op.Function(), p); });
+  });
+}
+
+}  // namespace oarlock::onednn::internal

@@ -1,0 +1,98 @@
+#include "oarlock/kernels/onednn/algorithms.h"
+#include "oarlock/kernels/onednn/register.h"
+#include "oarlock/layout/broadcast.h"
+
+namespace oarlock::onednn::internal {
+namespace {
+
+// The dims under which one operand of the loops is row-major: 1 where it is broadcast.
+Dims CompactDims(const std::vector<Loop>& loops, int operand) {
+  Dims dims;
+  for (const Loop& loop : loops) dims.push_back(loop.strides[operand] == 0 ? 1 : loop.extent);
+  return dims;
+}
+
+// oneDNN knows its fast broadcasts by their place among N, C and the spatial axes. So compact dims
+// are tried as they are, and with an axis of size 1 before or after them.
+std::vector<std::pair<Dims, Dims>> Spellings(const Dims& full, const Dims& small) {
+  return {{full, small},
+          {Concatenate({1}, full), Concatenate({1}, small)},
+          {Concatenate(full, {1}), Concatenate(small, {1})}};
+}
+
+constexpr size_t kMostLoops = 4;
+constexpr std::string_view kTooManyLoops = "oneDNN has only reference code for this broadcast";
+
+struct BinaryHandler : Handler<dnnl::binary> {
+  static Prepared Prepare(BinaryKind kind, PrepareContext& p) {
+    const Algorithm algorithm = AlgorithmFor(kind, p.options());
+    if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
+
+    // Only the second operand broadcasts in oneDNN's fast code.
+    const Dims& dims = p.output(0).dims;
+    const int full = p.input(0).dims == dims ? 0 : 1;
+    const int small = 1 - full;
+    if (p.input(full).dims != dims) {
+      return Decline("both operands broadcast, which oneDNN runs as reference code");
+    }
+    dnnl::primitive_attr attributes;
+    if (full == 1 && kind == BinaryKind::kDiv) {
+      return Decline("the dividend broadcasts, which oneDNN runs as reference code");
+    }
+    if (full == 1 && kind == BinaryKind::kSub) {
+      dnnl::post_ops negate;
+      negate.append_eltwise(dnnl::algorithm::eltwise_linear, -1, 0);
+      attributes.set_post_ops(negate);
+    }
+
+    const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
+    if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
+    Description pd;
+    for (const auto& [big, little] :
+         Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 1 + small))) {
+      const auto whole = PlainDesc(DType::kF32, big);
+      if (!pd)
+        pd = DescribeWith(attributes, algorithm.id, whole, PlainDesc(DType::kF32, little), whole);
+    }
+    return Bind(p, pd,
+                {In(full, DNNL_ARG_SRC_0, plan.inputs[full]),
+                 In(small, DNNL_ARG_SRC_1, plan.inputs[small]), Out(0, DNNL_ARG_DST, plan.output)})
+        .MayAlias(0, full);
+  }
+};
+
+struct PreluHandler : Handler<dnnl::prelu_forward> {
+  static Prepared Prepare(const Prelu&, PrepareContext& p) {
+    if (NumElements(p.input(1).dims) == 1 && NumElements(p.input(0).dims) > 1) {
+      const Tensor* slope = p.constant(1);
+      if (slope == nullptr) return Decline("oneDNN runs one variable slope as reference code");
+      return PrepareEltwise({UnaryKind::kLeakyRelu, *slope->raw<float>()}, p);
+    }
+    if (p.options().strict_math) return Decline(kLosesNan);
+    const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
+    if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
+    Description pd;
+    for (const auto& [big, little] :
+         Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 2))) {
+      const auto whole = PlainDesc(DType::kF32, big);
+      if (!pd) pd = Describe(kInference, whole, PlainDesc(DType::kF32, little), whole);
+    }
+    return Bind(p, pd,
+                {In(0, DNNL_ARG_SRC, plan.inputs[0]), In(1, DNNL_ARG_WEIGHTS, plan.inputs[1]),
+                 Out(0, DNNL_ARG_DST, plan.output)});
+  }
+};
+
+}  // namespace
+
+// Floats only: oneDNN takes integers through f32.
+void RegisterElementwise(Registry& registry) {
+  Family<Add, Sub, Mul, Div, Min, Max>::ForEach([&]<class T>() {
+    registry.AddKernel<T>(kOnednnBackend, "binary", {DType::kF32}, [](const T&, PrepareContext& p) {
+      return BinaryHandler::Prepare(T::kKind, p);
+    });
+  });
+  registry.AddKernel<Prelu>(kOnednnBackend, "prelu", {DType::kF32}, PreluHandler::Prepare);
+}
+
+}  // namespace oarlock::onednn::internal

@@ -1,0 +1,95 @@
+// The base of every oneDNN kernel. A handler describes a primitive and says which tensor is which
+// argument; the base owns the scratchpad, the memory objects and the execution.
+
+#ifndef OARLOCK_KERNELS_ONEDNN_HANDLER_H_
+#define OARLOCK_KERNELS_ONEDNN_HANDLER_H_
+
+#include <cstdint>
+#include <dnnl.hpp>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "oarlock/framework/core/kernel.h"
+#include "oarlock/framework/core/registry.h"
+#include "oarlock/kernels/onednn/desc.h"
+#include "oarlock/platform/onednn.h"
+
+namespace oarlock::onednn {
+
+// One argument of a primitive. Make it with In, Out or Packed.
+struct Argument {
+  enum class Kind : uint8_t { kInput, kOutput, kPacked };
+
+  Kind kind;
+  int index;
+  int id;
+  Layout layout;
+  dnnl::memory::desc desc;
+};
+
+// The op's input `index`, wanted in `layout`, is the argument `id`, such as DNNL_ARG_SRC. The
+// primitive may see it under other dims, as long as it sees the same bytes.
+inline Argument In(int index, int id, const Layout& layout) {
+  return {Argument::Kind::kInput, index, id, layout};
+}
+
+inline Argument Out(int index, int id, const Layout& layout) {
+  return {Argument::Kind::kOutput, index, id, layout};
+}
+
+// An input for which the primitive chose the format. In `layout`, it is what `desc` describes.
+inline Argument Packed(int index, int id, const Layout& layout, const dnnl::memory::desc& desc) {
+  return {Argument::Kind::kPacked, index, id, layout, desc};
+}
+
+namespace internal {
+
+using namespace oarlock::internal;
+
+// Whether the name is that of reference code, alone or inside another implementation.
+bool IsReference(std::string_view implementation);
+
+Prepared Bind(const PrepareContext& p, const dnnl::primitive_desc_base& pd,
+              const dnnl::primitive& primitive, const std::vector<Argument>& arguments);
+
+}  // namespace internal
+
+template <class Primitive>
+class Handler {
+ protected:
+  using Description = std::optional<typename Primitive::primitive_desc>;
+
+  static constexpr auto kInference = dnnl::prop_kind::forward_inference;
+
+  // The primitive descriptor for the constructor's arguments between the engine and the attributes.
+  // There is none if oneDNN refuses the problem or has only reference code for it.
+  template <class... Args>
+  static Description Describe(const Args&... args) {
+    return DescribeWith(dnnl::primitive_attr(), args...);
+  }
+
+  template <class... Args>
+  static Description DescribeWith(dnnl::primitive_attr attributes, const Args&... args) {
+    // The library's own scratchpad ties a primitive to one thread.
+    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    try {
+      const typename Primitive::primitive_desc pd(Engine(), args..., attributes, true);
+      if (pd && !internal::IsReference(pd.impl_info_str())) return pd;
+    } catch (const dnnl::error&) {
+      return std::nullopt;  // Some arguments are refused even where an empty result is allowed.
+    }
+    return std::nullopt;
+  }
+
+  // Declines if there is no description.
+  static Prepared Bind(const PrepareContext& p, const Description& pd,
+                       const std::vector<Argument>& arguments) {
+    if (!pd) return Decline("oneDNN has no optimised code for ", internal::Join(p.inputs()));
+    return internal::Bind(p, *pd, Primitive(*pd), arguments);
+  }
+};
+
+}  // namespace oarlock::onednn
+
+#endif  // OARLOCK_KERNELS_ONEDNN_HANDLER_H_

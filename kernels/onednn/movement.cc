@@ -1,0 +1,55 @@
+#include "oarlock/framework/core/reorder.h"
+#include "oarlock/framework/ops/shape.h"
+#include "oarlock/kernels/onednn/handler.h"
+#include "oarlock/kernels/onednn/register.h"
+#include "oarlock/layout/axis_plans.h"
+
+namespace oarlock::onednn::internal {
+namespace {
+
+struct ReorderHandler : Handler<dnnl::reorder> {
+  static Prepared Prepare(const Reorder& op, PrepareContext& p) {
+    const TensorDesc& from = p.input(0);
+    const TensorDesc to(from.type(), op.Target(from.dims));
+    if (IsPadded(from)) return Decline("oneDNN may copy what lies in the padding");
+    if (MayOverlapItself(from) || ExtentOf(from).begin < 0 || ExtentOf(to).begin < 0) {
+      return Decline("oneDNN takes no strides that run backwards or overlap");
+    }
+    auto pd = Describe(Desc(from), Engine(), Desc(to));
+    // Its general reorder is a scalar loop that does not call itself reference code.
+    if (pd && !std::string_view(pd->impl_info_str()).starts_with("jit")) pd.reset();
+    return Bind(p, pd, {In(0, DNNL_ARG_FROM, from.layout), Out(0, DNNL_ARG_TO, to.layout)});
+  }
+};
+
+struct ConcatHandler : Handler<dnnl::concat> {
+  // Past this, an input's argument id would run into the next range of ids.
+  static constexpr int kMostInputs = DNNL_ARG_MULTIPLE_DST - DNNL_ARG_MULTIPLE_SRC;
+
+  static Prepared Prepare(const Concat& op, PrepareContext& p) {
+    if (p.num_inputs() > kMostInputs)
+      return Decline("oneDNN takes at most ", kMostInputs, " inputs");
+    const std::vector<Geometry> inputs(p.inputs().begin(), p.inputs().end());
+    const TensorType& y = p.output(0);
+    const ConcatPlan plan = PlanConcat(inputs, NormalizeAxis(op.axis, y.rank()), y.dims);
+    std::vector<dnnl::memory::desc> sources;
+    std::vector<Argument> arguments = {Out(0, DNNL_ARG_DST, plan.output)};
+    for (int i = 0; i < p.num_inputs(); ++i) {
+      sources.push_back(PlainDesc(y.dtype, {plan.rows, plan.widths[i]}));
+      arguments.push_back(In(i, DNNL_ARG_MULTIPLE_SRC + i, plan.inputs[i]));
+    }
+    const auto result = PlainDesc(y.dtype, {plan.rows, NumElements(y.dims) / plan.rows});
+    return Bind(p, Describe(result, 1, sources), arguments);
+  }
+};
+
+}  // namespace
+
+// No i32: oneDNN's transposing reorder takes it through f32.
+void RegisterMovement(Registry& registry) {
+  const std::vector<DType> dtypes = {DType::kF32, DType::kI8, DType::kU8};
+  registry.AddKernel<Reorder>(kOnednnBackend, "reorder", dtypes, ReorderHandler::Prepare);
+  registry.AddKernel<Concat>(kOnednnBackend, "concat", dtypes, ConcatHandler::Prepare);
+}
+
+}  // namespace oarlock::onednn::internal

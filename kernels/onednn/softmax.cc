@@ -1,0 +1,86 @@
+#include "oarlock/framework/ops/softmax.h"
+
+#include "oarlock/kernels/onednn/algorithms.h"
+#include "oarlock/kernels/onednn/register.h"
+
+namespace oarlock::onednn::internal {
+namespace {
+
+dnnl::algorithm SoftmaxAlgorithm(bool log) {
+  return log ? dnnl::algorithm::softmax_log : dnnl::algorithm::softmax_accurate;
+}
+
+// With the softmax on axis 1.
+dnnl::memory::desc SplitDesc(const AxisSplit& split) {
+  Dims dims = {split.outer, split.length};
+  if (split.inner > 1) dims.push_back(split.inner);
+  return PlainDesc(DType::kF32, dims);
+}
+
+// oneDNN spends a masked vector and two reductions on each such row: 100 times a copy at length 4.
+bool ManyShortRows(const AxisSplit& split) {
+  return split.inner == 1 && split.length < 16 && split.outer >= 1024;
+}
+constexpr std::string_view kShortRows = "oneDNN is slow on many short rows";
+
+struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
+  template <class T>
+  static Prepared Prepare(const T& op, PrepareContext& p) {
+    if (p.options().strict_math) return Decline(kLosesNan);
+    const TensorDesc& x = p.input(0);
+    const int axis = SoftmaxAxis(op.axis, x.rank());
+    const Layout layout = SplittableLike(x, axis);
+    const AxisSplit split = SplitAround({x.dims, layout}, axis);
+    if (ManyShortRows(split)) return Decline(kShortRows);
+    const auto md = SplitDesc(split);
+    const auto pd = Describe(kInference, SoftmaxAlgorithm(T::kLog), md, md, 1);
+    return Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)}).MayAlias(0, 0);
+  }
+};
+
+// oneDNN's fast gradient needs all three tensors alike, with the axis innermost. An input that is
+// so already sets the layout.
+Layout GradientLayout(const PrepareContext& p, int axis) {
+  for (const TensorDesc& input : p.inputs()) {
+    const Layout layout = SplittableLike(input, axis);
+    if (SplitAround({input.dims, layout}, axis).inner == 1) return layout;
+  }
+  Dims order = AxisOrder(p.input(0));
+  auto* moved = std::ranges::find(order, axis);
+  std::rotate(moved, moved + 1, order.end());
+  return Layout::Ordered(p.input(0).dims, order);
+}
+
+struct SoftmaxGradHandler : Handler<dnnl::softmax_backward> {
+  template <class T>
+  static Prepared Prepare(const T& op, PrepareContext& p) {
+    if (p.options().strict_math) return Decline(kLosesNan);
+    const TensorDesc& y = p.input(0);
+    const int axis = SoftmaxAxis(op.axis, y.rank());
+    const Layout layout = GradientLayout(p, axis);
+    const AxisSplit split = SplitAround({y.dims, layout}, axis);
+    if (ManyShortRows(split)) return Decline(kShortRows);
+    const auto md = SplitDesc(split);
+    const dnnl::softmax_forward::primitive_desc hint(Engine(), dnnl::prop_kind::forward_training,
+                                                     SoftmaxAlgorithm(T::kLog), md, md, 1);
+    const auto pd = Describe(SoftmaxAlgorithm(T::kLog), md, md, md, 1, hint);
+    return Bind(p, pd,
+                {In(0, DNNL_ARG_DST, layout), In(1, DNNL_ARG_DIFF_DST, layout),
+                 Out(0, DNNL_ARG_DIFF_SRC, layout)})
+        .MayAlias(0, 1);
+  }
+};
+
+}  // namespace
+
+void RegisterSoftmax(Registry& registry) {
+  SoftmaxOps::ForEach([&]<class T>() {
+    registry.AddKernel<T>(kOnednnBackend, "softmax", {DType::kF32}, SoftmaxHandler::Prepare<T>);
+  });
+  SoftmaxGradOps::ForEach([&]<class T>() {
+    registry.AddKernel<T>(kOnednnBackend, "softmax_backward", {DType::kF32},
+                          SoftmaxGradHandler::Prepare<T>);
+  });
+}
+
+}  // namespace oarlock::onednn::internal
