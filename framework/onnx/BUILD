@@ -1,0 +1,14 @@
+load("//tools:rules.bzl", "oarlock_library")
+
+oarlock_library(
+    name = "onnx",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    implementation_deps = ["@conda//:onnx"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//framework/core",
+        "//framework/graph",
+        "//framework/ops",
+    ],
+)

@@ -1,0 +1,44 @@
+"""Checks models against PyTorch with oneDNN on and off, and counts their steps and reorders."""
+
+import argparse
+import sys
+
+import engines
+import models
+import numpy as np
+
+TOLERANCE = 1e-4  # Of the largest output.
+
+
+def check(name: str, flags: list[str]) -> bool:
+    files = models.build(name)
+    expected = np.load(files.expected)
+    passed = True
+    for onednn in ("true", "false"):
+        settings = [f"--use_onednn={onednn}", *flags]
+        result = engines.oarlock_result(files.model, files.input, *settings)
+        error = np.abs(result - expected).max() / np.abs(expected).max()
+        good = result.shape == expected.shape and bool(error <= TOLERANCE)
+        steps = engines.oarlock_json("explain", files.model, files.input, *settings)["steps"]
+        reorders = sum(step["op"] == "reorder" for step in steps)
+        line = f"{name:18} use_onednn={onednn:5} error {error:.1e}"
+        line += f"  steps {len(steps) - reorders:3}  reorders {reorders:2}"
+        if name == models.PRETRAINED:
+            ours, theirs = (np.argsort(-logits[0])[:5].tolist() for logits in (result, expected))
+            good = good and ours == theirs
+            line += f"  top five {ours}"
+        print(line, " ok" if good else " FAILED", flush=True)
+        passed = passed and good
+    return passed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to oarlock.")
+    parser.add_argument("models", nargs="*", choices=models.NAMES, help="default: all")
+    arguments, flags = parser.parse_known_args()
+    results = [check(name, flags) for name in arguments.models or models.NAMES]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,84 @@
+"""Builds the benchmark's models as ONNX files, each with an input and PyTorch's answer."""
+
+import dataclasses
+import os
+import pathlib
+import warnings
+from collections.abc import Callable
+
+import networks
+import numpy as np
+import PIL.Image
+import skimage.data
+import timm
+import torch
+import torchvision
+from torch import Tensor, nn
+
+PRETRAINED = "resnet50.a1_in1k"
+IMAGE = (1, 3, 224, 224)
+SEEDED: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
+    "resnet18": (torchvision.models.resnet18, IMAGE),
+    "resnet50": (torchvision.models.resnet50, IMAGE),
+    "mobilenet_v2": (torchvision.models.mobilenet_v2, IMAGE),
+    "efficientnet_b0": (torchvision.models.efficientnet_b0, IMAGE),
+    "nhwc_net": (networks.nhwc_net, (1, 224, 224, 3)),
+    "dcgan": (networks.dcgan, (8, 100, 1, 1)),
+    "fsrcnn": (networks.fsrcnn, (1, 1, 180, 320)),
+}
+NAMES = [PRETRAINED, *SEEDED]
+
+
+@dataclasses.dataclass(frozen=True)
+class Files:
+    """Where a built model lies. Its input is named x."""
+
+    model: pathlib.Path
+    input: pathlib.Path
+    expected: pathlib.Path
+
+
+def files_for(name: str) -> Files:
+    folder = pathlib.Path(os.environ["OARLOCK_MODELS"])
+    folder.mkdir(parents=True, exist_ok=True)
+    return Files(folder / f"{name}.onnx", folder / f"{name}.x.npy", folder / f"{name}.y.npy")
+
+
+def _pretrained() -> tuple[nn.Module, Tensor]:
+    """timm's ResNet-50, and scikit-image's photograph of a cat (Stefan van der Walt, CC0)."""
+    network = timm.create_model(PRETRAINED, pretrained=True)
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    return network, transform(PIL.Image.fromarray(skimage.data.chelsea()))[None]
+
+
+def _seeded(name: str) -> tuple[nn.Module, Tensor]:
+    torch.manual_seed(0)
+    make, shape = SEEDED[name]
+    network = make()
+    # Untrained statistics let the signal die out or blow up, and equal slopes hide mistakes.
+    for module in network.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.momentum = 1.0
+            nn.init.uniform_(module.bias, -0.2, 0.2)
+        elif isinstance(module, nn.PReLU):
+            nn.init.uniform_(module.weight, 0.05, 0.5)
+    network.train()(torch.randn(max(shape[0], 4), *shape[1:]))
+    return network, torch.randn(shape)
+
+
+@torch.no_grad()
+def build(name: str) -> Files:
+    """Exports the model at opset 17, unless that has been done."""
+    files = files_for(name)
+    if files.expected.exists():
+        return files
+    print(f"exporting {name} to {files.model}", flush=True)
+    network, x = _pretrained() if name == PRETRAINED else _seeded(name)
+    network.eval()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.onnx.export(
+            network, (x,), files.model, input_names=["x"], opset_version=17, dynamo=False
+        )
+    np.save(files.input, x.numpy())
+    np.save(files.expected, network(x).contiguous().numpy())
+    return files

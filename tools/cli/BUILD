@@ -1,0 +1,21 @@
+load("//tools:rules.bzl", "oarlock_library")
+
+exports_files(
+    ["main.cc"],
+    visibility = ["//tools:__pkg__"],
+)
+
+oarlock_library(
+    name = "cli",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["main.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    visibility = ["//tools:__pkg__"],
+    deps = [
+        "//:oarlock",
+        "//framework/onnx",
+        "@conda//:json",
+    ],
+)

@@ -1,0 +1,145 @@
+#include "oarlock/tools/cli/commands.h"
+
+#include <algorithm>
+#include <cctype>
+#include <chrono>
+#include <filesystem>
+#include <iostream>
+
+#include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/runtime/session.h"
+#include "oarlock/kernels/builtins.h"
+#include "oarlock/tools/cli/demo.h"
+#include "oarlock/tools/cli/inputs.h"
+#include "oarlock/tools/cli/npy.h"
+#include "oarlock/tools/cli/report.h"
+#include "oarlock/tools/cli/verify.h"
+
+namespace oarlock::cli {
+namespace {
+
+using internal::Quoted;
+using internal::StrCat;
+
+struct Job {
+  Session session;
+  std::vector<Tensor> inputs;
+};
+
+Job Load(const Request& request, const Options& options) {
+  const std::vector<std::string>& arguments = request.arguments;
+  const auto registry = DefaultRegistry();
+  Session session(arguments.empty() ? DemoProgram() : ImportOnnx(arguments[0], *registry), registry,
+                  options);
+  std::vector<Tensor> inputs =
+      GatherInputs(session.program().inputs(),
+                   {arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end()},
+                   request.shapes, options.max_tensor_bytes, request.json ? std::cerr : std::cout);
+  return {std::move(session), std::move(inputs)};
+}
+
+template <class F>
+double Seconds(const F& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+// Calls `work` at least `least` times, and until `seconds` have passed.
+template <class F>
+std::vector<double> Repeat(double seconds, size_t least, const F& work) {
+  constexpr size_t kMost = 1 << 20;
+  std::vector<double> times;
+  while (times.size() < least || (seconds > 0 && times.size() < kMost)) {
+    seconds -= times.emplace_back(Seconds(work));
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+std::string FileName(size_t index, std::string name) {
+  name.resize(std::min<size_t>(name.size(), 100));
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
+  return StrCat(index, "_", name, ".npy");
+}
+
+int Run(const Request& request, const Job& job) {
+  if (request.arguments.empty()) {
+    std::cout << "No model given: running the built-in NHWC network.\n\n";
+    PrintPlan(job.session.Explain(job.inputs), {}, /*json=*/false);
+    std::cout << "\n";
+  }
+  const std::vector<Tensor> outputs = job.session.Run(job.inputs);
+  const std::filesystem::path folder = request.output_dir;
+  if (!folder.empty()) {
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    OARLOCK_ENFORCE(!error, "cannot make ", Quoted(request.output_dir), ": ", error.message());
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& name = job.session.program().output_names()[i];
+    PrintSummary(name, outputs[i]);
+    if (folder.empty()) continue;
+    WriteNpy(folder / FileName(i, name), outputs[i]);
+    std::cout << "  wrote " << (folder / FileName(i, name)).string() << "\n";
+  }
+  if (!request.verify) return 0;
+  return Verify(job.session, request.options, job.inputs) ? 0 : 1;
+}
+
+int Explain(const Request& request, const Job& job) {
+  const std::vector<StepInfo> steps = job.session.Explain(job.inputs);
+  std::vector<double> medians;
+  if (request.profile) {
+    job.session.Run(job.inputs);
+    std::vector<std::vector<double>> samples(steps.size());
+    Repeat(0.5, 3, [&] {
+      size_t step = 0;
+      job.session.Run(job.inputs, [&](const StepInfo&, std::span<const Tensor>, double seconds) {
+        samples[step++].push_back(seconds);
+      });
+    });
+    for (std::vector<double>& times : samples) {
+      std::ranges::sort(times);
+      medians.push_back(times[times.size() / 2]);
+    }
+  }
+  PrintPlan(steps, medians, request.json);
+  return 0;
+}
+
+int Bench(const Request& request, const Job& job) {
+  const auto run = [&] { job.session.Run(job.inputs); };
+  const double first = Seconds(run);
+  Repeat(0.2, 1, run);
+  PrintTimes(first, Repeat(1.0, 5, run), request.json);
+  return 0;
+}
+
+}  // namespace
+
+int RunCommand(const Request& request) {
+  const std::string& command = request.command;
+  const auto require = [](bool holds, const auto&... message) {
+    if (!holds) Fail(ErrorCode::kInvalidOption, message...);
+  };
+  require(command == "run" || command == "explain" || command == "bench" || command == "ops",
+          "no command ", Quoted(command), "; use run, explain, bench or ops");
+  require(command == "run" || (!request.verify && request.output_dir.empty()),
+          "--verify and --output_dir go with 'run'");
+  require(command == "explain" || !request.profile, "--profile goes with 'explain'");
+  require(command != "run" || !request.json, "--json goes with 'explain', 'bench' and 'ops'");
+  // A bad flag is reported before a model is read.
+  const Options options = internal::SettleOptions(*DefaultRegistry(), request.options);
+  if (command == "ops") {
+    require(request.arguments.empty(), "'ops' takes no arguments");
+    PrintOps(*DefaultRegistry(), request.json);
+    return 0;
+  }
+  const Job job = Load(request, options);
+  if (command == "run") return Run(request, job);
+  return command == "explain" ? Explain(request, job) : Bench(request, job);
+}
+
+}  // namespace oarlock::cli

@@ -1,0 +1,27 @@
+#ifndef OARLOCK_TOOLS_CLI_COMMANDS_H_
+#define OARLOCK_TOOLS_CLI_COMMANDS_H_
+
+#include <string>
+#include <vector>
+
+#include "oarlock/platform/options.h"
+
+namespace oarlock::cli {
+
+struct Request {
+  std::string command;
+  std::vector<std::string> arguments;
+  Options options;
+  std::string output_dir;
+  std::string shapes;
+  bool verify = false;
+  bool profile = false;
+  bool json = false;
+};
+
+// Returns the exit code, or throws Error.
+int RunCommand(const Request& request);
+
+}  // namespace oarlock::cli
+
+#endif  // OARLOCK_TOOLS_CLI_COMMANDS_H_

@@ -1,0 +1,88 @@
+#include <gflags/gflags.h>
+
+#include <cstdlib>
+#include <exception>
+#include <filesystem>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "oarlock/platform/error.h"
+#include "oarlock/platform/flags.h"
+#include "oarlock/tools/cli/commands.h"
+
+DEFINE_string(output_dir, "", "run: write each output there as <index>_<name>.npy.");
+DEFINE_string(shapes, "", "Sizes of symbolic dims, as batch=4,width=320, or x=4x3x224x224.");
+DEFINE_bool(verify, false, "run: compare each step with the native kernels.");
+DEFINE_bool(profile, false, "explain: time each step.");
+DEFINE_bool(json, false, "explain, bench, ops: print JSON.");
+DECLARE_bool(help);
+
+namespace {
+
+constexpr const char* kUsage = R"(usage: oarlock COMMAND [MODEL] [NAME=FILE.npy]... [--flag]...
+
+  run      run the model and sum up each output
+  explain  show the steps of its plan
+  bench    time it
+  ops      list ops, kernels and dtypes
+
+MODEL is an ONNX file, binary or text. Without one, a small built-in network runs.
+Exit codes: 1 failed comparison or bad flag, 2 damaged file or wrong input, 3 unsupported.
+)";
+
+void PrintHelp() {
+  std::cout << kUsage << "\nFlags:\n";
+  std::vector<gflags::CommandLineFlagInfo> flags;
+  gflags::GetAllFlags(&flags);
+  for (const auto& flag : flags) {
+    if (!flag.filename.ends_with("cli/main.cc") && !flag.filename.ends_with("platform/flags.cc"))
+      continue;
+    std::cout << "  --" << flag.name << (flag.default_value.empty() ? "" : "=")
+              << flag.default_value << "\n      " << flag.description << "\n";
+  }
+}
+
+int ExitCode(oarlock::ErrorCode code) {
+  switch (code) {
+    case oarlock::ErrorCode::kInvalidOption:
+      return 1;
+    case oarlock::ErrorCode::kInvalidArgument:
+      return 2;
+    case oarlock::ErrorCode::kUnsupported:
+      return 3;
+    default:
+      return 4;
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  // `bazel run` starts in its own tree.
+  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY"))
+    std::filesystem::current_path(folder);
+  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
+  if (FLAGS_help) {
+    PrintHelp();
+    return 0;
+  }
+  if (argc < 2) {
+    std::cerr << kUsage;
+    return 1;
+  }
+  return oarlock::cli::RunCommand({.command = argv[1],
+                                   .arguments = {argv + 2, argv + argc},
+                                   .options = oarlock::OptionsFromFlags(),
+                                   .output_dir = FLAGS_output_dir,
+                                   .shapes = FLAGS_shapes,
+                                   .verify = FLAGS_verify,
+                                   .profile = FLAGS_profile,
+                                   .json = FLAGS_json});
+} catch (const oarlock::Error& error) {
+  std::cerr << "oarlock: " << error.what() << "\n";
+  return ExitCode(error.code());
+} catch (const std::exception& error) {
+  std::cerr << "oarlock: " << error.what() << "\n";
+  return ExitCode(oarlock::ErrorCode::kInternal);
+}

@@ -1,0 +1,138 @@
+#include "oarlock/tools/cli/npy.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <string>
+
+#include "oarlock/framework/graph/graph.h"
+#include "oarlock/platform/buffer.h"
+#include "oarlock/platform/file.h"
+
+namespace oarlock::cli {
+namespace {
+
+using internal::Quoted;
+using internal::StrCat;
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr uint32_t kMaxHeader = 1 << 16;
+
+// numpy's name without the byte order: "f4".
+std::string TypeCode(DType dtype) {
+  if (dtype == DType::kBool) return "b1";
+  return dtype == DType::kBF16 ? "" : StrCat(ToString(dtype).substr(0, 1), SizeOf(dtype));
+}
+
+// The header is a Python dict. Returns what follows a key and its colon.
+std::string_view After(std::string_view header, std::string_view key) {
+  const size_t start = header.find_first_not_of(" \t", header.find(':', header.find(key)) + 1);
+  OARLOCK_ENFORCE(
+      header.find(key) != std::string_view::npos && start != 0 && start != std::string_view::npos,
+      "the header has no '", key, "'");
+  return header.substr(start);
+}
+
+Dims ParseShape(std::string_view text) {
+  const size_t close = text.find(')');
+  OARLOCK_ENFORCE(text.starts_with('(') && close != std::string_view::npos,
+                  "the header's shape is damaged");
+  Dims dims;
+  for (const std::string& item : internal::Split(text.substr(1, close - 1), ',')) {
+    int64_t dim = 0;
+    const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), dim);
+    // Python 2 wrote long integers with an L.
+    OARLOCK_ENFORCE(error == std::errc() && (*end == '\0' || std::string_view(end) == "L"),
+                    "the header's shape has the dim ", Quoted(item));
+    dims.push_back(dim);
+  }
+  return dims;
+}
+
+Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
+  std::array<char, 8> start{};
+  OARLOCK_ENFORCE(file.size > 0, "the file is empty");
+  file.Read(start.data(), std::min<int64_t>(file.size, start.size()));
+  OARLOCK_ENFORCE(std::string_view(start.data(), kMagic.size()) == kMagic, "not a .npy file");
+  const int version = static_cast<unsigned char>(start[6]);
+  OARLOCK_ENFORCE(version >= 1 && version <= 3, ".npy version ", version, " does not exist");
+  uint32_t header_size = 0;
+  file.Read(&header_size, version == 1 ? 2 : 4);
+  OARLOCK_ENFORCE(header_size <= kMaxHeader, "the header is longer than ", kMaxHeader, " bytes");
+  std::string header(header_size, '\0');
+  file.Read(header.data(), header_size);
+
+  std::string_view descr = After(header, "descr");
+  descr = descr.substr(1, descr.find(descr[0], 1) - 1);
+  const std::vector<DType> dtypes = internal::AllDTypes();
+  const auto dtype = std::ranges::find_if(dtypes, [&](DType candidate) {
+    return descr.size() > 1 && descr.find_first_of("<>|=") == 0 &&
+           descr.substr(1) == TypeCode(candidate);
+  });
+  OARLOCK_ENFORCE(dtype != dtypes.end(), "dtype ", Quoted(descr.substr(0, 20)),
+                  " is not a float, an integer or bool");
+  const std::string_view fortran = After(header, "fortran_order");
+  OARLOCK_ENFORCE(fortran.starts_with("True") || fortran.starts_with("False"),
+                  "the header's fortran_order is damaged");
+
+  const TensorType type{*dtype, ParseShape(After(header, "shape"))};
+  const int64_t size = SizeOf(type.dtype);
+  const int64_t bytes = NumElements(type.dims) * size;
+  const int64_t left = file.size - file.stream.tellg();
+  OARLOCK_ENFORCE(left == bytes, type, " takes ", bytes, " bytes, but the file has ", left,
+                  left < bytes ? ": it is cut off" : "");
+  internal::CheckSize(type, max_tensor_bytes);
+  Dims order = Dims::Iota(type.rank());
+  if (fortran.starts_with("True")) std::ranges::reverse(order);
+  Tensor tensor = Tensor::Empty(type.dtype, type.dims, Layout::Ordered(type.dims, order));
+  std::byte* data = tensor.mutable_raw();
+  file.Read(data, bytes);
+  for (int64_t i = 0; descr[0] == '>' && i < bytes; i += size)
+    std::reverse(data + i, data + i + size);
+  return tensor;
+}
+
+}  // namespace
+
+Tensor ReadNpy(const std::filesystem::path& path, int64_t max_tensor_bytes) {
+  internal::InputFile file = internal::OpenFile(path);
+  try {
+    return Read(file, max_tensor_bytes);
+  } catch (const Error& error) {
+    Fail(ErrorCode::kInvalidArgument, internal::Printable(path.string()), ": ", error.what());
+  }
+}
+
+void WriteNpy(const std::filesystem::path& path, const Tensor& row_major) {
+  const DType dtype = row_major.dtype();
+  const Dims& dims = row_major.dims();
+  if (dtype == DType::kBF16) {
+    std::vector<float> wide(row_major.size());
+    for (size_t i = 0; i < wide.size(); ++i) {
+      wide[i] = static_cast<float>(internal::LoadAsDouble(dtype, row_major.raw() + 2 * i));
+    }
+    return WriteNpy(path, Tensor::FromVector(dims, wide));
+  }
+  std::string header = StrCat("{'descr': '", SizeOf(dtype) == 1 ? "|" : "<", TypeCode(dtype),
+                              "', 'fortran_order': False, 'shape': (", internal::Join(dims),
+                              dims.size() == 1 ? "," : "", "), }");
+  constexpr int64_t kPrefix = 10;  // The magic, the version and the header's size.
+  header.resize(internal::AlignUp(kPrefix + std::ssize(header) + 1) - kPrefix - 1, ' ');
+  header += '\n';
+
+  const std::filesystem::path partial = StrCat(path.string(), ".partial", getpid());
+  std::ofstream file(partial, std::ios::binary);
+  file << kMagic << '\1' << '\0' << static_cast<char>(header.size() % 256)
+       << static_cast<char>(header.size() / 256) << header;
+  file.write(row_major.raw<char>(), row_major.size() * SizeOf(dtype));
+  file.close();
+  std::error_code error(file ? 0 : (errno != 0 ? errno : EIO), std::generic_category());
+  if (!error) std::filesystem::rename(partial, path, error);
+  std::error_code ignored;
+  std::filesystem::remove(partial, ignored);
+  OARLOCK_ENFORCE(!error, "cannot write ", Quoted(path.string()), ": ", error.message());
+}
+
+}  // namespace oarlock::cli

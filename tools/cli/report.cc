@@ -1,0 +1,157 @@
+#include "oarlock/tools/cli/report.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+namespace oarlock::cli {
+namespace {
+
+using internal::Join;
+using internal::Quoted;
+using internal::StrCat;
+using Json = nlohmann::ordered_json;
+
+// A model's names need not be valid UTF-8.
+void Print(const Json& json) {
+  std::cout << json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << "\n";
+}
+
+Json ToJson(const std::vector<TensorDesc>& tensors) {
+  Json list = Json::array();
+  for (const TensorDesc& t : tensors) {
+    list.push_back({{"dtype", ToString(t.dtype)},
+                    {"dims", std::vector<int64_t>(t.dims.begin(), t.dims.end())},
+                    {"layout", LayoutName(t)}});
+  }
+  return list;
+}
+
+Json ToJson(const StepInfo& step) {
+  Json declined = Json::array();
+  for (const Refusal& r : step.declined) {
+    declined.push_back({{"backend", r.backend}, {"kernel", r.kernel}, {"reason", r.reason}});
+  }
+  return {{"op", step.op},
+          {"backend", step.backend},
+          {"kernel", step.kernel},
+          {"name", step.name},
+          {"implementation", step.implementation},
+          {"inputs", ToJson(step.inputs)},
+          {"outputs", ToJson(step.outputs)},
+          {"in_place", step.in_place},
+          {"reason", step.reason},
+          {"declined", declined}};
+}
+
+std::string Milliseconds(double seconds) { return StrCat(std::round(seconds * 1e7) / 1e4, " ms"); }
+
+void PrintStep(size_t index, const StepInfo& step, const std::string& time) {
+  std::cout << std::setw(3) << index << "  " << step.op << " " << Quoted(step.name) << "  "
+            << step.backend << "/" << step.kernel
+            << (step.implementation.empty() ? "" : " (" + step.implementation + ")")
+            << (step.in_place ? ", in place" : "") << time << "\n       " << Join(step.inputs)
+            << " -> " << Join(step.outputs) << "\n";
+  if (!step.reason.empty()) std::cout << "       because " << step.reason << "\n";
+  for (const Refusal& r : step.declined) {
+    std::cout << "       " << r.backend << "/" << r.kernel << " declined: " << r.reason << "\n";
+  }
+}
+
+// Integers in full, since a double would round the largest.
+std::string Element(const Tensor& tensor, int64_t i) {
+  if (tensor.dtype() == DType::kI64) return StrCat(tensor.raw<int64_t>()[i]);
+  if (tensor.dtype() == DType::kU64) return StrCat(tensor.raw<uint64_t>()[i]);
+  const double value =
+      internal::LoadAsDouble(tensor.dtype(), tensor.raw() + i * SizeOf(tensor.dtype()));
+  return IsFloat(tensor.dtype()) ? StrCat(value) : StrCat(static_cast<int64_t>(value));
+}
+
+}  // namespace
+
+void PrintPlan(const std::vector<StepInfo>& steps, const std::vector<double>& seconds, bool json) {
+  if (json) {
+    Json list = Json::array();
+    for (size_t i = 0; i < steps.size(); ++i) {
+      list.push_back(ToJson(steps[i]));
+      if (!seconds.empty()) list.back()["median_ms"] = seconds[i] * 1e3;
+    }
+    return Print({{"steps", list}});
+  }
+  for (size_t i = 0; i < steps.size(); ++i) {
+    PrintStep(i, steps[i], seconds.empty() ? "" : "  " + Milliseconds(seconds[i]));
+  }
+  std::cout << "steps: " << steps.size()
+            << ", on oneDNN: " << std::ranges::count(steps, kOnednnBackend, &StepInfo::backend)
+            << ", reorders: " << std::ranges::count(steps, "reorder", &StepInfo::op);
+  if (!seconds.empty()) {
+    std::cout << ", time: " << Milliseconds(std::accumulate(seconds.begin(), seconds.end(), 0.0));
+  }
+  std::cout << "\n";
+}
+
+void PrintSummary(const std::string& name, const Tensor& row_major) {
+  constexpr int64_t kShown = 10;
+  const int64_t count = row_major.size();
+  std::cout << "output " << Quoted(name) << ": " << ToString(row_major.desc().type());
+  double least = std::numeric_limits<double>::infinity();
+  double most = -least;
+  double sum = 0;
+  int64_t nans = 0;
+  std::vector<std::string> shown;
+  for (int64_t i = 0; i < count; ++i) {
+    const DType dtype = row_major.dtype();
+    const double value = internal::LoadAsDouble(dtype, row_major.raw() + i * SizeOf(dtype));
+    if (i < kShown) shown.push_back(Element(row_major, i));
+    nans += std::isnan(value) ? 1 : 0;
+    sum += std::isnan(value) ? 0 : value;
+    least = std::fmin(least, value);
+    most = std::fmax(most, value);
+  }
+  if (nans < count) {
+    std::cout << StrCat(", min ", least, ", max ", most, ", mean ",
+                        sum / static_cast<double>(count - nans));
+  }
+  if (nans > 0) std::cout << ", " << nans << " NaN";
+  std::cout << "\n  [" << Join(shown) << (count > kShown ? ", ..." : "") << "]\n";
+}
+
+void PrintTimes(double first_run, const std::vector<double>& sorted_seconds, bool json) {
+  const auto at = [&](size_t percent) {
+    return sorted_seconds[sorted_seconds.size() * percent / 100];
+  };
+  if (json) {
+    return Print({{"median_ms", at(50) * 1e3},
+                  {"min_ms", at(0) * 1e3},
+                  {"p90_ms", at(90) * 1e3},
+                  {"first_run_ms", first_run * 1e3},
+                  {"runs", sorted_seconds.size()}});
+  }
+  std::cout << "median " << Milliseconds(at(50)) << ", min " << Milliseconds(at(0)) << ", p90 "
+            << Milliseconds(at(90)) << " over " << sorted_seconds.size()
+            << " runs; first run, with planning, " << Milliseconds(first_run) << "\n";
+}
+
+void PrintOps(const Registry& registry, bool json) {
+  Json ops = Json::array();
+  for (const std::string& name : registry.OpNames()) {
+    if (!json) std::cout << ToString(registry.MakeOp(name)) << "\n";
+    Json kernels = Json::array();
+    for (const Kernel& kernel : registry.Kernels(name)) {
+      const std::string dtypes = Join(kernel.dtypes, " ");
+      if (!json)
+        std::cout << "    " << kernel.backend << "/" << kernel.name << ": " << dtypes << "\n";
+      kernels.push_back({{"backend", kernel.backend},
+                         {"kernel", kernel.name},
+                         {"dtypes", internal::Split(dtypes, ' ')}});
+    }
+    ops.push_back({{"op", name}, {"kernels", kernels}});
+  }
+  if (json) Print({{"ops", ops}});
+}
+
+}  // namespace oarlock::cli

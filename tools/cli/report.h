@@ -1,0 +1,25 @@
+// What the commands print, as text or JSON.
+
+#ifndef OARLOCK_TOOLS_CLI_REPORT_H_
+#define OARLOCK_TOOLS_CLI_REPORT_H_
+
+#include <string>
+#include <vector>
+
+#include "oarlock/framework/core/registry.h"
+#include "oarlock/framework/runtime/step_info.h"
+
+namespace oarlock::cli {
+
+// `seconds` has a time for each step, or is empty.
+void PrintPlan(const std::vector<StepInfo>& steps, const std::vector<double>& seconds, bool json);
+
+void PrintSummary(const std::string& name, const Tensor& row_major);
+
+void PrintTimes(double first_run, const std::vector<double>& sorted_seconds, bool json);
+
+void PrintOps(const Registry& registry, bool json);
+
+}  // namespace oarlock::cli
+
+#endif  // OARLOCK_TOOLS_CLI_REPORT_H_

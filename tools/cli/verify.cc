@@ -1,0 +1,92 @@
+#include "oarlock/tools/cli/verify.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <iostream>
+#include <string>
+#include <unordered_map>
+
+#include "oarlock/kernels/builtins.h"
+
+namespace oarlock::cli {
+namespace {
+
+using internal::Quoted;
+using internal::StrCat;
+
+// Of the largest finite value in the tensor.
+constexpr double kTolerance = 1e-4;
+
+// Says where two row-major tensors of one type first differ, or returns "".
+std::string Difference(const Tensor& got, const Tensor& native) {
+  const DType dtype = got.dtype();
+  const int64_t size = SizeOf(dtype);
+  const int64_t count = got.size();
+  const auto at = [&](const Tensor& t, int64_t i) {
+    return internal::LoadAsDouble(dtype, t.raw() + i * size);
+  };
+  double largest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (std::isfinite(at(native, i))) largest = std::max(largest, std::abs(at(native, i)));
+  }
+  // oneDNN flushes results next to the smallest float.
+  const double bound = std::max(kTolerance * largest, 1e-37);
+  Dims index = Dims::Filled(got.dims().size(), 0);
+  for (int64_t i = 0; i < count; ++i, internal::NextIndex(got.dims(), index)) {
+    const double a = at(got, i);
+    const double b = at(native, i);
+    const bool same = IsFloat(dtype)
+                          ? a == b || std::abs(a - b) <= bound || (std::isnan(a) && std::isnan(b))
+                          : std::memcmp(got.raw() + i * size, native.raw() + i * size, size) == 0;
+    if (!same) return StrCat("at ", index, " it gives ", a, " where native gives ", b);
+  }
+  return "";
+}
+
+}  // namespace
+
+bool Verify(const Session& session, const Options& options, const std::vector<Tensor>& inputs) {
+  Options native = options;
+  native.use_onednn = false;
+  std::unordered_map<std::string, Tensor> expected;
+  const std::vector<Tensor> native_outputs =
+      Session(session.program(), DefaultRegistry(), native)
+          .Run(inputs, [&](const StepInfo& step, std::span<const Tensor> outputs, double) {
+            if (step.op == "reorder") return;
+            expected[step.name] = outputs[0].CopyTo(Layout::RowMajor(outputs[0].dims()));
+          });
+
+  std::string fault;
+  int index = 0;
+  int compared = 0;
+  const std::vector<Tensor> outputs =
+      session.Run(inputs, [&](const StepInfo& step, std::span<const Tensor> results, double) {
+        const auto found = expected.find(step.name);
+        if (fault.empty() && found != expected.end() &&
+            found->second.desc().type() == results[0].desc().type()) {
+          ++compared;
+          const std::string difference = Difference(results[0].ToRowMajor(), found->second);
+          if (!difference.empty()) {
+            fault =
+                StrCat("the first step that differs is ", index, ", ", step.op, " ",
+                       Quoted(step.name), " on ", step.backend, "/", step.kernel, ": ", difference);
+          }
+        }
+        ++index;
+      });
+  for (size_t i = 0; i < outputs.size() && fault.empty(); ++i) {
+    const std::string difference = Difference(outputs[i], native_outputs[i]);
+    if (!difference.empty()) {
+      fault =
+          StrCat("output ", Quoted(session.program().output_names()[i]), " differs: ", difference);
+    }
+  }
+  std::cout << (fault.empty() ? StrCat("verify: ok, ", compared,
+                                       " steps and the outputs match the native path")
+                              : "verify: FAILED, " + fault)
+            << "\n";
+  return fault.empty();
+}
+
+}  // namespace oarlock::cli
