@@ -1,0 +1,137 @@
+"""The commands, their flags and their exit codes."""
+
+import numpy as np
+import onnx
+import pytest
+
+RELU = "g (float[N,3] x) => (float[N,3] y) { y = Relu(x) }"
+
+
+def test_with_no_model_the_built_in_network_runs(cli):
+    out = cli("run", "--verify").stdout
+    assert "reorders: 0" in out
+    assert "output 'probabilities': f32[1,10]" in out
+    assert "verify: ok" in out
+
+
+@pytest.mark.parametrize("save", [np.array, np.asfortranarray, lambda x: x.astype(">f4")])
+def test_run_reads_and_writes_npy(cli, save):
+    x = np.arange(-2, 4, dtype=np.float32).reshape(2, 3)
+    np.save(cli.folder / "x.npy", save(x))
+    cli("run", cli.model(RELU), "x=x.npy", "--output_dir=out/new")
+    np.testing.assert_array_equal(np.load(cli.folder / "out/new/0_y.npy"), np.maximum(x, 0))
+
+
+def test_paths_are_relative_to_where_bazel_run_was_called(cli):
+    (cli.folder / "here").mkdir()
+    env = {"BUILD_WORKING_DIRECTORY": str(cli.folder / "here")}
+    cli("run", "../" + cli.model(RELU), "--output_dir=.", env=env)
+    assert (cli.folder / "here/0_y.npy").exists()
+
+
+def test_a_missing_input_is_seeded_and_shapes_fills_its_dims(cli):
+    out = cli("run", cli.model(RELU), "--shapes=N=5").stdout
+    assert "seeded values, f32[5,3]" in out
+    assert out == cli("run", cli.model(RELU), "--shapes=x=5x3").stdout
+
+
+def test_names_stay_text(cli):
+    name = '../"a"\n\x1b[2J'
+    model = onnx.parser.parse_model((cli.folder / cli.model(RELU)).read_text())
+    model.graph.node[0].output[0] = model.graph.output[0].name = name
+    onnx.save(model, cli.folder / "m.onnx")
+    assert "\x1b" not in cli("run", "m.onnx", "--output_dir=out").stdout
+    assert [path.name for path in (cli.folder / "out").iterdir()] == ["0_..__a____2J.npy"]
+    assert cli.json("explain", "m.onnx")["steps"][0]["name"] == name
+
+
+def test_verify_names_the_first_step_that_differs(cli):
+    # oneDNN's relu turns NaN into 0, unless strict_math is set.
+    model = cli.model("g (float[1] x) => (float[1] y) { a = Abs(x) b = Relu(a) y = Tanh(b) }")
+    np.save(cli.folder / "x.npy", np.float32([np.nan]))
+    assert "differs is 1, relu 'b'" in cli("run", model, "x=x.npy", "--verify", code=1).stdout
+    cli("run", model, "x=x.npy", "--verify", "--strict_math")
+
+
+def test_explain_gives_reasons(cli):
+    model = cli.model("""g (float[1,8,4,4] x) => (float[1,8,3,3] y) {
+        p = MaxPool<kernel_shape=[2,2]>(x)
+        y = Softplus(p) }""")
+    steps = cli.json("explain", model, "--profile")["steps"]
+    assert [step["op"] for step in steps] == ["reorder", "max_pool", "softplus", "reorder"]
+    assert [step["backend"] for step in steps[1:3]] == ["onednn", "native"]
+    assert all(step["kernel"] and step["median_ms"] > 0 for step in steps)
+    text = cli("explain", model).stdout
+    assert "because max_pool 'p' wants input 0 channels_last" in text
+    assert "onednn/eltwise declined: " in text
+
+
+def test_bench_gives_a_median(cli):
+    figures = cli.json("bench", cli.model(RELU))
+    assert 0 < figures["min_ms"] <= figures["median_ms"]
+
+
+def test_ops_lists_kernels_and_dtypes(cli):
+    ops = {op["op"]: op["kernels"] for op in cli.json("ops")["ops"]}
+    assert ops["softmax"][0] == {"backend": "onednn", "kernel": "softmax", "dtypes": ["f32"]}
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "runs"),
+    [
+        ([], {}, True),
+        (["--use_onednn=false"], {}, False),
+        (["--nouse_mkldnn"], {}, False),
+        ([], {"FLAGS_use_mkldnn": "0"}, False),
+        (["--use_onednn"], {"FLAGS_use_mkldnn": "0"}, True),
+    ],
+)
+def test_onednn_itself_reports_whether_a_primitive_ran(cli, flags, env, runs):
+    out = cli("run", *flags, env={"ONEDNN_VERBOSE": "1", **env}).stdout
+    assert ("primitive,exec" in out) == runs
+
+
+def test_max_isa_caps_both_backends(cli):
+    model = cli.model("g (float[64] x) => (float[64] y) { a = Relu(x) y = Softplus(a) }")
+    steps = cli.json("explain", model, "--max_isa=sse41")["steps"]
+    assert [step["implementation"] for step in steps] == ["jit:sse41", "highway:SSE4"]
+
+
+@pytest.mark.parametrize(
+    "flag", ["--nonsense", "--onednn_ops_off=rel", "--max_isa=neon", "--threads=-1", "--shapes=M=2"]
+)
+def test_a_bad_flag_exits_with_1(cli, flag):
+    assert flag.strip("-").split("=")[0] in cli("run", cli.model(RELU), flag, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs", "Git LFS"),
+        (b"\x08\x08\x3a\x7f\x0a", "cut off"),
+        (b"<ir_version: 8> g (", "not valid ONNX text"),
+        (b"<" + b"(" * 1000, "nest deeper"),
+    ],
+)
+def test_a_damaged_model_exits_with_2(cli, content, cause):
+    (cli.folder / "m.onnx").write_bytes(content)
+    assert cause in cli("run", "m.onnx", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("z", np.zeros((1, 3), "f4"), "its inputs are 'x'"),
+        ("x", np.zeros((1, 3), "f8"), "not f64[1,3]"),
+        ("x", np.zeros((1, 4), "f4"), "must be f32[N,3]"),
+    ],
+)
+def test_a_wrong_input_exits_with_2(cli, name, value, cause):
+    np.save(cli.folder / "x.npy", value)
+    assert cause in cli("run", cli.model(RELU), f"{name}=x.npy", code=2).stderr
+
+
+def test_all_that_is_unsupported_is_listed_at_once(cli):
+    model = cli.model("g (float[2,2] x) => (float y) { a = Det(x) b = Relu(a) y = my.Own(b) }")
+    assert cli("run", model, code=3).stderr.split()[-2:] == ["Det", "my.Own"]

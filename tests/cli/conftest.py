@@ -1,0 +1,42 @@
+import json
+import os
+import pathlib
+import subprocess
+
+import pytest
+
+CLI = pathlib.Path(os.environ["OARLOCK_CLI"]).resolve()
+
+
+class Cli:
+    """Runs the command line in a folder of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, code=0, env=None):
+        done = subprocess.run(
+            [CLI, *map(str, arguments)],
+            cwd=self.folder,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+        assert code is None or done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def model(self, graph, opset=17):
+        (self.folder / "model.onnxtxt").write_text(
+            f'<ir_version: 8, opset_import: ["": {opset}]>\n{graph}'
+        )
+        return "model.onnxtxt"
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)

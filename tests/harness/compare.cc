@@ -1,0 +1,48 @@
+#include "oarlock/tests/harness/compare.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace oarlock::test {
+namespace {
+
+double DefaultTolerance(DType dtype) {
+  if (dtype == DType::kF32) return 1e-5;
+  if (dtype == DType::kF64) return 1e-12;
+  return dtype == DType::kF16 ? 1e-3 : 8e-3;
+}
+
+// What the dtype makes of an exact result.
+double Narrowed(DType dtype, double value) {
+  if (dtype == DType::kF32) return static_cast<float>(value);
+  if (IsFloat(dtype)) return value;
+  const auto bits = static_cast<int64_t>(value);
+  return internal::LoadAsDouble(dtype, &bits);
+}
+
+}  // namespace
+
+std::string Mismatch(const Tensor& got, const Array& expected, double tolerance) {
+  using internal::StrCat;
+  if (got.dims() != expected.dims)
+    return StrCat("the shape is ", got.dims(), ", not ", expected.dims);
+  const DType dtype = got.dtype();
+  if (tolerance < 0) tolerance = DefaultTolerance(dtype);
+  double largest = 0;
+  for (const double value : expected.values) {
+    if (std::isfinite(Narrowed(dtype, value))) largest = std::max(largest, std::abs(value));
+  }
+  const Array actual = Array::Of(got);
+  std::string fault;
+  ForEachIndex(expected.dims, [&](const Dims& index) {
+    const double want = Narrowed(dtype, expected(index));
+    const double have = actual(index);
+    const bool close = IsFloat(dtype) && std::isfinite(want) &&
+                       std::abs(have - want) <= tolerance * (std::abs(want) + largest / 5);
+    if (have == want || close || (std::isnan(have) && std::isnan(want)) || !fault.empty()) return;
+    fault = StrCat("at index ", index, " it is ", have, ", not ", want);
+  });
+  return fault;
+}
+
+}  // namespace oarlock::test

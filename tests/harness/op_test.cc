@@ -1,0 +1,152 @@
+#include "oarlock/tests/harness/op_test.h"
+
+#include <gflags/gflags.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "oarlock/framework/core/resolver.h"
+#include "oarlock/kernels/builtins.h"
+#include "oarlock/platform/flags.h"
+#include "oarlock/tests/harness/runner.h"
+
+namespace oarlock::test {
+namespace {
+
+struct Suite {
+  const char* name;
+  void (*fill)(OpSuite&);
+  const char* file;
+  int line;
+  OpSuite records;
+};
+
+std::list<Suite>& Suites() {
+  static std::list<Suite> suites;
+  return suites;
+}
+
+class FunctionTest : public ::testing::Test {
+ public:
+  explicit FunctionTest(std::function<void()> body) : body_(std::move(body)) {}
+  void TestBody() override { body_(); }
+
+ private:
+  std::function<void()> body_;
+};
+
+void AddTest(const char* suite, const std::string& name, const char* file, int line,
+             const std::function<void()>& body) {
+  ::testing::RegisterTest(suite, name.c_str(), nullptr, nullptr, file, line,
+                          [body] { return new FunctionTest(body); });
+}
+
+void ExpectAdditionsTested(const Registry& registry) {
+  const Registry builtin = BuiltinRegistry();
+  for (const std::string& op : UntestedOps(registry)) {
+    EXPECT_TRUE(builtin.HasOp(op) && builtin.Kernels(op).size() == registry.Kernels(op).size())
+        << "op '" << op << "' has no record, or has a gradient and no CheckGradient";
+  }
+}
+
+}  // namespace
+
+OpTest& OpTest::Shapes(const std::vector<Dims>& shapes) {
+  for (const Dims& shape : shapes)
+    Case(std::vector<Dims>(record_.op.model().arity().min_inputs, shape));
+  return *this;
+}
+
+OpTest& OpTest::Case(std::vector<Dims> shapes) {
+  record_.cases.push_back(std::move(shapes));
+  return *this;
+}
+
+OpTest& OpTest::Reference(ReferenceFunction reference) {
+  return ReferenceMany(
+      [reference = std::move(reference)](const Arrays& in) { return Arrays{reference(in)}; });
+}
+
+OpTest& OpTest::ReferenceMany(std::function<Arrays(const Arrays&)> reference) {
+  record_.reference = std::move(reference);
+  return *this;
+}
+
+OpTest& OpTest::Range(int input, double low, double high) {
+  record_.ranges[input] = {low, high};
+  return *this;
+}
+
+OpTest& OpTest::Adjust(std::function<void(Arrays&)> adjust) {
+  record_.adjust = std::move(adjust);
+  return *this;
+}
+
+OpTest& OpTest::InputDType(int input, DType dtype) {
+  record_.dtypes[input] = dtype;
+  return *this;
+}
+
+OpTest& OpTest::Tolerance(double tolerance) {
+  record_.tolerance = tolerance;
+  return *this;
+}
+
+OpTest& OpTest::CheckGradient() {
+  record_.check_gradient = true;
+  return *this;
+}
+
+OpTest& OpTest::MayDecline(std::string_view backend, bool condition) {
+  if (condition) record_.may_decline.emplace_back(backend);
+  return *this;
+}
+
+void OpTest::Run(const std::shared_ptr<const Registry>& registry) const {
+  for (const std::string& failure : internal::RunRecord(record_, registry))
+    ADD_FAILURE() << failure;
+}
+
+std::vector<std::string> UntestedOps(const Registry& registry) {
+  std::vector<std::string> ops = registry.OpNames();
+  for (const Suite& suite : Suites()) {
+    for (const OpTest& test : suite.records.tests()) {
+      const Op& op = test.record().op;
+      if (test.record().check_gradient || !op.model().has_gradient()) std::erase(ops, op.name());
+    }
+  }
+  return ops;
+}
+
+bool internal::AddSuite(const char* name, void (*fill)(OpSuite&), const char* file, int line) {
+  Suites().push_back({name, fill, file, line});
+  return true;
+}
+
+int RunAllTests(int argc, char** argv, const std::shared_ptr<const Registry>& registry) {
+  ::testing::InitGoogleTest(&argc, argv);
+  gflags::ParseCommandLineFlags(&argc, &argv, /*remove_flags=*/true);
+  try {
+    // This also fixes the ISA cap, for tests that make Options of their own.
+    oarlock::internal::SettleOptions(*registry, OptionsFromFlags());
+    internal::CheckHarnessFlags(*registry);
+  } catch (const Error& error) {
+    std::cerr << error.what() << "\n";
+    return 1;
+  }
+  for (Suite& suite : Suites()) {
+    suite.fill(suite.records);
+    std::map<std::string_view, int> counts;
+    for (const OpTest& test : suite.records.tests()) {
+      const std::string_view op = test.record().op.name();
+      AddTest(suite.name, oarlock::internal::StrCat(op, "_", counts[op]++), suite.file, suite.line,
+              [&test, registry] { test.Run(registry); });
+    }
+  }
+  AddTest("OpRecords", "CoverWhatTheHostAdds", __FILE__, __LINE__,
+          [registry] { ExpectAdditionsTested(*registry); });
+  return RUN_ALL_TESTS();
+}
+
+}  // namespace oarlock::test

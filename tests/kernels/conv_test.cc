@@ -1,0 +1,77 @@
+// Convolution and matmul.
+
+#include "tests/kernels/references.h"
+
+namespace oarlock::test {
+namespace {
+
+OARLOCK_OP_TESTS(Conv, test) {
+  const auto conv = [&](const Conv& op) -> OpTest& {
+    return test(op).Reference(
+        InFormat(op.data_format, [op](const Arrays& in) { return NaiveConv(op, in); }));
+  };
+  conv({})
+      .Case({{2, 17, 4, 5}, {6, 17, 1, 1}, {6}})
+      .Case({{1, 1, 3, 3}, {1, 1, 3, 3}})
+      .Case({{0, 3, 4, 4}, {2, 3, 3, 3}})
+      .Case({{1, 0, 2, 2}, {2, 0, 1, 1}, {2}})
+      .Case({{1, 2, 2, 2}, {140, 2, 1, 1}});
+  conv({.pads = {1, 1, 1, 1}})
+      .Case({{1, 16, 12, 13}, {16, 16, 3, 3}, {16}})
+      .Case({{1, 3, 3, 3}, {3, 3, 3, 3}});
+  conv({.strides = {2, 1}, .pads = {0, 2, 1, 0}, .dilations = {1, 2}})
+      .Case({{2, 3, 7, 6}, {8, 3, 3, 2}});
+  conv({.pads = {3, 3, 3, 3}}).Case({{1, 4, 2, 2}, {4, 4, 2, 2}, {4}});
+  conv({.pads = {1, 1, 1, 1}, .groups = 16})
+      .Case({{1, 16, 5, 4}, {16, 1, 3, 3}, {16}})
+      .Case({{1, 16, 3, 3}, {32, 1, 3, 3}});
+  conv({.groups = 4})
+      .Case({{2, 16, 4, 4}, {16, 4, 3, 3}, {16}})
+      .Case({{1, 12, 3, 3}, {8, 3, 2, 2}});
+  conv({.strides = {2}, .pads = {2, 1}, .dilations = {3}}).Case({{2, 5, 19}, {4, 5, 3}, {4}});
+  conv({.strides = {1, 2, 1}, .pads = {1, 0, 1, 0, 1, 1}}).Case({{1, 3, 3, 4, 5}, {8, 3, 2, 3, 3}});
+  conv({.pads = {1, 0, 0, 1}, .data_format = kNHWC}).Case({{2, 3, 3, 3}, {3, 3, 2, 2}, {3}});
+  conv({.data_format = kNHWC})
+      .Case({{2, 6, 3}, {4, 3, 2}})
+      .Case({{1, 3, 4, 2, 3}, {2, 3, 2, 2, 1}});
+
+  for (const auto& [mode, pads] : {std::pair(AutoPad::kSameUpper, Dims{0, 1, 1, 2}),
+                                   std::pair(AutoPad::kSameLower, Dims{1, 2, 0, 1})}) {
+    test(Conv{.strides = {2, 1}, .auto_pad = mode})
+        .Case({{1, 3, 6, 5}, {4, 3, 3, 4}})
+        .Reference(
+            [pads](const Arrays& in) { return NaiveConv({.strides = {2, 1}, .pads = pads}, in); });
+  }
+}
+
+OARLOCK_OP_TESTS(Matmul, test) {
+  test(Matmul{})
+      .Case({{5, 17}, {17, 3}})
+      .Case({{2, 3, 4}, {4, 6}})
+      .Case({{2, 1, 3, 4}, {3, 4, 2}})
+      .Case({{2, 3, 4, 5}, {2, 3, 5, 4}})
+      .Case({{3, 0}, {0, 4}})
+      .Case({{0, 2}, {2, 4}})
+      .Case({{2, 130}, {130, 3}})
+      .Case({{130, 2}, {2, 3}})
+      .Case({{3, 2}, {2, 130}})
+      .Reference(NaiveMatmul);
+  test(Matmul{.transpose_x = true, .transpose_y = true})
+      .Case({{2, 4, 3}, {5, 4}})
+      .Reference([](const Arrays& in) {
+        return NaiveMatmul({in[0].Transposed({0, 2, 1}), in[1].Transposed({1, 0})});
+      });
+  const auto vectors = [&](const Dims& x, const Dims& y, const Dims& result) {
+    test(Matmul{}).Case({x, y}).Reference([result](Arrays in) {
+      if (in[0].dims.size() == 1) in[0].dims = {1, in[0].dims[0]};
+      if (in[1].dims.size() == 1) in[1].dims.push_back(1);
+      return Array{result, NaiveMatmul(in).values};
+    });
+  };
+  vectors({4}, {4}, {});
+  vectors({4}, {2, 4, 3}, {2, 3});
+  vectors({2, 3, 4}, {4}, {2, 3});
+}
+
+}  // namespace
+}  // namespace oarlock::test

@@ -1,0 +1,136 @@
+// Pooling, reductions and batch norm.
+
+#include <cmath>
+#include <limits>
+
+#include "tests/kernels/references.h"
+
+namespace oarlock::test {
+namespace {
+
+constexpr double kLowest = -std::numeric_limits<double>::infinity();
+
+// The output's spatial dims are given, worked out by hand.
+Array NaivePool(const AvgPool& op, bool max, const Array& x, const Dims& spatial) {
+  const int rank = spatial.size();
+  return Array::Generate(oarlock::internal::Concatenate(x.dims.Slice(0, 2), spatial),
+                         [&](const Dims& out) {
+                           double result = max ? kLowest : 0;
+                           int count = 0;
+                           ForEachIndex(op.kernel, [&](const Dims& tap) {
+                             Dims from = out;
+                             bool inside = true;
+                             for (int i = 0; i < rank; ++i) {
+                               from[2 + i] = out[2 + i] * Or(op.strides, i, 1) +
+                                             tap[i] * Or(op.dilations, i, 1) - Or(op.pads, i, 0);
+                               if (from[2 + i] >= x.dims[2 + i] + Or(op.pads, rank + i, 0)) return;
+                               inside = inside && from[2 + i] >= 0 && from[2 + i] < x.dims[2 + i];
+                             }
+                             count += inside || op.count_include_pad ? 1 : 0;
+                             if (inside)
+                               result = max ? std::max(result, x(from)) : result + x(from);
+                           });
+                           return max ? result : result / count;
+                         });
+}
+
+OARLOCK_OP_TESTS(Pool, test) {
+  const auto pools = [&](AvgPool op, const std::vector<Dims>& shapes, const Dims& spatial) {
+    const auto add = [&](const Op& pool, bool max, bool declined) {
+      test(pool)
+          .Shapes(shapes)
+          .MayDecline(kOnednnBackend, declined || !op.dilations.empty())
+          .Reference(InFormat(op.data_format, [=](const Arrays& in) {
+            return NaivePool(op, max, in[0], spatial);
+          }));
+    };
+    add(MaxPool{op.kernel, op.strides, op.pads, op.dilations, op.ceil_mode, op.auto_pad,
+                op.data_format},
+        true, false);
+    add(op, false, false);
+    op.count_include_pad = true;
+    add(op, false, op.ceil_mode && !op.pads.empty());
+  };
+  pools({.kernel = {2, 2}, .strides = {2, 2}},
+        {{2, 17, 4, 6}, {1, 16, 5, 7}, {1, 1, 4, 6}, {0, 2, 4, 6}}, {2, 3});
+  pools({.kernel = {3, 2}, .strides = {2, 1}, .pads = {1, 0, 2, 1}}, {{1, 8, 5, 4}}, {3, 4});
+  pools({.kernel = {3, 3}, .strides = {2, 2}, .ceil_mode = true}, {{1, 3, 6, 4}}, {3, 2});
+  pools({.kernel = {3, 2}, .strides = {2, 2}, .pads = {1, 1, 1, 1}, .ceil_mode = true},
+        {{1, 3, 6, 3}}, {4, 2});
+  pools({.kernel = {2, 2}, .pads = {1, 1, 1, 1}, .dilations = {2, 3}}, {{1, 3, 5, 6}}, {5, 5});
+  pools({.kernel = {3}, .strides = {2}, .pads = {1, 1}}, {{2, 5, 9}}, {5});
+  pools({.kernel = {2, 1, 3}, .pads = {1, 0, 0, 0, 0, 1}}, {{1, 3, 3, 2, 4}}, {3, 2, 3});
+  pools({.kernel = {2, 2}, .data_format = kNHWC}, {{2, 3, 3, 3}}, {2, 2});
+}
+
+enum class Fold : uint8_t { kSum, kMean, kMax };
+
+Array NaiveReduce(const Array& x, const Dims& axes, bool keep_dims, Fold fold) {
+  Dims kept = x.dims;
+  Dims squeezed;
+  double count = 1;
+  for (int axis = 0; axis < kept.size(); ++axis) {
+    if (axes.empty() || axes.Contains(axis) || axes.Contains(axis - kept.size())) {
+      count *= static_cast<double>(std::exchange(kept[axis], 1));
+    } else {
+      squeezed.push_back(kept[axis]);
+    }
+  }
+  Array result = Full(kept, fold == Fold::kMax ? kLowest : 0);
+  ForEachIndex(x.dims, [&](const Dims& i) {
+    result(i) = fold == Fold::kMax ? std::max(result(i), x(i)) : result(i) + x(i);
+  });
+  for (double& value : result.values) value /= fold == Fold::kMean ? count : 1;
+  return {keep_dims ? kept : squeezed, result.values};
+}
+
+OARLOCK_OP_TESTS(Reduce, test) {
+  bool keep = false;
+  for (const Dims& axes :
+       {Dims{0}, Dims{1}, Dims{-1}, Dims{2, 3}, Dims{1, 2}, Dims{0, 2}, Dims{}}) {
+    keep = !keep;
+    for (const Fold fold : {Fold::kSum, Fold::kMean}) {
+      OpTest& record =
+          test(fold == Fold::kSum ? Op(ReduceSum{axes, keep}) : Op(ReduceMean{axes, keep}));
+      record.Shapes({{2, 17, 3, 5}, {3, 16, 2, 2}, {1, 300, 1, 2}, {1, 1, 1, 1}})
+          .Range(0, -1, 3)
+          .Reference([=](const Arrays& in) { return NaiveReduce(in[0], axes, keep, fold); });
+      if (fold == Fold::kSum) record.Shapes({{2, 0, 3, 2}});
+    }
+  }
+  for (const DataFormat format : {DataFormat::kNCHW, kNHWC}) {
+    for (const Fold fold : {Fold::kMean, Fold::kMax}) {
+      test(fold == Fold::kMax ? Op(GlobalMaxPool{format}) : Op(GlobalAvgPool{format}))
+          .Shapes({{2, 17, 3, 5}, {1, 16, 7}, {2, 3, 3, 3, 3}, {2, 16, 40, 40}})
+          .Reference(InFormat(format, [=](const Arrays& in) {
+            const int rank = in[0].dims.size();
+            return NaiveReduce(in[0], Dims::Iota(rank).Slice(2, rank), true, fold);
+          }));
+    }
+  }
+}
+
+TEST(Reductions, ALongSumDoesNotDrift) {
+  const Array x = Full({1 << 20, 2}, 0.1F);
+  EXPECT_TRUE(Single(ReduceMean{{0}}, {F32(x)}).Gives({Full({2}, 0.1F)}, /*native_only=*/true));
+}
+
+OARLOCK_OP_TESTS(BatchNorm, test) {
+  for (const DataFormat format : {DataFormat::kNCHW, kNHWC}) {
+    OpTest& record = test(BatchNorm{.epsilon = 0.01, .data_format = format}).Range(4, 0.1, 2);
+    for (const Dims& x : {Dims{2, 17, 3, 5}, Dims{1, 16, 2, 16}, Dims{3, 4}, Dims{2, 1, 1},
+                          Dims{2, 3, 1, 2, 2, 3}}) {
+      const Dims c = {format == kNHWC ? x.back() : x[1]};
+      record.Case({x, c, c, c, c});
+    }
+    record.Reference(InFormat(format, [](const Arrays& in) {
+      return Array::Generate(in[0].dims, [&](const Dims& i) {
+        const Dims c = {i[1]};
+        return (in[0](i) - in[3](c)) / std::sqrt(in[4](c) + 0.01) * in[1](c) + in[2](c);
+      });
+    }));
+  }
+}
+
+}  // namespace
+}  // namespace oarlock::test

@@ -1,0 +1,85 @@
+// Naive references that several suites use.
+
+#ifndef OARLOCK_TESTS_KERNELS_REFERENCES_H_
+#define OARLOCK_TESTS_KERNELS_REFERENCES_H_
+
+#include "oarlock/tests/support/support.h"
+
+namespace oarlock::test {
+
+// The value of a per-axis attribute, which may be empty.
+inline int64_t Or(const Dims& values, int i, int64_t fallback) {
+  return values.empty() ? fallback : values[i];
+}
+
+// Runs a channels-first reference on channels-last data, if the format says so.
+inline ReferenceFunction InFormat(DataFormat format, const ReferenceFunction& reference) {
+  if (format == DataFormat::kNCHW) return reference;
+  return [reference](Arrays in) {
+    const int rank = in[0].dims.size();
+    Dims first = {0, rank - 1};
+    Dims last = {0};
+    for (int axis = 1; axis < rank - 1; ++axis) {
+      first.push_back(axis);
+      last.push_back(axis + 1);
+    }
+    last.push_back(1);
+    in[0] = in[0].Transposed(first);
+    return reference(in).Transposed(last);
+  };
+}
+
+// For explicit, two-sided pads.
+inline Array NaiveConv(const Conv& op, const Arrays& in) {
+  const Array& x = in[0];
+  const Array& w = in[1];
+  const int rank = x.dims.size() - 2;
+  Dims dims = {x.dims[0], w.dims[0]};
+  for (int i = 0; i < rank; ++i) {
+    const int64_t padded = x.dims[2 + i] + Or(op.pads, i, 0) + Or(op.pads, rank + i, 0);
+    dims.push_back(
+        (padded - (w.dims[2 + i] - 1) * Or(op.dilations, i, 1) - 1) / Or(op.strides, i, 1) + 1);
+  }
+  Dims taps = w.dims;
+  taps[0] = 1;
+  return Array::Generate(dims, [&](const Dims& out) {
+    double sum = in.size() == 3 ? in[2]({out[1]}) : 0;
+    ForEachIndex(taps, [&](Dims tap) {
+      tap[0] = out[1];
+      Dims from = out;
+      from[1] = out[1] / (w.dims[0] / op.groups) * w.dims[1] + tap[1];
+      for (int i = 0; i < rank; ++i) {
+        from[2 + i] = out[2 + i] * Or(op.strides, i, 1) + tap[2 + i] * Or(op.dilations, i, 1) -
+                      Or(op.pads, i, 0);
+        if (from[2 + i] < 0 || from[2 + i] >= x.dims[2 + i]) return;
+      }
+      sum += x(from) * w(tap);
+    });
+    return sum;
+  });
+}
+
+// For operands of rank 2 or more.
+inline Array NaiveMatmul(const Arrays& in) {
+  const int rank = std::max(in[0].dims.size(), in[1].dims.size());
+  const Array x = in[0].WithRank(rank);
+  const Array y = in[1].WithRank(rank);
+  Dims dims = x.dims;
+  for (int axis = 0; axis < rank - 2; ++axis)
+    dims[axis] = dims[axis] == 1 ? y.dims[axis] : dims[axis];
+  dims[rank - 1] = y.dims.back();
+  return Array::Generate(dims, [&](const Dims& index) {
+    Dims left = index;
+    Dims right = index;
+    double sum = 0;
+    for (int64_t k = 0; k < x.dims.back(); ++k) {
+      left[rank - 1] = right[rank - 2] = k;
+      sum += x(left) * y(right);
+    }
+    return sum;
+  });
+}
+
+}  // namespace oarlock::test
+
+#endif  // OARLOCK_TESTS_KERNELS_REFERENCES_H_

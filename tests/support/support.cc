@@ -1,0 +1,117 @@
+#include "oarlock/tests/support/support.h"
+
+#include <algorithm>
+#include <random>
+#include <utility>
+
+namespace oarlock {
+
+void PrintTo(const Dims& dims, std::ostream* out) { *out << ToString(dims); }
+
+namespace test {
+
+using ::testing::AssertionFailure;
+using ::testing::AssertionResult;
+using ::testing::AssertionSuccess;
+
+Array Full(const Dims& dims, double value) {
+  return Array::Generate(dims, [&](const Dims&) { return value; });
+}
+
+Array Iota(const Dims& dims) {
+  double next = 0;
+  return Array::Generate(dims, [&](const Dims&) { return next++; });
+}
+
+Array Random(const Dims& dims, uint32_t seed) {
+  std::mt19937 random(seed);
+  return Array::Generate(
+      dims, [&](const Dims&) { return static_cast<double>(random() % 2049) / 1024 - 1; });
+}
+
+Tensor F32(const Array& array) { return F32(array, Layout::RowMajor(array.dims)); }
+Tensor F32(const Array& array, const Layout& layout) { return array.ToTensor(DType::kF32, layout); }
+
+Value Net::In(const Tensor& tensor) {
+  inputs.push_back(tensor);
+  return program.Input({"x" + std::to_string(inputs.size()), tensor.dtype()});
+}
+
+Value Net::operator()(const Op& op, std::vector<Value> operands) {
+  return program.Add(op, std::move(operands));
+}
+
+Net& Net::Out(Value value) {
+  program.Output("y", value);
+  return *this;
+}
+
+std::vector<Tensor> Net::Run(const Options& options) const {
+  return Session(program, DefaultRegistry(), options).Run(inputs);
+}
+
+std::vector<StepInfo> Net::Steps(const Options& options) const {
+  return Session(program, DefaultRegistry(), options).Explain(inputs);
+}
+
+Strings Net::Plan(const Options& options) const {
+  Strings plan;
+  for (const StepInfo& step : Steps(options)) {
+    plan.push_back(step.op == "reorder" ? step.op : step.backend + " " + step.op);
+  }
+  return plan;
+}
+
+AssertionResult Net::Gives(const Arrays& expected, bool native_only) const {
+  for (const bool onednn : {true, false}) {
+    const Session session(program, DefaultRegistry(), {.use_onednn = onednn});
+    const bool used = std::ranges::any_of(session.Explain(inputs), [&](const StepInfo& step) {
+      return step.backend == kOnednnBackend && (!onednn || step.op != "reorder");
+    });
+    if (onednn ? !used && !native_only : used) {
+      return AssertionFailure() << "with use_onednn=" << onednn << ", oneDNN ran: " << used;
+    }
+    for (int run = 0; run < 2; ++run) {
+      const std::vector<Tensor> outputs = session.Run(inputs);
+      if (outputs.size() != expected.size())
+        return AssertionFailure() << outputs.size() << " outputs";
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        const std::string fault =
+            IsRowMajor(outputs[i].desc()) ? Mismatch(outputs[i], expected[i]) : "not row-major";
+        if (fault.empty()) continue;
+        return AssertionFailure() << "use_onednn=" << onednn << ", run " << run << ", output " << i
+                                  << ": " << fault;
+      }
+    }
+  }
+  return AssertionSuccess();
+}
+
+Net Single(const Op& op, const std::vector<Tensor>& inputs) {
+  Net net;
+  std::vector<Value> operands;
+  operands.reserve(inputs.size());
+  for (const Tensor& input : inputs) operands.push_back(net.In(input));
+  return net.Out(net(op, operands));
+}
+
+AssertionResult Holds(const Tensor& got, const Array& expected) {
+  const std::string fault = Mismatch(got, expected);
+  return fault.empty() ? AssertionSuccess() : AssertionFailure() << fault;
+}
+
+AssertionResult Throws(const std::function<void()>& action, const std::string& text,
+                       ErrorCode code) {
+  try {
+    action();
+  } catch (const Error& error) {
+    if (error.code() == code && std::string(error.what()).find(text) != std::string::npos) {
+      return AssertionSuccess();
+    }
+    return AssertionFailure() << "code " << static_cast<int>(error.code()) << ": " << error.what();
+  }
+  return AssertionFailure() << "nothing was thrown";
+}
+
+}  // namespace test
+}  // namespace oarlock
