@@ -61,7 +61,7 @@ oarlock_test(
 )
 
 sh_test(
-    name = "cli",
+    name = "command_line",
     srcs = ["@conda//:pytest.sh"],
     args = ["tests/cli"],
     data = glob(["cli/*.py"]) + ["//tools:oarlock"],

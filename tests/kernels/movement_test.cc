@@ -5,7 +5,7 @@
 namespace oarlock::test {
 namespace {
 
-TEST(OpRecords, CoverEveryBuiltInOp) { EXPECT_EQ(UntestedOps(BuiltinRegistry()), Strings()); }
+TEST(BuiltInOps, AllHaveARecord) { EXPECT_EQ(UntestedOps(BuiltinRegistry()), Strings()); }
 
 OARLOCK_OP_TESTS(Views, test) {
   const auto view = [&](const Op& op, const std::vector<Dims>& inputs, const Dims& result) {

@@ -18,7 +18,7 @@ Array RowSums(Dims dims, int axis, const std::function<double(const Dims&)>& ter
 Array NaiveSoftmax(const Array& x, int axis, bool log) {
   const Array sums = RowSums(x.dims, axis, [&](const Dims& i) { return std::exp(x(i)); });
   return Array::Generate(x.dims, [&](const Dims& i) {
-    return log ? x(i) - std::log(sums(i)) : std::exp(x(i)) / sums(i);
+    return log ? std::log(std::exp(x(i)) / sums(i)) : std::exp(x(i)) / sums(i);
   });
 }
 
