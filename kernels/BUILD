@@ -8,6 +8,7 @@ oarlock_library(
     deps = [
         "//framework/core",
         "//framework/ops",
+        "//framework/passes",
         "//kernels/native",
         "//kernels/onednn",
     ],

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/passes/rewrites.h"
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/kernels/onednn/register.h"
 
@@ -28,6 +29,7 @@ std::atomic<bool> frozen = false;
 Registry BuiltinRegistry() {
   Registry registry;
   internal::RegisterOps(registry);
+  internal::RegisterRewrites(registry);
   internal::native::RegisterBackend(registry);
   internal::RegisterOnednnBackend(registry);
   return registry;

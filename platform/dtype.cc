@@ -39,7 +39,7 @@ void StoreDouble(DType dtype, double value, void* element) {
     *static_cast<bool*>(element) = value != 0;
   } else {
     NumberTypes::Dispatch(dtype,
-                          [&]<class T>() { *static_cast<T*>(element) = static_cast<T>(value); });
+                          [&]<class T>() { *static_cast<T*>(element) = Saturated<T>(value); });
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -70,12 +71,38 @@ using FloatTypes = Types<float, double>;
 using NumberTypes =
     Types<float, double, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t>;
 
+// For code that moves elements without reading them: T is the unsigned integer of the same size.
+template <class F>
+void DispatchWord(DType dtype, F&& fn) {
+  const int64_t size = SizeOf(dtype);
+  Types<uint8_t, uint16_t, uint32_t, uint64_t>::Dispatch(size == 1   ? DType::kU8
+                                                         : size == 2 ? DType::kU16
+                                                         : size == 4 ? DType::kU32
+                                                                     : DType::kU64,
+                                                         fn);
+}
+
 std::vector<DType> AllDTypes();
+
+constexpr bool Is8Bit(DType dtype) { return dtype == DType::kI8 || dtype == DType::kU8; }
+
+// A float as any number type. For an integer type, NaN gives 0.
+template <class T, class Float>
+T Saturated(Float value) {
+  if constexpr (std::is_integral_v<T>) {
+    if (value != value) return 0;
+    if (value <= static_cast<Float>(std::numeric_limits<T>::min()))
+      return std::numeric_limits<T>::min();
+    if (value >= static_cast<Float>(std::numeric_limits<T>::max()))
+      return std::numeric_limits<T>::max();
+  }
+  return static_cast<T>(value);
+}
 
 // One element of any dtype as a double.
 double LoadAsDouble(DType dtype, const void* element);
 
-// The reverse, for a value that the dtype can hold. The 16-bit floats round to nearest.
+// The reverse. The 16-bit floats round to nearest, and integers truncate and saturate.
 void StoreDouble(DType dtype, double value, void* element);
 
 }  // namespace internal

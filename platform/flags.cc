@@ -15,6 +15,7 @@ DEFINE_string(onednn_ops_off, "", "Ops that never use oneDNN: names, with commas
 DEFINE_int32(threads, 0, "Threads for each run. 0 takes OpenMP's default.");
 DEFINE_string(max_isa, "all", "Cap: sse41, avx2, avx2_vnni, avx512, avx512_vnni or all.");
 DEFINE_int32(plan_cache_capacity, 64, "Plans kept, one for each set of input shapes.");
+DEFINE_string(passes_off, "", "Passes and patterns to leave out: names with commas, or all.");
 DEFINE_bool(strict_math, false, "Avoid kernels that lose NaN, infinity or tiny values.");
 DEFINE_int64(max_tensor_bytes, oarlock::Options().max_tensor_bytes, "Refuse larger tensors.");
 
@@ -51,7 +52,7 @@ bool UseOnednn() {
 
 Options OptionsFromFlags() {
   for (const char* name : {"onednn_ops_on", "onednn_ops_off", "threads", "max_isa", "strict_math",
-                           "max_tensor_bytes"}) {
+                           "max_tensor_bytes", "passes_off"}) {
     Settle(name);
   }
   Options options;
@@ -65,6 +66,7 @@ Options OptionsFromFlags() {
   }
   options.strict_math = FLAGS_strict_math;
   options.max_tensor_bytes = FLAGS_max_tensor_bytes;
+  options.passes_off = internal::Split(FLAGS_passes_off, ',');
   return options;
 }
 

@@ -25,6 +25,8 @@ struct Options {
   bool strict_math = false;
   // A larger tensor is refused before any memory is taken.
   int64_t max_tensor_bytes = int64_t{4} << 30;
+  // Passes and patterns that a Session leaves out. "patterns" and "all" name many at once.
+  std::vector<std::string> passes_off;
 };
 
 }  // namespace oarlock

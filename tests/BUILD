@@ -5,7 +5,10 @@ oarlock_library(
     testonly = True,
     srcs = glob(["support/*.cc"]),
     hdrs = glob(["support/*.h"]),
-    deps = ["//tests/harness"],
+    deps = [
+        "//platform:onednn",
+        "//tests/harness",
+    ],
 )
 
 oarlock_test(
@@ -36,18 +39,12 @@ oarlock_test(
 oarlock_test(
     name = "kernels",
     timeout = "long",
-    srcs = glob([
-        "kernels/*.cc",
-        "kernels/*.h",
-    ]),
+    srcs = glob(["kernels/*.cc"]),
     isas = [
         "avx2",
         "sse41",
     ],
-    deps = [
-        ":support",
-        "//platform:onednn",
-    ],
+    deps = [":support"],
 )
 
 oarlock_test(
@@ -58,6 +55,24 @@ oarlock_test(
         "sse41",
     ],
     deps = [":support"],
+)
+
+oarlock_library(
+    name = "random_graph",
+    testonly = True,
+    srcs = ["random/random_graph.cc"],
+    hdrs = ["random/random_graph.h"],
+    deps = [":support"],
+)
+
+oarlock_test(
+    name = "random",
+    srcs = ["random/random_graph_test.cc"],
+    isas = [
+        "avx2",
+        "sse41",
+    ],
+    deps = [":random_graph"],
 )
 
 sh_test(

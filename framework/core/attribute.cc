@@ -75,6 +75,15 @@ std::string ToString(const Attribute& attribute) {
       attribute.value_);
 }
 
+std::span<const EnumName<DType>> NamesOf(DType) {
+  static const auto names = [] {
+    std::vector<EnumName<DType>> all;
+    for (const DType dtype : internal::AllDTypes()) all.push_back({ToString(dtype), dtype});
+    return all;
+  }();
+  return names;
+}
+
 void AttributeVisitor::Visit(std::string_view name, Attribute current, void* field,
                              void (*set)(const Attribute&, void*)) {
   map_->emplace(name, std::move(current));

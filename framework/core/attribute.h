@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "oarlock/layout/dims.h"
+#include "oarlock/platform/dtype.h"
 
 namespace oarlock {
 
@@ -65,6 +66,8 @@ struct EnumName {
   E value;
 };
 
+std::span<const EnumName<DType>> NamesOf(DType);
+
 namespace internal {
 
 // Cache keys are bytes. Lists carry their length, so that no two keys run together.
@@ -106,6 +109,9 @@ class AttributeVisitor {
             [](const Attribute& given, void* out) { given.Get(*static_cast<T*>(out)); });
     }
   }
+
+  // For the framework: the key being built, or null. Fields that no Attribute can hold go there.
+  std::string* key() const { return key_; }
 
  private:
   void Visit(std::string_view name, Attribute current, void* field,

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <utility>
@@ -30,6 +31,10 @@ struct Problem {
   std::vector<TensorDesc> inputs;
   std::vector<Tensor> constants;  // For each input. Not defined unless it is constant.
   std::vector<TensorType> outputs;
+  // Inputs that nothing reads afterwards, so that an alias of them is likely to be granted.
+  std::vector<int> expendable;
+  // Kernels of a lower priority are not asked.
+  int least_priority = std::numeric_limits<int>::min();
 };
 
 struct Packing {
@@ -72,6 +77,9 @@ class PrepareContext {
 
   const Options& options() const { return options_; }
   int threads() const { return options_.threads; }
+
+  // For the framework.
+  const internal::Problem& problem() const { return problem_; }
 
  private:
   const internal::Problem& problem_;
@@ -124,6 +132,8 @@ struct Kernel {
   std::string name;
   std::vector<DType> dtypes;
   PrepareFunction prepare;
+  // Its place among the op's candidates, if that is not its backend's priority.
+  std::optional<int> priority;
 };
 
 }  // namespace oarlock

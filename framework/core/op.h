@@ -4,6 +4,7 @@
 //   fields, listed in Attributes(AttributeVisitor&) if it has any
 //   Infer(x), Infer(x, y) or Infer(const Inputs&)   required; the last form needs kArity
 //   Lower(LowerBuilder&)                            optional: rewrite to a canonical form
+//   static constexpr bool kPure = false             if equal inputs may give other outputs
 //   Grad(GradBuilder&)                              optional
 //   DataFormat data_format                          optional: what the axes of input 0 and output 0
 //                                                   mean. Infer and kernels only see kNCHW.
@@ -89,6 +90,7 @@ class OpModel {
   virtual bool channels_last() const = 0;
   virtual std::vector<TensorType> Infer(const Inputs& inputs) const = 0;
   virtual std::optional<Value> Lower(LowerBuilder& builder) const = 0;
+  virtual bool pure() const = 0;
   virtual bool has_gradient() const = 0;
   virtual void Grad(GradBuilder& builder) const = 0;
 };
@@ -152,6 +154,7 @@ class LowerBuilder {
   virtual const Inputs& inputs() const = 0;
   virtual Value in(int i) const = 0;
   virtual Value Add(const Op& op, std::vector<Value> inputs) = 0;
+  virtual Value Constant(const Tensor& tensor) = 0;
 
  protected:
   ~LowerBuilder() = default;
@@ -191,6 +194,9 @@ class TypedOp final : public OpModel {
   const std::type_info& type() const override { return typeid(T); }
   const void* get() const override { return &op_; }
   void Visit(AttributeVisitor& visitor) const override { VisitAttributes(op_, visitor); }
+  bool pure() const override {
+    return !requires { requires !T::kPure; };
+  }
   bool has_gradient() const override { return kHasGrad; }
 
   Arity arity() const override {

@@ -28,10 +28,27 @@ void Registry::AddKernel(Kernel kernel) {
             std::ranges::find_first_of(other.dtypes, kernel.dtypes) == other.dtypes.end(),
         what, " is already registered for backend ", Quoted(kernel.backend));
   }
-  const int priority = FindBackend(kernel.backend).priority;
+  kernel.priority = kernel.priority.value_or(FindBackend(kernel.backend).priority);
   const auto lower = std::ranges::find_if(
-      kernels, [&](const Kernel& other) { return FindBackend(other.backend).priority < priority; });
+      kernels, [&](const Kernel& other) { return other.priority < kernel.priority; });
   kernels.insert(lower, std::move(kernel));
+}
+
+void Registry::AddPattern(Pattern pattern) {
+  const std::string what = "pattern " + Quoted(pattern.name);
+  OARLOCK_ENFORCE(!pattern.name.empty() && pattern.rewrite, what, " needs a name and a rewrite");
+  internal::CheckPattern(pattern, [&](std::string_view op) { return HasOp(op); });
+  for (const Pattern& other : patterns_) {
+    OARLOCK_ENFORCE(other.name != pattern.name || other.backend != pattern.backend, what,
+                    " is already registered");
+  }
+  const auto rank = [&](const Pattern& p) {
+    return std::pair(p.priority, p.backend.empty() ? 0 : FindBackend(p.backend).priority);
+  };
+  const auto own = rank(pattern);
+  const auto lower =
+      std::ranges::find_if(patterns_, [&](const Pattern& p) { return rank(p) < own; });
+  patterns_.insert(lower, std::move(pattern));
 }
 
 const Registry::Entry& Registry::Find(std::string_view op) const {

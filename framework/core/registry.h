@@ -11,6 +11,7 @@
 
 #include "oarlock/framework/core/kernel.h"
 #include "oarlock/framework/core/op.h"
+#include "oarlock/framework/core/pattern.h"
 #include "oarlock/platform/options.h"
 
 namespace oarlock {
@@ -26,8 +27,8 @@ struct Backend {
   std::function<std::string(const Options&, std::string_view op)> disabled;
 };
 
-// Ops, backends and kernels. Fill one, then hand it to a Session or an Eager as a pointer to const.
-// Adding anything twice is an error.
+// Ops, backends, kernels and patterns. Fill one, then hand it to a Session or an Eager as a pointer
+// to const. Adding anything twice is an error.
 class Registry {
  public:
   void AddBackend(Backend backend);
@@ -57,6 +58,9 @@ class Registry {
                }});
   }
 
+  // Its name must be new to its backend.
+  void AddPattern(Pattern pattern);
+
   bool HasOp(std::string_view name) const { return ops_.contains(name); }
   // The op of this name, with these attributes and defaults for the rest.
   Op MakeOp(std::string_view name, const AttributeMap& attributes = {}) const;
@@ -66,6 +70,8 @@ class Registry {
   const std::vector<Kernel>& Kernels(std::string_view op) const;
   const std::vector<Backend>& backends() const { return backends_; }
   const Backend& FindBackend(std::string_view name) const;
+  // In the order in which they are tried.
+  const std::vector<Pattern>& patterns() const { return patterns_; }
 
  private:
   struct Entry {
@@ -75,6 +81,7 @@ class Registry {
   const Entry& Find(std::string_view op) const;
 
   std::vector<Backend> backends_;
+  std::vector<Pattern> patterns_;
   std::map<std::string, Entry, std::less<>> ops_;
 };
 

@@ -40,6 +40,7 @@ Resolution Resolve(const Registry& registry, const Options& options, const Probl
   const DType dtype = problem.inputs.empty() ? problem.outputs[0].dtype : problem.inputs[0].dtype;
   Resolution result;
   for (const Kernel& kernel : registry.Kernels(problem.op.name())) {
+    if (kernel.priority < problem.least_priority) break;
     const Backend& backend = registry.FindBackend(kernel.backend);
     std::string reason = backend.disabled ? backend.disabled(options, kernel.op) : "";
     if (reason.empty() && !Takes(kernel, dtype)) reason = StrCat("does not take ", dtype);
@@ -63,6 +64,19 @@ bool HasKernel(const Registry& registry, std::string_view op, DType dtype) {
   return registry.HasOp(op) && std::ranges::any_of(registry.Kernels(op), [&](const Kernel& kernel) {
            return Takes(kernel, dtype);
          });
+}
+
+std::string Disowned(const Registry& registry, const Options& options, const Backend& backend,
+                     std::string_view op, DType dtype) {
+  const auto disabled = [&](const Backend& b) { return b.disabled ? b.disabled(options, op) : ""; };
+  if (!registry.HasOp(op)) return "it is not registered";
+  for (const Kernel& kernel : registry.Kernels(op)) {
+    const Backend& other = registry.FindBackend(kernel.backend);
+    if (other.priority > backend.priority && Takes(kernel, dtype) && disabled(other).empty()) {
+      return StrCat("backend ", Quoted(other.name), " comes first");
+    }
+  }
+  return disabled(backend);
 }
 
 Options SettleOptions(const Registry& registry, Options options) {

@@ -33,6 +33,11 @@ Resolution Resolve(const Registry& registry, const Options& options, const Probl
 // Whether any kernel of the op takes the dtype.
 bool HasKernel(const Registry& registry, std::string_view op, DType dtype);
 
+// Why `backend` may not fuse this op: the options rule it out, or a backend of a higher priority
+// has a kernel for it. Else "".
+std::string Disowned(const Registry& registry, const Options& options, const Backend& backend,
+                     std::string_view op, DType dtype);
+
 // Checks the options, fixes the ISA cap, and fills in the number of threads.
 Options SettleOptions(const Registry& registry, Options options);
 

@@ -60,6 +60,20 @@ Tensor Tensor::AsConstant() const {
   return constant;
 }
 
+std::vector<double> internal::ToDoubles(const Tensor& tensor) {
+  const Tensor plain = tensor.ToRowMajor();
+  std::vector<double> values(plain.size());
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = LoadAsDouble(plain.dtype(), plain.raw() + i * SizeOf(plain.dtype()));
+  return values;
+}
+
+Tensor internal::ScalarTensor(DType dtype, double value, int rank) {
+  Tensor tensor = Tensor::Empty(dtype, Dims::Filled(rank, 1));
+  StoreDouble(dtype, value, tensor.mutable_raw());
+  return tensor;
+}
+
 void Tensor::CheckPlain(DType dtype) const {
   OARLOCK_ENFORCE(defined_, "the tensor is not defined");
   OARLOCK_ENFORCE(dtype == desc_.dtype, "cannot read ", desc_.type(), " as ", dtype);

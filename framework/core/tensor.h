@@ -127,6 +127,12 @@ class Tensor {
 
 namespace internal {
 
+// The elements of any dtype and layout, in logical order.
+std::vector<double> ToDoubles(const Tensor& tensor);
+
+// One element, under `rank` dims of 1.
+Tensor ScalarTensor(DType dtype, double value, int rank = 0);
+
 // What the planner needs of a tensor, without the checks that it has already made.
 struct TensorAccess {
   static uint64_t ConstantId(const Tensor& tensor) { return tensor.constant_id_; }

@@ -2,11 +2,14 @@
 #define OARLOCK_FRAMEWORK_GRAPH_GRAPH_H_
 
 #include <cstdint>
+#include <deque>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "oarlock/framework/graph/program.h"
+#include "oarlock/platform/function_ref.h"
 
 namespace oarlock::internal {
 
@@ -15,30 +18,67 @@ struct GraphValue {
   std::string name;
   Tensor constant;    // Defined if the value is known.
   int producer = -1;  // A node.
+  Value replacement;
 };
+
+// What patterns did to a node, and what they could not.
+struct Provenance {
+  std::vector<std::string> patterns;
+  std::vector<std::string> fused;
+  std::vector<std::string> not_fused;
+};
+
+struct GraphNode : Node {
+  // For the result of a pattern: the value that it replaced, which is computed after all if no
+  // kernel of `backend` or a better one takes this node.
+  std::optional<Value> replaced;
+  std::string backend;
+  Provenance provenance;
+};
+
+// Computes an op on constants, or returns a tensor that is not defined to leave it as it is.
+using Evaluator =
+    std::function<Tensor(const Op&, const std::vector<Tensor>& inputs, const TensorType& output)>;
 
 // A program for one set of input shapes. Every value has a type, every op is in its canonical form,
 // and nodes come after those that they read.
 class Graph {
  public:
-  explicit Graph(int64_t max_tensor_bytes) : max_tensor_bytes_(max_tensor_bytes) {}
+  // With an evaluator, an op on constants becomes a constant as it is added.
+  explicit Graph(int64_t max_tensor_bytes, Evaluator evaluator = {})
+      : max_tensor_bytes_(max_tensor_bytes), evaluator_(std::move(evaluator)) {}
 
   // An input that the caller marked constant is a known value too.
   Value AddInput(const Tensor& example, std::string name);
   Value AddConstant(const Tensor& tensor, std::string name);
   // Lowers the op and infers its outputs. An error names the op, the value and the inputs.
-  std::vector<Value> Add(const Op& op, const std::vector<Value>& inputs, const std::string& name);
+  std::vector<Value> Add(const Op& op, std::vector<Value> inputs, const std::string& name);
+  void Rename(Value value, std::string name) { values_[value.id].name = std::move(name); }
   void AddOutput(Value value) { outputs_.push_back(value); }
+
+  // Calls `keep` on each node in order. It may Add nodes, which come before that one, and Replace
+  // its outputs. A node that is not kept leaves the order, but can still be looked up.
+  void Rebuild(FunctionRef<bool(int node)> keep);
+  // Readers of `old` will read `value`, which has the same type.
+  void Replace(Value old, Value value);
+  // What has replaced a value, or else the value itself.
+  Value Current(Value value) const;
+  // Throws kInternal, naming the pass, unless each value is written once before it is read.
+  void Verify(std::string_view pass) const;
 
   const GraphValue& operator[](Value value) const { return values_[value.id]; }
   int num_values() const { return static_cast<int>(values_.size()); }
-  const std::vector<Node>& nodes() const { return nodes_; }
+  // The nodes that run.
+  const std::vector<int>& order() const { return order_; }
+  const GraphNode& node(int id) const { return nodes_[id]; }
+  GraphNode& node(int id) { return nodes_[id]; }
+  // Null for an input or a constant.
+  const GraphNode* Producer(Value value) const;
   const std::vector<Value>& inputs() const { return inputs_; }
   const std::vector<Value>& outputs() const { return outputs_; }
-
-  // "conv 'y' on f32[1,3,8,8], f32[4,3,1,1]".
-  std::string Describe(const Op& op, const std::vector<Value>& inputs,
-                       const std::string& name) const;
+  const Evaluator& evaluator() const { return evaluator_; }
+  // For each value, how often it is an input of a node or an output of the graph.
+  std::vector<int> CountUses() const;
 
  private:
   class Lowering;
@@ -46,17 +86,21 @@ class Graph {
   Value NewValue(GraphValue value);
   std::vector<Value> AddLowered(const Op& op, const std::vector<Value>& inputs,
                                 const std::string& name);
+  Tensor Fold(const Op& op, const std::vector<Value>& inputs, const TensorType& output) const;
 
   int64_t max_tensor_bytes_;
-  std::vector<GraphValue> values_;
-  std::vector<Node> nodes_;
+  Evaluator evaluator_;
+  // References to these stay valid as more are added.
+  std::deque<GraphValue> values_;
+  std::deque<GraphNode> nodes_;
+  std::vector<int> order_;
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
 };
 
 // The program's graph for inputs like these.
 Graph Specialize(const Program& program, std::span<const Tensor* const> inputs,
-                 int64_t max_tensor_bytes);
+                 int64_t max_tensor_bytes, Evaluator evaluator);
 
 // Throws if a tensor of this type would pass the limit.
 void CheckSize(const TensorType& type, int64_t max_tensor_bytes);

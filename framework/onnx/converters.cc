@@ -3,6 +3,7 @@
 #include <limits>
 #include <map>
 
+#include "oarlock/framework/onnx/proto.h"
 #include "oarlock/framework/ops/ops.h"
 
 namespace oarlock::internal {
@@ -30,9 +31,7 @@ OnnxValue OnFirst(OnnxNode& n, const Op& op) { return n.Add(op, {n.in(0)}); }
 
 // A constant of the dtype of input 0.
 OnnxValue Scalar(OnnxNode& n, double value) {
-  Tensor tensor = Tensor::Empty(n.in(0).dtype.value_or(DType::kF32), {});
-  StoreDouble(tensor.dtype(), value, tensor.mutable_raw());
-  return n.Constant(tensor);
+  return n.Constant(ScalarTensor(n.in(0).dtype.value_or(DType::kF32), value));
 }
 
 // x times a factor, for floats and integers alike.
@@ -157,6 +156,39 @@ OnnxValue ConvertReduce(OnnxNode& n) {
   return OnFirst(n, T{axes, n.Get("keepdims", true)});
 }
 
+OnnxValue ConvertPad(OnnxNode& n) {
+  Pad pad = Op(Pad{}).With({{"mode", n.Get<std::string>("mode", "constant")}}).As<Pad>();
+  pad.pads = n.Get<std::vector<int64_t>>("pads");
+  pad.value = n.Get("value", 0.0);
+  if (n.has(3)) Unsupported("'axes'");
+  for (const size_t i : {1, 2}) {
+    if (!n.has(i)) continue;
+    if (!n.in(i).constant.defined()) Unsupported("computed pads");
+    const std::vector<double> values = ToDoubles(n.in(i).constant);
+    if (i == 1) pad.pads = n.in(1).constant.ToVector<int64_t>();
+    if (i == 2 && !values.empty()) pad.value = values[0];
+  }
+  return OnFirst(n, pad);
+}
+
+void RequireF32Scale(const OnnxNode& n) {
+  if (n.Get("block_size", 0) != 0) Unsupported("block_size");
+  if (n.in(1).dtype.value_or(DType::kF32) != DType::kF32) Unsupported("a scale that is not f32");
+}
+
+OnnxValue ConvertQuantize(OnnxNode& n) {
+  RequireF32Scale(n);
+  const DType asked =
+      n.Get("output_dtype", 0) == 0 ? DType::kU8 : DTypeOfOnnx(n.Get("output_dtype", 0));
+  return n.Add(Quantize{n.Get("axis", 1), asked}, GivenInputs(n), n.has(2) ? n.in(2).dtype : asked);
+}
+
+OnnxValue ConvertDequantize(OnnxNode& n) {
+  RequireF32Scale(n);
+  if (n.Get("output_dtype", 0) > 1) Unsupported("output_dtype");
+  return n.Add(Dequantize{n.Get("axis", 1)}, GivenInputs(n), DType::kF32);
+}
+
 OnnxValue ConvertDropout(OnnxNode& n) {
   if (n.has(2)) {
     const Tensor& training = n.in(2).constant;
@@ -180,6 +212,8 @@ Converter FindConverter(std::string_view op_type) {
       {"Clip", ConvertClip},
       {"Concat", [](N& n) { return Direct(n, Concat{n.Get<int>("axis")}); }},
       {"Conv", ConvertWindowed<Conv>},
+      {"ConvTranspose", ConvertWindowed<ConvTranspose>},
+      {"DequantizeLinear", ConvertDequantize},
       {"Div", Plain<Div>},
       {"Dropout", ConvertDropout},
       {"Elu", [](N& n) { return Direct(n, Elu{n.Get("alpha", 1.0)}); }},
@@ -207,6 +241,8 @@ Converter FindConverter(std::string_view op_type) {
       {"Mul", Plain<Mul>},
       {"Neg", [](N& n) { return n.Add(Mul{}, {n.in(0), Scalar(n, -1)}); }},
       {"PRelu", Plain<Prelu>},
+      {"Pad", ConvertPad},
+      {"QuantizeLinear", ConvertQuantize},
       {"Pow", ConvertPow},
       {"ReduceMean", ConvertReduce<ReduceMean>},
       {"ReduceSum", ConvertReduce<ReduceSum>},

@@ -2,24 +2,52 @@
 
 namespace oarlock {
 
-internal::Window internal::WindowOf(const Conv& op, const Dims& x, const Dims& weights) {
+namespace {
+
+template <class T>
+internal::Window Describe(const T& op, const Dims& x, const Dims& weights) {
   OARLOCK_ENFORCE(x.size() >= 3 && weights.size() == x.size(),
                   "x and the weights must have one rank, of 3 or more");
-  const Dims kernel = weights.Slice(2, weights.size());
-  return Slide(DescribeWindow(x, kernel, op.strides, op.dilations, op.pads), op.auto_pad);
+  return internal::DescribeWindow(x, weights.Slice(2, weights.size()), op.strides, op.dilations,
+                                  op.pads);
 }
 
-void Conv::Attributes(AttributeVisitor& v) {
-  v("strides", strides);
-  v("pads", pads);
-  v("dilations", dilations);
-  v("groups", groups);
-  v("auto_pad", auto_pad);
-  v("data_format", data_format);
+template <class T>
+void VisitShared(T& op, AttributeVisitor& v) {
+  v("strides", op.strides);
+  v("pads", op.pads);
+  v("dilations", op.dilations);
+  v("groups", op.groups);
+  v("auto_pad", op.auto_pad);
+  v("data_format", op.data_format);
+}
+
+TensorType Result(const Inputs& in, int64_t channels, const internal::Window& window) {
+  internal::RequireSameDType(in);
+  OARLOCK_ENFORCE(in.size() < 3 || in[2].dims == Dims{channels}, "the bias must have shape ",
+                  Dims{channels});
+  return {in[0].dtype, internal::Concatenate({in[0].dims[0], channels}, window.output)};
+}
+
+}  // namespace
+
+internal::Window internal::WindowOf(const Conv& op, const Dims& x, const Dims& weights) {
+  return Slide(Describe(op, x, weights), op.auto_pad);
+}
+
+internal::Window internal::WindowOf(const ConvTranspose& op, const Dims& x, const Dims& weights) {
+  return Spread(Describe(op, x, weights), op.auto_pad, op.output_padding, op.output_shape);
+}
+
+void Conv::Attributes(AttributeVisitor& v) { VisitShared(*this, v); }
+
+void ConvTranspose::Attributes(AttributeVisitor& v) {
+  VisitShared(*this, v);
+  v("output_padding", output_padding);
+  v("output_shape", output_shape);
 }
 
 TensorType Conv::Infer(const Inputs& in) const {
-  internal::RequireSameDType(in);
   const Dims& x = in[0].dims;
   const Dims& w = in[1].dims;
   const internal::Window window = internal::WindowOf(*this, x, w);
@@ -27,9 +55,17 @@ TensorType Conv::Infer(const Inputs& in) const {
                   " output channels");
   OARLOCK_ENFORCE(x[1] % groups == 0 && x[1] / groups == w[1], "x has ", x[1],
                   " channels, but the weights take ", w[1], " in each of ", groups, " groups");
-  OARLOCK_ENFORCE(in.size() < 3 || in[2].dims == Dims{w[0]}, "the bias must have shape ",
-                  Dims{w[0]});
-  return {in[0].dtype, internal::Concatenate({x[0], w[0]}, window.output)};
+  return Result(in, w[0], window);
+}
+
+TensorType ConvTranspose::Infer(const Inputs& in) const {
+  const Dims& x = in[0].dims;
+  const Dims& w = in[1].dims;
+  const internal::Window window = internal::WindowOf(*this, x, w);
+  OARLOCK_ENFORCE(x[1] == w[0], "x has ", x[1], " channels, but the weights take ", w[0]);
+  OARLOCK_ENFORCE(groups >= 1 && w[0] % groups == 0, groups, " groups do not divide ", w[0],
+                  " input channels");
+  return Result(in, NumElements({w[1], groups}), window);
 }
 
 }  // namespace oarlock

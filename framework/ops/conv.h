@@ -25,7 +25,27 @@ struct Conv {
   TensorType Infer(const Inputs& in) const;
 };
 
+// The gradient of Conv with respect to x. Takes x [N, C, spatial...], weights
+// [C, M / groups, kernel...] and an optional bias [M]. The pads crop the result.
+struct ConvTranspose {
+  static constexpr std::string_view kName = "conv_transpose";
+  static constexpr Arity kArity = {2, 3};
+  Dims strides;
+  Dims pads;
+  Dims dilations;
+  int64_t groups = 1;
+  Dims output_padding;  // Added at the end of each spatial axis.
+  Dims output_shape;    // The spatial dims of the result. If given, it decides the pads.
+  AutoPad auto_pad = AutoPad::kNone;  // SAME gives input * stride.
+  DataFormat data_format = DataFormat::kNCHW;
+
+  void Attributes(AttributeVisitor& v);
+  TensorType Infer(const Inputs& in) const;
+};
+
 namespace internal {
+// `pads_end` is negative where the result goes on past the last tap.
+Window WindowOf(const ConvTranspose& op, const Dims& x, const Dims& weights);
 
 Window WindowOf(const Conv& op, const Dims& x, const Dims& weights);
 

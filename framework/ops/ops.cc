@@ -11,7 +11,9 @@ void RegisterOps(Registry& registry) {
   PoolOps::ForEach(add);
   ReduceOps::ForEach(add);
   ReshapeOps::ForEach(add);
-  registry.AddOps<BatchNorm, Concat, Conv, Matmul, Reorder, Transpose>();
+  FusedOps::ForEach(add);
+  registry.AddOps<BatchNorm, Concat, Conv, ConvTranspose, Dequantize, Matmul, Pad, Quantize,
+                  Reorder, Transpose>();
 }
 
 }  // namespace oarlock::internal

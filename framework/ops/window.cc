@@ -75,5 +75,29 @@ Window Slide(Window w, AutoPad auto_pad, bool ceil_mode) {
   return w;
 }
 
+Window Spread(Window w, AutoPad auto_pad, const Dims& output_padding, const Dims& output_shape) {
+  const Dims extra = PerAxis("output_padding", output_padding, w.rank(), 0);
+  // Some exporters put N and C before the spatial dims.
+  const int skipped = output_shape.size() == w.rank() + 2 ? 2 : 0;
+  const Dims asked =
+      PerAxis("output_shape", output_shape.Slice(skipped, output_shape.size()), w.rank(), 0);
+  const bool same = auto_pad == AutoPad::kSameUpper || auto_pad == AutoPad::kSameLower;
+  for (int i = 0; i < w.rank(); ++i) {
+    const int64_t strided = NumElements({w.input[i], w.strides[i]});
+    const int64_t reach = strided - w.strides[i] + w.Span(i);
+    if (auto_pad == AutoPad::kValid) w.pads_begin[i] = w.pads_end[i] = 0;
+    int64_t size = reach + extra[i] - w.pads_begin[i] - w.pads_end[i];
+    if (same || !output_shape.empty()) {
+      size = output_shape.empty() ? strided : asked[i];
+      const int64_t total = std::max<int64_t>(reach + extra[i] - size, 0);
+      w.pads_begin[i] = auto_pad == AutoPad::kSameUpper ? total / 2 : total - total / 2;
+    }
+    OARLOCK_ENFORCE(size >= 0, "the pads crop more than the whole of spatial axis ", i);
+    w.pads_end[i] = reach - w.pads_begin[i] - size;
+    w.output.push_back(size);
+  }
+  return w;
+}
+
 }  // namespace internal
 }  // namespace oarlock

@@ -43,6 +43,10 @@ Window DescribeWindow(const Dims& x, const Dims& kernel, const Dims& strides, co
 // Applies `auto_pad` and sets `output`.
 Window Slide(Window window, AutoPad auto_pad, bool ceil_mode = false);
 
+// The same for a transposed convolution, whose window slides over the output.
+Window Spread(Window window, AutoPad auto_pad, const Dims& output_padding,
+              const Dims& output_shape);
+
 }  // namespace internal
 }  // namespace oarlock
 

@@ -61,7 +61,9 @@ std::shared_ptr<const internal::Plan> Eager::PlanFor(std::string& key, FunctionR
     for (const Tensor* input : inputs) delivery.overlaps.push_back(OverlapOf(*target, *input));
     return delivery;
   };
-  return executor_->PlanFor(key, inputs, make_graph, make_delivery);
+  return executor_->PlanFor(key, inputs, [&](const internal::Planning& planning) {
+    return BuildPlan(make_graph(), inputs, make_delivery(), planning);
+  });
 }
 
 std::vector<Tensor> Eager::Invoke(std::string& key, FunctionRef<Op()> make_op,

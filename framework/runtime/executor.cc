@@ -1,6 +1,7 @@
 #include "oarlock/framework/runtime/executor.h"
 
 #include "oarlock/framework/core/resolver.h"
+#include "oarlock/framework/passes/optimize.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
 
@@ -12,6 +13,7 @@ Executor::Executor(std::shared_ptr<const Registry> registry, const Options& opti
       capacity_(options.plan_cache_capacity.value_or(default_capacity)) {
   OARLOCK_ENFORCE(registry_ != nullptr, "the registry is null");
   options_ = SettleOptions(*registry_, options);
+  CheckPassNames(*registry_, options_);
 }
 
 std::shared_ptr<const Plan> Executor::Find(std::string_view key) {
@@ -34,10 +36,9 @@ void Executor::Keep(std::string key, std::shared_ptr<const Plan> plan) {
   }
 }
 
-std::shared_ptr<const Plan> Executor::PlanFor(std::string& key,
-                                              std::span<const Tensor* const> inputs,
-                                              FunctionRef<Graph()> make_graph,
-                                              FunctionRef<Delivery()> make_delivery) {
+std::shared_ptr<const Plan> Executor::PlanFor(
+    std::string& key, std::span<const Tensor* const> inputs,
+    FunctionRef<std::shared_ptr<Plan>(const Planning&)> build) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     OARLOCK_ENFORCE(inputs[i]->defined(), "input ", i, " is not defined");
     AppendTensorKey(key, *inputs[i]);
@@ -47,7 +48,7 @@ std::shared_ptr<const Plan> Executor::PlanFor(std::string& key,
   // The caller's buffer may be reused by a kernel that makes eager calls of its own.
   std::string kept = key;
   const ThreadScope threads(options_.threads);
-  auto plan = BuildPlan(make_graph(), inputs, make_delivery(), *registry_, options_, weights_);
+  std::shared_ptr<const Plan> plan = build({*registry_, options_, weights_});
   Keep(std::move(kept), plan);
   return plan;
 }

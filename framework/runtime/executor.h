@@ -24,10 +24,9 @@ class Executor {
   const Registry& registry() const { return *registry_; }
   const Options& options() const { return options_; }
 
-  // The plan under `key` and the inputs' descriptions, built from `make_graph` if there is none.
+  // The plan under `key` and the inputs' descriptions, from `build` if there is none.
   std::shared_ptr<const Plan> PlanFor(std::string& key, std::span<const Tensor* const> inputs,
-                                      FunctionRef<Graph()> make_graph,
-                                      FunctionRef<Delivery()> make_delivery);
+                                      FunctionRef<std::shared_ptr<Plan>(const Planning&)> build);
 
   // `outputs` is as for RunPlan.
   void Run(const Plan& plan, std::span<const Tensor* const> inputs, std::vector<Tensor>& outputs,

@@ -51,6 +51,8 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<int> outputs;  // Slots.
   int64_t arena_bytes = 0;
+  // Folded constants, held so that the plan for another shape finds them and their packed forms.
+  std::vector<std::shared_ptr<const Tensor>> folded;
   mutable Pool<std::vector<KernelFrame>> frames;
 };
 

@@ -16,9 +16,10 @@ using Kind = Storage::Kind;
 
 void CheckSupported(const Graph& graph, const Registry& registry) {
   std::set<std::string> missing;
-  for (const Node& node : graph.nodes()) {
+  for (const int id : graph.order()) {
+    const GraphNode& node = graph.node(id);
     const DType dtype = graph[node.inputs.empty() ? node.outputs[0] : node.inputs[0]].type.dtype;
-    if (!HasKernel(registry, node.op.name(), dtype)) {
+    if (!node.replaced && !HasKernel(registry, node.op.name(), dtype)) {
       missing.insert(StrCat(node.op.name(), " on ", dtype));
     }
   }
@@ -26,16 +27,24 @@ void CheckSupported(const Graph& graph, const Registry& registry) {
     Fail(ErrorCode::kUnsupported, "no kernel is registered for ", Join(missing));
 }
 
+std::string Reasons(const Resolution& resolution) {
+  std::string reasons = "every kernel declined";
+  for (const Refusal& refusal : resolution.refusals) {
+    reasons += StrCat("; ", refusal.backend, "/", refusal.kernel, ": ", refusal.reason);
+  }
+  return reasons;
+}
+
 class Planner {
  public:
-  Planner(const Graph& graph, const Registry& registry, const Options& options,
-          WeightStore& weights, Plan& plan)
+  Planner(const Graph& graph, const Planning& planning, Plan& plan)
       : graph_(graph),
-        registry_(registry),
-        options_(options),
-        weights_(weights),
+        registry_(planning.registry),
+        options_(planning.options),
+        weights_(planning.weights),
         plan_(plan),
-        copies_(graph.num_values()) {}
+        copies_(graph.num_values()),
+        uses_left_(graph.CountUses()) {}
 
   void AddInput(int index, const Tensor& example) {
     const Value value = graph_.inputs()[index];
@@ -43,43 +52,27 @@ class Planner {
     copies_[value.id] = {NewSlot(example.desc(), {.kind = Kind::kInput, .index = index})};
   }
 
-  void AddNode(const Node& node) {
-    Problem problem{.op = node.op};
-    for (const Value input : node.inputs) {
-      const int slot = Copies(input)[0];
-      problem.inputs.push_back(plan_.slots[slot].desc);
-      problem.constants.push_back(ConstantIn(slot));
-    }
-    for (const Value output : node.outputs) problem.outputs.push_back(graph_[output].type);
-    if (std::ranges::all_of(problem.outputs, [](const auto& t) { return t.dims.Contains(0); })) {
-      for (const Value output : node.outputs) {
-        const TensorType& type = graph_[output].type;
-        copies_[output.id] = {NewArenaSlot({type, Layout::RowMajor(type.dims)})};
+  // A fused node that no kernel takes is split again: the nodes that it replaced are still in the
+  // graph, and are planned as their values are found missing.
+  void AddNode(const GraphNode& node) {
+    std::vector<std::pair<const GraphNode*, bool>> pending = {{&node, false}};
+    while (!pending.empty()) {
+      const auto [next, split] = pending.back();
+      const auto missing = std::ranges::find_if(next->inputs, [&](Value input) {
+        const Value value = graph_.Current(input);
+        return copies_[value.id].empty() && graph_.Producer(value) != nullptr;
+      });
+      if (missing != next->inputs.end()) {
+        pending.emplace_back(graph_.Producer(graph_.Current(*missing)), false);
+      } else if (split || TryNode(*next)) {
+        if (split) copies_[next->outputs[0].id] = copies_[next->replaced->id];
+        pending.pop_back();
+      } else {
+        pending.back().second = true;
+        pending.emplace_back(graph_.Producer(*next->replaced), false);
       }
-      return;
     }
-
-    const std::string& name = graph_[node.outputs[0]].name;
-    Resolution resolution = Choose(problem, name);
-    const Contract& contract = resolution.contract;
-    const std::string reader = StrCat(node.op.name(), " ", Quoted(name));
-    std::vector<int> inputs;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const std::string why = StrCat(reader, " wants input ", i);
-      const std::optional<Packing>& packing = contract.packings[i];
-      inputs.push_back(packing ? Packed(node.inputs[i], contract.inputs[i], *packing,
-                                        resolution.kernel->backend, why)
-                               : InLayout(node.inputs[i], contract.inputs[i], why));
-    }
-    if (contract.is_view) {
-      plan_.slots.push_back(
-          {{problem.outputs[0], contract.outputs[0]}, plan_.slots[inputs[0]].storage});
-      copies_[node.outputs[0].id] = {static_cast<int>(plan_.slots.size()) - 1};
-      return;
-    }
-    const Step& step = AddStep(problem, std::move(resolution), std::move(inputs), name);
-    for (size_t i = 0; i < node.outputs.size(); ++i)
-      copies_[node.outputs[i].id] = {step.outputs[i]};
+    for (const Value input : node.inputs) --uses_left_[input.id];
   }
 
   void AddOutput(Value value, const Delivery& delivery) {
@@ -110,6 +103,78 @@ class Planner {
   }
 
  private:
+  Problem ProblemOf(const GraphNode& node) {
+    Problem problem{.op = node.op};
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const Value input = graph_.Current(node.inputs[i]);
+      const int slot = Copies(input)[0];
+      problem.inputs.push_back(plan_.slots[slot].desc);
+      problem.constants.push_back(ConstantIn(slot));
+      if (uses_left_[input.id] == 1 && StorageOf(slot).kind == Kind::kArena)
+        problem.expendable.push_back(i);
+    }
+    for (const Value output : node.outputs) problem.outputs.push_back(graph_[output].type);
+    if (!node.backend.empty())
+      problem.least_priority = registry_.FindBackend(node.backend).priority;
+    return problem;
+  }
+
+  // Whether the outputs need no kernel: they are empty, or constant.
+  bool Settle(const Node& node, const Problem& problem) {
+    if (std::ranges::all_of(problem.outputs, [](const auto& t) { return t.dims.Contains(0); })) {
+      for (const Value output : node.outputs) {
+        const TensorType& type = graph_[output].type;
+        copies_[output.id] = {NewArenaSlot({type, Layout::RowMajor(type.dims)})};
+      }
+      return true;
+    }
+    if (!graph_.evaluator() || !std::ranges::all_of(problem.constants, &Tensor::defined))
+      return false;
+    const Tensor folded = graph_.evaluator()(node.op, problem.constants, problem.outputs[0]);
+    if (folded.defined())
+      copies_[node.outputs[0].id] = {NewConstantSlot(std::make_shared<Tensor>(folded))};
+    return folded.defined();
+  }
+
+  // Returns false for a fused node that every kernel declined.
+  bool TryNode(const GraphNode& node) {
+    const Problem problem = ProblemOf(node);
+    if (Settle(node, problem)) return true;
+    const std::string& name = graph_[node.outputs[0]].name;
+    Resolution resolution = Choose(problem, name, /*optional=*/node.replaced.has_value());
+    if (resolution.kernel == nullptr) {
+      splits_.push_back(
+          StrCat(node.provenance.patterns.back(), ": split again, as ", Reasons(resolution)));
+      return false;
+    }
+
+    const Contract& contract = resolution.contract;
+    const std::string reader = StrCat(node.op.name(), " ", Quoted(name));
+    std::vector<int> inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Value input = graph_.Current(node.inputs[i]);
+      const std::string why = StrCat(reader, " wants input ", i);
+      const std::optional<Packing>& packing = contract.packings[i];
+      inputs.push_back(
+          packing ? Packed(input, contract.inputs[i], *packing, resolution.kernel->backend, why)
+                  : InLayout(input, contract.inputs[i], why));
+    }
+    if (contract.is_view) {
+      plan_.slots.push_back(
+          {{problem.outputs[0], contract.outputs[0]}, plan_.slots[inputs[0]].storage});
+      copies_[node.outputs[0].id] = {static_cast<int>(plan_.slots.size()) - 1};
+      return true;
+    }
+    Step& step = AddStep(problem, std::move(resolution), std::move(inputs), name);
+    for (size_t i = 0; i < node.outputs.size(); ++i)
+      copies_[node.outputs[i].id] = {step.outputs[i]};
+    step.info.patterns = node.provenance.patterns;
+    step.info.fused = node.provenance.fused;
+    step.info.not_fused = std::exchange(splits_, {});
+    std::ranges::copy(node.provenance.not_fused, std::back_inserter(step.info.not_fused));
+    return true;
+  }
+
   Storage& StorageOf(int slot) { return plan_.storages[plan_.slots[slot].storage]; }
 
   int NewSlot(const TensorDesc& desc, Storage storage) {
@@ -142,7 +207,7 @@ class Planner {
     return TensorAccess::View(*storage.constant, plan_.slots[slot].desc);
   }
 
-  Resolution Choose(const Problem& problem, const std::string& name) const {
+  Resolution Choose(const Problem& problem, const std::string& name, bool optional = false) const {
     const auto fail = [&](ErrorCode code, std::string_view cause) {
       Fail(code, problem.op.name(), " ", Quoted(name), " on ", Join(problem.inputs), ": ", cause);
     };
@@ -152,13 +217,8 @@ class Planner {
     } catch (const Error& error) {
       fail(error.code(), error.what());
     }
-    if (resolution.kernel == nullptr) {
-      std::string reasons = "every kernel declined";
-      for (const Refusal& refusal : resolution.refusals) {
-        reasons += StrCat("; ", refusal.backend, "/", refusal.kernel, ": ", refusal.reason);
-      }
-      fail(ErrorCode::kUnsupported, reasons);
-    }
+    if (resolution.kernel == nullptr && !optional)
+      fail(ErrorCode::kUnsupported, Reasons(resolution));
     return resolution;
   }
 
@@ -290,18 +350,19 @@ class Planner {
   WeightStore& weights_;
   Plan& plan_;
   std::vector<std::vector<int>> copies_;
+  std::vector<int> uses_left_;
+  std::vector<std::string> splits_;  // For the next step to tell.
 };
 
 }  // namespace
 
-std::shared_ptr<const Plan> BuildPlan(const Graph& graph, std::span<const Tensor* const> inputs,
-                                      const Delivery& delivery, const Registry& registry,
-                                      const Options& options, WeightStore& weights) {
-  CheckSupported(graph, registry);
+std::shared_ptr<Plan> BuildPlan(const Graph& graph, std::span<const Tensor* const> inputs,
+                                const Delivery& delivery, const Planning& planning) {
+  CheckSupported(graph, planning.registry);
   auto plan = std::make_shared<Plan>();
-  Planner planner(graph, registry, options, weights, *plan);
+  Planner planner(graph, planning, *plan);
   for (int i = 0; i < std::ssize(inputs); ++i) planner.AddInput(i, *inputs[i]);
-  for (const Node& node : graph.nodes()) planner.AddNode(node);
+  for (const int id : graph.order()) planner.AddNode(graph.node(id));
   for (const Value output : graph.outputs()) planner.AddOutput(output, delivery);
   PlanMemory(*plan);
   return plan;

@@ -27,10 +27,16 @@ struct Delivery {
   std::vector<Overlap> overlaps;  // Of the target with each input.
 };
 
+// What the plans of one Session or Eager share.
+struct Planning {
+  const Registry& registry;
+  const Options& options;
+  WeightStore& weights;
+};
+
 // Resolves each node's kernel and tracks layouts. This is the only code that inserts reorders.
-std::shared_ptr<const Plan> BuildPlan(const Graph& graph, std::span<const Tensor* const> inputs,
-                                      const Delivery& delivery, const Registry& registry,
-                                      const Options& options, WeightStore& weights);
+std::shared_ptr<Plan> BuildPlan(const Graph& graph, std::span<const Tensor* const> inputs,
+                                const Delivery& delivery, const Planning& planning);
 
 }  // namespace oarlock::internal
 

@@ -3,6 +3,8 @@
 #include <string>
 #include <utility>
 
+#include "oarlock/framework/passes/optimize.h"
+#include "oarlock/framework/runtime/constant_folder.h"
 #include "oarlock/framework/runtime/executor.h"
 
 namespace oarlock {
@@ -32,12 +34,17 @@ std::shared_ptr<const internal::Plan> Session::PlanFor(
   const std::vector<InputSpec>& specs = program_.inputs();
   OARLOCK_ENFORCE(inputs.size() == specs.size(), "the program takes ", specs.size(),
                   " inputs, not ", inputs.size());
-  const auto make_graph = [&] {
-    for (size_t i = 0; i < inputs.size(); ++i) CheckInput(specs[i], *inputs[i]);
-    return internal::Specialize(program_, inputs, executor_->options().max_tensor_bytes);
-  };
   std::string key;
-  return executor_->PlanFor(key, inputs, make_graph, [] { return internal::Delivery(); });
+  return executor_->PlanFor(key, inputs, [&](const internal::Planning& planning) {
+    for (size_t i = 0; i < inputs.size(); ++i) CheckInput(specs[i], *inputs[i]);
+    internal::ConstantFolder folder(planning);
+    internal::Graph graph = internal::Specialize(
+        program_, inputs, planning.options.max_tensor_bytes, folder.evaluator());
+    Optimize(graph, planning.registry, planning.options);
+    auto plan = BuildPlan(graph, inputs, {}, planning);
+    plan->folded = folder.Release();
+    return plan;
+  });
 }
 
 std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs,

@@ -23,6 +23,11 @@ struct StepInfo {
   bool in_place = false;
   std::string reason;  // For a reorder that the framework inserted: why.
   std::vector<Refusal> declined;
+  // The patterns that made this step, and the ops that it stands for.
+  std::vector<std::string> patterns;
+  std::vector<std::string> fused;
+  // Why each near match was not fused, or ended where it did.
+  std::vector<std::string> not_fused;
 };
 
 // Called after each step. The tensors are valid during the call.

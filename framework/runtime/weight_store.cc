@@ -1,7 +1,5 @@
 #include "oarlock/framework/runtime/weight_store.h"
 
-#include <array>
-
 namespace oarlock::internal {
 
 std::shared_ptr<const Tensor> WeightStore::Get(const std::string& key, FunctionRef<Tensor()> make) {
@@ -23,21 +21,6 @@ std::shared_ptr<const Tensor> WeightStore::Get(const std::string& key, FunctionR
   if (auto raced = entry.lock()) return raced;
   entry = made;
   return made;
-}
-
-void AppendTensorKey(std::string& key, const Tensor& tensor) {
-  // One append, since every eager call pays for this.
-  std::array<int64_t, 2 * kMaxRank + 2> words;
-  const Block block = tensor.layout().block();
-  words[0] = tensor.dims().size() | static_cast<int>(tensor.dtype()) << 4 | (block.axis + 1) << 12 |
-             block.size << 16;
-  words[1] = static_cast<int64_t>(TensorAccess::ConstantId(tensor));
-  size_t count = 2;
-  for (int axis = 0; axis < tensor.dims().size(); ++axis) {
-    words[count++] = tensor.dims()[axis];
-    words[count++] = tensor.layout().strides()[axis];
-  }
-  key.append(reinterpret_cast<const char*>(words.data()), count * sizeof(int64_t));
 }
 
 }  // namespace oarlock::internal

@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "oarlock/framework/core/tensor.h"
+#include "oarlock/framework/core/tensor_key.h"
 #include "oarlock/platform/function_ref.h"
 
 namespace oarlock::internal {
@@ -23,9 +23,6 @@ class WeightStore {
   std::unordered_map<std::string, std::weak_ptr<const Tensor>> entries_;
   size_t sweep_at_ = 0;
 };
-
-// A tensor's part of a cache key: dtype, dims, layout, and identity if it is constant.
-void AppendTensorKey(std::string& key, const Tensor& tensor);
 
 }  // namespace oarlock::internal
 

@@ -15,6 +15,7 @@ oarlock_library(
     deps = [
         "//framework/core",
         "//framework/ops",
+        "//framework/passes",
         "@conda//:eigen",
         "@conda//:hwy",
     ],

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "oarlock/kernels/native/gemm.h"
+#include "oarlock/kernels/native/products.h"
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/kernels/native/window3d.h"
 #include "oarlock/platform/buffer.h"
@@ -83,7 +84,9 @@ void Convolve(const Axes& axes, int64_t groups, ExecutionContext& c) {
   });
 }
 
-Prepared PrepareConv(const Conv& op, PrepareContext& p) {
+}  // namespace
+
+Prepared PrepareProduct(const Conv& op, PrepareContext& p) {
   const Axes axes = To3d(WindowOf(op, p.input(0).dims, p.input(1).dims));
   const DType dtype = p.input(0).dtype;
   return Prepared(p)
@@ -93,10 +96,9 @@ Prepared PrepareConv(const Conv& op, PrepareContext& p) {
       });
 }
 
-}  // namespace
-
 void RegisterConv(Registry& registry) {
-  registry.AddKernel<Conv>(kNativeBackend, "im2col", FloatTypes::DTypes(), PrepareConv);
+  registry.AddKernel<Conv>(kNativeBackend, "im2col", FloatTypes::DTypes(),
+                           [](const Conv& op, PrepareContext& p) { return PrepareProduct(op, p); });
 }
 
 }  // namespace oarlock::internal::native

@@ -89,25 +89,10 @@ void PowLoop(const void* a_data, int64_t a_step, const void* b_data, int64_t b_s
   }
 }
 
-BinaryLoop LoopFor(BinaryKind kind, DType dtype) {
-  using enum BinaryKind;
-  BinaryLoop loop = nullptr;
-  NumberTypes::Dispatch(dtype, [&]<class T>() {
-    if constexpr (std::is_floating_point_v<T>) {
-      loop = kind == kPow ? PowLoop<T> : SimdBinary(kind, dtype);
-    } else {
-      loop = std::array{IntegerLoop<T, kAdd>, IntegerLoop<T, kSub>,  IntegerLoop<T, kMul>,
-                        IntegerLoop<T, kDiv>, IntegerLoop<T, kMin>,  IntegerLoop<T, kMax>,
-                        IntegerLoop<T, kPow>, IntegerLoop<T, kPrelu>}[static_cast<size_t>(kind)];
-    }
-  });
-  return loop;
-}
-
 Prepared PrepareBinary(BinaryKind kind, PrepareContext& p) {
   const DType dtype = p.input(0).dtype;
   const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
-  const BinaryLoop loop = LoopFor(kind, dtype);
+  const BinaryLoop loop = BinaryLoopFor(kind, dtype);
   const int64_t size = SizeOf(dtype);
   const int64_t grain = GrainFor(kind == BinaryKind::kPow ? 16 : 1);
   return Prepared(p)
@@ -131,6 +116,21 @@ Prepared PrepareBinary(BinaryKind kind, PrepareContext& p) {
 }
 
 }  // namespace
+
+BinaryLoop BinaryLoopFor(BinaryKind kind, DType dtype) {
+  using enum BinaryKind;
+  BinaryLoop loop = nullptr;
+  NumberTypes::Dispatch(dtype, [&]<class T>() {
+    if constexpr (std::is_floating_point_v<T>) {
+      loop = kind == kPow ? PowLoop<T> : SimdBinary(kind, dtype);
+    } else {
+      loop = std::array{IntegerLoop<T, kAdd>, IntegerLoop<T, kSub>,  IntegerLoop<T, kMul>,
+                        IntegerLoop<T, kDiv>, IntegerLoop<T, kMin>,  IntegerLoop<T, kMax>,
+                        IntegerLoop<T, kPow>, IntegerLoop<T, kPrelu>}[static_cast<size_t>(kind)];
+    }
+  });
+  return loop;
+}
 
 void RegisterElementwise(Registry& registry) {
   BinaryOps::ForEach([&]<class T>() {

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "oarlock/kernels/native/gemm.h"
+#include "oarlock/kernels/native/products.h"
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
@@ -58,6 +59,8 @@ void MatmulKernel(ExecutionContext& c) {
 }
 
 }  // namespace
+
+Prepared PrepareProduct(const Matmul&, PrepareContext& p) { return Prepared(p).Run(MatmulKernel); }
 
 void RegisterMatmul(Registry& registry) {
   registry.AddKernel<Matmul>(kNativeBackend, "matmul", MatmulTypes::DTypes(), MatmulKernel);

@@ -7,6 +7,10 @@ void RegisterBackend(Registry& registry) {
   RegisterActivations(registry);
   RegisterBatchNorm(registry);
   RegisterConv(registry);
+  RegisterConvTranspose(registry);
+  RegisterFused(registry);
+  RegisterPad(registry);
+  RegisterQuantize(registry);
   RegisterElementwise(registry);
   RegisterMatmul(registry);
   RegisterMovement(registry);

@@ -21,6 +21,13 @@ using BinaryLoop = void (*)(const void* a, int64_t a_step, const void* b, int64_
 // All but kPow.
 BinaryLoop SimdBinary(BinaryKind kind, DType dtype);
 
+// Every kind, for every number type.
+BinaryLoop BinaryLoopFor(BinaryKind kind, DType dtype);
+
+// From f32 to integers, or back. NaN gives the lowest integer.
+using QuantizeLoop = void (*)(const void* x, void* y, int64_t count, float scale, int zero_point);
+QuantizeLoop SimdQuantize(DType from, DType to);
+
 // `count` softmaxes, each of `length` elements that lie `stride` apart. With a stride of 1 they
 // follow each other; else they lie side by side. Given dy, x is the forward output and y gets the
 // gradient. y may be x or dy.

@@ -20,7 +20,8 @@ struct WindowAxis {
   int64_t pad_begin = 0;
   int64_t pad_end = 0;
 
-  // The input position that a tap reads for an output position.
+  // The input position that a tap reads for an output position. In a transposed convolution, the
+  // output position that it writes for an input position.
   int64_t Source(int64_t position, int64_t tap) const {
     return position * stride - pad_begin + tap * dilation;
   }

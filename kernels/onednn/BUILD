@@ -38,5 +38,6 @@ oarlock_library(
     deps = [
         ":handler",
         "//framework/ops",
+        "//framework/passes",
     ],
 )

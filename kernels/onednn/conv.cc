@@ -1,69 +1,126 @@
+// Convolution and its transpose, with post-ops and in int8.
 #include "oarlock/framework/ops/conv.h"
 
-#include "oarlock/kernels/onednn/handler.h"
-#include "oarlock/kernels/onednn/register.h"
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "oarlock/kernels/onednn/post_ops.h"
 
 namespace oarlock::onednn::internal {
 namespace {
 
-class ConvHandler : Handler<dnnl::convolution_forward> {
+// Row-major weights as oneDNN names their axes: [groups,] filters, channels, kernel.
+TensorDesc WeightsAsSeen(const TensorType& w, int64_t groups, bool transposed) {
+  Dims dims = Concatenate({groups, w.dims[0] / groups}, w.dims.Slice(1, w.rank()));
+  Dims strides = Layout::RowMajor(dims).strides();
+  if (transposed) {
+    std::swap(dims[1], dims[2]);
+    std::swap(strides[1], strides[2]);
+  }
+  const int first = groups == 1 ? 1 : 0;
+  return {{w.dtype, dims.Slice(first, dims.size())}, Layout(strides.Slice(first, dims.size()))};
+}
+
+bool IsGemm(const dnnl::primitive_desc_base& pd) {
+  const std::string_view name = pd.impl_info_str();
+  return name.find("gemm") != std::string_view::npos && !name.starts_with("br");
+}
+
+// No built-in kernel computes on padding, so none can be hurt by what lies there.
+bool IsDense(const dnnl::memory::desc& desc) {
+  return LayoutOf(desc) && desc.get_padded_dims() == desc.get_dims();
+}
+
+template <class Op, class Primitive, dnnl::algorithm kAlgorithm>
+class ConvHandler : Handler<Primitive> {
+  using Base = Handler<Primitive>;
+
  public:
-  static Prepared Prepare(const Conv& op, PrepareContext& p) {
+  static Prepared Prepare(const Op& op, const Epilogue& epilogue, PrepareContext& p) {
     const TensorType x = p.input(0).type();
     const TensorType& y = p.output(0);
-    const Dims& w = p.input(1).dims;
-    const Window window = WindowOf(op, x.dims, w);
-    const Dims grouped =
-        op.groups == 1 ? w : Concatenate({op.groups, w[0] / op.groups}, w.Slice(1, w.size()));
-    Dims gaps = window.dilations;
-    for (int64_t& gap : gaps) --gap;
-    const bool has_bias = p.num_inputs() == 3;
-
+    ConvHandler handler(op, epilogue, p);
     // The first direct kernel wins. A gemm convolution is the last resort.
-    Description best;
-    const auto attempt = [&](const dnnl::memory::desc& src, const dnnl::memory::desc& dst) {
-      if (best && !IsGemm(*best)) return;
-      const auto pd = Describe(
-          kInference, dnnl::algorithm::convolution_direct, src, AnyDesc(x.dtype, grouped),
-          has_bias ? PlainDesc(x.dtype, {w[0]}) : dnnl::memory::desc(), dst, ToDnnl(window.strides),
-          ToDnnl(gaps), ToDnnl(window.pads_begin), ToDnnl(window.pads_end));
-      if (pd && IsDense(pd->src_desc()) && IsDense(pd->dst_desc()) && (!best || !IsGemm(*pd))) {
-        best = pd;
-      }
-    };
     const Block block = p.input(0).layout.block();
-    if (block.axis == 1) {
-      attempt(Desc({x, Layout::Blocked(x.dims, block.size)}),
-              Desc({y, Layout::Blocked(y.dims, block.size)}));
+    if (block.axis == 1)
+      handler.Attempt(Layout::Blocked(x.dims, block.size), Layout::Blocked(y.dims, block.size));
+    handler.Attempt(Layout::ChannelsLast(x.dims), Layout::ChannelsLast(y.dims));
+    if (!handler.done()) {
+      const auto free = handler.DescribeFor({}, AnyDesc(x.dtype, x.dims), AnyDesc(y.dtype, y.dims));
+      if (free) handler.Attempt(*LayoutOf(free->src_desc()), *LayoutOf(free->dst_desc()));
     }
-    attempt(Desc({x, Layout::ChannelsLast(x.dims)}), Desc({y, Layout::ChannelsLast(y.dims)}));
-    attempt(AnyDesc(x.dtype, x.dims), AnyDesc(y.dtype, y.dims));
-    if (!best) return Bind(p, best, {});
-
-    std::vector<Argument> arguments = {
-        In(0, DNNL_ARG_SRC, *LayoutOf(best->src_desc())),
-        Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(w), PlainDesc(x.dtype, grouped)),
-        Out(0, DNNL_ARG_DST, *LayoutOf(best->dst_desc()))};
-    if (has_bias) arguments.push_back(In(2, DNNL_ARG_BIAS, Layout({1})));
-    return Bind(p, best, arguments);
+    return handler.Finish();
   }
 
  private:
-  static bool IsGemm(const dnnl::primitive_desc_base& pd) {
-    return std::string_view(pd.impl_info_str()).find("gemm:") != std::string_view::npos &&
-           !std::string_view(pd.impl_info_str()).starts_with("br");
+  ConvHandler(const Op& op, const Epilogue& epilogue, const PrepareContext& p)
+      : epilogue_(epilogue),
+        p_(p),
+        window_(WindowOf(op, p.input(0).dims, p.input(1).dims)),
+        weights_(WeightsAsSeen(p.input(1).type(), op.groups, std::is_same_v<Op, ConvTranspose>)),
+        grouped_(op.groups > 1),
+        has_bias_(FirstOperand(epilogue.post_ops, p.num_inputs()) == 3) {}
+
+  bool done() const { return best_ && !IsGemm(*best_); }
+
+  typename Base::Description DescribeFor(const dnnl::primitive_attr& attributes,
+                                         const dnnl::memory::desc& src,
+                                         const dnnl::memory::desc& dst) const {
+    Dims gaps = window_.dilations;
+    for (int64_t& gap : gaps) --gap;
+    auto pd = Base::DescribeWith(
+        attributes, Base::kInference, kAlgorithm, src, AnyDesc(weights_.dtype, weights_.dims),
+        has_bias_ ? PlainDesc(DType::kF32, p_.input(2).dims) : dnnl::memory::desc(), dst,
+        ToDnnl(window_.strides), ToDnnl(gaps), ToDnnl(window_.pads_begin),
+        ToDnnl(window_.pads_end));
+    return pd && IsDense(pd->src_desc()) && IsDense(pd->dst_desc()) ? pd : std::nullopt;
   }
 
-  // No built-in kernel computes on padding, so none can be hurt by what lies there.
-  static bool IsDense(const dnnl::memory::desc& desc) {
-    return LayoutOf(desc) && desc.get_padded_dims() == desc.get_dims();
+  void Attempt(const Layout& src, const Layout& dst) {
+    for (const bool accumulate : {true, false}) {
+      if (done()) return;
+      const PostOps post_ops(epilogue_, p_, {dst, p_.output(0).dims, 1, grouped_ ? 3 : 1},
+                             accumulate);
+      const auto pd = DescribeFor(post_ops.attributes(), Desc({p_.input(0).type(), src}),
+                                  Desc({p_.output(0), dst}));
+      if (pd && (!best_ || !IsGemm(*pd))) {
+        best_ = pd;
+        post_ops_ = post_ops;
+      }
+      if (!post_ops.accumulates()) return;
+    }
   }
+
+  Prepared Finish() const {
+    if (!best_) return Base::Bind(p_, best_, {});
+    std::vector<Argument> arguments = {
+        In(0, DNNL_ARG_SRC, *LayoutOf(best_->src_desc())),
+        Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(p_.input(1).dims), Desc(weights_)),
+        Out(0, DNNL_ARG_DST, *LayoutOf(best_->dst_desc()))};
+    if (has_bias_) arguments.push_back(In(2, DNNL_ARG_BIAS, Layout({1})));
+    return post_ops_->Bind(*best_, Primitive(*best_), arguments);
+  }
+
+  const Epilogue& epilogue_;
+  const PrepareContext& p_;
+  Window window_;
+  TensorDesc weights_;
+  bool grouped_;
+  bool has_bias_;
+  typename Base::Description best_;
+  std::optional<PostOps> post_ops_;
 };
 
 }  // namespace
 
 void RegisterConv(Registry& registry) {
-  registry.AddKernel<Conv>(kOnednnBackend, "convolution", {DType::kF32}, ConvHandler::Prepare);
+  using enum dnnl::algorithm;
+  RegisterWithPostOps(registry, "convolution",
+                      ConvHandler<Conv, dnnl::convolution_forward, convolution_direct>::Prepare);
+  RegisterWithPostOps(
+      registry, "deconvolution",
+      ConvHandler<ConvTranspose, dnnl::deconvolution_forward, deconvolution_direct>::Prepare);
 }
 
 }  // namespace oarlock::onednn::internal

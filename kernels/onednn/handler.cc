@@ -11,6 +11,7 @@ struct Binding {
   int index;
   int id;
   dnnl::memory::desc desc;
+  Tensor owned;
 };
 
 // Each context keeps its memory objects and swaps their handles: making one costs more than running
@@ -35,6 +36,7 @@ void Execute(const dnnl::primitive& primitive, const std::vector<Binding>& bindi
   for (size_t i = 0; i < bindings.size(); ++i) {
     const Binding& b = bindings[i];
     const std::byte* data = b.id == DNNL_ARG_SCRATCHPAD ? c.scratch()
+                            : b.owned.defined()         ? b.owned.raw()
                             : b.is_output               ? c.output(b.index).raw()
                                                         : c.input(b.index).raw();
     handles.memories[i].set_data_handle(const_cast<std::byte*>(data));
@@ -61,15 +63,17 @@ PackFunction Packer(const dnnl::memory::desc& from, const dnnl::memory::desc& to
 }
 
 // oneDNN reads any memory as the primitive's own descriptor says, without a word.
-void CheckAgrees(const TensorDesc& tensor, const dnnl::memory::desc& seen) {
+void CheckAgrees(const TensorDesc& tensor, const Argument& argument,
+                 const dnnl::memory::desc& chosen) {
+  const bool packed = argument.kind == Argument::Kind::kPacked;
+  const dnnl::memory::desc& seen = packed ? argument.desc : chosen;
   const auto bytes = static_cast<size_t>(ExtentOf(tensor).size() * SizeOf(tensor.dtype));
+  const dnnl::memory::dims values = seen.get_dims();
+  const Dims dims(values.begin(), values.end());
   // Under other dims, which can by chance be the same numbers, the primitive reads plain bytes.
-  const Dims dims = [&] {
-    const dnnl::memory::dims values = seen.get_dims();
-    return Dims(values.begin(), values.end());
-  }();
-  const bool reshaped =
-      seen.get_size() == bytes && (dims != tensor.dims || seen == PlainDesc(tensor.dtype, dims));
+  // Weights may have their axes in any order.
+  const bool reshaped = seen.get_size() == bytes &&
+                        (packed || dims != tensor.dims || seen == PlainDesc(tensor.dtype, dims));
   if (!reshaped && seen != Desc(tensor)) {
     Fail(ErrorCode::kInternal, "a oneDNN handler binds ", tensor,
          " to an argument that is described otherwise");
@@ -89,16 +93,22 @@ Prepared Bind(const PrepareContext& p, const dnnl::primitive_desc_base& pd,
   Prepared prepared(p);
   std::vector<Binding> bindings;
   for (const Argument& argument : arguments) {
-    const dnnl::memory::desc desc = pd.query_md(dnnl::query::exec_arg_md, argument.id);
+    if (argument.kind == Argument::Kind::kOwned) {
+      bindings.push_back({false, 0, argument.id, argument.desc, argument.owned});
+      continue;
+    }
+    const bool own_desc = argument.kind == Argument::Kind::kAttribute;
+    const dnnl::memory::desc desc =
+        own_desc ? argument.desc : pd.query_md(dnnl::query::exec_arg_md, argument.id);
     const int index = argument.index;
     const bool is_output = argument.kind == Argument::Kind::kOutput;
     const TensorDesc tensor(is_output ? p.output(index) : p.input(index).type(), argument.layout);
     // oneDNN skips a primitive with an empty operand, and leaves the output as it was.
     if (tensor.dims.Contains(0)) return Decline("oneDNN writes nothing for an empty operand");
-    CheckAgrees(tensor, argument.kind == Argument::Kind::kPacked ? argument.desc : desc);
+    if (!own_desc) CheckAgrees(tensor, argument, desc);
     is_output ? prepared.Give(index, argument.layout) : prepared.Want(index, argument.layout);
     if (argument.kind == Argument::Kind::kPacked && argument.desc != desc) {
-      prepared.Pack(index, Blob(desc), static_cast<int64_t>(desc.get_size()),
+      prepared.Pack(index, Blob(argument.desc) + Blob(desc), static_cast<int64_t>(desc.get_size()),
                     Packer(argument.desc, desc));
     }
     bindings.push_back({is_output, index, argument.id, desc});

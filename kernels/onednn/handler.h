@@ -19,13 +19,16 @@ namespace oarlock::onednn {
 
 // One argument of a primitive. Make it with In, Out or Packed.
 struct Argument {
-  enum class Kind : uint8_t { kInput, kOutput, kPacked };
+  // For the framework. The last two are for post-ops, scales and zero points, and bring their
+  // `desc`.
+  enum class Kind : uint8_t { kInput, kOutput, kPacked, kAttribute, kOwned };
 
   Kind kind;
   int index;
   int id;
   Layout layout;
   dnnl::memory::desc desc;
+  Tensor owned;
 };
 
 // The op's input `index`, wanted in `layout`, is the argument `id`, such as DNNL_ARG_SRC. The

@@ -1,50 +1,62 @@
 #include "oarlock/framework/ops/matmul.h"
 
-#include "oarlock/kernels/onednn/handler.h"
-#include "oarlock/kernels/onednn/register.h"
+#include <optional>
+#include <vector>
+
+#include "oarlock/kernels/onednn/post_ops.h"
 
 namespace oarlock::onednn::internal {
 namespace {
 
 struct MatmulHandler : Handler<dnnl::matmul> {
-  static Prepared Prepare(const Matmul&, PrepareContext& p) {
+  static Prepared Prepare(const Matmul&, const Epilogue& epilogue, PrepareContext& p) {
     if (p.input(0).dims.Contains(0)) return Decline("oneDNN writes nothing for an empty operand");
     const Dims& y = p.input(1).dims;
     const bool one_matrix = NumElements(y.Slice(0, y.size() - 2)) == 1;
-    return one_matrix && p.constant(1) != nullptr ? WithWeights(p) : Batched(p);
+    return one_matrix && p.constant(1) != nullptr ? WithWeights(epilogue, p) : Batched(epilogue, p);
   }
 
   // The batch joins the rows, and the weights are packed once.
-  static Prepared WithWeights(PrepareContext& p) {
+  static Prepared WithWeights(const Epilogue& epilogue, PrepareContext& p) {
     const TensorDesc& x = p.input(0);
-    const Dims& y = p.input(1).dims;
+    const TensorDesc& y = p.input(1);
     const int64_t k = x.dims.back();
     const int64_t m = NumElements(x.dims) / k;
-    const int64_t n = y.back();
-    const auto pd =
-        Describe(PlainDesc(x.dtype, {m, k}), AnyDesc(x.dtype, {k, n}), PlainDesc(x.dtype, {m, n}));
-    return Bind(p, pd,
-                {In(0, DNNL_ARG_SRC, Layout::RowMajor(x.dims)),
-                 Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(y), PlainDesc(x.dtype, {k, n})),
-                 Out(0, DNNL_ARG_DST, Layout::RowMajor(p.output(0).dims))});
+    const int64_t n = y.dims.back();
+    return Attempt(
+        epilogue, p, PlainDesc(x.dtype, {m, k}), AnyDesc(y.dtype, {k, n}), {m, n},
+        {In(0, DNNL_ARG_SRC, Layout::RowMajor(x.dims)),
+         Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(y.dims), PlainDesc(y.dtype, {k, n}))});
   }
 
   // Transposed operands are read where they lie, if the fast code takes them.
-  static Prepared Batched(PrepareContext& p) {
-    const TensorDesc out(p.output(0), Layout::RowMajor(p.output(0).dims));
-    const auto operand = [&](int i, bool as_it_lies) {
-      const TensorDesc& t = p.input(i);
-      const bool keep = as_it_lies && !IsRowMajor(t);
-      return TensorDesc(t.type(), keep ? PlainLike(t) : Layout::RowMajor(t.dims));
+  static Prepared Batched(const Epilogue& epilogue, PrepareContext& p) {
+    const auto attempt = [&](bool as_they_lie) {
+      const auto operand = [&](const TensorDesc& t) {
+        return TensorDesc(t.type(),
+                          as_they_lie && !IsRowMajor(t) ? PlainLike(t) : Layout::RowMajor(t.dims));
+      };
+      const TensorDesc x = operand(p.input(0));
+      const TensorDesc y = operand(p.input(1));
+      return Attempt(epilogue, p, Desc(x), Desc(y), p.output(0).dims,
+                     {In(0, DNNL_ARG_SRC, x.layout), In(1, DNNL_ARG_WEIGHTS, y.layout)});
     };
-    for (const bool as_they_lie : {true, false}) {
-      const TensorDesc x = operand(0, as_they_lie);
-      const TensorDesc y = operand(1, as_they_lie);
-      const auto pd = Describe(Desc(x), Desc(y), Desc(out));
-      if (!pd) continue;
-      return Bind(p, pd,
-                  {In(0, DNNL_ARG_SRC, x.layout), In(1, DNNL_ARG_WEIGHTS, y.layout),
-                   Out(0, DNNL_ARG_DST, out.layout)});
+    Prepared prepared = attempt(true);
+    return prepared.declined() ? attempt(false) : prepared;
+  }
+
+  static Prepared Attempt(const Epilogue& epilogue, PrepareContext& p, const dnnl::memory::desc& x,
+                          const dnnl::memory::desc& y, const Dims& seen,
+                          std::vector<Argument> arguments) {
+    const TensorType& result = p.output(0);
+    const Layout layout = Layout::RowMajor(result.dims);
+    arguments.push_back(Out(0, DNNL_ARG_DST, layout));
+    for (const bool accumulate : {true, false}) {
+      const PostOps post_ops(epilogue, p, {layout, seen, result.rank() - 1, 1 << (seen.size() - 1)},
+                             accumulate);
+      const auto pd = DescribeWith(post_ops.attributes(), x, y, PlainDesc(result.dtype, seen));
+      if (pd) return post_ops.Bind(*pd, dnnl::matmul(*pd), arguments);
+      if (!post_ops.accumulates()) break;
     }
     return Bind(p, std::nullopt, {});
   }
@@ -53,7 +65,7 @@ struct MatmulHandler : Handler<dnnl::matmul> {
 }  // namespace
 
 void RegisterMatmul(Registry& registry) {
-  registry.AddKernel<Matmul>(kOnednnBackend, "matmul", {DType::kF32}, MatmulHandler::Prepare);
+  RegisterWithPostOps(registry, "matmul", MatmulHandler::Prepare);
 }
 
 }  // namespace oarlock::onednn::internal

@@ -114,7 +114,10 @@ struct ReduceHandler : Handler<dnnl::reduction> {
 
 void RegisterPool(Registry& registry) {
   PoolOps::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kOnednnBackend, "pooling", {DType::kF32},
+    registry.AddKernel<T>(kOnednnBackend, "pooling",
+                          std::is_same_v<T, MaxPool>
+                              ? std::vector{DType::kF32, DType::kI8, DType::kU8}
+                              : std::vector{DType::kF32},
                           [](const T& op, PrepareContext& p) {
                             return PoolHandler::Prepare(PoolingOf(op, p.input(0).dims), p);
                           });

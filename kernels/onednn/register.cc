@@ -1,4 +1,6 @@
 #include "oarlock/kernels/onednn/register.h"
+#include "oarlock/framework/passes/fusion.h"
+#include "oarlock/kernels/onednn/limits.h"
 
 #include <algorithm>
 
@@ -6,8 +8,11 @@ namespace oarlock::internal {
 namespace {
 
 std::string Disabled(const Options& options, std::string_view op) {
+  // A list that names "conv" also names "fused_conv" and "int8_conv".
+  const bool fused = op.starts_with("fused_") || op.starts_with("int8_");
+  const std::string_view base = fused ? op.substr(op.find('_') + 1) : op;
   const auto lists = [&](const std::vector<std::string>& ops) {
-    return std::ranges::find(ops, op) != ops.end();
+    return std::ranges::count(ops, op) + std::ranges::count(ops, base) > 0;
   };
   if (!options.use_onednn) return "use_onednn is off";
   if (lists(options.onednn_ops_off)) return "onednn_ops_off names this op";
@@ -30,6 +35,10 @@ void RegisterOnednnBackend(Registry& registry) {
   RegisterMovement(registry);
   RegisterPool(registry);
   RegisterSoftmax(registry);
+  AddFusionPatterns(registry, kOnednnBackend,
+                    [](const Op& fused, const Inputs& in, const Options& options) {
+                      return FusionRefusal(fused, in, options);
+                    });
 }
 
 }  // namespace oarlock::internal

@@ -31,15 +31,15 @@ std::vector<NamedLayout> Candidates(const Dims& dims) {
   return {only != all.end() ? *only : all[0]};
 }
 
-// Every pair of layouts for the first two inputs. The others take turns.
-std::vector<Placement> Placements(const Arrays& inputs) {
+// Every combination of layouts for the first `crossed` inputs. The others take turns.
+std::vector<Placement> Placements(const Arrays& inputs, size_t crossed) {
   std::vector<Placement> placements = {{}};
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::vector<NamedLayout> layouts = Candidates(inputs[i].dims);
     std::vector<Placement> longer;
     for (const Placement& placement : placements) {
-      for (size_t k = 0; k < (i < 2 ? layouts.size() : 1); ++k) {
-        const size_t pick = i < 2 ? k : (longer.size() + i) % layouts.size();
+      for (size_t k = 0; k < (i < crossed ? layouts.size() : 1); ++k) {
+        const size_t pick = i < crossed ? k : (longer.size() + i) % layouts.size();
         longer.emplace_back(placement).push_back(layouts[pick]);
       }
     }
@@ -114,9 +114,9 @@ class Runner {
 
   // Calls `check` with the inputs in each placement, until it returns a fault.
   std::string InEveryLayout(
-      const Arrays& inputs, DType dtype,
+      const Arrays& inputs, DType dtype, size_t crossed,
       const std::function<std::string(const std::vector<Tensor>&)>& check) const {
-    const std::vector<Placement> placements = Placements(inputs);
+    const std::vector<Placement> placements = Placements(inputs, crossed);
     for (size_t n = 0; n < std::max<size_t>(placements.size(), 2); ++n) {
       const Placement& placement = placements[n % placements.size()];
       std::vector<Tensor> tensors;
@@ -145,11 +145,13 @@ class Runner {
     const Eager eager(SpyOn(*registry_, kernel, report), options_);
     std::mt19937 random(FLAGS_test_seed);
     std::string last_refusal;
+    // Layouts are settled before dtypes matter, so the first dtype tests every pair for them all.
+    const size_t crossed = dtype == kernel.dtypes[0] ? 2 : 1;
     for (const std::vector<Dims>& shapes : record_.cases) {
       const Arrays inputs = RandomInputs(shapes, dtype, random);
       const Arrays expected = record_.reference(inputs);
-      std::string fault =
-          InEveryLayout(inputs, dtype, [&](const std::vector<Tensor>& tensors) -> std::string {
+      std::string fault = InEveryLayout(
+          inputs, dtype, crossed, [&](const std::vector<Tensor>& tensors) -> std::string {
             report.declined.clear();
             std::vector<Tensor> outputs;
             try {
@@ -189,7 +191,7 @@ class Runner {
       const GradientCheck check(record_, RandomInputs(shapes, DType::kF32, random), random);
       const Session session(check.program(), registry_, options);
       std::string fault = InEveryLayout(
-          check.inputs(), DType::kF32,
+          check.inputs(), DType::kF32, /*crossed=*/2,
           [&](const std::vector<Tensor>& tensors) { return check.Mismatch(session.Run(tensors)); });
       if (!fault.empty()) return fault;
     }

@@ -1,6 +1,6 @@
 // Convolution and matmul.
 
-#include "tests/kernels/references.h"
+#include "oarlock/tests/support/references.h"
 
 namespace oarlock::test {
 namespace {

@@ -66,5 +66,23 @@ OARLOCK_OP_TESTS(Concat, test) {
   concat(-1, 3).Case({{2, 8, 2, 1}, {2, 8, 2, 3}, {2, 8, 2, 1}});
 }
 
+OARLOCK_OP_TESTS(Pad, test) {
+  // The last axis holds a, b, c. Each list says which of them stands where, or -1 for the value.
+  const auto pad = [&](PadMode mode, int64_t before, int64_t after, const Dims& sources) {
+    test(Pad{{0, 0, before, 0, 0, after}, mode, 1})
+        .Shapes({{2, 16, 3}, {1, 3, 3}})
+        .Reference([=](const Arrays& in) {
+          return Array::Generate(
+              {in[0].dims[0], in[0].dims[1], sources.size()}, [&](const Dims& i) {
+                return sources[i[2]] < 0 ? 1 : in[0]({i[0], i[1], sources[i[2]]});
+              });
+        });
+  };
+  pad(PadMode::kConstant, 2, -1, {-1, -1, 0, 1});
+  pad(PadMode::kEdge, 1, 2, {0, 0, 1, 2, 2, 2});
+  pad(PadMode::kReflect, 2, 3, {2, 1, 0, 1, 2, 1, 0, 1});
+  pad(PadMode::kWrap, 1, 2, {2, 0, 1, 2, 0, 1});
+}
+
 }  // namespace
 }  // namespace oarlock::test

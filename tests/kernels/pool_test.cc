@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "tests/kernels/references.h"
+#include "oarlock/tests/support/references.h"
 
 namespace oarlock::test {
 namespace {

@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "oarlock/platform/onednn.h"
 #include "oarlock/tests/support/support.h"
 
 namespace oarlock::test {
@@ -31,8 +30,6 @@ Array NaiveGradient(const Array& y, const Array& dy, int axis, bool log) {
 }
 
 OARLOCK_OP_TESTS(Softmax, test) {
-  const bool has_backward =
-      onednn::Engine() && dnnl::get_effective_cpu_isa() >= dnnl::cpu_isa::avx512_core;
   for (const int axis : {0, 1, 2, -1}) {
     std::vector<Dims> shapes = {{2, 17, 3, 5}, {2, 16, 2, 2}, {3, 1, 40}, {2, 1, 0}};
     if (axis == -1) shapes.insert(shapes.end(), {Dims{}, Dims{70}, Dims{40, 3}});
@@ -46,7 +43,7 @@ OARLOCK_OP_TESTS(Softmax, test) {
           .Shapes(shapes)
           .Adjust([=](Arrays& in) { in[0] = forward(in); })
           .Reference([=](const Arrays& in) { return NaiveGradient(in[0], in[1], axis, log); })
-          .MayDecline(kOnednnBackend, !has_backward);
+          .MayDecline(kOnednnBackend, !HasAvx512());
     }
   }
   // Large enough for threads.

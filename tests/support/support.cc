@@ -1,4 +1,5 @@
 #include "oarlock/tests/support/support.h"
+#include "oarlock/platform/onednn.h"
 
 #include <algorithm>
 #include <random>
@@ -32,6 +33,21 @@ Array Random(const Dims& dims, uint32_t seed) {
 Tensor F32(const Array& array) { return F32(array, Layout::RowMajor(array.dims)); }
 Tensor F32(const Array& array, const Layout& layout) { return array.ToTensor(DType::kF32, layout); }
 
+Tensor Typed(DType dtype, const Array& array) {
+  return array.ToTensor(dtype, Layout::RowMajor(array.dims));
+}
+
+bool HasAvx512() {
+  return onednn::Engine() && dnnl::get_effective_cpu_isa() >= dnnl::cpu_isa::avx512_core;
+}
+bool HasBrgemm() {
+  return onednn::Engine() && dnnl::get_effective_cpu_isa() >= dnnl::cpu_isa::avx2;
+}
+
+Value Net::Converted(const Op& op, Value x, DType dtype, Quantization q) {
+  return (*this)(op, {x, Const(Full({}, q.scale)), Const(Typed(dtype, Full({}, q.zero_point)))});
+}
+
 Value Net::In(const Tensor& tensor) {
   inputs.push_back(tensor);
   return program.Input({"x" + std::to_string(inputs.size()), tensor.dtype()});
@@ -47,11 +63,11 @@ Net& Net::Out(Value value) {
 }
 
 std::vector<Tensor> Net::Run(const Options& options) const {
-  return Session(program, DefaultRegistry(), options).Run(inputs);
+  return Session(program, registry, options).Run(inputs);
 }
 
 std::vector<StepInfo> Net::Steps(const Options& options) const {
-  return Session(program, DefaultRegistry(), options).Explain(inputs);
+  return Session(program, registry, options).Explain(inputs);
 }
 
 Strings Net::Plan(const Options& options) const {
@@ -62,9 +78,27 @@ Strings Net::Plan(const Options& options) const {
   return plan;
 }
 
+Strings Net::Ops(const Options& options) const {
+  Strings ops;
+  for (const StepInfo& step : Steps(options)) {
+    if (step.op != "reorder") ops.push_back(step.op);
+  }
+  return ops;
+}
+
+StepInfo Net::OnlyStep(const Options& options) const {
+  std::vector<StepInfo> steps = Steps(options);
+  std::erase_if(steps, [](const StepInfo& step) { return step.op == "reorder"; });
+  OARLOCK_ENFORCE(steps.size() == 1, "the steps are ", oarlock::internal::Join(Plan(options)));
+  return steps[0];
+}
+
 AssertionResult Net::Gives(const Arrays& expected, bool native_only) const {
-  for (const bool onednn : {true, false}) {
-    const Session session(program, DefaultRegistry(), {.use_onednn = onednn});
+  for (const Options& options :
+       {Options{}, Options{.passes_off = {"all"}}, Options{.use_onednn = false},
+        Options{.use_onednn = false, .passes_off = {"all"}}}) {
+    const bool onednn = options.use_onednn;
+    const Session session(program, registry, options);
     const bool used = std::ranges::any_of(session.Explain(inputs), [&](const StepInfo& step) {
       return step.backend == kOnednnBackend && (!onednn || step.op != "reorder");
     });
@@ -79,8 +113,9 @@ AssertionResult Net::Gives(const Arrays& expected, bool native_only) const {
         const std::string fault =
             IsRowMajor(outputs[i].desc()) ? Mismatch(outputs[i], expected[i]) : "not row-major";
         if (fault.empty()) continue;
-        return AssertionFailure() << "use_onednn=" << onednn << ", run " << run << ", output " << i
-                                  << ": " << fault;
+        return AssertionFailure() << "use_onednn=" << onednn
+                                  << ", fused=" << options.passes_off.empty() << ", run " << run
+                                  << ", output " << i << ": " << fault;
       }
     }
   }

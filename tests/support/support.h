@@ -36,6 +36,12 @@ Array Random(const Dims& dims, uint32_t seed);
 Tensor F32(const Array& array);
 Tensor F32(const Array& array, const Layout& layout);
 
+Tensor Typed(DType dtype, const Array& array);
+
+// What oneDNN may use under the cap in force. Its brgemm kernels need AVX2.
+bool HasAvx512();
+bool HasBrgemm();
+
 // A program together with its inputs.
 class Net {
  public:
@@ -45,18 +51,32 @@ class Net {
   Value Const(const Array& array) { return Const(F32(array)); }
   Value operator()(const Op& op, std::vector<Value> operands);
   Net& Out(Value value);
+  Value Quantized(Value x, DType dtype, Quantization q) {
+    return Converted(Quantize{}, x, dtype, q);
+  }
+  Value Dequantized(Value x, DType dtype, Quantization q) {
+    return Converted(Dequantize{}, x, dtype, q);
+  }
 
   std::vector<Tensor> Run(const Options& options = {}) const;
   std::vector<StepInfo> Steps(const Options& options = {}) const;
   // "onednn conv", "native pow", "reorder".
   Strings Plan(const Options& options = {}) const;
+  // The ops of the steps that are not reorders.
+  Strings Ops(const Options& options = {}) const;
+  // Throws unless exactly one step is not a reorder.
+  StepInfo OnlyStep(const Options& options = {}) const;
 
-  // Runs with oneDNN on and off, twice each. With it on, a step other than a reorder must use it,
-  // unless `native_only` says that none can.
+  // Runs with oneDNN on and off, fused and unfused, twice each. With it on, a step other than a
+  // reorder must use it, unless `native_only` says that none can.
   ::testing::AssertionResult Gives(const Arrays& expected, bool native_only = false) const;
 
   Program program;
   std::vector<Tensor> inputs;
+  std::shared_ptr<const Registry> registry = DefaultRegistry();
+
+ private:
+  Value Converted(const Op& op, Value x, DType dtype, Quantization q);
 };
 
 // A net of one op.

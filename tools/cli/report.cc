@@ -45,7 +45,10 @@ Json ToJson(const StepInfo& step) {
           {"outputs", ToJson(step.outputs)},
           {"in_place", step.in_place},
           {"reason", step.reason},
-          {"declined", declined}};
+          {"declined", declined},
+          {"patterns", step.patterns},
+          {"fused", step.fused},
+          {"not_fused", step.not_fused}};
 }
 
 std::string Milliseconds(double seconds) { return StrCat(std::round(seconds * 1e7) / 1e4, " ms"); }
@@ -57,6 +60,11 @@ void PrintStep(size_t index, const StepInfo& step, const std::string& time) {
             << (step.in_place ? ", in place" : "") << time << "\n       " << Join(step.inputs)
             << " -> " << Join(step.outputs) << "\n";
   if (!step.reason.empty()) std::cout << "       because " << step.reason << "\n";
+  if (!step.fused.empty())
+    std::cout << "       fused " << Join(step.fused, " + ") << ", by " << Join(step.patterns)
+              << "\n";
+  for (const std::string& reason : step.not_fused)
+    std::cout << "       not fused by " << reason << "\n";
   for (const Refusal& r : step.declined) {
     std::cout << "       " << r.backend << "/" << r.kernel << " declined: " << r.reason << "\n";
   }

@@ -39,7 +39,11 @@ std::string Difference(const Tensor& got, const Tensor& native) {
     const bool same = IsFloat(dtype)
                           ? a == b || std::abs(a - b) <= bound || (std::isnan(a) && std::isnan(b))
                           : std::memcmp(got.raw() + i * size, native.raw() + i * size, size) == 0;
-    if (!same) return StrCat("at ", index, " it gives ", a, " where native gives ", b);
+    if (same) continue;
+    return StrCat("at ", index, " it gives ", a, " where native gives ", b,
+                  internal::Is8Bit(dtype) && std::abs(a - b) == 1
+                      ? " (a quantised value next to a tie may round either way)"
+                      : "");
   }
   return "";
 }
@@ -49,6 +53,8 @@ std::string Difference(const Tensor& got, const Tensor& native) {
 bool Verify(const Session& session, const Options& options, const std::vector<Tensor>& inputs) {
   Options native = options;
   native.use_onednn = false;
+  // The other passes stay as they are, so that values have the same names in both runs.
+  native.passes_off.emplace_back("patterns");
   std::unordered_map<std::string, Tensor> expected;
   const std::vector<Tensor> native_outputs =
       Session(session.program(), DefaultRegistry(), native)

@@ -19,8 +19,8 @@ dependencies:
   - numpy=2.5.4
   - pytest=9
   - buildifier=8.5.1
-  - clang-tools=21.1.8
-  - clang-21=21.1.8  # The built-in headers that clang-tidy needs.
+  - clang-tools=22.1.0
+  - clang-22=22.1.0  # The built-in headers that clang-tidy needs.
   - ruff=0.16.9
   - mypy=1.20.0
   - shellcheck=0.11.0

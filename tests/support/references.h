@@ -1,7 +1,7 @@
 // Naive references that several suites use.
 
-#ifndef OARLOCK_TESTS_KERNELS_REFERENCES_H_
-#define OARLOCK_TESTS_KERNELS_REFERENCES_H_
+#ifndef OARLOCK_TESTS_SUPPORT_REFERENCES_H_
+#define OARLOCK_TESTS_SUPPORT_REFERENCES_H_
 
 #include "oarlock/tests/support/support.h"
 
@@ -59,6 +59,36 @@ inline Array NaiveConv(const Conv& op, const Arrays& in) {
   });
 }
 
+inline Array NaiveConvTranspose(const ConvTranspose& op, const Arrays& in) {
+  const Array& x = in[0];
+  const Array& w = in[1];
+  const int rank = x.dims.size() - 2;
+  Dims dims = {x.dims[0], w.dims[1] * op.groups};
+  for (int i = 0; i < rank; ++i) {
+    dims.push_back((x.dims[2 + i] - 1) * Or(op.strides, i, 1) +
+                   (w.dims[2 + i] - 1) * Or(op.dilations, i, 1) + 1 + Or(op.output_padding, i, 0) -
+                   Or(op.pads, i, 0) - Or(op.pads, rank + i, 0));
+  }
+  Array y =
+      Array::Generate(dims, [&](const Dims& i) { return in.size() == 3 ? in[2]({i[1]}) : 0; });
+  Dims taps = w.dims;
+  taps[0] = 1;
+  ForEachIndex(x.dims, [&](const Dims& from) {
+    ForEachIndex(taps, [&](Dims tap) {
+      tap[0] = from[1];
+      Dims to = from;
+      to[1] = from[1] / (w.dims[0] / op.groups) * w.dims[1] + tap[1];
+      for (int i = 0; i < rank; ++i) {
+        to[2 + i] = from[2 + i] * Or(op.strides, i, 1) + tap[2 + i] * Or(op.dilations, i, 1) -
+                    Or(op.pads, i, 0);
+        if (to[2 + i] < 0 || to[2 + i] >= dims[2 + i]) return;
+      }
+      y(to) += x(from) * w(tap);
+    });
+  });
+  return y;
+}
+
 // For operands of rank 2 or more.
 inline Array NaiveMatmul(const Arrays& in) {
   const int rank = std::max(in[0].dims.size(), in[1].dims.size());
@@ -82,4 +112,4 @@ inline Array NaiveMatmul(const Arrays& in) {
 
 }  // namespace oarlock::test
 
-#endif  // OARLOCK_TESTS_KERNELS_REFERENCES_H_
+#endif  // OARLOCK_TESTS_SUPPORT_REFERENCES_H_

@@ -1,0 +1,256 @@
+// A backtracking matcher. Each method takes the rest of the match as a continuation, and undoes its
+// own bindings if that fails.
+#include "oarlock/framework/graph/matcher.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "oarlock/framework/core/resolver.h"
+
+namespace oarlock::internal {
+namespace {
+
+using Kind = TermData::Kind;
+using Rest = FunctionRef<bool()>;
+using RestFrom = FunctionRef<bool(Value)>;
+
+// Terms tried from one node, so that overlapping alternatives cannot take exponential time.
+constexpr int kBudget = 20000;
+
+// Holds an item at the end of a list while the rest is tried, and for good if that matches.
+template <class T>
+bool With(std::vector<T>& list, const T& item, Rest rest) {
+  list.push_back(item);
+  if (rest()) return true;
+  list.pop_back();
+  return false;
+}
+
+bool Names(const TermData& term, const Op& op) {
+  return std::ranges::find(term.ops, op.name()) != term.ops.end();
+}
+
+bool MayStartAt(const TermData& term, const Op& op) {
+  if (term.kind == Kind::kOp) return Names(term, op);
+  if (term.kind == Kind::kThen) return MayStartAt(term.parts[0].data(), op);
+  return std::ranges::any_of(term.parts,
+                             [&](const Term& part) { return MayStartAt(part.data(), op); });
+}
+
+class Matcher {
+ public:
+  Matcher(const Graph& graph, const Pattern& pattern, const Registry& registry,
+          const Options& options)
+      : graph_(graph),
+        pattern_(pattern),
+        registry_(registry),
+        match_(graph, options),
+        uses_(graph.CountUses()),
+        reader_(graph.num_values(), -1),
+        taken_(graph.num_values()),
+        pinned_(graph.num_values()) {
+    for (const int id : graph.order()) {
+      for (const Value input : graph.node(id).inputs) reader_[input.id] = id;
+    }
+  }
+
+  void TryAt(int id, Matches& matches) {
+    const Value start = graph_.node(id).outputs[0];
+    // Where the backend does not own the first op, there is no near match to speak of.
+    if (!Disowns(start).empty()) return;
+    budget_ = kBudget;
+    reason_.clear();
+    const bool found =
+        Start(pattern_.term.data(), start, [&](Value result) { return Accept(result); });
+    if (!reason_.empty()) matches.near.emplace_back(id, reason_);
+    if (!found) return;
+    for (const int node : match_.swallowed) taken_[graph_.node(node).outputs[0].id] = true;
+    for (const int node : match_.shared) {
+      for (const Value input : graph_.node(node).inputs) pinned_[input.id] = true;
+    }
+    matches.found.push_back(std::exchange(match_, GraphMatch(graph_, match_.options())));
+    edges_.clear();
+  }
+
+ private:
+  // The first reason is that of the longest candidate.
+  template <class... Parts>
+  bool Refuse(const Parts&... reason) {
+    if (reason_.empty()) reason_ = StrCat(reason...);
+    return false;
+  }
+
+  std::string NameOf(Value value) const { return Quoted(graph_[value].name); }
+
+  bool RefuseToSwallow(Value value) {
+    const bool output = std::ranges::count(graph_.outputs(), value) > 0;
+    return Refuse(NameOf(value), output ? " is an output" : " has another reader");
+  }
+
+  std::string Disowns(Value value) const {
+    if (pattern_.backend.empty()) return "";
+    const GraphNode& node = *graph_.Producer(value);
+    return Disowned(registry_, match_.options(), registry_.FindBackend(pattern_.backend),
+                    node.op.name(),
+                    graph_[node.inputs.empty() ? value : node.inputs[0]].type.dtype);
+  }
+
+  bool Start(const TermData& term, Value value, RestFrom rest) {
+    if (term.kind == Kind::kEither) {
+      return std::ranges::any_of(term.parts,
+                                 [&](const Term& t) { return Start(t.data(), value, rest); });
+    }
+    if (term.kind != Kind::kThen) return Back(term, value, {}, {}, [&] { return rest(value); });
+    return Start(term.parts[0].data(), value,
+                 [&](Value last) { return Forward(term.parts[1].data(), last, rest); });
+  }
+
+  bool Forward(const TermData& term, Value from, RestFrom rest) {
+    if (--budget_ < 0) return Refuse("the pattern has too many ways to match");
+    switch (term.kind) {
+      case Kind::kEither:
+        return std::ranges::any_of(term.parts,
+                                   [&](const Term& t) { return Forward(t.data(), from, rest); });
+      case Kind::kThen:
+        return Forward(term.parts[0].data(), from,
+                       [&](Value last) { return Forward(term.parts[1].data(), last, rest); });
+      case Kind::kRepeat:
+        return Repeat(term, 0, from, rest);
+      default:
+        if (reader_[from.id] < 0) return false;
+        const GraphNode& reader = graph_.node(reader_[from.id]);
+        if (!Names(term, reader.op)) return false;
+        if (uses_[from.id] > 1) return RefuseToSwallow(from);
+        const Value next = reader.outputs[0];
+        const Edge edge{from.id, reader_[from.id],
+                        std::ranges::find(reader.inputs, from) - reader.inputs.begin()};
+        return With(edges_, edge,
+                    [&] { return Back(term, next, from, {}, [&] { return rest(next); }); });
+    }
+  }
+
+  bool Repeat(const TermData& term, int count, Value from, RestFrom rest) {
+    const auto again = [&](Value last) { return Repeat(term, count + 1, last, rest); };
+    return (count < term.most && Forward(term.parts[0].data(), from, again)) ||
+           (count >= term.least && rest(from));
+  }
+
+  // A value, the node that reads it, and which of its inputs it is.
+  using Edge = std::array<int64_t, 3>;
+
+  bool Back(const TermData& term, Value value, Value previous, const std::optional<Edge>& edge,
+            Rest rest) {
+    if (--budget_ < 0) return Refuse("the pattern has too many ways to match");
+    if (term.kind == Kind::kPrevious) return value == previous && rest();
+    if (term.kind == Kind::kEither) {
+      return std::ranges::any_of(
+          term.parts, [&](const Term& t) { return Back(t.data(), value, previous, edge, rest); });
+    }
+    if (term.kind == Kind::kAny) {
+      const std::vector<Value> bound = match_.All(term.label);
+      return (bound.empty() || bound[0] == value) && Bind(term, value, rest);
+    }
+
+    const GraphNode* node = graph_.Producer(value);
+    if (node == nullptr || !Names(term, node->op) || node->outputs.size() != 1 ||
+        node->inputs.size() < term.parts.size() || taken_[value.id]) {
+      return false;
+    }
+    const auto bind = [&] {
+      const std::string reason = term.shared ? "" : Disowns(value);
+      return reason.empty() ? Bind(term, value, rest)
+                            : Refuse(node->op.name(), " ", NameOf(value), ": ", reason);
+    };
+    const auto operands = [&] {
+      return Operands(term, value, previous, 0, false, bind) ||
+             (term.any_order && Operands(term, value, previous, 0, true, bind));
+    };
+    const int id = graph_[value].producer;
+    if (term.shared) return With(match_.shared, id, operands);
+    const auto swallow = [&] { return With(match_.swallowed, id, operands); };
+    return edge ? With(edges_, *edge, swallow) : swallow();
+  }
+
+  bool Operands(const TermData& term, Value value, Value previous, size_t i, bool swapped,
+                Rest rest) {
+    if (i == term.parts.size()) return rest();
+    const auto slot = static_cast<int64_t>(swapped ? 1 - i : i);
+    const Value operand = graph_.Producer(value)->inputs[slot];
+    // A shared op still reads its operands afterwards, so its edges are not within the match.
+    const auto edge =
+        term.shared ? std::nullopt : std::optional(Edge{operand.id, graph_[value].producer, slot});
+    return Back(term.parts[i].data(), operand, previous, edge,
+                [&] { return Operands(term, value, previous, i + 1, swapped, rest); });
+  }
+
+  bool Bind(const TermData& term, Value value, Rest rest) {
+    for (const auto& [predicate, reason] : term.predicates) {
+      if (!predicate(match_, value)) return !reason.empty() && Refuse(NameOf(value), ": ", reason);
+    }
+    return term.label.empty() ? rest() : With(match_.labels, {term.label, value}, rest);
+  }
+
+  bool Accept(Value result) {
+    const std::set<Edge> edges(edges_.begin(), edges_.end());
+    for (const int id : match_.swallowed) {
+      const Value value = graph_.node(id).outputs[0];
+      const auto inside =
+          std::distance(edges.lower_bound({value.id}), edges.lower_bound({value.id + 1}));
+      if (value != result && (inside != uses_[value.id] || pinned_[value.id]))
+        return RefuseToSwallow(value);
+    }
+    match_.result = result;
+    const std::string reason = pattern_.refusal ? pattern_.refusal(match_) : "";
+    return reason.empty() || Refuse(reason);
+  }
+
+  const Graph& graph_;
+  const Pattern& pattern_;
+  const Registry& registry_;
+  GraphMatch match_;
+  std::vector<Edge> edges_;
+  int budget_ = 0;
+  std::string reason_;
+
+  // For each value.
+  std::vector<int> uses_;
+  std::vector<int> reader_;   // The last.
+  std::vector<bool> taken_;   // Swallowed by an earlier match.
+  std::vector<bool> pinned_;  // Read by an earlier match through a shared op.
+};
+
+}  // namespace
+
+std::vector<Value> GraphMatch::All(std::string_view label) const {
+  std::vector<Value> values;
+  for (const auto& [name, value] : labels) {
+    if (name == label) values.push_back(value);
+  }
+  return values;
+}
+
+const Tensor* GraphMatch::constant(Value value) const {
+  const Tensor& tensor = (*graph_)[value].constant;
+  return tensor.defined() ? &tensor : nullptr;
+}
+
+const GraphNode& GraphMatch::NodeOf(Value value) const {
+  const GraphNode* node = graph_->Producer(value);
+  OARLOCK_ENFORCE(node != nullptr, "no op writes ", Quoted((*graph_)[value].name));
+  return *node;
+}
+
+Matches FindMatches(const Graph& graph, const Pattern& pattern, const Registry& registry,
+                    const Options& options) {
+  Matches matches;
+  std::optional<Matcher> matcher;
+  for (const int id : graph.order()) {
+    if (!MayStartAt(pattern.term.data(), graph.node(id).op)) continue;
+    if (!matcher) matcher.emplace(graph, pattern, registry, options);
+    matcher->TryAt(id, matches);
+  }
+  return matches;
+}
+
+}  // namespace oarlock::internal

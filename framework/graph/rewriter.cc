@@ -1,0 +1,94 @@
+#include "oarlock/framework/graph/rewriter.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "oarlock/framework/graph/matcher.h"
+
+namespace oarlock::internal {
+namespace {
+
+class GraphRewriter final : public Rewriter {
+ public:
+  GraphRewriter(Graph& graph, std::string name) : graph_(graph), name_(std::move(name)) {}
+
+  Value Add(const Op& op, std::vector<Value> inputs) override {
+    return graph_.Add(op, std::move(inputs), StrCat(name_, "~", added_++))[0];
+  }
+
+ private:
+  Graph& graph_;
+  std::string name_;
+  int added_ = 0;
+};
+
+void AddNew(std::vector<std::string>& to, const std::vector<std::string>& items) {
+  for (const std::string& item : items) {
+    if (std::ranges::count(to, item) == 0) to.push_back(item);
+  }
+}
+
+Provenance ProvenanceOf(const Graph& graph, const GraphMatch& match, const Pattern& pattern) {
+  Provenance all;
+  std::set<int> seen;
+  for (const std::vector<int>* nodes : {&match.shared, &match.swallowed}) {
+    for (const int id : *nodes) {
+      if (!seen.insert(id).second) continue;
+      const GraphNode& node = graph.node(id);
+      const Provenance& own = node.provenance;
+      if (own.fused.empty()) all.fused.emplace_back(node.op.name());
+      all.fused.insert(all.fused.end(), own.fused.begin(), own.fused.end());
+      AddNew(all.patterns, own.patterns);
+      AddNew(all.not_fused, own.not_fused);
+    }
+  }
+  all.patterns.push_back(pattern.name);
+  return all;
+}
+
+void Rewrite(Graph& graph, const GraphMatch& match, const Pattern& pattern) {
+  const int first_new = graph.num_values();
+  const std::string& name = graph[match.result].name;
+  GraphRewriter rewriter(graph, name);
+  Value value;
+  try {
+    value = pattern.rewrite(match, rewriter);
+    OARLOCK_ENFORCE(value.id >= 0 && value.id < graph.num_values(),
+                    "its rewrite returned no value");
+    graph.Replace(match.result, value);
+  } catch (const Error& error) {
+    Fail(error.code(), "pattern ", Quoted(pattern.name), ": ", error.what());
+  }
+  if (value.id < first_new || graph.Producer(value) == nullptr) return;
+  graph.Rename(value, name);
+  GraphNode& node = graph.node(graph[value].producer);
+  if (node.outputs.size() == 1) node.replaced = match.result;
+  node.backend = pattern.backend;
+  node.provenance = ProvenanceOf(graph, match, pattern);
+}
+
+}  // namespace
+
+bool ApplyPattern(Graph& graph, const Pattern& pattern, const Registry& registry,
+                  const Options& options) {
+  const Matches matches = FindMatches(graph, pattern, registry, options);
+  for (const auto& [id, reason] : matches.near) {
+    AddNew(graph.node(id).provenance.not_fused, {StrCat(pattern.name, ": ", reason)});
+  }
+  if (matches.found.empty()) return false;
+
+  std::unordered_map<int, const GraphMatch*> owners;
+  for (const GraphMatch& match : matches.found) {
+    for (const int id : match.swallowed) owners[id] = &match;
+  }
+  graph.Rebuild([&](int id) {
+    const auto owner = owners.find(id);
+    if (owner == owners.end()) return true;
+    if (graph[owner->second->result].producer == id) Rewrite(graph, *owner->second, pattern);
+    return false;
+  });
+  return true;
+}
+
+}  // namespace oarlock::internal

@@ -1,0 +1,15 @@
+#ifndef OARLOCK_FRAMEWORK_GRAPH_REWRITER_H_
+#define OARLOCK_FRAMEWORK_GRAPH_REWRITER_H_
+
+#include "oarlock/framework/core/registry.h"
+#include "oarlock/framework/graph/graph.h"
+
+namespace oarlock::internal {
+
+// Replaces each match of the pattern, and notes near matches. Returns whether there was a match.
+bool ApplyPattern(Graph& graph, const Pattern& pattern, const Registry& registry,
+                  const Options& options);
+
+}  // namespace oarlock::internal
+
+#endif  // OARLOCK_FRAMEWORK_GRAPH_REWRITER_H_

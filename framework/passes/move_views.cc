@@ -1,0 +1,95 @@
+#include "oarlock/framework/passes/move_views.h"
+
+#include <optional>
+
+#include "oarlock/framework/ops/fused.h"
+#include "oarlock/framework/ops/quantize.h"
+#include "oarlock/framework/ops/shape.h"
+
+namespace oarlock::internal {
+namespace {
+
+template <class T>
+const GraphNode* ProducedBy(const Graph& graph, Value value) {
+  const GraphNode* node = graph.Producer(value);
+  return node != nullptr && node->op.TryAs<T>() != nullptr ? node : nullptr;
+}
+
+Dims PermOf(const Graph& graph, const GraphNode& transpose) {
+  return OrderOf(transpose.op.As<Transpose>(), graph[transpose.inputs[0]].type.rank());
+}
+
+// The name of a value as it is under another order of its axes.
+std::string Turned(const Graph& graph, Value value, const Dims& perm) {
+  return StrCat(graph[value].name, "~", perm);
+}
+
+Value Transposed(Graph& graph, Value value, const Dims& perm) {
+  if (perm == Dims::Iota(perm.size())) return value;
+  if (const GraphNode* inner = ProducedBy<Transpose>(graph, value)) {
+    return Transposed(graph, inner->inputs[0], Permute(PermOf(graph, *inner), perm));
+  }
+  if (const GraphNode* dequantize = ProducedBy<Dequantize>(graph, value)) {
+    std::vector<Value> inputs = dequantize->inputs;
+    for (Value& input : inputs) input = Transposed(graph, input, perm);
+    return graph.Add(dequantize->op, inputs, Turned(graph, value, perm))[0];
+  }
+  return graph.Add(Transpose{perm}, {value}, Turned(graph, value, perm))[0];
+}
+
+// Matmul puts ones before the dims of its weights.
+std::optional<Value> RaiseRank(Graph& graph, const GraphNode& reshape) {
+  const GraphNode* dequantize = ProducedBy<Dequantize>(graph, reshape.inputs[0]);
+  const Dims& from = graph[reshape.inputs[0]].type.dims;
+  const GraphValue& result = graph[reshape.outputs[0]];
+  const int added = result.type.rank() - from.size();
+  if (dequantize == nullptr || added <= 0 ||
+      result.type.dims != Concatenate(Dims::Filled(added, 1), from))
+    return std::nullopt;
+  std::vector<Value> inputs = dequantize->inputs;
+  for (Value& input : inputs)
+    input = graph.Add(Unsqueeze{Dims::Iota(added)}, {input}, graph[input].name + "~")[0];
+  return graph.Add(dequantize->op, inputs, result.name)[0];
+}
+
+std::optional<Value> SinkBelow(Graph& graph, const GraphNode& node) {
+  const Value result = node.outputs[0];
+  for (const Value operand : node.inputs) {
+    const GraphNode* transpose = ProducedBy<Transpose>(graph, operand);
+    if (transpose == nullptr || graph[operand].type.dims != graph[result].type.dims) continue;
+    const Dims perm = PermOf(graph, *transpose);
+    Dims inverse = perm;
+    for (int axis = 0; axis < perm.size(); ++axis) inverse[perm[axis]] = axis;
+    std::vector<Value> inputs = node.inputs;
+    for (Value& input : inputs) input = Transposed(graph, input, inverse);
+    return Transposed(graph, graph.Add(node.op, inputs, Turned(graph, result, inverse))[0], perm);
+  }
+  return std::nullopt;
+}
+
+std::optional<Value> Moved(Graph& graph, const GraphNode& node) {
+  if (node.op.TryAs<Transpose>() != nullptr) {
+    const Value x = node.inputs[0];
+    const Dims perm = PermOf(graph, node);
+    const bool moves = ProducedBy<Transpose>(graph, x) != nullptr ||
+                       ProducedBy<Dequantize>(graph, x) != nullptr ||
+                       perm == Dims::Iota(perm.size());
+    return moves ? std::optional(Transposed(graph, x, perm)) : std::nullopt;
+  }
+  if (node.op.TryAs<Reshape>() != nullptr) return RaiseRank(graph, node);
+  const bool elementwise =
+      UnaryOf(node.op) || BinaryOf(node.op) || node.op.TryAs<Quantize>() != nullptr;
+  return elementwise ? SinkBelow(graph, node) : std::nullopt;
+}
+
+}  // namespace
+
+void MoveViews(Graph& graph) {
+  graph.Rebuild([&](int id) {
+    const std::optional<Value> moved = Moved(graph, graph.node(id));
+    if (moved) graph.Replace(graph.node(id).outputs[0], *moved);
+    return !moved;
+  });
+}
+
+}  // namespace oarlock::internal

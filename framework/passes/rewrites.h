@@ -1,0 +1,22 @@
+// The patterns that hold for every backend.
+#ifndef OARLOCK_FRAMEWORK_PASSES_REWRITES_H_
+#define OARLOCK_FRAMEWORK_PASSES_REWRITES_H_
+
+#include "oarlock/framework/core/registry.h"
+
+namespace oarlock::internal {
+
+// gelu, swish and hard_swish, from the pieces that exporters write.
+void RegisterActivationPatterns(Registry& registry);
+
+// Batch norm, scales, pads and quantisation, into the op beside them.
+void RegisterFoldPatterns(Registry& registry);
+
+inline void RegisterRewrites(Registry& registry) {
+  RegisterActivationPatterns(registry);
+  RegisterFoldPatterns(registry);
+}
+
+}  // namespace oarlock::internal
+
+#endif  // OARLOCK_FRAMEWORK_PASSES_REWRITES_H_

@@ -1,0 +1,71 @@
+#include <limits>
+
+#include "oarlock/kernels/native/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/native/simd_quantize.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::internal::native::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+constexpr hn::ScalableTag<float> kFloats;
+constexpr hn::RebindToSigned<decltype(kFloats)> kInts;
+constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+
+template <class T>
+void QuantizeAll(const void* x, void* y, int64_t count, float scale, int zero_point) {
+  const hn::Rebind<T, decltype(kFloats)> narrow;
+  const auto low = hn::Set(kFloats, static_cast<float>(std::numeric_limits<T>::min() - zero_point));
+  const auto high =
+      hn::Set(kFloats, static_cast<float>(std::numeric_limits<T>::max() - zero_point));
+  for (int64_t i = 0; i < count; i += kLanes) {
+    auto value = hn::Div(hn::LoadN(kFloats, static_cast<const float*>(x) + i, count - i),
+                         hn::Set(kFloats, scale));
+    value = hn::Min(hn::IfThenElse(hn::Gt(value, low), value, low), high);
+    const auto whole = hn::Add(hn::NearestInt(value), hn::Set(kInts, zero_point));
+    hn::StoreN(hn::DemoteTo(narrow, whole), narrow, static_cast<T*>(y) + i, count - i);
+  }
+}
+
+template <class T>
+void DequantizeAll(const void* x, void* y, int64_t count, float scale, int zero_point) {
+  const hn::Rebind<T, decltype(kFloats)> narrow;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto stored = hn::LoadN(narrow, static_cast<const T*>(x) + i, count - i);
+    auto whole = hn::Set(kInts, zero_point);
+    if constexpr (sizeof(T) == 4) {
+      whole = hn::Sub(stored, whole);
+    } else {
+      whole = hn::Sub(hn::PromoteTo(kInts, stored), whole);
+    }
+    hn::StoreN(hn::Mul(hn::ConvertTo(kFloats, whole), hn::Set(kFloats, scale)), kFloats,
+               static_cast<float*>(y) + i, count - i);
+  }
+}
+
+QuantizeLoop PickQuantize(DType from, DType to) {
+  QuantizeLoop loop = DequantizeAll<int32_t>;
+  if (from == DType::kI32) return loop;
+  Types<int8_t, uint8_t, int16_t, uint16_t>::Dispatch(IsFloat(from) ? to : from, [&]<class T>() {
+    loop = IsFloat(from) ? QuantizeAll<T> : DequantizeAll<T>;
+  });
+  return loop;
+}
+
+}  // namespace oarlock::internal::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace oarlock::internal::native {
+
+HWY_EXPORT(PickQuantize);
+
+QuantizeLoop SimdQuantize(DType from, DType to) {
+  return HWY_DYNAMIC_DISPATCH(PickQuantize)(from, to);
+}
+
+}  // namespace oarlock::internal::native
+#endif

@@ -1,0 +1,117 @@
+#include "oarlock/kernels/onednn/limits.h"
+
+#include <algorithm>
+
+#include "oarlock/kernels/onednn/algorithms.h"
+
+namespace oarlock::onednn::internal {
+namespace {
+
+constexpr int kMostPostOps = 32;
+// Longer sums of 255 * 128 could overflow i32.
+constexpr int64_t kLongestInt8Sum = 1 << 16;
+
+bool HasVnni() {
+  using dnnl::cpu_isa;
+  Engine();  // It applies the cap.
+  const auto has = [isa = static_cast<unsigned>(dnnl::get_effective_cpu_isa())](cpu_isa wanted) {
+    return (isa & static_cast<unsigned>(wanted)) == static_cast<unsigned>(wanted);
+  };
+  return has(cpu_isa::avx512_core_vnni) || (has(cpu_isa::avx2_vnni) && !has(cpu_isa::avx512_core));
+}
+
+std::string PostOpRefusal(const Epilogue& epilogue, const Inputs& in, const Dims& result,
+                          int channel_axis, const Options& options) {
+  int count = Is8Bit(epilogue.output_dtype) && epilogue.output.zero_point % 2 != 0 ? 2 : 0;
+  int sums = 0;
+  int input = FirstOperand(epilogue.post_ops, in.size());
+  for (const PostOp& post : epilogue.post_ops) {
+    const std::optional<BinaryKind> kind = BinaryOf(post.op);
+    const bool inverts = post.reversed && (kind == BinaryKind::kSub || kind == BinaryKind::kDiv);
+    count += inverts ? 2 : 1;
+    std::string_view why;
+    if (!kind) {
+      why = AlgorithmFor(*UnaryOf(post.op), options).refusal;
+    } else if (post.operand) {
+      if (kind != BinaryKind::kAdd || ++sums > 1 || !Is8Bit(epilogue.output_dtype))
+        why = "oneDNN dequantizes only one added operand, for an 8-bit result";
+    } else if (kind == BinaryKind::kPrelu) {
+      if (post.reversed) why = "the running value is the slope";
+      if (options.strict_math) why = kLosesNan;
+    } else if (BroadcastOf(in[input].dims, result, channel_axis) == Broadcast::kOther) {
+      why = "oneDNN runs this broadcast as reference code";
+    } else {
+      why = inverts && kind == BinaryKind::kDiv && options.strict_math
+                ? kLosesNan
+                : AlgorithmFor(*kind, options).refusal;
+    }
+    if (!why.empty()) return StrCat(post.op.name(), ": ", why);
+    if (kind) ++input;
+  }
+  return count > kMostPostOps ? StrCat("oneDNN takes at most ", kMostPostOps, " post-ops") : "";
+}
+
+// An allow-list: elsewhere oneDNN gives wrong values, and writes past its scratchpad.
+bool IsSafeInt8Window(const Window& w) {
+  for (int i = 0; i < w.rank(); ++i) {
+    const bool strided = w.strides[i] == 2 && w.kernel[i] >= 2 && w.dilations[i] == 1;
+    if ((w.strides[i] != 1 && !strided) || w.pads_end[i] < 0) return false;
+  }
+  return true;
+}
+
+// Without VNNI, pairs of products saturate at 16 bits, and for s8 data the weights may be halved.
+bool IsExactWithoutVnni(const Tensor* weights, DType data) {
+  if (weights == nullptr) return false;
+  const Tensor plain = weights->ToRowMajor();
+  return std::all_of(plain.data<int8_t>(), plain.data<int8_t>() + plain.size(), [&](int8_t w) {
+    return w >= -64 && w <= 64 && (data == DType::kU8 || w % 2 == 0);
+  });
+}
+
+template <class T>
+std::string Refusal(const T& op, const Inputs& in, const Options& options) {
+  using Base = decltype(op.base);
+  if (!T::kInt8 && in[0].dtype != DType::kF32) return StrCat("oneDNN does not take ", in[0].dtype);
+  const Dims result = op.Infer(in).dims;
+  const int channel_axis = std::is_same_v<Base, Matmul> ? result.size() - 1 : 1;
+  std::string refusal = PostOpRefusal(op.epilogue, in, result, channel_axis, options);
+  if (!T::kInt8 || !refusal.empty()) return refusal;
+
+  if (options.strict_math) return std::string(kLosesNan);
+  const Dims& w = in[1].dims;
+  if constexpr (std::is_same_v<Base, ConvTranspose>) {
+    if (!IsSafeInt8Window(WindowOf(op.base, in[0].dims, w)))
+      return "oneDNN's int8 is wrong for such strides and pads";
+  }
+  if (NumElements(w) > kLongestInt8Sum * result[channel_axis])
+    return "the sums could overflow 32 bits";
+  if (HasVnni() || IsExactWithoutVnni(in.constant(1), in[0].dtype)) return "";
+  return "without VNNI, oneDNN's int8 is exact only for constant 7-bit weights, and with s8 data "
+         "only for even ones";
+}
+
+}  // namespace
+
+Broadcast BroadcastOf(const Dims& operand, const Dims& result, int channel_axis) {
+  const int64_t count = NumElements(operand);
+  if (count == 1) return Broadcast::kScalar;
+  if (operand == result) return Broadcast::kNone;
+  return count == operand[channel_axis] ? Broadcast::kChannel : Broadcast::kOther;
+}
+
+std::string FusionRefusal(const Op& fused, const Inputs& in, const Options& options) {
+  std::string refusal;
+  FusedOps::ForEach([&]<class T>() {
+    if (const T* op = fused.TryAs<T>()) refusal = Refusal(*op, in, options);
+  });
+  return refusal;
+}
+
+std::string FusionRefusal(const PrepareContext& p) {
+  Inputs in;
+  for (int i = 0; i < p.num_inputs(); ++i) in.Add(p.input(i).type(), p.problem().constants[i]);
+  return FusionRefusal(p.op(), in, p.options());
+}
+
+}  // namespace oarlock::onednn::internal

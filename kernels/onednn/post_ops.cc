@@ -1,0 +1,162 @@
+#include "oarlock/kernels/onednn/post_ops.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "oarlock/kernels/onednn/algorithms.h"
+#include "oarlock/layout/copy.h"
+#include "oarlock/platform/parallel.h"
+
+namespace oarlock::onednn::internal {
+namespace {
+
+using enum dnnl::algorithm;
+
+template <class T>
+Argument Owned(int id, const std::vector<T>& values) {
+  const Tensor tensor = Tensor::FromVector<T>({std::ssize(values)}, values);
+  return {.kind = Argument::Kind::kOwned, .id = id, .desc = Desc(tensor.desc()), .owned = tensor};
+}
+
+// The sum post-op adds to what the output holds. Where the planner did not grant the alias, the
+// residual is copied there.
+KernelFunction StartingFrom(int input, KernelFunction run) {
+  return [input, run = std::move(run)](ExecutionContext& c) {
+    const std::byte* from = c.input(input).raw();
+    std::byte* to = c.output(0).mutable_raw();
+    if (from != to) {
+      ParallelFor(
+          c.output(0).size() * SizeOf(c.output(0).dtype()), 8 * GrainFor(1),
+          [&](int64_t begin, int64_t end) { std::memcpy(to + begin, from + begin, end - begin); });
+    }
+    run(c);
+  };
+}
+
+}  // namespace
+
+PostOps::PostOps(const Epilogue& epilogue, const PrepareContext& p, const Destination& dst,
+                 bool accumulate)
+    : p_(&p), dst_(dst) {
+  int input = FirstOperand(epilogue.post_ops, p.num_inputs());
+  const bool int8 = Is8Bit(p.input(0).dtype);
+  for (const PostOp& post : epilogue.post_ops) {
+    if (const std::optional<Unary> function = UnaryOf(post.op)) {
+      const Algorithm algorithm = AlgorithmFor(*function, p.options());
+      chain_.append_eltwise(algorithm.id, algorithm.alpha, algorithm.beta);
+    } else if (BinaryOf(post.op) == BinaryKind::kPrelu) {
+      AddPrelu(input++);
+    } else {
+      AddBinary(post, input++, accumulate && !int8);
+    }
+  }
+  if (int8) AddQuantization(epilogue);
+  attributes_.set_post_ops(chain_);
+}
+
+void PostOps::AddBinary(const PostOp& post, int input, bool accumulate) {
+  const TensorDesc& operand = p_->input(input);
+  const Dims& result = p_->output(0).dims;
+  BinaryKind kind = *BinaryOf(post.op);
+  if (post.operand ||
+      (accumulate && summed_ < 0 && kind == BinaryKind::kAdd && operand.dims == result &&
+       std::ranges::count(p_->problem().expendable, input) > 0)) {
+    const Quantization q = post.operand.value_or(Quantization());
+    chain_.append_sum(q.scale, q.zero_point, PlainDesc(operand.dtype, {1}).get_data_type());
+    summed_ = input;
+    return;
+  }
+  // The running value is always oneDNN's left operand.
+  if (post.reversed && kind == BinaryKind::kSub) {
+    chain_.append_eltwise(eltwise_linear, -1, 0);
+    kind = BinaryKind::kAdd;
+  } else if (post.reversed && kind == BinaryKind::kDiv) {
+    chain_.append_eltwise(eltwise_pow, 1, -1);
+    kind = BinaryKind::kMul;
+  }
+  const bool whole = operand.dims == result;
+  const bool reshaped = dst_.seen != result;
+  const Layout layout = whole ? dst_.layout : Layout::RowMajor(operand.dims);
+  const dnnl::memory::desc desc = !reshaped ? Desc({operand.type(), layout})
+                                  : whole   ? PlainDesc(operand.dtype, dst_.seen)
+                                            : PlainDesc(operand.dtype, {1, operand.dims.back()});
+  arguments_.push_back({Argument::Kind::kAttribute, input, NextId(DNNL_ARG_SRC_1), layout, desc});
+  chain_.append_binary(AlgorithmFor(kind, p_->options()).id, desc);
+}
+
+void PostOps::AddPrelu(int input) {
+  const Dims& dims = p_->input(input).dims;
+  const Dims& result = p_->output(0).dims;
+  const Broadcast broadcast = BroadcastOf(dims, result, dst_.channel_axis);
+  if (broadcast == Broadcast::kScalar && p_->constant(input) != nullptr) {
+    return chain_.append_eltwise(eltwise_relu, *p_->constant(input)->raw<float>(), 0);
+  }
+  const int rank = dst_.seen.size();
+  Layout layout = Layout::RowMajor(dims);
+  int64_t count = NumElements(dims);
+  int mask = broadcast == Broadcast::kScalar ? 0 : 1 << std::min(dst_.channel_axis, rank - 1);
+  if (broadcast == Broadcast::kNone || broadcast == Broadcast::kOther) {
+    // oneDNN reads slopes as channels-last whatever it is told, and has fast code for no other
+    // mask.
+    const Layout full =
+        dst_.seen == result ? Layout::ChannelsLast(result) : Layout::RowMajor(result);
+    mask = (1 << rank) - 1;
+    count = NumElements(result);
+    if (broadcast == Broadcast::kNone) {
+      layout = full;
+    } else {
+      spread_.emplace_back(input, full);
+    }
+  }
+  arguments_.push_back({Argument::Kind::kAttribute, input, NextId(DNNL_ARG_WEIGHTS), layout,
+                        PlainDesc(DType::kF32, {count})});
+  chain_.append_prelu(mask);
+}
+
+void PostOps::AddQuantization(const Epilogue& epilogue) {
+  const auto scale = [&](int id, int mask, const std::vector<float>& values) {
+    attributes_.set_scales_mask(id, mask);
+    arguments_.push_back(Owned(DNNL_ARG_ATTR_SCALES | id, values));
+  };
+  const auto shift = [&](int id, int32_t zero_point) {
+    if (zero_point == 0) return;
+    attributes_.set_zero_points_mask(id, 0);
+    arguments_.push_back(Owned<int32_t>(DNNL_ARG_ATTR_ZERO_POINTS | id, {zero_point}));
+  };
+  scale(DNNL_ARG_SRC, 0, {epilogue.input.scale});
+  scale(DNNL_ARG_WEIGHTS, epilogue.weight_scales.size() > 1 ? dst_.weight_mask : 0,
+        epilogue.weight_scales);
+  shift(DNNL_ARG_SRC, epilogue.input.zero_point);
+  if (!Is8Bit(epilogue.output_dtype)) return;
+  if (epilogue.output.zero_point % 2 != 0) {
+    // oneDNN rounds after it adds the zero point, and an odd one would turn each tie the other way.
+    chain_.append_eltwise(eltwise_linear, 1 / epilogue.output.scale, 0);
+    chain_.append_eltwise(eltwise_round, 0, 0);
+  } else {
+    scale(DNNL_ARG_DST, 0, {epilogue.output.scale});
+  }
+  shift(DNNL_ARG_DST, epilogue.output.zero_point);
+}
+
+Prepared PostOps::Bind(const dnnl::primitive_desc_base& pd, const dnnl::primitive& primitive,
+                       std::vector<Argument> arguments) const {
+  arguments.insert(arguments.end(), arguments_.begin(), arguments_.end());
+  Prepared prepared = internal::Bind(*p_, pd, primitive, arguments);
+  if (prepared.declined()) return prepared;
+  const Dims& result = p_->output(0).dims;
+  for (const auto& [input, layout] : spread_) {
+    const Dims& dims = p_->input(input).dims;
+    Dims strides = Layout::RowMajor(dims).strides();
+    for (int axis = 0; axis < dims.size(); ++axis) strides[axis] *= dims[axis] == 1 ? 0 : 1;
+    const LayoutCopy copy({result, Layout(strides)}, layout, sizeof(float));
+    prepared.Pack(input, StrCat("slopes", result, layout.strides()),
+                  NumElements(result) * SizeOf(DType::kF32),
+                  [copy](const Tensor& source, std::byte* packed) { copy(source.raw(), packed); });
+  }
+  if (summed_ < 0) return prepared;
+  return prepared.Want(summed_, dst_.layout)
+      .MayAlias(0, summed_)
+      .Run(StartingFrom(summed_, prepared.contract().run));
+}
+
+}  // namespace oarlock::onednn::internal
