@@ -137,9 +137,9 @@ void AddScalePatterns(Registry& registry) {
         return m.op(v).As<Scale>().bias == 0 && IsTame(m.op(v).As<Scale>().scale);
       }),
   });
-  const Term affine =
-      Term::Either({scaling, Term::Of<Add>({previous, vector}).AnyOrder().As("step"),
-                    Term::Of<Sub>({previous, vector}).As("step")});
+  const Term shift = Term::Either({Term::Of<Add>({previous, vector}).AnyOrder().As("step"),
+                                   Term::Of<Sub>({previous, vector}).As("step")});
+  const Term affine = Term::Either({scaling, shift});
   const auto head = [](const Term& ops) { return ops.As("head").Where(HasFoldableWeights); };
   const Term norm =
       Term::Of<BatchNorm>({previous})
@@ -152,12 +152,16 @@ void AddScalePatterns(Registry& registry) {
                                    .Then(Term::Repeat(affine, 0, kMostSteps))
                                    .Then(norm),
                        .rewrite = FoldSteps});
+  // A bias needs nothing of the weights, which may be int8.
+  const Term unbiased = Term::Of<Conv, ConvTranspose>().As("head").Where(
+      [](const Match& m, Value v) { return m.inputs(v).size() == 2 && IsFloat(m.type(v).dtype); });
   // A matmul has no bias of its own, so only its scales fold.
   registry.AddPattern(
       {.name = "fold_scales",
        .priority = kFoldPriority,
        .term = Term::Either(
            {head(Term::Of<Conv, ConvTranspose>()).Then(Term::Repeat(affine, 1, kMostSteps)),
+            unbiased.Then(shift),
             head(Term::Of<Matmul>()).Then(Term::Repeat(affine, 0, kMostSteps)).Then(scaling)}),
        .rewrite = FoldSteps});
 }

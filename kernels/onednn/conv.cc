@@ -64,6 +64,22 @@ class ConvHandler : Handler<Primitive> {
 
   bool done() const { return best_ && !IsGemm(*best_); }
 
+  // Implementations that accept such a problem and get it wrong. The next in oneDNN's list is
+  // right.
+  bool IsFaulty(std::string_view name) const {
+    const auto is = [&](std::string_view part) {
+      return name.find(part) != std::string_view::npos;
+    };
+    const TensorDesc& x = p_.input(0);
+    const int64_t group_channels = weights_.dims[grouped_ ? 2 : 1];
+    // Wrong at any stride.
+    if (is("brgconv_strided") && (x.dtype == DType::kI8 || epilogue_.input.zero_point != 0))
+      return true;
+    if (is("brg_conv_fwd")) return Is8Bit(x.dtype) && group_channels == 1;
+    // It reads past the last channel.
+    return is("jit_dw:sse41") && x.dims[1] % 8 != 0;
+  }
+
   typename Base::Description DescribeFor(const dnnl::primitive_attr& attributes,
                                          const dnnl::memory::desc& src,
                                          const dnnl::memory::desc& dst) const {
@@ -74,6 +90,9 @@ class ConvHandler : Handler<Primitive> {
         has_bias_ ? PlainDesc(DType::kF32, p_.input(2).dims) : dnnl::memory::desc(), dst,
         ToDnnl(window_.strides), ToDnnl(gaps), ToDnnl(window_.pads_begin),
         ToDnnl(window_.pads_end));
+    while (pd && IsFaulty(pd->impl_info_str())) {
+      if (!pd->next_impl() || IsReference(pd->impl_info_str())) pd.reset();
+    }
     return pd && IsDense(pd->src_desc()) && IsDense(pd->dst_desc()) ? pd : std::nullopt;
   }
 

@@ -28,7 +28,7 @@ std::string PostOpRefusal(const Epilogue& epilogue, const Inputs& in, const Dims
   for (const PostOp& post : epilogue.post_ops) {
     const std::optional<BinaryKind> kind = BinaryOf(post.op);
     const bool inverts = post.reversed && (kind == BinaryKind::kSub || kind == BinaryKind::kDiv);
-    count += inverts ? 2 : 1;
+    count += inverts || post.operand ? 2 : 1;
     std::string_view why;
     if (!kind) {
       why = AlgorithmFor(*UnaryOf(post.op), options).refusal;
@@ -60,6 +60,15 @@ bool IsSafeInt8Window(const Window& w) {
   return true;
 }
 
+// oneDNN's correction for s8 data and zero points goes wrong in a window that meets only padding.
+bool EveryWindowMeetsTheInput(const Window& w) {
+  for (int i = 0; i < w.rank(); ++i) {
+    if (w.input[i] < w.dilations[i] || std::max(w.pads_begin[i], w.pads_end[i]) >= w.Span(i))
+      return false;
+  }
+  return true;
+}
+
 // Without VNNI, pairs of products saturate at 16 bits, and for s8 data the weights may be halved.
 bool IsExactWithoutVnni(const Tensor* weights, DType data) {
   if (weights == nullptr) return false;
@@ -83,6 +92,10 @@ std::string Refusal(const T& op, const Inputs& in, const Options& options) {
   if constexpr (std::is_same_v<Base, ConvTranspose>) {
     if (!IsSafeInt8Window(WindowOf(op.base, in[0].dims, w)))
       return "oneDNN's int8 is wrong for such strides and pads";
+  }
+  if constexpr (std::is_same_v<Base, Conv>) {
+    if (!EveryWindowMeetsTheInput(WindowOf(op.base, in[0].dims, w)))
+      return "a window may lie wholly in the padding";
   }
   if (NumElements(w) > kLongestInt8Sum * result[channel_axis])
     return "the sums could overflow 32 bits";

@@ -33,8 +33,13 @@ struct MatmulHandler : Handler<dnnl::matmul> {
   static Prepared Batched(const Epilogue& epilogue, PrepareContext& p) {
     const auto attempt = [&](bool as_they_lie) {
       const auto operand = [&](const TensorDesc& t) {
-        return TensorDesc(t.type(),
-                          as_they_lie && !IsRowMajor(t) ? PlainLike(t) : Layout::RowMajor(t.dims));
+        // oneDNN misreads a batch axis that lies innermost, as it can beside a dim of 1.
+        const int last = t.rank() - 1;
+        const bool matrix = t.dims[last] > 1 && t.dims[last - 1] > 1 &&
+                            AxisOrder({t.dims, PlainLike(t)}).back() >= last - 1;
+        return TensorDesc(t.type(), as_they_lie && matrix && !IsRowMajor(t)
+                                        ? PlainLike(t)
+                                        : Layout::RowMajor(t.dims));
       };
       const TensorDesc x = operand(p.input(0));
       const TensorDesc y = operand(p.input(1));

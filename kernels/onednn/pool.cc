@@ -48,7 +48,8 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
     const TensorType& y = p.output(0);
     const Layout kept = DenseLike(x);
     for (const bool keep : {true, false}) {
-      if (keep && !kept.blocked()) continue;
+      // Pooling overruns its stack on the zero descriptor.
+      if (keep && (!kept.blocked() || Desc({x.type(), kept}).is_zero())) continue;
       const Layout in = keep ? kept : Layout::ChannelsLast(x.dims);
       const Layout out = keep ? DenseLike(x, y.dims) : Layout::ChannelsLast(y.dims);
       const auto pd = Describe(kInference, algorithm, Desc({x.type(), in}), Desc({y, out}),

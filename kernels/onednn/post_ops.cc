@@ -62,7 +62,12 @@ void PostOps::AddBinary(const PostOp& post, int input, bool accumulate) {
       (accumulate && summed_ < 0 && kind == BinaryKind::kAdd && operand.dims == result &&
        std::ranges::count(p_->problem().expendable, input) > 0)) {
     const Quantization q = post.operand.value_or(Quantization());
-    chain_.append_sum(q.scale, q.zero_point, PlainDesc(operand.dtype, {1}).get_data_type());
+    const bool own_type = operand.dtype != p_->output(0).dtype;
+    chain_.append_sum(
+        q.scale, 0,
+        own_type ? PlainDesc(operand.dtype, {1}).get_data_type() : dnnl::memory::data_type::undef);
+    // Few implementations take a zero point in the sum itself.
+    if (q.zero_point != 0) chain_.append_eltwise(eltwise_linear, 1, -q.scale * q.zero_point);
     summed_ = input;
     return;
   }

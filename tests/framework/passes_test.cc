@@ -104,6 +104,8 @@ TEST(Fusion, ReachesThroughNhwcViews) {
 
 TEST(Fusion, Int8WithAResidualAndWeightsThatAreQuantisedInTheGraph) {
   for (const Op& op : std::vector<Op>{Conv{}, ConvTranspose{}, Matmul{}}) {
+    // Below AVX-512, only oneDNN's convolution takes such a chain in int8.
+    const bool split = op.name() != "conv" && !HasAvx512();
     const Dims dims = {1, 16, 16, 16};
     const auto data = [&](Net& net, double value) {
       return net.Dequantized(net.In(Typed(DType::kU8, Full(dims, value))), DType::kU8, {0.5, 10});
@@ -115,8 +117,9 @@ TEST(Fusion, Int8WithAResidualAndWeightsThatAreQuantisedInTheGraph) {
         net.Dequantized(net.Quantized(real, DType::kI8, {0.25, 0}), DType::kI8, {0.25, 0});
     const Value biased = net(Add{}, {net(op, {data(net, 14), w}), net.Const(Full({1}, 3))});
     net.Out(net.Quantized(net(Relu{}, {net(Add{}, {data(net, 20), biased})}), DType::kU8, {2, 1}));
-    EXPECT_TRUE(net.Gives({Full(dims, 21)}, op.name() == "conv_transpose" && !HasBrgemm()));
-    EXPECT_EQ(net.OnlyStep().patterns, Strings{std::string(op.name()) + "_int8_residual"});
+    EXPECT_TRUE(net.Gives({Full(dims, 21)}));
+    if (split) continue;
+    EXPECT_EQ(net.OnlyStep().patterns.back(), std::string(op.name()) + "_int8_residual");
   }
 }
 

@@ -42,7 +42,7 @@ void AddFloatRecords(OpSuite& test, const Problem<Base>& p) {
                           double (*tail)(double, double, double)) {
     test(Fused<Base>{p.op, {post_ops}})
         .Case(p.With(operands))
-        .MayDecline(kOnednnBackend, !p.on_onednn)
+        .MayDecline(kOnednnBackend, !p.on_onednn || (operands[0] == p.result && !HasAvx512()))
         .Reference([p, tail](const Arrays& in) {
           const size_t n = p.inputs.size();
           const Array y = Plain(p.op, {in.begin(), in.begin() + n});
@@ -111,7 +111,7 @@ OARLOCK_OP_TESTS(Fused, test) {
                              {{1, 8, 2, 3}, {8, 17, 3, 3}, {17}},
                              {1, 17, 3, 5},
                              {1, 17, 1, 1},
-                             HasBrgemm()});
+                             HasAvx512()});
   add(Problem<Matmul>{{}, {{2, 3, 9}, {1, 9, 17}}, {2, 3, 17}, {1, 1, 17}});
 }
 
@@ -155,7 +155,7 @@ TEST(PreluPostOp, RunsInsideEachConvolution) {
     std::array<const char*, 3> implementations;  // With AVX-512, AVX2 and SSE4.1.
   };
   const std::vector<Case> cases = {
-      {Conv{}, {2, 16, 5, 7}, {17, 16, 3, 3}, {"brg_conv_fwd", "brg_conv_fwd", "jit:sse41"}},
+      {Conv{}, {2, 16, 5, 7}, {24, 16, 3, 3}, {"brg_conv_fwd", "brg_conv_fwd", "jit:sse41"}},
       {Conv{}, {2, 16, 3, 5}, {16, 16, 1, 1}, {"brgconv_1x1", "brgconv_1x1", "jit_1x1"}},
       {Conv{.groups = 16}, {2, 16, 5, 7}, {16, 1, 3, 3}, {"brdgmm_dw", "brdgmm_dw", "jit_dw"}},
       {Conv{.groups = 4}, {2, 16, 5, 7}, {16, 4, 3, 3}, {"", "", "gemm"}},

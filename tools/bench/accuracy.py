@@ -16,7 +16,7 @@ def check(name: str, flags: list[str]) -> bool:
     passed = True
     for onednn in ("true", "false"):
         settings = [f"--use_onednn={onednn}", *flags]
-        result = engines.oarlock_result(files.model, files.input, *settings)
+        result = engines.oarlock_results(files.model, {"x": np.load(files.input)}, *settings)[0]
         error = np.abs(result - expected).max() / np.abs(expected).max()
         good = result.shape == expected.shape and bool(error <= TOLERANCE)
         steps = engines.oarlock_json("explain", files.model, files.input, *settings)["steps"]

@@ -28,11 +28,19 @@ def oarlock_json(command: str, model: pathlib.Path, x: pathlib.Path, *flags: str
     return json.loads(oarlock(command, model, x, "--json", *flags))
 
 
-def oarlock_result(model: pathlib.Path, x: pathlib.Path, *flags: str) -> NDArray[np.float32]:
+def oarlock_results(
+    model: pathlib.Path, feed: dict[str, NDArray[Any]], *flags: str
+) -> list[NDArray[Any]]:
     with tempfile.TemporaryDirectory() as folder:
-        oarlock("run", model, x, f"--output_dir={folder}", *flags)
-        result: NDArray[np.float32] = np.load(next(pathlib.Path(folder).glob("0_*.npy")))
-    return result
+        arguments = []
+        for i, (name, value) in enumerate(feed.items()):
+            np.save(f"{folder}/x{i}.npy", value)
+            arguments.append(f"{name}={folder}/x{i}.npy")
+        _output(
+            os.environ["OARLOCK_CLI"], "run", model, *arguments, f"--output_dir={folder}", *flags
+        )
+        paths = pathlib.Path(folder).glob("[0-9]*.npy")
+        return [np.load(path) for path in sorted(paths, key=lambda p: int(p.name.split("_")[0]))]
 
 
 def onnxruntime_ms(model: pathlib.Path, x: pathlib.Path, threads: int) -> float:

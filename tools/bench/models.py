@@ -25,6 +25,9 @@ SEEDED: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "nhwc_net": (networks.nhwc_net, (1, 224, 224, 3)),
     "dcgan": (networks.dcgan, (8, 100, 1, 1)),
     "fsrcnn": (networks.fsrcnn, (1, 1, 180, 320)),
+    "unet": (networks.UNet, (1, 3, 128, 128)),
+    "vocoder": (networks.vocoder, (1, 80, 100)),
+    "encoder": (networks.encoder, (1, 128, 384)),
 }
 NAMES = [PRETRAINED, *SEEDED]
 

@@ -43,3 +43,70 @@ def fsrcnn() -> nn.Module:
     for source, target, size in [(1, 56, 5), (56, 12, 1), *[(12, 12, 3)] * 4, (12, 56, 1)]:
         layers += [nn.Conv2d(source, target, size, padding=size // 2), nn.PReLU(target)]
     return nn.Sequential(*layers, nn.ConvTranspose2d(56, 1, 9, 3, padding=4, output_padding=2))
+
+
+class UNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        widths = [32, 64, 128, 256]
+        self.down = nn.ModuleList(map(self._level, [3, *widths], widths))
+        self.up = nn.ModuleList(nn.ConvTranspose2d(2 * w, w, 2, 2) for w in widths[-2::-1])
+        self.merge = nn.ModuleList(self._level(2 * w, w) for w in widths[-2::-1])
+        self.head = nn.Conv2d(32, 4, 1)
+
+    @staticmethod
+    def _level(source: int, target: int) -> nn.Module:
+        layers: list[nn.Module] = []
+        for width in (source, target):
+            layers += [nn.Conv2d(width, target, 3, padding=1), nn.BatchNorm2d(target), nn.ReLU()]
+        return nn.Sequential(*layers)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips: list[Tensor] = []
+        for level in self.down:
+            skips.append(level(nn.functional.max_pool2d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for up, merge in zip(self.up, self.merge, strict=True):
+            x = merge(torch.cat([up(x), skips.pop()], dim=1))
+        return self.head(x).softmax(dim=1)
+
+
+class Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+def vocoder() -> nn.Module:
+    layers: list[nn.Module] = [nn.Conv1d(80, 256, 7, padding=3)]
+    for width, stride in [(128, 8), (64, 8), (32, 4)]:
+        upsample = nn.ConvTranspose1d(2 * width, width, 2 * stride, stride, stride // 2)
+        layers += [nn.LeakyReLU(0.1), upsample]
+        for taps, dilation in [(3, 1), (5, 3), (7, 5)]:
+            conv = nn.Conv1d(width, width, taps, padding=taps // 2 * dilation, dilation=dilation)
+            layers.append(Residual(nn.LeakyReLU(0.1), conv))
+    return nn.Sequential(*layers, nn.LeakyReLU(0.1), nn.Conv1d(32, 1, 7, padding=3), nn.Tanh())
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, width: int = 384, heads: int = 12) -> None:
+        super().__init__()
+        self.heads = heads
+        self.projections = nn.ModuleList(nn.Linear(width, width) for _ in range(3))
+        self.out = nn.Linear(width, width)
+        self.feed = Residual(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, length, width = x.shape
+        q, k, v = (
+            p(x).view(batch, length, self.heads, -1).transpose(1, 2) for p in self.projections
+        )
+        weights = (q @ k.transpose(2, 3) / (self.out.in_features // self.heads) ** 0.5).softmax(
+            dim=-1
+        )
+        x = self.norms[0](x + self.out((weights @ v).transpose(1, 2).reshape(batch, length, width)))
+        return self.norms[1](self.feed(x))
+
+
+def encoder() -> nn.Module:
+    return nn.Sequential(*(EncoderLayer() for _ in range(6)))

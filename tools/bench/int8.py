@@ -1,0 +1,77 @@
+"""Quantises ResNet-50 with ONNX Runtime's tool, and reports Oarlock's speed and agreement on it."""
+
+import argparse
+import pathlib
+import statistics
+
+import engines
+import models
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from onnxruntime import quantization
+
+
+class Views:
+    """Calibration data: the photograph, mirrored and shifted."""
+
+    def __init__(self, x: NDArray[np.float32]) -> None:
+        self.all = [
+            np.roll(x[..., ::step], shift, axis=2)
+            for step in (1, -1)
+            for shift in range(0, 128, 16)
+        ]
+        self.left = iter(self.all)
+
+    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+        return next(({"x": x} for x in self.left), None)
+
+
+def quantised(name: str) -> pathlib.Path:
+    files = models.build(name)
+    path = files.model.with_suffix(".qdq.onnx")
+    if not path.exists():
+        quantization.quantize_static(
+            files.model, path, Views(np.load(files.input)), per_channel=True
+        )
+    return path
+
+
+def distances(model: pathlib.Path, views: Views, flags: list[str]) -> dict[str, float]:
+    """Root-mean-square differences between the three runs, over all the views."""
+    results = {}
+    levels = onnxruntime.GraphOptimizationLevel
+    for name, level in [("fused", levels.ORT_ENABLE_ALL), ("unfused", levels.ORT_DISABLE_ALL)]:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = level
+        session = onnxruntime.InferenceSession(model, options)
+        results[name] = np.stack([session.run(None, {"x": x})[0] for x in views.all])
+    ours = np.stack([engines.oarlock_results(model, {"x": x}, *flags)[0] for x in views.all])
+    pairs = {
+        "ONNX Runtime fused against unfused": results["fused"] - results["unfused"],
+        "Oarlock against fused": ours - results["fused"],
+        "Oarlock against unfused": ours - results["unfused"],
+    }
+    return {name: float(np.sqrt(np.mean(gap**2))) for name, gap in pairs.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to oarlock.")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments, flags = parser.parse_known_args()
+    files = models.build(models.PRETRAINED)
+    model = quantised(models.PRETRAINED)
+    for name, distance in distances(model, Views(np.load(files.input)), flags).items():
+        print(f"{name}: {distance:.4f} rms")
+
+    def milliseconds(path: pathlib.Path) -> float:
+        return float(engines.oarlock_json("bench", path, files.input, *flags)["median_ms"])
+
+    rounds = [(milliseconds(files.model), milliseconds(model)) for _ in range(arguments.rounds)]
+    f32, int8 = map(statistics.median, zip(*rounds, strict=True))
+    ratio = statistics.median(a / b for a, b in rounds)
+    print(f"f32 {f32:.1f} ms, int8 {int8:.1f} ms: {ratio:.2f} times faster")
+
+
+if __name__ == "__main__":
+    main()
