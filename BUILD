@@ -6,6 +6,7 @@ cc_library(
     visibility = ["//visibility:public"],
     deps = [
         "//framework/ops",
+        "//framework/passes",
         "//framework/runtime",
         "//kernels:builtins",
     ],

@@ -1,6 +1,7 @@
 # The C++ blocks of each page, joined, are a test.
 PAGES = {
     "adding_an_op": "adding-an-op.md",
+    "fusion": "fusion.md",
     "readme": "//:README.md",
 }
 

@@ -29,7 +29,7 @@ bool AddToDefaultRegistry(void (*add)(Registry&), bool is_kernel);
 
 // Sugar for Registry::AddOp and AddKernel on the default registry, at namespace scope. A library
 // that uses them needs `alwayslink = True`, or the linker drops them.
-#define OARLOCK_REGISTER_OP(Op) OARLOCK_INTERNAL_REGISTER(false, registry.AddOp(Op{}))
+#define OARLOCK_REGISTER_OP(Op) OARLOCK_INTERNAL_REGISTER(false, registry.AddOps<Op>())
 
 // The C++ element types come last: OARLOCK_REGISTER_KERNEL(Cube, "native", CubeKernel, float).
 #define OARLOCK_REGISTER_KERNEL(Op, backend, function, ...) \

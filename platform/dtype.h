@@ -2,6 +2,7 @@
 #define OARLOCK_PLATFORM_DTYPE_H_
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <string_view>
@@ -90,7 +91,7 @@ constexpr bool Is8Bit(DType dtype) { return dtype == DType::kI8 || dtype == DTyp
 template <class T, class Float>
 T Saturated(Float value) {
   if constexpr (std::is_integral_v<T>) {
-    if (value != value) return 0;
+    if (std::isnan(value)) return 0;
     if (value <= static_cast<Float>(std::numeric_limits<T>::min()))
       return std::numeric_limits<T>::min();
     if (value >= static_cast<Float>(std::numeric_limits<T>::max()))

@@ -5,7 +5,6 @@ oarlock_library(
     testonly = True,
     srcs = glob(["support/*.cc"]),
     hdrs = glob(["support/*.h"]),
-    visibility = [":__subpackages__"],
     deps = [
         "//platform:onednn",
         "//tests/harness",
@@ -63,7 +62,6 @@ oarlock_library(
     testonly = True,
     srcs = ["random/random_graph.cc"],
     hdrs = ["random/random_graph.h"],
-    visibility = [":__subpackages__"],
     deps = [":support"],
 )
 

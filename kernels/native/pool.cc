@@ -1,7 +1,10 @@
 #include "oarlock/framework/ops/pool.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <limits>
+#include <utility>
 
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/kernels/native/window3d.h"
@@ -48,7 +51,7 @@ void PoolPixel(const Task& task, const std::array<int64_t, 3>& position, const T
 #pragma omp simd
         for (int64_t l = 0; l < lanes; ++l) {
           // A NaN wins and stays.
-          out[l] = is_max ? (in[l] > out[l] || in[l] != in[l] ? in[l] : out[l]) : out[l] + in[l];
+          out[l] = is_max ? (in[l] > out[l] || std::isnan(in[l]) ? in[l] : out[l]) : out[l] + in[l];
         }
       }
     }

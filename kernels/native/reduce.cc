@@ -3,8 +3,10 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <type_traits>
+#include <vector>
 
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/layout/axis_plans.h"
@@ -37,7 +39,9 @@ struct Accumulator {
   }
 
   // A NaN wins and stays.
-  static Wide Max(Wide best, Wide value) { return value > best || value != value ? value : best; }
+  static Wide Max(Wide best, Wide value) {
+    return value > best || std::isnan(value) ? value : best;
+  }
 
   static T Finish(ReduceKind kind, Wide total, int64_t count) {
     if (kind != ReduceKind::kMean) return static_cast<T>(total);
