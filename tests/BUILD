@@ -1,4 +1,5 @@
 load("//tools:rules.bzl", "oarlock_library", "oarlock_test")
+load(":cli_test.bzl", "cli_test")
 
 oarlock_library(
     name = "support",
@@ -75,10 +76,13 @@ oarlock_test(
     deps = [":random_graph"],
 )
 
-sh_test(
+cli_test(
     name = "command_line",
-    srcs = ["@conda//:pytest.sh"],
-    args = ["tests/cli"],
-    data = glob(["cli/*.py"]) + ["//tools:oarlock"],
-    env = {"OARLOCK_CLI": "$(rootpath //tools:oarlock)"},
+    src = "cli/commands_test.py",
+)
+
+cli_test(
+    name = "onnx_cases",
+    src = "cli/onnx_cases_test.py",
+    tags = ["no_asan"],  # It starts thousands of processes, and sanitised ones start slowly.
 )

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 DATA = pathlib.Path(onnx.__file__).parent / "backend/test/data"
-LEAST_PASSES = 247
+LEAST_PASSES = 266
 
 
 def tensors(case, prefix):
