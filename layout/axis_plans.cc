@@ -15,12 +15,12 @@ ReductionPlan PlanReduction(const Geometry& input, const Dims& kept, const Dims&
 }
 
 ConcatPlan PlanConcat(std::span<const Geometry> inputs, int axis, const Dims& output) {
-  const Geometry* leader = inputs.data();
-  for (const Geometry& input : inputs) leader = &Leader(*leader, input);
+  Geometry leader = inputs[0];
+  for (const Geometry& input : inputs) leader = Leader(leader, input);
   const bool whole_blocks = std::ranges::all_of(
-      inputs, [&](const Geometry& input) { return DenseLike(*leader, input.dims).blocked(); });
+      inputs, [&](const Geometry& input) { return DenseLike(leader, input.dims).blocked(); });
   const Geometry result{output,
-                        whole_blocks ? DenseLike(*leader, output) : PlainLike(*leader, output)};
+                        whole_blocks ? DenseLike(leader, output) : PlainLike(leader, output)};
 
   const Block block = result.layout.block();
   const int64_t steps = output[axis] / (block.axis == axis ? block.size : 1);

@@ -24,7 +24,7 @@ Dims BroadcastDims(const Dims& a, const Dims& b) {
   return result;
 }
 
-const Geometry& Leader(const Geometry& a, const Geometry& b) {
+Geometry Leader(const Geometry& a, const Geometry& b) {
   const int64_t excess = NumElements(a.dims) - NumElements(b.dims);
   if (excess != 0) return excess > 0 ? a : b;
   return IsRowMajor(a) && !IsRowMajor(b) ? b : a;
@@ -32,7 +32,7 @@ const Geometry& Leader(const Geometry& a, const Geometry& b) {
 
 BroadcastPlan PlanBroadcast(const Geometry& a, const Geometry& b) {
   const Dims dims = BroadcastDims(a.dims, b.dims);
-  const Geometry& leader = Leader(a, b);
+  const Geometry leader = Leader(a, b);
   // An operand that is row-major says nothing about where its broadcast axes belong.
   const bool silent = leader.dims != dims && IsRowMajor(leader);
   const Geometry output{dims, silent ? Layout::RowMajor(dims) : DenseLike(leader, dims)};

@@ -28,7 +28,7 @@ BroadcastPlan PlanBroadcast(const Geometry& a, const Geometry& b);
 
 // Of two tensors of one rank, the one whose layout their result should keep: the larger, so that
 // the smaller is the one reordered. On a tie, one that a kernel has already taken out of row-major.
-const Geometry& Leader(const Geometry& a, const Geometry& b);
+Geometry Leader(const Geometry& a, const Geometry& b);
 
 }  // namespace oarlock::internal
 

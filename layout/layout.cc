@@ -109,7 +109,7 @@ Layout DenseLike(const Geometry& like, const Dims& dims) {
 std::string LayoutName(const Geometry& geometry) {
   const Dims& dims = geometry.dims;
   const Block block = geometry.layout.block();
-  const std::string blocks = internal::StrCat("blocked", block.size);
+  std::string blocks = internal::StrCat("blocked", block.size);
   if (block.axis == 1 && Equivalent(geometry, Layout::Blocked(dims, block.size))) return blocks;
   if (IsRowMajor(geometry)) return "row_major";
   if (Equivalent(geometry, Layout::ChannelsLast(dims))) return "channels_last";

@@ -77,7 +77,7 @@ class Handler {
     // The library's own scratchpad ties a primitive to one thread.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     try {
-      const typename Primitive::primitive_desc pd(Engine(), args..., attributes, true);
+      typename Primitive::primitive_desc pd(Engine(), args..., attributes, true);
       if (pd && !internal::IsReference(pd.impl_info_str())) return pd;
     } catch (const dnnl::error&) {
       return std::nullopt;  // Some arguments are refused even where an empty result is allowed.

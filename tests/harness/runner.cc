@@ -25,7 +25,7 @@ using Placement = std::vector<NamedLayout>;  // For each input.
 
 // An input whose rank lacks the one layout asked for stays row-major.
 std::vector<NamedLayout> Candidates(const Dims& dims) {
-  const std::vector<NamedLayout> all = LayoutsFor(dims);
+  std::vector<NamedLayout> all = LayoutsFor(dims);
   const auto only = std::ranges::find(all, FLAGS_test_layout, &NamedLayout::name);
   if (FLAGS_test_layout.empty()) return all;
   return {only != all.end() ? *only : all[0]};

@@ -29,7 +29,7 @@ class Views:
 
 def quantised(name: str) -> pathlib.Path:
     files = models.build(name)
-    path = files.model.with_suffix(".qdq.onnx")
+    path: pathlib.Path = files.model.with_suffix(".qdq.onnx")
     if not path.exists():
         quantization.quantize_static(
             files.model, path, Views(np.load(files.input)), per_channel=True
