@@ -122,6 +122,7 @@ OnnxValue ConvertWindowed(OnnxNode& n) {
   // Oarlock's pads may have one value for each axis, and ONNX's may not.
   const Dims kernel = n.Get<Dims>("kernel_shape");
   const Dims pads = n.Get<Dims>("pads");
+  if (kernel.size() > 3) Unsupported("more than 3 spatial axes");
   OARLOCK_ENFORCE(kernel.empty() || pads.empty() || pads.size() == 2 * kernel.size(), "pads ", pads,
                   " do not fit kernel_shape ", kernel);
   if (n.has(1) && n.in(1).constant.defined() && !kernel.empty()) {
@@ -168,6 +169,8 @@ OnnxValue ConvertPad(OnnxNode& n) {
     if (i == 1) pad.pads = n.in(1).constant.ToVector<int64_t>();
     if (i == 2 && !values.empty()) pad.value = values[0];
   }
+  if (n.in(0).dtype && !IsFloat(*n.in(0).dtype) && std::abs(pad.value) >= 0x1p53)
+    Unsupported("an integer value of 2^53 or more");
   return OnFirst(n, pad);
 }
 

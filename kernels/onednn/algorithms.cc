@@ -37,7 +37,7 @@ Algorithm AlgorithmFor(const Unary& function, const Options& options) {
     case kExp:
       return lossy(eltwise_exp);
     case kLog:
-      return lossy(eltwise_log);
+      return {.refusal = "oneDNN's log is negative just above 1"};
     case kSqrt:
       return exact(eltwise_sqrt);
     case kAbs:

@@ -87,7 +87,7 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
 struct ReduceHandler : Handler<dnnl::reduction> {
   static Prepared Prepare(const Reduction& reduction, PrepareContext& p) {
     const ReduceKind kind = reduction.kind;
-    if (kind == ReduceKind::kMax && p.options().strict_math) return Decline(kLosesNan);
+    if (p.options().strict_math) return Decline(kLosesNan);
     if (p.input(0).dims.Contains(0)) return Decline("oneDNN writes nothing for an empty operand");
     const ReductionPlan plan = PlanReduction(p.input(0), reduction.kept, p.output(0).dims);
     AxisSplit split;

@@ -53,6 +53,33 @@ def test_verify_names_the_first_step_that_differs(cli):
     cli("run", model, "x=x.npy", "--verify", "--strict_math")
 
 
+def test_verify_is_not_upset_by_ties_in_quantised_values(cli):
+    # The scales put a tenth of all results on a tie, which each order of rounding breaks its own way.
+    weights = ",".join(str(i * 7 % 5 - 2) for i in range(16 * 16))
+    model = cli.model(f"""g (uint8[1,16,20,20] x) => (float[1,16,20,20] y)
+        <int8[16,16,1,1] w = {{{weights}}}, float s = {{0.1}}, uint8 z = {{2}}> {{
+        a = DequantizeLinear(x, s, z)
+        b = DequantizeLinear(w, s)
+        c = Conv(a, b)
+        q = QuantizeLinear(c, s, z)
+        y = DequantizeLinear(q, s, z) }}""")
+    cli("run", model, "--output_dir=fused")
+    cli("run", model, "--output_dir=unfused", "--use_onednn=false", "--passes_off=patterns")
+    fused, unfused = (np.load(cli.folder / name / "0_y.npy") for name in ("fused", "unfused"))
+    assert (fused != unfused).any()
+    assert "verify: ok" in cli("run", model, "--verify").stdout
+
+
+def test_a_file_that_contradicts_the_shapes_flag_is_refused(cli):
+    np.save(cli.folder / "x.npy", np.zeros((2, 3), np.float32))
+    assert "--shapes" in cli("run", cli.model(RELU), "x=x.npy", "--shapes=x=7x3", code=2).stderr
+
+
+@pytest.mark.parametrize("flag", ["--help", "--helpfull"])
+def test_help_does_not_run_the_model(cli, flag):
+    assert "probabilities" not in cli("run", flag).stdout
+
+
 def test_explain_gives_reasons(cli):
     model = cli.model("""g (float[1,8,4,4] x) => (float[1,8,3,3] y) {
         p = MaxPool<kernel_shape=[2,2]>(x)

@@ -62,7 +62,7 @@ OARLOCK_OP_TESTS(Activation, test) {
         .Shapes({{2, 17, 3, 5}, {1, 16, 2, 2}, {}, {7}, {0, 3, 2}, {2, 3, 1, 2, 2, 1, 3}, {35001}})
         .Range(0, least, 8)
         .Reference(Elementwise(reference))
-        .MayDecline(kOnednnBackend, op.name() == "softplus");
+        .MayDecline(kOnednnBackend, op.name() == "softplus" || op.name() == "log");
   }
 }
 
@@ -90,6 +90,11 @@ TEST(Activations, HoldAtTheEndsOfTheRange) {
     const bool tanh_gelu = activation.op.attributes() == Op(Gelu{true}).attributes();
     ExpectEach(activation, values, {.use_onednn = false}, tanh_gelu ? 1e-15 : 1e-37);
   }
+}
+
+TEST(Activations, LogKeepsItsSignNextToOneWithOnednnOn) {
+  ExpectEach({Log{}, [](double x) { return std::log(x); }}, {1 + 0x1p-23, 1 + 0x1p-20, 1 - 0x1p-24},
+             {}, 0);
 }
 
 TEST(Activations, SoftplusKeepsItsTailWithOnednnOn) {

@@ -121,6 +121,9 @@ std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs,
     const size_t i = InputFor(specs, argument);
     OARLOCK_ENFORCE(!inputs[i].defined(), "input ", Quoted(specs[i].name), " is given twice");
     inputs[i] = ReadNpy(argument.substr(specs[i].name.size() + 1), max_tensor_bytes);
+    OARLOCK_ENFORCE(!whole_shape(specs[i]) || sizes.at(specs[i].name) == inputs[i].dims(),
+                    "the file of input ", Quoted(specs[i].name), " has shape ", inputs[i].dims(),
+                    ", and --shapes gives another");
     Learn(specs[i], inputs[i].dims(), symbols);
   }
   for (const InputSpec& spec : specs) {

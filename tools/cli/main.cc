@@ -1,5 +1,6 @@
 #include <gflags/gflags.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <exception>
 #include <filesystem>
@@ -16,7 +17,6 @@ DEFINE_string(shapes, "", "Sizes of symbolic dims, as batch=4,width=320, or x=4x
 DEFINE_bool(verify, false, "run: compare each step with the native kernels.");
 DEFINE_bool(profile, false, "explain: time each step.");
 DEFINE_bool(json, false, "explain, bench, ops: print JSON.");
-DECLARE_bool(help);
 
 namespace {
 
@@ -31,10 +31,8 @@ MODEL is an ONNX file, binary or text. Without one, a small built-in network run
 Exit codes: 1 failed comparison or bad flag, 2 damaged file or wrong input, 3 unsupported.
 )";
 
-void PrintHelp() {
+void PrintHelp(const std::vector<gflags::CommandLineFlagInfo>& flags) {
   std::cout << kUsage << "\nFlags:\n";
-  std::vector<gflags::CommandLineFlagInfo> flags;
-  gflags::GetAllFlags(&flags);
   for (const auto& flag : flags) {
     if (!flag.filename.ends_with("cli/main.cc") && !flag.filename.ends_with("platform/flags.cc"))
       continue;
@@ -63,22 +61,29 @@ int main(int argc, char** argv) try {
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY"))
     std::filesystem::current_path(folder);
   gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
-  if (FLAGS_help) {
-    PrintHelp();
+  // Of gflags' own reports, --helpfull and the like, there is one answer.
+  std::vector<gflags::CommandLineFlagInfo> flags;
+  gflags::GetAllFlags(&flags);
+  if (std::ranges::any_of(flags, [](const auto& flag) {
+        return !flag.is_default && (flag.name.starts_with("help") || flag.name == "version");
+      })) {
+    PrintHelp(flags);
     return 0;
   }
   if (argc < 2) {
     std::cerr << kUsage;
     return 1;
   }
-  return oarlock::cli::RunCommand({.command = argv[1],
-                                   .arguments = {argv + 2, argv + argc},
-                                   .options = oarlock::OptionsFromFlags(),
-                                   .output_dir = FLAGS_output_dir,
-                                   .shapes = FLAGS_shapes,
-                                   .verify = FLAGS_verify,
-                                   .profile = FLAGS_profile,
-                                   .json = FLAGS_json});
+  const int code = oarlock::cli::RunCommand({.command = argv[1],
+                                             .arguments = {argv + 2, argv + argc},
+                                             .options = oarlock::OptionsFromFlags(),
+                                             .output_dir = FLAGS_output_dir,
+                                             .shapes = FLAGS_shapes,
+                                             .verify = FLAGS_verify,
+                                             .profile = FLAGS_profile,
+                                             .json = FLAGS_json});
+  OARLOCK_ENFORCE(std::cout.flush(), "cannot write to the standard output");
+  return code;
 } catch (const oarlock::Error& error) {
   std::cerr << "oarlock: " << error.what() << "\n";
   return ExitCode(error.code());

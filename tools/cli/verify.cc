@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "oarlock/kernels/builtins.h"
+#include "oarlock/layout/copy.h"
 
 namespace oarlock::cli {
 namespace {
@@ -18,8 +19,9 @@ using internal::StrCat;
 // Of the largest finite value in the tensor.
 constexpr double kTolerance = 1e-4;
 
-// Says where two row-major tensors of one type first differ, or returns "".
-std::string Difference(const Tensor& got, const Tensor& native) {
+// Says where two row-major tensors of one type first differ, or returns "". Integers that were
+// `rounded` from floats may differ by one, since a value next to a tie can go either way.
+std::string Difference(const Tensor& got, const Tensor& native, bool rounded = false) {
   const DType dtype = got.dtype();
   const int64_t size = SizeOf(dtype);
   const int64_t count = got.size();
@@ -36,16 +38,19 @@ std::string Difference(const Tensor& got, const Tensor& native) {
   for (int64_t i = 0; i < count; ++i, internal::NextIndex(got.dims(), index)) {
     const double a = at(got, i);
     const double b = at(native, i);
-    const bool same = IsFloat(dtype)
-                          ? a == b || std::abs(a - b) <= bound || (std::isnan(a) && std::isnan(b))
-                          : std::memcmp(got.raw() + i * size, native.raw() + i * size, size) == 0;
-    if (same) continue;
-    return StrCat("at ", index, " it gives ", a, " where native gives ", b,
-                  internal::Is8Bit(dtype) && std::abs(a - b) == 1
-                      ? " (a quantised value next to a tie may round either way)"
-                      : "");
+    const bool same =
+        IsFloat(dtype) ? a == b || std::abs(a - b) <= bound || (std::isnan(a) && std::isnan(b))
+        : rounded      ? std::abs(a - b) <= 1
+                       : std::memcmp(got.raw() + i * size, native.raw() + i * size, size) == 0;
+    if (!same) return StrCat("at ", index, " it gives ", a, " where native gives ", b);
   }
   return "";
+}
+
+// Later steps then read what the native ones read, so that one tie does not spread through the run.
+void Overwrite(Tensor target, const Tensor& source) {
+  internal::LayoutCopy(source.desc(), target.layout(), SizeOf(source.dtype()))(
+      source.raw(), target.mutable_raw());
 }
 
 }  // namespace
@@ -72,7 +77,11 @@ bool Verify(const Session& session, const Options& options, const std::vector<Te
         if (fault.empty() && found != expected.end() &&
             found->second.desc().type() == results[0].desc().type()) {
           ++compared;
-          const std::string difference = Difference(results[0].ToRowMajor(), found->second);
+          const bool quantizes = internal::Is8Bit(results[0].dtype()) &&
+                                 (step.op == "quantize" || step.op.starts_with("int8_"));
+          const std::string difference =
+              Difference(results[0].ToRowMajor(), found->second, quantizes);
+          if (quantizes) Overwrite(results[0], found->second);
           if (!difference.empty()) {
             fault =
                 StrCat("the first step that differs is ", index, ", ", step.op, " ",
