@@ -72,6 +72,7 @@ class ConvHandler : Handler<Primitive> {
     };
     const TensorDesc& x = p_.input(0);
     const int64_t group_channels = weights_.dims[grouped_ ? 2 : 1];
+    if (NeedsVnni(name, p_)) return true;
     // Wrong at any stride.
     if (is("brgconv_strided") && (x.dtype == DType::kI8 || epilogue_.input.zero_point != 0))
       return true;

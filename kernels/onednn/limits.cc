@@ -127,4 +127,9 @@ std::string FusionRefusal(const PrepareContext& p) {
   return FusionRefusal(p.op(), in, p.options());
 }
 
+bool NeedsVnni(std::string_view implementation, const PrepareContext& p) {
+  const bool older = implementation.ends_with(":avx2") || implementation.ends_with(":sse41");
+  return older && Is8Bit(p.input(0).dtype) && !IsExactWithoutVnni(p.constant(1), p.input(0).dtype);
+}
+
 }  // namespace oarlock::onednn::internal

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "oarlock/framework/ops/fused.h"
 #include "oarlock/kernels/onednn/handler.h"
@@ -17,6 +18,10 @@ Broadcast BroadcastOf(const Dims& operand, const Dims& result, int channel_axis)
 // Why oneDNN must not run this Fused or Int8 op, or "".
 std::string FusionRefusal(const Op& fused, const Inputs& in, const Options& options);
 std::string FusionRefusal(const PrepareContext& p);
+
+// Whether this implementation gets an int8 problem wrong for lack of VNNI. oneDNN falls back to
+// such a one even on a CPU that has VNNI.
+bool NeedsVnni(std::string_view implementation, const PrepareContext& p);
 
 }  // namespace oarlock::onednn::internal
 

@@ -60,7 +60,8 @@ struct MatmulHandler : Handler<dnnl::matmul> {
       const PostOps post_ops(epilogue, p, {layout, seen, result.rank() - 1, 1 << (seen.size() - 1)},
                              accumulate);
       const auto pd = DescribeWith(post_ops.attributes(), x, y, PlainDesc(result.dtype, seen));
-      if (pd) return post_ops.Bind(*pd, dnnl::matmul(*pd), arguments);
+      if (pd && !NeedsVnni(pd->impl_info_str(), p))
+        return post_ops.Bind(*pd, dnnl::matmul(*pd), arguments);
       if (!post_ops.accumulates()) break;
     }
     return Bind(p, std::nullopt, {});

@@ -27,6 +27,20 @@ TEST(Int8Faults, WeightsAreNotHalvedWithoutVnni) {
                   .Gives({Full({1, 8, 4, 4}, 75)}));
 }
 
+// oneDNN's AVX-512 kernels refuse these post-ops, and the next in its list does not use VNNI.
+TEST(Int8Faults, WeightsAreNotHalvedByAnOlderKernelOnANewerCpu) {
+  const ConvTranspose op{.pads = {1, 0, 1, 0}, .dilations = {2, 1}};
+  const Arrays in = {Full({1, 1, 16, 10}, 3), Full({1, 17, 2, 1}, 1)};
+  const Array expected = NaiveConvTranspose(op, in);
+  Net net;
+  const Value y = net(op, {net.Dequantized(net.In(Typed(DType::kI8, in[0])), DType::kI8, {}),
+                           net.Dequantized(net.Const(Typed(DType::kI8, in[1])), DType::kI8, {})});
+  const Value zeros = net.In(Typed(DType::kU8, Full(expected.dims, 0)));
+  const Value rounded = net.Dequantized(net.Quantized(y, DType::kU8, {}), DType::kU8, {});
+  const Value sum = net(Add{}, {rounded, net.Dequantized(zeros, DType::kU8, {})});
+  EXPECT_TRUE(net.Out(net.Quantized(sum, DType::kU8, {})).Gives({expected}, true));
+}
+
 TEST(Int8Faults, SevenBitWeightsStayInt8OnEveryCpu) {
   const Net net = Quantised(Conv{}, DType::kU8, Full({1, 64, 1, 1}, 255), Full({1, 64, 1, 1}, 63));
   EXPECT_TRUE(net.Gives({Full({1, 1, 1, 1}, 1028160)}));
