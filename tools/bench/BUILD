@@ -9,3 +9,14 @@ cc_binary(
         "@conda//:benchmark",
     ],
 )
+
+cc_binary(
+    name = "worker",
+    srcs = ["worker.cc"],
+    copts = COPTS,
+    deps = [
+        "//platform:flags",
+        "//tools/cli",
+        "@conda//:gflags",
+    ],
+)

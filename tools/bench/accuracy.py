@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-import engines
+import cli
 import models
 import numpy as np
 
@@ -16,10 +16,10 @@ def check(name: str, flags: list[str]) -> bool:
     passed = True
     for onednn in ("true", "false"):
         settings = [f"--use_onednn={onednn}", *flags]
-        result = engines.oarlock_results(files.model, {"x": np.load(files.input)}, *settings)[0]
+        result = cli.oarlock_results(files.model, {"x": np.load(files.input)}, *settings)[0]
         error = np.abs(result - expected).max() / np.abs(expected).max()
         good = result.shape == expected.shape and bool(error <= TOLERANCE)
-        steps = engines.oarlock_json("explain", files.model, files.input, *settings)["steps"]
+        steps = cli.oarlock_json("explain", files.model, files.input, *settings)["steps"]
         reorders = sum(step["op"] == "reorder" for step in steps)
         line = f"{name:18} use_onednn={onednn:5} error {error:.1e}"
         line += f"  steps {len(steps) - reorders:3}  reorders {reorders:2}"

@@ -4,10 +4,11 @@ import argparse
 import pathlib
 import statistics
 
-import engines
+import cli
 import models
 import numpy as np
 import onnxruntime
+import timing
 from numpy.typing import NDArray
 from onnxruntime import quantization
 
@@ -46,7 +47,7 @@ def distances(model: pathlib.Path, views: Views, flags: list[str]) -> dict[str, 
         options.graph_optimization_level = level
         session = onnxruntime.InferenceSession(model, options)
         results[name] = np.stack([session.run(None, {"x": x})[0] for x in views.all])
-    ours = np.stack([engines.oarlock_results(model, {"x": x}, *flags)[0] for x in views.all])
+    ours = np.stack([cli.oarlock_results(model, {"x": x}, *flags)[0] for x in views.all])
     pairs = {
         "ONNX Runtime fused against unfused": results["fused"] - results["unfused"],
         "Oarlock against fused": ours - results["fused"],
@@ -57,20 +58,17 @@ def distances(model: pathlib.Path, views: Views, flags: list[str]) -> dict[str, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to oarlock.")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=31)
     arguments, flags = parser.parse_known_args()
     files = models.build(models.PRETRAINED)
     model = quantised(models.PRETRAINED)
     for name, distance in distances(model, Views(np.load(files.input)), flags).items():
         print(f"{name}: {distance:.4f} rms")
 
-    def milliseconds(path: pathlib.Path) -> float:
-        return float(engines.oarlock_json("bench", path, files.input, *flags)["median_ms"])
-
-    rounds = [(milliseconds(files.model), milliseconds(model)) for _ in range(arguments.rounds)]
-    f32, int8 = map(statistics.median, zip(*rounds, strict=True))
-    ratio = statistics.median(a / b for a, b in rounds)
-    print(f"f32 {f32:.1f} ms, int8 {int8:.1f} ms: {ratio:.2f} times faster")
+    commands = [timing.oarlock(path, files.input, *flags) for path in (files.model, model)]
+    f32, int8 = timing.interleave(commands, arguments.rounds)
+    times = f"f32 {statistics.median(f32):.1f} ms, int8 {statistics.median(int8):.1f} ms"
+    print(f"{times}: {timing.ratio(f32, int8)} times faster")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ oarlock_library(
         exclude = ["main.cc"],
     ),
     hdrs = glob(["*.h"]),
-    visibility = ["//tools:__pkg__"],
+    visibility = ["//tools:__subpackages__"],
     deps = [
         "//:oarlock",
         "//framework/onnx",
