@@ -143,6 +143,19 @@ OnnxValue ConvertBatchNorm(OnnxNode& n) {
   return Direct(n, BatchNorm{n.Get("epsilon", 1e-5)});
 }
 
+OnnxValue ConvertLayerNorm(OnnxNode& n) {
+  const int axis = n.Get("axis", -1);
+  const OnnxValue rows = axis == -1 ? n.in(0) : OnFirst(n, Flatten{axis});
+  const ReduceMean mean{{-1}, true};
+  const OnnxValue centred = n.Add(Sub{}, {rows, n.Add(mean, {rows})});
+  const OnnxValue variance = n.Add(mean, {n.Add(Mul{}, {centred, centred})});
+  const OnnxValue widened = n.Add(Scale{.bias = n.Get("epsilon", 1e-5)}, {variance});
+  OnnxValue y = n.Add(Div{}, {centred, n.Add(Sqrt{}, {widened})});
+  if (axis != -1) y = n.Add(ReshapeLike{}, {y, n.in(0)});
+  y = n.Add(Mul{}, {y, n.in(1)});
+  return n.has(2) ? n.Add(Add{}, {y, n.in(2)}) : y;
+}
+
 OnnxValue ConvertGemm(OnnxNode& n) {
   const Matmul matmul{n.Get("transA", 0) != 0, n.Get("transB", 0) != 0};
   const OnnxValue product = Times(n, n.Add(matmul, {n.in(0), n.in(1)}), n.Get("alpha", 1.0));
@@ -231,6 +244,7 @@ Converter FindConverter(std::string_view op_type) {
        [](N& n) { return Direct(n, HardSigmoid{n.Get("alpha", 0.2), n.Get("beta", 0.5)}); }},
       {"HardSwish", Plain<HardSwish>},
       {"Identity", [](N& n) { return n.in(0); }},
+      {"LayerNormalization", ConvertLayerNorm},
       {"LeakyRelu", [](N& n) { return Direct(n, LeakyRelu{n.Get("alpha", 0.01)}); }},
       {"Log", Plain<Log>},
       {"LogSoftmax", ConvertSoftmax<LogSoftmax>},

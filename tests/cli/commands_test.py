@@ -70,6 +70,20 @@ def test_verify_is_not_upset_by_ties_in_quantised_values(cli):
     assert "verify: ok" in cli("run", model, "--verify").stdout
 
 
+@pytest.mark.parametrize("axis", [-1, 1])
+def test_layer_normalization(cli, axis):
+    x = np.random.default_rng(0).normal(3, 2, (2, 3, 4)).astype(np.float32)
+    np.save(cli.folder / "x.npy", x)
+    model = cli.model(f"""g (float[2,3,4] x) => (float[2,3,4] y)
+        <float[4] s = {{1,2,3,4}}, float[4] b = {{0,1,0,1}}> {{
+        y = LayerNormalization<axis={axis}>(x, s, b) }}""")
+    cli("run", model, "x=x.npy", "--output_dir=out")
+    axes = tuple(range(axis % 3, 3))
+    unit = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+    expected = unit * [1, 2, 3, 4] + [0, 1, 0, 1]
+    np.testing.assert_allclose(np.load(cli.folder / "out/0_y.npy"), expected, atol=1e-5)
+
+
 def test_a_file_that_contradicts_the_shapes_flag_is_refused(cli):
     np.save(cli.folder / "x.npy", np.zeros((2, 3), np.float32))
     assert "--shapes" in cli("run", cli.model(RELU), "x=x.npy", "--shapes=x=7x3", code=2).stderr
