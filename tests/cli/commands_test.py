@@ -54,7 +54,7 @@ def test_verify_names_the_first_step_that_differs(cli):
 
 
 def test_verify_is_not_upset_by_ties_in_quantised_values(cli):
-    # The scales put a tenth of all results on a tie, which each order of rounding breaks its own way.
+    # The scales put a tenth of all results on a tie, which each order of rounding breaks its way.
     weights = ",".join(str(i * 7 % 5 - 2) for i in range(16 * 16))
     model = cli.model(f"""g (uint8[1,16,20,20] x) => (float[1,16,20,20] y)
         <int8[16,16,1,1] w = {{{weights}}}, float s = {{0.1}}, uint8 z = {{2}}> {{
