@@ -27,10 +27,12 @@ int main(int argc, char** argv) try {
   for (std::string line; std::getline(std::cin, line);) {
     session.Run(inputs);  // The other engines have had the caches.
     std::vector<double> times;
-    for (double left = std::stod(line); left > 0 || times.size() < 3; left -= times.back()) {
+    double left = std::stod(line);
+    while (left > 0 || times.size() < 3) {
       const auto start = Clock::now();
       session.Run(inputs);
       times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+      left -= times.back();
     }
     std::ranges::sort(times);
     std::cout << times[times.size() / 2] << '\n' << std::flush;
