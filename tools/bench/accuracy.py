@@ -19,7 +19,7 @@ def check(name: str, flags: list[str]) -> bool:
         result = cli.oarlock_results(files.model, {"x": np.load(files.input)}, *settings)[0]
         error = np.abs(result - expected).max() / np.abs(expected).max()
         good = result.shape == expected.shape and bool(error <= TOLERANCE)
-        steps = cli.oarlock_json("explain", files.model, files.input, *settings)["steps"]
+        steps = cli.oarlock_steps(files.model, files.input, *settings)
         reorders = sum(step["op"] == "reorder" for step in steps)
         line = f"{name:18} use_onednn={onednn:5} error {error:.1e}"
         line += f"  steps {len(steps) - reorders:3}  reorders {reorders:2}"

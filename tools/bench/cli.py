@@ -11,17 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def _output(*command: object) -> str:
-    words = [str(word) for word in command]
+def _oarlock(*arguments: object) -> str:
+    words = [os.environ["OARLOCK_CLI"], *map(str, arguments)]
     return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def oarlock(command: str, model: pathlib.Path, x: pathlib.Path, *flags: str) -> str:
-    return _output(os.environ["OARLOCK_CLI"], command, model, f"x={x}", *flags)
-
-
-def oarlock_json(command: str, model: pathlib.Path, x: pathlib.Path, *flags: str) -> Any:
-    return json.loads(oarlock(command, model, x, "--json", *flags))
+def oarlock_steps(model: pathlib.Path, x: pathlib.Path, *flags: str) -> Any:
+    return json.loads(_oarlock("explain", model, f"x={x}", "--json", *flags))["steps"]
 
 
 def oarlock_results(
@@ -32,8 +28,6 @@ def oarlock_results(
         for i, (name, value) in enumerate(feed.items()):
             np.save(f"{folder}/x{i}.npy", value)
             arguments.append(f"{name}={folder}/x{i}.npy")
-        _output(
-            os.environ["OARLOCK_CLI"], "run", model, *arguments, f"--output_dir={folder}", *flags
-        )
+        _oarlock("run", model, *arguments, f"--output_dir={folder}", *flags)
         paths = pathlib.Path(folder).glob("[0-9]*.npy")
         return [np.load(path) for path in sorted(paths, key=lambda p: int(p.name.split("_")[0]))]

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <chrono>
 #include <filesystem>
 #include <iostream>
 
@@ -13,6 +12,7 @@
 #include "oarlock/tools/cli/inputs.h"
 #include "oarlock/tools/cli/npy.h"
 #include "oarlock/tools/cli/report.h"
+#include "oarlock/tools/cli/timing.h"
 #include "oarlock/tools/cli/verify.h"
 
 namespace oarlock::cli {
@@ -36,25 +36,6 @@ Job Load(const Request& request, const Options& options) {
                    {arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end()},
                    request.shapes, options.max_tensor_bytes, request.json ? std::cerr : std::cout);
   return {std::move(session), std::move(inputs)};
-}
-
-template <class F>
-double Seconds(const F& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-// Calls `work` at least `least` times, and until `seconds` have passed.
-template <class F>
-std::vector<double> Repeat(double seconds, size_t least, const F& work) {
-  constexpr size_t kMost = 1 << 20;
-  std::vector<double> times;
-  while (times.size() < least || (seconds > 0 && times.size() < kMost)) {
-    seconds -= times.emplace_back(Seconds(work));
-  }
-  std::ranges::sort(times);
-  return times;
 }
 
 std::string FileName(size_t index, std::string name) {
