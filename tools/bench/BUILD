@@ -6,6 +6,7 @@ cc_binary(
     copts = COPTS,
     deps = [
         "//:oarlock",
+        "//tools/cli",
         "@conda//:benchmark",
     ],
 )

@@ -3,7 +3,6 @@
 
 #include <benchmark/benchmark.h>
 
-#include <chrono>
 #include <vector>
 
 #include "oarlock/framework/core/resolver.h"
@@ -11,6 +10,7 @@
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
+#include "oarlock/tools/cli/timing.h"
 
 namespace oarlock {
 namespace {
@@ -19,11 +19,10 @@ constexpr int kBatch = 100;
 
 template <class F>
 double Nanoseconds(const F& call) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < kBatch; ++i) call();
-  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start)
-             .count() /
-         kBatch;
+  const auto batch = [&] {
+    for (int i = 0; i < kBatch; ++i) call();
+  };
+  return cli::Seconds(batch) * 1e9 / kBatch;
 }
 
 // Batches of the two take turns, so that noise falls on both.
