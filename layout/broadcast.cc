@@ -30,15 +30,26 @@ Geometry Leader(const Geometry& a, const Geometry& b) {
   return IsRowMajor(a) && !IsRowMajor(b) ? b : a;
 }
 
-BroadcastPlan PlanBroadcast(const Geometry& a, const Geometry& b) {
-  const Dims dims = BroadcastDims(a.dims, b.dims);
-  const Geometry leader = Leader(a, b);
+BroadcastPlan PlanBroadcast(std::span<const Geometry> inputs) {
+  Geometry leader = inputs[0];
+  Dims dims = leader.dims;
+  for (const Geometry& input : inputs.subspan(1)) {
+    dims = BroadcastDims(dims, input.dims);
+    leader = Leader(leader, input);
+  }
   // An operand that is row-major says nothing about where its broadcast axes belong.
   const bool silent = leader.dims != dims && IsRowMajor(leader);
-  const Geometry output{dims, silent ? Layout::RowMajor(dims) : DenseLike(leader, dims)};
-  const std::array<Geometry, 3> operands = {output, Geometry{a.dims, DenseLike(output, a.dims)},
-                                            Geometry{b.dims, DenseLike(output, b.dims)}};
-  return {output.layout, {operands[1].layout, operands[2].layout}, CompactLoops(operands)};
+  BroadcastPlan plan{.output = silent ? Layout::RowMajor(dims) : DenseLike(leader, dims)};
+  std::vector<Geometry> operands = {{dims, plan.output}};
+  for (const Geometry& input : inputs) {
+    operands.push_back({input.dims, plan.inputs.emplace_back(DenseLike(operands[0], input.dims))});
+  }
+  plan.loops = CompactLoops(operands);
+  return plan;
+}
+
+BroadcastPlan PlanBroadcast(const Geometry& a, const Geometry& b) {
+  return PlanBroadcast(std::array{a, b});
 }
 
 }  // namespace oarlock::internal

@@ -3,7 +3,7 @@
 #ifndef OARLOCK_LAYOUT_BROADCAST_H_
 #define OARLOCK_LAYOUT_BROADCAST_H_
 
-#include <array>
+#include <span>
 #include <vector>
 
 #include "oarlock/layout/layout.h"
@@ -21,9 +21,11 @@ Dims BroadcastDims(const Dims& a, const Dims& b);
 // the output, then the inputs; in the innermost one each stride is 0 or 1.
 struct BroadcastPlan {
   Layout output;
-  std::array<Layout, 2> inputs;
+  std::vector<Layout> inputs;
   std::vector<Loop> loops;
 };
+// For up to three inputs of one rank.
+BroadcastPlan PlanBroadcast(std::span<const Geometry> inputs);
 BroadcastPlan PlanBroadcast(const Geometry& a, const Geometry& b);
 
 // Of two tensors of one rank, the one whose layout their result should keep: the larger, so that

@@ -58,6 +58,12 @@ Dims Permute(const Dims& values, const Dims& order) {
   return result;
 }
 
+Dims Inverse(const Dims& order) {
+  Dims inverse = order;
+  for (int axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
 Dims Concatenate(Dims front, const Dims& back) {
   for (const int64_t value : back) front.push_back(value);
   return front;

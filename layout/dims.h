@@ -76,6 +76,9 @@ Dims NormalizeAxes(const Dims& axes, int rank);
 // result[i] = values[order[i]].
 Dims Permute(const Dims& values, const Dims& order);
 
+// The order that undoes `order`.
+Dims Inverse(const Dims& order);
+
 Dims Concatenate(Dims front, const Dims& back);
 
 // Steps `index` through `dims` in row-major order. Returns false when it wraps round.

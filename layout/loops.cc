@@ -37,7 +37,7 @@ std::vector<Loop> CompactLoops(std::span<const Geometry> operands) {
     if (axis == block.axis && !lead.layout.blocked()) add(within);
   }
   if (lead.layout.blocked()) add(within);
-  if (loops.empty()) loops.push_back({.extent = 1, .strides = {1, 1, 1}});
+  if (loops.empty()) loops.push_back({.extent = 1, .strides = {1, 1, 1, 1}});
   return loops;
 }
 

@@ -1,4 +1,4 @@
-// Walking up to three tensors of one logical shape together, with as few loops as possible.
+// Walking up to four tensors of one logical shape together, with as few loops as possible.
 
 #ifndef OARLOCK_LAYOUT_LOOPS_H_
 #define OARLOCK_LAYOUT_LOOPS_H_
@@ -13,7 +13,7 @@
 
 namespace oarlock::internal {
 
-using Offsets = std::array<int64_t, 3>;
+using Offsets = std::array<int64_t, 4>;
 
 struct Loop {
   int64_t extent = 1;

@@ -39,6 +39,12 @@ Geometry TransposeView(const Geometry& source, const Dims& order) {
   return {Permute(source.dims, order), Layout(Permute(source.layout.strides(), order), block)};
 }
 
+Geometry BroadcastView(const Geometry& source, const Dims& dims) {
+  Dims strides = source.layout.strides();
+  for (int axis = 0; axis < dims.size(); ++axis) strides[axis] *= source.dims[axis] == 1 ? 0 : 1;
+  return {dims, Layout(strides)};
+}
+
 std::optional<Layout> ReshapeView(const Geometry& source, const Dims& dims) {
   if (dims == source.dims) return source.layout;
   if (IsRowMajor(source)) return Layout::RowMajor(dims);

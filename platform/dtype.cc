@@ -20,6 +20,12 @@ std::vector<DType> AllDTypes() {
   return all;
 }
 
+std::vector<DType> NumbersAndBool() {
+  std::vector<DType> dtypes = AllDTypes();
+  std::erase_if(dtypes, IsHalf);
+  return dtypes;
+}
+
 double LoadAsDouble(DType dtype, const void* element) {
   if (dtype == DType::kF16) return hwy::F32FromF16(*static_cast<const hwy::float16_t*>(element));
   if (dtype == DType::kBF16) return hwy::F32FromBF16(*static_cast<const hwy::bfloat16_t*>(element));

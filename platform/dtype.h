@@ -85,7 +85,16 @@ void DispatchWord(DType dtype, F&& fn) {
 
 std::vector<DType> AllDTypes();
 
+// The dtypes of NumberTypes, and bool, which kernels read as u8.
+std::vector<DType> NumbersAndBool();
+constexpr DType BoolAsByte(DType dtype) { return dtype == DType::kBool ? DType::kU8 : dtype; }
+
+constexpr bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 constexpr bool Is8Bit(DType dtype) { return dtype == DType::kI8 || dtype == DType::kU8; }
+
+// Integer arithmetic in this type wraps round, where T's own would overflow.
+template <class T>
+using Wrapping = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
 
 // A float as any number type. For an integer type, NaN gives 0.
 template <class T, class Float>

@@ -8,6 +8,11 @@ namespace oarlock::onednn {
 // The CPU engine of the process, under its ISA cap.
 const dnnl::engine& Engine();
 
+namespace internal {
+// Whether oneDNN may use this instruction set, on this CPU and under the cap.
+bool HasIsa(dnnl::cpu_isa isa);
+}  // namespace internal
+
 // The calling thread's stream on that engine.
 const dnnl::stream& Stream();
 

@@ -10,6 +10,8 @@
 
 namespace oarlock {
 
+enum class Precision : uint8_t { kF32, kBF16 };
+
 // How a Session or an Eager runs. Each field has a flag of the same name: see docs/flags.md.
 struct Options {
   bool use_onednn = true;
@@ -27,6 +29,9 @@ struct Options {
   int64_t max_tensor_bytes = int64_t{4} << 30;
   // Passes and patterns that a Session leaves out. "patterns" and "all" name many at once.
   std::vector<std::string> passes_off;
+  // With kBF16, convolutions and matmuls round their f32 operands to bf16 if the CPU multiplies
+  // that.
+  Precision precision = Precision::kF32;
 };
 
 }  // namespace oarlock

@@ -39,11 +39,14 @@ namespace internal {
 
 int DefaultThreads() { return omp_get_max_threads(); }
 
-ThreadScope::ThreadScope(int threads) : threads_(threads), saved_(omp_get_max_threads()) {
+ThreadScope::ThreadScope(int threads)
+    : threads_(threads), saved_(omp_get_max_threads()), dynamic_(omp_get_dynamic() != 0) {
+  if (dynamic_) omp_set_dynamic(0);
   if (threads_ != saved_) omp_set_num_threads(threads_);
 }
 
 ThreadScope::~ThreadScope() {
+  if (dynamic_) omp_set_dynamic(1);
   if (threads_ != saved_) omp_set_num_threads(saved_);
 }
 

@@ -24,7 +24,8 @@ constexpr int64_t GrainFor(int64_t cost) { return 1 + 16384 / (cost + 1); }
 
 int DefaultThreads();
 
-// Sets the calling thread's OpenMP team size, and puts the host's setting back.
+// Sets the calling thread's OpenMP team size, and puts the host's settings back. oneDNN divides its
+// work for a whole team, so OpenMP may not hand out a smaller one meanwhile.
 class ThreadScope {
  public:
   explicit ThreadScope(int threads);
@@ -35,6 +36,7 @@ class ThreadScope {
  private:
   int threads_;
   int saved_;
+  bool dynamic_;
 };
 
 }  // namespace internal

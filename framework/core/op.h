@@ -89,7 +89,8 @@ class OpModel {
   virtual Op Changed(AttributeVisitor& visitor) const = 0;
   virtual bool channels_last() const = 0;
   virtual std::vector<TensorType> Infer(const Inputs& inputs) const = 0;
-  virtual std::optional<Value> Lower(LowerBuilder& builder) const = 0;
+  // Empty if the op stays as it is.
+  virtual std::vector<Value> Lower(LowerBuilder& builder) const = 0;
   virtual bool pure() const = 0;
   virtual bool has_gradient() const = 0;
   virtual void Grad(GradBuilder& builder) const = 0;
@@ -147,13 +148,22 @@ class Op {
 // "softmax(axis=1)".
 std::string ToString(const Op& op);
 
-// Given to Lower, which returns the value that replaces the op's one output, or nothing if the op
-// stays as it is. Ops that it adds are lowered in their turn.
+// Given to Lower, which returns the value that replaces the op's output, or nothing if the op stays
+// as it is. For several outputs it returns a vector. Ops that it adds are lowered in their turn.
 class LowerBuilder {
  public:
   virtual const Inputs& inputs() const = 0;
   virtual Value in(int i) const = 0;
-  virtual Value Add(const Op& op, std::vector<Value> inputs) = 0;
+  virtual const TensorType& type(Value value) const = 0;
+  // Null unless the value is constant.
+  virtual const Tensor* constant(Value value) const = 0;
+  // The elements of a small value on which a shape depends, in row-major order. If it is not
+  // constant, the plan ends here, and Lower is called again once it has been computed. So Lower
+  // must ask the same questions whenever it has had the same answers.
+  virtual Tensor Known(Value value) = 0;
+
+  virtual std::vector<Value> AddMany(const Op& op, std::vector<Value> inputs) = 0;
+  Value Add(const Op& op, std::vector<Value> inputs) { return AddMany(op, std::move(inputs))[0]; }
   virtual Value Constant(const Tensor& tensor) = 0;
 
  protected:
@@ -190,7 +200,10 @@ class TypedOp final : public OpModel {
  public:
   explicit TypedOp(T op) : op_(std::move(op)) {}
 
-  std::string_view name() const override { return T::kName; }
+  std::string_view name() const override {
+    if constexpr (kVaries) return op_.signature().first;
+    return T::kName;
+  }
   const std::type_info& type() const override { return typeid(T); }
   const void* get() const override { return &op_; }
   void Visit(AttributeVisitor& visitor) const override { VisitAttributes(op_, visitor); }
@@ -200,7 +213,9 @@ class TypedOp final : public OpModel {
   bool has_gradient() const override { return kHasGrad; }
 
   Arity arity() const override {
-    if constexpr (kUnary) {
+    if constexpr (kVaries) {
+      return op_.signature().second;
+    } else if constexpr (kUnary) {
       return {1, 1};
     } else if constexpr (kBinary) {
       return {2, 2};
@@ -232,9 +247,13 @@ class TypedOp final : public OpModel {
     }
   }
 
-  std::optional<Value> Lower([[maybe_unused]] LowerBuilder& builder) const override {
-    if constexpr (requires { op_.Lower(builder); }) return op_.Lower(builder);
-    return std::nullopt;
+  std::vector<Value> Lower([[maybe_unused]] LowerBuilder& builder) const override {
+    if constexpr (requires { op_.Lower(builder).size(); }) {
+      return op_.Lower(builder);
+    } else if constexpr (requires { op_.Lower(builder); }) {
+      if (const std::optional<Value> lowered = op_.Lower(builder)) return {*lowered};
+    }
+    return {};
   }
 
   void Grad([[maybe_unused]] GradBuilder& builder) const override {
@@ -242,6 +261,8 @@ class TypedOp final : public OpModel {
   }
 
  private:
+  // A struct that stands for many ops, as an importer's does, gives the name and the arity of each.
+  static constexpr bool kVaries = requires(const T& op) { op.signature(); };
   static constexpr bool kUnary = requires(const T& op, const TensorType& x) { op.Infer(x); };
   static constexpr bool kBinary = requires(const T& op, const TensorType& x) { op.Infer(x, x); };
   static constexpr bool kHasGrad = requires(const T& op, GradBuilder& g) { op.Grad(g); };

@@ -68,6 +68,12 @@ std::vector<double> internal::ToDoubles(const Tensor& tensor) {
   return values;
 }
 
+void internal::NormalizeBools(Tensor& tensor) {
+  if (tensor.dtype() != DType::kBool) return;
+  auto* bytes = tensor.mutable_raw<uint8_t>();
+  std::replace_if(bytes, bytes + tensor.size(), [](uint8_t byte) { return byte > 1; }, 1);
+}
+
 Tensor internal::ScalarTensor(DType dtype, double value, int rank) {
   Tensor tensor = Tensor::Empty(dtype, Dims::Filled(rank, 1));
   StoreDouble(dtype, value, tensor.mutable_raw());

@@ -130,6 +130,10 @@ namespace internal {
 // The elements of any dtype and layout, in logical order.
 std::vector<double> ToDoubles(const Tensor& tensor);
 
+// Files may hold any byte for true, and kernels expect 1. Does nothing to other dtypes. The tensor
+// is dense.
+void NormalizeBools(Tensor& tensor);
+
 // One element, under `rank` dims of 1.
 Tensor ScalarTensor(DType dtype, double value, int rank = 0);
 

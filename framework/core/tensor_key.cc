@@ -21,14 +21,17 @@ void AppendTensorKey(std::string& key, const Tensor& tensor) {
   key.append(reinterpret_cast<const char*>(words.data()), count * sizeof(int64_t));
 }
 
+void AppendContentKey(std::string& key, const Tensor& tensor) {
+  AppendKey(key, tensor.dtype());
+  AppendKey(key, tensor.dims());
+  AppendKey(key, std::string_view(tensor.ToRowMajor().raw<char>(),
+                                  tensor.size() * SizeOf(tensor.dtype())));
+}
+
 void AppendConstantKey(std::string& key, const Tensor& constant) {
   const bool small = constant.size() <= kSmallConstant;
   AppendKey(key, small);
-  if (!small) return AppendTensorKey(key, constant);
-  AppendKey(key, constant.dtype());
-  AppendKey(key, constant.dims());
-  AppendKey(key, std::string_view(constant.ToRowMajor().raw<char>(),
-                                  constant.size() * SizeOf(constant.dtype())));
+  small ? AppendContentKey(key, constant) : AppendTensorKey(key, constant);
 }
 
 }  // namespace oarlock::internal

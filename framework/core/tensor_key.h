@@ -11,6 +11,9 @@ namespace oarlock::internal {
 // Its dtype, dims and layout, and its identity if it is constant.
 void AppendTensorKey(std::string& key, const Tensor& tensor);
 
+// Its dtype, dims and elements.
+void AppendContentKey(std::string& key, const Tensor& tensor);
+
 // Up to this many elements, equal constants have equal keys.
 inline constexpr int64_t kSmallConstant = 16;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "oarlock/framework/core/resolver.h"
+#include "oarlock/framework/ops/cast.h"
 #include "oarlock/framework/ops/quantize.h"
 #include "oarlock/framework/ops/shape.h"
 
@@ -17,8 +19,22 @@ class Graph::Lowering final : public LowerBuilder {
 
   const Inputs& inputs() const override { return inputs_; }
   Value in(int i) const override { return values_.at(i); }
-  Value Add(const Op& op, std::vector<Value> inputs) override {
-    return graph_.AddLowered(op, inputs, StrCat(name_, "/", added_++))[0];
+  const TensorType& type(Value value) const override { return graph_[value].type; }
+  const Tensor* constant(Value value) const override {
+    return graph_[value].constant.defined() ? &graph_[value].constant : nullptr;
+  }
+
+  Tensor Known(Value value) override {
+    const int question = graph_.questions_++;
+    if (const Tensor* known = constant(value)) return known->ToRowMajor();
+    if (type(value).dims.Contains(0)) return Tensor::Empty(type(value).dtype, type(value).dims);
+    const Answers* answers = graph_.answers_;
+    if (answers == nullptr || !answers->contains(question)) throw ValueNeeded(value, question);
+    return answers->at(question);
+  }
+
+  std::vector<Value> AddMany(const Op& op, std::vector<Value> inputs) override {
+    return graph_.AddLowered(op, inputs, StrCat(name_, "/", added_++));
   }
 
   Value Constant(const Tensor& tensor) override {
@@ -27,13 +43,28 @@ class Graph::Lowering final : public LowerBuilder {
 
   // The one place that knows data_format: a view, the op on channels-first dims, and a view.
   Value AddChannelsFirst(const Op& op) {
-    const Dims to_last = ChannelsLastOrder(inputs_[0].rank());
-    Dims to_first = to_last;
-    for (int axis = 0; axis < to_last.size(); ++axis) to_first[to_last[axis]] = axis;
+    const Dims to_first = Inverse(ChannelsLastOrder(inputs_[0].rank()));
     std::vector<Value> values = values_;
     values[0] = Add(Transpose{to_first}, {values[0]});
     const Value result = Add(op.With({{"data_format", "NCHW"}}), values);
     return Add(Transpose{ChannelsLastOrder(graph_[result].type.rank())}, {result});
+  }
+
+  // An op with no kernel for 16-bit floats runs in f32. A chain of such ops stays in f32, and so
+  // fuses as an f32 one does.
+  std::vector<Value> AddWidened(const Op& op, const std::vector<TensorType>& types) {
+    std::vector<Value> values = values_;
+    for (Value& value : values) {
+      if (!IsHalf(type(value).dtype)) continue;
+      value = graph_[value].wide.id >= 0 ? graph_[value].wide : Add(Cast{DType::kF32}, {value});
+    }
+    std::vector<Value> results = AddMany(op, values);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!IsHalf(types[i].dtype)) continue;
+      const Value wide = std::exchange(results[i], Add(Cast{types[i].dtype}, {results[i]}));
+      graph_.values_[results[i].id].wide = wide;
+    }
+    return results;
   }
 
  private:
@@ -56,41 +87,58 @@ Value Graph::NewValue(GraphValue value) {
   return {num_values() - 1};
 }
 
+Value Graph::NewSource(const Tensor& tensor, std::string name, Tensor constant) {
+  try {
+    CheckSize(tensor.desc().type(), max_tensor_bytes_);
+  } catch (const Error& error) {
+    Fail(error.code(), Quoted(name), ": ", error.what());
+  }
+  return NewValue({tensor.desc().type(), std::move(name), std::move(constant)});
+}
+
 Value Graph::AddInput(const Tensor& example, std::string name) {
-  return inputs_.emplace_back(NewValue(
-      {example.desc().type(), std::move(name), example.is_constant() ? example : Tensor()}));
+  return inputs_.emplace_back(
+      NewSource(example, std::move(name), example.is_constant() ? example : Tensor()));
 }
 
 Value Graph::AddConstant(const Tensor& tensor, std::string name) {
-  return NewValue({tensor.desc().type(), std::move(name), tensor.AsConstant()});
+  return NewSource(tensor, std::move(name), tensor.AsConstant());
 }
 
 std::vector<Value> Graph::AddLowered(const Op& op, const std::vector<Value>& inputs,
                                      const std::string& name) {
   CheckArity(op, inputs.size());
   const int first_new = num_values();
+  const auto named = [&](const std::vector<Value>& results) {
+    OARLOCK_ENFORCE(std::ssize(results) == op.model().arity().outputs,
+                    "Lower and kArity disagree on the number of outputs");
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (results[i].id >= first_new) Rename(results[i], OutputName(name, i));
+    }
+    return results;
+  };
   Lowering lowering(*this, inputs, name);
-  std::optional<Value> lowered = op.model().Lower(lowering);
-  if (!lowered && op.model().channels_last()) lowered = lowering.AddChannelsFirst(op);
-  if (lowered) {
-    OARLOCK_ENFORCE(op.model().arity().outputs == 1, "only an op with one output can be lowered");
-    if (lowered->id >= first_new) values_[lowered->id].name = name;
-    return {*lowered};
-  }
+  if (const std::vector<Value> lowered = op.model().Lower(lowering); !lowered.empty())
+    return named(lowered);
+  if (op.model().channels_last()) return named({lowering.AddChannelsFirst(op)});
 
   const std::vector<TensorType> types = op.model().Infer(lowering.inputs());
   OARLOCK_ENFORCE(!types.empty() && std::ssize(types) == op.model().arity().outputs,
                   "Infer and kArity disagree on the number of outputs");
   CheckSize(types[0], max_tensor_bytes_);
+  const DType dtype = inputs.empty() ? DType::kF32 : (*this)[inputs[0]].type.dtype;
+  if (IsHalf(dtype) && !HasKernel(*registry_, op.name(), dtype) &&
+      HasKernel(*registry_, op.name(), DType::kF32)) {
+    return named(lowering.AddWidened(op, types));
+  }
   if (const Tensor folded = Fold(op, inputs, types[0]); folded.defined()) {
     return {AddConstant(folded, name)};
   }
   GraphNode node{{op, inputs, {}}};
   for (const TensorType& type : types) {
-    node.outputs.push_back(
-        NewValue({.type = type,
-                  .name = node.outputs.empty() ? name : StrCat(name, ":", node.outputs.size()),
-                  .producer = static_cast<int>(nodes_.size())}));
+    node.outputs.push_back(NewValue({.type = type,
+                                     .name = OutputName(name, node.outputs.size()),
+                                     .producer = static_cast<int>(nodes_.size())}));
   }
   order_.push_back(static_cast<int>(nodes_.size()));
   return nodes_.emplace_back(std::move(node)).outputs;
@@ -110,7 +158,10 @@ Tensor Graph::Fold(const Op& op, const std::vector<Value>& inputs, const TensorT
   return evaluator_(op, constants, output);
 }
 
-std::vector<Value> Graph::Add(const Op& op, std::vector<Value> inputs, const std::string& name) {
+std::vector<Value> Graph::Add(const Op& op, std::vector<Value> inputs, const std::string& name,
+                              const Answers* answers) {
+  answers_ = answers;
+  questions_ = 0;
   for (Value& input : inputs) input = Current(input);
   try {
     return AddLowered(op, inputs, name);
@@ -177,27 +228,6 @@ void Graph::Verify(std::string_view pass) const {
     }
   }
   std::ranges::for_each(outputs_, read);
-}
-
-Graph Specialize(const Program& program, std::span<const Tensor* const> inputs,
-                 int64_t max_tensor_bytes, Evaluator evaluator) {
-  const ProgramData& data = program.data();
-  Graph graph(max_tensor_bytes, std::move(evaluator));
-  std::vector<Value> mapped(data.names.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    mapped[data.inputs[i].id] = graph.AddInput(*inputs[i], data.names[data.inputs[i].id]);
-  }
-  for (const auto& [value, tensor] : data.constants) {
-    mapped[value.id] = graph.AddConstant(tensor, data.names[value.id]);
-  }
-  for (const Node& node : data.nodes) {
-    std::vector<Value> operands = node.inputs;
-    for (Value& operand : operands) operand = mapped[operand.id];
-    const std::vector<Value> results = graph.Add(node.op, operands, data.names[node.outputs[0].id]);
-    for (size_t i = 0; i < results.size(); ++i) mapped[node.outputs[i].id] = results[i];
-  }
-  for (const Value output : data.outputs) graph.AddOutput(mapped[output.id]);
-  return graph;
 }
 
 }  // namespace oarlock::internal

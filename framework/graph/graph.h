@@ -3,11 +3,14 @@
 
 #include <cstdint>
 #include <deque>
+#include <exception>
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "oarlock/framework/core/registry.h"
 #include "oarlock/framework/graph/program.h"
 #include "oarlock/platform/function_ref.h"
 
@@ -19,6 +22,7 @@ struct GraphValue {
   Tensor constant;    // Defined if the value is known.
   int producer = -1;  // A node.
   Value replacement;
+  Value wide;  // For the result of an op on 16-bit floats that ran in f32: that f32 value.
 };
 
 // What patterns did to a node, and what they could not.
@@ -40,19 +44,32 @@ struct GraphNode : Node {
 using Evaluator =
     std::function<Tensor(const Op&, const std::vector<Tensor>& inputs, const TensorType& output)>;
 
+// What LowerBuilder::Known is to return to one op, by the number of calls that came before.
+using Answers = std::map<int, Tensor>;
+
+// Thrown by Graph::Add when a lowering asks for a value that has yet to be computed.
+struct ValueNeeded : std::exception {
+  ValueNeeded(Value needed, int number) : value(needed), question(number) {}
+  Value value;
+  int question;
+};
+
 // A program for one set of input shapes. Every value has a type, every op is in its canonical form,
 // and nodes come after those that they read.
 class Graph {
  public:
   // With an evaluator, an op on constants becomes a constant as it is added.
-  explicit Graph(int64_t max_tensor_bytes, Evaluator evaluator = {})
-      : max_tensor_bytes_(max_tensor_bytes), evaluator_(std::move(evaluator)) {}
+  Graph(const Registry& registry, int64_t max_tensor_bytes, Evaluator evaluator = {})
+      : registry_(&registry),
+        max_tensor_bytes_(max_tensor_bytes),
+        evaluator_(std::move(evaluator)) {}
 
   // An input that the caller marked constant is a known value too.
   Value AddInput(const Tensor& example, std::string name);
   Value AddConstant(const Tensor& tensor, std::string name);
   // Lowers the op and infers its outputs. An error names the op, the value and the inputs.
-  std::vector<Value> Add(const Op& op, std::vector<Value> inputs, const std::string& name);
+  std::vector<Value> Add(const Op& op, std::vector<Value> inputs, const std::string& name,
+                         const Answers* answers = nullptr);
   void Rename(Value value, std::string name) { values_[value.id].name = std::move(name); }
   void AddOutput(Value value) { outputs_.push_back(value); }
 
@@ -84,12 +101,17 @@ class Graph {
   class Lowering;
 
   Value NewValue(GraphValue value);
+  Value NewSource(const Tensor& tensor, std::string name, Tensor constant);
   std::vector<Value> AddLowered(const Op& op, const std::vector<Value>& inputs,
                                 const std::string& name);
   Tensor Fold(const Op& op, const std::vector<Value>& inputs, const TensorType& output) const;
 
+  const Registry* registry_;
   int64_t max_tensor_bytes_;
   Evaluator evaluator_;
+  // Of the op that is being added.
+  const Answers* answers_ = nullptr;
+  int questions_ = 0;
   // References to these stay valid as more are added.
   std::deque<GraphValue> values_;
   std::deque<GraphNode> nodes_;
@@ -97,10 +119,6 @@ class Graph {
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;
 };
-
-// The program's graph for inputs like these.
-Graph Specialize(const Program& program, std::span<const Tensor* const> inputs,
-                 int64_t max_tensor_bytes, Evaluator evaluator);
 
 // Throws if a tensor of this type would pass the limit.
 void CheckSize(const TensorType& type, int64_t max_tensor_bytes);

@@ -17,6 +17,10 @@ std::string ToString(const InputSpec& spec) {
   return StrCat(spec.dtype, "[", internal::Join(axes, ","), "]");
 }
 
+std::string internal::OutputName(const std::string& name, size_t output) {
+  return output == 0 || name.empty() ? name : StrCat(name, ":", output);
+}
+
 Value Program::NewValue(std::string name) {
   const Value value{static_cast<int>(data_.names.size())};
   data_.names.push_back(name.empty() ? StrCat("%", value.id) : std::move(name));
@@ -32,6 +36,7 @@ Value Program::Input(InputSpec spec) {
   OARLOCK_ENFORCE(
       spec.symbols.empty() || (spec.dims && std::ssize(spec.symbols) == spec.dims->size()),
       "input ", internal::Quoted(spec.name), " needs one symbol for each axis, or none");
+  if (spec.default_value.defined()) spec.default_value = spec.default_value.AsConstant();
   data_.inputs.push_back(NewValue(spec.name));
   inputs_.push_back(std::move(spec));
   return data_.inputs.back();
@@ -53,7 +58,7 @@ std::vector<Value> Program::AddMany(const Op& op, std::vector<Value> inputs,
   for (const Value input : inputs) Check(input);
   std::vector<Value> outputs(op.model().arity().outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = NewValue(i == 0 || name.empty() ? name : StrCat(name, ":", i));
+    outputs[i] = NewValue(internal::OutputName(name, i));
   }
   data_.nodes.push_back({op, std::move(inputs), outputs});
   return outputs;

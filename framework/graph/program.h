@@ -17,6 +17,8 @@ struct InputSpec {
   std::optional<Dims> dims;
   // Empty, or for each axis a name such as "batch", or "".
   std::vector<std::string> symbols;
+  // If defined, a constant that stands in for the input unless the caller gives another.
+  Tensor default_value;
 };
 
 // "f32[batch,3,?]".
@@ -29,6 +31,9 @@ struct Node {
   std::vector<Value> inputs;
   std::vector<Value> outputs;
 };
+
+// The name of an op's output: its own for the first, and then "name:1".
+std::string OutputName(const std::string& name, size_t output);
 
 struct ProgramData {
   std::vector<std::string> names;  // For each value.

@@ -33,8 +33,23 @@ enum class UnaryKind : uint8_t {
   kClip,
   kLinear,
   kErf,
+  kFloor,
+  kCeil,
+  kSign,
+  kSin,
+  kCos,
+  // The rest are rare, and come from the C library one element at a time.
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
 };
-inline constexpr size_t kUnaryKinds = static_cast<size_t>(UnaryKind::kErf) + 1;
+inline constexpr size_t kVectorisedKinds = static_cast<size_t>(UnaryKind::kTan);
 
 // The form in which kernels see every activation.
 struct Unary {
@@ -141,6 +156,62 @@ struct Erf {
   OARLOCK_ACTIVATION("erf", kErf)
 };
 
+struct Floor {
+  OARLOCK_ACTIVATION("floor", kFloor)
+};
+
+struct Ceil {
+  OARLOCK_ACTIVATION("ceil", kCeil)
+};
+
+struct Sign {
+  OARLOCK_ACTIVATION("sign", kSign)
+};
+
+struct Sin {
+  OARLOCK_ACTIVATION("sin", kSin)
+};
+
+struct Cos {
+  OARLOCK_ACTIVATION("cos", kCos)
+};
+
+struct Tan {
+  OARLOCK_ACTIVATION("tan", kTan)
+};
+
+struct Asin {
+  OARLOCK_ACTIVATION("asin", kAsin)
+};
+
+struct Acos {
+  OARLOCK_ACTIVATION("acos", kAcos)
+};
+
+struct Atan {
+  OARLOCK_ACTIVATION("atan", kAtan)
+};
+
+struct Sinh {
+  OARLOCK_ACTIVATION("sinh", kSinh)
+};
+
+struct Cosh {
+  OARLOCK_ACTIVATION("cosh", kCosh)
+};
+
+struct Asinh {
+  OARLOCK_ACTIVATION("asinh", kAsinh)
+};
+
+struct Acosh {
+  OARLOCK_ACTIVATION("acosh", kAcosh)
+};
+
+struct Atanh {
+  OARLOCK_ACTIVATION("atanh", kAtanh)
+};
+
 // If min is above max, every result is max.
 struct Clip {
   OARLOCK_ACTIVATION("clip", kClip, std::min(min, max), max)
@@ -170,7 +241,8 @@ namespace internal {
 
 using ActivationOps =
     Family<Relu, Relu6, LeakyRelu, Elu, Gelu, Sigmoid, HardSigmoid, Swish, HardSwish, Mish,
-           Softplus, Tanh, Exp, Log, Sqrt, Abs, Round, Erf, Clip, Scale>;
+           Softplus, Tanh, Exp, Log, Sqrt, Abs, Round, Erf, Clip, Scale, Floor, Ceil, Sign, Sin,
+           Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh>;
 
 }  // namespace internal
 }  // namespace oarlock

@@ -13,11 +13,18 @@ TensorType InferBroadcast(const TensorType& x, const TensorType& y) {
 
 std::optional<Value> AlignOperands(const Op& aligned, int axis, LowerBuilder& b) {
   const Inputs& in = b.inputs();
-  if (in[0].rank() == in[1].rank()) return std::nullopt;
-  const int lower = in[0].rank() < in[1].rank() ? 0 : 1;
-  std::vector<Value> operands = {b.in(0), b.in(1)};
-  operands[lower] =
-      ReshapeTo(b, b.in(lower), AlignRank(in[lower].dims, in[1 - lower].rank(), axis));
+  int least = kMaxRank;
+  int rank = 0;
+  for (int i = 0; i < in.size(); ++i) {
+    least = std::min(least, in[i].rank());
+    rank = std::max(rank, in[i].rank());
+  }
+  if (least == rank) return std::nullopt;
+  std::vector<Value> operands(in.size());
+  for (int i = 0; i < in.size(); ++i) {
+    operands[i] =
+        in[i].rank() == rank ? b.in(i) : ReshapeTo(b, b.in(i), AlignRank(in[i].dims, rank, axis));
+  }
   return b.Add(aligned, operands);
 }
 

@@ -18,7 +18,7 @@ enum class BinaryKind : uint8_t { kAdd, kSub, kMul, kDiv, kMin, kMax, kPow, kPre
 
 TensorType InferBroadcast(const TensorType& x, const TensorType& y);
 
-// If the operands' ranks differ, fills the lower out with ones at `axis` and adds `aligned`.
+// If the operands' ranks differ, fills the lower ones out with ones at `axis` and adds `aligned`.
 std::optional<Value> AlignOperands(const Op& aligned, int axis, LowerBuilder& b);
 
 template <BinaryKind kind>

@@ -9,11 +9,16 @@ void RegisterOps(Registry& registry) {
   SoftmaxOps::ForEach(add);
   SoftmaxGradOps::ForEach(add);
   PoolOps::ForEach(add);
-  ReduceOps::ForEach(add);
+  AxisReduceOps::ForEach(add);
+  GlobalPoolOps::ForEach(add);
+  LogicOps::ForEach(add);
   ReshapeOps::ForEach(add);
   FusedOps::ForEach(add);
   registry.AddOps<BatchNorm, Concat, Conv, ConvTranspose, Dequantize, Matmul, Pad, Quantize,
                   Reorder, Transpose>();
+  registry.AddOps<Cast, Expand, LayerNorm, Resize, Slice, Tile, Where>();
+  registry.AddOps<Gather, GatherElements, GatherNd, NonZero, ScatterElements, ScatterNd>();
+  registry.AddOps<ArgMax, ArgMin, CumProd, CumSum, RandomNormalLike, RandomUniformLike, TopK>();
 }
 
 }  // namespace oarlock::internal

@@ -3,6 +3,7 @@
 #ifndef OARLOCK_FRAMEWORK_OPS_REDUCE_H_
 #define OARLOCK_FRAMEWORK_OPS_REDUCE_H_
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -11,7 +12,7 @@
 namespace oarlock {
 namespace internal {
 
-enum class ReduceKind : uint8_t { kSum, kMean, kMax };
+enum class ReduceKind : uint8_t { kSum, kMean, kMax, kMin, kProd };
 
 // The form in which kernels see them all.
 struct Reduction {
@@ -25,7 +26,9 @@ Dims SpatialAxes(int rank);
 
 template <ReduceKind kind>
 struct ReduceOp {
-  static constexpr std::string_view kName = kind == ReduceKind::kSum ? "reduce_sum" : "reduce_mean";
+  static constexpr std::string_view kName =
+      std::to_array({"reduce_sum", "reduce_mean", "reduce_max", "reduce_min",
+                     "reduce_prod"})[static_cast<size_t>(kind)];
   Dims axes;  // Empty means all.
   bool keep_dims = false;
 
@@ -54,12 +57,16 @@ struct GlobalPoolOp {
 
 using ReduceSum = internal::ReduceOp<internal::ReduceKind::kSum>;
 using ReduceMean = internal::ReduceOp<internal::ReduceKind::kMean>;
+using ReduceMax = internal::ReduceOp<internal::ReduceKind::kMax>;
+using ReduceMin = internal::ReduceOp<internal::ReduceKind::kMin>;
+using ReduceProd = internal::ReduceOp<internal::ReduceKind::kProd>;
 using GlobalAvgPool = internal::GlobalPoolOp<internal::ReduceKind::kMean>;
 using GlobalMaxPool = internal::GlobalPoolOp<internal::ReduceKind::kMax>;
 
 namespace internal {
 
-using ReduceOps = Family<ReduceSum, ReduceMean, GlobalAvgPool, GlobalMaxPool>;
+using AxisReduceOps = Family<ReduceSum, ReduceMean, ReduceMax, ReduceMin, ReduceProd>;
+using GlobalPoolOps = Family<GlobalAvgPool, GlobalMaxPool>;
 
 }  // namespace internal
 }  // namespace oarlock

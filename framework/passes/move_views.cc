@@ -4,6 +4,7 @@
 
 #include "oarlock/framework/ops/fused.h"
 #include "oarlock/framework/ops/quantize.h"
+#include "oarlock/framework/ops/reduce.h"
 #include "oarlock/framework/ops/shape.h"
 
 namespace oarlock::internal {
@@ -58,13 +59,23 @@ std::optional<Value> SinkBelow(Graph& graph, const GraphNode& node) {
     const GraphNode* transpose = ProducedBy<Transpose>(graph, operand);
     if (transpose == nullptr || graph[operand].type.dims != graph[result].type.dims) continue;
     const Dims perm = PermOf(graph, *transpose);
-    Dims inverse = perm;
-    for (int axis = 0; axis < perm.size(); ++axis) inverse[perm[axis]] = axis;
+    const Dims inverse = Inverse(perm);
     std::vector<Value> inputs = node.inputs;
     for (Value& input : inputs) input = Transposed(graph, input, inverse);
     return Transposed(graph, graph.Add(node.op, inputs, Turned(graph, result, inverse))[0], perm);
   }
   return std::nullopt;
+}
+
+// A mean that keeps its dims is the same mean of other axes before the transpose.
+std::optional<Value> SinkBelowMean(Graph& graph, const GraphNode& node, ReduceMean op) {
+  const GraphNode* transpose = ProducedBy<Transpose>(graph, node.inputs[0]);
+  if (transpose == nullptr || !op.keep_dims) return std::nullopt;
+  const Dims perm = PermOf(graph, *transpose);
+  op.axes = Permute(perm, NormalizeAxes(op.axes, perm.size()));
+  return Transposed(
+      graph, graph.Add(op, transpose->inputs, Turned(graph, node.outputs[0], Inverse(perm)))[0],
+      perm);
 }
 
 std::optional<Value> Moved(Graph& graph, const GraphNode& node) {
@@ -77,6 +88,7 @@ std::optional<Value> Moved(Graph& graph, const GraphNode& node) {
     return moves ? std::optional(Transposed(graph, x, perm)) : std::nullopt;
   }
   if (node.op.TryAs<Reshape>() != nullptr) return RaiseRank(graph, node);
+  if (const auto* mean = node.op.TryAs<ReduceMean>()) return SinkBelowMean(graph, node, *mean);
   const bool elementwise =
       UnaryOf(node.op) || BinaryOf(node.op) || node.op.TryAs<Quantize>() != nullptr;
   return elementwise ? SinkBelow(graph, node) : std::nullopt;

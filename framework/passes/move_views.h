@@ -6,8 +6,8 @@
 namespace oarlock::internal {
 
 // Moves views out from between ops that fuse, so that an NHWC graph fuses as an NCHW one does.
-// Transposes sink below elementwise ops, rise above dequantize, and cancel where they meet. Views
-// cost nothing, so this never adds work.
+// Transposes sink below elementwise ops and means, rise above dequantize, and cancel where they
+// meet. Views cost nothing, so this never adds work.
 void MoveViews(Graph& graph);
 
 }  // namespace oarlock::internal

@@ -9,11 +9,15 @@ namespace oarlock::internal {
 // gelu, swish and hard_swish, from the pieces that exporters write.
 void RegisterActivationPatterns(Registry& registry);
 
+// The same for layer_norm.
+void RegisterNormPatterns(Registry& registry);
+
 // Batch norm, scales, pads and quantisation, into the op beside them.
 void RegisterFoldPatterns(Registry& registry);
 
 inline void RegisterRewrites(Registry& registry) {
   RegisterActivationPatterns(registry);
+  RegisterNormPatterns(registry);
   RegisterFoldPatterns(registry);
 }
 

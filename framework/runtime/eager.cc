@@ -1,6 +1,7 @@
 #include "oarlock/framework/runtime/eager.h"
 
 #include "oarlock/framework/runtime/executor.h"
+#include "oarlock/framework/runtime/session.h"
 
 namespace oarlock {
 namespace {
@@ -21,6 +22,17 @@ Delivery::Overlap OverlapOf(const Tensor& a, const Tensor& b) {
   const auto [b_begin, b_end] = bounds(b);
   if (a_end <= b_begin || b_end <= a_begin) return Delivery::Overlap::kNone;
   return a.raw() == b.raw() ? Delivery::Overlap::kSameStart : Delivery::Overlap::kOther;
+}
+
+// For an op whose shape depends on its data.
+Session InStages(const internal::Executor& executor, const Op& op,
+                 const std::vector<Tensor>& inputs) {
+  Program program;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    program.Input({internal::StrCat("input ", i), inputs[i].dtype()});
+  for (const Value output : program.AddMany(op, program.data().inputs, "result"))
+    program.Output("", output);
+  return {std::move(program), executor.shared_registry(), executor.options()};
 }
 
 }  // namespace
@@ -47,7 +59,7 @@ std::shared_ptr<const internal::Plan> Eager::PlanFor(std::string& key, FunctionR
     const Op op = make_op();
     OARLOCK_ENFORCE(target == nullptr || op.model().arity().outputs == 1, op.name(),
                     " has several outputs");
-    internal::Graph graph(executor_->options().max_tensor_bytes);
+    internal::Graph graph(executor_->registry(), executor_->options().max_tensor_bytes);
     for (size_t i = 0; i < inputs.size(); ++i)
       graph.AddInput(*inputs[i], internal::StrCat("input ", i));
     for (const Value output : graph.Add(op, graph.inputs(), "result")) graph.AddOutput(output);
@@ -61,16 +73,26 @@ std::shared_ptr<const internal::Plan> Eager::PlanFor(std::string& key, FunctionR
     for (const Tensor* input : inputs) delivery.overlaps.push_back(OverlapOf(*target, *input));
     return delivery;
   };
-  return executor_->PlanFor(key, inputs, [&](const internal::Planning& planning) {
-    return BuildPlan(make_graph(), inputs, make_delivery(), planning);
-  });
+  internal::AppendInputKeys(key, inputs);
+  try {
+    return executor_->PlanFor(0, key, [&](const internal::Planning& planning) {
+      return BuildPlan(make_graph(), inputs, make_delivery(), planning);
+    });
+  } catch (const internal::ValueNeeded&) {
+    return nullptr;
+  }
 }
 
 std::vector<Tensor> Eager::Invoke(std::string& key, FunctionRef<Op()> make_op,
                                   Addresses inputs) const {
   std::vector<Tensor> outputs;
-  executor_->Run(*PlanFor(key, make_op, inputs, nullptr), inputs, outputs);
-  return outputs;
+  if (const auto plan = PlanFor(key, make_op, inputs, nullptr)) {
+    executor_->Run(*plan, inputs, outputs);
+    return outputs;
+  }
+  std::vector<Tensor> tensors;
+  for (const Tensor* input : inputs) tensors.push_back(*input);
+  return InStages(*executor_, make_op(), tensors).Run(tensors);
 }
 
 void Eager::InvokeInto(std::string& key, FunctionRef<Op()> make_op, Addresses inputs,
@@ -78,7 +100,9 @@ void Eager::InvokeInto(std::string& key, FunctionRef<Op()> make_op, Addresses in
   OARLOCK_ENFORCE(output.defined() && !output.is_constant(),
                   "the output must be defined, and not constant");
   std::vector<Tensor> outputs = {output};
-  executor_->Run(*PlanFor(key, make_op, inputs, &output), inputs, outputs);
+  const auto plan = PlanFor(key, make_op, inputs, &output);
+  OARLOCK_ENFORCE(plan != nullptr, "the shape of the result depends on the data: use Call");
+  executor_->Run(*plan, inputs, outputs);
 }
 
 std::vector<Tensor> Eager::CallMany(const Op& op, const std::vector<Tensor>& inputs) const {
@@ -101,7 +125,8 @@ std::vector<Tensor> Eager::CallByName(std::string_view op, const std::vector<Ten
 }
 
 std::vector<StepInfo> Eager::Explain(const Op& op, const std::vector<Tensor>& inputs) const {
-  return StepsOf(*PlanFor(KeyOf(op), [&] { return op; }, internal::Addresses(inputs), nullptr));
+  const auto plan = PlanFor(KeyOf(op), [&] { return op; }, internal::Addresses(inputs), nullptr);
+  return plan ? StepsOf(*plan) : InStages(*executor_, op, inputs).Explain(inputs);
 }
 
 }  // namespace oarlock

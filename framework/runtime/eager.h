@@ -70,6 +70,7 @@ class Eager {
     return key;
   }
 
+  // Null if a shape depends on the data.
   std::shared_ptr<const internal::Plan> PlanFor(std::string& key, FunctionRef<Op()> make_op,
                                                 Addresses inputs, const Tensor* target) const;
   std::vector<Tensor> Invoke(std::string& key, FunctionRef<Op()> make_op, Addresses inputs) const;

@@ -1,16 +1,12 @@
 #ifndef OARLOCK_FRAMEWORK_RUNTIME_EXECUTOR_H_
 #define OARLOCK_FRAMEWORK_RUNTIME_EXECUTOR_H_
 
-#include <list>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
-#include <string_view>
-#include <unordered_map>
-#include <utility>
 #include <vector>
 
+#include "oarlock/framework/runtime/plan_cache.h"
 #include "oarlock/framework/runtime/planner.h"
 
 namespace oarlock::internal {
@@ -24,8 +20,10 @@ class Executor {
   const Registry& registry() const { return *registry_; }
   const Options& options() const { return options_; }
 
-  // The plan under `key` and the inputs' descriptions, from `build` if there is none.
-  std::shared_ptr<const Plan> PlanFor(std::string& key, std::span<const Tensor* const> inputs,
+  const std::shared_ptr<const Registry>& shared_registry() const { return registry_; }
+
+  // The stage's plan under `key`, from `build` if there is none.
+  std::shared_ptr<const Plan> PlanFor(int stage, const std::string& key,
                                       FunctionRef<std::shared_ptr<Plan>(const Planning&)> build);
 
   // `outputs` is as for RunPlan.
@@ -37,21 +35,16 @@ class Executor {
     std::shared_ptr<std::byte> memory;
     int64_t bytes = 0;
   };
-  using Entries = std::list<std::pair<std::string, std::shared_ptr<const Plan>>>;
-
-  std::shared_ptr<const Plan> Find(std::string_view key);
-  void Keep(std::string key, std::shared_ptr<const Plan> plan);
 
   std::shared_ptr<const Registry> registry_;
   Options options_;
-  size_t capacity_;
   WeightStore weights_;
   Pool<Arena> arenas_;
-
-  std::mutex mutex_;
-  Entries entries_;  // The most recently used first.
-  std::unordered_map<std::string_view, Entries::iterator> index_;
+  PlanCache plans_;
 };
+
+// Appends each input's part of a plan's key.
+void AppendInputKeys(std::string& key, std::span<const Tensor* const> inputs);
 
 std::vector<const Tensor*> Addresses(const std::vector<Tensor>& tensors);
 

@@ -4,11 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "oarlock/framework/core/kernel.h"
+#include "oarlock/framework/graph/specializer.h"
 #include "oarlock/framework/runtime/pool.h"
 #include "oarlock/framework/runtime/step_info.h"
 
@@ -53,6 +55,7 @@ struct Plan {
   int64_t arena_bytes = 0;
   // Folded constants, held so that the plan for another shape finds them and their packed forms.
   std::vector<std::shared_ptr<const Tensor>> folded;
+  std::optional<Cut> cut;  // Set if the program goes on in another stage.
   mutable Pool<std::vector<KernelFrame>> frames;
 };
 

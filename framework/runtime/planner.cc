@@ -82,7 +82,8 @@ class Planner {
       const Kind kind = StorageOf(slot).kind;
       if (kind == Kind::kInput || kind == Kind::kConstant) return plan_.outputs.push_back(slot);
     }
-    Layout layout = plan_.slots[slot].desc.layout;
+    const TensorDesc& computed = plan_.slots[slot].desc;
+    Layout layout = MayOverlapItself(computed) ? DenseLike(computed) : computed.layout;
     if (delivery.mode == Delivery::Mode::kRowMajor) layout = Layout::RowMajor(info.type.dims);
     if (delivery.mode == Delivery::Mode::kInto) {
       OARLOCK_ENFORCE(delivery.target.type() == info.type, "the result is ", info.type,

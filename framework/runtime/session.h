@@ -2,7 +2,7 @@
 #define OARLOCK_FRAMEWORK_RUNTIME_SESSION_H_
 
 #include <memory>
-#include <span>
+
 #include <vector>
 
 #include "oarlock/framework/core/registry.h"
@@ -14,7 +14,7 @@ namespace oarlock {
 
 namespace internal {
 class Executor;
-struct Plan;
+class Specializer;
 }  // namespace internal
 
 // Runs a Program. It plans once for each set of input shapes and layouts. Any threads may share it.
@@ -22,20 +22,20 @@ class Session {
  public:
   Session(Program program, std::shared_ptr<const Registry> registry, const Options& options = {});
 
-  // The inputs come in the program's order, in any layout, and are not changed. The outputs are
-  // row-major, each in new memory.
+  // The inputs come in the program's order, in any layout, and are not changed. One that has a
+  // default may be left undefined, or left out at the end. The outputs are row-major, each in new
+  // memory.
   std::vector<Tensor> Run(const std::vector<Tensor>& inputs,
                           const StepObserver& observer = {}) const;
 
-  // The steps that Run takes for such inputs.
+  // The steps that Run takes for such inputs. Where a shape depends on data, this runs the steps
+  // before it.
   std::vector<StepInfo> Explain(const std::vector<Tensor>& inputs) const;
 
-  const Program& program() const { return program_; }
+  const Program& program() const;
 
  private:
-  std::shared_ptr<const internal::Plan> PlanFor(std::span<const Tensor* const> inputs) const;
-
-  Program program_;
+  std::shared_ptr<const internal::Specializer> specializer_;
   std::shared_ptr<internal::Executor> executor_;
 };
 

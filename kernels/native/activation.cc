@@ -1,5 +1,8 @@
 #include "oarlock/framework/ops/activation.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <type_traits>
 
 #include "oarlock/kernels/native/register.h"
@@ -11,11 +14,15 @@ namespace {
 
 using SignedTypes = Types<int8_t, int16_t, int32_t, int64_t>;
 
-// Relu or abs. The lowest value is its own absolute value, as in numpy.
+// Relu, abs or sign. The lowest value is its own absolute value, as in numpy.
 template <class T>
 void IntegerLoop(const Unary& function, const void* x_data, void* y_data, int64_t count) {
   const T* x = static_cast<const T*>(x_data);
   T* y = static_cast<T*>(y_data);
+  if (function.kind == UnaryKind::kSign) {
+    std::transform(x, x + count, y, [](T value) { return std::clamp<T>(value, -1, 1); });
+    return;
+  }
   using Unsigned = std::make_unsigned_t<T>;
   const Unsigned keep = function.kind == UnaryKind::kAbs ? ~Unsigned{0} : 0;
 #pragma omp simd
@@ -51,10 +58,19 @@ Prepared PrepareUnary(const Unary& function, PrepareContext& p) {
 
 }  // namespace
 
+template <class T>
+void ApplyRare(UnaryKind kind, const T* x, T* y, int64_t count) {
+  static constexpr std::array<double (*)(double), 9> kFunctions = {
+      ::tan, ::asin, ::acos, ::atan, ::sinh, ::cosh, ::asinh, ::acosh, ::atanh};
+  std::transform(x, x + count, y, kFunctions[static_cast<size_t>(kind) - kVectorisedKinds]);
+}
+template void ApplyRare(UnaryKind, const float*, float*, int64_t);
+template void ApplyRare(UnaryKind, const double*, double*, int64_t);
+
 void RegisterActivations(Registry& registry) {
   ActivationOps::ForEach([&]<class T>() {
     std::vector<DType> dtypes = FloatTypes::DTypes();
-    if (std::is_same_v<T, Relu> || std::is_same_v<T, Abs>) {
+    if (std::is_same_v<T, Relu> || std::is_same_v<T, Abs> || std::is_same_v<T, Sign>) {
       for (const DType dtype : SignedTypes::DTypes()) dtypes.push_back(dtype);
     }
     registry.AddKernel<T>(kNativeBackend, "activation", dtypes, [](const T& op, PrepareContext& p) {

@@ -4,17 +4,12 @@
 #include <array>
 #include <type_traits>
 
+#include "oarlock/kernels/native/broadcast.h"
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/kernels/native/simd.h"
-#include "oarlock/layout/broadcast.h"
-#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::native {
 namespace {
-
-// Arithmetic in this type wraps round, where T's own would overflow.
-template <class T>
-using Wrapping = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
 
 template <class T>
 T IntegerPow(T base, T exponent) {
@@ -91,28 +86,9 @@ void PowLoop(const void* a_data, int64_t a_step, const void* b_data, int64_t b_s
 
 Prepared PrepareBinary(BinaryKind kind, PrepareContext& p) {
   const DType dtype = p.input(0).dtype;
-  const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
-  const BinaryLoop loop = BinaryLoopFor(kind, dtype);
-  const int64_t size = SizeOf(dtype);
-  const int64_t grain = GrainFor(kind == BinaryKind::kPow ? 16 : 1);
-  return Prepared(p)
-      .Want(0, plan.inputs[0])
-      .Want(1, plan.inputs[1])
-      .Give(0, plan.output)
-      .MayAlias(0, 0)
-      .MayAlias(0, 1)
-      .Implementation(IsFloat(dtype) && kind != BinaryKind::kPow ? SimdName() : "")
-      .Run([=, loops = plan.loops](ExecutionContext& c) {
-        const std::byte* a = c.input(0).raw();
-        const std::byte* b = c.input(1).raw();
-        std::byte* y = c.output(0).mutable_raw();
-        const Offsets steps = loops.back().strides;
-        ParallelFor(TripCount(loops), grain, [&](int64_t begin, int64_t end) {
-          ForEachRun(loops, begin, end, [&](const Offsets& at, int64_t count) {
-            loop(a + at[1] * size, steps[1], b + at[2] * size, steps[2], y + at[0] * size, count);
-          });
-        });
-      });
+  const bool pow = kind == BinaryKind::kPow;
+  return PrepareBroadcast(p, BinaryLoopFor(kind, dtype), pow ? 16 : 1)
+      .Implementation(IsFloat(dtype) && !pow ? SimdName() : "");
 }
 
 }  // namespace

@@ -1,10 +1,11 @@
-// Kernels that compute nothing, and so take every dtype: views, reorder and concat.
+// Kernels that compute nothing, and so take every dtype: views, reorder, expand and concat.
 
 #include <algorithm>
 #include <cstring>
 
 #include "oarlock/framework/core/reorder.h"
 #include "oarlock/framework/ops/shape.h"
+#include "oarlock/framework/ops/slice.h"
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/layout/axis_plans.h"
 #include "oarlock/layout/copy.h"
@@ -37,6 +38,16 @@ Prepared PrepareReorder(const Reorder& op, PrepareContext& p) {
       .Run([copy = LayoutCopy(x, target, SizeOf(x.dtype))](ExecutionContext& c) {
         copy(c.input(0).raw(), c.output(0).mutable_raw());
       });
+}
+
+Prepared PrepareExpand(const Expand&, PrepareContext& p) {
+  const TensorDesc& x = p.input(0);
+  const Dims& dims = p.output(0).dims;
+  const Layout input = IsRowMajor(x) ? Layout::RowMajor(x.dims) : PlainLike(x);
+  const Layout output = IsRowMajor(x) ? Layout::RowMajor(dims) : PlainLike(x, dims);
+  return Prepared(p).Want(0, input).Give(0, output).Run(
+      [copy = LayoutCopy(BroadcastView({x.dims, input}, dims), output, SizeOf(x.dtype))](
+          ExecutionContext& c) { copy(c.input(0).raw(), c.output(0).mutable_raw()); });
 }
 
 Prepared PrepareConcat(const Concat& op, PrepareContext& p) {
@@ -81,6 +92,7 @@ void RegisterMovement(Registry& registry) {
   });
   registry.AddKernel<Transpose>(kNativeBackend, "view", AllDTypes(), PrepareTranspose);
   registry.AddKernel<Reorder>(kNativeBackend, "copy", AllDTypes(), PrepareReorder);
+  registry.AddKernel<Expand>(kNativeBackend, "copy", AllDTypes(), PrepareExpand);
   registry.AddKernel<Concat>(kNativeBackend, "concat", AllDTypes(), PrepareConcat);
 }
 

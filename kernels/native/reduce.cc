@@ -15,8 +15,6 @@
 namespace oarlock::internal::native {
 namespace {
 
-using ReduceTypes = Types<float, double, int32_t, uint32_t, int64_t, uint64_t>;
-
 // Outputs that are summed side by side when the innermost axis is kept.
 constexpr int64_t kLanes = 256;
 
@@ -26,68 +24,88 @@ struct Task {
   std::vector<Loop> reduced;
 };
 
-// Floats add up in f64, so that a long axis loses nothing. Integers wrap round.
+// Floats add up and multiply in f64, so that a long axis loses nothing. Integers wrap round.
 template <class T>
-struct Accumulator {
-  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
+using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
 
-  static Wide Start(ReduceKind kind) {
-    if constexpr (std::is_floating_point_v<T>) {
-      if (kind == ReduceKind::kMax) return -std::numeric_limits<double>::infinity();
-    }
-    return 0;
-  }
-
-  // A NaN wins and stays.
-  static Wide Max(Wide best, Wide value) {
-    return value > best || std::isnan(value) ? value : best;
-  }
-
-  static T Finish(ReduceKind kind, Wide total, int64_t count) {
-    if (kind != ReduceKind::kMean) return static_cast<T>(total);
-    if constexpr (std::is_floating_point_v<T>) {
-      return static_cast<T>(total / static_cast<double>(count));
-    } else {
-      OARLOCK_ENFORCE(count > 0, "integer division by zero: the mean of no elements");
-      using Exact = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
-      return static_cast<T>(static_cast<Exact>(total) / static_cast<Exact>(count));
-    }
-  }
-};
-
-// Reduces `lanes` outputs whose inputs are neighbours.
 template <class T>
-void ReduceLanes(const Task& task, const T* x, int64_t lanes, T* y) {
-  using A = Accumulator<T>;
-  using Wide = typename A::Wide;
-  using Values = Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>>;
-  std::array<Wide, kLanes> totals;
-  std::fill_n(totals.begin(), lanes, A::Start(task.kind));
+using Values = Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>>;
+
+template <class T>
+T Mean(Wide<T> total, int64_t count) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(total / static_cast<double>(count));
+  } else {
+    OARLOCK_ENFORCE(count > 0, "integer division by zero: the mean of no elements");
+    using Exact = std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>;
+    return static_cast<T>(static_cast<Exact>(total) / static_cast<Exact>(count));
+  }
+}
+
+// What the reduction gives for no elements.
+template <class T>
+T Neutral(ReduceKind kind) {
+  using Limits = std::numeric_limits<T>;
+  if (kind == ReduceKind::kMax)
+    return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  if (kind == ReduceKind::kMin) return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  return kind == ReduceKind::kMean ? Mean<T>(0, 0) : static_cast<T>(kind == ReduceKind::kProd);
+}
+
+// Folds into `totals` what `lanes` outputs read, whose inputs are neighbours.
+template <class T, class Total, class Fold>
+void FoldLanes(const Task& task, const T* x, int64_t lanes, Total* totals, const Fold& fold) {
   const int64_t step = task.reduced.back().strides[0];
-  const int64_t count = TripCount(task.reduced);
-  ForEachRun(task.reduced, 0, count, [&](const Offsets& at, int64_t run) {
+  ForEachRun(task.reduced, 0, TripCount(task.reduced), [&](const Offsets& at, int64_t run) {
     const T* from = x + at[0];
-    if (task.kind == ReduceKind::kMax) {
-      for (int64_t i = 0; i < run; ++i, from += step) {
-        for (int64_t l = 0; l < lanes; ++l) totals[l] = A::Max(totals[l], from[l]);
-      }
-    } else if (step == 1 && lanes == 1) {
-      totals[0] += Values(from, run).template cast<Wide>().sum();
-    } else {
-      Eigen::Map<Eigen::Array<Wide, Eigen::Dynamic, 1>> sums(totals.data(), lanes);
-      for (int64_t i = 0; i < run; ++i)
-        sums += Values(from + i * step, lanes).template cast<Wide>();
+    if (lanes == 1) {
+      Total total = totals[0];
+      for (int64_t i = 0; i < run; ++i) total = fold(total, from[i * step]);
+      totals[0] = total;
+      return;
+    }
+    for (int64_t i = 0; i < run; ++i, from += step) {
+#pragma omp simd
+      for (int64_t l = 0; l < lanes; ++l) totals[l] = fold(totals[l], from[l]);
     }
   });
-  for (int64_t l = 0; l < lanes; ++l) y[l] = A::Finish(task.kind, totals[l], count);
+}
+
+template <class T>
+void ReduceLanes(const Task& task, const T* x, int64_t lanes, T* y) {
+  using enum ReduceKind;
+  if (task.kind == kMax || task.kind == kMin) {
+    std::fill_n(y, lanes, Neutral<T>(task.kind));
+    // A NaN wins and stays.
+    if (task.kind == kMax)
+      return FoldLanes(task, x, lanes, y,
+                       [](T best, T v) { return v > best || std::isnan(v) ? v : best; });
+    return FoldLanes(task, x, lanes, y,
+                     [](T best, T v) { return v < best || std::isnan(v) ? v : best; });
+  }
+  std::array<Wide<T>, kLanes> totals;
+  std::fill_n(totals.begin(), lanes, task.kind == kProd ? 1 : 0);
+  const int64_t count = TripCount(task.reduced);
+  if (task.kind == kProd) {
+    FoldLanes(task, x, lanes, totals.data(),
+              [](Wide<T> total, T v) { return total * static_cast<Wide<T>>(v); });
+  } else if (lanes == 1 && task.reduced.back().strides[0] == 1) {
+    ForEachRun(task.reduced, 0, count, [&](const Offsets& at, int64_t run) {
+      totals[0] += Values<T>(x + at[0], run).template cast<Wide<T>>().sum();
+    });
+  } else {
+    FoldLanes(task, x, lanes, totals.data(),
+              [](Wide<T> total, T v) { return total + static_cast<Wide<T>>(v); });
+  }
+  for (int64_t l = 0; l < lanes; ++l)
+    y[l] = task.kind == kMean ? Mean<T>(totals[l], count) : static_cast<T>(totals[l]);
 }
 
 template <class T>
 void ReduceAll(const Task& task, const Tensor& input, Tensor& output) {
   T* y = output.mutable_raw<T>();
   if (input.size() == 0) {
-    using A = Accumulator<T>;
-    std::fill_n(y, output.size(), A::Finish(task.kind, A::Start(task.kind), 0));
+    std::fill_n(y, output.size(), Neutral<T>(task.kind));
     return;
   }
   const int64_t step = task.kept.back().strides[0];
@@ -111,7 +129,7 @@ Prepared PrepareReduce(const Reduction& reduction, PrepareContext& p) {
   if (task.kept.empty()) task.kept.emplace_back();
   if (task.reduced.empty()) task.reduced.emplace_back();
   return Prepared(p).Want(0, plan.input).Give(0, plan.output).Run([task](ExecutionContext& c) {
-    ReduceTypes::Dispatch(c.input(0).dtype(),
+    NumberTypes::Dispatch(c.input(0).dtype(),
                           [&]<class T>() { ReduceAll<T>(task, c.input(0), c.output(0)); });
   });
 }
@@ -119,13 +137,14 @@ Prepared PrepareReduce(const Reduction& reduction, PrepareContext& p) {
 }  // namespace
 
 void RegisterReduce(Registry& registry) {
-  ReduceOps::ForEach([&]<class T>() {
-    const bool pooling = std::is_same_v<T, GlobalAvgPool> || std::is_same_v<T, GlobalMaxPool>;
-    registry.AddKernel<T>(kNativeBackend, "reduce",
-                          pooling ? FloatTypes::DTypes() : ReduceTypes::DTypes(),
-                          [](const T& op, PrepareContext& p) {
-                            return PrepareReduce(op.Describe(p.input(0).dims), p);
-                          });
+  const auto prepare = [](const auto& op, PrepareContext& p) {
+    return PrepareReduce(op.Describe(p.input(0).dims), p);
+  };
+  AxisReduceOps::ForEach([&]<class T>() {
+    registry.AddKernel<T>(kNativeBackend, "reduce", NumberTypes::DTypes(), prepare);
+  });
+  GlobalPoolOps::ForEach([&]<class T>() {
+    registry.AddKernel<T>(kNativeBackend, "reduce", FloatTypes::DTypes(), prepare);
   });
 }
 

@@ -5,11 +5,17 @@ namespace oarlock::internal::native {
 void RegisterBackend(Registry& registry) {
   registry.AddBackend({.name = std::string(kNativeBackend), .priority = 0});
   RegisterActivations(registry);
-  RegisterBatchNorm(registry);
+  RegisterNorms(registry);
   RegisterConv(registry);
   RegisterConvTranspose(registry);
   RegisterFused(registry);
-  RegisterPad(registry);
+  RegisterCast(registry);
+  RegisterIndexing(registry);
+  RegisterLogic(registry);
+  RegisterRandom(registry);
+  RegisterRemap(registry);
+  RegisterResize(registry);
+  RegisterScans(registry);
   RegisterQuantize(registry);
   RegisterElementwise(registry);
   RegisterMatmul(registry);

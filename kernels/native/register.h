@@ -9,11 +9,17 @@ namespace oarlock::internal::native {
 void RegisterBackend(Registry& registry);
 
 void RegisterActivations(Registry& registry);
-void RegisterBatchNorm(Registry& registry);
+void RegisterNorms(Registry& registry);
 void RegisterConv(Registry& registry);
 void RegisterConvTranspose(Registry& registry);
 void RegisterFused(Registry& registry);
-void RegisterPad(Registry& registry);
+void RegisterCast(Registry& registry);
+void RegisterIndexing(Registry& registry);
+void RegisterLogic(Registry& registry);
+void RegisterRandom(Registry& registry);
+void RegisterRemap(Registry& registry);
+void RegisterResize(Registry& registry);
+void RegisterScans(Registry& registry);
 void RegisterQuantize(Registry& registry);
 void RegisterElementwise(Registry& registry);
 void RegisterMatmul(Registry& registry);

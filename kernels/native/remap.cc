@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "oarlock/framework/ops/pad.h"
+#include "oarlock/framework/ops/slice.h"
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/platform/parallel.h"
 
@@ -81,6 +82,26 @@ Prepared PreparePad(const Pad& op, PrepareContext& p) {
   return PrepareRemap(p, std::move(maps), op.value);
 }
 
+Prepared PrepareSlice(const Slice& op, PrepareContext& p) {
+  const Dims& dims = p.input(0).dims;
+  const Selection s = SelectionOf(op, dims);
+  std::vector<AxisMap> maps(dims.size());
+  for (int axis = 0; axis < dims.size(); ++axis) {
+    if (s.counts[axis] == dims[axis] && s.starts[axis] == 0) continue;
+    for (int64_t i = 0; i < s.counts[axis]; ++i)
+      maps[axis].push_back(s.starts[axis] + i * s.steps[axis]);
+  }
+  return PrepareRemap(p, std::move(maps));
+}
+
+Prepared PrepareTile(const Tile&, PrepareContext& p) {
+  const Dims& dims = p.input(0).dims;
+  std::vector<AxisMap> maps(dims.size());
+  for (int axis = 0; axis < dims.size(); ++axis)
+    maps[axis] = PadMap(PadMode::kWrap, dims[axis], 0, p.output(0).dims[axis] - dims[axis]);
+  return PrepareRemap(p, std::move(maps));
+}
+
 }  // namespace
 
 Prepared PrepareRemap(PrepareContext& p, std::vector<AxisMap> maps, double fill) {
@@ -119,7 +140,9 @@ Prepared PrepareRemap(PrepareContext& p, std::vector<AxisMap> maps, double fill)
       });
 }
 
-void RegisterPad(Registry& registry) {
+void RegisterRemap(Registry& registry) {
+  registry.AddKernel<Slice>(kNativeBackend, "remap", AllDTypes(), PrepareSlice);
+  registry.AddKernel<Tile>(kNativeBackend, "remap", AllDTypes(), PrepareTile);
   registry.AddKernel<Pad>(kNativeBackend, "remap", AllDTypes(), PreparePad);
 }
 

@@ -15,6 +15,10 @@ namespace oarlock::internal::native {
 using UnaryLoop = void (*)(const Unary& function, const void* x, void* y, int64_t count);
 UnaryLoop SimdUnary(DType dtype);
 
+// The kinds that are not vectorised, for float and double.
+template <class T>
+void ApplyRare(UnaryKind kind, const T* x, T* y, int64_t count);
+
 // A step is 1, or 0 for one element that is broadcast. y may be a or b.
 using BinaryLoop = void (*)(const void* a, int64_t a_step, const void* b, int64_t b_step, void* y,
                             int64_t count);
@@ -27,6 +31,10 @@ BinaryLoop BinaryLoopFor(BinaryKind kind, DType dtype);
 // From f32 to integers, or back. NaN gives the lowest integer.
 using QuantizeLoop = void (*)(const void* x, void* y, int64_t count, float scale, int zero_point);
 QuantizeLoop SimdQuantize(DType from, DType to);
+
+// Between f32 and a 16-bit float, either way. Null if this CPU has no code for it.
+using CastLoop = void (*)(const void* x, void* y, int64_t count);
+CastLoop SimdHalfCast(DType from, DType to);
 
 // `count` softmaxes, each of `length` elements that lie `stride` apart. With a stride of 1 they
 // follow each other; else they lie side by side. Given dy, x is the forward output and y gets the
@@ -42,6 +50,20 @@ struct SoftmaxTask {
 };
 using SoftmaxLoop = void (*)(const SoftmaxTask& task);
 SoftmaxLoop SimdSoftmax(DType dtype);
+
+// `count` layer norms, which lie as the softmaxes of a SoftmaxTask do. y may be x.
+struct NormTask {
+  const void* x;
+  const void* scale;
+  const void* bias;
+  void* y;
+  double epsilon;
+  int64_t count;
+  int64_t length;
+  int64_t stride;
+};
+using NormLoop = void (*)(const NormTask& task);
+NormLoop SimdLayerNorm(DType dtype);
 
 // "highway:AVX2".
 std::string SimdName();

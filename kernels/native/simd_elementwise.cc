@@ -58,6 +58,14 @@ HWY_INLINE V Activate(V x, V alpha, V beta) {
     return hn::Clamp(x, alpha, beta);
   } else if constexpr (kind == kLinear) {
     return hn::MulAdd(x, alpha, beta);
+  } else if constexpr (kind == kFloor) {
+    return hn::Floor(x);
+  } else if constexpr (kind == kCeil) {
+    return hn::Ceil(x);
+  } else if constexpr (kind == kSign) {
+    return hn::IfThenZeroElse(hn::Eq(x, zero), hn::CopySign(one, x));
+  } else if constexpr (kind == kSin || kind == kCos) {
+    return S::template SinOrCos<kind == kSin>(x);
   } else {
     static_assert(kind == kErf);
     return S::Erf(x);
@@ -82,7 +90,10 @@ constexpr auto UnaryTable(std::index_sequence<kinds...>) {
 
 template <class T>
 void UnaryFor(const Unary& function, const void* x, void* y, int64_t count) {
-  static constexpr auto kLoops = UnaryTable<T>(std::make_index_sequence<kUnaryKinds>());
+  static constexpr auto kLoops = UnaryTable<T>(std::make_index_sequence<kVectorisedKinds>());
+  if (static_cast<size_t>(function.kind) >= kLoops.size()) {
+    return ApplyRare(function.kind, static_cast<const T*>(x), static_cast<T*>(y), count);
+  }
   kLoops[static_cast<size_t>(function.kind)](function, static_cast<const T*>(x), static_cast<T*>(y),
                                              count);
 }

@@ -83,6 +83,14 @@ struct Simd {
     }
   }
 
+  template <bool sine>
+  static HWY_INLINE V SinOrCos(V x) {
+    // Highway's lose digits on larger angles.
+    if (sizeof(T) == 4 && hn::AllTrue(d, hn::Lt(hn::Abs(x), Set(1000))))
+      return sine ? hn::Sin(d, x) : hn::Cos(d, x);
+    return EachLane(x, [](double value) { return sine ? std::sin(value) : std::cos(value); });
+  }
+
  private:
   static HWY_NOINLINE V LoadPart(const T* from, int64_t count) { return hn::LoadN(d, from, count); }
   static HWY_NOINLINE void StorePart(V value, T* to, int64_t count) {
@@ -104,6 +112,28 @@ struct Simd {
     for (T& lane : lanes) lane = function(lane);
     return hn::LoadU(d, lanes.data());
   }
+};
+
+// A pass along an axis works on a sequence of vectors. A row is cut into vectors, whose lanes are
+// then reduced; columns take one lane each, and need no reduction.
+template <class T, bool is_row>
+struct Vectors {
+  using S = Simd<T>;
+  using V = typename S::V;
+
+  int64_t end;
+  int64_t stride;
+  int64_t columns;
+
+  HWY_INLINE int64_t Width(int64_t at) const { return is_row ? end - at : columns; }
+  HWY_INLINE V Load(const T* from, int64_t at) const { return S::Load(from + at, Width(at)); }
+  HWY_INLINE void Store(V value, T* to, int64_t at) const { S::Store(value, to + at, Width(at)); }
+  // Lanes past the end of a row become `neutral`.
+  HWY_INLINE V Trim(V value, int64_t at, V neutral) const {
+    if (!is_row || Width(at) >= S::kLanes) return value;
+    return hn::IfThenElse(hn::FirstN(S::d, Width(at)), value, neutral);
+  }
+  static HWY_INLINE V Sum(V lanes) { return is_row ? hn::SumOfLanes(S::d, lanes) : lanes; }
 };
 
 }  // namespace oarlock::internal::native::HWY_NAMESPACE

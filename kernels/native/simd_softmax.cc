@@ -9,26 +9,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::native::HWY_NAMESPACE {
 
-// One pass of softmax works on a sequence of vectors. A row is cut into vectors, whose lanes are
-// then reduced; columns take one lane each, and need no reduction.
 template <class T, bool is_row>
-struct Vectors {
+struct Softmaxes : Vectors<T, is_row> {
+  using Base = Vectors<T, is_row>;
+  using Base::end, Base::stride, Base::Load, Base::Store, Base::Trim, Base::Sum;
   using S = Simd<T>;
   using V = typename S::V;
-
-  int64_t end;
-  int64_t stride;
-  int64_t columns;
-
-  HWY_INLINE int64_t Width(int64_t at) const { return is_row ? end - at : columns; }
-  HWY_INLINE V Load(const T* from, int64_t at) const { return S::Load(from + at, Width(at)); }
-  HWY_INLINE void Store(V value, T* to, int64_t at) const { S::Store(value, to + at, Width(at)); }
-  // Lanes past the end of a row become `neutral`.
-  HWY_INLINE V Trim(V value, int64_t at, V neutral) const {
-    if (!is_row || Width(at) >= S::kLanes) return value;
-    return hn::IfThenElse(hn::FirstN(S::d, Width(at)), value, neutral);
-  }
-  static HWY_INLINE V Sum(V lanes) { return is_row ? hn::SumOfLanes(S::d, lanes) : lanes; }
 
   HWY_NOINLINE void Forward(bool log, const T* x, T* y) const {
     const V lowest = hn::Neg(hn::Inf(S::d));
@@ -84,8 +70,8 @@ void SoftmaxFor(const SoftmaxTask& task) {
 
   if (task.stride > 1) {
     for (int64_t i = 0; i < task.count; i += kLanes) {
-      Vectors<T, false>{length * task.stride, task.stride, task.count - i}.Run(task.log, x, dy, y,
-                                                                               i);
+      Softmaxes<T, false>{{length * task.stride, task.stride, task.count - i}}.Run(task.log, x, dy,
+                                                                                   y, i);
     }
     return;
   }
@@ -99,14 +85,14 @@ void SoftmaxFor(const SoftmaxTask& task) {
       if (dy == nullptr) continue;
       for (int64_t r = 0; r < kLanes; ++r) dy_tile[k * kLanes + r] = dy[(row + r) * length + k];
     }
-    Vectors<T, false>{length * kLanes, kLanes, kLanes}.Run(
+    Softmaxes<T, false>{{length * kLanes, kLanes, kLanes}}.Run(
         task.log, tile.data(), dy != nullptr ? dy_tile.data() : nullptr, tile.data(), 0);
     for (int64_t k = 0; k < length; ++k) {
       for (int64_t r = 0; r < kLanes; ++r) y[(row + r) * length + k] = tile[k * kLanes + r];
     }
   }
   for (; row < task.count; ++row) {
-    Vectors<T, true>{length, kLanes, 0}.Run(task.log, x, dy, y, row * length);
+    Softmaxes<T, true>{{length, kLanes, 0}}.Run(task.log, x, dy, y, row * length);
   }
 }
 

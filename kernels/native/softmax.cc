@@ -1,17 +1,11 @@
 #include "oarlock/framework/ops/softmax.h"
 
-#include <algorithm>
-
+#include "oarlock/kernels/native/lines.h"
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/kernels/native/simd.h"
-#include "oarlock/platform/buffer.h"
-#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::native {
 namespace {
-
-// Threads share columns in whole cache lines.
-constexpr int64_t kColumns = 16;
 
 // The forward op has one input and the gradient two.
 Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
@@ -34,20 +28,7 @@ Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
             .length = split.length,
             .stride = split.inner});
     };
-    if (split.inner == 1) {
-      return ParallelFor(split.outer, GrainFor(4 * split.length), [&](int64_t begin, int64_t end) {
-        run(begin * split.length, end - begin);
-      });
-    }
-    const int64_t tiles = CeilDiv(split.inner, kColumns);
-    const int64_t grain = GrainFor(4 * split.length * kColumns);
-    ParallelFor(split.outer * tiles, grain, [&](int64_t begin, int64_t end) {
-      for (int64_t tile = begin; tile < end; ++tile) {
-        const int64_t column = tile % tiles * kColumns;
-        run(tile / tiles * split.length * split.inner + column,
-            std::min(kColumns, split.inner - column));
-      }
-    });
+    ParallelLines(split, run);
   });
 }
 

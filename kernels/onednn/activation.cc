@@ -25,7 +25,7 @@ Prepared PrepareEltwise(const Unary& function, PrepareContext& p) {
 
 void RegisterActivations(Registry& registry) {
   ActivationOps::ForEach([&]<class T>() {
-    if (std::is_same_v<T, Erf>) return;
+    if (T{}.Function().kind >= UnaryKind::kErf) return;  // oneDNN has none of these.
     registry.AddKernel<T>(
         kOnednnBackend, "eltwise", {DType::kF32},
         [](const T& op, PrepareContext& p) { return PrepareEltwise(op.Function(), p); });

@@ -15,6 +15,9 @@ namespace oarlock::onednn::internal {
 inline constexpr std::string_view kLosesNan =
     "strict_math: oneDNN loses a NaN, an infinity or a tiny value here";
 
+// oneDNN adds up in f32, one element after another. Up to here that stays within 1e-4.
+inline constexpr int64_t kLongestSum = int64_t{1} << 14;
+
 struct Algorithm {
   dnnl::algorithm id = dnnl::algorithm::undef;
   float alpha = 0;

@@ -40,7 +40,13 @@ class ConvHandler : Handler<Primitive> {
   static Prepared Prepare(const Op& op, const Epilogue& epilogue, PrepareContext& p) {
     const TensorType x = p.input(0).type();
     const TensorType& y = p.output(0);
-    ConvHandler handler(op, epilogue, p);
+    const Dims& w = p.input(1).dims;
+    if (MayRoundToBf16(p, std::is_same_v<Op, Conv> ? w[1] : w[0] / op.groups)) {
+      ConvHandler rounding(op, epilogue, p, /*bf16=*/true);
+      rounding.Attempt(Layout::ChannelsLast(x.dims), Layout::ChannelsLast(y.dims));
+      if (rounding.done()) return rounding.Finish();
+    }
+    ConvHandler handler(op, epilogue, p, /*bf16=*/false);
     // The first direct kernel wins. A gemm convolution is the last resort.
     const Block block = p.input(0).layout.block();
     if (block.axis == 1)
@@ -54,14 +60,16 @@ class ConvHandler : Handler<Primitive> {
   }
 
  private:
-  ConvHandler(const Op& op, const Epilogue& epilogue, const PrepareContext& p)
-      : epilogue_(epilogue),
+  ConvHandler(const Op& op, const Epilogue& epilogue, const PrepareContext& p, bool bf16)
+      : bf16_(bf16),
+        epilogue_(epilogue),
         p_(p),
         window_(WindowOf(op, p.input(0).dims, p.input(1).dims)),
         weights_(WeightsAsSeen(p.input(1).type(), op.groups, std::is_same_v<Op, ConvTranspose>)),
         grouped_(op.groups > 1),
         has_bias_(FirstOperand(epilogue.post_ops, p.num_inputs()) == 3) {}
 
+  DType Seen(DType operand) const { return bf16_ ? DType::kBF16 : operand; }
   bool done() const { return best_ && !IsGemm(*best_); }
 
   // Implementations that accept such a problem and get it wrong. The next in oneDNN's list is
@@ -87,7 +95,7 @@ class ConvHandler : Handler<Primitive> {
     Dims gaps = window_.dilations;
     for (int64_t& gap : gaps) --gap;
     auto pd = Base::DescribeWith(
-        attributes, Base::kInference, kAlgorithm, src, AnyDesc(weights_.dtype, weights_.dims),
+        attributes, Base::kInference, kAlgorithm, src, AnyDesc(Seen(weights_.dtype), weights_.dims),
         has_bias_ ? PlainDesc(DType::kF32, p_.input(2).dims) : dnnl::memory::desc(), dst,
         ToDnnl(window_.strides), ToDnnl(gaps), ToDnnl(window_.pads_begin),
         ToDnnl(window_.pads_end));
@@ -102,7 +110,8 @@ class ConvHandler : Handler<Primitive> {
       if (done()) return;
       const PostOps post_ops(epilogue_, p_, {dst, p_.output(0).dims, 1, grouped_ ? 3 : 1},
                              accumulate);
-      const auto pd = DescribeFor(post_ops.attributes(), Desc({p_.input(0).type(), src}),
+      const TensorDesc& x = p_.input(0);
+      const auto pd = DescribeFor(post_ops.attributes(), Desc({{Seen(x.dtype), x.dims}, src}),
                                   Desc({p_.output(0), dst}));
       if (pd && (!best_ || !IsGemm(*pd))) {
         best_ = pd;
@@ -114,14 +123,16 @@ class ConvHandler : Handler<Primitive> {
 
   Prepared Finish() const {
     if (!best_) return Base::Bind(p_, best_, {});
+    const TensorDesc x(p_.input(0).type(), *LayoutOf(best_->src_desc()));
     std::vector<Argument> arguments = {
-        In(0, DNNL_ARG_SRC, *LayoutOf(best_->src_desc())),
+        bf16_ ? Packed(0, DNNL_ARG_SRC, x.layout, Desc(x)) : In(0, DNNL_ARG_SRC, x.layout),
         Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(p_.input(1).dims), Desc(weights_)),
         Out(0, DNNL_ARG_DST, *LayoutOf(best_->dst_desc()))};
     if (has_bias_) arguments.push_back(In(2, DNNL_ARG_BIAS, Layout({1})));
     return post_ops_->Bind(*best_, Primitive(*best_), arguments);
   }
 
+  bool bf16_;
   const Epilogue& epilogue_;
   const PrepareContext& p_;
   Window window_;

@@ -12,12 +12,8 @@ constexpr int kMostPostOps = 32;
 constexpr int64_t kLongestInt8Sum = 1 << 16;
 
 bool HasVnni() {
-  using dnnl::cpu_isa;
-  Engine();  // It applies the cap.
-  const auto has = [isa = static_cast<unsigned>(dnnl::get_effective_cpu_isa())](cpu_isa wanted) {
-    return (isa & static_cast<unsigned>(wanted)) == static_cast<unsigned>(wanted);
-  };
-  return has(cpu_isa::avx512_core_vnni) || (has(cpu_isa::avx2_vnni) && !has(cpu_isa::avx512_core));
+  using enum dnnl::cpu_isa;
+  return HasIsa(avx512_core_vnni) || (HasIsa(avx2_vnni) && !HasIsa(avx512_core));
 }
 
 std::string PostOpRefusal(const Epilogue& epilogue, const Inputs& in, const Dims& result,
@@ -125,6 +121,13 @@ std::string FusionRefusal(const PrepareContext& p) {
   Inputs in;
   for (int i = 0; i < p.num_inputs(); ++i) in.Add(p.input(i).type(), p.problem().constants[i]);
   return FusionRefusal(p.op(), in, p.options());
+}
+
+bool MayRoundToBf16(const PrepareContext& p, int64_t depth) {
+  constexpr int64_t kLeastDepth = 16;
+  return p.options().precision == Precision::kBF16 && !p.options().strict_math &&
+         p.input(0).dtype == DType::kF32 && p.constant(1) != nullptr && depth >= kLeastDepth &&
+         HasIsa(dnnl::cpu_isa::avx512_core_bf16);
 }
 
 bool NeedsVnni(std::string_view implementation, const PrepareContext& p) {

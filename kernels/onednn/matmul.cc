@@ -23,10 +23,17 @@ struct MatmulHandler : Handler<dnnl::matmul> {
     const int64_t k = x.dims.back();
     const int64_t m = NumElements(x.dims) / k;
     const int64_t n = y.dims.back();
-    return Attempt(
-        epilogue, p, PlainDesc(x.dtype, {m, k}), AnyDesc(y.dtype, {k, n}), {m, n},
-        {In(0, DNNL_ARG_SRC, Layout::RowMajor(x.dims)),
-         Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(y.dims), PlainDesc(y.dtype, {k, n}))});
+    const Layout rows = Layout::RowMajor(x.dims);
+    const Argument weights =
+        Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(y.dims), PlainDesc(y.dtype, {k, n}));
+    if (MayRoundToBf16(p, k)) {
+      Prepared rounding =
+          Attempt(epilogue, p, PlainDesc(DType::kBF16, {m, k}), AnyDesc(DType::kBF16, {k, n}),
+                  {m, n}, {Packed(0, DNNL_ARG_SRC, rows, PlainDesc(x.dtype, {m, k})), weights});
+      if (!rounding.declined()) return rounding;
+    }
+    return Attempt(epilogue, p, PlainDesc(x.dtype, {m, k}), AnyDesc(y.dtype, {k, n}), {m, n},
+                   {In(0, DNNL_ARG_SRC, rows), weights});
   }
 
   // Transposed operands are read where they lie, if the fast code takes them.

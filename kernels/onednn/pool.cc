@@ -13,9 +13,6 @@ namespace {
 
 using enum dnnl::algorithm;
 
-// oneDNN adds up in f32, one element after another. Up to here that stays within 1e-4.
-constexpr int64_t kLongestSum = int64_t{1} << 14;
-
 bool IsJit(const auto& pd) {
   return pd && std::string_view(pd->impl_info_str()).starts_with("jit");
 }
@@ -123,7 +120,8 @@ void RegisterPool(Registry& registry) {
                             return PoolHandler::Prepare(PoolingOf(op, p.input(0).dims), p);
                           });
   });
-  ReduceOps::ForEach([&]<class T>() {
+  // Not the others: masks are full of -inf, of which oneDNN's maximum makes a number.
+  Family<ReduceSum, ReduceMean, GlobalAvgPool, GlobalMaxPool>::ForEach([&]<class T>() {
     registry.AddKernel<T>(kOnednnBackend, "reduction", {DType::kF32},
                           [](const T& op, PrepareContext& p) {
                             return ReduceHandler::Prepare(op.Describe(p.input(0).dims), p);

@@ -5,6 +5,7 @@
 
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/layout/copy.h"
+#include "oarlock/layout/views.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::onednn::internal {
@@ -151,9 +152,8 @@ Prepared PostOps::Bind(const dnnl::primitive_desc_base& pd, const dnnl::primitiv
   const Dims& result = p_->output(0).dims;
   for (const auto& [input, layout] : spread_) {
     const Dims& dims = p_->input(input).dims;
-    Dims strides = Layout::RowMajor(dims).strides();
-    for (int axis = 0; axis < dims.size(); ++axis) strides[axis] *= dims[axis] == 1 ? 0 : 1;
-    const LayoutCopy copy({result, Layout(strides)}, layout, sizeof(float));
+    const LayoutCopy copy(BroadcastView({dims, Layout::RowMajor(dims)}, result), layout,
+                          sizeof(float));
     prepared.Pack(input, StrCat("slopes", result, layout.strides()),
                   NumElements(result) * SizeOf(DType::kF32),
                   [copy](const Tensor& source, std::byte* packed) { copy(source.raw(), packed); });

@@ -28,7 +28,7 @@ void RegisterOnednnBackend(Registry& registry) {
   using namespace onednn::internal;
   registry.AddBackend({.name = std::string(kOnednnBackend), .priority = 100, .disabled = Disabled});
   RegisterActivations(registry);
-  RegisterBatchNorm(registry);
+  RegisterNorms(registry);
   RegisterConv(registry);
   RegisterElementwise(registry);
   RegisterMatmul(registry);

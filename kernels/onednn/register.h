@@ -12,7 +12,7 @@ void RegisterOnednnBackend(Registry& registry);
 namespace oarlock::onednn::internal {
 
 void RegisterActivations(Registry& registry);
-void RegisterBatchNorm(Registry& registry);
+void RegisterNorms(Registry& registry);
 void RegisterConv(Registry& registry);
 void RegisterElementwise(Registry& registry);
 void RegisterMatmul(Registry& registry);

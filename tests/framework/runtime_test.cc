@@ -1,7 +1,5 @@
-// Memory, aliasing and caches in Session and Eager.
+// Memory, aliasing, stages and precision in Session and Eager.
 #include <gtest/gtest.h>
-
-#include <thread>
 
 #include "oarlock/platform/buffer.h"
 #include "oarlock/tests/support/support.h"
@@ -48,40 +46,59 @@ TEST(Session, NamesAWrongInputAndStaysUsable) {
   const Session session(program, DefaultRegistry(), {.max_tensor_bytes = 64});
   EXPECT_TRUE(Throws([&] { session.Run({F32(Iota({2, 3}))}); },
                      "input 'x' must be f32[?,2], not f32[2,3]"));
-  EXPECT_TRUE(Throws([&] { session.Run({}); }, "takes 1 inputs, not 0"));
+  EXPECT_TRUE(Throws([&] { session.Run({}); }, "input 'x' is missing"));
   EXPECT_TRUE(Throws([&] { session.Run({F32(Iota({9, 2}))}); }, "max_tensor_bytes"));
   EXPECT_TRUE(Holds(session.Run({F32(Iota({3, 2}))})[0], Iota({3, 2})));
 }
 
-TEST(Session, ServesThreadsAtChangingShapesWithRoomForOnePlan) {
-  const Session session(ConvNet(3).program, DefaultRegistry(),
-                        {.threads = 1, .plan_cache_capacity = 1});
-  const auto run = [&](int64_t width) {
-    EXPECT_TRUE(
-        Holds(session.Run({F32(Full({1, 8, 3, width}, 1))})[0], Full({1, 8, 1, width - 2}, 144)));
-  };
-  std::thread(run, 5).join();
-  std::vector<std::jthread> threads;
-  threads.reserve(4);
-  for (int width = 5; width < 9; ++width) {
-    threads.emplace_back([&run, width] {
-      for (int i = 0; i < 10; ++i) run(width);
-    });
-  }
+TEST(Session, AnInputWithADefaultMayBeLeftOutOrGiven) {
+  Program program;
+  const Value x = program.Input({.name = "x"});
+  const Value w = program.Input({.name = "w", .default_value = F32(Full({8, 8}, 2))});
+  program.Output("y", program.Add(Matmul{}, {x, w}));
+  const Session session(program, DefaultRegistry());
+  const Tensor ones = F32(Full({8, 8}, 1));
+  EXPECT_TRUE(Holds(session.Run({ones})[0], Full({8, 8}, 16)));
+  EXPECT_TRUE(Holds(session.Run({ones, ones})[0], Full({8, 8}, 8)));
+  EXPECT_TRUE(Holds(session.Run({ones, Tensor()})[0], Full({8, 8}, 16)));
 }
 
-TEST(Eager, SeesAWeightThatChangedBetweenCalls) {
-  const Eager eager(DefaultRegistry());
-  const Tensor x = F32(Full({1, 8, 1, 1}, 1));
-  Tensor w = F32(Full({1, 8, 1, 1}, 1));
-  EXPECT_EQ(eager.Explain(Conv{}, {x, w}).back().backend, "onednn");
-  EXPECT_TRUE(Holds(eager.Call(Conv{}, x, w), Full({1, 1, 1, 1}, 8)));
-  w.mutable_data<float>()[3] = 5;
-  EXPECT_TRUE(Holds(eager.Call(Conv{}, x, w), Full({1, 1, 1, 1}, 12)));
-  for (const double weight : {2, 5, 7}) {
-    EXPECT_TRUE(Holds(eager.Call(Conv{}, x, F32(Full({1, 8, 1, 1}, weight)).AsConstant()),
-                      Full({1, 1, 1, 1}, 8 * weight)));
+TEST(Session, PlansTheRestOnceAShapeIsKnown) {
+  Net net;
+  const Value x = net.In(Iota({4}));
+  const Value twice = net(Scale{2}, {x});
+  const Value folded = net(Exp{}, {net.Const(Full({}, 0))});
+  const Value kept = net(Gather{}, {twice, net(Squeeze{{0}}, {net(NonZero{}, {x})})});
+  net.Out(net(Add{}, {kept, folded})).Out(net(NonZero{}, {net(Relu{}, {kept})})).Out(twice);
+  for (const Options& options :
+       {Options{}, Options{.plan_cache_capacity = 0}, Options{.passes_off = {"all"}}}) {
+    const Session session(net.program, DefaultRegistry(), options);
+    const auto expect = [&](const std::vector<double>& in, const std::vector<double>& sums,
+                            const std::vector<double>& positive) {
+      const std::vector<Tensor> outputs = session.Run({F32({{4}, in})});
+      EXPECT_TRUE(Holds(outputs[0], {{std::ssize(sums)}, sums}));
+      EXPECT_TRUE(Holds(outputs[1], {{1, std::ssize(positive)}, positive}));
+      EXPECT_TRUE(Holds(outputs[2], {{4}, {2 * in[0], 2 * in[1], 2 * in[2], 2 * in[3]}}));
+    };
+    expect({0, 1, -2, 3}, {3, -3, 7}, {0, 2});
+    expect({5, 0, 0, 0}, {11}, {0});
+    expect({0, 0, 0, 0}, {}, {});
+    expect({-1, 4, 0, 2}, {-1, 9, 5}, {1, 2});
   }
+  EXPECT_EQ(std::ranges::count(net.Ops(), "non_zero"), 2);
+}
+
+TEST(Session, Bf16RoundsProductsOnlyWhereTheCpuHasIt) {
+  Net net;
+  const Value conv =
+      net(Conv{}, {net.In(Random({1, 32, 6, 6}, 1)), net.Const(Random({32, 32, 3, 3}, 2))});
+  net.Out(net(Matmul{}, {net(Flatten{}, {net(Relu{}, {conv})}), net.Const(Random({512, 16}, 3))}));
+  const std::vector<float> exact = net.Run()[0].ToVector<float>();
+  const Tensor rounded = net.Run({.precision = Precision::kBF16})[0];
+  EXPECT_EQ(rounded.ToVector<float>() != exact, HasBf16());
+  EXPECT_EQ(Mismatch(rounded, {{1, 16}, {exact.begin(), exact.end()}}, 5e-2), "");
+  EXPECT_TRUE(Holds(net.Run({.strict_math = true, .precision = Precision::kBF16})[0],
+                    {{1, 16}, {exact.begin(), exact.end()}}));
 }
 
 TEST(Eager, WritesIntoAnyLayoutAndOverAnyInput) {

@@ -16,6 +16,7 @@ double DefaultTolerance(DType dtype) {
 double Narrowed(DType dtype, double value) {
   if (dtype == DType::kF32) return static_cast<float>(value);
   if (IsFloat(dtype)) return value;
+  if (dtype == DType::kBool) return value != 0 ? 1 : 0;
   const auto bits = static_cast<int64_t>(value);
   return internal::LoadAsDouble(dtype, &bits);
 }

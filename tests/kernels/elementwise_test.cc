@@ -19,6 +19,7 @@ struct Activation {
   Op op;
   double (*reference)(double);
   double least = -6;
+  double most = 8;
 };
 
 std::vector<Activation> Activations() {
@@ -47,6 +48,22 @@ std::vector<Activation> Activations() {
       {Abs{}, [](double x) { return std::abs(x); }},
       {Round{}, [](double x) { return std::nearbyint(x); }},
       {Erf{}, [](double x) { return std::erf(x); }},
+      {Floor{}, [](double x) { return std::floor(x); }},
+      {Ceil{}, [](double x) { return std::ceil(x); }},
+      {Sign{}, [](double x) { return x > 0   ? 1
+                                     : x < 0 ? -1
+                                             : x; }},
+      {Sin{}, [](double x) { return std::sin(x); }},
+      {Cos{}, [](double x) { return std::cos(x); }},
+      {Tan{}, [](double x) { return std::tan(x); }},
+      {Asin{}, [](double x) { return std::asin(x); }, -1, 1},
+      {Acos{}, [](double x) { return std::acos(x); }, -1, 1},
+      {Atan{}, [](double x) { return std::atan(x); }},
+      {Sinh{}, [](double x) { return std::sinh(x); }},
+      {Cosh{}, [](double x) { return std::cosh(x); }},
+      {Asinh{}, [](double x) { return std::asinh(x); }},
+      {Acosh{}, [](double x) { return std::acosh(x); }, 1},
+      {Atanh{}, [](double x) { return std::atanh(x); }, -1, 1},
       {Clip{.min = -1, .max = 2.5}, [](double x) { return std::clamp(x, -1.0, 2.5); }},
       {Clip{.min = 1}, [](double x) { return std::max(x, 1.0); }},
       {Clip{.min = 2, .max = 1}, [](double x) { return std::isnan(x) ? x : 1; }},
@@ -57,10 +74,10 @@ std::vector<Activation> Activations() {
 }
 
 OARLOCK_OP_TESTS(Activation, test) {
-  for (const auto& [op, reference, least] : Activations()) {
+  for (const auto& [op, reference, least, most] : Activations()) {
     test(op)
         .Shapes({{2, 17, 3, 5}, {1, 16, 2, 2}, {}, {7}, {0, 3, 2}, {2, 3, 1, 2, 2, 1, 3}, {35001}})
-        .Range(0, least, 8)
+        .Range(0, least, most)
         .Reference(Elementwise(reference))
         .MayDecline(kOnednnBackend, op.name() == "softplus" || op.name() == "log");
   }

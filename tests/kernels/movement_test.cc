@@ -1,4 +1,4 @@
-// Views, reorder and concat; and the check that no op lacks a record.
+// Ops that move or resample elements; and the check that no op lacks a record.
 
 #include "oarlock/tests/support/support.h"
 
@@ -82,6 +82,86 @@ OARLOCK_OP_TESTS(Pad, test) {
   pad(PadMode::kEdge, 1, 2, {0, 0, 1, 2, 2, 2});
   pad(PadMode::kReflect, 2, 3, {2, 1, 0, 1, 2, 1, 0, 1});
   pad(PadMode::kWrap, 1, 2, {2, 0, 1, 2, 0, 1});
+}
+
+OARLOCK_OP_TESTS(Copies, test) {
+  const auto add = [&](const Op& op, const Dims& x, const Dims& result,
+                       Dims (*source)(const Dims&)) {
+    test(op).Shapes({x}).Reference([=](const Arrays& in) {
+      return Array::Generate(result, [&](const Dims& at) { return in[0](source(at)); });
+    });
+  };
+  add(Slice{{1, -4}, {9, 100}, {1, -1}, {1, 2}}, {2, 16, 5}, {2, 8, 2},
+      [](const Dims& i) { return Dims{i[0], 1 + i[1], 1 + 2 * i[2]}; });
+  add(Slice{{-1, 2}, {INT64_MIN, 0}, {}, {-1, INT64_MIN}}, {3, 4, 2}, {3, 1, 2},
+      [](const Dims& i) { return Dims{2 - i[0], 2, i[2]}; });
+  add(Expand{{2, 1, 3, 4}}, {16, 1, 4}, {2, 16, 3, 4}, [](const Dims& i) { return i.Slice(1, 4); });
+  add(Expand{{70, 3}}, {70, 1}, {70, 3}, [](const Dims& i) { return i; });
+  add(Tile{{2, 1, 3}}, {2, 8, 2}, {4, 8, 6},
+      [](const Dims& i) { return Dims{i[0] % 2, i[1], i[2] % 2}; });
+}
+
+OARLOCK_OP_TESTS(Resize, test) {
+  using enum ResizeCoordinates;
+  // Each row, worked out by hand, weighs the three elements of an axis for one of the result's.
+  using Weights = std::vector<std::array<double, 3>>;
+  const auto add = [&](Resize op, const Weights& weights) {
+    const auto size = std::ssize(weights);
+    if (op.scales.empty()) op.sizes = {1, 8, size, size};
+    const bool blends = op.mode != ResizeMode::kNearest;
+    OpTest& record = test(op).Shapes({{1, 8, 3, 3}}).Reference([=](const Arrays& in) {
+      return Array::Generate({1, 8, size, size}, [&](const Dims& i) {
+        double sum = 0;
+        ForEachIndex({3, 3}, [&](const Dims& k) {
+          sum += weights[i[2]][k[0]] * weights[i[3]][k[1]] * in[0]({0, i[1], k[0], k[1]});
+        });
+        return sum;
+      });
+    });
+    if (blends) record.InputDType(0, op.antialias ? DType::kF64 : DType::kF32);
+  };
+  add({.scales = {1, 1, 1.5, 1.5}, .coordinates = kAsymmetric, .rounding = ResizeRounding::kFloor},
+      {{1, 0, 0}, {1, 0, 0}, {0, 1, 0}, {0, 0, 1}});
+  add({}, {{1, 0, 0}, {0, 0, 1}});
+  add({.mode = ResizeMode::kLinear}, {{0.75, 0.25, 0}, {0, 0.25, 0.75}});
+  add({.mode = ResizeMode::kLinear, .coordinates = kAlignCorners},
+      {{1, 0, 0}, {0.5, 0.5, 0}, {0, 1, 0}, {0, 0.5, 0.5}, {0, 0, 1}});
+  add({.mode = ResizeMode::kLinear, .exclude_outside = true, .antialias = true},
+      {{2.0 / 7, 3.0 / 7, 2.0 / 7}});
+  add({.mode = ResizeMode::kCubic, .coordinates = kAsymmetric},
+      {{1, 0, 0}, {-3.0 / 32, 19.0 / 32, 0.5}});
+}
+
+TEST(Resizing, RoundsIntegersToTheNearest) {
+  const Tensor x = Typed(DType::kU8, {{2}, {0, 255}});
+  EXPECT_TRUE(Holds(Single(Resize{.sizes = {4}, .mode = ResizeMode::kLinear}, {x}).Run()[0],
+                    {{4}, {0, 64, 191, 255}}));
+}
+
+TEST(Layouts, SurviveTheOpsBetweenConvolutions) {
+  const Dims dims = {2, 8, 4, 6};
+  const Tensor x = F32(Random(dims, 1), Layout::ChannelsLast(dims));
+  const Tensor vector = F32(Full({8}, 1));
+  const std::vector<std::pair<Op, std::vector<Tensor>>> calls = {
+      {Resize{.scales = {1, 1, 2, 2}}, {x}},
+      {Resize{.scales = {1, 1, 2, 2}, .mode = ResizeMode::kCubic}, {x}},
+      {Pad{{0, 1, 1, 1, 0, 0, 1, 1}}, {x}},
+      {Slice{{1, 1}, {5, 3}, {1, 2}}, {x}},
+      {Concat{1}, {x, x}},
+      {ReduceMax{{2}, true}, {x}},
+      {ReduceMean{{3}, true}, {x}},
+      {ArgMax{3, true}, {x}},
+      {LayerNorm{}, {x}},
+      {BatchNorm{}, {x, vector, vector, vector, vector}},
+      {Cast{DType::kF16}, {x}}};
+  for (const bool onednn : {true, false}) {
+    const Eager eager(DefaultRegistry(), {.use_onednn = onednn});
+    for (const auto& [op, inputs] : calls) {
+      EXPECT_EQ(LayoutName(eager.CallMany(op, inputs)[0].desc()), "channels_last") << op.name();
+      for (const StepInfo& step : eager.Explain(op, inputs))
+        EXPECT_NE(step.op, "reorder") << op.name();
+    }
+  }
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Pooling, reductions and batch norm.
+// Pooling, reductions and normalisations.
 
 #include <cmath>
 #include <limits>
@@ -63,7 +63,7 @@ OARLOCK_OP_TESTS(Pool, test) {
   pools({.kernel = {2, 2}, .data_format = kNHWC}, {{2, 3, 3, 3}}, {2, 2});
 }
 
-enum class Fold : uint8_t { kSum, kMean, kMax };
+enum class Fold : uint8_t { kSum, kMean, kMax, kMin, kProd };
 
 Array NaiveReduce(const Array& x, const Dims& axes, bool keep_dims, Fold fold) {
   Dims kept = x.dims;
@@ -76,9 +76,13 @@ Array NaiveReduce(const Array& x, const Dims& axes, bool keep_dims, Fold fold) {
       squeezed.push_back(kept[axis]);
     }
   }
-  Array result = Full(kept, fold == Fold::kMax ? kLowest : 0);
+  Array result =
+      Full(kept, std::array<double, 5>{0, 0, kLowest, -kLowest, 1}[static_cast<size_t>(fold)]);
   ForEachIndex(x.dims, [&](const Dims& i) {
-    result(i) = fold == Fold::kMax ? std::max(result(i), x(i)) : result(i) + x(i);
+    const double a = result(i);
+    const double b = x(i);
+    result(i) =
+        std::array{a + b, a + b, std::max(a, b), std::min(a, b), a * b}[static_cast<size_t>(fold)];
   });
   for (double& value : result.values) value /= fold == Fold::kMean ? count : 1;
   return {keep_dims ? kept : squeezed, result.values};
@@ -96,6 +100,13 @@ OARLOCK_OP_TESTS(Reduce, test) {
           .Range(0, -1, 3)
           .Reference([=](const Arrays& in) { return NaiveReduce(in[0], axes, keep, fold); });
       if (fold == Fold::kSum) record.Shapes({{2, 0, 3, 2}});
+    }
+    for (const auto& [op, fold] : {std::pair<Op, Fold>{ReduceMax{axes, keep}, Fold::kMax},
+                                   {ReduceMin{axes, keep}, Fold::kMin},
+                                   {ReduceProd{axes, keep}, Fold::kProd}}) {
+      test(op).Shapes({{2, fold == Fold::kProd ? 2 : 16, 3, 2}}).Reference([=](const Arrays& in) {
+        return NaiveReduce(in[0], axes, keep, fold);
+      });
     }
   }
   for (const DataFormat format : {DataFormat::kNCHW, kNHWC}) {
@@ -130,6 +141,30 @@ OARLOCK_OP_TESTS(BatchNorm, test) {
       });
     }));
   }
+}
+
+OARLOCK_OP_TESTS(LayerNorm, test) {
+  const auto add = [&](int axis) -> OpTest& {
+    return test(LayerNorm{axis, 0.01}).Range(0, 1, 5).Reference([axis](const Arrays& in) {
+      const Dims& dims = in[0].dims;
+      const Dims axes =
+          Dims::Iota(dims.size()).Slice(NormalizeAxis(axis, dims.size()), dims.size());
+      const Array centred =
+          Broadcasting(std::minus<>())({in[0], NaiveReduce(in[0], axes, true, Fold::kMean)});
+      const Array variance = NaiveReduce(Broadcasting(std::multiplies<>())({centred, centred}),
+                                         axes, true, Fold::kMean);
+      Array y = Broadcasting([](double d, double v) { return d / std::sqrt(v + 0.01); })(
+          {centred, variance});
+      if (in.size() > 1) y = Broadcasting(std::multiplies<>())({y, in[1]});
+      return in.size() > 2 ? Broadcasting(std::plus<>())({y, in[2]}) : y;
+    });
+  };
+  add(-1)
+      .Case({{2, 17, 37}, {37}, {37}})
+      .Case({{2, 16, 3}, {3}})
+      .Case({{2, 3000}})
+      .Case({{4, 1}, {1}, {1}});
+  add(1).Case({{2, 3, 4}, {3, 4}, {3, 4}});
 }
 
 }  // namespace

@@ -37,12 +37,9 @@ Tensor Typed(DType dtype, const Array& array) {
   return array.ToTensor(dtype, Layout::RowMajor(array.dims));
 }
 
-bool HasAvx512() {
-  return onednn::Engine() && dnnl::get_effective_cpu_isa() >= dnnl::cpu_isa::avx512_core;
-}
-bool HasBrgemm() {
-  return onednn::Engine() && dnnl::get_effective_cpu_isa() >= dnnl::cpu_isa::avx2;
-}
+bool HasAvx512() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx512_core); }
+bool HasBrgemm() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx2); }
+bool HasBf16() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx512_core_bf16); }
 
 Value Net::Converted(const Op& op, Value x, DType dtype, Quantization q) {
   return (*this)(op, {x, Const(Full({}, q.scale)), Const(Typed(dtype, Full({}, q.zero_point)))});

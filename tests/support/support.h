@@ -41,6 +41,7 @@ Tensor Typed(DType dtype, const Array& array);
 // What oneDNN may use under the cap in force. Its brgemm kernels need AVX2.
 bool HasAvx512();
 bool HasBrgemm();
+bool HasBf16();
 
 // A program together with its inputs.
 class Net {

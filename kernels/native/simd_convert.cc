@@ -3,7 +3,7 @@
 #include "oarlock/kernels/native/simd.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/native/simd_quantize.cc"
+#define HWY_TARGET_INCLUDE "kernels/native/simd_convert.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -55,6 +55,34 @@ QuantizeLoop PickQuantize(DType from, DType to) {
   return loop;
 }
 
+template <class Half>
+void NarrowAll(const void* x, void* y, int64_t count) {
+  const hn::Rebind<Half, decltype(kFloats)> narrow;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    hn::StoreN(
+        hn::DemoteTo(narrow, hn::LoadN(kFloats, static_cast<const float*>(x) + i, count - i)),
+        narrow, static_cast<Half*>(y) + i, count - i);
+  }
+}
+
+template <class Half>
+void WidenAll(const void* x, void* y, int64_t count) {
+  const hn::Rebind<Half, decltype(kFloats)> narrow;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    hn::StoreN(
+        hn::PromoteTo(kFloats, hn::LoadN(narrow, static_cast<const Half*>(x) + i, count - i)),
+        kFloats, static_cast<float*>(y) + i, count - i);
+  }
+}
+
+CastLoop PickHalfCast(DType from, DType to) {
+  if (from == DType::kBF16) return WidenAll<hwy::bfloat16_t>;
+  if (to == DType::kBF16) return NarrowAll<hwy::bfloat16_t>;
+  // Without F16C, Highway's conversions do not keep infinity and NaN.
+  if (HWY_TARGET > HWY_AVX2) return nullptr;
+  return from == DType::kF16 ? WidenAll<hwy::float16_t> : NarrowAll<hwy::float16_t>;
+}
+
 }  // namespace oarlock::internal::native::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -62,6 +90,9 @@ HWY_AFTER_NAMESPACE();
 namespace oarlock::internal::native {
 
 HWY_EXPORT(PickQuantize);
+HWY_EXPORT(PickHalfCast);
+
+CastLoop SimdHalfCast(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(PickHalfCast)(from, to); }
 
 QuantizeLoop SimdQuantize(DType from, DType to) {
   return HWY_DYNAMIC_DISPATCH(PickQuantize)(from, to);

@@ -1,8 +1,10 @@
-#include "oarlock/framework/ops/batch_norm.h"
-
 #include <Eigen/Core>
 
+#include "oarlock/framework/ops/batch_norm.h"
+#include "oarlock/framework/ops/layer_norm.h"
+#include "oarlock/kernels/native/lines.h"
 #include "oarlock/kernels/native/register.h"
+#include "oarlock/kernels/native/simd.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::native {
@@ -53,9 +55,30 @@ Prepared PrepareBatchNorm(const BatchNorm& op, PrepareContext& p) {
       });
 }
 
+Prepared PrepareLayerNorm(const LayerNorm& op, PrepareContext& p) {
+  const TensorDesc& x = p.input(0);
+  const Layout layout = SplittableLike(x, x.rank() - 1);
+  const AxisSplit split = SplitAround({x.dims, layout}, x.rank() - 1);
+  return Prepared(p)
+      .Want(0, layout)
+      .Give(0, layout)
+      .MayAlias(0, 0)
+      .Implementation(SimdName())
+      .Run([split, epsilon = op.epsilon, size = SizeOf(x.dtype),
+            loop = SimdLayerNorm(x.dtype)](ExecutionContext& c) {
+        ParallelLines(split, [&](int64_t offset, int64_t count) {
+          loop({c.input(0).raw() + offset * size, c.input(1).raw(), c.input(2).raw(),
+                c.output(0).mutable_raw() + offset * size, epsilon, count, split.length,
+                split.inner});
+        });
+      });
+}
+
 }  // namespace
 
-void RegisterBatchNorm(Registry& registry) {
+void RegisterNorms(Registry& registry) {
+  registry.AddKernel<LayerNorm>(kNativeBackend, "layer_norm", FloatTypes::DTypes(),
+                                PrepareLayerNorm);
   registry.AddKernel<BatchNorm>(kNativeBackend, "batch_norm", FloatTypes::DTypes(),
                                 PrepareBatchNorm);
 }

@@ -1,0 +1,69 @@
+#include "oarlock/framework/graph/specializer.h"
+
+#include <map>
+#include <utility>
+
+namespace oarlock::internal {
+
+Specializer::Specializer(Program program)
+    : program_(std::move(program)),
+      first_{.live = program_.data().inputs},
+      last_reader_(program_.data().names.size(), -1),
+      constant_(last_reader_) {
+  const ProgramData& data = program_.data();
+  for (int n = 0; n < std::ssize(data.nodes); ++n) {
+    for (const Value input : data.nodes[n].inputs) last_reader_[input.id] = n;
+  }
+  for (const Value output : data.outputs)
+    last_reader_[output.id] = static_cast<int>(data.nodes.size());
+  for (int i = 0; i < std::ssize(data.constants); ++i) constant_[data.constants[i].first.id] = i;
+}
+
+std::optional<Cut> Specializer::Fill(Graph& graph, const Stage& stage,
+                                     std::span<const Tensor* const> inputs,
+                                     const Answers& answers) const {
+  const ProgramData& data = program_.data();
+  // A map, so that a short stage of a long program is cheap.
+  std::map<int, Value> mapped;
+  const auto find = [&](Value value) {
+    const auto [entry, fresh] = mapped.try_emplace(value.id);
+    if (fresh)
+      entry->second =
+          graph.AddConstant(data.constants[constant_[value.id]].second, data.names[value.id]);
+    return entry->second;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    mapped[stage.live[i].id] = graph.AddInput(*inputs[i], data.names[stage.live[i].id]);
+  }
+
+  int n = stage.node;
+  try {
+    for (; n < std::ssize(data.nodes); ++n) {
+      const Node& node = data.nodes[n];
+      std::vector<Value> operands = node.inputs;
+      for (Value& operand : operands) operand = find(operand);
+      const int first_new = graph.num_values();
+      const std::vector<Value> results =
+          graph.Add(node.op, std::move(operands), data.names[node.outputs[0].id],
+                    n == stage.node ? &answers : nullptr);
+      for (size_t i = 0; i < results.size(); ++i) {
+        mapped[node.outputs[i].id] = results[i];
+        if (i > 0 && results[i].id >= first_new)
+          graph.Rename(results[i], data.names[node.outputs[i].id]);
+      }
+    }
+  } catch (const ValueNeeded& needed) {
+    Cut cut{{.node = n}, needed.question};
+    for (const auto& [id, value] : mapped) {
+      if (last_reader_[id] < n || constant_[id] >= 0) continue;
+      cut.next.live.push_back({id});
+      graph.AddOutput(value);
+    }
+    graph.AddOutput(needed.value);
+    return cut;
+  }
+  for (const Value output : data.outputs) graph.AddOutput(find(output));
+  return std::nullopt;
+}
+
+}  // namespace oarlock::internal

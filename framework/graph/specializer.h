@@ -1,0 +1,47 @@
+// From a Program to graphs. Where a shape depends on data, one graph ends, and the next is made
+// once the first has run. Each such part of a run is a stage.
+#ifndef OARLOCK_FRAMEWORK_GRAPH_SPECIALIZER_H_
+#define OARLOCK_FRAMEWORK_GRAPH_SPECIALIZER_H_
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "oarlock/framework/graph/graph.h"
+
+namespace oarlock::internal {
+
+struct Stage {
+  int node = 0;             // The first that it adds.
+  std::vector<Value> live;  // The program's values that it takes as inputs.
+};
+
+// How a graph ends early. Its outputs are the live values of `next`, and then the answer to a
+// question of that stage's first node.
+struct Cut {
+  Stage next;
+  int question = 0;
+};
+
+class Specializer {
+ public:
+  explicit Specializer(Program program);
+
+  const Program& program() const { return program_; }
+  const Stage& first() const { return first_; }
+
+  // Fills an empty graph for inputs like these. `answers` are for the stage's first node.
+  std::optional<Cut> Fill(Graph& graph, const Stage& stage, std::span<const Tensor* const> inputs,
+                          const Answers& answers) const;
+
+ private:
+  Program program_;
+  Stage first_;
+  // For each value.
+  std::vector<int> last_reader_;
+  std::vector<int> constant_;  // Its place among the program's constants, or -1.
+};
+
+}  // namespace oarlock::internal
+
+#endif  // OARLOCK_FRAMEWORK_GRAPH_SPECIALIZER_H_

@@ -1,0 +1,65 @@
+#include <algorithm>
+
+#include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/passes/rewrites.h"
+#include "oarlock/framework/passes/terms.h"
+
+namespace oarlock::internal {
+namespace {
+
+// The one axis of a mean that keeps its dims, or -1.
+int AxisOf(const Match& m, Value mean) {
+  const auto& op = m.op(mean).As<ReduceMean>();
+  return op.keep_dims && op.axes.size() == 1 ? NormalizeAxis(op.axes[0], m.type(mean).rank()) : -1;
+}
+
+bool IsAlongTheAxis(const Match& m, Value value) {
+  const int axis = AxisOf(m, m["mean"]);
+  const Dims& dims = m.type(value).dims;
+  return NumElements(dims) == dims[axis] && dims[axis] == m.type(m["x"]).dims[axis];
+}
+
+Value Rebuild(const Match& m, Rewriter& r) {
+  const int axis = AxisOf(m, m["mean"]);
+  Dims order = Dims::Iota(m.type(m["x"]).rank());
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  const bool last = axis == order.size() - 1;
+  std::vector<Value> inputs = {last ? m["x"] : r.Add(Transpose{order}, {m["x"]})};
+  for (const char* label : {"scale", "bias"}) {
+    if (!m.All(label).empty()) inputs.push_back(m[label]);
+  }
+  const Value y = r.Add(LayerNorm{.epsilon = *ScalarOf(m, m["epsilon"])}, inputs);
+  return last ? y : r.Add(Transpose{Inverse(order)}, {y});
+}
+
+}  // namespace
+
+void RegisterNormPatterns(Registry& registry) {
+  const Term x =
+      Term::Any("x").Where([](const Match& m, Value v) { return IsFloat(m.type(v).dtype); });
+  const auto mean = [](const Term& of) {
+    return Term::Of<ReduceMean>({of}).As("mean").Where([](const Match& m, Value v) {
+      return AxisOf(m, v) >= 0 && std::ranges::all_of(m.All("mean"), [&](Value other) {
+               return AxisOf(m, other) == AxisOf(m, v);
+             });
+    });
+  };
+  const Term centred = Term::Of<Sub>({x, mean(x)});
+  const Term two = Term::Any().Where([](const Match& m, Value v) { return ScalarOf(m, v) == 2; });
+  const Term squares =
+      Term::Either({Term::Of<Pow>({centred, two}), Term::Of<Mul>({centred, centred})});
+  const Term epsilon = Term::Any("epsilon").Where(
+      [](const Match& m, Value v) { return ScalarOf(m, v).has_value(); });
+  const Term unit = Term::Of<Div>(
+      {centred, Term::Of<Sqrt>({Term::Of<Add>({mean(squares), epsilon}).AnyOrder()})});
+  const Term scaled =
+      Term::Of<Mul>({Term::Previous(), Term::Any("scale").Where(IsAlongTheAxis)}).AnyOrder();
+  const Term shifted =
+      Term::Of<Add>({Term::Previous(), Term::Any("bias").Where(IsAlongTheAxis)}).AnyOrder();
+  registry.AddPattern({.name = "layer_norm",
+                       .priority = kRebuildPriority,
+                       .term = unit.Then(Term::Optional(scaled.Then(Term::Optional(shifted)))),
+                       .rewrite = Rebuild});
+}
+
+}  // namespace oarlock::internal

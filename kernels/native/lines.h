@@ -1,0 +1,58 @@
+// For kernels that turn each line along one axis into a line of the result.
+#ifndef OARLOCK_KERNELS_NATIVE_LINES_H_
+#define OARLOCK_KERNELS_NATIVE_LINES_H_
+
+#include "oarlock/framework/core/kernel.h"
+#include "oarlock/platform/buffer.h"
+#include "oarlock/platform/parallel.h"
+
+namespace oarlock::internal::native {
+
+// Input 0 and the outputs are [outer, length, inner], in the input's axis order.
+struct Lines {
+  int64_t outer;
+  int64_t in_length;
+  int64_t out_length;
+  int64_t inner;
+
+  int64_t count() const { return outer * inner; }
+  // Where a line starts. Its elements lie `inner` apart.
+  int64_t In(int64_t line) const { return line / inner * in_length * inner + line % inner; }
+  int64_t Out(int64_t line) const { return line / inner * out_length * inner + line % inner; }
+};
+
+// Asks `prepared` for those layouts.
+inline Lines ArrangeLines(const PrepareContext& p, int axis, Prepared& prepared) {
+  const TensorDesc& x = p.input(0);
+  const Dims& dims = p.output(0).dims;
+  const Dims order = AxisOrder({x.dims, PlainLike(x)});
+  const Layout output = Layout::Ordered(dims, order);
+  prepared.Want(0, Layout::Ordered(x.dims, order));
+  for (int i = 0; i < p.num_outputs(); ++i) prepared.Give(i, output);
+  const int64_t inner = output.strides()[axis];
+  return {NumElements(dims) / dims[axis] / inner, x.dims[axis], dims[axis], inner};
+}
+
+// Shares out the lines of a dense tensor, and calls `run(offset, count)` for lines that follow each
+// other if the axis is innermost, and else lie side by side.
+template <class Run>
+void ParallelLines(const AxisSplit& split, const Run& run) {
+  if (split.inner == 1) {
+    return ParallelFor(split.outer, GrainFor(4 * split.length),
+                       [&](int64_t begin, int64_t end) { run(begin * split.length, end - begin); });
+  }
+  constexpr int64_t kColumns = 16;  // A whole cache line.
+  const int64_t tiles = CeilDiv(split.inner, kColumns);
+  ParallelFor(split.outer * tiles, GrainFor(4 * split.length * kColumns),
+              [&](int64_t begin, int64_t end) {
+                for (int64_t tile = begin; tile < end; ++tile) {
+                  const int64_t column = tile % tiles * kColumns;
+                  run(tile / tiles * split.length * split.inner + column,
+                      std::min(kColumns, split.inner - column));
+                }
+              });
+}
+
+}  // namespace oarlock::internal::native
+
+#endif  // OARLOCK_KERNELS_NATIVE_LINES_H_

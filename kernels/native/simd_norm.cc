@@ -1,0 +1,76 @@
+#include "oarlock/kernels/native/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/native/simd_norm.cc"
+#include <hwy/foreach_target.h>
+
+#include "oarlock/kernels/native/simd_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::internal::native::HWY_NAMESPACE {
+
+// The sum of `term(at)`. A long one goes in stretches, so that it does not drift.
+template <class T, bool is_row, class Term>
+HWY_INLINE auto Total(const Vectors<T, is_row>& v, const Term& term) {
+  const auto zero = Simd<T>::Set(0);
+  auto total = zero;
+  for (int64_t i = 0; i < v.end;) {
+    auto part = zero;
+    for (const int64_t stop = std::min(v.end, i + 128 * v.stride); i < stop; i += v.stride)
+      part = hn::Add(part, v.Trim(term(i), i, zero));
+    total = hn::Add(total, part);
+  }
+  return v.Sum(total);
+}
+
+template <class T, bool is_row>
+HWY_INLINE void Normalize(const Vectors<T, is_row>& v, const NormTask& task, int64_t offset) {
+  using S = Simd<T>;
+  const T* x = static_cast<const T*>(task.x) + offset;
+  const auto length = S::Set(static_cast<double>(task.length));
+  const auto mean = hn::Div(Total(v, [&](int64_t i) HWY_ATTR { return v.Load(x, i); }), length);
+  const auto squares = Total(v, [&](int64_t i) HWY_ATTR {
+    const auto centred = hn::Sub(v.Load(x, i), mean);
+    return hn::Mul(centred, centred);
+  });
+  const auto gain =
+      hn::Div(S::Set(1), hn::Sqrt(hn::Add(hn::Div(squares, length), S::Set(task.epsilon))));
+  for (int64_t i = 0, k = 0; i < v.end; i += v.stride, ++k) {
+    const auto parameter = [&](const void* data) HWY_ATTR {
+      return is_row ? v.Load(static_cast<const T*>(data), i)
+                    : hn::Set(S::d, static_cast<const T*>(data)[k]);
+    };
+    const auto unit = hn::Mul(hn::Sub(v.Load(x, i), mean), gain);
+    v.Store(hn::MulAdd(unit, parameter(task.scale), parameter(task.bias)),
+            static_cast<T*>(task.y) + offset, i);
+  }
+}
+
+template <class T>
+void LayerNormFor(const NormTask& task) {
+  constexpr int64_t kLanes = Simd<T>::kLanes;
+  for (int64_t i = 0; i < task.count; i += task.stride == 1 ? 1 : kLanes) {
+    if (task.stride == 1) {
+      Normalize(Vectors<T, true>{task.length, kLanes, 0}, task, i * task.length);
+    } else {
+      Normalize(Vectors<T, false>{task.length * task.stride, task.stride, task.count - i}, task, i);
+    }
+  }
+}
+
+NormLoop PickLayerNorm(DType dtype) {
+  return dtype == DType::kF32 ? LayerNormFor<float> : LayerNormFor<double>;
+}
+
+}  // namespace oarlock::internal::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace oarlock::internal::native {
+
+HWY_EXPORT(PickLayerNorm);
+
+NormLoop SimdLayerNorm(DType dtype) { return HWY_DYNAMIC_DISPATCH(PickLayerNorm)(dtype); }
+
+}  // namespace oarlock::internal::native
+#endif
