@@ -9,6 +9,8 @@
 #include <memory>
 #include <string>
 
+#include "oarlock/framework/graph/graph.h"
+#include "oarlock/framework/onnx/import.h"
 #include "oarlock/platform/file.h"
 
 namespace oarlock::internal {
@@ -17,9 +19,27 @@ namespace {
 namespace fs = std::filesystem;
 
 // ONNX's text parser recurses once for each open bracket.
-constexpr int kMaxNesting = 100;
+constexpr int kMaxBrackets = 100;
+// Protobuf stops at 100 messages, of which each graph takes three.
+constexpr int kMaxNesting = 30;
 
-void CheckNesting(std::string_view text) {
+using Proto = onnx::TensorProto;
+// In the order of DType.
+constexpr auto kElementTypes =
+    std::to_array<int>({Proto::FLOAT, Proto::DOUBLE, Proto::FLOAT16, Proto::BFLOAT16, Proto::BOOL,
+                        Proto::INT8, Proto::UINT8, Proto::INT16, Proto::UINT16, Proto::INT32,
+                        Proto::UINT32, Proto::INT64, Proto::UINT64});
+
+void CheckGraphs(const onnx::GraphProto& graph, int depth) {
+  CheckNesting(depth);
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const auto& attribute : node.attribute()) {
+      if (attribute.has_g()) CheckGraphs(attribute.g(), depth + 1);
+    }
+  }
+}
+
+void CheckBrackets(std::string_view text) {
   int depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
@@ -28,7 +48,7 @@ void CheckNesting(std::string_view text) {
     } else if (c == '"') {
       for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
     } else if (c == '(' || c == '{' || c == '[') {
-      OARLOCK_ENFORCE(++depth <= kMaxNesting, "brackets nest deeper than ", kMaxNesting);
+      OARLOCK_ENFORCE(++depth <= kMaxBrackets, "brackets nest deeper than ", kMaxBrackets);
     } else if (c == ')' || c == '}' || c == ']') {
       depth = std::max(depth - 1, 0);
     }
@@ -37,7 +57,7 @@ void CheckNesting(std::string_view text) {
 
 onnx::ModelProto ParseText(const std::string& text) {
   OARLOCK_ENFORCE(text.find('\0') == std::string::npos, "the text holds a zero byte");
-  CheckNesting(text);
+  CheckBrackets(text);
   onnx::ModelProto model;
   std::string fault;
   try {
@@ -59,8 +79,23 @@ int64_t ParseSize(const std::string& text) {
   return value;
 }
 
-Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
-                    const fs::path& folder) {
+// Links are followed. A download cache makes both the model and its data links into one folder of
+// blobs, so the folder in which the model really lies counts too.
+bool LiesBeside(const fs::path& model, const fs::path& location) {
+  const auto real = [](const fs::path& path) {
+    std::error_code ignored;  // Opening the file gives the reason.
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  const fs::path folder = model.parent_path() / ".";
+  return location.is_relative() &&
+         std::ranges::any_of(
+             std::array{real(folder), real(model).parent_path()}, [&](const fs::path& base) {
+               const fs::path within = real(folder / location).lexically_relative(base);
+               return !within.empty() && *within.begin() != "..";
+             });
+}
+
+Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type, const fs::path& model) {
   const int64_t bytes = NumElements(type.dims) * SizeOf(type.dtype);
   fs::path location;
   int64_t offset = 0;
@@ -70,12 +105,10 @@ Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
     OARLOCK_ENFORCE(entry.key() != "length" || ParseSize(entry.value()) == bytes, type, " takes ",
                     bytes, " bytes, but its external data has ", entry.value());
   }
-  // By name, so that a download cache's links to its blobs still work.
-  location = location.lexically_normal();
-  OARLOCK_ENFORCE(!location.empty() && location.is_relative() && *location.begin() != "..",
-                  "its external data ", Quoted(location.string()),
+  OARLOCK_ENFORCE(!location.empty(), "its external data has no location");
+  OARLOCK_ENFORCE(LiesBeside(model, location), "its external data ", Quoted(location.string()),
                   " is outside the model's folder");
-  InputFile file = OpenFile(folder / location);
+  InputFile file = OpenFile(model.parent_path() / location);
   OARLOCK_ENFORCE(offset <= file.size && bytes <= file.size - offset, "its external data ",
                   Quoted(location.string()), " is cut off");
   Tensor tensor = Tensor::Empty(type.dtype, type.dims);
@@ -96,63 +129,8 @@ Tensor FromField(const Field& field, const TensorType& type) {
   return tensor;
 }
 
-}  // namespace
-
-onnx::ModelProto ReadModel(const fs::path& path) {
-  InputFile file = OpenFile(path);
-  OARLOCK_ENFORCE(file.size > 0, "the file is empty");
-  OARLOCK_ENFORCE(file.size < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
-  std::string bytes(file.size, '\0');
-  file.Read(bytes.data(), file.size);
-  OARLOCK_ENFORCE(!bytes.starts_with("version https://git-lfs"),
-                  "the file is a Git LFS pointer, not the model: run 'git lfs pull'");
-  OARLOCK_ENFORCE(!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff"),
-                  "the file is UTF-16 text: save it as UTF-8");
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
-
-  // Text starts with its header or a comment. No protobuf message does.
-  const size_t first = bytes.find_first_not_of(" \t\r\n");
-  if (first != std::string::npos && (bytes[first] == '<' || bytes[first] == '#')) {
-    return ParseText(bytes);
-  }
-  onnx::ModelProto model;
-  OARLOCK_ENFORCE(
-      model.ParseFromString(bytes) && model.has_graph(),
-      "not an ONNX model, or cut off or damaged. (Text starts with <ir_version: ...>.)");
-  return model;
-}
-
-DType DTypeOfOnnx(int64_t element_type) {
-  using Proto = onnx::TensorProto;
-  static constexpr auto kTypes = std::to_array<std::pair<int64_t, DType>>({
-      {Proto::FLOAT, DType::kF32},
-      {Proto::DOUBLE, DType::kF64},
-      {Proto::FLOAT16, DType::kF16},
-      {Proto::BFLOAT16, DType::kBF16},
-      {Proto::BOOL, DType::kBool},
-      {Proto::INT8, DType::kI8},
-      {Proto::UINT8, DType::kU8},
-      {Proto::INT16, DType::kI16},
-      {Proto::UINT16, DType::kU16},
-      {Proto::INT32, DType::kI32},
-      {Proto::UINT32, DType::kU32},
-      {Proto::INT64, DType::kI64},
-      {Proto::UINT64, DType::kU64},
-  });
-  for (const auto& [code, dtype] : kTypes) {
-    if (code == element_type) return dtype;
-  }
-  const auto code = static_cast<int>(element_type);
-  OARLOCK_ENFORCE(code == element_type && code != Proto::UNDEFINED && Proto::DataType_IsValid(code),
-                  "element type ", element_type, " does not exist");
-  Fail(ErrorCode::kUnsupported, "element type ", Proto::DataType_Name(code));
-}
-
-Tensor TakeTensor(onnx::TensorProto& proto, const fs::path& folder) {
-  const TensorType type{DTypeOfOnnx(proto.data_type()),
-                        Dims(proto.dims().begin(), proto.dims().end())};
-  if (proto.data_location() == onnx::TensorProto::EXTERNAL)
-    return ReadExternal(proto, type, folder);
+Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const fs::path& model) {
+  if (proto.data_location() == Proto::EXTERNAL) return ReadExternal(proto, type, model);
   if (proto.has_raw_data()) {
     const std::shared_ptr<std::string> raw(proto.release_raw_data());
     const int64_t bytes = NumElements(type.dims) * SizeOf(type.dtype);
@@ -172,6 +150,97 @@ Tensor TakeTensor(onnx::TensorProto& proto, const fs::path& folder) {
       return FromField(proto.uint64_data(), type);
     default:
       return FromField(proto.int32_data(), type);
+  }
+}
+
+}  // namespace
+
+void CheckNesting(int depth) {
+  OARLOCK_ENFORCE(depth <= kMaxNesting, "graphs and functions nest deeper than ", kMaxNesting,
+                  ", or a function calls itself");
+}
+
+onnx::ModelProto ReadModel(const fs::path& path) {
+  InputFile file = OpenFile(path);
+  OARLOCK_ENFORCE(file.size > 0, "the file is empty");
+  OARLOCK_ENFORCE(file.size < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
+  std::string head(std::min<int64_t>(file.size, 4096), '\0');
+  file.Read(head.data(), std::ssize(head));
+  OARLOCK_ENFORCE(!head.starts_with("version https://git-lfs"),
+                  "the file is a Git LFS pointer, not the model: run 'git lfs pull'");
+  OARLOCK_ENFORCE(!head.starts_with("\xff\xfe") && !head.starts_with("\xfe\xff"),
+                  "the file is UTF-16 text: save it as UTF-8");
+  const int start = head.starts_with("\xef\xbb\xbf") ? 3 : 0;
+  file.stream.seekg(start);
+
+  // Text starts with its header or a comment. No protobuf message does.
+  const size_t first = head.find_first_not_of(" \t\r\n", start);
+  if (first != std::string::npos && (head[first] == '<' || head[first] == '#')) {
+    std::string text(file.size - start, '\0');
+    file.Read(text.data(), std::ssize(text));
+    return ParseText(text);
+  }
+  onnx::ModelProto model;
+  const bool parsed = model.ParseFromIstream(&file.stream);
+  CheckGraphs(model.graph(), 0);  // On what was parsed, since depth may be why the rest was not.
+  OARLOCK_ENFORCE(
+      parsed && model.has_graph(),
+      "not an ONNX model, or cut off or damaged. (Text starts with <ir_version: ...>.)");
+  return model;
+}
+
+DType DTypeOfOnnx(int64_t element_type) {
+  const auto* found = std::ranges::find(kElementTypes, element_type);
+  if (found != kElementTypes.end()) return static_cast<DType>(found - kElementTypes.begin());
+  const auto code = static_cast<int>(element_type);
+  OARLOCK_ENFORCE(code == element_type && code != Proto::UNDEFINED && Proto::DataType_IsValid(code),
+                  "element type ", element_type, " does not exist");
+  Fail(ErrorCode::kUnsupported, "element type ", Proto::DataType_Name(code));
+}
+
+int OnnxTypeOf(DType dtype) { return kElementTypes[static_cast<size_t>(dtype)]; }
+
+Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source) {
+  const TensorType type{DTypeOfOnnx(proto.data_type()),
+                        Dims(proto.dims().begin(), proto.dims().end())};
+  // Data within the file is in memory already, and a wrong count of it is the better message.
+  if (proto.data_location() == Proto::EXTERNAL) CheckSize(type, source.max_tensor_bytes);
+  Tensor tensor = TakeData(proto, type, source.file);
+  CheckSize(type, source.max_tensor_bytes);
+  NormalizeBools(tensor);
+  return tensor.AsConstant();
+}
+
+Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source) {
+  const auto list = [](const auto& field, DType dtype) {
+    return FromField(field, {dtype, {field.size()}}).AsConstant();
+  };
+  switch (proto.type()) {
+    case onnx::AttributeProto::TENSOR:
+      return TakeTensor(*proto.mutable_t(), source);
+    case onnx::AttributeProto::FLOAT:
+      return Tensor::FromVector<float>({}, {proto.f()}).AsConstant();
+    case onnx::AttributeProto::INT:
+      return Tensor::FromVector<int64_t>({}, {proto.i()}).AsConstant();
+    case onnx::AttributeProto::FLOATS:
+      return list(proto.floats(), DType::kF32);
+    case onnx::AttributeProto::INTS:
+      return list(proto.ints(), DType::kI64);
+    default:
+      Fail(ErrorCode::kUnsupported, Printable(proto.name()));
+  }
+}
+
+Tensor ReadOnnxTensor(const std::string& path, int64_t max_tensor_bytes) {
+  InputFile file = OpenFile(path);
+  try {
+    onnx::TensorProto proto;
+    OARLOCK_ENFORCE(proto.ParseFromIstream(&file.stream),
+                    "not an ONNX tensor, or cut off or damaged");
+    const Tensor constant = TakeTensor(proto, {path, max_tensor_bytes});
+    return constant.CopyTo(constant.layout());
+  } catch (const Error& error) {
+    Fail(error.code(), Printable(path), ": ", error.what());
   }
 }
 

@@ -1,23 +1,30 @@
 // From files to protos, and from protos to tensors.
-
 #ifndef OARLOCK_FRAMEWORK_ONNX_PROTO_H_
 #define OARLOCK_FRAMEWORK_ONNX_PROTO_H_
 
 #include <onnx/onnx_pb.h>
 
+#include <cstdint>
 #include <filesystem>
 
 #include "oarlock/framework/core/tensor.h"
+#include "oarlock/framework/onnx/types.h"
 
 namespace oarlock::internal {
 
 onnx::ModelProto ReadModel(const std::filesystem::path& path);
 
-// Throws kUnsupported for a type that has no dtype.
-DType DTypeOfOnnx(int64_t element_type);
+// Throws if graphs and functions lie this deep within each other.
+void CheckNesting(int depth);
 
-// Takes the proto's data. External data must lie within `folder`.
-Tensor TakeTensor(onnx::TensorProto& proto, const std::filesystem::path& folder);
+struct TensorSource {
+  std::filesystem::path file;  // External data must lie within its folder.
+  int64_t max_tensor_bytes = 1 << 20;
+};
+
+// These take the proto's data, and give a constant.
+Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source);
+Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source);
 
 }  // namespace oarlock::internal
 

@@ -70,20 +70,6 @@ def test_verify_is_not_upset_by_ties_in_quantised_values(cli):
     assert "verify: ok" in cli("run", model, "--verify").stdout
 
 
-@pytest.mark.parametrize("axis", [-1, 1])
-def test_layer_normalization(cli, axis):
-    x = np.random.default_rng(0).normal(3, 2, (2, 3, 4)).astype(np.float32)
-    np.save(cli.folder / "x.npy", x)
-    model = cli.model(f"""g (float[2,3,4] x) => (float[2,3,4] y)
-        <float[4] s = {{1,2,3,4}}, float[4] b = {{0,1,0,1}}> {{
-        y = LayerNormalization<axis={axis}>(x, s, b) }}""")
-    cli("run", model, "x=x.npy", "--output_dir=out")
-    axes = tuple(range(axis % 3, 3))
-    unit = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
-    expected = unit * [1, 2, 3, 4] + [0, 1, 0, 1]
-    np.testing.assert_allclose(np.load(cli.folder / "out/0_y.npy"), expected, atol=1e-5)
-
-
 def test_a_file_that_contradicts_the_shapes_flag_is_refused(cli):
     np.save(cli.folder / "x.npy", np.zeros((2, 3), np.float32))
     assert "--shapes" in cli("run", cli.model(RELU), "x=x.npy", "--shapes=x=7x3", code=2).stderr
@@ -139,38 +125,18 @@ def test_max_isa_caps_both_backends(cli):
 
 
 @pytest.mark.parametrize(
-    "flag", ["--nonsense", "--onednn_ops_off=rel", "--max_isa=neon", "--threads=-1", "--shapes=M=2"]
+    "flag",
+    [
+        "--nonsense",
+        "--onednn_ops_off=rel",
+        "--max_isa=neon",
+        "--threads=-1",
+        "--shapes=M=2",
+        "--precision=f8",
+    ],
 )
 def test_a_bad_flag_exits_with_1(cli, flag):
     assert flag.strip("-").split("=")[0] in cli("run", cli.model(RELU), flag, code=1).stderr
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"", "empty"),
-        (b"version https://git-lfs", "Git LFS"),
-        (b"\x08\x08\x3a\x7f\x0a", "cut off"),
-        (b"<ir_version: 8> g (", "not valid ONNX text"),
-        (b"<" + b"(" * 1000, "nest deeper"),
-    ],
-)
-def test_a_damaged_model_exits_with_2(cli, content, cause):
-    (cli.folder / "m.onnx").write_bytes(content)
-    assert cause in cli("run", "m.onnx", code=2).stderr
-
-
-@pytest.mark.parametrize(
-    ("name", "value", "cause"),
-    [
-        ("z", np.zeros((1, 3), "f4"), "its inputs are 'x'"),
-        ("x", np.zeros((1, 3), "f8"), "not f64[1,3]"),
-        ("x", np.zeros((1, 4), "f4"), "must be f32[N,3]"),
-    ],
-)
-def test_a_wrong_input_exits_with_2(cli, name, value, cause):
-    np.save(cli.folder / "x.npy", value)
-    assert cause in cli("run", cli.model(RELU), f"{name}=x.npy", code=2).stderr
 
 
 def test_all_that_is_unsupported_is_listed_at_once(cli):

@@ -3,6 +3,7 @@ import os
 import pathlib
 import subprocess
 
+import numpy as np
 import pytest
 
 CLI = pathlib.Path(os.environ["OARLOCK_CLI"]).resolve()
@@ -14,7 +15,7 @@ class Cli:
     def __init__(self, folder):
         self.folder = folder
 
-    def __call__(self, *arguments, code=0, env=None):
+    def __call__(self, *arguments, code=0, env=None, before=None):
         done = subprocess.run(
             [CLI, *map(str, arguments)],
             cwd=self.folder,
@@ -23,12 +24,20 @@ class Cli:
             text=True,
             errors="replace",
             check=False,
+            preexec_fn=before,
         )
         assert code is None or done.returncode == code, done.stdout + done.stderr
         return done
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def results(self, model, feed, *flags):
+        """The outputs for inputs given as arrays."""
+        for name, value in feed.items():
+            np.save(self.folder / f"{name}.npy", value)
+        self("run", model, *(f"{name}={name}.npy" for name in feed), "--output_dir=results", *flags)
+        return [np.load(path) for path in sorted((self.folder / "results").iterdir())]
 
     def model(self, graph, opset=17):
         (self.folder / "model.onnxtxt").write_text(

@@ -1,39 +1,42 @@
 """ONNX's own test cases: each one passes or is refused as unsupported."""
 
 import pathlib
+import shutil
 
-import numpy as np
 import onnx
+import pytest
 
 DATA = pathlib.Path(onnx.__file__).parent / "backend/test/data"
-LEAST_PASSES = 266
+LEAST_PASSES = 1443
 
 
-def tensors(case, prefix):
-    paths = (case / "test_data_set_0").glob(prefix + "_*.pb")
-    ordered = sorted(paths, key=lambda path: int(path.stem.split("_")[1]))
-    return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in ordered]
+@pytest.mark.parametrize(
+    "flags",
+    [[], ["--use_onednn=false"], ["--passes_off=all", "--strict_math"], ["--max_isa=sse41"]],
+)
+def test_no_case_is_wrong(cli, flags):
+    suites = [DATA / suite for suite in ("node", "pytorch-converted", "pytorch-operator")]
+    report = cli.json("check", *suites, *flags, code=None)
+    assert [case for case in report["cases"] if case["verdict"] in ("wrong", "failed")] == []
+    assert report["passed"] >= LEAST_PASSES
 
 
-def passes(cli, case):
-    model = case / "model.onnx"
-    if cli("explain", model, code=None).returncode == 3:
-        return False
-    graph = onnx.load(model).graph
-    names = [i.name for i in graph.input if i.name not in {t.name for t in graph.initializer}]
-    arguments = []
-    for i, (name, value) in enumerate(zip(names, tensors(case, "input"), strict=True)):
-        np.save(cli.folder / f"{i}.npy", value)
-        arguments.append(f"{name}={i}.npy")
-    for onednn in ("true", "false"):
-        cli("run", model, *arguments, f"--use_onednn={onednn}", f"--output_dir={case.name}")
-        for i, expected in enumerate(tensors(case, "output")):
-            got = np.load(next((cli.folder / case.name).glob(f"{i}_*.npy")))
-            np.testing.assert_allclose(got, expected, 1e-3, 1e-6, err_msg=case.name, strict=True)
-    return True
+def test_check_tells_the_four_verdicts_apart(cli):
+    for name, case in [("a", "abs"), ("b", "det_2d"), ("c", "abs"), ("d", "abs")]:
+        shutil.copytree(DATA / f"node/test_{case}", cli.folder / "cases" / name)
+    assert cli("check", "cases").stdout.endswith("3 passed, 1 unsupported, 0 wrong, 0 failed\n")
+
+    data = cli.folder / "cases/c/test_data_set_0"
+    shutil.copy(data / "input_0.pb", data / "output_0.pb")
+    (cli.folder / "cases/d/model.onnx").write_bytes(b"")
+    lines = cli("check", "cases", code=1).stdout.splitlines()
+    assert lines[0] == "[1/4] cases/a: passed"
+    assert lines[1].startswith("[2/4] cases/b: unsupported") and lines[1].endswith("Det")
+    assert lines[2].startswith("[3/4] cases/c: wrong: output 'y' of 'test_data_set_0': at [")
+    assert lines[3].endswith("the file is empty")
+    cli("check", "cases/c", "--rtol=2.1")
 
 
-def test_no_case_is_wrong(cli):
-    suites = ("node", "pytorch-converted", "pytorch-operator")
-    cases = [case for suite in suites for case in sorted((DATA / suite).iterdir())]
-    assert sum(passes(cli, case) for case in cases) >= LEAST_PASSES
+def test_check_refuses_a_folder_without_cases(cli):
+    assert "no model.onnx" in cli("check", ".", code=2).stderr
+    assert "cannot read" in cli("check", "absent", code=2).stderr

@@ -19,5 +19,13 @@ cc_binary(
         "//platform:flags",
         "//tools/cli",
         "@conda//:gflags",
+        "@conda//:json",
     ],
+)
+
+cc_binary(
+    name = "planning",
+    srcs = ["planning.cc"],
+    copts = COPTS,
+    deps = ["//tools/cli"],
 )

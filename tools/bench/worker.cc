@@ -1,10 +1,11 @@
-// Keeps a model loaded, and answers each line of input with the median time of a short burst, in
-// ms. Usage: worker MODEL INPUT.npy [--flag]...
+// Oarlock's end of the protocol in timing.py. Usage: worker MODEL [--flag]...
 
 #include <gflags/gflags.h>
 
 #include <exception>
 #include <iostream>
+#include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,21 +13,41 @@
 #include "oarlock/framework/runtime/session.h"
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/platform/flags.h"
+#include "oarlock/tools/cli/inputs.h"
 #include "oarlock/tools/cli/npy.h"
 #include "oarlock/tools/cli/timing.h"
 
 int main(int argc, char** argv) try {
   using namespace oarlock;
   gflags::ParseCommandLineFlags(&argc, &argv, /*remove_flags=*/true);
-  OARLOCK_ENFORCE(argc == 3, "usage: worker MODEL INPUT.npy [--flag]...");
+  OARLOCK_ENFORCE(argc == 2, "usage: worker MODEL [--flag]...");
   const Options options = OptionsFromFlags();
-  const Session session(ImportOnnx(argv[1], *DefaultRegistry()), DefaultRegistry(), options);
-  const std::vector<Tensor> inputs = {cli::ReadNpy(argv[2], options.max_tensor_bytes)};
-  const auto run = [&] { session.Run(inputs); };
+  std::optional<Session> session;
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  const auto run = [&] { outputs = session->Run(inputs); };
+  std::cout << "0\n" << std::flush;
   for (std::string line; std::getline(std::cin, line);) {
-    run();  // The other engines have had the caches.
-    const std::vector<double> seconds = cli::Repeat(std::stod(line) / 1e3, 3, run);
-    std::cout << seconds[seconds.size() / 2] * 1e3 << '\n' << std::flush;
+    const nlohmann::json request = nlohmann::json::parse(line);
+    double seconds = 0;
+    if (request.contains("load")) {
+      seconds = cli::Seconds(
+          [&] { session.emplace(ImportOnnx(argv[1], options), DefaultRegistry(), options); });
+    } else if (request.contains("run")) {
+      std::vector<std::string> files;
+      for (const auto& [name, path] : request["run"].items())
+        files.push_back(name + "=" + path.get<std::string>());
+      inputs = cli::GatherInputs(session->program().inputs(), files, "", options.max_tensor_bytes,
+                                 std::cerr);
+      seconds = cli::Seconds(run);
+    } else if (request.contains("save")) {
+      cli::WriteNpy(request["save"].get<std::string>(), outputs[0]);
+    } else {
+      run();  // The other engines have had the caches.
+      const std::vector<double> times = cli::Repeat(request["burst"].get<double>() / 1e3, 3, run);
+      seconds = times[times.size() / 2];
+    }
+    std::cout << seconds * 1e3 << '\n' << std::flush;
   }
   return 0;
 } catch (const std::exception& error) {

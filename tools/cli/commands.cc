@@ -8,6 +8,7 @@
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/runtime/session.h"
 #include "oarlock/kernels/builtins.h"
+#include "oarlock/tools/cli/check.h"
 #include "oarlock/tools/cli/demo.h"
 #include "oarlock/tools/cli/inputs.h"
 #include "oarlock/tools/cli/npy.h"
@@ -29,7 +30,7 @@ struct Job {
 Job Load(const Request& request, const Options& options) {
   const std::vector<std::string>& arguments = request.arguments;
   const auto registry = DefaultRegistry();
-  Session session(arguments.empty() ? DemoProgram() : ImportOnnx(arguments[0], *registry), registry,
+  Session session(arguments.empty() ? DemoProgram() : ImportOnnx(arguments[0], options), registry,
                   options);
   std::vector<Tensor> inputs =
       GatherInputs(session.program().inputs(),
@@ -78,12 +79,13 @@ int Explain(const Request& request, const Job& job) {
     Repeat(0.5, 3, [&] {
       size_t step = 0;
       job.session.Run(job.inputs, [&](const StepInfo&, std::span<const Tensor>, double seconds) {
-        samples[step++].push_back(seconds);
+        // Random numbers can change the steps from run to run.
+        if (step < samples.size()) samples[step++].push_back(seconds);
       });
     });
     for (std::vector<double>& times : samples) {
       std::ranges::sort(times);
-      medians.push_back(times[times.size() / 2]);
+      medians.push_back(times.empty() ? 0 : times[times.size() / 2]);
     }
   }
   PrintPlan(steps, medians, request.json);
@@ -105,18 +107,28 @@ int RunCommand(const Request& request) {
   const auto require = [](bool holds, const auto&... message) {
     if (!holds) Fail(ErrorCode::kInvalidOption, message...);
   };
-  require(command == "run" || command == "explain" || command == "bench" || command == "ops",
-          "no command ", Quoted(command), "; use run, explain, bench or ops");
+  require(command == "run" || command == "explain" || command == "bench" || command == "check" ||
+              command == "ops",
+          "no command ", Quoted(command), "; use run, explain, bench, check or ops");
   require(command == "run" || (!request.verify && request.output_dir.empty()),
           "--verify and --output_dir go with 'run'");
+  require(!request.verify || request.options.precision == Precision::kF32,
+          "--verify goes with --precision=f32");
   require(command == "explain" || !request.profile, "--profile goes with 'explain'");
-  require(command != "run" || !request.json, "--json goes with 'explain', 'bench' and 'ops'");
+  require(command != "run" || !request.json,
+          "--json goes with 'explain', 'bench', 'check' and 'ops'");
   // A bad flag is reported before a model is read.
   const Options options = internal::SettleOptions(*DefaultRegistry(), request.options);
   if (command == "ops") {
     require(request.arguments.empty(), "'ops' takes no arguments");
     PrintOps(*DefaultRegistry(), request.json);
     return 0;
+  }
+  if (command == "check") {
+    require(!request.arguments.empty() && request.shapes.empty(),
+            "'check' takes folders, and no --shapes");
+    require(request.rtol >= 0 && request.atol >= 0, "--rtol and --atol must not be negative");
+    return Check(request) ? 0 : 1;
   }
   const Job job = Load(request, options);
   if (command == "run") return Run(request, job);

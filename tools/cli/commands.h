@@ -17,6 +17,8 @@ struct Request {
   bool verify = false;
   bool profile = false;
   bool json = false;
+  double rtol = 0;
+  double atol = 0;
 };
 
 // Returns the exit code, or throws Error.

@@ -98,6 +98,7 @@ Tensor SeededTensor(const TensorType& type, uint32_t seed) {
     const auto bits = static_cast<uint32_t>(random());
     const double value = IsFloat(type.dtype)          ? (bits >> 8) * 0x1p-23 - 1
                          : type.dtype == DType::kBool ? bits % 2
+                         : SizeOf(type.dtype) >= 4    ? 1
                                                       : bits % 4 + 1;
     internal::StoreDouble(type.dtype, value, tensor.mutable_raw() + i * SizeOf(type.dtype));
   }
@@ -130,7 +131,7 @@ std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs,
     if (whole_shape(spec)) Learn(spec, sizes.at(spec.name), symbols);
   }
   for (size_t i = 0; i < specs.size(); ++i) {
-    if (inputs[i].defined()) continue;
+    if (inputs[i].defined() || specs[i].default_value.defined()) continue;
     const InputSpec& spec = specs[i];
     bool guessed = false;
     const TensorType type{

@@ -10,14 +10,15 @@
 
 namespace oarlock::cli {
 
-// A tensor for each of `specs`: from the NAME=FILE.npy `arguments`, or else seeded, with a line to
-// `notes` that says so. `shapes` is the flag.
+// A tensor for each of `specs`: from the NAME=FILE.npy `arguments`, or else undefined if it has a
+// default, or else seeded, with a line to `notes` that says so. `shapes` is the flag.
 std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs,
                                  const std::vector<std::string>& arguments,
                                  const std::string& shapes, int64_t max_tensor_bytes,
                                  std::ostream& notes);
 
-// Floats in [-1, 1), integers from 1 to 4, or bools.
+// Floats in [-1, 1), bools, or narrow integers from 1 to 4. Wide ones are mostly indices, masks or
+// lengths, for all of which 1 is valid.
 Tensor SeededTensor(const TensorType& type, uint32_t seed);
 
 }  // namespace oarlock::cli

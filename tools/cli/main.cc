@@ -16,7 +16,9 @@ DEFINE_string(output_dir, "", "run: write each output there as <index>_<name>.np
 DEFINE_string(shapes, "", "Sizes of symbolic dims, as batch=4,width=320, or x=4x3x224x224.");
 DEFINE_bool(verify, false, "run: compare each step with the native kernels.");
 DEFINE_bool(profile, false, "explain: time each step.");
-DEFINE_bool(json, false, "explain, bench, ops: print JSON.");
+DEFINE_bool(json, false, "explain, bench, check, ops: print JSON.");
+DEFINE_double(rtol, 1e-3, "check: the tolerance relative to each stored value.");
+DEFINE_double(atol, 1e-7, "check: the absolute tolerance that is added to it.");
 
 namespace {
 
@@ -25,6 +27,7 @@ constexpr const char* kUsage = R"(usage: oarlock COMMAND [MODEL] [NAME=FILE.npy]
   run      run the model and sum up each output
   explain  show the steps of its plan
   bench    time it
+  check    run folders of ONNX test data: oarlock check DIR...
   ops      list ops, kernels and dtypes
 
 MODEL is an ONNX file, binary or text. Without one, a small built-in network runs.
@@ -81,7 +84,9 @@ int main(int argc, char** argv) try {
                                              .shapes = FLAGS_shapes,
                                              .verify = FLAGS_verify,
                                              .profile = FLAGS_profile,
-                                             .json = FLAGS_json});
+                                             .json = FLAGS_json,
+                                             .rtol = FLAGS_rtol,
+                                             .atol = FLAGS_atol});
   OARLOCK_ENFORCE(std::cout.flush(), "cannot write to the standard output");
   return code;
 } catch (const oarlock::Error& error) {

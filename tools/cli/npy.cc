@@ -55,6 +55,8 @@ Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
   std::array<char, 8> start{};
   OARLOCK_ENFORCE(file.size > 0, "the file is empty");
   file.Read(start.data(), std::min<int64_t>(file.size, start.size()));
+  OARLOCK_ENFORCE(std::string_view(start.data(), start.size()) != "version ",
+                  "the file is a Git LFS pointer: run 'git lfs pull'");
   OARLOCK_ENFORCE(std::string_view(start.data(), kMagic.size()) == kMagic, "not a .npy file");
   const int version = static_cast<unsigned char>(start[6]);
   OARLOCK_ENFORCE(version >= 1 && version <= 3, ".npy version ", version, " does not exist");
@@ -91,6 +93,7 @@ Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
   file.Read(data, bytes);
   for (int64_t i = 0; descr[0] == '>' && i < bytes; i += size)
     std::reverse(data + i, data + i + size);
+  internal::NormalizeBools(tensor);
   return tensor;
 }
 

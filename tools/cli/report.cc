@@ -16,6 +16,8 @@ using internal::Quoted;
 using internal::StrCat;
 using Json = nlohmann::ordered_json;
 
+constexpr std::array<std::string_view, 4> kVerdicts = {"passed", "unsupported", "wrong", "failed"};
+
 // A model's names need not be valid UTF-8.
 void Print(const Json& json) {
   std::cout << json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << "\n";
@@ -142,6 +144,32 @@ void PrintTimes(double first_run, const std::vector<double>& sorted_seconds, boo
   std::cout << "median " << Milliseconds(at(50)) << ", min " << Milliseconds(at(0)) << ", p90 "
             << Milliseconds(at(90)) << " over " << sorted_seconds.size()
             << " runs; first run, with planning, " << Milliseconds(first_run) << "\n";
+}
+
+std::string ToString(const CaseResult& result) {
+  return StrCat(kVerdicts[static_cast<size_t>(result.verdict)], result.reason.empty() ? "" : ": ",
+                Join(internal::Split(result.reason, '\n'), " "));
+}
+
+void PrintCases(const std::vector<CaseResult>& results, bool json) {
+  Json all;
+  std::vector<std::string> counts;
+  for (size_t v = 0; v < kVerdicts.size(); ++v) {
+    const auto count =
+        std::ranges::count(results, static_cast<CaseResult::Verdict>(v), &CaseResult::verdict);
+    all[kVerdicts[v]] = count;
+    counts.push_back(StrCat(count, " ", kVerdicts[v]));
+  }
+  if (!json) {
+    std::cout << Join(counts) << "\n";
+    return;
+  }
+  for (const CaseResult& r : results) {
+    all["cases"].push_back({{"folder", r.folder},
+                            {"verdict", kVerdicts[static_cast<size_t>(r.verdict)]},
+                            {"reason", r.reason}});
+  }
+  Print(all);
 }
 
 void PrintOps(const Registry& registry, bool json) {

@@ -18,6 +18,16 @@ void PrintSummary(const std::string& name, const Tensor& row_major);
 
 void PrintTimes(double first_run, const std::vector<double>& sorted_seconds, bool json);
 
+struct CaseResult {
+  enum class Verdict : uint8_t { kPassed, kUnsupported, kWrong, kFailed };
+  std::string folder;
+  Verdict verdict;
+  std::string reason;
+};
+// The verdict and its reason, on one line.
+std::string ToString(const CaseResult& result);
+void PrintCases(const std::vector<CaseResult>& results, bool json);
+
 void PrintOps(const Registry& registry, bool json);
 
 }  // namespace oarlock::cli

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
+
 #include <iostream>
 #include <string>
 #include <unordered_map>
 
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/layout/copy.h"
+#include "oarlock/tools/cli/difference.h"
 
 namespace oarlock::cli {
 namespace {
@@ -21,30 +22,15 @@ constexpr double kTolerance = 1e-4;
 
 // Says where two row-major tensors of one type first differ, or returns "". Integers that were
 // `rounded` from floats may differ by one, since a value next to a tie can go either way.
-std::string Difference(const Tensor& got, const Tensor& native, bool rounded = false) {
-  const DType dtype = got.dtype();
-  const int64_t size = SizeOf(dtype);
-  const int64_t count = got.size();
-  const auto at = [&](const Tensor& t, int64_t i) {
-    return internal::LoadAsDouble(dtype, t.raw() + i * size);
-  };
+std::string FromNative(const Tensor& got, const Tensor& native, bool rounded = false) {
   double largest = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (std::isfinite(at(native, i))) largest = std::max(largest, std::abs(at(native, i)));
+  for (const double value : internal::ToDoubles(native)) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
   // oneDNN flushes results next to the smallest float.
-  const double bound = std::max(kTolerance * largest, 1e-37);
-  Dims index = Dims::Filled(got.dims().size(), 0);
-  for (int64_t i = 0; i < count; ++i, internal::NextIndex(got.dims(), index)) {
-    const double a = at(got, i);
-    const double b = at(native, i);
-    const bool same =
-        IsFloat(dtype) ? a == b || std::abs(a - b) <= bound || (std::isnan(a) && std::isnan(b))
-        : rounded      ? std::abs(a - b) <= 1
-                       : std::memcmp(got.raw() + i * size, native.raw() + i * size, size) == 0;
-    if (!same) return StrCat("at ", index, " it gives ", a, " where native gives ", b);
-  }
-  return "";
+  const Tolerance tolerance{LastPlace(got.dtype()), std::max(kTolerance * largest, 1e-37),
+                            rounded ? 1 : 0};
+  return Difference(got, native, tolerance, "native");
 }
 
 // Later steps then read what the native ones read, so that one tie does not spread through the run.
@@ -80,7 +66,7 @@ bool Verify(const Session& session, const Options& options, const std::vector<Te
           const bool quantizes = internal::Is8Bit(results[0].dtype()) &&
                                  (step.op == "quantize" || step.op.starts_with("int8_"));
           const std::string difference =
-              Difference(results[0].ToRowMajor(), found->second, quantizes);
+              FromNative(results[0].ToRowMajor(), found->second, quantizes);
           if (quantizes) Overwrite(results[0], found->second);
           if (!difference.empty()) {
             fault =
@@ -91,7 +77,7 @@ bool Verify(const Session& session, const Options& options, const std::vector<Te
         ++index;
       });
   for (size_t i = 0; i < outputs.size() && fault.empty(); ++i) {
-    const std::string difference = Difference(outputs[i], native_outputs[i]);
+    const std::string difference = FromNative(outputs[i], native_outputs[i]);
     if (!difference.empty()) {
       fault =
           StrCat("output ", Quoted(session.program().output_names()[i]), " differs: ", difference);

@@ -1,0 +1,128 @@
+// Normalisations. Those without a kernel of their own are reductions and elementwise ops on x as it
+// lies, and so keep its layout.
+#include <algorithm>
+
+#include "oarlock/framework/onnx/converters.h"
+#include "oarlock/framework/onnx/types.h"
+#include "oarlock/framework/ops/ops.h"
+
+namespace oarlock::internal {
+namespace {
+
+using N = OnnxNode;
+
+// Statistics of 16-bit floats are taken in f32.
+Value Wide(N& n, Value x) { return IsHalf(n.type(x).dtype) ? n.As(DType::kF32, x) : x; }
+
+Value InverseDeviation(N& n, Value variance) {
+  return n(Div{}, n.Like(variance, 1),
+           n(Sqrt{}, n(Scale{.bias = n.Get("epsilon", 1e-5)}, variance)));
+}
+
+// The mean and the variance, under any way to take a mean.
+std::pair<Value, Value> Moments(N& n, Value x, FunctionRef<Value(Value)> mean_of) {
+  const Value mean = mean_of(x);
+  const Value centred = n(Sub{}, x, mean);
+  return {mean, mean_of(n(Mul{}, centred, centred))};
+}
+
+Value ConvertBatchNorm(N& n) {
+  const DType dtype = n.dtype() == n.dtype(1) ? n.dtype() : n.type(Wide(n, n.in(0))).dtype;
+  std::vector<Value> in(5);
+  for (size_t i = 0; i < in.size(); ++i) in[i] = n.As(dtype, n.in(i));
+  if (n.Get("training_mode", false)) {
+    const Dims axes =
+        Concatenate({0}, Dims::Iota(n.rank()).Slice(NormalizeAxis(1, n.rank()) + 1, n.rank()));
+    const auto [mean, variance] =
+        Moments(n, in[0], [&](Value v) { return n(ReduceMean{axes, true}, v); });
+    const double momentum = n.Get("momentum", 0.9);
+    for (const size_t i : {3, 4}) {
+      const Value running = std::exchange(in[i], n(Reshape{{-1}}, i == 3 ? mean : variance));
+      n.Set(i - 2,
+            n.As(n.dtype(i), n(Add{}, Times(n, running, momentum), Times(n, in[i], 1 - momentum))));
+    }
+  }
+  return n.As(n.dtype(), n(BatchNorm{n.Get("epsilon", 1e-5)}, in));
+}
+
+Value ConvertLayerNorm(N& n) {
+  const int axis = n.Axis(-1);
+  const Dims row = n.dims().Slice(axis, n.rank());
+  if (n.wants(1) || n.wants(2)) {
+    const ReduceMean reduce{Dims::Iota(n.rank()).Slice(axis, n.rank()), true};
+    const Value x = n.As(DTypeOfOnnx(n.Get("stash_type", 1)), n.in(0));
+    const auto [mean, variance] = Moments(n, x, [&](Value v) { return n(reduce, v); });
+    n.Set(1, mean);
+    n.Set(2, InverseDeviation(n, variance));
+  }
+  const LayerNorm op{axis, n.Get("epsilon", 1e-5)};
+  if (n.dims(1) == row && (!n.has(2) || n.dims(2) == row)) return n(op, n.given());
+  const Value y = n(Mul{}, n(op, n.in(0)), n.in(1));
+  return n.has(2) ? n(Add{}, y, n.in(2)) : y;
+}
+
+Value NormalizeGroups(N& n, int64_t groups) {
+  const Value x = Wide(n, n.in(0));
+  const int64_t batch = n.dim(0, 0);
+  const int64_t channels = n.dim(0, 1);
+  if (NumElements(n.dims()) == 0) return n.in(0);
+  OARLOCK_ENFORCE(groups > 0 && channels % groups == 0, groups, " groups do not divide ", channels,
+                  " channels");
+  const Dims ones = Dims::Filled(n.rank() - 2, 1);
+  // From a value for each group, or for each channel, to [rows, C, 1, ...].
+  const auto spread = [&](Value v, int64_t rows) {
+    const Value all =
+        n(Expand{{rows, groups, channels / groups}}, n(Reshape{{rows, groups, -1}}, v));
+    return n.Shaped(all, Concatenate({rows, channels}, ones));
+  };
+  const auto [mean, variance] = Moments(n, x, [&](Value v) {
+    if (n.rank() > 2) v = n(GlobalAvgPool{}, v);
+    return groups == channels
+               ? v
+               : spread(n(ReduceMean{{2}}, n(Reshape{{batch, groups, -1}}, v)), batch);
+  });
+  const Value gain = n(Mul{}, InverseDeviation(n, variance), spread(Wide(n, n.in(1)), 1));
+  return n.As(n.dtype(), n(Add{}, n(Mul{}, n(Sub{}, x, mean), gain), spread(Wide(n, n.in(2)), 1)));
+}
+
+Value ConvertLrn(N& n) {
+  constexpr int64_t kWidest = 1024;
+  const auto size = n.Get<int64_t>("size");
+  OARLOCK_ENFORCE(size >= 1 && size <= kWidest, "'size' must be from 1 to ", kWidest);
+  const int64_t channels = n.dim(0, 1);
+  const Value x = Wide(n, n.in(0));
+  Pad pad{std::vector<int64_t>(2 * n.rank())};
+  pad.pads[1] = (size - 1) / 2;
+  pad.pads[n.rank() + 1] = size / 2;
+  const Value squares = n(pad, n(Mul{}, x, x));
+  Value sum = n.Part(squares, 1, 0, channels);
+  for (int64_t i = 1; i < size; ++i) sum = n(Add{}, sum, n.Part(squares, 1, i, i + channels));
+  const Value base =
+      n(Scale{n.Get("alpha", 1e-4) / static_cast<double>(size), n.Get("bias", 1.0)}, sum);
+  return n.As(n.dtype(), n(Div{}, x, n(Pow{}, base, n.Like(x, n.Get("beta", 0.75)))));
+}
+
+Value ConvertLpNorm(N& n) {
+  const int p = n.Get("p", 2);
+  OARLOCK_ENFORCE(p == 1 || p == 2, "'p' must be 1 or 2");
+  const Value x = Wide(n, n.in(0));
+  const ReduceSum sum{{n.Axis(-1)}, true};
+  const Value norm = p == 1 ? n(sum, n(Abs{}, x)) : n(Sqrt{}, n(sum, n(Mul{}, x, x)));
+  return n.As(n.dtype(),
+              n(Div{}, x, n(Where{}, n(Equal{}, norm, n.Like(x, 0)), n.Like(x, 1), norm)));
+}
+
+}  // namespace
+
+Converters NormConverters() {
+  return {
+      {"BatchNormalization", ConvertBatchNorm},
+      {"GroupNormalization", [](N& n) { return NormalizeGroups(n, n.Get<int64_t>("num_groups")); }},
+      {"InstanceNormalization", [](N& n) { return NormalizeGroups(n, n.dim(0, 1)); }},
+      {"LRN", ConvertLrn},
+      {"LayerNormalization", ConvertLayerNorm},
+      {"LpNormalization", ConvertLpNorm},
+  };
+}
+
+}  // namespace oarlock::internal

@@ -1,0 +1,26 @@
+// From protos to the structs of model.h.
+#ifndef OARLOCK_FRAMEWORK_ONNX_READER_H_
+#define OARLOCK_FRAMEWORK_ONNX_READER_H_
+
+#include <onnx/onnx_pb.h>
+
+#include <memory>
+#include <vector>
+
+#include "oarlock/framework/graph/program.h"
+#include "oarlock/framework/onnx/model.h"
+#include "oarlock/framework/onnx/proto.h"
+
+namespace oarlock::internal {
+
+struct ModelDef {
+  std::vector<InputSpec> inputs;  // Those with a default come last.
+  std::shared_ptr<const GraphDef> graph;
+};
+
+// Takes the model's data. Throws kUnsupported with a list of all that is missing.
+ModelDef ReadDefinition(onnx::ModelProto& model, const TensorSource& source);
+
+}  // namespace oarlock::internal
+
+#endif  // OARLOCK_FRAMEWORK_ONNX_READER_H_

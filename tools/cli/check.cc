@@ -1,0 +1,119 @@
+#include "oarlock/tools/cli/check.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <iostream>
+
+#include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/runtime/session.h"
+#include "oarlock/kernels/builtins.h"
+#include "oarlock/tools/cli/difference.h"
+#include "oarlock/tools/cli/report.h"
+
+namespace oarlock::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using internal::Quoted;
+using internal::StrCat;
+
+// The folders directly within one, in order.
+std::vector<fs::path> FoldersIn(const fs::path& folder) {
+  std::error_code error;
+  std::vector<fs::path> folders;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code ignored;
+    if (entry->is_directory(ignored)) folders.push_back(entry->path());
+  }
+  OARLOCK_ENFORCE(!error, "cannot read ", Quoted(folder.string()), ": ", error.message());
+  std::ranges::sort(folders);
+  return folders;
+}
+
+bool Exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+void FindCases(const fs::path& folder, std::vector<fs::path>& cases) {
+  if (Exists(folder / "model.onnx")) return cases.push_back(folder);
+  for (const fs::path& inner : FoldersIn(folder)) {
+    // A link is followed to a case but no further, so that links cannot make a loop.
+    if (!fs::is_symlink(inner) || Exists(inner / "model.onnx")) FindCases(inner, cases);
+  }
+}
+
+std::vector<Tensor> ReadTensors(const fs::path& folder, std::string_view prefix,
+                                const Options& options) {
+  std::vector<Tensor> tensors;
+  for (fs::path path; Exists(path = folder / StrCat(prefix, "_", tensors.size(), ".pb"));) {
+    tensors.push_back(internal::ReadOnnxTensor(path, options.max_tensor_bytes));
+  }
+  return tensors;
+}
+
+// Says how an output differs from the stored one, or returns "".
+std::string RunDataSet(const Session& session, const fs::path& folder, const Request& request) {
+  const std::vector<Tensor> inputs = ReadTensors(folder, "input", request.options);
+  const std::vector<Tensor> outputs = session.Run(inputs);
+  const std::vector<Tensor> stored = ReadTensors(folder, "output", request.options);
+  OARLOCK_ENFORCE(stored.size() == outputs.size(), Quoted(folder.string()), " has ", stored.size(),
+                  " outputs, and the model ", outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tolerance tolerance{std::max(request.rtol, LastPlace(stored[i].dtype())), request.atol};
+    const std::string difference = Difference(outputs[i], stored[i], tolerance, "the file");
+    if (difference.empty()) continue;
+    for (const StepInfo& step : session.Explain(inputs)) {
+      if (DefaultRegistry()->MakeOp(step.op).model().pure()) continue;
+      Fail(ErrorCode::kUnsupported, "it draws random numbers, which no stored output can hold");
+    }
+    return StrCat("output ", Quoted(session.program().output_names()[i]), " of ",
+                  Quoted(folder.filename().string()), ": ", difference);
+  }
+  return "";
+}
+
+CaseResult RunCase(const fs::path& folder, const Request& request) {
+  using enum CaseResult::Verdict;
+  try {
+    const Session session(ImportOnnx(folder / "model.onnx", request.options), DefaultRegistry(),
+                          request.options);
+    std::vector<fs::path> sets = FoldersIn(folder);
+    std::erase_if(sets, [](const fs::path& set) {
+      return !set.filename().string().starts_with("test_data_set");
+    });
+    OARLOCK_ENFORCE(!sets.empty(), "it has no folder test_data_set_0");
+    for (const fs::path& set : sets) {
+      std::string difference = RunDataSet(session, set, request);
+      if (!difference.empty()) return {folder, kWrong, std::move(difference)};
+    }
+    return {folder, kPassed};
+  } catch (const Error& error) {
+    return {folder, error.code() == ErrorCode::kUnsupported ? kUnsupported : kFailed, error.what()};
+  }
+}
+
+}  // namespace
+
+bool Check(const Request& request) {
+  std::vector<fs::path> cases;
+  for (const std::string& folder : request.arguments) {
+    const size_t before = cases.size();
+    FindCases(folder, cases);
+    OARLOCK_ENFORCE(cases.size() > before, "there is no model.onnx in or below ", Quoted(folder));
+  }
+  std::vector<CaseResult> results;
+  for (const fs::path& folder : cases) {
+    std::ostream& progress = request.json ? std::cerr : std::cout;
+    progress << "[" << results.size() + 1 << "/" << cases.size() << "] "
+             << internal::Printable(folder.string()) << ": " << std::flush;
+    progress << ToString(results.emplace_back(RunCase(folder, request))) << "\n";
+  }
+  PrintCases(results, request.json);
+  return std::ranges::none_of(results, [](const CaseResult& result) {
+    return result.verdict >= CaseResult::Verdict::kWrong;
+  });
+}
+
+}  // namespace oarlock::cli
