@@ -58,6 +58,20 @@ oarlock_test(
     deps = [":support"],
 )
 
+oarlock_test(
+    name = "caches",
+    srcs = ["caches/caches_test.cc"],
+    isas = ["avx2"],
+    deps = [":support"],
+)
+
+oarlock_test(
+    name = "resident",
+    srcs = ["caches/resident_test.cc"],
+    tags = ["no_asan"],
+    deps = [":support"],
+)
+
 oarlock_library(
     name = "random_graph",
     testonly = True,
@@ -82,7 +96,16 @@ cli_test(
 )
 
 cli_test(
+    name = "bad_input",
+    src = "cli/bad_input_test.py",
+)
+
+cli_test(
+    name = "onnx_models",
+    src = "cli/onnx_models_test.py",
+)
+
+cli_test(
     name = "onnx_cases",
     src = "cli/onnx_cases_test.py",
-    tags = ["no_asan"],  # It starts thousands of processes, and sanitised ones start slowly.
 )

@@ -6,6 +6,7 @@ import sys
 import cli
 import models
 import numpy as np
+import timing
 
 TOLERANCE = 1e-4  # Of the largest output.
 
@@ -17,8 +18,8 @@ def check(name: str, flags: list[str]) -> bool:
     for onednn in ("true", "false"):
         settings = [f"--use_onednn={onednn}", *flags]
         result = cli.oarlock_results(files.model, {"x": np.load(files.input)}, *settings)[0]
-        error = np.abs(result - expected).max() / np.abs(expected).max()
-        good = result.shape == expected.shape and bool(error <= TOLERANCE)
+        error = timing.error(result, expected)
+        good = error <= TOLERANCE
         steps = cli.oarlock_steps(files.model, files.input, *settings)
         reorders = sum(step["op"] == "reorder" for step in steps)
         line = f"{name:18} use_onednn={onednn:5} error {error:.1e}"

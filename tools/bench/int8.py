@@ -65,8 +65,9 @@ def main() -> None:
     for name, distance in distances(model, Views(np.load(files.input)), flags).items():
         print(f"{name}: {distance:.4f} rms")
 
-    commands = [timing.oarlock(path, files.input, *flags) for path in (files.model, model)]
-    f32, int8 = timing.interleave(commands, arguments.rounds)
+    commands = [timing.oarlock(path, *flags) for path in (files.model, model)]
+    with timing.started(*commands) as engines:
+        f32, int8 = timing.interleave(engines, {"x": np.load(files.input)}, arguments.rounds)
     times = f"f32 {statistics.median(f32):.1f} ms, int8 {statistics.median(int8):.1f} ms"
     print(f"{times}: {timing.ratio(f32, int8)} times faster")
 

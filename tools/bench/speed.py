@@ -4,6 +4,7 @@ import argparse
 import statistics
 
 import models
+import numpy as np
 import onnxruntime
 import timing
 
@@ -22,10 +23,11 @@ def main() -> None:
     for name in arguments.models or models.NAMES:
         files = models.build(name)
         commands = [
-            timing.oarlock(files.model, files.input, *flags),
-            timing.onnx_runtime(files.model, files.input, arguments.threads),
+            timing.oarlock(files.model, *flags),
+            timing.peer("onnxruntime", files.model, arguments.threads),
         ]
-        ours, theirs = timing.interleave(commands, arguments.rounds)
+        with timing.started(*commands) as engines:
+            ours, theirs = timing.interleave(engines, {"x": np.load(files.input)}, arguments.rounds)
         times = " | ".join(f"{statistics.median(engine):.1f}" for engine in (ours, theirs))
         print(f"| {name} | {times} | {timing.ratio(ours, theirs)} |", flush=True)
 

@@ -1,51 +1,103 @@
-"""Times engines side by side. Each stays loaded in its own process, and they take short turns.
+"""Runs engines side by side. Each stays loaded in its own process, and they take short turns.
 
 The speed of a shared machine shifts from one second to the next, so only turns that lie close
-together can be compared. Run as a script, this file is ONNX Runtime's counterpart of worker.cc.
+together can be compared. A worker says when it is ready, and then answers each line of JSON with a
+time in ms: worker.cc for Oarlock, and peers.py for the others.
 """
 
 import contextlib
+import json
 import os
 import pathlib
+import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
-import onnxruntime
+from numpy.typing import NDArray
 
 BURST_MS = 60
 PAUSE_S = 0.06  # An engine's threads spin for a while after its turn.
 
-
-def oarlock(model: pathlib.Path, x: pathlib.Path, *flags: str) -> list[str]:
-    return [os.environ["OARLOCK_WORKER"], str(model), str(x), *flags]
-
-
-def onnx_runtime(model: pathlib.Path, x: pathlib.Path, threads: int) -> list[str]:
-    return [sys.executable, "-B", __file__, str(model), str(x), str(threads)]
+Array = NDArray[Any]
+Feed = Mapping[str, Array]
 
 
-def _burst(worker: subprocess.Popen[str]) -> float:
-    assert worker.stdin and worker.stdout
-    time.sleep(PAUSE_S)
-    print(BURST_MS, file=worker.stdin, flush=True)
-    answer = worker.stdout.readline()
-    if not answer:
-        sys.exit(f"{worker.args!r} failed")
-    return float(answer)
+def oarlock(model: pathlib.Path, *flags: str) -> list[str]:
+    return [os.environ["OARLOCK_WORKER"], str(model), *flags]
 
 
-def interleave(commands: list[list[str]], rounds: int) -> list[list[float]]:
-    """For each command, its time in ms in each round."""
+def peer(name: str, model: pathlib.Path, threads: int, precision: str = "f32") -> list[str]:
+    script = pathlib.Path(__file__).with_name("peers.py")
+    return [sys.executable, "-B", str(script), name, str(model), str(threads), precision]
+
+
+class Engine:
+    """A worker with its model loaded."""
+
+    def __init__(self, worker: subprocess.Popen[str], folder: str) -> None:
+        self._worker = worker
+        self._folder = folder
+        self._answer()
+        self.idle_mb = self.memory_mb("VmRSS")
+        self.load_ms = self._ask(load=True)
+
+    def _answer(self) -> float:
+        assert self._worker.stdout
+        answer = self._worker.stdout.readline()
+        if not answer:
+            sys.exit(f"{self._worker.args!r} failed")
+        return float(answer)
+
+    def _ask(self, **request: object) -> float:
+        print(json.dumps(request), file=self._worker.stdin, flush=True)
+        return self._answer()
+
+    def run(self, feed: Feed) -> float:
+        """The time of one run."""
+        paths = {name: f"{self._folder}/{i}.npy" for i, name in enumerate(feed)}
+        for name, path in paths.items():
+            np.save(path, feed[name])
+        return self._ask(run=paths)
+
+    def result(self) -> Array:
+        """The first output of the last run."""
+        self._ask(save=f"{self._folder}/result.npy")
+        return np.asarray(np.load(f"{self._folder}/result.npy"))
+
+    def burst(self) -> float:
+        """The median time of a short turn on the last inputs."""
+        time.sleep(PAUSE_S)
+        return self._ask(burst=BURST_MS)
+
+    def memory_mb(self, field: str) -> float:
+        status = pathlib.Path(f"/proc/{self._worker.pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
+
+
+@contextlib.contextmanager
+def started(*commands: list[str]) -> Iterator[list[Engine]]:
     with contextlib.ExitStack() as stack:
         pipe = subprocess.PIPE
-        workers = [
-            stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
+        yield [
+            Engine(
+                stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)),
+                stack.enter_context(tempfile.TemporaryDirectory()),
+            )
             for command in commands
         ]
-        table = [[_burst(worker) for worker in workers] for _ in range(rounds + 1)]
+
+
+def interleave(engines: list[Engine], feed: Feed, rounds: int) -> list[list[float]]:
+    """For each engine, its time in ms in each round."""
+    for engine in engines:
+        engine.run(feed)
+    table = [[engine.burst() for engine in engines] for _ in range(rounds + 1)]
     return [list(times) for times in zip(*table[1:], strict=True)]  # The first round warms up.
 
 
@@ -55,20 +107,8 @@ def ratio(above: list[float], below: list[float]) -> str:
     return f"{median:.2f} ({low:.2f} to {high:.2f})"
 
 
-def _serve(model: str, x: str, threads: str) -> None:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(threads)
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    feed = {"x": np.load(x)}
-    for line in sys.stdin:
-        session.run(None, feed)
-        times: list[float] = []
-        while sum(times) < float(line) or len(times) < 3:
-            start = time.perf_counter()
-            session.run(None, feed)
-            times.append((time.perf_counter() - start) * 1e3)
-        print(statistics.median_high(times), flush=True)
-
-
-if __name__ == "__main__":
-    _serve(*sys.argv[1:])
+def error(result: Array, expected: Array) -> float:
+    """The largest difference, relative to the largest expected value."""
+    if result.shape != expected.shape:
+        return float("inf")
+    return float(np.abs(result - expected).max() / np.abs(expected).max())

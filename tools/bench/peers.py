@@ -1,0 +1,65 @@
+"""The other engines' end of the protocol in timing.py. Usage: ENGINE MODEL THREADS PRECISION."""
+
+import functools
+import importlib
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Runner = Callable[[dict[str, Any]], Any]  # From inputs to the first output.
+
+
+def load_onnxruntime(library: Any, model: str, threads: int, _precision: str) -> Runner:
+    options = library.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = library.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda feed: session.run(None, feed)[0]
+
+
+def load_openvino(library: Any, model: str, threads: int, precision: str) -> Runner:
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": precision,
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    request = library.Core().compile_model(model, "CPU", settings).create_infer_request()
+    return lambda feed: request.infer(feed, share_inputs=True, share_outputs=True)[0]
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(), (time.perf_counter() - start) * 1e3
+
+
+def serve(engine: str, model: str, threads: str, precision: str) -> None:
+    # Otherwise importing openvino reports its use over the network.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    load = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}[engine]
+    library = importlib.import_module(engine)
+    print(0, flush=True)
+    sys.stdin.readline()
+    runner, ms = timed(functools.partial(load, library, model, int(threads), precision))
+    print(ms, flush=True)
+    for request in map(json.loads, sys.stdin):
+        if "run" in request:
+            run = functools.partial(runner, {k: np.load(v) for k, v in request["run"].items()})
+            result, ms = timed(run)
+        elif "save" in request:
+            np.save(request["save"], result)
+        else:
+            run()
+            times: list[float] = []
+            while sum(times) < request["burst"] or len(times) < 3:
+                times.append(timed(run)[1])
+            ms = statistics.median_high(times)
+        print(ms, flush=True)
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[1:])

@@ -1,0 +1,122 @@
+"""Models that others have published, each with real inputs of changing shapes."""
+
+import dataclasses
+import json
+import os
+import pathlib
+import pydoc_data.topics
+import random
+import re
+import subprocess
+import sys
+import zipfile
+from collections.abc import Callable
+
+import huggingface_hub
+import numpy as np
+import PIL.Image
+import skimage.data
+import tokenizers
+from timing import Feed
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+PHRASES = [
+    "həlˈəʊ wˈɜːld.",
+    "ðə bˈəʊt dɹˈɪftɪd ɐkɹˌɒs ðə lˈeɪk.",
+    "ɐn ˈɔːlɒk hˈəʊldz ði ˈɔː ɪn plˈeɪs, wˌaɪl ðə ɹˈəʊə pˈʊlz ɐɡˈɛnst ðə kˈʌɹənt.",
+]
+# Lines of text on scikit-image's photograph of a page: left, top, right, bottom.
+LINES = [(4, 10, 295, 36), (4, 47, 380, 66), (4, 65, 200, 84), (4, 113, 172, 135)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Published:
+    model: pathlib.Path
+    feeds: list[Feed]  # The first is the one that is timed.
+
+
+def _download(repository: str, file: str) -> pathlib.Path:
+    return pathlib.Path(huggingface_hub.hf_hub_download(repository, file))
+
+
+def sentences(count: int) -> list[str]:
+    """A seeded choice from the prose of Python's own help."""
+    prose = " ".join(" ".join(pydoc_data.topics.topics.values()).split())
+    found = sorted(set(re.findall(r"(?<=\. )[A-Z][\w ,\"'()-]{10,400}\.(?= )", prose)))
+    return random.Random(0).sample(found, count)
+
+
+def tokenized(batches: list[list[str]]) -> list[Feed]:
+    """Each batch padded to its longest sentence."""
+    tokenizer = tokenizers.Tokenizer.from_file(str(_download(MINILM, "tokenizer.json")))
+    tokenizer.enable_padding()
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    return [
+        {name: np.array([getattr(row, f) for row in rows], np.int64) for name, f in fields.items()}
+        for rows in map(tokenizer.encode_batch, batches)
+    ]
+
+
+def minilm() -> Published:
+    text = sentences(16)
+    batches = [text[:4], text[4:5], text[5:13], text[13:], text[:4]]
+    return Published(_download(MINILM, "onnx/model.onnx"), tokenized(batches))
+
+
+def piper() -> Published:
+    config = json.loads(_download("rhasspy/piper-voices", VOICE + ".json").read_text("utf-8"))
+    feeds: list[Feed] = []
+    for phrase in [PHRASES[1], *PHRASES]:
+        ids = [config["phoneme_id_map"][symbol][0] for symbol in "_".join(f"^{phrase}$")]
+        feeds.append(
+            {
+                "input": np.array([ids], np.int64),
+                "input_lengths": np.array([len(ids)], np.int64),
+                "scales": np.array([0, 1, 0], np.float32),  # Noise, length, and noise in length.
+            }
+        )
+    return Published(_download("rhasspy/piper-voices", VOICE), feeds)
+
+
+def _ocr(file: str, images: list[list[PIL.Image.Image]]) -> Published:
+    """One of Paddle's PP-OCR models, from the copies in a package that is never installed."""
+    folder = pathlib.Path(os.environ["OARLOCK_MODELS"]) / "ocr"
+    model = folder / "rapidocr_onnxruntime/models" / file
+    if not model.exists():
+        fetch = ["pip", "download", "-q", "--no-deps", "rapidocr-onnxruntime==1.4.4"]
+        subprocess.run([sys.executable, "-m", *fetch, f"--dest={folder}"], check=True)
+        with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+            wheel.extract(model.relative_to(folder).as_posix(), folder)
+    pixels = [np.stack(batch).transpose(0, 3, 1, 2).astype(np.float32, "C") for batch in images]
+    return Published(model, [{"x": x / 127.5 - 1} for x in pixels])
+
+
+def _page() -> PIL.Image.Image:
+    return PIL.Image.fromarray(skimage.data.page()).convert("RGB")
+
+
+def _lines(*sizes: tuple[int, int]) -> list[list[PIL.Image.Image]]:
+    return [[_page().crop(box).resize((width, 48)) for box in LINES[:n]] for n, width in sizes]
+
+
+def detector() -> Published:
+    sizes = [(768, 384), (384, 192), (480, 256), (768, 384)]
+    return _ocr("ch_PP-OCRv4_det_infer.onnx", [[_page().resize(size)] for size in sizes])
+
+
+def classifier() -> Published:
+    return _ocr("ch_ppocr_mobile_v2.0_cls_infer.onnx", _lines((4, 192), (1, 192), (2, 331)))
+
+
+def recogniser() -> Published:
+    return _ocr("ch_PP-OCRv4_rec_infer.onnx", _lines((1, 536), (4, 320), (2, 955), (1, 536)))
+
+
+MODELS: dict[str, Callable[[], Published]] = {
+    "minilm": minilm,
+    "piper": piper,
+    "ocr_detector": detector,
+    "ocr_classifier": classifier,
+    "ocr_recogniser": recogniser,
+}

@@ -1,0 +1,82 @@
+"""What changing shapes cost: time from a cold session, and memory."""
+
+import argparse
+import statistics
+import time
+
+import models
+import numpy as np
+import published
+import timing
+
+
+def cold(flags: list[str]) -> None:
+    """MiniLM on 200 sentences, one at a time. The engines take turns of ten."""
+    model = published.minilm().model
+    feeds = published.tokenized([[sentence] for sentence in published.sentences(200)])
+    lengths = {feed["input_ids"].shape[1] for feed in feeds}
+    runs: list[list[float]] = [[], []]
+    loaded: list[list[float]] = [[], []]
+    for _ in range(7):
+        commands = timing.oarlock(model, *flags), timing.peer("onnxruntime", model, 2)
+        with timing.started(*commands) as engines:
+            totals = [0.0, 0.0]
+            for start in range(0, len(feeds), 10):
+                for i, engine in enumerate(engines):
+                    time.sleep(timing.PAUSE_S)
+                    totals[i] += sum(map(engine.run, feeds[start : start + 10]))
+            for i, engine in enumerate(engines):
+                runs[i].append(totals[i])
+                loaded[i].append(totals[i] + engine.load_ms)
+    print(f"200 sentences of {len(lengths)} lengths, from {min(lengths)} to {max(lengths)} tokens")
+    for name, (ours, theirs) in {"without loading": runs, "with loading": loaded}.items():
+        times = f"{statistics.median(ours):.0f} ms against {statistics.median(theirs):.0f} ms"
+        print(f"  {name}: {times}, ratio {timing.ratio(ours, theirs)}")
+
+
+def sweep(flags: list[str]) -> None:
+    """The OCR classifier at 2,000 image sizes, twice."""
+    sizes = [(height, width) for height in range(48, 58) for width in range(32, 232)]
+    with timing.started(timing.oarlock(published.classifier().model, *flags)) as (engine,):
+        resident = []
+        for _ in range(2):
+            for size in sizes:
+                engine.run({"x": np.ones((1, 3, *size), np.float32)})
+            resident.append(engine.memory_mb("VmRSS"))
+            print(f"resident after {len(sizes)} shapes: {resident[-1]:.1f} MB", flush=True)
+    print(f"  growth {resident[1] / resident[0] - 1:.1%}")
+
+
+def weights(flags: list[str]) -> None:
+    """MiniLM after its first shape, and once its cache of plans is full."""
+    case = published.minilm()
+    with timing.started(timing.oarlock(case.model, *flags)) as (engine,):
+        for length in range(1, 129):
+            engine.run(dict.fromkeys(case.feeds[0], np.ones((1, length), np.int64)))
+            if length in (1, 128):
+                print(f"MiniLM after {length} shapes: {engine.memory_mb('VmRSS'):.0f} MB")
+
+
+def peak(flags: list[str]) -> None:
+    """ResNet-50, loaded and run five times."""
+    files = models.build("resnet50")
+    commands = timing.oarlock(files.model, *flags), timing.peer("onnxruntime", files.model, 2)
+    with timing.started(*commands) as engines:
+        for name, engine in zip(("Oarlock", "ONNX Runtime"), engines, strict=True):
+            for _ in range(5):
+                engine.run({"x": np.load(files.input)})
+            most = engine.memory_mb("VmHWM")
+            print(f"{name}: peak {most:.0f} MB, {most - engine.idle_mb:.0f} MB above idle")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (cold, sweep, weights, peak)}
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to oarlock.")
+    parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
+    arguments, flags = parser.parse_known_args()
+    for name in arguments.parts or parts:
+        parts[name](["--threads=2", *flags])
+
+
+if __name__ == "__main__":
+    main()
