@@ -50,11 +50,11 @@ def sentences(count: int) -> list[str]:
 def tokenized(batches: list[list[str]]) -> list[Feed]:
     """Each batch padded to its longest sentence."""
     tokenizer = tokenizers.Tokenizer.from_file(str(_download(MINILM, "tokenizer.json")))
-    tokenizer.enable_padding()
+    tokenizer.padding = tokenizers.Padding()
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return [
         {name: np.array([getattr(row, f) for row in rows], np.int64) for name, f in fields.items()}
-        for rows in map(tokenizer.encode_batch, batches)
+        for rows in map(tokenizer.compile().encode_batch, batches)
     ]
 
 
