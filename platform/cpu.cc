@@ -57,5 +57,7 @@ void FixMaxIsa(Isa isa) {
 
 Isa MaxIsa() { return FirstCap(Isa::kAll); }
 
+bool HasBf16Products() { return MaxIsa() == Isa::kAll && __builtin_cpu_supports("avx512bf16"); }
+
 }  // namespace internal
 }  // namespace oarlock

@@ -23,6 +23,9 @@ void FixMaxIsa(Isa isa);
 // The cap in force. Asking for it fixes it.
 Isa MaxIsa();
 
+// Whether the CPU multiplies bf16, under that cap.
+bool HasBf16Products();
+
 }  // namespace internal
 }  // namespace oarlock
 

@@ -16,6 +16,7 @@ DEFINE_int32(threads, 0, "Threads for each run. 0 takes OpenMP's default.");
 DEFINE_string(max_isa, "all", "Cap: sse41, avx2, avx2_vnni, avx512, avx512_vnni or all.");
 DEFINE_int32(plan_cache_capacity, 64, "Plans kept, one for each set of input shapes.");
 DEFINE_string(passes_off, "", "Passes and patterns to leave out: names with commas, or all.");
+DEFINE_string(kernels_off, "", "Kernels to leave out: names with commas, or tuned.");
 DEFINE_bool(strict_math, false, "Avoid kernels that lose NaN, infinity or tiny values.");
 DEFINE_string(precision, "f32", "f32, or bf16 for faster products on a CPU that has it.");
 DEFINE_int64(max_tensor_bytes, oarlock::Options().max_tensor_bytes, "Refuse larger tensors.");
@@ -53,7 +54,7 @@ bool UseOnednn() {
 
 Options OptionsFromFlags() {
   for (const char* name : {"onednn_ops_on", "onednn_ops_off", "threads", "max_isa", "strict_math",
-                           "max_tensor_bytes", "passes_off", "precision"}) {
+                           "max_tensor_bytes", "passes_off", "precision", "kernels_off"}) {
     Settle(name);
   }
   Options options;
@@ -68,7 +69,8 @@ Options OptionsFromFlags() {
   options.strict_math = FLAGS_strict_math;
   options.max_tensor_bytes = FLAGS_max_tensor_bytes;
   options.passes_off = internal::Split(FLAGS_passes_off, ',');
-  if (FLAGS_precision != "f32" && FLAGS_precision != "bf16") {
+  options.kernels_off = internal::Split(FLAGS_kernels_off, ',');
+if (FLAGS_precision != "f32" && FLAGS_precision != "bf16") {
     Fail(ErrorCode::kInvalidOption, "precision is ", internal::Quoted(FLAGS_precision),
          "; use f32 or bf16");
   }

@@ -32,6 +32,8 @@ struct Options {
   // With kBF16, convolutions and matmuls round their f32 operands to bf16 if the CPU multiplies
   // that.
   Precision precision = Precision::kF32;
+  // Kernels that are never asked, by name. "tuned" names those that come before their backend.
+  std::vector<std::string> kernels_off;
 };
 
 }  // namespace oarlock

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <exception>
+#include <array>
+#include <atomic>
 
 namespace oarlock {
 
@@ -36,6 +38,26 @@ void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t
 }
 
 namespace internal {
+
+bool TaskQueue::Next(int64_t& task) {
+  for (; left_ > 0; --left_, at_ = (at_ + 1) % shares_.size()) {
+    Share& share = shares_[at_];
+    task = std::atomic_ref(share.next).fetch_add(1, std::memory_order_relaxed);
+    if (task < share.end) return true;
+  }
+  return false;
+}
+
+void ParallelTasks(int64_t count, FunctionRef<void(TaskQueue&, int)> body) {
+  std::array<TaskQueue::Share, 64> storage;  // More workers than this have shares in common.
+  const int64_t workers = std::min<int64_t>(count, omp_get_max_threads());
+  const int64_t used = std::min(workers, std::ssize(storage));
+  for (int64_t i = 0; i < used; ++i) storage[i] = {count * i / used, count * (i + 1) / used};
+  ParallelFor(workers, 1, [&](int64_t, int64_t, int worker) {
+    TaskQueue queue({storage.begin(), storage.begin() + used}, static_cast<int>(worker % used));
+    body(queue, worker);
+  });
+}
 
 int DefaultThreads() { return omp_get_max_threads(); }
 

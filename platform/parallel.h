@@ -2,6 +2,7 @@
 #define OARLOCK_PLATFORM_PARALLEL_H_
 
 #include <cstdint>
+#include <span>
 
 #include "oarlock/platform/function_ref.h"
 
@@ -21,6 +22,28 @@ inline constexpr int kMaxThreads = 1024;
 
 // The grain for items of `cost` simple operations each, so that a thread earns its wake-up.
 constexpr int64_t GrainFor(int64_t cost) { return 1 + 16384 / (cost + 1); }
+
+// A worker's view of the tasks of ParallelTasks.
+class TaskQueue {
+ public:
+  struct alignas(64) Share {
+    int64_t next;
+    int64_t end;
+  };
+  TaskQueue(std::span<Share> shares, int own) : shares_(shares), at_(own), left_(shares.size()) {}
+
+  // Takes a task that no one else has, or returns false.
+  bool Next(int64_t& task);
+
+ private:
+  std::span<Share> shares_;
+  size_t at_;
+  size_t left_;
+};
+
+// Calls `body(queue, worker)` on each thread. A worker has a range of [0, count) as in ParallelFor,
+// and then helps with the others': cores that are shared or unlike do not keep one pace.
+void ParallelTasks(int64_t count, FunctionRef<void(TaskQueue&, int)> body);
 
 int DefaultThreads();
 

@@ -52,4 +52,11 @@ Prepared& Prepared::View(const Layout& layout) {
   return Give(0, layout);
 }
 
+bool internal::MayRoundToBf16(const PrepareContext& p, int64_t depth) {
+  constexpr int64_t kLeastDepth = 16;
+  return p.options().precision == Precision::kBF16 && !p.options().strict_math &&
+         p.input(0).dtype == DType::kF32 && p.constant(1) != nullptr && depth >= kLeastDepth &&
+         HasBf16Products();
+}
+
 }  // namespace oarlock

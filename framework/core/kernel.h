@@ -86,6 +86,12 @@ class PrepareContext {
   const Options& options_;
 };
 
+namespace internal {
+// Whether the options and the CPU let input 0 meet constant weights, input 1, in bf16. A sum over
+// few channels, its `depth`, would gain nothing.
+bool MayRoundToBf16(const PrepareContext& p, int64_t depth);
+}  // namespace internal
+
 // A kernel's answer: what it wants, what it gives, and a function to run. Or a refusal.
 class Prepared {
  public:

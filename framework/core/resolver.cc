@@ -1,6 +1,7 @@
 #include "oarlock/framework/core/resolver.h"
 
 #include <algorithm>
+#include <set>
 
 #include "oarlock/platform/parallel.h"
 
@@ -9,6 +10,26 @@ namespace {
 
 bool Takes(const Kernel& kernel, DType dtype) {
   return std::ranges::find(kernel.dtypes, dtype) != kernel.dtypes.end();
+}
+
+constexpr std::string_view kTuned = "tuned";
+
+bool IsOff(const Registry& registry, const Kernel& kernel, const Options& options) {
+  return std::ranges::any_of(options.kernels_off, [&](const std::string& name) {
+    return name == kernel.name || (name == kTuned && IsTuned(registry, kernel));
+  });
+}
+
+void CheckKernelNames(const Registry& registry, const Options& options) {
+  if (options.kernels_off.empty()) return;
+  std::set<std::string_view> names = {kTuned};
+  for (const std::string& op : registry.OpNames()) {
+    for (const Kernel& kernel : registry.Kernels(op)) names.insert(kernel.name);
+  }
+  for (const std::string& name : options.kernels_off) {
+    if (!names.contains(name))
+      Fail(ErrorCode::kInvalidOption, "kernels_off names ", Quoted(name), "; use any of ", Join(names));
+  }
 }
 
 // A kernel's mistakes show here, with its name, and not later as a stray write.
@@ -43,7 +64,8 @@ Resolution Resolve(const Registry& registry, const Options& options, const Probl
     if (kernel.priority < problem.least_priority) break;
     const Backend& backend = registry.FindBackend(kernel.backend);
     std::string reason = backend.disabled ? backend.disabled(options, kernel.op) : "";
-    if (reason.empty() && !Takes(kernel, dtype)) reason = StrCat("does not take ", dtype);
+    if (IsOff(registry, kernel, options)) reason = "kernels_off names it";
+if (reason.empty() && !Takes(kernel, dtype)) reason = StrCat("does not take ", dtype);
     if (reason.empty()) {
       PrepareContext context(problem, options);
       Contract contract = std::move(kernel.prepare(context).contract());
@@ -58,6 +80,10 @@ Resolution Resolve(const Registry& registry, const Options& options, const Probl
     result.refusals.push_back({kernel.backend, kernel.name, std::move(reason)});
   }
   return result;
+}
+
+bool IsTuned(const Registry& registry, const Kernel& kernel) {
+return kernel.priority > registry.FindBackend(kernel.backend).priority;
 }
 
 bool HasKernel(const Registry& registry, std::string_view op, DType dtype) {
@@ -93,7 +119,8 @@ Options SettleOptions(const Registry& registry, Options options) {
           "; it must be from 0 to ", kMaxThreads);
   require(options.plan_cache_capacity.value_or(0) >= 0, "plan_cache_capacity must not be negative");
   require(options.max_tensor_bytes > 0, "max_tensor_bytes must be positive");
-  FixMaxIsa(options.max_isa);
+  CheckKernelNames(registry, options);
+FixMaxIsa(options.max_isa);
   if (options.threads == 0) options.threads = DefaultThreads();
   return options;
 }

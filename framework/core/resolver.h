@@ -33,6 +33,9 @@ Resolution Resolve(const Registry& registry, const Options& options, const Probl
 // Whether any kernel of the op takes the dtype.
 bool HasKernel(const Registry& registry, std::string_view op, DType dtype);
 
+// Whether the kernel is asked before its backend is.
+bool IsTuned(const Registry& registry, const Kernel& kernel);
+
 // Why `backend` may not fuse this op: the options rule it out, or a backend of a higher priority
 // has a kernel for it. Else "".
 std::string Disowned(const Registry& registry, const Options& options, const Backend& backend,

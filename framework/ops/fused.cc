@@ -66,15 +66,8 @@ void VisitEpilogue(const Epilogue& epilogue, AttributeVisitor& v) {
   OARLOCK_ENFORCE(shown == Join(names, ","), "post_ops cannot be set by name");
 }
 
-TensorType InferFused(const Op& base, const Epilogue& epilogue, bool int8, const Inputs& in) {
-  OARLOCK_ENFORCE(!int8 || (Is8Bit(in[0].dtype) && in[1].dtype == DType::kI8),
-                  "x must be u8 or i8, and the weights i8");
-  int next = FirstOperand(epilogue.post_ops, in.size());
-  Inputs own;
-  for (int i = 0; i < next; ++i) own.Add({int8 && i < 2 ? DType::kF32 : in[i].dtype, in[i].dims});
-  const TensorType result = InferBase(base, own);
-
-  for (const PostOp& post : epilogue.post_ops) {
+void CheckPostOps(const std::vector<PostOp>& post_ops, const TensorType& result, const Inputs& in, int next, bool int8) {
+  for (const PostOp& post : post_ops) {
     if (UnaryOf(post.op)) continue;
     OARLOCK_ENFORCE(BinaryOf(post.op), post.op.name(), " cannot be a post-op");
     const TensorType& operand = in[next++];
@@ -83,6 +76,17 @@ TensorType InferFused(const Op& base, const Epilogue& epilogue, bool int8, const
                      : operand.rank() == result.rank() && InferBroadcast(result, operand) == result,
         "the operand of ", post.op.name(), ", ", operand, ", does not fit the result, ", result);
   }
+}
+
+TensorType InferFused(const Op& base, const Epilogue& epilogue, bool int8, const Inputs& in) {
+  OARLOCK_ENFORCE(!int8 || (Is8Bit(in[0].dtype) && in[1].dtype == DType::kI8),
+                  "x must be u8 or i8, and the weights i8");
+  const int next = FirstOperand(epilogue.post_ops, in.size());
+  Inputs own;
+  for (int i = 0; i < next; ++i) own.Add({int8 && i < 2 ? DType::kF32 : in[i].dtype, in[i].dims});
+  const TensorType result = InferBase(base, own);
+
+  CheckPostOps(epilogue.post_ops, result, in, next, int8);
   if (!int8) return result;
   const int64_t channels = base.TryAs<Matmul>() != nullptr ? result.dims.back() : result.dims[1];
   const int64_t scales = std::ssize(epilogue.weight_scales);

@@ -48,6 +48,8 @@ std::optional<BinaryKind> BinaryOf(const Op& op);
 int FirstOperand(const std::vector<PostOp>& post_ops, int inputs);
 
 void VisitEpilogue(const Epilogue& epilogue, AttributeVisitor& v);
+// Their operands are the inputs from `next` on.
+void CheckPostOps(const std::vector<PostOp>& post_ops, const TensorType& result, const Inputs& in, int next, bool int8);
 TensorType InferFused(const Op& base, const Epilogue& epilogue, bool int8, const Inputs& in);
 
 using FusibleOps = Family<Conv, ConvTranspose, Matmul>;

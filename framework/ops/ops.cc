@@ -1,5 +1,7 @@
 #include "oarlock/framework/ops/ops.h"
 
+#include "oarlock/framework/ops/composite.h"
+
 namespace oarlock::internal {
 
 void RegisterOps(Registry& registry) {
@@ -16,7 +18,8 @@ void RegisterOps(Registry& registry) {
   FusedOps::ForEach(add);
   registry.AddOps<BatchNorm, Concat, Conv, ConvTranspose, Dequantize, Matmul, Pad, Quantize,
                   Reorder, Transpose>();
-  registry.AddOps<Cast, Expand, LayerNorm, Resize, Slice, Tile, Where>();
+  registry.AddOps<Attention, Chain>();
+registry.AddOps<Cast, Expand, LayerNorm, Resize, Slice, Tile, Where>();
   registry.AddOps<Gather, GatherElements, GatherNd, NonZero, ScatterElements, ScatterNd>();
   registry.AddOps<ArgMax, ArgMin, CumProd, CumSum, RandomNormalLike, RandomUniformLike, TopK>();
 }

@@ -15,10 +15,14 @@ void RegisterNormPatterns(Registry& registry);
 // Batch norm, scales, pads and quantisation, into the op beside them.
 void RegisterFoldPatterns(Registry& registry);
 
+// Attention, and chains of elementwise ops.
+void RegisterCompositePatterns(Registry& registry);
+
 inline void RegisterRewrites(Registry& registry) {
   RegisterActivationPatterns(registry);
   RegisterNormPatterns(registry);
   RegisterFoldPatterns(registry);
+RegisterCompositePatterns(registry);
 }
 
 }  // namespace oarlock::internal

@@ -2,8 +2,8 @@ load("//tools:rules.bzl", "oarlock_library")
 
 oarlock_library(
     name = "native",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(["**/*.cc"]),
+    hdrs = glob(["**/*.h"]),
     copts = ["-fopenmp-simd"],
     local_defines = [
         # ParallelFor does all the threading.

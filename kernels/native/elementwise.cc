@@ -87,25 +87,26 @@ void PowLoop(const void* a_data, int64_t a_step, const void* b_data, int64_t b_s
 Prepared PrepareBinary(BinaryKind kind, PrepareContext& p) {
   const DType dtype = p.input(0).dtype;
   const bool pow = kind == BinaryKind::kPow;
-  return PrepareBroadcast(p, BinaryLoopFor(kind, dtype), pow ? 16 : 1)
+  return PrepareBroadcast(p, BinaryFor(kind, dtype), pow ? 16 : 1)
       .Implementation(IsFloat(dtype) && !pow ? SimdName() : "");
 }
 
 }  // namespace
 
-BinaryLoop BinaryLoopFor(BinaryKind kind, DType dtype) {
+Binary BinaryFor(BinaryKind kind, DType dtype) {
   using enum BinaryKind;
-  BinaryLoop loop = nullptr;
+  Binary binary{.size = SizeOf(dtype), .result_size = SizeOf(dtype)};
   NumberTypes::Dispatch(dtype, [&]<class T>() {
     if constexpr (std::is_floating_point_v<T>) {
-      loop = kind == kPow ? PowLoop<T> : SimdBinary(kind, dtype);
+      binary.run = kind == kPow ? PowLoop<T> : nullptr;
+binary.rows = SimdBinary(kind, dtype);
     } else {
-      loop = std::array{IntegerLoop<T, kAdd>, IntegerLoop<T, kSub>,  IntegerLoop<T, kMul>,
+      binary.run = std::array{IntegerLoop<T, kAdd>, IntegerLoop<T, kSub>,  IntegerLoop<T, kMul>,
                         IntegerLoop<T, kDiv>, IntegerLoop<T, kMin>,  IntegerLoop<T, kMax>,
                         IntegerLoop<T, kPow>, IntegerLoop<T, kPrelu>}[static_cast<size_t>(kind)];
     }
   });
-  return loop;
+  return binary;
 }
 
 void RegisterElementwise(Registry& registry) {

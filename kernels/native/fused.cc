@@ -92,7 +92,7 @@ Prepared PrepareFused(const T& op, PrepareContext& p) {
   const TensorDesc result(inner.problem.outputs[0], inner.contract.outputs[0]);
   Prepared prepared(p);
   for (int i = 0; i < 2; ++i) prepared.Want(i, inner.contract.inputs[i]);
-  const PostOpChain chain(op.epilogue.post_ops, result, p, prepared);
+  const PostOpChain chain(op.epilogue.post_ops, result, own, p, prepared);
   const AxisSplit split = SplitAround(result, inner.channel_axis);
   return prepared.Scratch(inner.offsets[3]).Run([=, epilogue = op.epilogue](ExecutionContext& c) {
     std::byte* y = inner.Run(c, epilogue, T::kInt8);

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "oarlock/kernels/native/register.h"
-#include "oarlock/kernels/native/simd.h"
+#include "oarlock/kernels/native/broadcast.h"
 #include "oarlock/layout/loops.h"
 #include "oarlock/platform/parallel.h"
 
@@ -108,11 +108,10 @@ Prepared PrepareScatter(const Indexing& indexing, ScatterReduction reduction, Pr
   const DType dtype = p.input(0).dtype;
   // For bool, a sum is the larger of the two.
   const std::array kinds = {dtype == DType::kBool ? kMax : kAdd, kMul, kMin, kMax};
-  const BinaryLoop combine =
-      reduction == ScatterReduction::kNone
-          ? nullptr
-          : BinaryLoopFor(kinds[static_cast<size_t>(reduction) - 1], BoolAsByte(dtype));
-  return Prepared(p).MayAlias(0, 0).Run([=](ExecutionContext& c) {
+  const bool combines = reduction != ScatterReduction::kNone;
+  const Binary combine = combines ? BinaryFor(kinds[static_cast<size_t>(reduction) - 1], BoolAsByte(dtype)) : Binary();
+  const std::array<Loop, 1> slice = {{{indexing.width, {1, 1, 1}}}};
+return Prepared(p).MayAlias(0, 0).Run([=](ExecutionContext& c) {
     DispatchWord(dtype, [&]<class Word>() {
       const Word* x = c.input(0).raw<Word>();
       const Word* updates = c.input(2).raw<Word>();
@@ -120,9 +119,10 @@ Prepared PrepareScatter(const Indexing& indexing, ScatterReduction reduction, Pr
       if (x != y) CopySlice(x, c.input(0).size(), y);
       indexing.ForEachSlice(c.input(1).raw<int64_t>(), 0, TripCount(indexing.loops),
                             [&](int64_t listed, int64_t at) {
-                              if (combine == nullptr)
+                              if (!combines)
                                 return CopySlice(updates + listed, indexing.width, y + at);
-                              combine(y + at, 1, updates + listed, 1, y + at, indexing.width);
+                              auto* to = reinterpret_cast<std::byte*>(y + at);
+combine(slice, 0, indexing.width, {to}, {reinterpret_cast<const std::byte*>(updates + listed)}, to);
                             });
     });
   });

@@ -105,7 +105,7 @@ void RegisterLogic(Registry& registry) {
     std::vector<DType> dtypes = NumbersAndBool();
     std::erase_if(dtypes, [](DType dtype) { return LoopFor<T::kKind>(dtype) == nullptr; });
     registry.AddKernel<T>(kNativeBackend, "logic", dtypes, [](const T&, PrepareContext& p) {
-      return PrepareBroadcast(p, LoopFor<T::kKind>(p.input(0).dtype), 2);
+      return PrepareBroadcast(p, {.run = LoopFor<T::kKind>(p.input(0).dtype)}, 2);
     });
   });
   registry.AddKernel<Where>(kNativeBackend, "where", {DType::kBool}, PrepareWhere);

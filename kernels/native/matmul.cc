@@ -14,16 +14,6 @@ namespace {
 
 using MatmulTypes = Types<float, double, int32_t, uint32_t, int64_t, uint64_t>;
 
-// Where the operand's matrix for one matrix of the result starts.
-int64_t BatchOffset(const Tensor& operand, const Dims& result, int64_t batch) {
-  int64_t offset = 0;
-  for (int axis = result.size() - 3; axis >= 0; batch /= result[axis--]) {
-    if (operand.dims()[axis] != 1)
-      offset += batch % result[axis] * operand.layout().strides()[axis];
-  }
-  return offset;
-}
-
 template <class T>
 void Multiply(const Tensor& x, const Tensor& y, Tensor& result) {
   const Dims& dims = result.dims();
@@ -43,8 +33,8 @@ void Multiply(const Tensor& x, const Tensor& y, Tensor& result) {
       T* out = result.mutable_raw<T>() + (batch * m + i) * n + j;
       for (int64_t row = 0; row < rows; ++row) std::fill_n(out + row * n, columns, T{0});
       if (k == 0) continue;
-      GemmAdd(rows, columns, k, x.raw<T>() + BatchOffset(x, dims, batch) + i * k, k,
-              y.raw<T>() + BatchOffset(y, dims, batch) + j, n, out, n);
+      GemmAdd(rows, columns, k, x.raw<T>() + BatchOffset(x.desc(), dims, batch) + i * k, k,
+              y.raw<T>() + BatchOffset(y.desc(), dims, batch) + j, n, out, n);
     }
   });
 }
@@ -59,6 +49,14 @@ void MatmulKernel(ExecutionContext& c) {
 }
 
 }  // namespace
+
+int64_t BatchOffset(const Geometry& operand, const Dims& result, int64_t batch) {
+  int64_t offset = 0;
+  for (int axis = result.size() - 3; axis >= 0; batch /= result[axis--]) {
+    if (operand.dims[axis] != 1) offset += batch % result[axis] * operand.layout.strides()[axis];
+  }
+  return offset;
+}
 
 Prepared PrepareProduct(const Matmul&, PrepareContext& p) { return Prepared(p).Run(MatmulKernel); }
 

@@ -11,55 +11,55 @@ constexpr int64_t kPiece = 2048;
 }  // namespace
 
 PostOpChain::PostOpChain(const std::vector<PostOp>& post_ops, const TensorDesc& result,
-                         const PrepareContext& p, Prepared& prepared)
+                         int first_operand, const PrepareContext& p, Prepared& prepared)
     : unary_(SimdUnary(result.dtype)), size_(SizeOf(result.dtype)) {
-  int input = FirstOperand(post_ops, p.num_inputs());
+  int input = first_operand;
   for (const PostOp& post : post_ops) {
     if (const std::optional<Unary> function = UnaryOf(post.op)) {
       steps_.push_back({.unary = *function});
       continue;
     }
     const TensorDesc& operand = p.input(input);
-    const std::array<Geometry, 2> both = {result,
-                                          Geometry{operand.dims, DenseLike(result, operand.dims)}};
-    prepared.Want(input, both[1].layout);
+    const Geometry placed{operand.dims, DenseLike(result, operand.dims)};
+    prepared.Want(input, placed.layout);
+    std::array<Geometry, 3> all = {result, result, placed};
+    if (post.reversed) std::swap(all[1], all[2]);
     steps_.push_back(
-        {.binary = BinaryLoopFor(*BinaryOf(post.op), result.dtype),
+        {.binary = BinaryFor(*BinaryOf(post.op), result.dtype),
          .input = input++,
          .reversed = post.reversed,
-         .loops = CompactLoops(both),
+         .loops = CompactLoops(all),
          .dequantize = post.operand ? SimdQuantize(operand.dtype, DType::kF32) : nullptr,
          .quantization = post.operand.value_or(Quantization())});
   }
 }
 
-void PostOpChain::ApplyBinary(const Step& step, const std::byte* operand, std::byte* result,
-                              int64_t begin, int64_t end) const {
-  const auto combine = [&](std::byte* y, const void* other, int64_t other_step, int64_t count) {
-    step.reversed ? step.binary(other, other_step, y, 1, y, count)
-                  : step.binary(y, 1, other, other_step, y, count);
-  };
+void PostOpChain::ApplyBinary(const Step& step, const std::byte* operand, const std::byte* from,
+                              std::byte* to, int64_t begin, int64_t end) const {
+  std::array<float, kPiece> real;
+  Binary::Source other{operand};
   if (step.dequantize != nullptr) {
-    std::array<float, kPiece> real;
     step.dequantize(operand + begin, real.data(), end - begin, step.quantization.scale,
                     step.quantization.zero_point);
-    return combine(result + begin * size_, real.data(), 1, end - begin);
+    other = {reinterpret_cast<const std::byte*>(real.data()), begin};
   }
-  ForEachRun(step.loops, begin, end, [&](const Offsets& at, int64_t count) {
-    combine(result + at[0] * size_, operand + at[1] * size_, step.loops.back().strides[1], count);
-  });
+  const Binary::Source running{from, begin};
+  step.binary(step.loops, begin, end, step.reversed ? other : running, step.reversed ? running : other, to);
 }
 
-void PostOpChain::Apply(const ExecutionContext& c, void* result, int64_t begin, int64_t end) const {
-  auto* y = static_cast<std::byte*>(result);
-  for (; begin < end; begin += kPiece) {
-    const int64_t stop = std::min(end, begin + kPiece);
+void PostOpChain::Apply(const ExecutionContext& c, const void* source, int64_t begin, int64_t end,
+                        void* target) const {
+  auto* to = static_cast<std::byte*>(target);
+  for (int64_t count = 0; begin < end; begin += count, to += count * size_) {
+    count = std::min(end - begin, kPiece);
+    const std::byte* from = static_cast<const std::byte*>(source) + begin * size_;
     for (const Step& step : steps_) {
-      if (step.binary != nullptr) {
-        ApplyBinary(step, c.input(step.input).raw(), y, begin, stop);
+      if (step.input >= 0) {
+        ApplyBinary(step, c.input(step.input).raw(), from, to, begin, begin + count);
       } else {
-        unary_(step.unary, y + begin * size_, y + begin * size_, stop - begin);
+        unary_(step.unary, from, to, count);
       }
+      from = to;
     }
   }
 }

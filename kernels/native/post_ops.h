@@ -5,34 +5,39 @@
 
 #include "oarlock/framework/core/kernel.h"
 #include "oarlock/framework/ops/fused.h"
-#include "oarlock/kernels/native/simd.h"
-#include "oarlock/layout/loops.h"
+#include "oarlock/kernels/native/broadcast.h"
 
 namespace oarlock::internal::native {
 
 // Post-ops on a dense float tensor, a piece at a time, so that all but the first find it in L1.
 class PostOpChain {
  public:
-  // Asks `prepared` for the operands, which are the last inputs, in the result's axis order.
-  PostOpChain(const std::vector<PostOp>& post_ops, const TensorDesc& result,
+  // Asks `prepared` for the operands, which are the inputs from `first_operand` on, in the result's
+  // axis order.
+  PostOpChain(const std::vector<PostOp>& post_ops, const TensorDesc& result, int first_operand,
               const PrepareContext& p, Prepared& prepared);
 
-  // Changes the elements at offsets [begin, end) of `result`.
-  void Apply(const ExecutionContext& c, void* result, int64_t begin, int64_t end) const;
+  // Reads the elements at offsets [begin, end) of `source`, and writes them from `target` on.
+  void Apply(const ExecutionContext& c, const void* source, int64_t begin, int64_t end,
+             void* target) const;
+  void Apply(const ExecutionContext& c, void* result, int64_t begin, int64_t end) const {
+    Apply(c, result, begin, end, static_cast<std::byte*>(result) + begin * size_);
+  }
 
  private:
   struct Step {
     Unary unary;
-    BinaryLoop binary = nullptr;
-    int input = 0;
+    Binary binary;
+    int input = -1;
     bool reversed = false;
-    std::vector<Loop> loops;  // Over the result and the operand.
+    std::vector<Loop> loops;  // Over the result and the step's two operands.
     QuantizeLoop dequantize = nullptr;
     Quantization quantization;
   };
 
-  void ApplyBinary(const Step& step, const std::byte* operand, std::byte* result, int64_t begin,
-                   int64_t end) const;
+  // Both `from` and `to` point at the element `begin`.
+  void ApplyBinary(const Step& step, const std::byte* operand, const std::byte* from, std::byte* to,
+                   int64_t begin, int64_t end) const;
 
   std::vector<Step> steps_;
   UnaryLoop unary_;

@@ -12,6 +12,9 @@ Prepared PrepareProduct(const Conv& op, PrepareContext& p);
 Prepared PrepareProduct(const ConvTranspose& op, PrepareContext& p);
 Prepared PrepareProduct(const Matmul& op, PrepareContext& p);
 
+// Where the operand's matrix for one matrix of a matmul's result starts.
+int64_t BatchOffset(const Geometry& operand, const Dims& result, int64_t batch);
+
 }  // namespace oarlock::internal::native
 
 #endif  // OARLOCK_KERNELS_NATIVE_PRODUCTS_H_

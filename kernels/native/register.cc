@@ -1,5 +1,7 @@
 #include "oarlock/kernels/native/register.h"
 
+#include "oarlock/kernels/native/tuned/tuned.h"
+
 namespace oarlock::internal::native {
 
 void RegisterBackend(Registry& registry) {
@@ -9,7 +11,8 @@ void RegisterBackend(Registry& registry) {
   RegisterConv(registry);
   RegisterConvTranspose(registry);
   RegisterFused(registry);
-  RegisterCast(registry);
+  RegisterChain(registry);
+RegisterCast(registry);
   RegisterIndexing(registry);
   RegisterLogic(registry);
   RegisterRandom(registry);
@@ -23,6 +26,13 @@ void RegisterBackend(Registry& registry) {
   RegisterPool(registry);
   RegisterReduce(registry);
   RegisterSoftmax(registry);
+
+// The more special ones first.
+RegisterDepthwise(registry);
+RegisterOverlapAdd(registry);
+RegisterWinograd(registry);
+RegisterDirect(registry);
+RegisterAttention(registry);
 }
 
 }  // namespace oarlock::internal::native

@@ -13,6 +13,7 @@ void RegisterNorms(Registry& registry);
 void RegisterConv(Registry& registry);
 void RegisterConvTranspose(Registry& registry);
 void RegisterFused(Registry& registry);
+void RegisterChain(Registry& registry);
 void RegisterCast(Registry& registry);
 void RegisterIndexing(Registry& registry);
 void RegisterLogic(Registry& registry);

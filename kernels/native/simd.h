@@ -22,11 +22,18 @@ void ApplyRare(UnaryKind kind, const T* x, T* y, int64_t count);
 // A step is 1, or 0 for one element that is broadcast. y may be a or b.
 using BinaryLoop = void (*)(const void* a, int64_t a_step, const void* b, int64_t b_step, void* y,
                             int64_t count);
-// All but kPow.
-BinaryLoop SimdBinary(BinaryKind kind, DType dtype);
+// The same on `rows` runs, which follow each other in y. In a and b they start a stride apart.
+struct Operand {
+  const void* data;
+  int64_t step;
+  int64_t stride;
+};
+using BinaryRowsLoop = void (*)(const Operand& a, const Operand& b, void* y, int64_t count,
+                                int64_t rows);
+// For floats, and all but kPow.
+BinaryRowsLoop SimdBinary(BinaryKind kind, DType dtype);
 
-// Every kind, for every number type.
-BinaryLoop BinaryLoopFor(BinaryKind kind, DType dtype);
+
 
 // From f32 to integers, or back. NaN gives the lowest integer.
 using QuantizeLoop = void (*)(const void* x, void* y, int64_t count, float scale, int zero_point);
@@ -36,14 +43,15 @@ QuantizeLoop SimdQuantize(DType from, DType to);
 using CastLoop = void (*)(const void* x, void* y, int64_t count);
 CastLoop SimdHalfCast(DType from, DType to);
 
-// `count` softmaxes, each of `length` elements that lie `stride` apart. With a stride of 1 they
-// follow each other; else they lie side by side. Given dy, x is the forward output and y gets the
+// Softmaxes of `length` elements that lie `stride` apart: `count` of them side by side, in each of
+// `slabs` slabs of length * stride elements. Given dy, x is the forward output and y gets the
 // gradient. y may be x or dy.
 struct SoftmaxTask {
   bool log;
   const void* x;
   const void* dy;
   void* y;
+  int64_t slabs;
   int64_t count;
   int64_t length;
   int64_t stride;
@@ -51,7 +59,8 @@ struct SoftmaxTask {
 using SoftmaxLoop = void (*)(const SoftmaxTask& task);
 SoftmaxLoop SimdSoftmax(DType dtype);
 
-// `count` layer norms, which lie as the softmaxes of a SoftmaxTask do. y may be x.
+// `count` layer norms, each of `length` elements that lie `stride` apart. With a stride of 1 they
+// follow each other; else they lie side by side. y may be x.
 struct NormTask {
   const void* x;
   const void* scale;

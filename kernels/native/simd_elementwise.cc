@@ -32,7 +32,7 @@ HWY_INLINE V Activate(V x, V alpha, V beta) {
   } else if constexpr (kind == kHardSigmoid) {
     return hn::Clamp(hn::MulAdd(x, alpha, beta), zero, one);
   } else if constexpr (kind == kSwish) {
-    return hn::Mul(x, S::Sigmoid(hn::Mul(x, alpha)));
+    return hn::Div(x, hn::Add(one, S::Exp(hn::Mul(x, hn::Neg(alpha)))));
   } else if constexpr (kind == kHardSwish) {
     return hn::Mul(x, hn::Clamp(hn::MulAdd(x, alpha, beta), zero, one));
   } else if constexpr (kind == kMish) {
@@ -77,10 +77,13 @@ HWY_NOINLINE void ActivateAll(const Unary& function, const T* x, T* y, int64_t c
   using S = Simd<T>;
   const auto alpha = S::Set(function.alpha);
   const auto beta = S::Set(function.beta);
-  for (int64_t i = 0; i < count; i += S::kLanes) {
-    const auto value = S::Load(x + i, count - i);
-    S::Store(S::KeepNan(value, Activate<T, kind>(value, alpha, beta)), y + i, count - i);
-  }
+  S::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+    const auto value = S::Load(x + i, width);
+    const auto result = Activate<T, kind>(value, alpha, beta);
+    // A product with x keeps a NaN by itself.
+    constexpr bool kProduct = kind == UnaryKind::kSwish || kind == UnaryKind::kGeluErf;
+    S::Store(kProduct ? result : S::KeepNan(value, result), y + i, width);
+  });
 }
 
 template <class T, size_t... kinds>
@@ -110,27 +113,34 @@ HWY_INLINE V Combine(V a, V b) {
   return hn::IfThenElse(hn::Lt(a, S::Set(0)), hn::Mul(a, b), a);
 }
 
-template <class T, BinaryKind kind>
-void CombineAll(const void* a_data, int64_t a_step, const void* b_data, int64_t b_step,
-                void* y_data, int64_t count) {
+template <class T, BinaryKind kind, bool a_runs, bool b_runs>
+HWY_INLINE void CombineRows(Operand a, Operand b, T* y, int64_t count, int64_t rows) {
   using S = Simd<T>;
-  const T* a = static_cast<const T*>(a_data);
-  const T* b = static_cast<const T*>(b_data);
-  T* y = static_cast<T*>(y_data);
-  const auto one_a = hn::Set(S::d, *a);
-  const auto one_b = hn::Set(S::d, *b);
-  for (int64_t i = 0; i < count; i += S::kLanes) {
-    const int64_t left = count - i;
-    S::Store(Combine<T, kind>(a_step != 0 ? S::Load(a + i, left) : one_a,
-                              b_step != 0 ? S::Load(b + i, left) : one_b),
-             y + i, left);
+  for (int64_t row = 0; row < rows; ++row, y += count) {
+    const T* left = static_cast<const T*>(a.data) + row * a.stride;
+    const T* right = static_cast<const T*>(b.data) + row * b.stride;
+    const auto one_a = hn::Set(S::d, *left);
+    const auto one_b = hn::Set(S::d, *right);
+    S::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+      S::Store(Combine<T, kind>(a_runs ? S::Load(left + i, width) : one_a,
+                                b_runs ? S::Load(right + i, width) : one_b),
+               y + i, width);
+    });
   }
 }
 
+template <class T, BinaryKind kind>
+void CombineAll(const Operand& a, const Operand& b, void* y, int64_t count, int64_t rows) {
+  // Neither runs only where the count is 1.
+  if (a.step == 0) return CombineRows<T, kind, false, true>(a, b, static_cast<T*>(y), count, rows);
+  if (b.step == 0) return CombineRows<T, kind, true, false>(a, b, static_cast<T*>(y), count, rows);
+  CombineRows<T, kind, true, true>(a, b, static_cast<T*>(y), count, rows);
+}
+
 template <class T>
-BinaryLoop BinaryFor(BinaryKind kind) {
+BinaryRowsLoop BinaryFor(BinaryKind kind) {
   using enum BinaryKind;
-  static constexpr auto kLoops = std::to_array<BinaryLoop>(
+  static constexpr auto kLoops = std::to_array<BinaryRowsLoop>(
       {CombineAll<T, kAdd>, CombineAll<T, kSub>, CombineAll<T, kMul>, CombineAll<T, kDiv>,
        CombineAll<T, kMin>, CombineAll<T, kMax>, nullptr, CombineAll<T, kPrelu>});
   return kLoops[static_cast<size_t>(kind)];
@@ -140,7 +150,7 @@ UnaryLoop PickUnary(DType dtype) {
   return dtype == DType::kF32 ? UnaryFor<float> : UnaryFor<double>;
 }
 
-BinaryLoop PickBinary(BinaryKind kind, DType dtype) {
+BinaryRowsLoop PickBinary(BinaryKind kind, DType dtype) {
   return dtype == DType::kF32 ? BinaryFor<float>(kind) : BinaryFor<double>(kind);
 }
 
@@ -158,7 +168,7 @@ HWY_EXPORT(TargetName);
 
 UnaryLoop SimdUnary(DType dtype) { return HWY_DYNAMIC_DISPATCH(PickUnary)(dtype); }
 
-BinaryLoop SimdBinary(BinaryKind kind, DType dtype) {
+BinaryRowsLoop SimdBinary(BinaryKind kind, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(PickBinary)(kind, dtype);
 }
 

@@ -13,11 +13,23 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <algorithm>
+
+
+// For a lambda on vectors.
+#define OARLOCK_INLINE HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::native::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
+
+// A loop that is always unrolled, so that the arrays it indexes can stay in registers.
+template <int count, class Body>
+HWY_INLINE void Unrolled(const Body& body) {
+#pragma GCC unroll 32
+  for (int i = 0; i < count; ++i) body(i);
+}
 
 template <class T>
 struct Simd {
@@ -25,25 +37,60 @@ struct Simd {
   using V = hn::Vec<D>;
   static constexpr D d{};
   static constexpr int64_t kLanes = hn::MaxLanes(D());
+  // With AVX-512, part of a vector costs as little as a whole one.
+  static constexpr bool kMasks = HWY_TARGET <= HWY_AVX3;
 
   static HWY_INLINE V Set(double value) { return hn::Set(d, static_cast<T>(value)); }
 
   // The first `count` lanes, or all of them. The rest read as zero.
   static HWY_INLINE V Load(const T* from, int64_t count) {
-    return count >= kLanes ? hn::LoadU(d, from) : LoadPart(from, count);
+    if (count >= kLanes) return hn::LoadU(d, from);
+return HWY_MEM_OPS_MIGHT_FAULT ? LoadPart(from, count) : hn::LoadN(d, from, count);
   }
   static HWY_INLINE void Store(V value, T* to, int64_t count) {
-    count >= kLanes ? hn::StoreU(value, d, to) : StorePart(value, to, count);
+    if (count >= kLanes) return hn::StoreU(value, d, to);
+HWY_MEM_OPS_MIGHT_FAULT ? StorePart(value, to, count) : hn::StoreN(value, d, to, count);
+  }
+
+  // Load, for loops in which few vectors are whole.
+  static HWY_INLINE V LoadAny(const T* from, int64_t count) {
+    return kMasks ? hn::LoadN(d, from, std::min(count, kLanes)) : Load(from, count);
+  }
+
+  // Calls `body(start, width)` for the vectors that `count` elements make.
+  template <class Body>
+  static HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
+    int64_t i = 0;
+    for (; i + kLanes <= count; i += kLanes) body(i, kLanes);
+    if (i < count) body(i, count - i);
   }
 
   static HWY_INLINE V KeepNan(V x, V result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
+  // This keeps a NaN, since x86's min and max then return their second operand.
+  static HWY_INLINE V Clamp(V x, V low, V high) { return hn::Min(high, hn::Max(low, x)); }
 
-  // Highway's functions hold within a range. These add the edges.
   static HWY_INLINE V Exp(V x) {
-    const V held = hn::Clamp(x, Set(-800), Set(sizeof(T) == 4 ? 104 : 710));
-    return KeepNan(x, hn::Exp(d, held));
+    if constexpr (sizeof(T) == 8) {
+      return KeepNan(x, hn::Exp(d, hn::Clamp(x, Set(-800), Set(710))));
+    } else {
+      // 2^n exp(r), with ln 2 in two parts so that r is exact, and a least-squares fit for exp(r).
+      x = Clamp(x, Set(-104), Set(89));
+      const V n = hn::Round(hn::Mul(x, Set(M_LOG2E)));
+      const V r = hn::NegMulAdd(n, Set(M_LN2 - 0.693359375), hn::NegMulAdd(n, Set(0.693359375), x));
+      const V near = Polynomial(r, std::array{0.00137511506, 0.00836898998, 0.0416695446, 0.166665178, 0.499999885, 1.0, 1.0});
+      if constexpr (kMasks) return hn::MulByFloorPow2(near, n);
+      // In two steps, since 2^n itself may not be a normal number.
+      const hn::RebindToSigned<D> integers;
+      const auto power = [&](auto exponent) OARLOCK_INLINE {
+        return hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(integers, 127))));
+      };
+      const auto whole = hn::ConvertInRangeTo(integers, n);
+      const auto half = hn::ShiftRight<1>(whole);
+      return hn::Mul(hn::Mul(near, power(half)), power(hn::Sub(whole, half)));
+    }
   }
 
+  // Highway's holds within a range. This adds the edges.
   static HWY_INLINE V Log(V x) {
     V y = hn::IfThenElse(hn::IsFinite(x), hn::Log(d, x), x);
     y = hn::IfThenElse(hn::Eq(x, Set(0)), hn::Neg(hn::Inf(d)), y);
@@ -92,6 +139,7 @@ struct Simd {
   }
 
  private:
+  // Long code on older CPUs.
   static HWY_NOINLINE V LoadPart(const T* from, int64_t count) { return hn::LoadN(d, from, count); }
   static HWY_NOINLINE void StorePart(V value, T* to, int64_t count) {
     hn::StoreN(value, d, to, count);

@@ -19,16 +19,19 @@ Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
   Prepared prepared(p);
   for (int i = 0; i < p.num_inputs(); ++i) prepared.Want(i, layout).MayAlias(0, i);
   return prepared.Give(0, layout).Implementation(SimdName()).Run([=](ExecutionContext& c) {
-    const auto run = [&](int64_t offset, int64_t count) {
+    // Slabs with few columns are shared out whole, as if they were rows.
+const bool whole = split.inner < 16;
+const auto run = [&](int64_t offset, int64_t count) {
       loop({.log = log,
             .x = c.input(0).raw() + offset * size,
             .dy = c.num_inputs() == 2 ? c.input(1).raw() + offset * size : nullptr,
             .y = c.output(0).mutable_raw() + offset * size,
-            .count = count,
+            .slabs = whole ? count : 1,
+.count = whole ? split.inner : count,
             .length = split.length,
             .stride = split.inner});
     };
-    ParallelLines(split, run);
+    ParallelLines(whole ? AxisSplit{split.outer, split.length * split.inner, 1} : split, run);
   });
 }
 

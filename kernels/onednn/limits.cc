@@ -123,13 +123,6 @@ std::string FusionRefusal(const PrepareContext& p) {
   return FusionRefusal(p.op(), in, p.options());
 }
 
-bool MayRoundToBf16(const PrepareContext& p, int64_t depth) {
-  constexpr int64_t kLeastDepth = 16;
-  return p.options().precision == Precision::kBF16 && !p.options().strict_math &&
-         p.input(0).dtype == DType::kF32 && p.constant(1) != nullptr && depth >= kLeastDepth &&
-         HasIsa(dnnl::cpu_isa::avx512_core_bf16);
-}
-
 bool NeedsVnni(std::string_view implementation, const PrepareContext& p) {
   const bool older = implementation.ends_with(":avx2") || implementation.ends_with(":sse41");
   return older && Is8Bit(p.input(0).dtype) && !IsExactWithoutVnni(p.constant(1), p.input(0).dtype);

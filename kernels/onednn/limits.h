@@ -19,9 +19,7 @@ Broadcast BroadcastOf(const Dims& operand, const Dims& result, int channel_axis)
 std::string FusionRefusal(const Op& fused, const Inputs& in, const Options& options);
 std::string FusionRefusal(const PrepareContext& p);
 
-// Whether the options and the CPU call for a product in bf16. `depth` is the channels that a sum
-// runs over: with few, rounding the data costs more than it saves.
-bool MayRoundToBf16(const PrepareContext& p, int64_t depth);
+
 
 // Whether this implementation gets an int8 problem wrong for lack of VNNI. oneDNN falls back to
 // such a one even on a CPU that has VNNI.

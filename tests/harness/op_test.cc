@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <iostream>
+#include <set>
 
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/kernels/builtins.h"
@@ -103,19 +104,30 @@ OpTest& OpTest::MayDecline(std::string_view backend, bool condition) {
   return *this;
 }
 
+OpTest& OpTest::ForKernel(std::string_view name) {
+  record_.kernel = name;
+  return *this;
+}
+
 void OpTest::Run(const std::shared_ptr<const Registry>& registry) const {
   for (const std::string& failure : internal::RunRecord(record_, registry))
     ADD_FAILURE() << failure;
 }
 
 std::vector<std::string> UntestedOps(const Registry& registry) {
-  std::vector<std::string> ops = registry.OpNames();
+  std::set<std::pair<std::string_view, std::string_view>> tested;  // Op and kernel, or "" for all.
   for (const Suite& suite : Suites()) {
     for (const OpTest& test : suite.records.tests()) {
-      const Op& op = test.record().op;
-      if (test.record().check_gradient || !op.model().has_gradient()) std::erase(ops, op.name());
+      const internal::Record& r = test.record();
+      if (r.check_gradient || !r.op.model().has_gradient()) tested.emplace(r.op.name(), r.kernel);
     }
   }
+  std::vector<std::string> ops = registry.OpNames();
+  std::erase_if(ops, [&](const std::string& op) {
+    return tested.contains({op, ""}) && std::ranges::all_of(registry.Kernels(op), [&](const Kernel& kernel) {
+      return !oarlock::internal::IsTuned(registry, kernel) || tested.contains({op, kernel.name});
+    });
+  });
   return ops;
 }
 

@@ -34,6 +34,7 @@ struct Record {
   double tolerance = -1;
   bool check_gradient = false;
   std::vector<std::string> may_decline;
+  std::string kernel;
 };
 
 }  // namespace internal
@@ -62,6 +63,10 @@ class OpTest {
   // Without this, a kernel that declines every case fails the test.
   OpTest& MayDecline(std::string_view backend, bool condition = true);
 
+  // Tests only the kernels of this name, which must take every case. One that comes before its
+  // backend is for some problems only: it may decline other records, and needs one of its own.
+  OpTest& ForKernel(std::string_view name);
+
   // Adds a GoogleTest failure for each kernel that fails.
   void Run(const std::shared_ptr<const Registry>& registry) const;
 
@@ -82,8 +87,8 @@ class OpSuite {
   std::list<OpTest> tests_;
 };
 
-// The registry's ops that no OARLOCK_OP_TESTS of this binary has a record for, or no gradient
-// check.
+// The registry's ops that no OARLOCK_OP_TESTS of this binary has a record for, no gradient
+// check, or none for a kernel that needs its own.
 std::vector<std::string> UntestedOps(const Registry& registry);
 
 // A main(): reads the flags, and runs the records and every other test. One more test fails if the

@@ -13,6 +13,7 @@
 #include "oarlock/tests/harness/gradient.h"
 #include "oarlock/tests/harness/layouts.h"
 #include "oarlock/tests/harness/spy.h"
+#include "oarlock/framework/core/resolver.h"
 
 DEFINE_string(test_layout, "", "Test op inputs in this layout only.");
 DEFINE_string(test_backend, "", "Test the kernels of this backend only.");
@@ -68,7 +69,10 @@ class Runner {
     if (!record_.reference || record_.cases.empty() || kernels.empty()) {
       return {ToString(record_.op) + " needs a Reference, a case and a kernel"};
     }
+    if (!record_.kernel.empty() && std::ranges::count(kernels, record_.kernel, &Kernel::name) == 0)
+      return {StrCat(record_.op, " has no kernel ", Quoted(record_.kernel))};
     for (const Kernel& kernel : kernels) {
+      if (!record_.kernel.empty() && record_.kernel != kernel.name) continue;
       const Backend& backend = registry_->FindBackend(kernel.backend);
       if (!FLAGS_test_backend.empty() && FLAGS_test_backend != backend.name) continue;
       if (backend.disabled && !backend.disabled(options_, kernel.op).empty()) continue;
@@ -147,7 +151,11 @@ class Runner {
     std::string last_refusal;
     // Layouts are settled before dtypes matter, so the first dtype tests every pair for them all.
     const size_t crossed = dtype == kernel.dtypes[0] ? 2 : 1;
+    const bool excused = std::ranges::count(record_.may_decline, kernel.backend) > 0 ||
+                         !FLAGS_test_layout.empty() || options_.strict_math ||
+                         (record_.kernel.empty() && IsTuned(*registry_, kernel));
     for (const std::vector<Dims>& shapes : record_.cases) {
+      if (!record_.kernel.empty()) report.ran = false;
       const Arrays inputs = RandomInputs(shapes, dtype, random);
       const Arrays expected = record_.reference(inputs);
       std::string fault = InEveryLayout(
@@ -175,10 +183,9 @@ class Runner {
             return "";
           });
       if (!fault.empty()) return fault;
-    }
-    const bool excused = std::ranges::count(record_.may_decline, kernel.backend) > 0 ||
-                         !FLAGS_test_layout.empty() || options_.strict_math;
-    if (report.ran || excused) return "";
+    if (!record_.kernel.empty() && !report.ran && !excused) break;
+}
+if (report.ran || excused) return "";
     return "it never ran" + (last_refusal.empty() ? "" : "; it declined: " + last_refusal);
   }
 

@@ -17,10 +17,6 @@ double Quantized(double real, Quantization q, DType dtype) {
   return std::clamp(std::nearbyint(real / q.scale) + q.zero_point, lowest, lowest + 255);
 }
 
-Array Plain(const Conv& op, const Arrays& in) { return NaiveConv(op, in); }
-Array Plain(const ConvTranspose& op, const Arrays& in) { return NaiveConvTranspose(op, in); }
-Array Plain(const Matmul&, const Arrays& in) { return NaiveMatmul(in); }
-
 template <class Base>
 struct Problem {
   Base op;
@@ -45,7 +41,7 @@ void AddFloatRecords(OpSuite& test, const Problem<Base>& p) {
         .MayDecline(kOnednnBackend, !p.on_onednn || (operands[0] == p.result && !HasAvx512()))
         .Reference([p, tail](const Arrays& in) {
           const size_t n = p.inputs.size();
-          const Array y = Plain(p.op, {in.begin(), in.begin() + n});
+          const Array y = Naive(p.op, {in.begin(), in.begin() + n});
           return Array::Generate(y.dims,
                                  [&](const Dims& i) { return tail(y(i), in[n](i), in[n + 1](i)); });
         });
@@ -87,7 +83,7 @@ void AddInt8Records(OpSuite& test, const Problem<Base>& p) {
     });
     record.Reference([=](Arrays in) {
       for (double& value : in[0].values) value = (value - 5) / 4;
-      const Array sums = Plain(p.op, {in[0], in[1]});
+      const Array sums = Naive(p.op, {in[0], in[1]});
       const Array scales{p.channels, {e.weight_scales.begin(), e.weight_scales.end()}};
       const Array bias = n == 3 ? Array{p.channels, in[2].values} : Full(p.channels, 0);
       return Array::Generate(sums.dims, [&](const Dims& i) {
@@ -168,7 +164,7 @@ TEST(PreluPostOp, RunsInsideEachConvolution) {
   for (const auto& [op, x, w, implementations] : cases) {
     const Arrays in = {Random(x, 1), Random(w, 2)};
     const Array y =
-        op.TryAs<Conv>() != nullptr ? Plain(op.As<Conv>(), in) : Plain(op.As<ConvTranspose>(), in);
+        op.TryAs<Conv>() != nullptr ? Naive(op.As<Conv>(), in) : Naive(op.As<ConvTranspose>(), in);
     for (const Dims& dims : {Dims{1}, Dims{y.dims[1], 1, 1}, y.dims.Slice(1, 4), y.dims}) {
       const Array slopes = Random(dims, 3);
       Net net;

@@ -1,25 +1,9 @@
 #include <cmath>
 
-#include "oarlock/tests/support/support.h"
+#include "oarlock/tests/support/references.h"
 
 namespace oarlock::test {
 namespace {
-
-// For each row along `axis`, the sum of term(index).
-Array RowSums(Dims dims, int axis, const std::function<double(const Dims&)>& term) {
-  const Dims whole = dims;
-  if (!dims.empty()) dims[axis < 0 ? axis + dims.size() : axis] = 1;
-  Array sums = Array::Zeros(dims);
-  ForEachIndex(whole, [&](const Dims& index) { sums(index) += term(index); });
-  return sums;
-}
-
-Array NaiveSoftmax(const Array& x, int axis, bool log) {
-  const Array sums = RowSums(x.dims, axis, [&](const Dims& i) { return std::exp(x(i)); });
-  return Array::Generate(x.dims, [&](const Dims& i) {
-    return log ? std::log(std::exp(x(i)) / sums(i)) : std::exp(x(i)) / sums(i);
-  });
-}
 
 Array NaiveGradient(const Array& y, const Array& dy, int axis, bool log) {
   const Array sums =
@@ -46,6 +30,12 @@ OARLOCK_OP_TESTS(Softmax, test) {
           .MayDecline(kOnednnBackend, !HasAvx512());
     }
   }
+  // Each way in which softmaxes can share a vector: by their length, and the stride between elements.
+  std::vector<Dims> packed;
+  for (const int64_t stride : {1, 2, 3, 8, 11}) {
+    for (const int64_t length : {2, 3, 5, 8, 9, 33}) packed.push_back({37 / stride, length, stride});
+  }
+  test(Softmax{1}).Shapes(packed).Reference([](const Arrays& in) { return NaiveSoftmax(in[0], 1, false); });
   // Large enough for threads.
   test(Softmax{1}).Shapes({{3, 20, 300}, {4100, 3}}).Reference([](const Arrays& in) {
     return NaiveSoftmax(in[0], 1, false);

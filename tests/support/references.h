@@ -110,6 +110,26 @@ inline Array NaiveMatmul(const Arrays& in) {
   });
 }
 
+inline Array Naive(const Conv& op, const Arrays& in) { return NaiveConv(op, in); }
+inline Array Naive(const ConvTranspose& op, const Arrays& in) { return NaiveConvTranspose(op, in); }
+inline Array Naive(const Matmul&, const Arrays& in) { return NaiveMatmul(in); }
+
+// For each row along `axis`, the sum of term(index).
+inline Array RowSums(Dims dims, int axis, const std::function<double(const Dims&)>& term) {
+  const Dims whole = dims;
+  if (!dims.empty()) dims[axis < 0 ? axis + dims.size() : axis] = 1;
+  Array sums = Array::Zeros(dims);
+  ForEachIndex(whole, [&](const Dims& index) { sums(index) += term(index); });
+  return sums;
+}
+
+inline Array NaiveSoftmax(const Array& x, int axis, bool log) {
+  const Array sums = RowSums(x.dims, axis, [&](const Dims& i) { return std::exp(x(i)); });
+  return Array::Generate(x.dims, [&](const Dims& i) {
+    return log ? std::log(std::exp(x(i)) / sums(i)) : std::exp(x(i)) / sums(i);
+  });
+}
+
 }  // namespace oarlock::test
 
 #endif  // OARLOCK_TESTS_SUPPORT_REFERENCES_H_

@@ -29,3 +29,16 @@ cc_binary(
     copts = COPTS,
     deps = ["//tools/cli"],
 )
+
+cc_binary(
+    name = "ops",
+    srcs = ["ops.cc"],
+    copts = COPTS,
+    deps = [
+        "//:oarlock",
+        "//kernels/onednn:handler",
+        
+        "//tools/cli",
+        "@conda//:benchmark",
+    ],
+)

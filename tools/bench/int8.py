@@ -9,33 +9,7 @@ import models
 import numpy as np
 import onnxruntime
 import timing
-from numpy.typing import NDArray
-from onnxruntime import quantization
-
-
-class Views:
-    """Calibration data: the photograph, mirrored and shifted."""
-
-    def __init__(self, x: NDArray[np.float32]) -> None:
-        self.all = [
-            np.roll(x[..., ::step], shift, axis=2)
-            for step in (1, -1)
-            for shift in range(0, 128, 16)
-        ]
-        self.left = iter(self.all)
-
-    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
-        return next(({"x": x} for x in self.left), None)
-
-
-def quantised(name: str) -> pathlib.Path:
-    files = models.build(name)
-    path: pathlib.Path = files.model.with_suffix(".qdq.onnx")
-    if not path.exists():
-        quantization.quantize_static(
-            files.model, path, Views(np.load(files.input)), per_channel=True
-        )
-    return path
+from quantise import Views, quantised
 
 
 def distances(model: pathlib.Path, views: Views, flags: list[str]) -> dict[str, float]:
@@ -61,7 +35,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=31)
     arguments, flags = parser.parse_known_args()
     files = models.build(models.PRETRAINED)
-    model = quantised(models.PRETRAINED)
+    model = quantised(files)
     for name, distance in distances(model, Views(np.load(files.input)), flags).items():
         print(f"{name}: {distance:.4f} rms")
 

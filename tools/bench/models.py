@@ -1,8 +1,9 @@
-"""Builds the benchmark's models as ONNX files, each with an input and PyTorch's answer."""
+"""Builds the benchmark's models as ONNX files, each with an input and PyTorch's f64 answer."""
 
 import dataclasses
 import os
 import pathlib
+import sys
 import warnings
 from collections.abc import Callable
 
@@ -29,6 +30,24 @@ SEEDED: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "vocoder": (networks.vocoder, (1, 80, 100)),
     "encoder": (networks.encoder, (1, 128, 384)),
 }
+# Other classifiers of torchvision, one of each family.
+OTHERS = [
+    "alexnet",
+    "convnext_tiny",
+    "densenet121",
+    "efficientnet_v2_s",
+    "googlenet",
+    "inception_v3",
+    "mnasnet1_0",
+    "mobilenet_v3_large",
+    "regnet_y_800mf",
+    "resnext50_32x4d",
+    "shufflenet_v2_x1_0",
+    "squeezenet1_1",
+    "swin_t",
+    "vgg11",
+    "vit_b_32",
+]
 NAMES = [PRETRAINED, *SEEDED]
 
 
@@ -44,7 +63,7 @@ class Files:
 def files_for(name: str) -> Files:
     folder = pathlib.Path(os.environ["OARLOCK_MODELS"])
     folder.mkdir(parents=True, exist_ok=True)
-    return Files(folder / f"{name}.onnx", folder / f"{name}.x.npy", folder / f"{name}.y.npy")
+    return Files(folder / f"{name}.onnx", folder / f"{name}.x.npy", folder / f"{name}.f64.npy")
 
 
 def _pretrained() -> tuple[nn.Module, Tensor]:
@@ -54,9 +73,19 @@ def _pretrained() -> tuple[nn.Module, Tensor]:
     return network, transform(PIL.Image.fromarray(skimage.data.chelsea()))[None]
 
 
-def _seeded(name: str) -> tuple[nn.Module, Tensor]:
+def _classifier(name: str) -> tuple[Callable[[], nn.Module], tuple[int, ...]]:
+    def make() -> nn.Module:
+        network: nn.Module = torchvision.models.get_model(name)
+        if name.startswith("vit"):
+            nn.init.normal_(network.get_parameter("heads.head.weight"), std=0.02)  # It starts as 0.
+        return network
+
+    return make, (1, 3, 299, 299) if name == "inception_v3" else IMAGE
+
+
+def _seeded(name: str, batch: int | None) -> tuple[nn.Module, Tensor]:
     torch.manual_seed(0)
-    make, shape = SEEDED[name]
+    make, shape = SEEDED.get(name) or _classifier(name)
     network = make()
     # Untrained statistics let the signal die out or blow up, and equal slopes hide mistakes.
     for module in network.modules():
@@ -66,22 +95,22 @@ def _seeded(name: str) -> tuple[nn.Module, Tensor]:
         elif isinstance(module, nn.PReLU):
             nn.init.uniform_(module.weight, 0.05, 0.5)
     network.train()(torch.randn(max(shape[0], 4), *shape[1:]))
-    return network, torch.randn(shape)
+    return network, torch.randn(batch or shape[0], *shape[1:])
 
 
 @torch.no_grad()
-def build(name: str) -> Files:
+def build(name: str, batch: int | None = None) -> Files:
     """Exports the model at opset 17, unless that has been done."""
-    files = files_for(name)
+    files = files_for(f"{name}.batch{batch}" if batch else name)
     if files.expected.exists():
         return files
-    print(f"exporting {name} to {files.model}", flush=True)
-    network, x = _pretrained() if name == PRETRAINED else _seeded(name)
+    print(f"exporting {name} to {files.model}", file=sys.stderr)
+    network, x = _pretrained() if name == PRETRAINED else _seeded(name, batch)
     network.eval()
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             network, (x,), files.model, input_names=["x"], opset_version=17, dynamo=False
         )
     np.save(files.input, x.numpy())
-    np.save(files.expected, network(x).contiguous().numpy())
+    np.save(files.expected, network.double()(x.double()).contiguous().numpy())
     return files

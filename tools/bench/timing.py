@@ -107,6 +107,13 @@ def ratio(above: list[float], below: list[float]) -> str:
     return f"{median:.2f} ({low:.2f} to {high:.2f})"
 
 
+def lead(ours: list[float], peers: list[list[float]]) -> tuple[float, float, float]:
+    """The quartiles of a peer's time over ours, for the peer with the lowest median."""
+    ratios = (statistics.quantiles(a / b for a, b in zip(p, ours, strict=True)) for p in peers)
+    low, median, high = min(ratios, key=lambda quartiles: quartiles[1])
+    return low, median, high
+
+
 def error(result: Array, expected: Array) -> float:
     """The largest difference, relative to the largest expected value."""
     if result.shape != expected.shape:

@@ -44,6 +44,7 @@ void Overwrite(Tensor target, const Tensor& source) {
 bool Verify(const Session& session, const Options& options, const std::vector<Tensor>& inputs) {
   Options native = options;
   native.use_onednn = false;
+  native.kernels_off.emplace_back("tuned");
   // The other passes stay as they are, so that values have the same names in both runs.
   native.passes_off.emplace_back("patterns");
   std::unordered_map<std::string, Tensor> expected;

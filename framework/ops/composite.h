@@ -1,0 +1,38 @@
+// Ops that only patterns make. They are not public, and may change.
+
+#ifndef OARLOCK_FRAMEWORK_OPS_COMPOSITE_H_
+#define OARLOCK_FRAMEWORK_OPS_COMPOSITE_H_
+
+#include <string_view>
+#include <vector>
+
+#include "oarlock/framework/ops/fused.h"
+
+namespace oarlock::internal {
+
+// softmax(scale * queries x keys + mask) x values, with the softmax on the last axis. The keys come
+// transposed, as a matmul takes them. The mask is optional, and broadcasts to the scores.
+struct Attention {
+  static constexpr std::string_view kName = "fused_attention";
+  static constexpr Arity kArity = {3, 4};
+
+  double scale = 1;
+
+  void Attributes(AttributeVisitor& v) { v("scale", scale); }
+  static TensorType Infer(const Inputs& in);
+};
+
+// Post-ops on input 0, in one pass over memory. Their operands are the other inputs.
+struct Chain {
+  static constexpr std::string_view kName = "fused_elementwise";
+  static constexpr Arity kArity = {1, Arity::kAny};
+
+  std::vector<PostOp> post_ops;
+
+  void Attributes(AttributeVisitor& v) const { VisitEpilogue({post_ops}, v); }
+  TensorType Infer(const Inputs& in) const;
+};
+
+}  // namespace oarlock::internal
+
+#endif  // OARLOCK_FRAMEWORK_OPS_COMPOSITE_H_

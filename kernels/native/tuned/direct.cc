@@ -1,0 +1,216 @@
+// Convolution and matmul as one product, with no unfolded copy of the input.
+
+#include <algorithm>
+
+#include "oarlock/kernels/native/tuned/finisher.h"
+#include "oarlock/kernels/native/tuned/gemm.h"
+#include "oarlock/kernels/native/tuned/tuned.h"
+#include "oarlock/platform/buffer.h"
+
+namespace oarlock::internal::native {
+namespace {
+
+// Below this many channels, an input is read in any layout, since a reorder would cost more.
+constexpr int64_t kFewChannels = 5;
+
+// The windows of a convolution as the rows of a product. They are read in place if they can be.
+// Else the rows of the image that a block needs are first copied, with their padding, to a band.
+class Windows {
+ public:
+  Windows(const Image& image, const TensorDesc& x) : image_(image), layout_(x.layout) {
+    const auto& [h, w, channels] = image;
+    if (layout_.blocked() || (channels >= kFewChannels && layout_.strides()[1] != 1))
+      layout_ = Layout::ChannelsLast(x.dims);
+    const Dims& strides = layout_.strides();
+    const bool turned = x.rank() == 3 || x.dims[2] != h.input || x.dims[3] != w.input;
+    in_ = {strides[0], turned ? strides.back() : strides[2], strides.back(), channels > 1 ? strides[1] : 1};
+    const auto reach = [](const WindowAxis& a) { return a.Source(a.output - 1, a.kernel - 1) + 1; };
+    banded_ = in_.channel != 1 || h.pad_begin > 0 || w.pad_begin > 0 || reach(h) > h.input ||
+              reach(w) > w.input;
+    height_ = reach(h) + h.pad_begin;
+    width_ = reach(w) + w.pad_begin;
+    read_ = banded_ ? Strides{height_ * width_ * channels, width_ * channels, channels, 1} : in_;
+  }
+
+  const Layout& layout() const { return layout_; }
+  // A band has whole rows of the output.
+  int64_t step() const { return banded_ ? image_.w.output : 1; }
+  int64_t row_floats() const {
+    const auto& [h, w, channels] = image_;
+    return channels * std::min(h.stride, h.kernel) * std::min(w.stride, w.kernel);
+  }
+
+  // Taps that follow each other in memory are merged.
+  std::vector<int64_t> Taps() const {
+    const auto& [h, w, channels] = image_;
+    const bool across = w.kernel == 1 || w.dilation * read_.pixel == channels;
+    const bool down = across && h.dilation * read_.row == w.kernel * channels;
+    std::vector<int64_t> taps;
+    for (int64_t i = 0; i < (down ? 1 : h.kernel); ++i) {
+      for (int64_t j = 0; j < (across ? 1 : w.kernel); ++j)
+        taps.push_back(i * h.dilation * read_.row + j * w.dilation * read_.pixel);
+    }
+    return taps;
+  }
+
+  // For one worker: the offsets of its rows, and then its band.
+  int64_t ScratchBytes(int64_t pixels) const {
+    const WindowAxis& h = image_.h;
+    const int64_t rows = pixels / image_.w.output;
+    const int64_t images = CeilDiv(std::max<int64_t>(rows, 1) - 1, h.output) + 1;
+    const int64_t band_rows = rows * h.stride + images * ((h.kernel - 1) * h.dilation + 1);
+    return AlignUp(pixels * sizeof(int64_t)) + (banded_ ? AlignUp(band_rows * read_.row * sizeof(float)) : 0);
+  }
+
+  Rows Locate(const float* x, int64_t begin, int64_t end, std::byte* scratch) const {
+    const auto& [h, w, channels] = image_;
+    auto* offsets = reinterpret_cast<int64_t*>(scratch);
+    int64_t image = begin / w.output / h.output;
+    int64_t row = begin / w.output % h.output;
+    int64_t origin = 0;
+    if (banded_) {
+      auto* band = reinterpret_cast<float*>(scratch + AlignUp((end - begin) * sizeof(int64_t)));
+      const int64_t first = image * height_ + row * h.stride;
+      const int64_t last = end / w.output - 1;
+      Fill(x, first, last / h.output * height_ + h.Source(last % h.output, h.kernel - 1) + h.pad_begin + 1, band);
+      origin = first * read_.row;
+      x = band;
+    }
+    for (int64_t i = 0, pixel = begin % w.output; i < end - begin; pixel = 0) {
+      const int64_t start = image * read_.image + row * h.stride * read_.row - origin;
+      for (; pixel < w.output && i < end - begin; ++pixel)
+        offsets[i++] = start + pixel * w.stride * read_.pixel;
+      if (++row < h.output) continue;
+      row = 0;
+      ++image;
+    }
+    return {x, 0, offsets};
+  }
+
+ private:
+  struct Strides {
+    int64_t image;
+    int64_t row;
+    int64_t pixel;
+    int64_t channel;
+  };
+
+  // The padded rows [begin, end), counted through the batch.
+  void Fill(const float* x, int64_t begin, int64_t end, float* band) const {
+    const auto& [h, w, channels] = image_;
+    const int64_t left = std::min(w.pad_begin, width_);
+    const int64_t pixels = std::min(w.input, width_ - left);
+    const bool dense = in_.channel == 1 && (w.input == 1 || in_.pixel == channels);
+    // Rows with no padding between them are copied together.
+    const bool joined = dense && pixels == width_ && in_.row == read_.row;
+    for (int64_t rows = 1; begin < end; begin += rows, band += rows * read_.row) {
+      const int64_t row = begin % height_ - h.pad_begin;
+      const bool padding = row < 0 || row >= h.input;
+      rows = joined && !padding ? std::min({end - begin, h.input - row, height_ - begin % height_}) : 1;
+      if (padding) {
+        std::fill_n(band, read_.row, 0.F);
+        continue;
+      }
+      const float* from = x + begin / height_ * in_.image + row * in_.row;
+      float* to = std::fill_n(band, left * channels, 0.F);
+      std::fill(to + pixels * channels, band + read_.row, 0.F);
+      if (dense) {
+        std::copy_n(from, rows * pixels * channels, to);
+        continue;
+      }
+      for (int64_t i = 0; i < pixels && in_.channel == 1; ++i)
+        std::copy_n(from + i * in_.pixel, channels, to + i * channels);
+      for (int64_t c = 0; c < channels && in_.channel != 1; ++c) {
+        for (int64_t i = 0; i < pixels; ++i) to[i * channels + c] = from[i * in_.pixel + c * in_.channel];
+      }
+    }
+  }
+
+  Image image_;
+  Layout layout_;
+  Strides in_;
+  Strides read_;  // Of the band, or else of the input.
+  bool banded_;
+  int64_t height_;  // With as much padding as the windows meet.
+  int64_t width_;
+};
+
+void RunInto(const Gemm& gemm, Gemm::Source source, const Finisher& finisher, int64_t columns,
+             ExecutionContext& c) {
+  gemm.Run(source, c.input(1).raw<float>(),
+           {c.output(0).mutable_raw<float>(), c.output(0).size() / columns, columns, finisher.Bind(c)},
+           [&](auto... part) { finisher.Rest(c, part...); });
+}
+
+Prepared PrepareConv(const Conv& op, const std::vector<PostOp>& post_ops, PrepareContext& p) {
+  const Dims& w = p.input(1).dims;
+  const Dims& y = p.output(0).dims;
+  const int64_t depth = NumElements(w) / w[0];
+  if (op.groups != 1) return Decline("it has groups");
+  if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty()) return Decline(why);
+  if (RoundsToBf16(p, w[1])) return Decline("oneDNN multiplies in bf16");
+  const std::optional<Image> image = ImageOf(WindowOf(op, p.input(0).dims, w), w[1]);
+  if (!image) return Decline("it has three spatial axes");
+
+  const Windows windows(*image, p.input(0));
+  const Panels panels(depth, w[0]);
+  const Gemm gemm(panels, windows.Taps(), NumElements(y) / w[0], windows.row_floats(), p.threads(),
+                  windows.step());
+  const int64_t scratch = windows.ScratchBytes(gemm.most_rows());
+  if (scratch > 4 * sizeof(float) * (NumElements(p.input(0).dims) + NumElements(y)) + (1 << 20))
+    return Decline("the padding is far larger than the data");
+  Prepared prepared(p);
+  const Finisher finisher(post_ops, Layout::ChannelsLast(y), 1, Gemm::OnePass(panels), p, prepared);
+  const int64_t taps = depth / w[1];
+  return prepared.Want(0, windows.layout())
+      .Pack(1, "conv panels", panels.bytes(),
+            [=](const Tensor& weights, std::byte* packed) {
+              panels.Pack({weights.raw<float>(), depth, taps, taps, 1}, packed);
+            })
+      .Scratch(scratch * p.threads())
+      .Implementation(SimdName())
+      .Run([=](ExecutionContext& c) {
+        const auto locate = [&](int64_t begin, int64_t end, int worker) {
+          return windows.Locate(c.input(0).raw<float>(), begin, end, c.scratch() + worker * scratch);
+        };
+        RunInto(gemm, locate, finisher, panels.columns(), c);
+      });
+}
+
+Prepared PrepareMatmul(const Matmul&, const std::vector<PostOp>& post_ops, PrepareContext& p) {
+  const TensorDesc& w = p.input(1);
+  const Dims& y = p.output(0).dims;
+  const int64_t depth = p.input(0).dims.back();
+  const int64_t columns = y.back();
+  if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty()) return Decline(why);
+  if (NumElements(w.dims) != depth * columns) return Decline("the right operand is a batch");
+  if (RoundsToBf16(p, depth)) return Decline("oneDNN multiplies in bf16");
+
+  const Panels panels(depth, columns);
+  const Gemm gemm(panels, {0}, NumElements(y) / columns, depth, p.threads());
+  Prepared prepared(p);
+  const Finisher finisher(post_ops, Layout::RowMajor(y), y.size() - 1, Gemm::OnePass(panels), p, prepared);
+  const Layout layout = w.layout.blocked() ? Layout::RowMajor(w.dims) : w.layout;
+  return prepared.Want(1, layout)
+      .Pack(1, "matmul panels", panels.bytes(),
+            [=](const Tensor& weights, std::byte* packed) {
+              const Dims& strides = layout.strides();
+              panels.Pack({weights.raw<float>(), strides.back(), strides[strides.size() - 2]}, packed);
+            })
+      .Implementation(SimdName())
+      .Run([=](ExecutionContext& c) {
+        const auto locate = [&](int64_t begin, int64_t, int) {
+          return Rows{c.input(0).raw<float>(), depth}.From(begin);
+        };
+        RunInto(gemm, locate, finisher, columns, c);
+      });
+}
+
+}  // namespace
+
+void RegisterDirect(Registry& registry) {
+  AddTuned<Conv>(registry, "direct", PrepareConv);
+  AddTuned<Matmul>(registry, "direct", PrepareMatmul);
+}
+
+}  // namespace oarlock::internal::native

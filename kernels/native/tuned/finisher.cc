@@ -1,0 +1,74 @@
+#include "oarlock/kernels/native/tuned/finisher.h"
+
+#include <limits>
+
+namespace oarlock::internal::native {
+namespace {
+
+std::optional<Tail> TailOf(const Op& op) {
+  using enum Tail::Kind;
+  const std::optional<Unary> f = UnaryOf(op);
+  if (!f) return std::nullopt;
+  const auto tail = [](Tail::Kind kind, double alpha, double beta) {
+    return Tail{.kind = kind, .alpha = static_cast<float>(alpha), .beta = static_cast<float>(beta)};
+  };
+  if (f->kind == UnaryKind::kRelu) return tail(kClip, 0, std::numeric_limits<double>::infinity());
+  if (f->kind == UnaryKind::kClip) return tail(kClip, f->alpha, f->beta);
+  if (f->kind == UnaryKind::kLeakyRelu) return tail(kLeakyRelu, f->alpha, 0);
+  if (f->kind == UnaryKind::kHardSwish) return tail(kHardSwish, f->alpha, f->beta);
+  return std::nullopt;
+}
+
+}  // namespace
+
+Finisher::Finisher(const std::vector<PostOp>& post_ops, const Layout& layout, int channel_axis,
+                   bool overwrite, const PrepareContext& p, Prepared& prepared) {
+  const TensorDesc result(p.output(0), layout);
+  Dims channels = Dims::Filled(result.rank(), 1);
+  channels[channel_axis] = result.dims[channel_axis];
+  prepared.Give(0, layout);
+
+  auto next = post_ops.begin();
+  int input = FirstOperand(post_ops, p.num_inputs());
+  // Takes the next post-op if it is of this kind, with an operand of these dims.
+  const auto take = [&](BinaryKind kind, const Dims& dims) {
+    if (next == post_ops.end() || BinaryOf(next->op) != kind || p.input(input).dims != dims ||
+        (next->reversed && kind != BinaryKind::kAdd)) {
+      return -1;
+    }
+    ++next;
+    prepared.Want(input, DenseLike(result, dims));
+    if (overwrite && dims == result.dims) prepared.MayAlias(0, input);
+    return input++;
+  };
+  bias_ = input == 3 ? 2 : take(BinaryKind::kAdd, channels);
+  before_ = take(BinaryKind::kAdd, result.dims);
+  if (const auto tail = next != post_ops.end() ? TailOf(next->op) : std::nullopt) {
+    tail_ = *tail;
+    ++next;
+  } else if (slopes_ = take(BinaryKind::kPrelu, channels); slopes_ >= 0) {
+    tail_.kind = Tail::Kind::kPrelu;
+  }
+  after_ = take(BinaryKind::kAdd, result.dims);
+  if (next != post_ops.end()) rest_.emplace(std::vector(next, post_ops.end()), result, input, p, prepared);
+}
+
+Tail Finisher::Bind(const ExecutionContext& c) const {
+  const auto data = [&](int input) { return input < 0 ? nullptr : c.input(input).raw<float>(); };
+  Tail tail = tail_;
+  tail.bias = data(bias_);
+  tail.before = data(before_);
+  tail.slopes = data(slopes_);
+  tail.after = data(after_);
+  return tail;
+}
+
+void Finisher::Rest(ExecutionContext& c, int64_t begin, int64_t count, int64_t rows,
+                    int64_t stride) const {
+  if (!rest_) return;
+  if (count == stride) count *= std::exchange(rows, 1);
+  std::byte* y = c.output(0).mutable_raw();
+  for (; rows > 0; --rows, begin += stride) rest_->Apply(c, y, begin, begin + count);
+}
+
+}  // namespace oarlock::internal::native

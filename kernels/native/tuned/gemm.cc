@@ -1,0 +1,79 @@
+#include "oarlock/kernels/native/tuned/gemm.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "oarlock/platform/buffer.h"
+
+namespace oarlock::internal::native {
+namespace {
+
+int64_t PartsOf(const Panels& panels) {
+  const int64_t widest = panels.Width(panels.count() - 1);
+  return CeilDiv(panels.depth() * widest * sizeof(float), CacheBytes() * KNOB("PART", 25) / 100);
+}
+
+}  // namespace
+
+Gemm::Gemm(const Panels& panels, std::vector<int64_t> taps, int64_t rows, int64_t row_floats,
+           int threads, int64_t step)
+    : panels_(panels),
+      taps_(std::move(taps)),
+      schedule_({rows, row_floats * int64_t{sizeof(float)}, panels.bytes(), step}, panels, threads) {}
+
+bool Gemm::OnePass(const Panels& panels) { return PartsOf(panels) == 1; }
+
+void Gemm::Multiply(const Product& whole, int64_t width) const {
+  const bool by_taps = taps_.size() > 1;
+  const int64_t length = by_taps ? std::ssize(taps_) : whole.depth;
+  const int64_t parts = std::min(length, PartsOf(panels_));
+  for (int64_t i = 0; i < parts; ++i) {
+    const int64_t begin = i * length / parts;
+    const int64_t count = (i + 1) * length / parts - begin;
+    Product part = whole;
+    if (by_taps) {
+      part.taps = whole.taps.subspan(begin, count);
+    } else {
+      part.a.data += begin;
+      part.depth = count;
+    }
+    part.panel += begin * (by_taps ? whole.depth : 1) * width;
+    part.accumulate = i > 0;
+    if (i + 1 < parts) part.tail = {.bias = whole.tail.bias};
+    panels_.simd().multiply(part);
+  }
+}
+
+void Gemm::Run(Source source, const float* weights, const Result& y, Done done) const {
+  schedule_.Run(y.rows, [&](const Schedule::Task& task) {
+    if (task.fresh) task.kept = source(task.begin, task.end, task.worker);
+    // With several panels at hand, a few rows at a time: those are then read from the first cache,
+    // and the result is written in order.
+    const bool several = task.last_panel - task.first_panel > 1;
+    const int64_t count = task.end - task.begin;
+    const int64_t slice = KNOB("SLICE", 4) * panels_.simd().tile_rows;
+    const int64_t first = panels_.Begin(task.first_panel);
+    const int64_t columns = std::min(panels_.columns(), panels_.Begin(task.last_panel)) - first;
+    for (int64_t row = 0, height = 0; row < count; row += height) {
+      height = several && count - row >= 2 * slice ? slice : count - row;
+      const int64_t start = (task.begin + row) * y.stride;
+      for (int64_t panel = task.first_panel; panel < task.last_panel; ++panel) {
+        const int64_t column = panels_.Begin(panel);
+        Multiply({.a = task.kept.From(row),
+                  .rows = height,
+                  .taps = taps_,
+                  .depth = panels_.depth() / std::ssize(taps_),
+                  .panel = weights + panels_.Offset(panel),
+                  .columns = panels_.Columns(panel),
+                  .y = y.data + start + column,
+                  .y_stride = y.stride,
+                  .prefetch = !several || row == 0,
+                  .tail = y.tail.At(start + column, column)},
+                 panels_.Width(panel));
+      }
+      done(start + first, columns, height, y.stride);
+    }
+  });
+}
+
+}  // namespace oarlock::internal::native

@@ -1,0 +1,135 @@
+// The vector loops of the tuned kernels, in f32. Each getter picks the code for this CPU under the
+// cap. None of them touches memory past a row's last column.
+
+#ifndef OARLOCK_KERNELS_NATIVE_TUNED_LOOPS_H_
+#define OARLOCK_KERNELS_NATIVE_TUNED_LOOPS_H_
+
+#include <cstdint>
+#include <span>
+
+#include "oarlock/kernels/native/window3d.h"
+
+#include <cstdlib>
+#define KNOB(name, value) ([] { static const int64_t v = getenv(name) ? atoi(getenv(name)) : value; return v; }())
+namespace oarlock::internal::native {
+
+// What happens to sums while they are still in registers, in the order of the members. Those that
+// are null are left out.
+struct Tail {
+  enum class Kind : uint8_t { kNone, kClip, kLeakyRelu, kPrelu, kHardSwish };
+
+  const float* bias = nullptr;    // For each column.
+  const float* before = nullptr;  // Added. It lies as the result does.
+  Kind kind = Kind::kNone;
+  float alpha = 0;
+  float beta = 0;
+  const float* slopes = nullptr;  // For each column.
+  const float* after = nullptr;   // As `before`.
+
+  // For the part of the result that starts at this offset and column.
+  Tail At(int64_t offset, int64_t column) const {
+    const auto moved = [](const float* data, int64_t by) { return data ? data + by : nullptr; };
+    return {moved(bias, column), moved(before, offset), kind, alpha, beta, moved(slopes, column),
+            moved(after, offset)};
+  }
+};
+
+// The rows of a left operand. Each starts at its offset, or with no offsets `stride` after the last.
+struct Rows {
+  const float* data = nullptr;
+  int64_t stride = 0;
+  const int64_t* offsets = nullptr;
+
+  Rows From(int64_t row) const {
+    return offsets ? Rows{data, 0, offsets + row} : Rows{data + row * stride, stride};
+  }
+};
+
+// Rows times one panel. A row is a run of `depth` elements at each of its taps.
+struct Product {
+  Rows a;
+  int64_t rows;
+  std::span<const int64_t> taps;
+  int64_t depth;
+  const float* panel;
+  int64_t columns;
+  float* y;
+  int64_t y_stride;
+  bool accumulate = false;  // Adds to y, and takes no bias.
+  bool prefetch = false;    // Fetches as much again from behind the panel.
+  Tail tail;
+};
+inline constexpr int64_t kOneTap[] = {0};
+
+struct Multiplier {
+  void (*multiply)(const Product&);
+  int64_t lanes;
+  int64_t most_vectors;  // Across a panel.
+  int64_t tile_rows;     // Of the widest panel.
+};
+Multiplier SimdMultiplier();
+
+// One channels-last image, with its window.
+struct Image {
+  WindowAxis h;
+  WindowAxis w;
+  int64_t channels;
+};
+
+// Winograd's transforms of the tiles [first, first + count), counted through the whole batch. The
+// transformed values of a tile lie `position_stride` apart, and tiles `tile_stride` apart.
+struct WinogradTiles {
+  Image image;
+  int64_t first;
+  int64_t count;
+  int64_t tile_stride;
+  int64_t position_stride;
+};
+struct WinogradLoops {
+  void (*input)(const WinogradTiles& tiles, const float* x, float* transformed);
+  // For `columns` of the image's channels.
+  void (*output)(const WinogradTiles& tiles, const float* products, int64_t columns,
+                 const Tail& tail, float* y);
+  // From 3 x 3 taps of `count` weights each, a multiple of the lanes, to as many for each position.
+  void (*weights)(const float* taps, int64_t count, float* transformed);
+};
+// For tiles of 2 x 2 or 4 x 4 outputs. Null before AVX2.
+WinogradLoops SimdWinograd(int64_t side);
+
+// The output rows [begin, end) of a depthwise convolution. The weights of a vector of channels lie
+// together, tap by tap.
+struct DepthwiseRows {
+  Image image;
+  const float* x;
+  const float* weights;
+  float* y;
+  int64_t begin;
+  int64_t end;
+  Tail tail;
+};
+using DepthwiseLoop = void (*)(const DepthwiseRows&);
+// Null before AVX2.
+DepthwiseLoop SimdDepthwise(const WindowAxis& w);
+
+// The output rows [begin, end) of a transposed convolution, summed from what each input pixel gives
+// through each tap: `pixel_stride` floats, by tap and then by channel. The input's rows are kept in
+// a ring of `ring_rows`, in which the image starts at `first_row`.
+struct Overlaps {
+  Image image;
+  const float* ring;
+  int64_t ring_rows;
+  int64_t first_row;
+  int64_t pixel_stride;
+  float* y;
+  int64_t begin;
+  int64_t end;
+  Tail tail;  // Its columns run through the channels of `stride` pixels.
+};
+// The most input rows that may meet in one output row.
+inline constexpr int kMostOverlaps = 32;
+using OverlapLoop = void (*)(const Overlaps&);
+OverlapLoop SimdOverlaps();
+
+}  // namespace oarlock::internal::native
+
+#endif  // OARLOCK_KERNELS_NATIVE_TUNED_LOOPS_H_

@@ -1,0 +1,114 @@
+// The matrix product that all tuned kernels share: a tile of sums stays in registers.
+
+#include <algorithm>
+#include <array>
+
+#include "oarlock/kernels/native/tuned/loops.h"
+#include "oarlock/platform/buffer.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/native/tuned/simd_product.cc"
+#include <hwy/foreach_target.h>
+
+#include "oarlock/kernels/native/tuned/simd_tail.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::internal::native::HWY_NAMESPACE {
+
+// AVX-512 has 32 registers, and the others 16.
+constexpr int kMostVectors = F::kLanes == 16 ? 4 : 2;
+constexpr int kTileRows = 6;
+
+template <int rows, int vectors>
+HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, int64_t step) {
+  float* y = p.y;
+  const int64_t y_stride = p.y_stride;
+  const int64_t last = p.columns - (vectors - 1) * F::kLanes;
+  Floats sums[rows][vectors];
+  const auto each = [&](const auto& body) OARLOCK_INLINE {
+    Unrolled<rows * vectors>([&](int i) OARLOCK_INLINE {
+      const int64_t column = i % vectors * F::kLanes;
+      body(sums[i / vectors][i % vectors], Place{(row + i / vectors) * y_stride + column, column,
+                                                 i % vectors == vectors - 1 ? last : F::kLanes});
+    });
+  };
+  if (p.accumulate) {
+    each([&](Floats& sum, Place at) OARLOCK_INLINE { sum = F::Load(y + at.offset, at.width); });
+  } else {
+    each([&](Floats& sum, Place at) OARLOCK_INLINE { sum = Bias(p.tail, at.column, at.width); });
+  }
+
+  const float* a[rows];
+  Unrolled<rows>([&](int r) OARLOCK_INLINE {
+    a[r] = p.a.data + (p.a.offsets ? p.a.offsets[row + r] : (row + r) * p.a.stride);
+  });
+  const float* b = p.panel;
+  for (int64_t k : p.taps) {
+    const float* const end = b + p.depth * vectors * F::kLanes;
+    do {
+      __builtin_prefetch(ahead, 0, 2);
+      ahead += step;
+      Floats weights[vectors];
+      Unrolled<vectors>([&](int v) OARLOCK_INLINE { weights[v] = hn::Load(F::d, b + v * F::kLanes); });
+      Unrolled<rows>([&](int r) OARLOCK_INLINE {
+        const Floats x = hn::Set(F::d, a[r][k]);
+        Unrolled<vectors>(
+            [&](int v) OARLOCK_INLINE { sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]); });
+      });
+      ++k;
+      b += vectors * F::kLanes;
+    } while (b != end);
+  }
+  Finish(p.tail, y, each);
+}
+
+template <int rows, int vectors>
+HWY_NOINLINE void MultiplyTiles(const Product& p, int64_t row, int64_t tiles, const char* ahead,
+                                int64_t step) {
+  const int64_t distance = step * p.depth * std::ssize(p.taps);
+  for (; tiles > 0; --tiles, row += rows, ahead += distance)
+    MultiplyTile<rows, vectors>(p, row, ahead, step);
+}
+
+template <int vectors>
+void MultiplyPanel(const Product& p) {
+  // One vector needs more rows to hide the latency of a multiply-add.
+  constexpr int kRows = vectors == 1 ? 8 : kTileRows;
+  static constexpr auto kLoops = []<int... i>(std::integer_sequence<int, i...>) {
+    return std::array{&MultiplyTiles<i + 1, vectors>...};
+  }(std::make_integer_sequence<int, kRows>());
+
+  // The tiles share out the fetching of the next panel, a cache line at most in each step.
+  constexpr int64_t kRowBytes = vectors * F::kLanes * sizeof(float);
+  const int64_t tiles = CeilDiv(p.rows, kRows);
+  const int64_t depth = p.depth * std::ssize(p.taps);
+  const int64_t step = p.prefetch ? std::min(kAlignment, CeilDiv(kRowBytes, tiles)) : 0;
+  const char* ahead = reinterpret_cast<const char*>(p.panel) + (p.prefetch ? depth * kRowBytes : 0);
+  // Tiles differ by one row at most, since a thin one runs far below the peak.
+  const int64_t rows = CeilDiv(p.rows, tiles);
+  const int64_t tall = p.rows - (rows - 1) * tiles;
+  kLoops[rows - 1](p, 0, tall, ahead, step);
+  if (tall < tiles) kLoops[rows - 2](p, tall * rows, tiles - tall, ahead + tall * depth * step, step);
+}
+
+void Multiply(const Product& p) {
+  static constexpr auto kLoops = []<int... i>(std::integer_sequence<int, i...>) {
+    return std::array{&MultiplyPanel<i + 1>...};
+  }(std::make_integer_sequence<int, kMostVectors>());
+  kLoops[(p.columns - 1) / F::kLanes](p);
+}
+
+Multiplier PickMultiplier() { return {Multiply, F::kLanes, kMostVectors, kTileRows}; }
+
+}  // namespace oarlock::internal::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace oarlock::internal::native {
+
+HWY_EXPORT(PickMultiplier);
+
+Multiplier SimdMultiplier() { return HWY_DYNAMIC_DISPATCH(PickMultiplier)(); }
+
+}  // namespace oarlock::internal::native
+#endif

@@ -1,0 +1,206 @@
+// Winograd's transforms for 3 x 3 taps (Lavin and Gray, 2015). Each struct is the one-dimensional
+// case, which is applied along both axes.
+
+#include <algorithm>
+#include <array>
+
+#include "oarlock/kernels/native/tuned/loops.h"
+#include "oarlock/platform/buffer.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/native/tuned/simd_winograd.cc"
+#include <hwy/foreach_target.h>
+
+#include "oarlock/kernels/native/tuned/simd_tail.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::internal::native::HWY_NAMESPACE {
+
+// Two outputs, from the points 0, 1, -1 and infinity.
+struct TwoOutputs {
+  static constexpr int kSide = 2;
+  using Points = std::array<Floats, 4>;
+
+  static HWY_INLINE Points Input(const Points& d) {
+    return {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
+  }
+  static HWY_INLINE Points Weights(Floats g0, Floats g1, Floats g2) {
+    return {hn::Neg(g0), (g0 + g2 + g1) * F::Set(0.5), (g0 + g2 - g1) * F::Set(0.5), g2};
+  }
+  static HWY_INLINE std::array<Floats, kSide> Output(const Points& m) {
+    return {m[0] + m[1] + m[2], m[1] - m[2] + m[3]};
+  }
+};
+
+// Four outputs, from 0, a, -a, b, -b and infinity. These lose less to rounding than 1 and 2, and
+// their powers are exact in f32.
+struct FourOutputs {
+  static constexpr int kSide = 4;
+  static constexpr double a = 0.625;
+  static constexpr double b = 1.5;
+  using Points = std::array<Floats, 6>;
+
+  static HWY_INLINE Floats Axpy(double factor, Floats x, Floats y) {
+    return hn::MulAdd(F::Set(factor), x, y);
+  }
+  static HWY_INLINE Points Input(const Points& d) {
+    const Floats even_a = Axpy(-b * b, d[2], d[4]);
+    const Floats odd_a = Axpy(-b * b, d[1], d[3]);
+    const Floats even_b = Axpy(-a * a, d[2], d[4]);
+    const Floats odd_b = Axpy(-a * a, d[1], d[3]);
+    return {Axpy(a * a * b * b, d[0], Axpy(-a * a - b * b, d[2], d[4])),
+            Axpy(a, odd_a, even_a),
+            Axpy(-a, odd_a, even_a),
+            Axpy(b, odd_b, even_b),
+            Axpy(-b, odd_b, even_b),
+            Axpy(a * a * b * b, d[1], Axpy(-a * a - b * b, d[3], d[5]))};
+  }
+  static HWY_INLINE Points Weights(Floats g0, Floats g1, Floats g2) {
+    const auto at = [&](double point, double other) OARLOCK_INLINE {
+      const double square = point * point;
+      return Axpy(point, g1, Axpy(square, g2, g0)) / F::Set(2 * square * (square - other * other));
+    };
+    return {g0 / F::Set(a * a * b * b), at(a, b), at(-a, b), at(b, a), at(-b, a), g2};
+  }
+  static HWY_INLINE std::array<Floats, kSide> Output(const Points& m) {
+    const Floats sum_a = m[1] + m[2];
+    const Floats gap_a = m[1] - m[2];
+    const Floats sum_b = m[3] + m[4];
+    const Floats gap_b = m[3] - m[4];
+    return {m[0] + sum_a + sum_b, Axpy(a, gap_a, F::Set(b) * gap_b),
+            Axpy(a * a, sum_a, F::Set(b * b) * sum_b),
+            Axpy(a * a * a, gap_a, Axpy(b * b * b, gap_b, m[5]))};
+  }
+};
+
+template <class Form>
+struct Winograd {
+  static constexpr int kSide = Form::kSide;
+  static constexpr int kPoints = kSide + 2;
+  using Points = typename Form::Points;
+
+  // Calls `body(index, image, row, column)` with the first output of each tile.
+  template <class Body>
+  static HWY_INLINE void ForEachTile(const WinogradTiles& t, const Body& body) {
+    const int64_t across = CeilDiv(t.image.w.output, kSide);
+    const int64_t down = CeilDiv(t.image.h.output, kSide);
+    for (int64_t i = 0; i < t.count; ++i) {
+      const int64_t tile = t.first + i;
+      body(i, tile / across / down, tile / across % down * kSide, tile % across * kSide);
+    }
+  }
+
+  template <class Read>
+  static HWY_INLINE void InputTile(const Read& read, float* to, int64_t stride) {
+    std::array<Points, kPoints> rows;
+    Unrolled<kPoints>([&](int i) OARLOCK_INLINE {
+      Points d;
+      Unrolled<kPoints>([&](int j) OARLOCK_INLINE { d[j] = read(i, j); });
+      rows[i] = Form::Input(d);
+    });
+    Unrolled<kPoints>([&](int j) OARLOCK_INLINE {
+      Points d;
+      Unrolled<kPoints>([&](int i) OARLOCK_INLINE { d[i] = rows[i][j]; });
+      d = Form::Input(d);
+      Unrolled<kPoints>([&](int i) OARLOCK_INLINE {
+        hn::Store(d[i], F::d, to);
+        to += stride;
+      });
+    });
+  }
+
+  static void Input(const WinogradTiles& tiles, const float* x, float* transformed) {
+    const WinogradTiles t = tiles;
+    const int64_t height = t.image.h.input;
+    const int64_t width = t.image.w.input;
+    const int64_t channels = t.image.channels;
+    ForEachTile(t, [&](int64_t index, int64_t image, int64_t top, int64_t left) OARLOCK_INLINE {
+      top -= t.image.h.pad_begin;
+      left -= t.image.w.pad_begin;
+      const auto [i0, i1] = StepsWithin(top, 1, kPoints, height);
+      const auto [j0, j1] = StepsWithin(left, 1, kPoints, width);
+      const bool inside = i1 - i0 == kPoints && j1 - j0 == kPoints;
+      const int64_t corner = ((image * height + top) * width + left) * channels;
+      for (int64_t c = 0; c < channels; c += F::kLanes) {
+        float* to = transformed + index * t.tile_stride + c;
+        const auto read = [&](int64_t i, int64_t j) OARLOCK_INLINE {
+          return F::LoadAny(x + (corner + c + (i * width + j) * channels), channels - c);
+        };
+        const auto read_or_pad = [&](int64_t i, int64_t j) OARLOCK_INLINE {
+          return i >= i0 && i < i1 && j >= j0 && j < j1 ? read(i, j) : F::Set(0);
+        };
+        inside ? InputTile(read, to, t.position_stride) : InputTile(read_or_pad, to, t.position_stride);
+      }
+    });
+  }
+
+  static void Output(const WinogradTiles& tiles, const float* products, int64_t columns,
+                     const Tail& shared_tail, float* y) {
+    const WinogradTiles t = tiles;
+    const Tail tail = shared_tail;
+    const int64_t height = t.image.h.output;
+    const int64_t width = t.image.w.output;
+    const int64_t channels = t.image.channels;
+    ForEachTile(t, [&](int64_t index, int64_t image, int64_t top, int64_t left) OARLOCK_INLINE {
+      for (int64_t c = 0; c < columns; c += F::kLanes) {
+        const float* from = products + index * t.tile_stride + c;
+        std::array<std::array<Floats, kSide>, kPoints> halves;
+        Unrolled<kPoints>([&](int j) OARLOCK_INLINE {
+          Points m;
+          Unrolled<kPoints>([&](int i) OARLOCK_INLINE {
+            m[i] = hn::Load(F::d, from);
+            from += t.position_stride;
+          });
+          halves[j] = Form::Output(m);
+        });
+        const Floats bias = Bias(tail, c, columns - c);
+        Unrolled<kSide>([&](int i) OARLOCK_INLINE {
+          if (top + i >= height) return;
+          Points m;
+          Unrolled<kPoints>([&](int j) OARLOCK_INLINE { m[j] = halves[j][i]; });
+          std::array<Floats, kSide> row = Form::Output(m);
+          Unrolled<kSide>([&](int j) OARLOCK_INLINE { row[j] = row[j] + bias; });
+          const int64_t start = ((image * height + top + i) * width + left) * channels + c;
+          Finish(tail, y, [&](const auto& body) OARLOCK_INLINE {
+            Unrolled<kSide>([&](int j) OARLOCK_INLINE {
+              if (j == 0 || left + j < width) body(row[j], Place{start + j * channels, c, columns - c});
+            });
+          });
+        });
+      }
+    });
+  }
+
+  static void Weights(const float* taps, int64_t count, float* transformed) {
+    for (int64_t at = 0; at < count; at += F::kLanes) {
+      const auto tap = [&](int i) OARLOCK_INLINE { return hn::LoadU(F::d, taps + i * count + at); };
+      std::array<Points, 3> rows;
+      for (int i = 0; i < 3; ++i) rows[i] = Form::Weights(tap(3 * i), tap(3 * i + 1), tap(3 * i + 2));
+      for (int j = 0; j < kPoints; ++j) {
+        const Points column = Form::Weights(rows[0][j], rows[1][j], rows[2][j]);
+        for (int i = 0; i < kPoints; ++i)
+          hn::Store(column[i], F::d, transformed + (j * kPoints + i) * count + at);
+      }
+    }
+  }
+
+  static constexpr WinogradLoops kLoops = {Input, Output, Weights};
+};
+
+WinogradLoops PickWinograd([[maybe_unused]] int64_t side) {
+if constexpr (kHasFma) return side == 2 ? Winograd<TwoOutputs>::kLoops : Winograd<FourOutputs>::kLoops;
+return {};
+}
+
+}  // namespace oarlock::internal::native::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace oarlock::internal::native {
+
+HWY_EXPORT(PickWinograd);
+
+WinogradLoops SimdWinograd(int64_t side) { return HWY_DYNAMIC_DISPATCH(PickWinograd)(side); }
+
+}  // namespace oarlock::internal::native
+#endif

@@ -1,0 +1,29 @@
+#include "oarlock/kernels/native/tuned/tuned.h"
+
+
+
+namespace oarlock::internal::native {
+
+std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {
+  const double multiply_adds = static_cast<double>(sums) * depth;
+  const int64_t weights = NumElements(p.input(1).dims);
+  if (weights == 0 || p.input(0).dims.Contains(0)) return "an operand is empty";
+  // Large weights are taken at every input size, so that oneDNN does not pack them a second time.
+  if (weights < 4096 && multiply_adds < 1 << 17) return "the problem is too small to gain";
+  if (p.constant(1) == nullptr && multiply_adds / weights < 128)
+    return "the weights are not constant, and too little used to be packed each time";
+  return "";
+}
+
+bool RoundsToBf16(const PrepareContext& p, int64_t depth) {
+  return p.options().use_onednn && MayRoundToBf16(p, depth);
+}
+
+std::optional<Image> ImageOf(const Window& window, int64_t channels) {
+  if (window.rank() > 2) return std::nullopt;
+  const auto [unused, h, w] = To3d(window);
+  const bool one_row = h.input == 1 && h.output == 1 && h.kernel == 1 && h.pad_begin == 0;
+  return one_row ? Image{w, {}, channels} : Image{h, w, channels};
+}
+
+}  // namespace oarlock::internal::native

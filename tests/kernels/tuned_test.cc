@@ -1,0 +1,137 @@
+// The tuned kernels, on problems large enough for them, and the ops that only patterns make.
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "oarlock/framework/ops/composite.h"
+#include "oarlock/tests/support/references.h"
+
+namespace oarlock::test {
+namespace {
+
+// Adds the op alone, and with each kind of post-op that stays in registers and some that do not.
+template <class Base>
+void AddRecords(OpSuite& test, const char* kernel, const Base& op, const std::vector<Dims>& inputs,
+                bool with_post_ops = false) {
+  const bool needs_avx2 = std::string_view(kernel) == "winograd" || std::string_view(kernel) == "depthwise";
+  const auto record = [&](const Op& whole, const std::vector<Dims>& shapes) -> OpTest& {
+    return test(whole).ForKernel(kernel).Case(shapes).MayDecline(kNativeBackend, needs_avx2 && !HasBrgemm());
+  };
+  record(op, inputs).Reference([op](const Arrays& in) { return Naive(op, in); });
+  if (!with_post_ops) return;
+
+  Inputs types;
+  for (const Dims& dims : inputs) types.Add({DType::kF32, dims});
+  const Dims result = Op(op).model().Infer(types)[0].dims;
+  const int axis = std::is_same_v<Base, Matmul> ? result.size() - 1 : 1;
+  Dims channels = Dims::Filled(result.size(), 1);
+  channels[axis] = result[axis];
+  const auto fused = [&](const std::vector<PostOp>& post_ops, const Dims& a, const Dims& b,
+                         double (*tail)(double, double, double)) {
+    std::vector<Dims> shapes = inputs;
+    shapes.insert(shapes.end(), {a, b});
+    record(Fused<Base>{op, {post_ops}}, shapes).Range(1, -0.2, 0.2).Reference([op, tail](const Arrays& in) {
+      const size_t n = in.size() - 2;
+      const Array y = Naive(op, {in.begin(), in.begin() + n});
+      return Array::Generate(y.dims, [&](const Dims& i) { return tail(y(i), in[n](i), in[n + 1](i)); });
+    });
+  };
+  fused({{Add{}}, {Clip{-8, 9}}, {Add{}, true}}, result, result,
+        [](double y, double a, double b) { return std::clamp(y + a, -8.0, 9.0) + b; });
+  fused({{Prelu{}}, {Abs{}}, {Sub{}, true}}, channels, result,
+        [](double y, double a, double b) { return b - std::abs(y < 0 ? y * a : y); });
+  fused({{Add{}}, {LeakyRelu{0.25}}, {Mul{}}}, channels, channels,
+        [](double y, double a, double b) { return std::max(y + a, (y + a) / 4) * b; });
+  fused({{HardSwish{}}, {Add{}}, {Max{}}}, result, Dims::Filled(result.size(), 1),
+        [](double y, double a, double b) { return std::max(y * std::clamp(y / 6 + 0.5, 0.0, 1.0) + a, b); });
+}
+
+OARLOCK_OP_TESTS(Direct, test) {
+  const auto conv = [&](const Conv& op, const std::vector<Dims>& inputs, bool post_ops = false) {
+    AddRecords(test, "direct", op, inputs, post_ops);
+  };
+  conv({}, {{2, 31, 3, 3}, {133, 31, 1, 1}, {133}}, true);
+  conv({.strides = {2, 3}}, {{2, 70, 4, 5}, {60, 70, 1, 1}});
+  conv({.strides = {2, 2}, .pads = {3, 3, 3, 3}}, {{3, 3, 15, 12}, {18, 3, 7, 7}, {18}});
+  conv({.pads = {0, 2, 1, 0}, .dilations = {2, 3}}, {{2, 20, 7, 6}, {35, 20, 3, 2}});
+  conv({.strides = {1, 2}}, {{1, 24, 5, 8}, {20, 24, 3, 3}});
+  conv({.pads = {4, 4, 4, 4}}, {{1, 32, 1, 2}, {32, 32, 2, 2}, {32}});
+  conv({.pads = {6, 6}, .dilations = {3}}, {{2, 16, 75}, {16, 16, 5}, {16}});
+  conv({.strides = {2}, .pads = {1, 0}}, {{2, 40, 9}, {40, 40, 3}});
+  conv({.pads = {0, 1, 0, 1}}, {{1, 40, 1, 9}, {40, 40, 1, 3}});
+  // So deep that a panel is taken in parts.
+  conv({.pads = {1, 0, 1, 0}, .dilations = {1, 2}}, {{1, 400, 1, 3}, {50, 400, 3, 2}, {50}});
+
+  AddRecords(test, "direct", Matmul{}, {{2, 7, 50}, {1, 50, 99}}, true);
+  AddRecords(test, "direct", Matmul{}, {{2, 2100}, {2100, 60}}, true);
+  AddRecords(test, "direct", Matmul{}, {{1, 64}, {64, 330}});
+  AddRecords(test, "direct", Matmul{}, {{2300, 5}, {5, 12}});
+}
+
+OARLOCK_OP_TESTS(Winograd, test) {
+  const auto conv = [&](const Dims& pads, const std::vector<Dims>& inputs, bool post_ops = false) {
+    AddRecords(test, "winograd", Conv{.pads = pads}, inputs, post_ops);
+  };
+  conv({1, 1, 1, 1}, {{1, 19, 15, 14}, {13, 19, 3, 3}, {13}}, true);
+  conv({0, 3, 2, 0}, {{3, 12, 10, 11}, {12, 12, 3, 3}});
+  // Few tiles, and so small ones.
+  conv({1, 1, 1, 1}, {{1, 30, 7, 7}, {70, 30, 3, 3}, {70}});
+}
+
+OARLOCK_OP_TESTS(Depthwise, test) {
+  const auto conv = [&](Conv op, const Dims& x, const Dims& taps, bool post_ops = false) {
+    op.groups = x[1];
+    AddRecords(test, "depthwise", op, {x, internal::Concatenate({x[1], 1}, taps), {x[1]}}, post_ops);
+  };
+  conv({.pads = {1, 1, 1, 1}}, {1, 460, 2, 3}, {3, 3}, true);
+  conv({.pads = {1, 1, 1, 1}}, {2, 21, 14, 27}, {3, 3});
+  conv({.strides = {2, 2}, .pads = {0, 1, 1, 0}}, {1, 230, 6, 35}, {6, 3});
+  conv({.pads = {2, 2, 2, 2}}, {1, 170, 3, 19}, {5, 5});
+  conv({.strides = {1, 2}, .pads = {2, 2, 2, 2}}, {1, 170, 2, 37}, {5, 5});
+  conv({.pads = {3, 3, 3, 3}}, {1, 84, 4, 20}, {7, 7});
+  conv({.strides = {3}, .pads = {9, 2}, .dilations = {2}}, {2, 133, 100}, {31});
+}
+
+OARLOCK_OP_TESTS(OverlapAdd, test) {
+  const auto transposed = [&](const ConvTranspose& op, const std::vector<Dims>& inputs, bool post_ops = false) {
+    AddRecords(test, "overlap_add", op, inputs, post_ops);
+  };
+  transposed({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 24, 3, 2}, {24, 11, 4, 4}, {11}}, true);
+  transposed({.strides = {3, 3}, .pads = {4, 4, 4, 4}, .output_padding = {2, 2}}, {{1, 56, 5, 6}, {56, 1, 9, 9}, {1}});
+  transposed({.strides = {3, 2}, .pads = {2, 0, 0, 3}, .output_padding = {2, 1}}, {{2, 20, 3, 4}, {20, 18, 4, 3}, {18}});
+  transposed({}, {{3, 20, 1, 1}, {20, 20, 4, 4}});
+  // Long enough to go round the ring.
+  transposed({.strides = {8}, .pads = {4, 4}}, {{2, 2, 150}, {2, 128, 16}});
+  AddRecords(test, "overlap_add", Conv{.pads = {3, 2}}, {{2, 32, 300}, {1, 32, 7}, {1}}, true);
+  AddRecords(test, "overlap_add", Conv{.pads = {1, 0, 2, 1}}, {{1, 350, 4, 5}, {2, 350, 3, 2}});
+}
+
+OARLOCK_OP_TESTS(Attention, test) {
+  test(internal::Attention{0.3})
+      .Case({{2, 3, 5, 8}, {2, 3, 8, 7}, {2, 3, 7, 6}})
+      .Case({{2, 2, 3, 5}, {2, 1, 5, 20}, {1, 2, 20, 17}, {2, 1, 1, 20}})
+      .Case({{1, 53, 4}, {1, 4, 70}, {1, 70, 3}, {1, 53, 70}})
+      .Case({{2, 1, 2}, {2, 2, 1}, {2, 1, 1}, {2, 1, 1}})
+      .Case({{3, 2}, {2, 4}, {4, 2}, {3, 1}})
+      .Reference([](const Arrays& in) {
+        const Array products = NaiveMatmul({in[0], in[1]});
+        const Array scores = Array::Generate(products.dims, [&](const Dims& i) {
+          return 0.3 * products(i) + (in.size() == 4 ? in[3](i) : 0);
+        });
+        return NaiveMatmul({NaiveSoftmax(scores, scores.dims.size() - 1, /*log=*/false), in[2]});
+      });
+}
+
+OARLOCK_OP_TESTS(Chain, test) {
+  test(internal::Chain{{{Sub{}, true}, {Relu{}}, {Mul{}}}})
+      .Case({{2, 16, 3, 5}, {1, 16, 1, 1}, {2, 16, 3, 5}})
+      .Case({{2, 3, 37, 41}, {2, 1, 37, 1}, {1, 3, 1, 41}})
+      .Case({{}, {}, {}})
+      .Reference([](const Arrays& in) {
+        return Array::Generate(in[0].dims, [&](const Dims& i) { return std::max(in[1](i) - in[0](i), 0.0) * in[2](i); });
+      });
+}
+
+}  // namespace
+}  // namespace oarlock::test

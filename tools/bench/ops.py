@@ -1,0 +1,31 @@
+"""Runs the benchmark of single ops in ops.cc, and sums up each family. Flags go to it."""
+
+import collections
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+
+COUNTERS = {"memcpy": "Over a memcpy", "off": "Over oneDNN off", "raw": "Over raw oneDNN"}
+
+
+def main() -> None:
+    with tempfile.NamedTemporaryFile() as report:
+        command = [os.environ["OARLOCK_OPS"], f"--benchmark_out={report.name}", *sys.argv[1:]]
+        subprocess.run(command, check=True, stdout=sys.stderr, env={"OMP_NUM_THREADS": "2", **os.environ})
+        rows = json.load(report)["benchmarks"]
+    families = collections.defaultdict(list)
+    for row in rows:
+        families[row["name"].split("/")[0]].append(row)
+    print("Each cell has the least, the median and the most.\n")
+    print(f"| Family | Cases | {' | '.join(COUNTERS.values())} |\n|---|---|---|---|---|")
+    for family, cases in families.items():
+        columns = ([case[name] for case in cases if name in case] for name in COUNTERS)
+        cells = (f"{min(c):.2g}, {statistics.median(c):.2f}, {max(c):.2f}" if c else "" for c in columns)
+        print(f"| {family} | {len(cases)} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()
