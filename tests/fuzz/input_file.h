@@ -18,7 +18,8 @@ namespace oarlock::test {
 template <class Read>
 int ReadAsFile(const uint8_t* data, size_t size, const Read& read) {
   static const int file = memfd_create("input", 0);
-  if (ftruncate(file, 0) != 0 || pwrite(file, data, size, 0) != static_cast<ssize_t>(size)) std::abort();
+  if (ftruncate(file, 0) != 0 || pwrite(file, data, size, 0) != static_cast<ssize_t>(size))
+    std::abort();
   try {
     read(oarlock::internal::StrCat("/proc/self/fd/", file));
   } catch (const Error& error) {

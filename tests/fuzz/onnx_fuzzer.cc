@@ -13,6 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const Options options{.use_onednn = size % 2 == 0, .threads = 1, .max_tensor_bytes = 1 << 16};
     const Session session(ImportOnnx(path, options), DefaultRegistry(), options);
     std::ostringstream notes;
-    session.Run(cli::GatherInputs(session.program().inputs(), {}, "", options.max_tensor_bytes, notes));
+    session.Run(
+        cli::GatherInputs(session.program().inputs(), {}, "", options.max_tensor_bytes, notes));
   });
 }

@@ -22,7 +22,9 @@ def models(folder):
     data = pathlib.Path(onnx.__file__).parent / "backend/test/data"
     for i, path in enumerate(sorted(data.glob("*/*/model.onnx"))):
         model = onnx.load(path)
-        for value, file in zip(model.graph.input, sorted(path.parent.glob("*_0/input_*")), strict=False):
+        for value, file in zip(
+            model.graph.input, sorted(path.parent.glob("*_0/input_*")), strict=False
+        ):
             if value.type.HasField("tensor_type") and file.stat().st_size < 150:
                 model.graph.initializer.append(onnx.load_tensor(file))
                 model.graph.initializer[-1].name = value.name

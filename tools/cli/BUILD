@@ -12,7 +12,10 @@ oarlock_library(
         exclude = ["main.cc"],
     ),
     hdrs = glob(["*.h"]),
-    visibility = ["//tests/fuzz:__pkg__", "//tools:__subpackages__"],
+    visibility = [
+        "//tests/fuzz:__pkg__",
+        "//tools:__subpackages__",
+    ],
     deps = [
         "//:oarlock",
         "//framework/onnx",
