@@ -41,6 +41,10 @@ class ConvHandler : Handler<Primitive> {
     const TensorType x = p.input(0).type();
     const TensorType& y = p.output(0);
     const Dims& w = p.input(1).dims;
+    double phases = 1;
+    for (const int64_t stride : op.strides) phases *= static_cast<double>(stride);
+    if (std::is_same_v<Op, ConvTranspose> && phases > 65536)
+      return Decline("oneDNN's time and memory grow with the product of the strides");
     if (MayRoundToBf16(p, std::is_same_v<Op, Conv> ? w[1] : w[0] / op.groups)) {
       ConvHandler rounding(op, epilogue, p, /*bf16=*/true);
       rounding.Attempt(Layout::ChannelsLast(x.dims), Layout::ChannelsLast(y.dims));

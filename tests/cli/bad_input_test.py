@@ -204,6 +204,41 @@ def test_text_with_crlf_and_a_byte_order_mark(cli):
     assert cli("run", "windows.txt").stdout == cli("run", "unix.txt").stdout
 
 
+HUGE = 1 << 30
+
+
+def quickly(cli, graph, feed):
+    """The output, from a process that is killed after ten seconds of work."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    for name, value in feed.items():
+        np.save(cli.folder / f"{name}.npy", value)
+    files = [f"{name}={name}.npy" for name in feed]
+    cli("run", cli.model(graph), *files, "--threads=1", "--output_dir=.", before=limit)
+    return np.load(cli.folder / "0_y.npy")
+
+
+@pytest.mark.parametrize(("op", "reduce"), [("MaxPool", np.max), ("AveragePool", np.mean)])
+def test_a_window_that_is_nearly_all_padding(cli, op, reduce):
+    x = np.arange(64, dtype="f4").reshape(1, 16, 2, 2)
+    graph = f"""g (float[1,16,2,2] x) => (float[] y) {{
+        y = {op}<kernel_shape = [{HUGE},{HUGE}], auto_pad = "SAME_UPPER">(x) }}"""
+    expected = np.broadcast_to(reduce(x, axis=(2, 3), keepdims=True), x.shape)
+    np.testing.assert_array_equal(quickly(cli, graph, {"x": x}), expected, strict=True)
+
+
+@pytest.mark.parametrize("stride", [8192, HUGE])
+def test_a_conv_transpose_with_huge_strides(cli, stride):
+    x = np.ones((1, 16, 1, 1), "f4")
+    w = np.arange(2304, dtype="f4").reshape(16, 16, 3, 3)
+    graph = f"""g (float[1,16,1,1] x, float[16,16,3,3] w) => (float[] y) {{
+        y = ConvTranspose<strides = [{stride},{stride}]>(x, w) }}"""
+    y = quickly(cli, graph, {"x": x, "w": w})
+    np.testing.assert_array_equal(y, w.sum(0, keepdims=True), strict=True)
+
+
 def test_an_output_is_written_whole_or_not_at_all(cli):
     model = cli.model(RELU)
     cli("run", model, "--output_dir=out")
