@@ -23,8 +23,8 @@ struct ReorderHandler : Handler<dnnl::reorder> {
 };
 
 struct ConcatHandler : Handler<dnnl::concat> {
-  // Past this, an input's argument id would run into the next range of ids.
-  static constexpr int kMostInputs = DNNL_ARG_MULTIPLE_DST - DNNL_ARG_MULTIPLE_SRC;
+  // Past this, an input's argument id has the bit that marks an attribute.
+  static constexpr int kMostInputs = DNNL_ARG_ATTR_PRECOMPUTED_REDUCTIONS;
 
   static Prepared Prepare(const Concat& op, PrepareContext& p) {
     if (p.num_inputs() > kMostInputs)

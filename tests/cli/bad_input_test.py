@@ -239,6 +239,15 @@ def test_a_conv_transpose_with_huge_strides(cli, stride):
     np.testing.assert_array_equal(y, w.sum(0, keepdims=True), strict=True)
 
 
+@pytest.mark.parametrize("count", [512, 513, 1024, 1025])
+def test_a_concat_of_many_inputs(cli, count):
+    """A recurrent op makes one, with an input for each step."""
+    x = np.float32([[1, 2]])
+    names = ",".join("x" * count)
+    graph = f"g (float[1,2] x) => (float[] y) {{ y = Concat<axis = 0>({names}) }}"
+    np.testing.assert_array_equal(quickly(cli, graph, {"x": x}), x.repeat(count, 0), strict=True)
+
+
 def test_an_output_is_written_whole_or_not_at_all(cli):
     model = cli.model(RELU)
     cli("run", model, "--output_dir=out")
