@@ -1,3 +1,5 @@
+load("//tools:rules.bzl", "COPTS")
+
 # The C++ blocks of each page, joined, are a test.
 PAGES = {
     "adding_an_op": "adding-an-op.md",
@@ -26,3 +28,25 @@ PAGES = {
     )
     for name in PAGES
 ]
+
+cc_library(
+    name = "op_table_lib",
+    srcs = ["op_table.cc"],
+    copts = COPTS,
+    deps = [
+        "//:oarlock",
+        "//framework/onnx",
+    ],
+)
+
+cc_binary(
+    name = "op_table",
+    deps = [":op_table_lib"],
+)
+
+cc_test(
+    name = "op_table_is_current",
+    args = ["$(rootpath op-table.md)"],
+    data = ["op-table.md"],
+    deps = [":op_table_lib"],
+)

@@ -1,0 +1,104 @@
+// Writes docs/op-table.md from the registry and the importer. Given a file, compares it instead.
+#include <cstdlib>
+#include <exception>
+#include <fstream>
+#include <iostream>
+#include <iterator>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "oarlock/framework/onnx/import.h"
+#include "oarlock/kernels/builtins.h"
+
+namespace oarlock::internal {
+namespace {
+
+constexpr std::string_view kCommand = "tools/bazel run //docs:op_table";
+
+std::string DTypesOn(const Backend& backend, const std::vector<Kernel>& kernels) {
+  std::set<DType> dtypes;
+  for (const Kernel& kernel : kernels) {
+    if (kernel.backend == backend.name) dtypes.insert(kernel.dtypes.begin(), kernel.dtypes.end());
+  }
+  return dtypes.size() == AllDTypes().size() ? "any" : Join(dtypes, " ");
+}
+
+std::string KernelTable(const Registry& registry) {
+  std::string table = "| Op |";
+  std::string rule = "|---|";
+  for (const Backend& backend : registry.backends()) {
+    table += StrCat(" `", backend.name, "` |");
+    rule += "---|";
+  }
+  table += StrCat("\n", rule, "\n");
+  for (const std::string& op : registry.OpNames()) {
+    table += StrCat("| `", op, "` |");
+    for (const Backend& backend : registry.backends())
+      table += StrCat(" ", DTypesOn(backend, registry.Kernels(op)), " |");
+    table += "\n";
+  }
+  return table;
+}
+
+std::string Paragraph(const std::vector<std::string>& names) {
+  constexpr size_t kWidth = 120;
+  std::vector<std::string> lines;
+  for (const std::string& name : names) {
+    if (lines.empty() || lines.back().size() + name.size() + 3 > kWidth) {
+      lines.push_back(name);
+    } else {
+      lines.back() += ", " + name;
+    }
+  }
+  return Join(lines, ",\n") + ".\n";
+}
+
+std::string Page() {
+  return StrCat("# Op table\n\n`", kCommand,
+                R"(` writes this page. [Ops](ops.md) says what they compute.
+
+## Kernels
+
+The dtypes of the first input that each backend has a kernel for. An op with an f32 kernel
+[takes f16 and bf16 too](ops.md#dtypes). A oneDNN kernel [may decline](ops.md#where-onednn-is-not-used), and the native one then runs.
+
+)",
+                KernelTable(BuiltinRegistry()), R"(
+## ONNX
+
+These ops have converters. A few of their forms are [unsupported](ops.md#what-is-unsupported).
+
+)",
+                Paragraph(ConvertedOps()), R"(
+These run as the [functions](ops.md#functions) by which ONNX's library defines them:
+
+)",
+                Paragraph(OpsDefinedByFunctions()));
+}
+
+void Compare(const std::string& path) {
+  std::ifstream file(path);
+  OARLOCK_ENFORCE(std::string(std::istreambuf_iterator<char>(file), {}) == Page(), path,
+                  " is out of date. Run: ", kCommand);
+}
+
+void Write() {
+  const char* workspace = std::getenv("BUILD_WORKSPACE_DIRECTORY");
+  OARLOCK_ENFORCE(workspace != nullptr, "run this as: ", kCommand);
+  const std::string path = StrCat(workspace, "/docs/op-table.md");
+  const std::string page = Page();
+  std::ofstream file(path);
+  OARLOCK_ENFORCE(file << page << std::flush, "cannot write ", path);
+}
+
+}  // namespace
+}  // namespace oarlock::internal
+
+int main(int argc, char** argv) try {
+  argc > 1 ? oarlock::internal::Compare(argv[1]) : oarlock::internal::Write();
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 1;
+}
