@@ -32,6 +32,16 @@ bool IsDense(const dnnl::memory::desc& desc) {
   return LayoutOf(desc) && desc.get_padded_dims() == desc.get_dims();
 }
 
+// oneDNN's code has 32-bit offsets, and it plans a transpose for each combination of strides.
+bool IsHuge(const Window& w, bool transposed) {
+  constexpr int64_t kMost = 1 << 16;
+  for (int i = 0; i < w.rank(); ++i) {
+    if (std::max({w.strides[i], w.dilations[i], w.pads_begin[i], w.pads_end[i]}) > kMost)
+      return true;
+  }
+  return transposed && NumElements(w.strides) > kMost;
+}
+
 template <class Op, class Primitive, dnnl::algorithm kAlgorithm>
 class ConvHandler : Handler<Primitive> {
   using Base = Handler<Primitive>;
@@ -41,10 +51,8 @@ class ConvHandler : Handler<Primitive> {
     const TensorType x = p.input(0).type();
     const TensorType& y = p.output(0);
     const Dims& w = p.input(1).dims;
-    double phases = 1;
-    for (const int64_t stride : op.strides) phases *= static_cast<double>(stride);
-    if (std::is_same_v<Op, ConvTranspose> && phases > 65536)
-      return Decline("oneDNN's time and memory grow with the product of the strides");
+    if (IsHuge(WindowOf(op, x.dims, w), std::is_same_v<Op, ConvTranspose>))
+      return Decline("oneDNN is slow or fails on such huge strides, dilations or pads");
     if (MayRoundToBf16(p, std::is_same_v<Op, Conv> ? w[1] : w[0] / op.groups)) {
       ConvHandler rounding(op, epilogue, p, /*bf16=*/true);
       rounding.Attempt(Layout::ChannelsLast(x.dims), Layout::ChannelsLast(y.dims));

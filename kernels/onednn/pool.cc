@@ -31,8 +31,8 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
       if (std::max(w.pads_begin[i], pads_end[i]) >= w.kernel[i]) {
         return Decline("a window may lie wholly in the padding");
       }
-      if (std::max(w.pads_begin[i], pads_end[i]) > 1024)
-        return Decline("oneDNN's time grows with the padding");
+      if (std::max({w.pads_begin[i], pads_end[i], w.strides[i]}) > 1024)
+        return Decline("oneDNN is slow on huge pads, and fails on huge strides");
       padded = padded || w.pads_begin[i] + w.pads_end[i] > 0;
     }
     const bool count_pads = pooling.count_include_pad && padded;

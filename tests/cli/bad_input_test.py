@@ -239,6 +239,21 @@ def test_a_conv_transpose_with_huge_strides(cli, stride):
     np.testing.assert_array_equal(y, w.sum(0, keepdims=True), strict=True)
 
 
+def test_strides_and_dilations_past_32_bit_offsets(cli):
+    x = np.arange(480, dtype="f4").reshape(1, 32, 3, 5)
+    graph = f"""g (float[1,32,3,5] x) => (float[] y) {{
+        y = MaxPool<kernel_shape = [2,1], strides = [{HUGE},{HUGE}]>(x) }}"""
+    np.testing.assert_array_equal(quickly(cli, graph, {"x": x}), x[..., 1:2, :1], strict=True)
+
+    # The middle tap alone meets the input, in its second column.
+    x, w = x[:, :3], np.ones((3, 3, 1, 3), "f4")
+    graph = f"""g (float[1,3,3,5] x, float[3,3,1,3] w) => (float[] y) {{
+        y = Conv<strides = [1,{HUGE}], dilations = [1,{HUGE}],
+                 pads = [0,{HUGE - 1},0,{HUGE - 1}]>(x, w) }}"""
+    expected = x[..., 1:2].sum(1, keepdims=True).repeat(3, 1)
+    np.testing.assert_array_equal(quickly(cli, graph, {"x": x, "w": w}), expected, strict=True)
+
+
 @pytest.mark.parametrize("count", [512, 513, 1024, 1025])
 def test_a_concat_of_many_inputs(cli, count):
     """A recurrent op makes one, with an input for each step."""
