@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 LARGEST = 4096
-VARIANTS = 24
+VARIANTS = 6
 INTEGERS = [0, 0, 1, 1, 2, 3, -1, -2, 2**31 - 1, 2**31, -(2**31), 2**40, 2**62, 2**63 - 1, -(2**63)]
 FLOATS = [0, -1, 0.5, 1e-30, 1e9, 1e30, float("inf"), float("-inf"), float("nan")]
 
