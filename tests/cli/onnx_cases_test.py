@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 DATA = pathlib.Path(onnx.__file__).parent / "backend/test/data"
-LEAST_PASSES = 1443
+LEAST_PASSES = 1447
 
 
 @pytest.mark.parametrize(
