@@ -22,7 +22,12 @@ class GraphMatch final : public Match {
   const std::vector<Value>& inputs(Value value) const override { return NodeOf(value).inputs; }
   const Options& options() const override { return *options_; }
 
-  std::vector<std::pair<std::string_view, Value>> labels;
+  struct Label {
+std::string_view name;
+Value value;
+bool outside;  // Matched by Any, so that the rewrite of an earlier match may replace it.
+};
+std::vector<Label> labels;
   std::vector<int> swallowed;  // Nodes. One may come twice.
   std::vector<int> shared;
   Value result;

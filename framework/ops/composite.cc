@@ -18,4 +18,42 @@ TensorType Chain::Infer(const Inputs& in) const {
   return in[0];
 }
 
+void PrefixedConv::Attributes(AttributeVisitor& v) {
+  VisitEpilogue({pre_ops}, v, "pre_ops");
+  conv.Attributes(v);
+}
+
+TensorType PrefixedConv::Infer(const Inputs& in) const {
+  const int last = FirstOperand(conv.epilogue.post_ops, in.size());
+  const int first = FirstOperand(pre_ops, last);
+  Inputs own;
+  for (int i = 0; i < in.size(); ++i) {
+    if (i < first || i >= last) own.Add(in[i]);
+  }
+  OARLOCK_ENFORCE(first >= 2, "it needs x, weights, and an input for each binary op");
+  CheckPostOps(pre_ops, in[0], in, first, /*int8=*/false);
+  return conv.Infer(own);
+}
+
+void DepthwiseBlock::Attributes(AttributeVisitor& v) {
+  VisitEpilogue({between}, v, "between");
+  depthwise.Attributes(v);
+  VisitEpilogue({after}, v);
+}
+
+TensorType DepthwiseBlock::Infer(const Inputs& in) const {
+  const auto stage = [&](const Conv& conv, const std::vector<PostOp>& post_ops, const TensorType& x, int weights) {
+    OARLOCK_ENFORCE(FirstOperand(post_ops, 0) == 0, "only activations may follow its convolutions");
+    Inputs own;
+    for (const TensorType& type : {x, in[weights], in[weights + 1]}) own.Add(type);
+    return Fused<Conv>{conv, {post_ops}}.Infer(own);
+  };
+  const TensorType wide = stage({}, between, in[0], 1);
+  const TensorType result = stage(depthwise, after, wide, 3);
+  OARLOCK_ENFORCE(NumElements(in[1].dims.Slice(2, in[1].rank())) == 1 && depthwise.groups == wide.dims[1] &&
+                      result.dims[1] == wide.dims[1],
+                  "it needs a 1 x 1 convolution and a depthwise one");
+  return result;
+}
+
 }  // namespace oarlock::internal

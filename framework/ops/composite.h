@@ -33,6 +33,33 @@ struct Chain {
   TensorType Infer(const Inputs& in) const;
 };
 
+// A convolution of what `pre_ops` make of input 0. Their operands come after the bias, and before
+// those of the post-ops.
+struct PrefixedConv {
+  static constexpr std::string_view kName = "fused_input_conv";
+  static constexpr Arity kArity = {2, Arity::kAny};
+
+  std::vector<PostOp> pre_ops;
+  Fused<Conv> conv;
+
+  void Attributes(AttributeVisitor& v);
+  TensorType Infer(const Inputs& in) const;
+};
+
+// A 1 x 1 convolution and then a depthwise one, each followed by activations. Takes x, and then the
+// weights and the bias of each.
+struct DepthwiseBlock {
+  static constexpr std::string_view kName = "fused_depthwise_block";
+  static constexpr Arity kArity = {5, 5};
+
+  std::vector<PostOp> between;
+  Conv depthwise;
+  std::vector<PostOp> after;
+
+  void Attributes(AttributeVisitor& v);
+  TensorType Infer(const Inputs& in) const;
+};
+
 }  // namespace oarlock::internal
 
 #endif  // OARLOCK_FRAMEWORK_OPS_COMPOSITE_H_

@@ -44,8 +44,8 @@ int FirstOperand(const std::vector<PostOp>& post_ops, int inputs) {
                       post_ops, [](const PostOp& p) { return BinaryOf(p.op).has_value(); }));
 }
 
-void VisitEpilogue(const Epilogue& epilogue, AttributeVisitor& v) {
-  if (std::string* key = v.key()) {
+void VisitEpilogue(const Epilogue& epilogue, AttributeVisitor& v, std::string_view name) {
+if (std::string* key = v.key()) {
     AppendKey(*key, epilogue.post_ops.size());
     for (const PostOp& post : epilogue.post_ops) {
       AppendOpKey(*key, post.op);
@@ -62,8 +62,8 @@ void VisitEpilogue(const Epilogue& epilogue, AttributeVisitor& v) {
   names.reserve(epilogue.post_ops.size());
   for (const PostOp& post : epilogue.post_ops) names.push_back(post.op.name());
   std::string shown = Join(names, ",");
-  v("post_ops", shown);
-  OARLOCK_ENFORCE(shown == Join(names, ","), "post_ops cannot be set by name");
+  v(name, shown);
+  OARLOCK_ENFORCE(shown == Join(names, ","), name, " cannot be set by name");
 }
 
 void CheckPostOps(const std::vector<PostOp>& post_ops, const TensorType& result, const Inputs& in, int next, bool int8) {

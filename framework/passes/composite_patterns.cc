@@ -11,6 +11,8 @@ namespace {
 // Around the priorities of fusion into a product, which are from 10 to 30.
 constexpr int kAttentionPriority = 100;
 constexpr int kChainPriority = 5;
+constexpr int kBlockPriority = 4;
+constexpr int kPrefixPriority = 3;
 
 // A smaller tensor stays in the first cache from one op to the next anyway.
 constexpr int64_t kLeastChained = 1 << 13;
@@ -60,33 +62,113 @@ void AddAttentionPattern(Registry& registry) {
                        .rewrite = RewriteAttention});
 }
 
-Value RewriteChain(const Match& m, Rewriter& r) {
+// The ops labelled "step", as one chain on "x", with its inputs.
+std::pair<Chain, std::vector<Value>> ChainOf(const Match& m, Rewriter& r) {
   Chain op;
   std::vector<Value> inputs = {m["x"]};
   Value last = inputs[0];
   for (const Value step : m.All("step")) {
     const std::vector<Value>& in = m.inputs(step);
-    const bool reversed = in[0] != last;
-    op.post_ops.push_back({m.op(step), reversed});
-    if (in.size() == 2) inputs.push_back(in[reversed ? 0 : 1]);
+    if (const auto* chain = m.op(step).TryAs<Chain>()) return {*chain, in};
+    if (const auto* norm = m.op(step).TryAs<BatchNorm>()) {
+      const Value gain = r.Add(Div{}, {in[1], r.Add(Sqrt{}, {r.Add(Scale{.bias = norm->epsilon}, {in[4]})})});
+      Dims channels = Dims::Filled(m.type(step).rank(), 1);
+      channels[1] = -1;
+      op.post_ops = {{Sub{}}, {Mul{}}, {Add{}}};
+      for (const Value vector : {in[3], gain, in[2]}) inputs.push_back(r.Add(Reshape{channels}, {vector}));
+    } else {
+      const bool reversed = in[0] != last;
+      op.post_ops.push_back({m.op(step), reversed});
+      if (in.size() == 2) inputs.push_back(in[reversed ? 0 : 1]);
+    }
     last = step;
   }
-  return r.Add(op, inputs);
+  return {std::move(op), std::move(inputs)};
+}
+
+// An elementwise op on `x` whose result has the dims of the value labelled "x".
+Term Step(const Term& x) {
+  const auto keeps_dims = [](const Match& m, Value v) { return m.type(v).dims == m.type(m["x"]).dims; };
+  return Term::Either({Term::Of(NamesIn<ActivationOps>(), {x}).As("step"),
+                       Term::Of(NamesIn<BinaryOps>(), {x, Term::Any()}).AnyOrder().As("step").Where(keeps_dims)});
+}
+
+Term LargeInput() {
+  return Term::Any("x").Where([](const Match& m, Value v) {
+    return m.type(v).dtype == DType::kF32 && NumElements(m.type(v).dims) >= kLeastChained;
+  });
 }
 
 void AddChainPattern(Registry& registry) {
-  const auto step = [](const Term& x) {
-    const auto keeps_dims = [](const Match& m, Value v) { return m.type(v).dims == m.type(m["x"]).dims; };
-    return Term::Either({Term::Of(NamesIn<ActivationOps>(), {x}).As("step"),
-                         Term::Of(NamesIn<BinaryOps>(), {x, Term::Any()}).AnyOrder().As("step").Where(keeps_dims)});
-  };
-  const Term x = Term::Any("x").Where([](const Match& m, Value v) {
-    return m.type(v).dtype == DType::kF32 && NumElements(m.type(v).dims) >= kLeastChained;
-  });
+  const Term known = Term::Any().Where(IsConstant);
+  const Term norm = Term::Of<BatchNorm>({LargeInput(), known, known, known, known}).As("step");
   registry.AddPattern({.name = "elementwise_chain",
                        .priority = kChainPriority,
-                       .term = step(x).Then(Term::Repeat(step(Term::Previous()), 1, kLongestChain)),
-                       .rewrite = RewriteChain});
+                       .term = Term::Either({Step(LargeInput()), norm}).Then(Term::Repeat(Step(Term::Previous()), 1, kLongestChain)),
+                       .rewrite = [](const Match& m, Rewriter& r) {
+                         const auto [chain, inputs] = ChainOf(m, r);
+                         return r.Add(chain, inputs);
+                       }});
+}
+
+// A convolution, with or without post-ops.
+Term AnyConv(const Term& x) { return Term::Of<Conv, Fused<Conv>>({x}); }
+
+Fused<Conv> ConvOf(const Match& m, Value value) {
+  const auto* plain = m.op(value).TryAs<Conv>();
+  return plain != nullptr ? Fused<Conv>{*plain} : m.op(value).As<Fused<Conv>>();
+}
+
+Window WindowIn(const Match& m, Value conv) {
+  return WindowOf(ConvOf(m, conv).base, m.type(m.inputs(conv)[0]).dims, m.type(m.inputs(conv)[1]).dims);
+}
+
+void AddPrefixPattern(Registry& registry) {
+  // The others have kernels that gain more than this would.
+  const auto is_direct = [](const Match& m, Value v) {
+    const Window w = WindowIn(m, v);
+    const bool winograd = w.kernel == Dims{3, 3} && NumElements(w.strides) == 1;
+    return ConvOf(m, v).base.groups == 1 && !winograd && m.type(v).dims[1] > 8;
+  };
+  const Term before = Term::Either({Term::Of<Chain>({LargeInput()}).As("step"), Step(LargeInput())});
+  registry.AddPattern({.name = "conv_input_ops",
+                       .priority = kPrefixPriority,
+                       .term = AnyConv(before).As("conv").Where(is_direct),
+                       .rewrite = [](const Match& m, Rewriter& r) {
+                         const auto [chain, operands] = ChainOf(m, r);
+                         const Fused<Conv> conv = ConvOf(m, m["conv"]);
+                         std::vector<Value> in = m.inputs(m["conv"]);
+                         in[0] = operands[0];
+                         in.insert(in.begin() + FirstOperand(conv.epilogue.post_ops, static_cast<int>(in.size())),
+                                   operands.begin() + 1, operands.end());
+                         return r.Add(PrefixedConv{chain.post_ops, conv}, in);
+                       }});
+}
+
+void AddBlockPattern(Registry& registry) {
+  const auto has_only_a_bias = [](const Match& m, Value v) {
+    return m.type(v).dtype == DType::kF32 && FirstOperand(ConvOf(m, v).epilogue.post_ops, 0) == 0 && m.inputs(v).size() == 3;
+  };
+  const auto widens = [](const Match& m, Value v) {
+    const Window w = WindowIn(m, v);
+    return NumElements(w.kernel) * NumElements(w.strides) == 1 && w.output == w.input &&
+           ConvOf(m, v).base.groups == 1 && m.type(v).dims[1] >= 2 * m.type(m.inputs(v)[0]).dims[1];
+  };
+  const auto is_depthwise = [](const Match& m, Value v) {
+    const int64_t channels = m.type(m["wide"]).dims[1];
+    return ConvOf(m, v).base.groups == channels && m.type(v).dims[1] == channels;
+  };
+  const Term wide = AnyConv(Term::Any()).As("wide").Where(has_only_a_bias).Where(widens);
+  registry.AddPattern({.name = "depthwise_block",
+                       .priority = kBlockPriority,
+                       .term = AnyConv(wide).As("depthwise").Where(has_only_a_bias).Where(is_depthwise),
+                       .rewrite = [](const Match& m, Rewriter& r) {
+                         std::vector<Value> in = m.inputs(m["wide"]);
+                         const std::vector<Value>& more = m.inputs(m["depthwise"]);
+                         in.insert(in.end(), more.begin() + 1, more.end());
+                         const Fused<Conv> second = ConvOf(m, m["depthwise"]);
+                         return r.Add(DepthwiseBlock{ConvOf(m, m["wide"]).epilogue.post_ops, second.base, second.epilogue.post_ops}, in);
+                       }});
 }
 
 }  // namespace
@@ -94,6 +176,8 @@ void AddChainPattern(Registry& registry) {
 void RegisterCompositePatterns(Registry& registry) {
   AddAttentionPattern(registry);
   AddChainPattern(registry);
+AddBlockPattern(registry);
+AddPrefixPattern(registry);
 }
 
 }  // namespace oarlock::internal

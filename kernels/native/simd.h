@@ -14,6 +14,9 @@ namespace oarlock::internal::native {
 // y may be x.
 using UnaryLoop = void (*)(const Unary& function, const void* x, void* y, int64_t count);
 UnaryLoop SimdUnary(DType dtype);
+// The same in place, on `rows` runs of f32 that start `stride` apart.
+using UnaryRowsLoop = void (*)(const Unary& function, float* y, int64_t count, int64_t rows, int64_t stride);
+UnaryRowsLoop SimdUnaryRows();
 
 // The kinds that are not vectorised, for float and double.
 template <class T>

@@ -73,17 +73,19 @@ HWY_INLINE V Activate(V x, V alpha, V beta) {
 }
 
 template <class T, UnaryKind kind>
-HWY_NOINLINE void ActivateAll(const Unary& function, const T* x, T* y, int64_t count) {
-  using S = Simd<T>;
-  const auto alpha = S::Set(function.alpha);
+HWY_NOINLINE void ActivateAll(const Unary& function, const T* x, T* y, int64_t count, int64_t rows, int64_t stride) {
+using S = Simd<T>;
+const auto alpha = S::Set(function.alpha);
   const auto beta = S::Set(function.beta);
-  S::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
-    const auto value = S::Load(x + i, width);
+  for (; rows > 0; --rows, x += stride, y += stride) {
+S::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+const auto value = S::Load(x + i, width);
     const auto result = Activate<T, kind>(value, alpha, beta);
     // A product with x keeps a NaN by itself.
     constexpr bool kProduct = kind == UnaryKind::kSwish || kind == UnaryKind::kGeluErf;
     S::Store(kProduct ? result : S::KeepNan(value, result), y + i, width);
-  });
+});
+}
 }
 
 template <class T, size_t... kinds>
@@ -92,13 +94,20 @@ constexpr auto UnaryTable(std::index_sequence<kinds...>) {
 }
 
 template <class T>
-void UnaryFor(const Unary& function, const void* x, void* y, int64_t count) {
+void ActivateRows(const Unary& function, const T* x, T* y, int64_t count, int64_t rows, int64_t stride) {
   static constexpr auto kLoops = UnaryTable<T>(std::make_index_sequence<kVectorisedKinds>());
-  if (static_cast<size_t>(function.kind) >= kLoops.size()) {
-    return ApplyRare(function.kind, static_cast<const T*>(x), static_cast<T*>(y), count);
-  }
-  kLoops[static_cast<size_t>(function.kind)](function, static_cast<const T*>(x), static_cast<T*>(y),
-                                             count);
+  const auto kind = static_cast<size_t>(function.kind);
+  if (kind < kLoops.size()) return kLoops[kind](function, x, y, count, rows, stride);
+  for (int64_t i = 0; i < rows; ++i) ApplyRare(function.kind, x + i * stride, y + i * stride, count);
+}
+
+template <class T>
+void UnaryFor(const Unary& function, const void* x, void* y, int64_t count) {
+  ActivateRows(function, static_cast<const T*>(x), static_cast<T*>(y), count, 1, 0);
+}
+
+void UnaryRows(const Unary& function, float* y, int64_t count, int64_t rows, int64_t stride) {
+  ActivateRows(function, y, y, count, rows, stride);
 }
 
 template <class T, BinaryKind kind, class S = Simd<T>, class V = typename S::V>
@@ -154,6 +163,8 @@ BinaryRowsLoop PickBinary(BinaryKind kind, DType dtype) {
   return dtype == DType::kF32 ? BinaryFor<float>(kind) : BinaryFor<double>(kind);
 }
 
+UnaryRowsLoop PickUnaryRows() { return UnaryRows; }
+
 const char* TargetName() { return hwy::TargetName(HWY_TARGET); }
 
 }  // namespace oarlock::internal::native::HWY_NAMESPACE
@@ -163,6 +174,7 @@ HWY_AFTER_NAMESPACE();
 namespace oarlock::internal::native {
 
 HWY_EXPORT(PickUnary);
+HWY_EXPORT(PickUnaryRows);
 HWY_EXPORT(PickBinary);
 HWY_EXPORT(TargetName);
 
@@ -171,6 +183,8 @@ UnaryLoop SimdUnary(DType dtype) { return HWY_DYNAMIC_DISPATCH(PickUnary)(dtype)
 BinaryRowsLoop SimdBinary(BinaryKind kind, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(PickBinary)(kind, dtype);
 }
+
+UnaryRowsLoop SimdUnaryRows() { return HWY_DYNAMIC_DISPATCH(PickUnaryRows)(); }
 
 std::string SimdName() { return StrCat("highway:", HWY_DYNAMIC_DISPATCH(TargetName)()); }
 

@@ -31,6 +31,13 @@ HWY_INLINE void Unrolled(const Body& body) {
   for (int i = 0; i < count; ++i) body(i);
 }
 
+// Starts to fetch `count` elements into the second cache. The hardware does so only for loops that
+// go through memory in order.
+template <class T>
+HWY_INLINE void Prefetch(const T* data, int64_t count = 1) {
+  for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(data + i, 0, 2);
+}
+
 template <class T>
 struct Simd {
   using D = hn::ScalableTag<T>;

@@ -54,6 +54,9 @@ class Segments {
   Indices last_;
 };
 
+// The vectors of a unit, if four such units are to stay in the first cache.
+constexpr int64_t kMostCached = 128;
+
 // A unit is a sequence of vectors that hold whole softmaxes: a long row, a few short ones, or
 // columns. Several go through each pass together, which hides the latency of the reductions.
 template <class T>
@@ -67,6 +70,7 @@ struct Units {
   int64_t step;
   int64_t width;
   int64_t last_width;
+int64_t ahead = 0;  // To what is fetched while a vector is worked on.
 
   // Calls `body(unit, offset, width)` on the vectors [begin, end) of `n` units.
   template <int n, class Body>
@@ -99,14 +103,17 @@ struct Units {
     std::array<V, n> top;
     Unrolled<n>([&](int u) OARLOCK_INLINE { top[u] = hn::Neg(hn::Inf(S::d)); });
     Pass<n>(0, vectors, [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      top[u] = hn::MaskedMaxOr(top[u], hn::FirstN(S::d, lanes), top[u], S::LoadAny(x + at, lanes));
+      if (vectors > kMostCached) Prefetch(x + at + ahead);
+top[u] = hn::MaskedMaxOr(top[u], hn::FirstN(S::d, lanes), top[u], S::LoadAny(x + at, lanes));
     });
     segments.Reduce(top, [](V a, V b) OARLOCK_INLINE { return hn::Max(a, b); });
     // The last vector waits in a register: it may be short, and such a store is slow to load again.
     std::array<V, n> last;
     const int64_t end = (vectors - 1) * step;
     std::array<V, n> norm = Sum<n>([&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      const V shifted = hn::Sub(S::LoadAny(x + at, lanes), top[u]);
+      Prefetch(x + at + ahead);
+Prefetch(y + at + ahead);
+const V shifted = hn::Sub(S::LoadAny(x + at, lanes), top[u]);
       const V e = S::Exp(shifted);
       last[u] = log ? shifted : e;
       if (at != u * distance + end) S::Store(last[u], y + at, lanes);
@@ -117,7 +124,8 @@ struct Units {
       S::Store(log ? hn::Sub(value, norm[u]) : hn::Mul(value, norm[u]), y + at, lanes);
     };
     Pass<n>(0, vectors - 1, [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      finish(S::Load(y + at, lanes), u, at, lanes);
+      if (vectors > kMostCached) Prefetch(y + at + ahead);
+finish(S::Load(y + at, lanes), u, at, lanes);
     });
     Unrolled<n>([&](int u) OARLOCK_INLINE { finish(last[u], u, u * distance + end, last_width); });
   }
@@ -125,11 +133,14 @@ struct Units {
   template <int n>
   HWY_INLINE void Backward(bool log, const T* y, const T* dy, T* dx) const {
     const std::array<V, n> sum = Sum<n>([&](int, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      const V upstream = S::LoadAny(dy + at, lanes);
-      return log ? upstream : hn::Mul(upstream, S::LoadAny(y + at, lanes));
+      Prefetch(y + at + ahead);
+Prefetch(dy + at + ahead);
+const V upstream = S::LoadAny(dy + at, lanes);
+return log ? upstream : hn::Mul(upstream, S::LoadAny(y + at, lanes));
     });
     Pass<n>(0, vectors, [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      const V out = S::LoadAny(y + at, lanes);
+      Prefetch(dx + at + ahead);
+const V out = S::LoadAny(y + at, lanes);
       const V upstream = S::LoadAny(dy + at, lanes);
       S::Store(log ? hn::NegMulAdd(S::Exp(out), sum[u], upstream) : hn::Mul(out, hn::Sub(upstream, sum[u])),
                dx + at, lanes);
@@ -142,6 +153,9 @@ struct Units {
 template <class T>
 HWY_NOINLINE void RunUnits(Units<T> units, const SoftmaxTask& task, int64_t offset, int64_t count) {
   const bool log = task.log;
+// A little further on, along a long unit or else across the units.
+const bool rows = units.step <= Simd<T>::kLanes;
+units.ahead = units.vectors > kMostCached ? (rows ? 32 : 8) * units.step : std::max<int64_t>(4 * units.distance, rows || units.vectors < 8 ? 512 : 0);
   const auto run = [&]<int n>() OARLOCK_INLINE {
     for (; count >= n; count -= n, offset += n * units.distance) {
       const T* x = static_cast<const T*>(task.x) + offset;

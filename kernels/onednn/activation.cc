@@ -1,5 +1,8 @@
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/register.h"
+#include "oarlock/kernels/onednn/limits.h"
+#include <algorithm>
+#include <array>
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -8,6 +11,9 @@ struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
   static Prepared Prepare(const Unary& function, PrepareContext& p) {
     const Algorithm algorithm = AlgorithmFor(function, p.options());
     if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
+    using enum UnaryKind;
+    const std::array exponential = {kExp, kSigmoid, kSwish, kMish};
+    if (IsLarge(p) && std::ranges::count(exponential, function.kind) > 0) return Decline(kNativeIsFaster);
     // As one axis: oneDNN is slow with gaps or padding, and wrong with gaps above rank 5.
     const TensorDesc& x = p.input(0);
     const Layout layout = DenseLike(x);

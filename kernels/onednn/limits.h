@@ -19,6 +19,11 @@ Broadcast BroadcastOf(const Dims& operand, const Dims& result, int channel_axis)
 std::string FusionRefusal(const Op& fused, const Inputs& in, const Options& options);
 std::string FusionRefusal(const PrepareContext& p);
 
+// For ops whose native kernel is faster, as tools/bench/ops.cc shows. On less than fills the first
+// cache, the difference is a few microseconds.
+inline bool IsLarge(const PrepareContext& p) { return NumElements(p.output(0).dims) >= 1 << 14; }
+inline constexpr std::string_view kNativeIsFaster = "the native kernel is faster at this size";
+
 
 
 // Whether this implementation gets an int8 problem wrong for lack of VNNI. oneDNN falls back to

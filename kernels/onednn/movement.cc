@@ -3,6 +3,7 @@
 #include "oarlock/kernels/onednn/handler.h"
 #include "oarlock/kernels/onednn/register.h"
 #include "oarlock/layout/axis_plans.h"
+#include "oarlock/kernels/onednn/limits.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -29,7 +30,8 @@ struct ConcatHandler : Handler<dnnl::concat> {
   static Prepared Prepare(const Concat& op, PrepareContext& p) {
     if (p.num_inputs() > kMostInputs)
       return Decline("oneDNN takes at most ", kMostInputs, " inputs");
-    const std::vector<Geometry> inputs(p.inputs().begin(), p.inputs().end());
+    if (IsLarge(p)) return Decline(kNativeIsFaster);
+const std::vector<Geometry> inputs(p.inputs().begin(), p.inputs().end());
     const TensorType& y = p.output(0);
     const ConcatPlan plan = PlanConcat(inputs, NormalizeAxis(op.axis, y.rank()), y.dims);
     std::vector<dnnl::memory::desc> sources;

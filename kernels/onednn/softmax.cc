@@ -2,6 +2,7 @@
 
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/register.h"
+#include "oarlock/kernels/onednn/limits.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -17,12 +18,6 @@ dnnl::memory::desc SplitDesc(const AxisSplit& split) {
   return PlainDesc(DType::kF32, dims);
 }
 
-// oneDNN spends a masked vector and two reductions on each such row: 100 times a copy at length 4.
-bool ManyShortRows(const AxisSplit& split) {
-  return split.inner == 1 && split.length < 16 && split.outer >= 1024;
-}
-constexpr std::string_view kShortRows = "oneDNN is slow on many short rows";
-
 struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
   template <class T>
   static Prepared Prepare(const T& op, PrepareContext& p) {
@@ -31,7 +26,7 @@ struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
     const int axis = SoftmaxAxis(op.axis, x.rank());
     const Layout layout = SplittableLike(x, axis);
     const AxisSplit split = SplitAround({x.dims, layout}, axis);
-    if (ManyShortRows(split)) return Decline(kShortRows);
+    if (IsLarge(p)) return Decline(kNativeIsFaster);
     const auto md = SplitDesc(split);
     const auto pd = Describe(kInference, SoftmaxAlgorithm(T::kLog), md, md, 1);
     return Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)}).MayAlias(0, 0);
@@ -59,7 +54,7 @@ struct SoftmaxGradHandler : Handler<dnnl::softmax_backward> {
     const int axis = SoftmaxAxis(op.axis, y.rank());
     const Layout layout = GradientLayout(p, axis);
     const AxisSplit split = SplitAround({y.dims, layout}, axis);
-    if (ManyShortRows(split)) return Decline(kShortRows);
+    if (IsLarge(p)) return Decline(kNativeIsFaster);
     const auto md = SplitDesc(split);
     const dnnl::softmax_forward::primitive_desc hint(Engine(), dnnl::prop_kind::forward_training,
                                                      SoftmaxAlgorithm(T::kLog), md, md, 1);

@@ -107,6 +107,7 @@ def build(name: str, batch: int | None = None) -> Files:
     print(f"exporting {name} to {files.model}", file=sys.stderr)
     network, x = _pretrained() if name == PRETRAINED else _seeded(name, batch)
     network.eval()
+    torch.backends.mha.set_fastpath_enabled(False)  # Its fused op has no ONNX form.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             network, (x,), files.model, input_names=["x"], opset_version=17, dynamo=False

@@ -66,26 +66,12 @@ class Heads {
       panels.Pack({tensor.raw<float>() + m.start, m.column, m.row}, i, to + panels.Offset(i));
   }
 
-  static void Multiply(Rows a, int64_t rows, const Panels& panels, const float* packed, float* y,
-                       int64_t y_stride) {
-    for (int64_t i = 0; i < panels.count(); ++i) {
-      panels.simd().multiply({.a = a,
-                              .rows = rows,
-                              .taps = kOneTap,
-                              .depth = panels.depth(),
-                              .panel = packed + panels.Offset(i),
-                              .columns = panels.Columns(i),
-                              .y = y + panels.Begin(i),
-                              .y_stride = y_stride});
-    }
-  }
-
   void Attend(ExecutionContext& c, int64_t head, int64_t begin, int64_t rows, const float* keys,
               const float* values, float* scores) const {
     const Dims& dims = c.output(0).dims();
     const int64_t length = keys_.columns();
     const Matrix q(c.input(0), dims, head);
-    Multiply(Rows{c.input(0).raw<float>() + q.start, q.row}.From(begin), rows, keys_, keys, scores, length);
+    keys_.Multiply(Rows{c.input(0).raw<float>() + q.start, q.row}.From(begin), rows, keys, scores, length);
     if (c.num_inputs() == 4) {
       const Matrix mask(c.input(3), dims, head);
       add_({scores, 1, length}, {c.input(3).raw<float>() + mask.start + begin * mask.row, mask.column, mask.row},
@@ -93,7 +79,7 @@ class Heads {
     }
     softmax_({false, scores, nullptr, scores, rows, 1, length, 1});
     const Matrix y(c.output(0), dims, head);
-    Multiply({scores, length}, rows, values_, values,
+    values_.Multiply({scores, length}, rows, values,
              c.output(0).mutable_raw<float>() + y.start + begin * y.row, y.row);
   }
 

@@ -1,11 +1,13 @@
 // Convolution and matmul as one product, with no unfolded copy of the input.
 
 #include <algorithm>
+#include <utility>
 
 #include "oarlock/kernels/native/tuned/finisher.h"
 #include "oarlock/kernels/native/tuned/gemm.h"
 #include "oarlock/kernels/native/tuned/tuned.h"
 #include "oarlock/platform/buffer.h"
+#include "oarlock/framework/ops/composite.h"
 
 namespace oarlock::internal::native {
 namespace {
@@ -17,15 +19,21 @@ constexpr int64_t kFewChannels = 5;
 // Else the rows of the image that a block needs are first copied, with their padding, to a band.
 class Windows {
  public:
-  Windows(const Image& image, const TensorDesc& x) : image_(image), layout_(x.layout) {
-    const auto& [h, w, channels] = image;
-    if (layout_.blocked() || (channels >= kFewChannels && layout_.strides()[1] != 1))
+  // With `changed`, the input is always copied, by the function that Locate is given.
+  Windows(const Image& image, const TensorDesc& x, bool changed) : image_(image), layout_(x.layout) {
+    auto& [h, w, channels] = image_;
+    const auto one_to_one = [](const WindowAxis& a) { return a.kernel == 1 && a.stride == 1 && a.output == a.input; };
+    if (changed && one_to_one(h) && one_to_one(w)) {
+      // As one column, so that a block may end at any pixel.
+      h.input = h.output = h.input * std::exchange(w, {}).input;
+    }
+    if (changed || layout_.blocked() || (channels >= kFewChannels && layout_.strides()[1] != 1))
       layout_ = Layout::ChannelsLast(x.dims);
     const Dims& strides = layout_.strides();
     const bool turned = x.rank() == 3 || x.dims[2] != h.input || x.dims[3] != w.input;
     in_ = {strides[0], turned ? strides.back() : strides[2], strides.back(), channels > 1 ? strides[1] : 1};
     const auto reach = [](const WindowAxis& a) { return a.Source(a.output - 1, a.kernel - 1) + 1; };
-    banded_ = in_.channel != 1 || h.pad_begin > 0 || w.pad_begin > 0 || reach(h) > h.input ||
+    banded_ = changed || in_.channel != 1 || h.pad_begin > 0 || w.pad_begin > 0 || reach(h) > h.input ||
               reach(w) > w.input;
     height_ = reach(h) + h.pad_begin;
     width_ = reach(w) + w.pad_begin;
@@ -62,7 +70,10 @@ class Windows {
     return AlignUp(pixels * sizeof(int64_t)) + (banded_ ? AlignUp(band_rows * read_.row * sizeof(float)) : 0);
   }
 
-  Rows Locate(const float* x, int64_t begin, int64_t end, std::byte* scratch) const {
+  // Copies the input's elements [begin, end).
+using Copy = FunctionRef<void(int64_t begin, int64_t end, float* to)>;
+
+Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* scratch) const {
     const auto& [h, w, channels] = image_;
     auto* offsets = reinterpret_cast<int64_t*>(scratch);
     int64_t image = begin / w.output / h.output;
@@ -72,7 +83,7 @@ class Windows {
       auto* band = reinterpret_cast<float*>(scratch + AlignUp((end - begin) * sizeof(int64_t)));
       const int64_t first = image * height_ + row * h.stride;
       const int64_t last = end / w.output - 1;
-      Fill(x, first, last / h.output * height_ + h.Source(last % h.output, h.kernel - 1) + h.pad_begin + 1, band);
+      Fill(x, copy, first, last / h.output * height_ + h.Source(last % h.output, h.kernel - 1) + h.pad_begin + 1, band);
       origin = first * read_.row;
       x = band;
     }
@@ -96,7 +107,7 @@ class Windows {
   };
 
   // The padded rows [begin, end), counted through the batch.
-  void Fill(const float* x, int64_t begin, int64_t end, float* band) const {
+  void Fill(const float* x, Copy copy, int64_t begin, int64_t end, float* band) const {
     const auto& [h, w, channels] = image_;
     const int64_t left = std::min(w.pad_begin, width_);
     const int64_t pixels = std::min(w.input, width_ - left);
@@ -115,7 +126,7 @@ class Windows {
       float* to = std::fill_n(band, left * channels, 0.F);
       std::fill(to + pixels * channels, band + read_.row, 0.F);
       if (dense) {
-        std::copy_n(from, rows * pixels * channels, to);
+        copy(from - x, from - x + rows * pixels * channels, to);
         continue;
       }
       for (int64_t i = 0; i < pixels && in_.channel == 1; ++i)
@@ -142,7 +153,8 @@ void RunInto(const Gemm& gemm, Gemm::Source source, const Finisher& finisher, in
            [&](auto... part) { finisher.Rest(c, part...); });
 }
 
-Prepared PrepareConv(const Conv& op, const std::vector<PostOp>& post_ops, PrepareContext& p) {
+// The operands of `pre_ops` come just before those of the post-ops.
+Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p, const std::vector<PostOp>& pre_ops) {
   const Dims& w = p.input(1).dims;
   const Dims& y = p.output(0).dims;
   const int64_t depth = NumElements(w) / w[0];
@@ -152,7 +164,7 @@ Prepared PrepareConv(const Conv& op, const std::vector<PostOp>& post_ops, Prepar
   const std::optional<Image> image = ImageOf(WindowOf(op, p.input(0).dims, w), w[1]);
   if (!image) return Decline("it has three spatial axes");
 
-  const Windows windows(*image, p.input(0));
+  const Windows windows(*image, p.input(0), !pre_ops.empty());
   const Panels panels(depth, w[0]);
   const Gemm gemm(panels, windows.Taps(), NumElements(y) / w[0], windows.row_floats(), p.threads(),
                   windows.step());
@@ -160,24 +172,25 @@ Prepared PrepareConv(const Conv& op, const std::vector<PostOp>& post_ops, Prepar
   if (scratch > 4 * sizeof(float) * (NumElements(p.input(0).dims) + NumElements(y)) + (1 << 20))
     return Decline("the padding is far larger than the data");
   Prepared prepared(p);
-  const Finisher finisher(post_ops, Layout::ChannelsLast(y), 1, Gemm::OnePass(panels), p, prepared);
-  const int64_t taps = depth / w[1];
+  const Finisher finisher(ending, Layout::ChannelsLast(y), 1, Gemm::OnePass(panels), p, prepared);
+  const int first_operand = FirstOperand(pre_ops, FirstOperand(ending.post_ops, p.num_inputs()));
+  const PostOpChain before(pre_ops, {p.input(0).type(), windows.layout()}, first_operand, p, prepared);
+  WantConvPanels(panels, depth / w[1], prepared);
   return prepared.Want(0, windows.layout())
-      .Pack(1, "conv panels", panels.bytes(),
-            [=](const Tensor& weights, std::byte* packed) {
-              panels.Pack({weights.raw<float>(), depth, taps, taps, 1}, packed);
-            })
-      .Scratch(scratch * p.threads())
+.Scratch(scratch * p.threads())
       .Implementation(SimdName())
-      .Run([=](ExecutionContext& c) {
-        const auto locate = [&](int64_t begin, int64_t end, int worker) {
-          return windows.Locate(c.input(0).raw<float>(), begin, end, c.scratch() + worker * scratch);
+      .Run([=, plain = pre_ops.empty()](ExecutionContext& c) {
+const auto* x = c.input(0).raw<float>();
+const auto copy = [&](int64_t begin, int64_t end, float* to) {
+plain ? void(std::copy(x + begin, x + end, to)) : before.Apply(c, x, begin, end, to);
+};
+const auto locate = [&](int64_t begin, int64_t end, int worker) { return windows.Locate(x, copy, begin, end, c.scratch() + worker * scratch);
         };
         RunInto(gemm, locate, finisher, panels.columns(), c);
       });
 }
 
-Prepared PrepareMatmul(const Matmul&, const std::vector<PostOp>& post_ops, PrepareContext& p) {
+Prepared PrepareMatmul(const Matmul&, const Ending& ending, PrepareContext& p) {
   const TensorDesc& w = p.input(1);
   const Dims& y = p.output(0).dims;
   const int64_t depth = p.input(0).dims.back();
@@ -189,7 +202,7 @@ Prepared PrepareMatmul(const Matmul&, const std::vector<PostOp>& post_ops, Prepa
   const Panels panels(depth, columns);
   const Gemm gemm(panels, {0}, NumElements(y) / columns, depth, p.threads());
   Prepared prepared(p);
-  const Finisher finisher(post_ops, Layout::RowMajor(y), y.size() - 1, Gemm::OnePass(panels), p, prepared);
+  const Finisher finisher(ending, Layout::RowMajor(y), y.size() - 1, Gemm::OnePass(panels), p, prepared);
   const Layout layout = w.layout.blocked() ? Layout::RowMajor(w.dims) : w.layout;
   return prepared.Want(1, layout)
       .Pack(1, "matmul panels", panels.bytes(),
@@ -209,7 +222,11 @@ Prepared PrepareMatmul(const Matmul&, const std::vector<PostOp>& post_ops, Prepa
 }  // namespace
 
 void RegisterDirect(Registry& registry) {
-  AddTuned<Conv>(registry, "direct", PrepareConv);
+  AddTuned<Conv>(registry, "direct", [](const Conv& op, const Ending& ending, PrepareContext& p) { return PrepareConv(op, ending, p, {}); });
+AddTunedOnly<PrefixedConv>(registry, "direct", [](const PrefixedConv& op, PrepareContext& p) {
+const Fused<Conv>& conv = op.conv;
+return PrepareConv(conv.base, EndingOf(conv.epilogue.post_ops, FirstOperand(op.pre_ops, p.num_inputs())), p, op.pre_ops);
+});
   AddTuned<Matmul>(registry, "direct", PrepareMatmul);
 }
 

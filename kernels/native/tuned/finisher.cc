@@ -3,7 +3,6 @@
 #include <limits>
 
 namespace oarlock::internal::native {
-namespace {
 
 std::optional<Tail> TailOf(const Op& op) {
   using enum Tail::Kind;
@@ -19,21 +18,20 @@ std::optional<Tail> TailOf(const Op& op) {
   return std::nullopt;
 }
 
-}  // namespace
-
-Finisher::Finisher(const std::vector<PostOp>& post_ops, const Layout& layout, int channel_axis,
+Finisher::Finisher(const Ending& ending, const Layout& layout, int channel_axis,
                    bool overwrite, const PrepareContext& p, Prepared& prepared) {
   const TensorDesc result(p.output(0), layout);
   Dims channels = Dims::Filled(result.rank(), 1);
   channels[channel_axis] = result.dims[channel_axis];
   prepared.Give(0, layout);
 
-  auto next = post_ops.begin();
+  const std::vector<PostOp>& post_ops = ending.post_ops;
+auto next = post_ops.begin();
   int input = FirstOperand(post_ops, p.num_inputs());
   // Takes the next post-op if it is of this kind, with an operand of these dims.
   const auto take = [&](BinaryKind kind, const Dims& dims) {
     if (next == post_ops.end() || BinaryOf(next->op) != kind || p.input(input).dims != dims ||
-        (next->reversed && kind != BinaryKind::kAdd)) {
+        (next->reversed && kind == BinaryKind::kPrelu)) {
       return -1;
     }
     ++next;
@@ -41,7 +39,7 @@ Finisher::Finisher(const std::vector<PostOp>& post_ops, const Layout& layout, in
     if (overwrite && dims == result.dims) prepared.MayAlias(0, input);
     return input++;
   };
-  bias_ = input == 3 ? 2 : take(BinaryKind::kAdd, channels);
+  bias_ = ending.bias >= 0 ? ending.bias : take(BinaryKind::kAdd, channels);
   before_ = take(BinaryKind::kAdd, result.dims);
   if (const auto tail = next != post_ops.end() ? TailOf(next->op) : std::nullopt) {
     tail_ = *tail;
@@ -49,7 +47,15 @@ Finisher::Finisher(const std::vector<PostOp>& post_ops, const Layout& layout, in
   } else if (slopes_ = take(BinaryKind::kPrelu, channels); slopes_ >= 0) {
     tail_.kind = Tail::Kind::kPrelu;
   }
+  const auto take_number = [&](BinaryKind kind, float otherwise) {
+    const bool known = input < p.num_inputs() && p.constant(input) != nullptr;
+    const int taken = known ? take(kind, Dims::Filled(result.rank(), 1)) : -1;
+    return taken < 0 ? otherwise : *p.constant(taken)->raw<float>();
+  };
+  tail_.scale = take_number(BinaryKind::kMul, 1);
+  tail_.shift = take_number(BinaryKind::kAdd, 0);
   after_ = take(BinaryKind::kAdd, result.dims);
+  for (; next != post_ops.end() && UnaryOf(next->op); ++next) activations_.push_back(*UnaryOf(next->op));
   if (next != post_ops.end()) rest_.emplace(std::vector(next, post_ops.end()), result, input, p, prepared);
 }
 
@@ -65,10 +71,10 @@ Tail Finisher::Bind(const ExecutionContext& c) const {
 
 void Finisher::Rest(ExecutionContext& c, int64_t begin, int64_t count, int64_t rows,
                     int64_t stride) const {
-  if (!rest_) return;
   if (count == stride) count *= std::exchange(rows, 1);
-  std::byte* y = c.output(0).mutable_raw();
-  for (; rows > 0; --rows, begin += stride) rest_->Apply(c, y, begin, begin + count);
+  auto* y = c.output(0).mutable_raw<float>();
+  for (const Unary& function : activations_) activate_(function, y + begin, count, rows, stride);
+  for (; rest_ && rows > 0; --rows, begin += stride) rest_->Apply(c, y, begin, begin + count);
 }
 
 }  // namespace oarlock::internal::native

@@ -68,6 +68,7 @@ void Gemm::Run(Source source, const float* weights, const Result& y, Done done) 
                   .y = y.data + start + column,
                   .y_stride = y.stride,
                   .prefetch = !several || row == 0,
+.streams = KNOB("STREAM", 1) != 0,
                   .tail = y.tail.At(start + column, column)},
                  panels_.Width(panel));
       }

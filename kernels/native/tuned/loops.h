@@ -24,13 +24,14 @@ struct Tail {
   float alpha = 0;
   float beta = 0;
   const float* slopes = nullptr;  // For each column.
-  const float* after = nullptr;   // As `before`.
+  float scale = 1;
+float shift = 0;
+const float* after = nullptr;   // As `before`.
 
   // For the part of the result that starts at this offset and column.
   Tail At(int64_t offset, int64_t column) const {
     const auto moved = [](const float* data, int64_t by) { return data ? data + by : nullptr; };
-    return {moved(bias, column), moved(before, offset), kind, alpha, beta, moved(slopes, column),
-            moved(after, offset)};
+    return {moved(bias, column), moved(before, offset), kind, alpha, beta, moved(slopes, column), scale, shift, moved(after, offset)};
   }
 };
 
@@ -57,7 +58,8 @@ struct Product {
   int64_t y_stride;
   bool accumulate = false;  // Adds to y, and takes no bias.
   bool prefetch = false;    // Fetches as much again from behind the panel.
-  Tail tail;
+  bool streams = false;  // The result is not in cache.
+Tail tail;
 };
 inline constexpr int64_t kOneTap[] = {0};
 
@@ -84,6 +86,7 @@ struct WinogradTiles {
   int64_t count;
   int64_t tile_stride;
   int64_t position_stride;
+int64_t channel_factor = 1;  // Of the distance from one vector of channels to the next.
 };
 struct WinogradLoops {
   void (*input)(const WinogradTiles& tiles, const float* x, float* transformed);
@@ -93,6 +96,13 @@ struct WinogradLoops {
   // From 3 x 3 taps of `count` weights each, a multiple of the lanes, to as many for each position.
   void (*weights)(const float* taps, int64_t count, float* transformed);
 };
+// The products of four 4 x 4 tiles with a vector of filters, whose taps are transformed in
+// registers. Tiles are [channels / 16, 36, 4, 16], taps [channels, 9, 16] and products [36, 4, 16].
+// Meanwhile it fetches one of `parts` parts of the taps that follow. Null before AVX-512.
+using LateProducts = void (*)(const float* tiles, const float* taps, int64_t channels, float* products,
+                              int64_t part, int64_t parts);
+LateProducts SimdLateProducts();
+
 // For tiles of 2 x 2 or 4 x 4 outputs. Null before AVX2.
 WinogradLoops SimdWinograd(int64_t side);
 
@@ -101,9 +111,12 @@ WinogradLoops SimdWinograd(int64_t side);
 struct DepthwiseRows {
   Image image;
   const float* x;
-  const float* weights;
-  float* y;
-  int64_t begin;
+int64_t x_stride;   // From pixel to pixel.
+int64_t first_row;  // The one that x starts with.
+const float* weights;
+float* y;
+int64_t y_stride;
+int64_t begin;
   int64_t end;
   Tail tail;
 };
@@ -111,22 +124,24 @@ using DepthwiseLoop = void (*)(const DepthwiseRows&);
 // Null before AVX2.
 DepthwiseLoop SimdDepthwise(const WindowAxis& w);
 
-// The output rows [begin, end) of a transposed convolution, summed from what each input pixel gives
-// through each tap: `pixel_stride` floats, by tap and then by channel. The input's rows are kept in
-// a ring of `ring_rows`, in which the image starts at `first_row`.
-struct Overlaps {
-  Image image;
-  const float* ring;
-  int64_t ring_rows;
-  int64_t first_row;
-  int64_t pixel_stride;
-  float* y;
-  int64_t begin;
-  int64_t end;
-  Tail tail;  // Its columns run through the channels of `stride` pixels.
-};
 // The most input rows that may meet in one output row.
 inline constexpr int kMostOverlaps = 32;
+
+// A stretch of one output row of a transposed convolution, summed from what each input pixel gives
+// through each tap. The taps [step * stride, (step + 1) * stride) of the pixel q - step all land on
+// run q, the pixels [q * stride, (q + 1) * stride) of the uncropped output, in the same order.
+struct Overlaps {
+  WindowAxis w;
+  int64_t channels;
+  // Of each input row that reaches this one: the row of taps that does so, at `first_pixel`.
+  std::span<const float* const> rows;
+  int64_t first_pixel;
+  int64_t pixel_stride;
+  int64_t begin;  // Runs.
+  int64_t end;
+  float* y;   // The output row.
+  Tail tail;  // Its columns go through a run.
+};
 using OverlapLoop = void (*)(const Overlaps&);
 OverlapLoop SimdOverlaps();
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <vector>
+#include <array>
 
 #include "oarlock/kernels/native/tuned/finisher.h"
 #include "oarlock/kernels/native/tuned/gemm.h"
@@ -14,54 +15,129 @@
 namespace oarlock::internal::native {
 namespace {
 
-// The input goes by in stretches of rows, whose products stay in cache until they are summed.
-class OverlapAdd {
+// The sums, for a result with its channels last.
+class Sums {
  public:
-  OverlapAdd(const Image& image, int64_t batch, const Panels& panels, int threads)
+  Sums(const WindowAxis& w, int64_t channels, const Panels& panels)
+      : w_(w), channels_(channels), pixel_stride_(panels.padded_columns()) {}
+
+  int64_t first_run() const { return w_.pad_begin / w_.stride; }
+  int64_t last_run() const { return CeilDiv(w_.pad_begin + w_.output, w_.stride); }
+  int64_t pixel_stride() const { return pixel_stride_; }
+
+  // The start of the scratch holds a bias and slopes for a run.
+  int64_t scratch_floats() const { return AlignUp(2 * w_.stride * channels_); }
+  Tail Bind(const Finisher& finisher, ExecutionContext& c) const {
+    Tail tail = finisher.Bind(c);
+    auto* to = c.scratch<float>();
+    for (const float** values : {&tail.bias, &tail.slopes}) {
+      const float* own = *values;
+      if (own == nullptr) continue;
+      *values = to;
+      for (int64_t i = 0; i < w_.stride; ++i) to = std::copy_n(own, channels_, to);
+    }
+    return tail;
+  }
+
+  // The runs [begin, end) of an output row, which is counted through the batch.
+  void Write(std::span<const float* const> rows, int64_t first_pixel, int64_t row, int64_t begin,
+             int64_t end, const Tail& tail, const Finisher& finisher, ExecutionContext& c) const {
+    const int64_t start = row * w_.output * channels_;
+    loop_({w_, channels_, rows, first_pixel, pixel_stride_, begin, end, c.output(0).mutable_raw<float>() + start, tail.At(start, 0)});
+    const int64_t first = std::max<int64_t>(0, w_.Source(begin, 0));
+    finisher.Rest(c, start + first * channels_, (std::min(w_.output, w_.Source(end, 0)) - first) * channels_);
+  }
+
+ private:
+  WindowAxis w_;
+  int64_t channels_;
+  int64_t pixel_stride_;
+  OverlapLoop loop_ = SimdOverlaps();
+};
+
+// With one spatial axis and weights that stay in cache, each thread goes its own way. A task
+// multiplies again the few pixels that it shares with the one before.
+class AlongLine {
+ public:
+  AlongLine(const Image& image, int64_t batch, const Panels& panels, int threads)
+      : w_(image.h), batch_(batch), panels_(panels), sums_(w_, image.channels, panels), threads_(threads) {
+    const int64_t runs = sums_.last_run() - sums_.first_run();
+    const int64_t longest = std::max(8 * steps(), std::clamp<int64_t>(8192 / sums_.pixel_stride(), 48, 480));
+    blocks_ = CeilDiv(runs, longest);
+    worker_floats_ = (longest + steps()) * sums_.pixel_stride();
+  }
+
+  int64_t scratch_floats() const { return sums_.scratch_floats() + threads_ * worker_floats_; }
+
+  void Run(const Finisher& finisher, ExecutionContext& c) const {
+    const Tail tail = sums_.Bind(finisher, c);
+    const int64_t runs = sums_.last_run() - sums_.first_run();
+    ParallelTasks(batch_ * blocks_, [&](TaskQueue& queue, int worker) {
+      float* const products = c.scratch<float>() + sums_.scratch_floats() + worker * worker_floats_;
+      for (int64_t task = 0; queue.Next(task);) {
+        const int64_t begin = sums_.first_run() + task % blocks_ * runs / blocks_;
+        const int64_t end = sums_.first_run() + (task % blocks_ + 1) * runs / blocks_;
+        const int64_t first = std::max<int64_t>(0, begin - steps() + 1);
+        const int64_t count = std::min(end, w_.input) - first;
+        const Rows x = Rows{c.input(0).raw<float>(), panels_.depth()}.From(task / blocks_ * w_.input + first);
+        if (count > 0) panels_.Multiply(x, count, c.input(1).raw<float>(), products, sums_.pixel_stride());
+        sums_.Write({&products, 1}, first, task / blocks_, begin, end, tail, finisher, c);
+      }
+    });
+  }
+
+ private:
+  int64_t steps() const { return CeilDiv(w_.kernel, w_.stride); }
+
+  WindowAxis w_;
+  int64_t batch_;
+  Panels panels_;
+  Sums sums_;
+  int threads_;
+  int64_t blocks_;
+  int64_t worker_floats_;
+};
+
+// Else the input goes by in stretches of rows, whose products wait in a ring until they are summed.
+class DownRows {
+ public:
+  DownRows(const Image& image, int64_t batch, const Panels& panels, int threads)
       : image_(image),
         rows_(batch * image.h.input),
         depth_(panels.depth()),
-        pixel_stride_(panels.padded_columns()),
-        stretch_(Stretch(panels, threads)),
+        sums_(image.w, image.channels, panels),
+        stretch_(Stretch(threads)),
         ring_rows_(std::min(rows_, 2 * stretch_)),
-        gemm_(panels, {0}, stretch_ * image.w.input, depth_ + (panels.bytes() <= CacheBytes() / 2 ? pixel_stride_ : 0), threads),
-        loop_(SimdOverlaps()) {}
+        gemm_(panels, {0}, stretch_ * image.w.input, depth_ + (panels.bytes() <= CacheBytes() / 2 ? sums_.pixel_stride() : 0), threads) {}
 
-  // The ring, and then a bias and slopes for a run of pixels.
-  int64_t ring_floats() const { return ring_rows_ * image_.w.input * pixel_stride_; }
-  int64_t run() const { return image_.w.stride * image_.channels; }
+  int64_t scratch_floats() const { return sums_.scratch_floats() + ring_rows_ * row_floats(); }
 
   void Run(const Finisher& finisher, ExecutionContext& c) const {
+    const Tail tail = sums_.Bind(finisher, c);
+    float* ring = c.scratch<float>() + sums_.scratch_floats();
     const int64_t width = image_.w.input;
-    auto* ring = c.scratch<float>();
-    Tail tail = finisher.Bind(c);
-    tail.bias = Repeated(tail.bias, ring + ring_floats());
-    tail.slopes = Repeated(tail.slopes, ring + ring_floats() + run());
     for (int64_t begin = 0; begin < rows_; begin += stretch_) {
       const int64_t end = std::min(rows_, begin + stretch_);
       const Rows x = Rows{c.input(0).raw<float>(), depth_}.From(begin * width);
       gemm_.Run([&](int64_t first, int64_t, int) { return x.From(first); }, c.input(1).raw<float>(),
-                {ring + begin % ring_rows_ * width * pixel_stride_, (end - begin) * width, pixel_stride_},
+                {ring + begin % ring_rows_ * row_floats(), (end - begin) * width, sums_.pixel_stride()},
                 [](auto...) {});
       const int64_t done = RowsDoneBy(begin);
-      ParallelFor(RowsDoneBy(end) - done, GrainFor(2 * image_.w.output * image_.channels),
-                  [&](int64_t first, int64_t last) { Sum(done + first, done + last, tail, finisher, c); });
+      ParallelFor(RowsDoneBy(end) - done, GrainFor(2 * image_.w.output * image_.channels), [&](int64_t first, int64_t last) {
+        for (int64_t row = done + first; row < done + last; ++row) Sum(ring, row, tail, finisher, c);
+      });
     }
   }
 
  private:
-  int64_t Stretch(const Panels& panels, int threads) const {
+  int64_t row_floats() const { return image_.w.input * sums_.pixel_stride(); }
+
+  int64_t Stretch(int threads) const {
     // Each stretch fetches the weights again, and large ones need many pixels to earn that.
-    const int64_t cached = threads * CacheBytes() * KNOB("RING", 25) / 100 / (pixel_stride_ * sizeof(float));
-    const int64_t pixels = std::max(cached, std::min<int64_t>(KNOB("PIX", 128), panels.depth()));
+    const int64_t cached = threads * CacheBytes() * KNOB("RING", 25) / 100 / (sums_.pixel_stride() * sizeof(float));
+    const int64_t pixels = std::max(cached, std::min<int64_t>(KNOB("PIX", 128), depth_));
     const int64_t rows = std::max(CeilDiv(pixels, image_.w.input), CeilDiv(image_.h.kernel, image_.h.stride));
     return CeilDiv(rows_, std::max<int64_t>(1, rows_ / rows));
-  }
-
-  const float* Repeated(const float* values, float* to) const {
-    if (values == nullptr) return nullptr;
-    for (int64_t i = 0; i < image_.w.stride; ++i) std::copy_n(values, image_.channels, to + i * image_.channels);
-    return to;
   }
 
   // The output rows that need no more than so many input rows. Both count through the batch.
@@ -70,32 +146,29 @@ class OverlapAdd {
     return rows / h.input * h.output + std::clamp<int64_t>(h.Source(rows % h.input, 0), 0, h.output);
   }
 
-  void Sum(int64_t begin, int64_t end, const Tail& tail, const Finisher& finisher,
-           ExecutionContext& c) const {
+  void Sum(const float* ring, int64_t row, const Tail& tail, const Finisher& finisher, ExecutionContext& c) const {
     const WindowAxis& h = image_.h;
-    const int64_t row_size = image_.w.output * image_.channels;
-    for (int64_t rows = 0; begin < end; begin += rows) {
-      const int64_t row = begin % h.output;
-      const int64_t start = (begin - row) * row_size;
-      rows = std::min(end - begin, h.output - row);
-      loop_({image_, c.scratch<float>(), ring_rows_, begin / h.output * h.input, pixel_stride_,
-             c.output(0).mutable_raw<float>() + start, row, row + rows, tail.At(start, 0)});
-      finisher.Rest(c, begin * row_size, rows * row_size);
+    std::array<const float*, kMostOverlaps> rows;
+    size_t count = 0;
+    const int64_t place = row % h.output + h.pad_begin;
+    for (int64_t source = place / h.stride, tap = place % h.stride; source >= 0 && tap < h.kernel; --source, tap += h.stride) {
+      const int64_t slot = (row / h.output * h.input + source) % ring_rows_;
+      if (source < h.input) rows[count++] = ring + slot * row_floats() + tap * image_.w.kernel * image_.channels;
     }
+    sums_.Write({rows.data(), count}, 0, row, sums_.first_run(), sums_.last_run(), tail, finisher, c);
   }
 
   Image image_;
   int64_t rows_;
   int64_t depth_;
-  int64_t pixel_stride_;
+  Sums sums_;
   int64_t stretch_;
   int64_t ring_rows_;
   Gemm gemm_;
-  OverlapLoop loop_;
 };
 
 // `reversed` weights are a convolution's.
-Prepared Prepare(const Window& window, bool reversed, const std::vector<PostOp>& post_ops,
+Prepared Prepare(const Window& window, bool reversed, const Ending& ending,
                  PrepareContext& p) {
   const Dims& x = p.input(0).dims;
   const Dims& y = p.output(0).dims;
@@ -112,7 +185,7 @@ Prepared Prepare(const Window& window, bool reversed, const std::vector<PostOp>&
   }
 
   const Panels panels(x[1], taps * filters);
-  const OverlapAdd sums(*image, x[0], panels, p.threads());
+  
   const auto pack = [=](const Tensor& weights, std::byte* packed) {
     const int64_t channels = panels.depth();
     const Dims& strides = weights.layout().strides();
@@ -133,21 +206,25 @@ Prepared Prepare(const Window& window, bool reversed, const std::vector<PostOp>&
     });
   };
   Prepared prepared(p);
-  const Finisher finisher(post_ops, Layout::ChannelsLast(y), 1, /*overwrite=*/true, p, prepared);
-  return prepared.Want(0, Layout::ChannelsLast(x))
+  const Finisher finisher(ending, Layout::ChannelsLast(y), 1, /*overwrite=*/true, p, prepared);
+  prepared.Want(0, Layout::ChannelsLast(x))
       .Pack(1, reversed ? "reversed tap panels" : "tap panels", panels.bytes(), pack)
-      .Scratch((sums.ring_floats() + 2 * sums.run()) * sizeof(float))
-      .Implementation(SimdName())
-      .Run([=](ExecutionContext& c) { sums.Run(finisher, c); });
+      .Implementation(SimdName());
+  const auto with = [&](const auto& way) {
+    return prepared.Scratch(way.scratch_floats() * sizeof(float)).Run([=](ExecutionContext& c) { way.Run(finisher, c); });
+  };
+  const bool line = image->w.input == 1 && image->w.output == 1 && image->w.kernel == 1;
+  if (line && panels.bytes() <= CacheBytes() * 3 / 5) return with(AlongLine(*image, x[0], panels, p.threads()));
+  return with(DownRows(*image, x[0], panels, p.threads()));
 }
 
-Prepared PrepareTransposed(const ConvTranspose& op, const std::vector<PostOp>& post_ops,
+Prepared PrepareTransposed(const ConvTranspose& op, const Ending& ending,
                            PrepareContext& p) {
   if (op.groups != 1) return Decline("it has groups");
-  return Prepare(WindowOf(op, p.input(0).dims, p.input(1).dims), false, post_ops, p);
+  return Prepare(WindowOf(op, p.input(0).dims, p.input(1).dims), false, ending, p);
 }
 
-Prepared PrepareConv(const Conv& op, const std::vector<PostOp>& post_ops, PrepareContext& p) {
+Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
   const Dims& w = p.input(1).dims;
   Window window = WindowOf(op, p.input(0).dims, w);
   const int64_t lanes = SimdMultiplier().lanes;
@@ -156,7 +233,7 @@ Prepared PrepareConv(const Conv& op, const std::vector<PostOp>& post_ops, Prepar
     return Decline("it does not take many channels to a few, through a window with a stride of 1");
   }
   for (int i = 0; i < window.rank(); ++i) window.pads_begin[i] = window.kernel[i] - 1 - window.pads_begin[i];
-  return Prepare(window, true, post_ops, p);
+  return Prepare(window, true, ending, p);
 }
 
 }  // namespace

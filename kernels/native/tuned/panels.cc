@@ -8,14 +8,19 @@
 
 namespace oarlock::internal::native {
 
-Panels::Panels(int64_t depth, int64_t columns)
-    : simd_(SimdMultiplier()),
+Panels::Panels(int64_t depth, int64_t columns, int64_t most_vectors) : simd_(SimdMultiplier()),
       depth_(depth),
       columns_(columns),
       vectors_(CeilDiv(columns, simd_.lanes)),
-      count_(CeilDiv(vectors_, simd_.most_vectors)) {
+      count_(CeilDiv(vectors_, most_vectors)) {
   // An even number divides between threads, and costs nothing while panels keep three vectors.
   if (count_ % 2 == 1 && vectors_ >= 3 * (count_ + 1)) ++count_;
+}
+
+void Panels::Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const {
+  for (int64_t i = 0; i < count_; ++i) {
+    simd_.multiply({.a = a, .rows = rows, .taps = kOneTap, .depth = depth_, .panel = packed + Offset(i), .columns = Columns(i), .y = y + Begin(i), .y_stride = y_stride});
+  }
 }
 
 void Panels::Pack(const Source& source, int64_t panel, float* to) const {

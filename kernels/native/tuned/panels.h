@@ -12,7 +12,7 @@ namespace oarlock::internal::native {
 // CPU and the columns alone, so that every input shape shares one packed copy of the weights.
 class Panels {
  public:
-  Panels(int64_t depth, int64_t columns);
+  Panels(int64_t depth, int64_t columns, int64_t most_vectors = SimdMultiplier().most_vectors);
 
   int64_t count() const { return count_; }
   int64_t depth() const { return depth_; }
@@ -28,7 +28,10 @@ class Panels {
   int64_t Offset(int64_t panel) const { return Begin(panel) * depth_; }
   const Multiplier& simd() const { return simd_; }
 
-  // Writes one panel. The depth runs through `taps` and within each through its channels.
+  // Rows times all the panels, on this thread.
+void Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const;
+
+// Writes one panel. The depth runs through `taps` and within each through its channels.
   struct Source {
     const float* data;
     int64_t column_stride;

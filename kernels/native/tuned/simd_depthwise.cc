@@ -50,13 +50,22 @@ HWY_INLINE void DepthwiseRun(const DepthwiseRows& task, int64_t row, int64_t pix
   const int64_t left = w.Source(pixel, 0);
 const bool inside = left >= 0 && w.Source(pixel + kPixels - 1, w.kernel - 1) < w.input;
   for (int64_t c = 0; c < channels; c += F::kLanes) {
+    // What is new to the run after the next. A part of the channels comes from cache.
+    const int64_t next = (pixel + 2 * kPixels) * channels + c * kPixels;
+    if (task.y_stride == channels) {
+      for (int64_t tap = std::max(first, last - h.stride); tap < last; ++tap)
+        Prefetch(task.x + ((h.Source(row, tap) - task.first_row) * w.input * channels + next * w.stride), kPixels * F::kLanes * w.stride);
+      Prefetch(task.y + row * w.output * channels + next, kPixels * F::kLanes);
+    } else {
+      Unrolled<kPixels>([&](int i) OARLOCK_INLINE { Prefetch(task.y + ((row + 1) * w.output + pixel + i) * task.y_stride + c); });
+    }
     PixelSums sums;
     const Floats bias = Bias(task.tail, c, channels - c);
     Unrolled<kPixels>([&](int i) OARLOCK_INLINE { sums[i] = bias; });
     for (int64_t tap = first; tap < last; ++tap) {
-      const int64_t start = (h.Source(row, tap) * w.input + left) * channels + c;
+      const int64_t start = ((h.Source(row, tap) - task.first_row) * w.input + left) * task.x_stride + c;
       const auto read = [&](int64_t i) OARLOCK_INLINE {
-        return F::LoadAny(task.x + (start + i * channels), channels - c);
+        return F::LoadAny(task.x + (start + i * task.x_stride), channels - c);
       };
       const auto read_or_pad = [&](int64_t i) OARLOCK_INLINE {
         return static_cast<uint64_t>(left + i) < w.input ? read(i) : F::Set(0);
@@ -64,10 +73,10 @@ const bool inside = left >= 0 && w.Source(pixel + kPixels - 1, w.kernel - 1) < w
       const float* weights = task.weights + (c * h.kernel + tap * F::kLanes) * w.kernel;
       inside ? AddRow<taps, stride>(w, weights, read, sums) : AddRow<taps, stride>(w, weights, read_or_pad, sums);
     }
-const int64_t start = (row * w.output + pixel) * channels + c;
+const int64_t start = (row * w.output + pixel) * task.y_stride + c;
     Finish(task.tail, task.y, [&](const auto& body) OARLOCK_INLINE {
       Unrolled<kPixels>([&](int i) OARLOCK_INLINE {
-        if (pixel + i < w.output) body(sums[i], Place{start + i * channels, c, channels - c});
+        if (pixel + i < w.output) body(sums[i], Place{start + i * task.y_stride, c, channels - c});
       });
     });
   }

@@ -16,53 +16,52 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::native::HWY_NAMESPACE {
 
-// The taps [step * stride, (step + 1) * stride) of the input pixel q - step all land on the pixels
-// [q * stride, (q + 1) * stride) of the uncropped output, and lie in the same order.
-void SumOverlaps(const Overlaps& shared) {
-  const Overlaps task = shared;  // Else each store might change it.
-  const auto& [h, w, channels] = task.image;
-  const int64_t run = w.stride * channels;
-  const int64_t tap_row = w.kernel * channels;
-  const int64_t crop = w.pad_begin * channels;
-  const int64_t row_size = w.output * channels;
-  const int64_t ring_row = w.input * task.pixel_stride;
-  const int64_t steps_across = CeilDiv(w.kernel, w.stride);
-  const int64_t first_q = w.pad_begin / w.stride;
-
-  int64_t source = (task.begin + h.pad_begin) / h.stride;
-  int64_t phase = (task.begin + h.pad_begin) % h.stride;
-  int64_t slot = (task.first_row + source) % task.ring_rows;
-  for (int64_t row = task.begin; row < task.end; ++row) {
-    std::array<const float*, kMostOverlaps> rows;
-    int count = 0;
-    for (int64_t step = 0, tap = phase; tap < h.kernel && step <= source; ++step, tap += h.stride) {
-      if (source - step >= h.input) continue;
-      const int64_t at = slot >= step ? slot - step : slot - step + task.ring_rows;
-      rows[count++] = task.ring + at * ring_row + tap * tap_row;
-    }
-    for (int64_t q = first_q; q * run < crop + row_size; ++q) {
-      const int64_t first_step = std::max<int64_t>(0, q - w.input + 1);
-      const int64_t last_step = std::min(steps_across, q + 1);
-      const int64_t end = std::min(run, crop + row_size - q * run);
-      for (int64_t at = std::max<int64_t>(0, crop - q * run); at < end; at += F::kLanes) {
-        Floats sum = Bias(task.tail, at, end - at);
-        for (int64_t step = first_step; step < last_step; ++step) {
-          const int64_t width = std::min(end, tap_row - step * run) - at;
-          if (width <= 0) break;
-          const int64_t from = (q - step) * task.pixel_stride + step * run + at;
-          Floats part = F::Set(0);
-          for (int i = 0; i < count; ++i) part = part + F::LoadAny(rows[i] + from, width);
-          sum = sum + part;
-        }
-        Finish(task.tail, task.y, [&](const auto& body) OARLOCK_INLINE {
-          body(sum, Place{row * row_size + q * run + at - crop, at, end - at});
+// The elements [begin, end) of `count` runs from `q` on, all of which take the steps [first, last).
+template <int count>
+HWY_INLINE void SumRuns(const Overlaps& task, int64_t q, int64_t first, int64_t last, int64_t begin, int64_t end) {
+  const int64_t run = task.w.stride * task.channels;
+  for (int64_t at = begin; at < end; at += F::kLanes) {
+    std::array<Floats, count> sums;
+    const int64_t start = q * run + at - task.w.pad_begin * task.channels;
+    Unrolled<count>([&](int i) OARLOCK_INLINE {
+      sums[i] = Bias(task.tail, at, end - at);
+      Prefetch(task.y + start + (2 * count + i) * run);
+    });
+    for (int64_t step = first; step < last; ++step) {
+      const int64_t width = std::min(end, task.w.kernel * task.channels - step * run) - at;
+      if (width <= 0) break;
+      const int64_t from = (q - step - task.first_pixel) * task.pixel_stride + step * run + at;
+      for (const float* row : task.rows) {
+        Unrolled<count>([&](int i) OARLOCK_INLINE {
+          sums[i] = sums[i] + F::LoadAny(row + from + i * task.pixel_stride, width);
         });
       }
     }
-    if (++phase < h.stride) continue;
-    phase = 0;
-    ++source;
-    if (++slot == task.ring_rows) slot = 0;
+    Finish(task.tail, task.y, [&](const auto& body) OARLOCK_INLINE {
+      Unrolled<count>([&](int i) OARLOCK_INLINE { body(sums[i], Place{start + i * run, at, end - at}); });
+    });
+  }
+}
+
+void SumOverlaps(const Overlaps& shared) {
+  constexpr int kRuns = 6;
+  const Overlaps task = shared;  // Else each store might change it.
+  const WindowAxis& w = task.w;
+  const int64_t run = w.stride * task.channels;
+  const int64_t steps = CeilDiv(w.kernel, w.stride);
+  // The runs that are whole, and that every step reaches.
+  const int64_t inner_begin = std::max(steps - 1, CeilDiv(w.pad_begin, w.stride));
+  const int64_t inner_end = std::min({task.end, w.input, (w.pad_begin + w.output) / w.stride});
+  for (int64_t q = task.begin; q < task.end;) {
+    if (q >= inner_begin && q + kRuns <= inner_end) {
+      SumRuns<kRuns>(task, q, 0, steps, 0, run);
+      q += kRuns;
+      continue;
+    }
+    const int64_t crop = w.pad_begin * task.channels - q * run;
+    SumRuns<1>(task, q, std::max<int64_t>(0, q - w.input + 1), std::min(steps, q + 1),
+               std::max<int64_t>(0, crop), std::min(run, crop + w.output * task.channels));
+    ++q;
   }
 }
 

@@ -38,6 +38,14 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, i
     each([&](Floats& sum, Place at) OARLOCK_INLINE { sum = Bias(p.tail, at.column, at.width); });
   }
 
+  if (p.streams) {
+    // The next tile's result and residuals.
+    each([&](Floats&, Place at) OARLOCK_INLINE { Prefetch(y + at.offset + rows * y_stride); });
+    for (const float* other : {p.tail.before, p.tail.after}) {
+      if (other != nullptr) each([&](Floats&, Place at) OARLOCK_INLINE { Prefetch(other + at.offset + rows * y_stride); });
+    }
+  }
+
   const float* a[rows];
   Unrolled<rows>([&](int r) OARLOCK_INLINE {
     a[r] = p.a.data + (p.a.offsets ? p.a.offsets[row + r] : (row + r) * p.a.stride);

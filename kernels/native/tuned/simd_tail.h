@@ -50,6 +50,9 @@ HWY_INLINE void Finish(const Tail& tail, float* y, const Each& each) {
       sum = hn::IfThenElse(hn::Lt(sum, F::Set(0)), hn::Mul(sum, slope), sum);
     });
   }
+  if (tail.scale != 1 || tail.shift != 0) {
+    each([&](Floats& sum, Place) OARLOCK_INLINE { sum = hn::MulAdd(sum, F::Set(tail.scale), F::Set(tail.shift)); });
+  }
   add(tail.after);
   each([&](Floats& sum, Place at) OARLOCK_INLINE { F::Store(sum, y + at.offset, at.width); });
 }

@@ -38,6 +38,10 @@ struct FourOutputs {
   static constexpr int kSide = 4;
   static constexpr double a = 0.625;
   static constexpr double b = 1.5;
+  // One over the product of each point's distances to the others.
+  static constexpr double kAtA = 0.5 / (a * a * (a * a - b * b));
+  static constexpr double kAtB = 0.5 / (b * b * (b * b - a * a));
+  static constexpr std::array<double, 6> kFactors = {1 / (a * a * b * b), kAtA, kAtA, kAtB, kAtB, 1};
   using Points = std::array<Floats, 6>;
 
   static HWY_INLINE Floats Axpy(double factor, Floats x, Floats y) {
@@ -56,13 +60,12 @@ struct FourOutputs {
             Axpy(a * a * b * b, d[1], Axpy(-a * a - b * b, d[3], d[5]))};
   }
   static HWY_INLINE Points Weights(Floats g0, Floats g1, Floats g2) {
-    const auto at = [&](double point, double other) OARLOCK_INLINE {
-      const double square = point * point;
-      return Axpy(point, g1, Axpy(square, g2, g0)) / F::Set(2 * square * (square - other * other));
+    const auto at = [&](double point, double factor) OARLOCK_INLINE {
+      return Axpy(point, g1, Axpy(point * point, g2, g0)) * F::Set(factor);
     };
-    return {g0 / F::Set(a * a * b * b), at(a, b), at(-a, b), at(b, a), at(-b, a), g2};
+    return {g0 * F::Set(kFactors[0]), at(a, kAtA), at(-a, kAtA), at(b, kAtB), at(-b, kAtB), g2};
   }
-  static HWY_INLINE std::array<Floats, kSide> Output(const Points& m) {
+static HWY_INLINE std::array<Floats, kSide> Output(const Points& m) {
     const Floats sum_a = m[1] + m[2];
     const Floats gap_a = m[1] - m[2];
     const Floats sum_b = m[3] + m[4];
@@ -122,7 +125,11 @@ struct Winograd {
       const bool inside = i1 - i0 == kPoints && j1 - j0 == kPoints;
       const int64_t corner = ((image * height + top) * width + left) * channels;
       for (int64_t c = 0; c < channels; c += F::kLanes) {
-        float* to = transformed + index * t.tile_stride + c;
+        float* to = transformed + index * t.tile_stride + c * t.channel_factor;
+        // What is new to the tile after the next.
+        Unrolled<kSide>([&](int i) OARLOCK_INLINE {
+          Prefetch(x + (corner + ((i + 2) * width + 2 * kSide + 2) * channels + c * kSide), kSide * F::kLanes);
+        });
         const auto read = [&](int64_t i, int64_t j) OARLOCK_INLINE {
           return F::LoadAny(x + (corner + c + (i * width + j) * channels), channels - c);
         };
@@ -161,6 +168,10 @@ struct Winograd {
           std::array<Floats, kSide> row = Form::Output(m);
           Unrolled<kSide>([&](int j) OARLOCK_INLINE { row[j] = row[j] + bias; });
           const int64_t start = ((image * height + top + i) * width + left) * channels + c;
+          Unrolled<kSide>([&](int j) OARLOCK_INLINE {
+            Prefetch(y + start + (2 * kSide + j) * channels);
+            if (tail.before != nullptr) Prefetch(tail.before + start + (2 * kSide + j) * channels);
+          });
           Finish(tail, y, [&](const auto& body) OARLOCK_INLINE {
             Unrolled<kSide>([&](int j) OARLOCK_INLINE {
               if (j == 0 || left + j < width) body(row[j], Place{start + j * channels, c, columns - c});
@@ -187,6 +198,66 @@ struct Winograd {
   static constexpr WinogradLoops kLoops = {Input, Output, Weights};
 };
 
+// One column of positions. Its `point` combines the three taps of each row, unless `edge` picks one.
+template <int edge>
+HWY_INLINE void MultiplyColumn(const float* tiles, const float* taps, int64_t channels, double point,
+                               double factor, float* products, const char* ahead, int64_t step) {
+  using Four = FourOutputs;
+  constexpr int64_t kLanes = F::kLanes;
+  std::array<Floats, 24> sums;
+  Unrolled<24>([&](int i) OARLOCK_INLINE { sums[i] = F::Set(0); });
+  for (int64_t first = 0; first < channels; first += kLanes, tiles += 36 * 4 * kLanes) {
+    const float* const end = tiles + std::min(kLanes, channels - first);
+    for (const float* x = tiles; x != end; ++x, taps += 9 * kLanes, ahead += 2 * step) {
+      Prefetch(ahead);
+      Prefetch(ahead + step);
+      std::array<Floats, 3> g;
+      Unrolled<3>([&](int i) OARLOCK_INLINE {
+        const auto tap = [&](int j) OARLOCK_INLINE { return hn::Load(F::d, taps + (3 * i + j) * kLanes); };
+        g[i] = edge >= 0 ? tap(edge) : Four::Axpy(point, Four::Axpy(point, tap(2), tap(1)), tap(0));
+      });
+      const auto add = [&](int position, Floats weight) OARLOCK_INLINE {
+        Unrolled<4>([&](int tile) OARLOCK_INLINE {
+          const int i = 4 * position + tile;
+          sums[i] = hn::MulAdd(hn::Set(F::d, x[i * kLanes]), weight, sums[i]);
+        });
+      };
+      add(0, g[0]);
+      add(5, g[2]);
+      Unrolled<2>([&](int i) OARLOCK_INLINE {
+        const Floats at = F::Set(i == 0 ? Four::a : Four::b);
+        const Floats even = Four::Axpy(i == 0 ? Four::a * Four::a : Four::b * Four::b, g[2], g[0]);
+        add(1 + 2 * i, hn::MulAdd(at, g[1], even));
+        add(2 + 2 * i, hn::NegMulAdd(at, g[1], even));
+      });
+    }
+  }
+  Unrolled<24>([&](int i) OARLOCK_INLINE {
+    hn::Store(sums[i] * F::Set(factor * Four::kFactors[i / 4]), F::d, products + i * kLanes);
+  });
+}
+
+template <class Four = FourOutputs>
+void MultiplyLate(const float* tiles, const float* taps, int64_t channels, float* products, int64_t part, int64_t parts) {
+  const int64_t step = CeilDiv(9 * kAlignment, 12 * parts);
+  const auto* ahead = reinterpret_cast<const char*>(taps + 9 * F::kLanes * channels) + part * 12 * channels * step;
+  for (int j = 0; j < 6; ++j, tiles += 24 * F::kLanes, products += 24 * F::kLanes, ahead += 2 * channels * step) {
+    const double point = (j < 3 ? Four::a : Four::b) * (j % 2 == 1 ? 1 : -1);
+    if (j == 0) {
+      MultiplyColumn<0>(tiles, taps, channels, point, Four::kFactors[j], products, ahead, step);
+    } else if (j == 5) {
+      MultiplyColumn<2>(tiles, taps, channels, point, Four::kFactors[j], products, ahead, step);
+    } else {
+      MultiplyColumn<-1>(tiles, taps, channels, point, Four::kFactors[j], products, ahead, step);
+    }
+  }
+}
+
+LateProducts PickLateProducts() {
+  if constexpr (F::kLanes == 16) return MultiplyLate<>;
+  return nullptr;
+}
+
 WinogradLoops PickWinograd([[maybe_unused]] int64_t side) {
 if constexpr (kHasFma) return side == 2 ? Winograd<TwoOutputs>::kLoops : Winograd<FourOutputs>::kLoops;
 return {};
@@ -198,7 +269,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace oarlock::internal::native {
 
+HWY_EXPORT(PickLateProducts);
 HWY_EXPORT(PickWinograd);
+
+LateProducts SimdLateProducts() { return HWY_DYNAMIC_DISPATCH(PickLateProducts)(); }
 
 WinogradLoops SimdWinograd(int64_t side) { return HWY_DYNAMIC_DISPATCH(PickWinograd)(side); }
 

@@ -19,6 +19,12 @@ bool RoundsToBf16(const PrepareContext& p, int64_t depth) {
   return p.options().use_onednn && MayRoundToBf16(p, depth);
 }
 
+void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared) {
+  prepared.Pack(1, "conv panels", panels.bytes(), [=](const Tensor& weights, std::byte* packed) {
+    panels.Pack({weights.raw<float>(), panels.depth(), taps, taps, 1}, packed);
+  });
+}
+
 std::optional<Image> ImageOf(const Window& window, int64_t channels) {
   if (window.rank() > 2) return std::nullopt;
   const auto [unused, h, w] = To3d(window);

@@ -10,7 +10,8 @@
 
 #include "oarlock/framework/core/registry.h"
 #include "oarlock/framework/ops/fused.h"
-#include "oarlock/kernels/native/tuned/loops.h"
+#include "oarlock/kernels/native/tuned/finisher.h"
+#include "oarlock/kernels/native/tuned/panels.h"
 
 namespace oarlock::internal::native {
 
@@ -32,17 +33,29 @@ bool RoundsToBf16(const PrepareContext& p, int64_t depth);
 // One or two spatial axes as an image. A single axis, or a single row, becomes its height.
 std::optional<Image> ImageOf(const Window& window, int64_t channels);
 
-// Adds `prepare(op, post_ops, context)` for an op and for its fused form.
+// For an op whose inputs are x, the weights, perhaps a bias, and the post-ops' operands.
+inline Ending EndingOf(const std::vector<PostOp>& post_ops, int inputs) {
+  return {FirstOperand(post_ops, inputs) == 3 ? 2 : -1, post_ops};
+}
+
+// Asks for input 1, a convolution's weights, in these panels.
+void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared);
+
+// Adds `prepare(op, context)`.
+template <class T, class Prepare>
+void AddTunedOnly(Registry& registry, const char* name, Prepare prepare) {
+  registry.AddKernel({std::string(T::kName), std::string(kNativeBackend), name, {DType::kF32},
+                      [=](PrepareContext& p) { return prepare(p.op().As<T>(), p); }, kTunedPriority});
+}
+
+// Adds `prepare(op, ending, context)` for an op and for its fused form.
 template <class Base, class Prepare>
 void AddTuned(Registry& registry, const char* name, Prepare prepare) {
-  const auto add = [&](std::string_view op, PrepareFunction function) {
-    registry.AddKernel({std::string(op), std::string(kNativeBackend), name, {DType::kF32},
-                        std::move(function), kTunedPriority});
-  };
-  add(Base::kName, [=](PrepareContext& p) { return prepare(p.op().As<Base>(), {}, p); });
-  add(Fused<Base>::kName, [=](PrepareContext& p) {
-    const auto& fused = p.op().As<Fused<Base>>();
-    return prepare(fused.base, fused.epilogue.post_ops, p);
+  AddTunedOnly<Base>(registry, name, [=](const Base& op, PrepareContext& p) {
+    return prepare(op, EndingOf({}, p.num_inputs()), p);
+  });
+  AddTunedOnly<Fused<Base>>(registry, name, [=](const Fused<Base>& op, PrepareContext& p) {
+    return prepare(op.base, EndingOf(op.epilogue.post_ops, p.num_inputs()), p);
   });
 }
 
