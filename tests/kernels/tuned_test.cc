@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <vector>
+#include <functional>
 
 #include "oarlock/framework/ops/composite.h"
 #include "oarlock/tests/support/references.h"
@@ -43,8 +44,9 @@ void AddRecords(OpSuite& test, const char* kernel, const Base& op, const std::ve
         [](double y, double a, double b) { return b - std::abs(y < 0 ? y * a : y); });
   fused({{Add{}}, {LeakyRelu{0.25}}, {Mul{}}}, channels, channels,
         [](double y, double a, double b) { return std::max(y + a, (y + a) / 4) * b; });
-  fused({{HardSwish{}}, {Add{}}, {Max{}}}, result, Dims::Filled(result.size(), 1),
-        [](double y, double a, double b) { return std::max(y * std::clamp(y / 6 + 0.5, 0.0, 1.0) + a, b); });
+  const Dims one = Dims::Filled(result.size(), 1);
+  fused({{Relu{}}, {Mul{}, true}, {Add{}}}, one, one, [](double y, double a, double b) { return a * std::max(y, 0.0) + b; });
+  fused({{HardSwish{}}, {Add{}}, {Max{}}}, result, one, [](double y, double a, double b) { return std::max(y * std::clamp(y / 6 + 0.5, 0.0, 1.0) + a, b); });
 }
 
 OARLOCK_OP_TESTS(Direct, test) {
@@ -77,12 +79,14 @@ OARLOCK_OP_TESTS(Winograd, test) {
   conv({0, 3, 2, 0}, {{3, 12, 10, 11}, {12, 12, 3, 3}});
   // Few tiles, and so small ones.
   conv({1, 1, 1, 1}, {{1, 30, 7, 7}, {70, 30, 3, 3}, {70}});
+// So many weights that AVX-512 transforms them in registers.
+conv({1, 1, 1, 1}, {{1, 130, 7, 10}, {120, 130, 3, 3}, {120}});
 }
 
 OARLOCK_OP_TESTS(Depthwise, test) {
   const auto conv = [&](Conv op, const Dims& x, const Dims& taps, bool post_ops = false) {
     op.groups = x[1];
-    AddRecords(test, "depthwise", op, {x, internal::Concatenate({x[1], 1}, taps), {x[1]}}, post_ops);
+    AddRecords(test, "depthwise", op, {x, oarlock::internal::Concatenate({x[1], 1}, taps), {x[1]}}, post_ops);
   };
   conv({.pads = {1, 1, 1, 1}}, {1, 460, 2, 3}, {3, 3}, true);
   conv({.pads = {1, 1, 1, 1}}, {2, 21, 14, 27}, {3, 3});
@@ -107,8 +111,41 @@ OARLOCK_OP_TESTS(OverlapAdd, test) {
   AddRecords(test, "overlap_add", Conv{.pads = {1, 0, 2, 1}}, {{1, 350, 4, 5}, {2, 350, 3, 2}});
 }
 
+OARLOCK_OP_TESTS(PrefixedConv, test) {
+  const auto record = [&](const Conv& op, const Dims& x, const Dims& weights, const Dims& gate, const Dims& result) {
+    test(oarlock::internal::PrefixedConv{{{Mul{}}, {Scale{1, 2}}}, {op, {{{Add{}}}}}})
+        .ForKernel("direct")
+        .Case({x, weights, {weights[0]}, gate, result})
+        .Reference([op](const Arrays& in) {
+          // The padding stays zero, though the pre-ops would make it 2.
+          const Array x = Broadcasting([](double a, double b) { return a * b + 2; })({in[0], in[3]});
+          return Broadcasting(std::plus())({NaiveConv(op, {x, in[1], in[2]}), in[4]});
+        });
+  };
+  record({}, {2, 70, 5, 3}, {60, 70, 1, 1}, {2, 70, 1, 1}, {2, 60, 5, 3});
+  record({.strides = {2, 1}, .pads = {1, 1, 0, 1}}, {2, 24, 4, 3}, {20, 24, 3, 3}, {1, 1, 4, 3}, {2, 20, 2, 3});
+  record({.pads = {2, 2}, .dilations = {2}}, {2, 40, 9}, {36, 40, 3}, {2, 40, 9}, {2, 36, 9});
+}
+
+OARLOCK_OP_TESTS(DepthwiseBlock, test) {
+  const auto record = [&](Conv op, const Dims& x, int64_t channels, int64_t taps) {
+    op.groups = channels;
+    test(oarlock::internal::DepthwiseBlock{{{Relu{}}, {Scale{0.1, 1}}}, op, {{Abs{}}, {Scale{2, 1}}}})
+        .ForKernel("depthwise")
+        .MayDecline(kNativeBackend, !HasBrgemm())
+        .Case({x, {channels, x[1], 1, 1}, {channels}, {channels, 1, taps, taps}, {channels}})
+        .Reference([op](const Arrays& in) {
+          const Array wide = Elementwise([](double y) { return std::max(y, 0.0) / 10 + 1; })({NaiveConv({}, {in[0], in[1], in[2]})});
+          return Elementwise([](double y) { return 2 * std::abs(y) + 1; })({NaiveConv(op, {wide, in[3], in[4]})});
+        });
+  };
+  record({.pads = {1, 1, 1, 1}}, {2, 30, 3, 4}, 140, 3);
+  // Tall enough for several bands.
+  record({.strides = {2, 2}, .pads = {2, 2, 2, 2}}, {1, 14, 41, 6}, 40, 5);
+}
+
 OARLOCK_OP_TESTS(Attention, test) {
-  test(internal::Attention{0.3})
+  test(oarlock::internal::Attention{0.3})
       .Case({{2, 3, 5, 8}, {2, 3, 8, 7}, {2, 3, 7, 6}})
       .Case({{2, 2, 3, 5}, {2, 1, 5, 20}, {1, 2, 20, 17}, {2, 1, 1, 20}})
       .Case({{1, 53, 4}, {1, 4, 70}, {1, 70, 3}, {1, 53, 70}})
@@ -124,7 +161,7 @@ OARLOCK_OP_TESTS(Attention, test) {
 }
 
 OARLOCK_OP_TESTS(Chain, test) {
-  test(internal::Chain{{{Sub{}, true}, {Relu{}}, {Mul{}}}})
+  test(oarlock::internal::Chain{{{Sub{}, true}, {Relu{}}, {Mul{}}}})
       .Case({{2, 16, 3, 5}, {1, 16, 1, 1}, {2, 16, 3, 5}})
       .Case({{2, 3, 37, 41}, {2, 1, 37, 1}, {1, 3, 1, 41}})
       .Case({{}, {}, {}})

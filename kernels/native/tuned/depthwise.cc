@@ -123,18 +123,19 @@ class Block {
     Tail tail = tail_;
     tail.bias = c.input(2).raw<float>() + panels_.Begin(panel);
     const int64_t width = panels_.Width(panel);
-    const int64_t slice = 16 * panels_.simd().tile_rows;
+    const float* weights = c.input(1).raw<float>() + panels_.Offset(panel);
+const int64_t slice = 16 * panels_.simd().tile_rows;
     for (int64_t pixel = 0, count = 0; pixel < pixels; pixel += count) {
       count = pixels - pixel < 2 * slice ? pixels - pixel : slice;
       panels_.simd().multiply({.a = Rows{c.input(0).raw<float>(), panels_.depth()}.From(first + pixel),
                                .rows = count,
                                .taps = kOneTap,
                                .depth = panels_.depth(),
-                               .panel = c.input(1).raw<float>() + panels_.Offset(panel),
+                               .panel = weights,
                                .columns = panels_.Columns(panel),
                                .y = band + pixel * width,
                                .y_stride = width,
-                               .prefetch = pixel == 0,
+                               .next = After(weights, pixel == 0 ? panels_.depth() * width : 0),
                                .tail = tail});
       for (const Unary& function : activations_)
         activate_(function, band + pixel * width, panels_.Columns(panel), count, width);

@@ -79,6 +79,10 @@ Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* sc
     int64_t image = begin / w.output / h.output;
     int64_t row = begin / w.output % h.output;
     int64_t origin = 0;
+    // Past the last input row that these windows meet.
+    const int64_t reached = (end - 1) / w.output;
+    const float* beyond = x + reached / h.output * in_.image + h.Source(reached % h.output, h.kernel - 1) * in_.row + ((end - 1) % w.output + 1) * w.stride * in_.pixel;
+    const std::span<const float> next(beyond, in_.channel == 1 ? (end - begin) * h.stride * w.stride * channels : 0);
     if (banded_) {
       auto* band = reinterpret_cast<float*>(scratch + AlignUp((end - begin) * sizeof(int64_t)));
       const int64_t first = image * height_ + row * h.stride;
@@ -95,7 +99,7 @@ Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* sc
       row = 0;
       ++image;
     }
-    return {x, 0, offsets};
+    return {x, 0, offsets, next};
   }
 
  private:

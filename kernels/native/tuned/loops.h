@@ -40,11 +40,16 @@ struct Rows {
   const float* data = nullptr;
   int64_t stride = 0;
   const int64_t* offsets = nullptr;
+  // With offsets: the input that the rows after these will read, if that is known.
+  std::span<const float> next;
 
   Rows From(int64_t row) const {
     return offsets ? Rows{data, 0, offsets + row} : Rows{data + row * stride, stride};
   }
 };
+
+// As many floats again as the `count` at `data`. They need not exist, since they are only prefetched.
+inline std::span<const float> After(const float* data, int64_t count) { return {data + count, static_cast<size_t>(count)}; }
 
 // Rows times one panel. A row is a run of `depth` elements at each of its taps.
 struct Product {
@@ -57,8 +62,8 @@ struct Product {
   float* y;
   int64_t y_stride;
   bool accumulate = false;  // Adds to y, and takes no bias.
-  bool prefetch = false;    // Fetches as much again from behind the panel.
-  bool streams = false;  // The result is not in cache.
+  std::span<const float> next;  // Fetched meanwhile, as far as there is time.
+  
 Tail tail;
 };
 inline constexpr int64_t kOneTap[] = {0};

@@ -19,7 +19,7 @@ Panels::Panels(int64_t depth, int64_t columns, int64_t most_vectors) : simd_(Sim
 
 void Panels::Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const {
   for (int64_t i = 0; i < count_; ++i) {
-    simd_.multiply({.a = a, .rows = rows, .taps = kOneTap, .depth = depth_, .panel = packed + Offset(i), .columns = Columns(i), .y = y + Begin(i), .y_stride = y_stride});
+    simd_.multiply({.a = a, .rows = rows, .taps = kOneTap, .depth = depth_, .panel = packed + Offset(i), .columns = Columns(i), .y = y + Begin(i), .y_stride = y_stride, .next = i == 0 ? After(a.data, rows * a.stride) : std::span<const float>()});
   }
 }
 

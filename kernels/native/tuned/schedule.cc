@@ -34,7 +34,7 @@ Schedule::Schedule(const Shape& shape, const Panels& panels, int threads)
   if (by_panels) groups_ = std::gcd<int64_t>(threads, panels_);
 
   // Weights that do not stay are fetched again for each block, so those blocks are long.
-  const int64_t room = whole_ ? CacheBytes() * KNOB("ROOM", 20) / 100 : CacheBytes() * KNOB("ROOM2", 50) / 100;
+  const int64_t room = whole_ ? CacheBytes() * KNOB("ROOM", 25) / 100 : CacheBytes() * KNOB("ROOM2", 50) / 100;
   const int64_t longest = std::max(room / shape.row_bytes, (whole_ ? 2 : 8) * tile);
   const int64_t sharing = threads / groups_;
   int64_t blocks = CeilDiv(shape.rows, longest);
@@ -56,7 +56,7 @@ for (int64_t task = 0, last = -1; queue.Next(task);) {
       const int64_t block = task / each % blocks;
       const int64_t panel = task / each / blocks * each + task % each;
       body({block * steps / blocks * step_, std::min(rows, (block + 1) * steps / blocks * step_),
-            panel, whole_ ? panels_ : panel + 1, worker, std::exchange(last, block) != block, kept});
+            panel, whole_ ? panels_ : panel + 1, worker, last < 0, std::exchange(last, block) != block, kept});
     }
   });
 }

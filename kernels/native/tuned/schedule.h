@@ -29,7 +29,8 @@ class Schedule {
     int64_t first_panel;
     int64_t last_panel;
     int worker;
-    bool fresh;  // The worker's task before this one had other rows.
+    bool first;  // Of its worker.
+bool fresh;  // The worker's task before this one had other rows.
 Rows& kept;  // For the worker's own use from task to task.
   };
   // `rows` may be fewer than were planned.

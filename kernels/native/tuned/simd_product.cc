@@ -38,14 +38,6 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, i
     each([&](Floats& sum, Place at) OARLOCK_INLINE { sum = Bias(p.tail, at.column, at.width); });
   }
 
-  if (p.streams) {
-    // The next tile's result and residuals.
-    each([&](Floats&, Place at) OARLOCK_INLINE { Prefetch(y + at.offset + rows * y_stride); });
-    for (const float* other : {p.tail.before, p.tail.after}) {
-      if (other != nullptr) each([&](Floats&, Place at) OARLOCK_INLINE { Prefetch(other + at.offset + rows * y_stride); });
-    }
-  }
-
   const float* a[rows];
   Unrolled<rows>([&](int r) OARLOCK_INLINE {
     a[r] = p.a.data + (p.a.offsets ? p.a.offsets[row + r] : (row + r) * p.a.stride);
@@ -86,13 +78,12 @@ void MultiplyPanel(const Product& p) {
     return std::array{&MultiplyTiles<i + 1, vectors>...};
   }(std::make_integer_sequence<int, kRows>());
 
-  // The tiles share out the fetching of the next panel, a cache line at most in each step.
-  constexpr int64_t kRowBytes = vectors * F::kLanes * sizeof(float);
+  // The tiles share out the fetching, a cache line at most in each step.
   const int64_t tiles = CeilDiv(p.rows, kRows);
   const int64_t depth = p.depth * std::ssize(p.taps);
-  const int64_t step = p.prefetch ? std::min(kAlignment, CeilDiv(kRowBytes, tiles)) : 0;
-  const char* ahead = reinterpret_cast<const char*>(p.panel) + (p.prefetch ? depth * kRowBytes : 0);
-  // Tiles differ by one row at most, since a thin one runs far below the peak.
+  const int64_t step = std::min(kAlignment, CeilDiv(p.next.size_bytes(), tiles * depth));
+  const auto* ahead = reinterpret_cast<const char*>(p.next.empty() ? p.panel : p.next.data());
+// Tiles differ by one row at most, since a thin one runs far below the peak.
   const int64_t rows = CeilDiv(p.rows, tiles);
   const int64_t tall = p.rows - (rows - 1) * tiles;
   kLoops[rows - 1](p, 0, tall, ahead, step);

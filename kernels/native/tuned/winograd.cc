@@ -163,10 +163,10 @@ schedule_.Run(tiles_, [&](const Schedule::Task& task) {
                         .panel = c.input(1).raw<float>() + Positions(side_) * panels_.Offset(panel),
                         .columns = width,
                         .y = products,
-                        .y_stride = width,
-                        .prefetch = true};
+                        .y_stride = width};
         for (int64_t i = 0; i < Positions(side_); ++i) {
-          panels_.simd().multiply(product);
+          product.next = After(product.panel, image_.channels * width);
+panels_.simd().multiply(product);
           product.a.data += Stride(in_width_);
           product.panel += image_.channels * width;
           product.y += Stride(width);
