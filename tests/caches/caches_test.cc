@@ -32,7 +32,7 @@ class Caches : public ::testing::TestWithParam<bool> {
  protected:
   static Options With(Options options) {
     options.use_onednn = GetParam();
-    return options;
+return GetParam() ? Untuned(options) : options;
   }
 
   // With oneDNN on, its convolution must be what runs.
@@ -104,15 +104,22 @@ TEST_P(Caches, ShapesChangeAndComeBack) {
 TEST_P(Caches, ANewShapeCopiesNoWeights) {
   Net net;
   const Value scaled = net(Mul{}, {net.Const(Random({64, 64}, 1)), net.Const(Random({64}, 2))});
-  const Session session(net.Out(net(Matmul{}, {net.In(Full({}, 0)), scaled})).program,
-                        DefaultRegistry(), With({}));
-  session.Explain({F32(Full({100, 64}, 1))});
-  for (int64_t rows = 101; rows < 110; ++rows) {
-    const Tensor x = F32(Full({rows, 64}, 1));
-    const int64_t before = AllocationCount();
-    session.Explain({x});
-    EXPECT_EQ(AllocationCount(), before);
-  }
+  net.Out(net(Matmul{}, {net.In(Full({}, 0)), scaled}));
+  const auto copies = [&](const Options& options) {
+    const Session session(net.program, DefaultRegistry(), options);
+    session.Explain({F32(Full({100, 64}, 1))});
+    int64_t count = 0;
+    for (int64_t rows = 101; rows < 160; ++rows) {
+      const Tensor x = F32(Full({rows, 64}, 1));
+      const int64_t before = AllocationCount();
+      session.Explain({x});
+      count += AllocationCount() - before;
+    }
+    return count;
+  };
+  EXPECT_EQ(copies({.use_onednn = GetParam()}), 0);
+  // oneDNN picks the width of its blocks by the shape, and each width has one copy.
+  EXPECT_LE(copies(With({})), GetParam() ? 7 : 0);
 }
 
 TEST_P(Caches, APlanIsTiedToNoThread) {
@@ -124,6 +131,18 @@ TEST_P(Caches, APlanIsTiedToNoThread) {
   OnThreads(1, run);
   OnThreads(4, run);
   OnThreads(4, [&](int) { run(0); });
+}
+
+TEST(TunedKernels, ServeManyThreadsAndShapesFromOneSession) {
+  const Array w = Random({24, 24, 3, 3}, 1);
+  const Session session(ConvOf(w), DefaultRegistry(), {.plan_cache_capacity = 2});
+  OnThreads(4, [&](int thread) {
+    for (const int64_t width : {1, 9 + thread % 2}) {
+      const Array x = Random({1, 24, 4, width}, thread);
+      EXPECT_TRUE(Holds(session.Run({F32(x)})[0], NaiveConv(kConv, {x, w})));
+      EXPECT_TRUE(std::ranges::any_of(session.Explain({F32(x)}), [](const StepInfo& step) { return step.kernel == "direct" || step.kernel == "winograd"; }));
+    }
+  });
 }
 
 TEST_P(Caches, ThreadsShareStagesAndSurviveEachOthersErrors) {

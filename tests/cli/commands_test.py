@@ -70,6 +70,11 @@ def test_verify_is_not_upset_by_ties_in_quantised_values(cli):
     assert "verify: ok" in cli("run", model, "--verify").stdout
 
 
+def test_verify_goes_on_from_the_same_random_draw(cli):
+    model = cli.model("g (float[64] x) => (float[64] y) { r = RandomNormalLike(x) y = Add(x, r) }")
+    assert "verify: ok" in cli("run", model, "--verify").stdout
+
+
 def test_a_file_that_contradicts_the_shapes_flag_is_refused(cli):
     np.save(cli.folder / "x.npy", np.zeros((2, 3), np.float32))
     assert "--shapes" in cli("run", cli.model(RELU), "x=x.npy", "--shapes=x=7x3", code=2).stderr

@@ -41,7 +41,8 @@ TEST(BroadcastFaults, RanksDiffer) {
   for (const auto& [a, b] : cases) {
     const Arrays in = {Random(a, 1), Random(b, 2)};
     const Array expected = Broadcasting(std::minus<>())(in);
-    EXPECT_TRUE(Binary(Sub{}, in[0], in[1]).Gives({expected}, expected.dims != a));
+    const bool large = NumElements(a) > 1 << 14;  // The native kernel is faster there.
+EXPECT_TRUE(Binary(Sub{}, in[0], in[1]).Gives({expected}, expected.dims != a || large));
   }
 }
 

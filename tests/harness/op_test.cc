@@ -124,8 +124,11 @@ std::vector<std::string> UntestedOps(const Registry& registry) {
   }
   std::vector<std::string> ops = registry.OpNames();
   std::erase_if(ops, [&](const std::string& op) {
-    return tested.contains({op, ""}) && std::ranges::all_of(registry.Kernels(op), [&](const Kernel& kernel) {
-      return !oarlock::internal::IsTuned(registry, kernel) || tested.contains({op, kernel.name});
+    const auto& kernels = registry.Kernels(op);
+const bool general = tested.contains({op, ""});
+if (kernels.empty()) return general;
+return std::ranges::all_of(kernels, [&](const Kernel& kernel) {
+      return tested.contains({op, kernel.name}) || (general && !oarlock::internal::IsTuned(registry, kernel));
     });
   });
   return ops;

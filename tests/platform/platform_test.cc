@@ -68,6 +68,17 @@ TEST_F(Flags, ABadValueInTheEnvironmentIsNamed) {
   EXPECT_TRUE(Throws(OptionsFromFlags, "FLAGS_threads is 'many'", ErrorCode::kInvalidOption));
 }
 
+TEST(ParallelTasks, HandsOutEachTaskOnceThoughAWorkerTakesNone) {
+  const ThreadScope threads(3);
+  for (const int count : {0, 2, 1000}) {
+    std::vector<int> visits(count);
+    oarlock::internal::ParallelTasks(count, [&](oarlock::internal::TaskQueue& queue, int worker) {
+      for (int64_t task = 0; worker != 1 && queue.Next(task);) ++visits[task];
+    });
+    EXPECT_EQ(visits, std::vector<int>(count, 1));
+  }
+}
+
 TEST(ParallelFor, VisitsEachItemOnceOnEveryThread) {
   const ThreadScope threads(3);
   std::vector<int> visits(1000);

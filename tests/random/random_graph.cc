@@ -25,17 +25,17 @@ struct Item {
 
 class Generator {
  public:
-  explicit Generator(uint32_t seed) : random_(seed) {}
+  Generator(uint32_t seed, bool large) : random_(seed), large_(large) {}
 
   RandomGraph Make() {
     Dims dims = {Pick({1, 1, 2}), Channels()};
     for (int rank = Pick({1, 2, 2, 2, 3}); rank > 0; --rank)
-      dims.push_back(Between(1, dims.size() > 3 ? 4 : 7));
+      dims.push_back(Between(1, dims.size() > 3 ? 4 : large_ ? 30 : 7));
     items_.push_back(Leaf(dims, 2, /*constant=*/false));
     for (int steps = Between(3, 14); steps > 0; --steps) {
       const Item x = OneIn(6) ? Any() : items_.back();
       const Item y = Step(x);
-      if (y.largest <= 2000 && y.tensor.size() <= 6000) items_.push_back(y);
+      if (y.largest <= 2000 && y.tensor.size() <= most_elements()) items_.push_back(y);
     }
     Output(items_.back());
     while (OneIn(3)) Output(Any());
@@ -49,7 +49,8 @@ class Generator {
   T Pick(std::initializer_list<T> choices) {
     return choices.begin()[random_() % choices.size()];
   }
-  int Channels() { return Pick({1, 3, 4, 8, 16, 16, 17, 32}); }
+  int64_t most_elements() const { return large_ ? 100000 : 6000; }
+int Channels() { return large_ ? Pick({1, 3, 12, 24, 40, 64, 67, 100}) : Pick({1, 3, 4, 8, 16, 16, 17, 32}); }
   Item Any() { return items_[random_() % items_.size()]; }
   void Output(const Item& item) {
     graph_.net.Out(item.value);
@@ -103,6 +104,7 @@ class Generator {
 
   Item Step(const Item& x) {
     const int rank = x.dims().size();
+    if (large_ && OneIn(3)) return rank == 4 && !OneIn(4) ? Layers(x) : Attention(x);
     const int choice = Between(0, 15);
     if (choice < 4 && rank >= 3 && rank <= 5) return Convolution(x);
     if (choice < 5) return Product(x);
@@ -143,7 +145,7 @@ class Generator {
   }
 
   Item Convolution(Item x) {
-    const bool int8 = OneIn(3);
+    const bool int8 = !large_ && OneIn(3);
     if (int8) x = Requantized(x);
     const bool transposed = OneIn(3);
     const int rank = x.dims().size() - 2;
@@ -172,12 +174,36 @@ class Generator {
         Add(transposed
                 ? Op(op)
                 : Op(Conv{op.strides, op.pads, op.dilations, groups, op.auto_pad, op.data_format}),
-            operands, operands[1].largest * std::sqrt(NumElements(w) / (filters * groups)) + 1);
-    return int8 && y.tensor.size() < 6000 ? AfterInt8(y) : y;
+            operands, operands[1].largest * std::sqrt(NumElements(w) / (filters * groups)) + 1, /*exact=*/!large_);
+    return int8 && y.tensor.size() < most_elements() ? AfterInt8(y) : y;
+  }
+
+  // Windows that are common in networks, and so have kernels of their own.
+  Item Layers(const Item& x) {
+    const auto layer = [&](const Item& in, int64_t filters, int64_t groups, int64_t taps, int64_t stride) {
+      const Dims w = {filters, in.dims()[1] / groups, taps, taps};
+      const Conv op{.strides = {stride, stride}, .pads = {taps / 2, taps / 2}, .groups = groups};
+      const Item y = Add(op, {in, Leaf(w, 0.25, true), Leaf({filters}, 2, true)}, std::sqrt(w[1]) * taps / 4 + 1, /*exact=*/false);
+      return OneIn(3) ? y : Unary(y);
+    };
+    if (OneIn(2)) return layer(x, Channels(), 1, 3, 1);
+    const int64_t wide = 2 * std::min<int64_t>(x.dims()[1], 100) + Between(0, 9);
+    return layer(layer(x, wide, 1, 1, 1), wide, wide, Pick({3, 3, 5, 7}), Pick({1, 2}));
+  }
+
+  Item Attention(const Item& x) {
+    const int rank = x.dims().size();
+    const int64_t length = Between(1, 40);
+    const Dims batch = x.dims().Slice(0, rank - 2);
+    const Item keys = Leaf(Concatenate(batch, {x.dims().back(), length}), 1, false);
+    Item scores = Add(Mul{}, {Add(Matmul{}, {x, keys}, std::sqrt(x.dims().back()) + 1), Number(0.125)});
+    if (OneIn(2)) scores = Add(oarlock::Add{}, {scores, Leaf({length}, 4, OneIn(2))});
+    const Item values = Leaf(Concatenate(batch, {length, Between(1, 30)}), 2, false);
+    return Add(Matmul{}, {Add(Softmax{}, {scores}, 2, false), values}, 2);
   }
 
   Item Product(Item x) {
-    const bool int8 = OneIn(3);
+    const bool int8 = !large_ && OneIn(3);
     if (int8) x = Requantized(x);
     const int rank = x.dims().size();
     const Dims dims =
@@ -251,13 +277,14 @@ class Generator {
   }
 
   std::mt19937 random_;
-  Eager eager_{DefaultRegistry(), {.use_onednn = false, .plan_cache_capacity = 0}};
+bool large_;
+  Eager eager_{DefaultRegistry(), Untuned({.use_onednn = false, .plan_cache_capacity = 0})};
   RandomGraph graph_;
   std::vector<Item> items_;
 };
 
 }  // namespace
 
-RandomGraph MakeRandomGraph(uint32_t seed) { return Generator(seed).Make(); }
+RandomGraph MakeRandomGraph(uint32_t seed, bool large) { return Generator(seed, large).Make(); }
 
 }  // namespace oarlock::test

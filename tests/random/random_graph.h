@@ -16,7 +16,8 @@ struct RandomGraph {
   std::vector<double> bounds;
   std::string listing;
 };
-RandomGraph MakeRandomGraph(uint32_t seed);
+// A `large` one has tensors of a size that the tuned kernels take, and no int8.
+RandomGraph MakeRandomGraph(uint32_t seed, bool large);
 
 }  // namespace oarlock::test
 

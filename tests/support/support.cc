@@ -41,6 +41,11 @@ bool HasAvx512() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx512_core); 
 bool HasBrgemm() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx2); }
 bool HasBf16() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx512_core_bf16); }
 
+Options Untuned(Options options) {
+options.kernels_off = {"tuned"};
+return options;
+}
+
 Value Net::Converted(const Op& op, Value x, DType dtype, Quantization q) {
   return (*this)(op, {x, Const(Full({}, q.scale)), Const(Typed(dtype, Full({}, q.zero_point)))});
 }
@@ -92,14 +97,14 @@ StepInfo Net::OnlyStep(const Options& options) const {
 
 AssertionResult Net::Gives(const Arrays& expected, bool native_only) const {
   for (const Options& options :
-       {Options{}, Options{.passes_off = {"all"}}, Options{.use_onednn = false},
-        Options{.use_onednn = false, .passes_off = {"all"}}}) {
+       {Options{}, Untuned(), Untuned({.passes_off = {"all"}}), Options{.use_onednn = false}, Untuned({.use_onednn = false, .passes_off = {"all"}})}) {
     const bool onednn = options.use_onednn;
+const bool tuned = options.kernels_off.empty();
     const Session session(program, registry, options);
     const bool used = std::ranges::any_of(session.Explain(inputs), [&](const StepInfo& step) {
       return step.backend == kOnednnBackend && (!onednn || step.op != "reorder");
     });
-    if (onednn ? !used && !native_only : used) {
+    if (onednn ? !used && !native_only && !tuned : used) {
       return AssertionFailure() << "with use_onednn=" << onednn << ", oneDNN ran: " << used;
     }
     for (int run = 0; run < 2; ++run) {
@@ -111,7 +116,7 @@ AssertionResult Net::Gives(const Arrays& expected, bool native_only) const {
             IsRowMajor(outputs[i].desc()) ? Mismatch(outputs[i], expected[i]) : "not row-major";
         if (fault.empty()) continue;
         return AssertionFailure() << "use_onednn=" << onednn
-                                  << ", fused=" << options.passes_off.empty() << ", run " << run
+                                  << ", tuned=" << tuned << ", fused=" << options.passes_off.empty() << ", run " << run
                                   << ", output " << i << ": " << fault;
       }
     }
