@@ -3,9 +3,9 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <exception>
 #include <array>
 #include <atomic>
+#include <exception>
 
 namespace oarlock {
 

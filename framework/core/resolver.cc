@@ -28,7 +28,8 @@ void CheckKernelNames(const Registry& registry, const Options& options) {
   }
   for (const std::string& name : options.kernels_off) {
     if (!names.contains(name))
-      Fail(ErrorCode::kInvalidOption, "kernels_off names ", Quoted(name), "; use any of ", Join(names));
+      Fail(ErrorCode::kInvalidOption, "kernels_off names ", Quoted(name), "; use any of ",
+           Join(names));
   }
 }
 
@@ -65,7 +66,7 @@ Resolution Resolve(const Registry& registry, const Options& options, const Probl
     const Backend& backend = registry.FindBackend(kernel.backend);
     std::string reason = backend.disabled ? backend.disabled(options, kernel.op) : "";
     if (IsOff(registry, kernel, options)) reason = "kernels_off names it";
-if (reason.empty() && !Takes(kernel, dtype)) reason = StrCat("does not take ", dtype);
+    if (reason.empty() && !Takes(kernel, dtype)) reason = StrCat("does not take ", dtype);
     if (reason.empty()) {
       PrepareContext context(problem, options);
       Contract contract = std::move(kernel.prepare(context).contract());
@@ -83,7 +84,7 @@ if (reason.empty() && !Takes(kernel, dtype)) reason = StrCat("does not take ", d
 }
 
 bool IsTuned(const Registry& registry, const Kernel& kernel) {
-return kernel.priority > registry.FindBackend(kernel.backend).priority;
+  return kernel.priority > registry.FindBackend(kernel.backend).priority;
 }
 
 bool HasKernel(const Registry& registry, std::string_view op, DType dtype) {
@@ -120,7 +121,7 @@ Options SettleOptions(const Registry& registry, Options options) {
   require(options.plan_cache_capacity.value_or(0) >= 0, "plan_cache_capacity must not be negative");
   require(options.max_tensor_bytes > 0, "max_tensor_bytes must be positive");
   CheckKernelNames(registry, options);
-FixMaxIsa(options.max_isa);
+  FixMaxIsa(options.max_isa);
   if (options.threads == 0) options.threads = DefaultThreads();
   return options;
 }

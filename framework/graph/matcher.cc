@@ -188,7 +188,9 @@ class Matcher {
     for (const auto& [predicate, reason] : term.predicates) {
       if (!predicate(match_, value)) return !reason.empty() && Refuse(NameOf(value), ": ", reason);
     }
-    return term.label.empty() ? rest() : With(match_.labels, {term.label, value, term.kind == Kind::kAny}, rest);
+    return term.label.empty()
+               ? rest()
+               : With(match_.labels, {term.label, value, term.kind == Kind::kAny}, rest);
   }
 
   bool Accept(Value result) {
@@ -225,7 +227,7 @@ class Matcher {
 std::vector<Value> GraphMatch::All(std::string_view label) const {
   std::vector<Value> values;
   for (const auto& [name, value, outside] : labels) {
-if (name == label) values.push_back(outside ? graph_->Current(value) : value);
+    if (name == label) values.push_back(outside ? graph_->Current(value) : value);
   }
   return values;
 }

@@ -23,11 +23,11 @@ class GraphMatch final : public Match {
   const Options& options() const override { return *options_; }
 
   struct Label {
-std::string_view name;
-Value value;
-bool outside;  // Matched by Any, so that the rewrite of an earlier match may replace it.
-};
-std::vector<Label> labels;
+    std::string_view name;
+    Value value;
+    bool outside;  // Matched by Any, so that the rewrite of an earlier match may replace it.
+  };
+  std::vector<Label> labels;
   std::vector<int> swallowed;  // Nodes. One may come twice.
   std::vector<int> shared;
   Value result;

@@ -4,10 +4,12 @@ namespace oarlock::internal {
 
 TensorType Attention::Infer(const Inputs& in) {
   for (int i = 0; i < in.size(); ++i) {
-    OARLOCK_ENFORCE(in[i].rank() >= 2 && in[i].rank() == in[0].rank(), "the inputs must have one rank, 2 or more");
+    OARLOCK_ENFORCE(in[i].rank() >= 2 && in[i].rank() == in[0].rank(),
+                    "the inputs must have one rank, 2 or more");
   }
   const TensorType scores = Matmul::Infer(in[0], in[1]);
-  OARLOCK_ENFORCE(in.size() == 3 || InferBroadcast(scores, in[3]) == scores, "the mask does not fit the scores, ", scores);
+  OARLOCK_ENFORCE(in.size() == 3 || InferBroadcast(scores, in[3]) == scores,
+                  "the mask does not fit the scores, ", scores);
   return Matmul::Infer(scores, in[2]);
 }
 
@@ -42,7 +44,8 @@ void DepthwiseBlock::Attributes(AttributeVisitor& v) {
 }
 
 TensorType DepthwiseBlock::Infer(const Inputs& in) const {
-  const auto stage = [&](const Conv& conv, const std::vector<PostOp>& post_ops, const TensorType& x, int weights) {
+  const auto stage = [&](const Conv& conv, const std::vector<PostOp>& post_ops, const TensorType& x,
+                         int weights) {
     OARLOCK_ENFORCE(FirstOperand(post_ops, 0) == 0, "only activations may follow its convolutions");
     Inputs own;
     for (const TensorType& type : {x, in[weights], in[weights + 1]}) own.Add(type);
@@ -50,8 +53,8 @@ TensorType DepthwiseBlock::Infer(const Inputs& in) const {
   };
   const TensorType wide = stage({}, between, in[0], 1);
   const TensorType result = stage(depthwise, after, wide, 3);
-  OARLOCK_ENFORCE(NumElements(in[1].dims.Slice(2, in[1].rank())) == 1 && depthwise.groups == wide.dims[1] &&
-                      result.dims[1] == wide.dims[1],
+  OARLOCK_ENFORCE(NumElements(in[1].dims.Slice(2, in[1].rank())) == 1 &&
+                      depthwise.groups == wide.dims[1] && result.dims[1] == wide.dims[1],
                   "it needs a 1 x 1 convolution and a depthwise one");
   return result;
 }

@@ -45,7 +45,7 @@ int FirstOperand(const std::vector<PostOp>& post_ops, int inputs) {
 }
 
 void VisitEpilogue(const Epilogue& epilogue, AttributeVisitor& v, std::string_view name) {
-if (std::string* key = v.key()) {
+  if (std::string* key = v.key()) {
     AppendKey(*key, epilogue.post_ops.size());
     for (const PostOp& post : epilogue.post_ops) {
       AppendOpKey(*key, post.op);
@@ -66,7 +66,8 @@ if (std::string* key = v.key()) {
   OARLOCK_ENFORCE(shown == Join(names, ","), name, " cannot be set by name");
 }
 
-void CheckPostOps(const std::vector<PostOp>& post_ops, const TensorType& result, const Inputs& in, int next, bool int8) {
+void CheckPostOps(const std::vector<PostOp>& post_ops, const TensorType& result, const Inputs& in,
+                  int next, bool int8) {
   for (const PostOp& post : post_ops) {
     if (UnaryOf(post.op)) continue;
     OARLOCK_ENFORCE(BinaryOf(post.op), post.op.name(), " cannot be a post-op");

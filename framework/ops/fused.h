@@ -47,9 +47,11 @@ std::optional<BinaryKind> BinaryOf(const Op& op);
 // The first input that belongs to a post-op. A bias, if there is one, comes before it.
 int FirstOperand(const std::vector<PostOp>& post_ops, int inputs);
 
-void VisitEpilogue(const Epilogue& epilogue, AttributeVisitor& v, std::string_view name = "post_ops");
+void VisitEpilogue(const Epilogue& epilogue, AttributeVisitor& v,
+                   std::string_view name = "post_ops");
 // Their operands are the inputs from `next` on.
-void CheckPostOps(const std::vector<PostOp>& post_ops, const TensorType& result, const Inputs& in, int next, bool int8);
+void CheckPostOps(const std::vector<PostOp>& post_ops, const TensorType& result, const Inputs& in,
+                  int next, bool int8);
 TensorType InferFused(const Op& base, const Epilogue& epilogue, bool int8, const Inputs& in);
 
 using FusibleOps = Family<Conv, ConvTranspose, Matmul>;

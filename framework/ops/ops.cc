@@ -19,7 +19,7 @@ void RegisterOps(Registry& registry) {
   registry.AddOps<BatchNorm, Concat, Conv, ConvTranspose, Dequantize, Matmul, Pad, Quantize,
                   Reorder, Transpose>();
   registry.AddOps<Attention, Chain, DepthwiseBlock, PrefixedConv>();
-registry.AddOps<Cast, Expand, LayerNorm, Resize, Slice, Tile, Where>();
+  registry.AddOps<Cast, Expand, LayerNorm, Resize, Slice, Tile, Where>();
   registry.AddOps<Gather, GatherElements, GatherNd, NonZero, ScatterElements, ScatterNd>();
   registry.AddOps<ArgMax, ArgMin, CumProd, CumSum, RandomNormalLike, RandomUniformLike, TopK>();
 }

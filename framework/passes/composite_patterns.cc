@@ -39,19 +39,24 @@ void AddAttentionPattern(Registry& registry) {
   const Term previous = Term::Previous();
   const auto scaled = [](const Term& x) {
     const Term factor = Term::Any().Where(IsModestScalar);
-    return Term::Either({Term::Of<Mul>({x, factor}).AnyOrder().As("scaled"), Term::Of<Div>({x, factor}).As("scaled")});
+    return Term::Either({Term::Of<Mul>({x, factor}).AnyOrder().As("scaled"),
+                         Term::Of<Div>({x, factor}).As("scaled")});
   };
   const auto operand = [&](const char* label) {
-    const Term x = Term::Any(label).Where([](const Match& m, Value v) { return !IsConstant(m, v); });
+    const Term x =
+        Term::Any(label).Where([](const Match& m, Value v) { return !IsConstant(m, v); });
     return Term::Either({scaled(x), x});
   };
-  const Term scores = Term::Of<Matmul>({operand("queries"), operand("keys")}).As("scores").Where([](const Match& m, Value v) {
-    return m.type(v).dtype == DType::kF32 && m.type(v).rank() > 2;
-  });
+  const Term scores = Term::Of<Matmul>({operand("queries"), operand("keys")})
+                          .As("scores")
+                          .Where([](const Match& m, Value v) {
+                            return m.type(v).dtype == DType::kF32 && m.type(v).rank() > 2;
+                          });
   const Term masked = Term::Of<Add>({previous, Term::Any("mask")}).AnyOrder();
   const Term softmax = Term::Of<Softmax>({previous}).Where([](const Match& m, Value v) {
     const int rank = m.type(v).rank();
-    return m.type(v) == m.type(m["scores"]) && NormalizeAxis(m.op(v).As<Softmax>().axis, rank) == rank - 1;
+    return m.type(v) == m.type(m["scores"]) &&
+           NormalizeAxis(m.op(v).As<Softmax>().axis, rank) == rank - 1;
   });
   registry.AddPattern({.name = "attention",
                        .priority = kAttentionPriority,
@@ -71,11 +76,13 @@ std::pair<Chain, std::vector<Value>> ChainOf(const Match& m, Rewriter& r) {
     const std::vector<Value>& in = m.inputs(step);
     if (const auto* chain = m.op(step).TryAs<Chain>()) return {*chain, in};
     if (const auto* norm = m.op(step).TryAs<BatchNorm>()) {
-      const Value gain = r.Add(Div{}, {in[1], r.Add(Sqrt{}, {r.Add(Scale{.bias = norm->epsilon}, {in[4]})})});
+      const Value gain =
+          r.Add(Div{}, {in[1], r.Add(Sqrt{}, {r.Add(Scale{.bias = norm->epsilon}, {in[4]})})});
       Dims channels = Dims::Filled(m.type(step).rank(), 1);
       channels[1] = -1;
       op.post_ops = {{Sub{}}, {Mul{}}, {Add{}}};
-      for (const Value vector : {in[3], gain, in[2]}) inputs.push_back(r.Add(Reshape{channels}, {vector}));
+      for (const Value vector : {in[3], gain, in[2]})
+        inputs.push_back(r.Add(Reshape{channels}, {vector}));
     } else {
       const bool reversed = in[0] != last;
       op.post_ops.push_back({m.op(step), reversed});
@@ -88,9 +95,12 @@ std::pair<Chain, std::vector<Value>> ChainOf(const Match& m, Rewriter& r) {
 
 // An elementwise op on `x` whose result has the dims of the value labelled "x".
 Term Step(const Term& x) {
-  const auto keeps_dims = [](const Match& m, Value v) { return m.type(v).dims == m.type(m["x"]).dims; };
-  return Term::Either({Term::Of(NamesIn<ActivationOps>(), {x}).As("step"),
-                       Term::Of(NamesIn<BinaryOps>(), {x, Term::Any()}).AnyOrder().As("step").Where(keeps_dims)});
+  const auto keeps_dims = [](const Match& m, Value v) {
+    return m.type(v).dims == m.type(m["x"]).dims;
+  };
+  return Term::Either(
+      {Term::Of(NamesIn<ActivationOps>(), {x}).As("step"),
+       Term::Of(NamesIn<BinaryOps>(), {x, Term::Any()}).AnyOrder().As("step").Where(keeps_dims)});
 }
 
 Term LargeInput() {
@@ -104,7 +114,8 @@ void AddChainPattern(Registry& registry) {
   const Term norm = Term::Of<BatchNorm>({LargeInput(), known, known, known, known}).As("step");
   registry.AddPattern({.name = "elementwise_chain",
                        .priority = kChainPriority,
-                       .term = Term::Either({Step(LargeInput()), norm}).Then(Term::Repeat(Step(Term::Previous()), 1, kLongestChain)),
+                       .term = Term::Either({Step(LargeInput()), norm})
+                                   .Then(Term::Repeat(Step(Term::Previous()), 1, kLongestChain)),
                        .rewrite = [](const Match& m, Rewriter& r) {
                          const auto [chain, inputs] = ChainOf(m, r);
                          return r.Add(chain, inputs);
@@ -120,7 +131,8 @@ Fused<Conv> ConvOf(const Match& m, Value value) {
 }
 
 Window WindowIn(const Match& m, Value conv) {
-  return WindowOf(ConvOf(m, conv).base, m.type(m.inputs(conv)[0]).dims, m.type(m.inputs(conv)[1]).dims);
+  return WindowOf(ConvOf(m, conv).base, m.type(m.inputs(conv)[0]).dims,
+                  m.type(m.inputs(conv)[1]).dims);
 }
 
 void AddPrefixPattern(Registry& registry) {
@@ -130,24 +142,27 @@ void AddPrefixPattern(Registry& registry) {
     const bool winograd = w.kernel == Dims{3, 3} && NumElements(w.strides) == 1;
     return ConvOf(m, v).base.groups == 1 && !winograd && m.type(v).dims[1] > 8;
   };
-  const Term before = Term::Either({Term::Of<Chain>({LargeInput()}).As("step"), Step(LargeInput())});
-  registry.AddPattern({.name = "conv_input_ops",
-                       .priority = kPrefixPriority,
-                       .term = AnyConv(before).As("conv").Where(is_direct),
-                       .rewrite = [](const Match& m, Rewriter& r) {
-                         const auto [chain, operands] = ChainOf(m, r);
-                         const Fused<Conv> conv = ConvOf(m, m["conv"]);
-                         std::vector<Value> in = m.inputs(m["conv"]);
-                         in[0] = operands[0];
-                         in.insert(in.begin() + FirstOperand(conv.epilogue.post_ops, static_cast<int>(in.size())),
-                                   operands.begin() + 1, operands.end());
-                         return r.Add(PrefixedConv{chain.post_ops, conv}, in);
-                       }});
+  const Term before =
+      Term::Either({Term::Of<Chain>({LargeInput()}).As("step"), Step(LargeInput())});
+  registry.AddPattern(
+      {.name = "conv_input_ops",
+       .priority = kPrefixPriority,
+       .term = AnyConv(before).As("conv").Where(is_direct),
+       .rewrite = [](const Match& m, Rewriter& r) {
+         const auto [chain, operands] = ChainOf(m, r);
+         const Fused<Conv> conv = ConvOf(m, m["conv"]);
+         std::vector<Value> in = m.inputs(m["conv"]);
+         in[0] = operands[0];
+         in.insert(in.begin() + FirstOperand(conv.epilogue.post_ops, static_cast<int>(in.size())),
+                   operands.begin() + 1, operands.end());
+         return r.Add(PrefixedConv{chain.post_ops, conv}, in);
+       }});
 }
 
 void AddBlockPattern(Registry& registry) {
   const auto has_only_a_bias = [](const Match& m, Value v) {
-    return m.type(v).dtype == DType::kF32 && FirstOperand(ConvOf(m, v).epilogue.post_ops, 0) == 0 && m.inputs(v).size() == 3;
+    return m.type(v).dtype == DType::kF32 && FirstOperand(ConvOf(m, v).epilogue.post_ops, 0) == 0 &&
+           m.inputs(v).size() == 3;
   };
   const auto widens = [](const Match& m, Value v) {
     const Window w = WindowIn(m, v);
@@ -159,16 +174,19 @@ void AddBlockPattern(Registry& registry) {
     return ConvOf(m, v).base.groups == channels && m.type(v).dims[1] == channels;
   };
   const Term wide = AnyConv(Term::Any()).As("wide").Where(has_only_a_bias).Where(widens);
-  registry.AddPattern({.name = "depthwise_block",
-                       .priority = kBlockPriority,
-                       .term = AnyConv(wide).As("depthwise").Where(has_only_a_bias).Where(is_depthwise),
-                       .rewrite = [](const Match& m, Rewriter& r) {
-                         std::vector<Value> in = m.inputs(m["wide"]);
-                         const std::vector<Value>& more = m.inputs(m["depthwise"]);
-                         in.insert(in.end(), more.begin() + 1, more.end());
-                         const Fused<Conv> second = ConvOf(m, m["depthwise"]);
-                         return r.Add(DepthwiseBlock{ConvOf(m, m["wide"]).epilogue.post_ops, second.base, second.epilogue.post_ops}, in);
-                       }});
+  registry.AddPattern(
+      {.name = "depthwise_block",
+       .priority = kBlockPriority,
+       .term = AnyConv(wide).As("depthwise").Where(has_only_a_bias).Where(is_depthwise),
+       .rewrite = [](const Match& m, Rewriter& r) {
+         std::vector<Value> in = m.inputs(m["wide"]);
+         const std::vector<Value>& more = m.inputs(m["depthwise"]);
+         in.insert(in.end(), more.begin() + 1, more.end());
+         const Fused<Conv> second = ConvOf(m, m["depthwise"]);
+         return r.Add(DepthwiseBlock{ConvOf(m, m["wide"]).epilogue.post_ops, second.base,
+                                     second.epilogue.post_ops},
+                      in);
+       }});
 }
 
 }  // namespace
@@ -176,8 +194,8 @@ void AddBlockPattern(Registry& registry) {
 void RegisterCompositePatterns(Registry& registry) {
   AddAttentionPattern(registry);
   AddChainPattern(registry);
-AddBlockPattern(registry);
-AddPrefixPattern(registry);
+  AddBlockPattern(registry);
+  AddPrefixPattern(registry);
 }
 
 }  // namespace oarlock::internal

@@ -22,7 +22,7 @@ inline void RegisterRewrites(Registry& registry) {
   RegisterActivationPatterns(registry);
   RegisterNormPatterns(registry);
   RegisterFoldPatterns(registry);
-RegisterCompositePatterns(registry);
+  RegisterCompositePatterns(registry);
 }
 
 }  // namespace oarlock::internal

@@ -7,7 +7,8 @@
 
 namespace oarlock::internal::native {
 
-void Binary::operator()(std::span<const Loop> loops, int64_t begin, int64_t end, Source a, Source b, std::byte* y) const {
+void Binary::operator()(std::span<const Loop> loops, int64_t begin, int64_t end, Source a, Source b,
+                        std::byte* y) const {
   const Loop& inner = loops.back();
   const Offsets strides = loops.size() > 1 ? loops[loops.size() - 2].strides : Offsets{};
   const auto block = [&](const Offsets& at, int64_t count, int64_t height) {
@@ -15,17 +16,20 @@ void Binary::operator()(std::span<const Loop> loops, int64_t begin, int64_t end,
     const std::byte* right = b.data + (at[2] - b.offset) * size;
     std::byte* to = y + (at[0] - begin) * result_size;
     if (rows != nullptr) {
-      return rows({left, inner.strides[1], strides[1]}, {right, inner.strides[2], strides[2]}, to, count, height);
+      return rows({left, inner.strides[1], strides[1]}, {right, inner.strides[2], strides[2]}, to,
+                  count, height);
     }
     for (int64_t i = 0; i < height; ++i) {
       run(left + i * strides[1] * size, inner.strides[1], right + i * strides[2] * size,
           inner.strides[2], to + i * count * result_size, count);
     }
   };
-  if (loops.size() == 1) return block({begin, begin * inner.strides[1], begin * inner.strides[2]}, end - begin, 1);
+  if (loops.size() == 1)
+    return block({begin, begin * inner.strides[1], begin * inner.strides[2]}, end - begin, 1);
   // Whole runs go many to a call, since they may be short.
   const auto part = [&](int64_t from, int64_t to) {
-    if (from < to) ForEachRun(loops, from, to, [&](const Offsets& at, int64_t count) { block(at, count, 1); });
+    if (from < to)
+      ForEachRun(loops, from, to, [&](const Offsets& at, int64_t count) { block(at, count, 1); });
   };
   const int64_t first = (begin + inner.extent - 1) / inner.extent;
   const int64_t last = end / inner.extent;
@@ -49,7 +53,8 @@ Prepared PrepareBroadcast(const PrepareContext& p, Binary binary, int64_t cost) 
       .Run([=, loops = plan.loops](ExecutionContext& c) {
         std::byte* y = c.output(0).mutable_raw();
         ParallelFor(TripCount(loops), GrainFor(cost), [&](int64_t begin, int64_t end) {
-          binary(loops, begin, end, {c.input(0).raw()}, {c.input(1).raw()}, y + begin * binary.result_size);
+          binary(loops, begin, end, {c.input(0).raw()}, {c.input(1).raw()},
+                 y + begin * binary.result_size);
         });
       });
 }

@@ -18,12 +18,13 @@ struct Binary {
   int64_t result_size = 0;
 
   // `data` points at the element with this offset.
-struct Source {
-const std::byte* data;
-int64_t offset = 0;
-};
-// The trips [begin, end). The result is dense, and `y` is where trip `begin` goes.
-  void operator()(std::span<const Loop> loops, int64_t begin, int64_t end, Source a, Source b, std::byte* y) const;
+  struct Source {
+    const std::byte* data;
+    int64_t offset = 0;
+  };
+  // The trips [begin, end). The result is dense, and `y` is where trip `begin` goes.
+  void operator()(std::span<const Loop> loops, int64_t begin, int64_t end, Source a, Source b,
+                  std::byte* y) const;
 };
 
 // Every kind, for every number type.

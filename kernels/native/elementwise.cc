@@ -99,11 +99,12 @@ Binary BinaryFor(BinaryKind kind, DType dtype) {
   NumberTypes::Dispatch(dtype, [&]<class T>() {
     if constexpr (std::is_floating_point_v<T>) {
       binary.run = kind == kPow ? PowLoop<T> : nullptr;
-binary.rows = SimdBinary(kind, dtype);
+      binary.rows = SimdBinary(kind, dtype);
     } else {
-      binary.run = std::array{IntegerLoop<T, kAdd>, IntegerLoop<T, kSub>,  IntegerLoop<T, kMul>,
-                        IntegerLoop<T, kDiv>, IntegerLoop<T, kMin>,  IntegerLoop<T, kMax>,
-                        IntegerLoop<T, kPow>, IntegerLoop<T, kPrelu>}[static_cast<size_t>(kind)];
+      binary.run =
+          std::array{IntegerLoop<T, kAdd>, IntegerLoop<T, kSub>,  IntegerLoop<T, kMul>,
+                     IntegerLoop<T, kDiv>, IntegerLoop<T, kMin>,  IntegerLoop<T, kMax>,
+                     IntegerLoop<T, kPow>, IntegerLoop<T, kPrelu>}[static_cast<size_t>(kind)];
     }
   });
   return binary;

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstring>
 
-#include "oarlock/kernels/native/register.h"
 #include "oarlock/kernels/native/broadcast.h"
+#include "oarlock/kernels/native/register.h"
 #include "oarlock/layout/loops.h"
 #include "oarlock/platform/parallel.h"
 
@@ -109,9 +109,10 @@ Prepared PrepareScatter(const Indexing& indexing, ScatterReduction reduction, Pr
   // For bool, a sum is the larger of the two.
   const std::array kinds = {dtype == DType::kBool ? kMax : kAdd, kMul, kMin, kMax};
   const bool combines = reduction != ScatterReduction::kNone;
-  const Binary combine = combines ? BinaryFor(kinds[static_cast<size_t>(reduction) - 1], BoolAsByte(dtype)) : Binary();
+  const Binary combine =
+      combines ? BinaryFor(kinds[static_cast<size_t>(reduction) - 1], BoolAsByte(dtype)) : Binary();
   const std::array<Loop, 1> slice = {{{indexing.width, {1, 1, 1}}}};
-return Prepared(p).MayAlias(0, 0).Run([=](ExecutionContext& c) {
+  return Prepared(p).MayAlias(0, 0).Run([=](ExecutionContext& c) {
     DispatchWord(dtype, [&]<class Word>() {
       const Word* x = c.input(0).raw<Word>();
       const Word* updates = c.input(2).raw<Word>();
@@ -122,7 +123,8 @@ return Prepared(p).MayAlias(0, 0).Run([=](ExecutionContext& c) {
                               if (!combines)
                                 return CopySlice(updates + listed, indexing.width, y + at);
                               auto* to = reinterpret_cast<std::byte*>(y + at);
-combine(slice, 0, indexing.width, {to}, {reinterpret_cast<const std::byte*>(updates + listed)}, to);
+                              combine(slice, 0, indexing.width, {to},
+                                      {reinterpret_cast<const std::byte*>(updates + listed)}, to);
                             });
     });
   });

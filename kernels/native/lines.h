@@ -46,11 +46,12 @@ void ParallelLines(const AxisSplit& split, const Run& run) {
   ParallelFor(split.outer * tiles, GrainFor(4 * split.length * kColumns),
               [&](int64_t begin, int64_t end) {
                 for (int64_t tile = begin, count = 0; tile < end; tile += count) {
-count = std::min(end - tile, tiles - tile % tiles);
-const int64_t column = tile % tiles * kColumns;
-run(tile / tiles * split.length * split.inner + column, std::min(count * kColumns, split.inner - column));
-}
-});
+                  count = std::min(end - tile, tiles - tile % tiles);
+                  const int64_t column = tile % tiles * kColumns;
+                  run(tile / tiles * split.length * split.inner + column,
+                      std::min(count * kColumns, split.inner - column));
+                }
+              });
 }
 
 }  // namespace oarlock::internal::native

@@ -44,7 +44,8 @@ void PostOpChain::ApplyBinary(const Step& step, const std::byte* operand, const 
     other = {reinterpret_cast<const std::byte*>(real.data()), begin};
   }
   const Binary::Source running{from, begin};
-  step.binary(step.loops, begin, end, step.reversed ? other : running, step.reversed ? running : other, to);
+  step.binary(step.loops, begin, end, step.reversed ? other : running,
+              step.reversed ? running : other, to);
 }
 
 void PostOpChain::Apply(const ExecutionContext& c, const void* source, int64_t begin, int64_t end,

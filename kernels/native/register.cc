@@ -12,7 +12,7 @@ void RegisterBackend(Registry& registry) {
   RegisterConvTranspose(registry);
   RegisterFused(registry);
   RegisterChain(registry);
-RegisterCast(registry);
+  RegisterCast(registry);
   RegisterIndexing(registry);
   RegisterLogic(registry);
   RegisterRandom(registry);
@@ -27,12 +27,12 @@ RegisterCast(registry);
   RegisterReduce(registry);
   RegisterSoftmax(registry);
 
-// The more special ones first.
-RegisterDepthwise(registry);
-RegisterOverlapAdd(registry);
-RegisterWinograd(registry);
-RegisterDirect(registry);
-RegisterAttention(registry);
+  // The more special ones first.
+  RegisterDepthwise(registry);
+  RegisterOverlapAdd(registry);
+  RegisterWinograd(registry);
+  RegisterDirect(registry);
+  RegisterAttention(registry);
 }
 
 }  // namespace oarlock::internal::native

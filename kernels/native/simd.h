@@ -15,7 +15,8 @@ namespace oarlock::internal::native {
 using UnaryLoop = void (*)(const Unary& function, const void* x, void* y, int64_t count);
 UnaryLoop SimdUnary(DType dtype);
 // The same in place, on `rows` runs of f32 that start `stride` apart.
-using UnaryRowsLoop = void (*)(const Unary& function, float* y, int64_t count, int64_t rows, int64_t stride);
+using UnaryRowsLoop = void (*)(const Unary& function, float* y, int64_t count, int64_t rows,
+                               int64_t stride);
 UnaryRowsLoop SimdUnaryRows();
 
 // The kinds that are not vectorised, for float and double.
@@ -35,8 +36,6 @@ using BinaryRowsLoop = void (*)(const Operand& a, const Operand& b, void* y, int
                                 int64_t rows);
 // For floats, and all but kPow.
 BinaryRowsLoop SimdBinary(BinaryKind kind, DType dtype);
-
-
 
 // From f32 to integers, or back. NaN gives the lowest integer.
 using QuantizeLoop = void (*)(const void* x, void* y, int64_t count, float scale, int zero_point);

@@ -73,19 +73,20 @@ HWY_INLINE V Activate(V x, V alpha, V beta) {
 }
 
 template <class T, UnaryKind kind>
-HWY_NOINLINE void ActivateAll(const Unary& function, const T* x, T* y, int64_t count, int64_t rows, int64_t stride) {
-using S = Simd<T>;
-const auto alpha = S::Set(function.alpha);
+HWY_NOINLINE void ActivateAll(const Unary& function, const T* x, T* y, int64_t count, int64_t rows,
+                              int64_t stride) {
+  using S = Simd<T>;
+  const auto alpha = S::Set(function.alpha);
   const auto beta = S::Set(function.beta);
   for (; rows > 0; --rows, x += stride, y += stride) {
-S::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
-const auto value = S::Load(x + i, width);
-    const auto result = Activate<T, kind>(value, alpha, beta);
-    // A product with x keeps a NaN by itself.
-    constexpr bool kProduct = kind == UnaryKind::kSwish || kind == UnaryKind::kGeluErf;
-    S::Store(kProduct ? result : S::KeepNan(value, result), y + i, width);
-});
-}
+    S::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+      const auto value = S::Load(x + i, width);
+      const auto result = Activate<T, kind>(value, alpha, beta);
+      // A product with x keeps a NaN by itself.
+      constexpr bool kProduct = kind == UnaryKind::kSwish || kind == UnaryKind::kGeluErf;
+      S::Store(kProduct ? result : S::KeepNan(value, result), y + i, width);
+    });
+  }
 }
 
 template <class T, size_t... kinds>
@@ -94,11 +95,13 @@ constexpr auto UnaryTable(std::index_sequence<kinds...>) {
 }
 
 template <class T>
-void ActivateRows(const Unary& function, const T* x, T* y, int64_t count, int64_t rows, int64_t stride) {
+void ActivateRows(const Unary& function, const T* x, T* y, int64_t count, int64_t rows,
+                  int64_t stride) {
   static constexpr auto kLoops = UnaryTable<T>(std::make_index_sequence<kVectorisedKinds>());
   const auto kind = static_cast<size_t>(function.kind);
   if (kind < kLoops.size()) return kLoops[kind](function, x, y, count, rows, stride);
-  for (int64_t i = 0; i < rows; ++i) ApplyRare(function.kind, x + i * stride, y + i * stride, count);
+  for (int64_t i = 0; i < rows; ++i)
+    ApplyRare(function.kind, x + i * stride, y + i * stride, count);
 }
 
 template <class T>

@@ -10,11 +10,10 @@
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <algorithm>
-
 
 // For a lambda on vectors.
 #define OARLOCK_INLINE HWY_ATTR __attribute__((always_inline))
@@ -52,11 +51,11 @@ struct Simd {
   // The first `count` lanes, or all of them. The rest read as zero.
   static HWY_INLINE V Load(const T* from, int64_t count) {
     if (count >= kLanes) return hn::LoadU(d, from);
-return HWY_MEM_OPS_MIGHT_FAULT ? LoadPart(from, count) : hn::LoadN(d, from, count);
+    return HWY_MEM_OPS_MIGHT_FAULT ? LoadPart(from, count) : hn::LoadN(d, from, count);
   }
   static HWY_INLINE void Store(V value, T* to, int64_t count) {
     if (count >= kLanes) return hn::StoreU(value, d, to);
-HWY_MEM_OPS_MIGHT_FAULT ? StorePart(value, to, count) : hn::StoreN(value, d, to, count);
+    HWY_MEM_OPS_MIGHT_FAULT ? StorePart(value, to, count) : hn::StoreN(value, d, to, count);
   }
 
   // Load, for loops in which few vectors are whole.
@@ -84,7 +83,8 @@ HWY_MEM_OPS_MIGHT_FAULT ? StorePart(value, to, count) : hn::StoreN(value, d, to,
       x = Clamp(x, Set(-104), Set(89));
       const V n = hn::Round(hn::Mul(x, Set(M_LOG2E)));
       const V r = hn::NegMulAdd(n, Set(M_LN2 - 0.693359375), hn::NegMulAdd(n, Set(0.693359375), x));
-      const V near = Polynomial(r, std::array{0.00137511506, 0.00836898998, 0.0416695446, 0.166665178, 0.499999885, 1.0, 1.0});
+      const V near = Polynomial(r, std::array{0.00137511506, 0.00836898998, 0.0416695446,
+                                              0.166665178, 0.499999885, 1.0, 1.0});
       if constexpr (kMasks) return hn::MulByFloorPow2(near, n);
       // In two steps, since 2^n itself may not be a normal number.
       const hn::RebindToSigned<D> integers;

@@ -31,7 +31,9 @@ class Segments {
       sources_[rounds_] = hn::IndicesFromVec(S::d, from);
       takes_[rounds_] = hn::RebindMask(S::d, hn::Ne(from, own));
     }
-    last_ = hn::IndicesFromVec(S::d, table([&](Index i, Index place) { return i - place + size - stride + place % stride; }));
+    last_ = hn::IndicesFromVec(S::d, table([&](Index i, Index place) {
+                                 return i - place + size - stride + place % stride;
+                               }));
   }
 
   // A running reduction along each segment, whose last value then goes to all.
@@ -70,7 +72,7 @@ struct Units {
   int64_t step;
   int64_t width;
   int64_t last_width;
-int64_t ahead = 0;  // To what is fetched while a vector is worked on.
+  int64_t ahead = 0;  // To what is fetched while a vector is worked on.
 
   // Calls `body(unit, offset, width)` on the vectors [begin, end) of `n` units.
   template <int n, class Body>
@@ -89,9 +91,11 @@ int64_t ahead = 0;  // To what is fetched while a vector is worked on.
     for (int64_t begin = 0; begin < vectors; begin += 128) {
       std::array<V, n> part;
       Unrolled<n>([&](int u) OARLOCK_INLINE { part[u] = S::Set(0); });
-      Pass<n>(begin, std::min(vectors, begin + 128), [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-        part[u] = hn::MaskedAddOr(part[u], hn::FirstN(S::d, lanes), part[u], term(u, at, lanes));
-      });
+      Pass<n>(begin, std::min(vectors, begin + 128),
+              [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
+                part[u] =
+                    hn::MaskedAddOr(part[u], hn::FirstN(S::d, lanes), part[u], term(u, at, lanes));
+              });
       Unrolled<n>([&](int u) OARLOCK_INLINE { total[u] = hn::Add(total[u], part[u]); });
     }
     segments.Reduce(total, [](V a, V b) OARLOCK_INLINE { return hn::Add(a, b); });
@@ -104,7 +108,7 @@ int64_t ahead = 0;  // To what is fetched while a vector is worked on.
     Unrolled<n>([&](int u) OARLOCK_INLINE { top[u] = hn::Neg(hn::Inf(S::d)); });
     Pass<n>(0, vectors, [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
       if (vectors > kMostCached) Prefetch(x + at + ahead);
-top[u] = hn::MaskedMaxOr(top[u], hn::FirstN(S::d, lanes), top[u], S::LoadAny(x + at, lanes));
+      top[u] = hn::MaskedMaxOr(top[u], hn::FirstN(S::d, lanes), top[u], S::LoadAny(x + at, lanes));
     });
     segments.Reduce(top, [](V a, V b) OARLOCK_INLINE { return hn::Max(a, b); });
     // The last vector waits in a register: it may be short, and such a store is slow to load again.
@@ -112,20 +116,21 @@ top[u] = hn::MaskedMaxOr(top[u], hn::FirstN(S::d, lanes), top[u], S::LoadAny(x +
     const int64_t end = (vectors - 1) * step;
     std::array<V, n> norm = Sum<n>([&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
       Prefetch(x + at + ahead);
-Prefetch(y + at + ahead);
-const V shifted = hn::Sub(S::LoadAny(x + at, lanes), top[u]);
+      Prefetch(y + at + ahead);
+      const V shifted = hn::Sub(S::LoadAny(x + at, lanes), top[u]);
       const V e = S::Exp(shifted);
       last[u] = log ? shifted : e;
       if (at != u * distance + end) S::Store(last[u], y + at, lanes);
       return e;
     });
-    Unrolled<n>([&](int u) OARLOCK_INLINE { norm[u] = log ? Log(norm[u]) : hn::Div(S::Set(1), norm[u]); });
+    Unrolled<n>([&](int u)
+                    OARLOCK_INLINE { norm[u] = log ? Log(norm[u]) : hn::Div(S::Set(1), norm[u]); });
     const auto finish = [&](V value, int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
       S::Store(log ? hn::Sub(value, norm[u]) : hn::Mul(value, norm[u]), y + at, lanes);
     };
     Pass<n>(0, vectors - 1, [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
       if (vectors > kMostCached) Prefetch(y + at + ahead);
-finish(S::Load(y + at, lanes), u, at, lanes);
+      finish(S::Load(y + at, lanes), u, at, lanes);
     });
     Unrolled<n>([&](int u) OARLOCK_INLINE { finish(last[u], u, u * distance + end, last_width); });
   }
@@ -134,15 +139,16 @@ finish(S::Load(y + at, lanes), u, at, lanes);
   HWY_INLINE void Backward(bool log, const T* y, const T* dy, T* dx) const {
     const std::array<V, n> sum = Sum<n>([&](int, int64_t at, int64_t lanes) OARLOCK_INLINE {
       Prefetch(y + at + ahead);
-Prefetch(dy + at + ahead);
-const V upstream = S::LoadAny(dy + at, lanes);
-return log ? upstream : hn::Mul(upstream, S::LoadAny(y + at, lanes));
+      Prefetch(dy + at + ahead);
+      const V upstream = S::LoadAny(dy + at, lanes);
+      return log ? upstream : hn::Mul(upstream, S::LoadAny(y + at, lanes));
     });
     Pass<n>(0, vectors, [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
       Prefetch(dx + at + ahead);
-const V out = S::LoadAny(y + at, lanes);
+      const V out = S::LoadAny(y + at, lanes);
       const V upstream = S::LoadAny(dy + at, lanes);
-      S::Store(log ? hn::NegMulAdd(S::Exp(out), sum[u], upstream) : hn::Mul(out, hn::Sub(upstream, sum[u])),
+      S::Store(log ? hn::NegMulAdd(S::Exp(out), sum[u], upstream)
+                   : hn::Mul(out, hn::Sub(upstream, sum[u])),
                dx + at, lanes);
     });
   }
@@ -153,9 +159,11 @@ const V out = S::LoadAny(y + at, lanes);
 template <class T>
 HWY_NOINLINE void RunUnits(Units<T> units, const SoftmaxTask& task, int64_t offset, int64_t count) {
   const bool log = task.log;
-// A little further on, along a long unit or else across the units.
-const bool rows = units.step <= Simd<T>::kLanes;
-units.ahead = units.vectors > kMostCached ? (rows ? 32 : 8) * units.step : std::max<int64_t>(4 * units.distance, rows || units.vectors < 8 ? 512 : 0);
+  // A little further on, along a long unit or else across the units.
+  const bool rows = units.step <= Simd<T>::kLanes;
+  units.ahead = units.vectors > kMostCached
+                    ? (rows ? 32 : 8) * units.step
+                    : std::max<int64_t>(4 * units.distance, rows || units.vectors < 8 ? 512 : 0);
   const auto run = [&]<int n>() OARLOCK_INLINE {
     for (; count >= n; count -= n, offset += n * units.distance) {
       const T* x = static_cast<const T*>(task.x) + offset;
@@ -176,23 +184,28 @@ void SoftmaxFor(const SoftmaxTask& task) {
   constexpr int64_t kLanes = Simd<T>::kLanes;
   const int64_t slab = task.length * task.stride;
   // Units of `width` lanes that stand side by side, and a narrower one for the rest.
-  const auto across = [&](const Segments<T>& segments, int64_t offset, int64_t size, int64_t width, int64_t vectors) {
+  const auto across = [&](const Segments<T>& segments, int64_t offset, int64_t size, int64_t width,
+                          int64_t vectors) {
     const int64_t rest = size % width;
     RunUnits<T>({segments, width, vectors, task.stride, width, width}, task, offset, size / width);
-    if (rest > 0) RunUnits<T>({segments, 0, vectors, task.stride, rest, rest}, task, offset + size - rest, 1);
+    if (rest > 0)
+      RunUnits<T>({segments, 0, vectors, task.stride, rest, rest}, task, offset + size - rest, 1);
   };
   if (task.count < task.stride || 2 * task.stride > kLanes) {
     const Segments<T> none(1, 1);
     if (task.count < kLanes) {
-      return RunUnits<T>({none, slab, task.length, task.stride, task.count, task.count}, task, 0, task.slabs);
+      return RunUnits<T>({none, slab, task.length, task.stride, task.count, task.count}, task, 0,
+                         task.slabs);
     }
-    for (int64_t i = 0; i < task.slabs; ++i) across(none, i * slab, task.count, kLanes, task.length);
+    for (int64_t i = 0; i < task.slabs; ++i)
+      across(none, i * slab, task.count, kLanes, task.length);
   } else if (slab <= kLanes) {
     across(Segments<T>(slab, task.stride), 0, task.slabs * slab, kLanes / slab * slab, 1);
   } else {
     const int64_t width = kLanes / task.stride * task.stride;
     const int64_t vectors = (slab + width - 1) / width;
-    RunUnits<T>({Segments<T>(width, task.stride), slab, vectors, width, width, slab - (vectors - 1) * width},
+    RunUnits<T>({Segments<T>(width, task.stride), slab, vectors, width, width,
+                 slab - (vectors - 1) * width},
                 task, 0, task.slabs);
   }
 }

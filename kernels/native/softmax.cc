@@ -20,14 +20,14 @@ Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
   for (int i = 0; i < p.num_inputs(); ++i) prepared.Want(i, layout).MayAlias(0, i);
   return prepared.Give(0, layout).Implementation(SimdName()).Run([=](ExecutionContext& c) {
     // Slabs with few columns are shared out whole, as if they were rows.
-const bool whole = split.inner < 16;
-const auto run = [&](int64_t offset, int64_t count) {
+    const bool whole = split.inner < 16;
+    const auto run = [&](int64_t offset, int64_t count) {
       loop({.log = log,
             .x = c.input(0).raw() + offset * size,
             .dy = c.num_inputs() == 2 ? c.input(1).raw() + offset * size : nullptr,
             .y = c.output(0).mutable_raw() + offset * size,
             .slabs = whole ? count : 1,
-.count = whole ? split.inner : count,
+            .count = whole ? split.inner : count,
             .length = split.length,
             .stride = split.inner});
     };

@@ -1,8 +1,8 @@
-#include "oarlock/kernels/onednn/algorithms.h"
-#include "oarlock/kernels/onednn/register.h"
-#include "oarlock/kernels/onednn/limits.h"
 #include <algorithm>
 #include <array>
+#include "oarlock/kernels/onednn/algorithms.h"
+#include "oarlock/kernels/onednn/limits.h"
+#include "oarlock/kernels/onednn/register.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -13,7 +13,8 @@ struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
     if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
     using enum UnaryKind;
     const std::array exponential = {kExp, kSigmoid, kSwish, kMish};
-    if (IsLarge(p) && std::ranges::count(exponential, function.kind) > 0) return Decline(kNativeIsFaster);
+    if (IsLarge(p) && std::ranges::count(exponential, function.kind) > 0)
+      return Decline(kNativeIsFaster);
     // As one axis: oneDNN is slow with gaps or padding, and wrong with gaps above rank 5.
     const TensorDesc& x = p.input(0);
     const Layout layout = DenseLike(x);

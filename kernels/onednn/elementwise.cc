@@ -1,7 +1,7 @@
 #include "oarlock/kernels/onednn/algorithms.h"
+#include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
 #include "oarlock/layout/broadcast.h"
-#include "oarlock/kernels/onednn/limits.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -48,8 +48,8 @@ struct BinaryHandler : Handler<dnnl::binary> {
 
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
-if (plan.loops.size() > 1 && IsLarge(p)) return Decline(kNativeIsFaster);
-Description pd;
+    if (plan.loops.size() > 1 && IsLarge(p)) return Decline(kNativeIsFaster);
+    Description pd;
     for (const auto& [big, little] :
          Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 1 + small))) {
       const auto whole = PlainDesc(DType::kF32, big);
@@ -73,8 +73,8 @@ struct PreluHandler : Handler<dnnl::prelu_forward> {
     if (p.options().strict_math) return Decline(kLosesNan);
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
-if (plan.loops.size() > 1 && IsLarge(p)) return Decline(kNativeIsFaster);
-Description pd;
+    if (plan.loops.size() > 1 && IsLarge(p)) return Decline(kNativeIsFaster);
+    Description pd;
     for (const auto& [big, little] :
          Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 2))) {
       const auto whole = PlainDesc(DType::kF32, big);

@@ -24,8 +24,6 @@ std::string FusionRefusal(const PrepareContext& p);
 inline bool IsLarge(const PrepareContext& p) { return NumElements(p.output(0).dims) >= 1 << 14; }
 inline constexpr std::string_view kNativeIsFaster = "the native kernel is faster at this size";
 
-
-
 // Whether this implementation gets an int8 problem wrong for lack of VNNI. oneDNN falls back to
 // such a one even on a CPU that has VNNI.
 bool NeedsVnni(std::string_view implementation, const PrepareContext& p);

@@ -1,9 +1,9 @@
 #include "oarlock/framework/core/reorder.h"
 #include "oarlock/framework/ops/shape.h"
 #include "oarlock/kernels/onednn/handler.h"
+#include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
 #include "oarlock/layout/axis_plans.h"
-#include "oarlock/kernels/onednn/limits.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -31,7 +31,7 @@ struct ConcatHandler : Handler<dnnl::concat> {
     if (p.num_inputs() > kMostInputs)
       return Decline("oneDNN takes at most ", kMostInputs, " inputs");
     if (IsLarge(p)) return Decline(kNativeIsFaster);
-const std::vector<Geometry> inputs(p.inputs().begin(), p.inputs().end());
+    const std::vector<Geometry> inputs(p.inputs().begin(), p.inputs().end());
     const TensorType& y = p.output(0);
     const ConcatPlan plan = PlanConcat(inputs, NormalizeAxis(op.axis, y.rank()), y.dims);
     std::vector<dnnl::memory::desc> sources;

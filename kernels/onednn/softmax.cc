@@ -1,8 +1,8 @@
 #include "oarlock/framework/ops/softmax.h"
 
 #include "oarlock/kernels/onednn/algorithms.h"
-#include "oarlock/kernels/onednn/register.h"
 #include "oarlock/kernels/onednn/limits.h"
+#include "oarlock/kernels/onednn/register.h"
 
 namespace oarlock::onednn::internal {
 namespace {

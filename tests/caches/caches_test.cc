@@ -32,7 +32,7 @@ class Caches : public ::testing::TestWithParam<bool> {
  protected:
   static Options With(Options options) {
     options.use_onednn = GetParam();
-return GetParam() ? Untuned(options) : options;
+    return GetParam() ? Untuned(options) : options;
   }
 
   // With oneDNN on, its convolution must be what runs.
@@ -140,7 +140,9 @@ TEST(TunedKernels, ServeManyThreadsAndShapesFromOneSession) {
     for (const int64_t width : {1, 9 + thread % 2}) {
       const Array x = Random({1, 24, 4, width}, thread);
       EXPECT_TRUE(Holds(session.Run({F32(x)})[0], NaiveConv(kConv, {x, w})));
-      EXPECT_TRUE(std::ranges::any_of(session.Explain({F32(x)}), [](const StepInfo& step) { return step.kernel == "direct" || step.kernel == "winograd"; }));
+      EXPECT_TRUE(std::ranges::any_of(session.Explain({F32(x)}), [](const StepInfo& step) {
+        return step.kernel == "direct" || step.kernel == "winograd";
+      }));
     }
   });
 }

@@ -42,7 +42,7 @@ TEST(BroadcastFaults, RanksDiffer) {
     const Arrays in = {Random(a, 1), Random(b, 2)};
     const Array expected = Broadcasting(std::minus<>())(in);
     const bool large = NumElements(a) > 1 << 14;  // The native kernel is faster there.
-EXPECT_TRUE(Binary(Sub{}, in[0], in[1]).Gives({expected}, expected.dims != a || large));
+    EXPECT_TRUE(Binary(Sub{}, in[0], in[1]).Gives({expected}, expected.dims != a || large));
   }
 }
 

@@ -13,17 +13,22 @@ namespace {
 constexpr bool kNativeOnly = true;
 const Dims kLarge = {1, 16, 23, 23};
 
-Array Rectified(const Array& x) { return Elementwise([](double y) { return std::max(y, 0.0); })({x}); }
+Array Rectified(const Array& x) {
+  return Elementwise([](double y) { return std::max(y, 0.0); })({x});
+}
 Array Product(const Array& a, const Array& b) { return Broadcasting(std::multiplies())({a, b}); }
 
 TEST(Attention, TakesItsScalesAndAMask) {
-  const Arrays in = {Random({2, 3, 5, 8}, 1), Random({2, 3, 8, 7}, 2), Random({2, 3, 7, 4}, 3), Random({2, 1, 1, 7}, 4)};
+  const Arrays in = {Random({2, 3, 5, 8}, 1), Random({2, 3, 8, 7}, 2), Random({2, 3, 7, 4}, 3),
+                     Random({2, 1, 1, 7}, 4)};
   Net net;
   const Value queries = net(Mul{}, {net.Const(Full({}, 3)), net.In(in[0])});
-  const Value scores = net(Div{}, {net(Matmul{}, {queries, net.In(in[1])}), net.Const(Full({}, 4))});
+  const Value scores =
+      net(Div{}, {net(Matmul{}, {queries, net.In(in[1])}), net.Const(Full({}, 4))});
   const Value values = net.In(in[2]);
   net.Out(net(Matmul{}, {net(Softmax{}, {net(Add{}, {net.In(in[3]), scores})}), values}));
-  const Array masked = Broadcasting([](double a, double b) { return 0.75 * a + b; })({NaiveMatmul({in[0], in[1]}), in[3]});
+  const Array masked = Broadcasting([](double a, double b) { return 0.75 * a + b; })(
+      {NaiveMatmul({in[0], in[1]}), in[3]});
   EXPECT_TRUE(net.Gives({NaiveMatmul({NaiveSoftmax(masked, 3, false), in[2]})}, kNativeOnly));
   EXPECT_EQ(net.Ops(), Strings{"fused_attention"});
 }
@@ -41,7 +46,9 @@ TEST(Chains, KeepOperandOrderAndStartAtABatchNorm) {
   const Array mean = Random({16}, 2);
   const Array rows = Random({23, 1}, 3);
   Net net;
-  const Value normal = net(BatchNorm{0}, {net.In(x), net.Const(Full({16}, 3)), net.Const(Full({16}, 1)), net.Const(mean), net.Const(Full({16}, 4))});
+  const Value normal =
+      net(BatchNorm{0}, {net.In(x), net.Const(Full({16}, 3)), net.Const(Full({16}, 1)),
+                         net.Const(mean), net.Const(Full({16}, 4))});
   net.Out(net(Sub{}, {net.In(rows), net(Relu{}, {normal})}));
   const Array expected = Array::Generate(kLarge, [&](const Dims& i) {
     return rows({i[2], 0}) - std::max(1.5 * (x(i) - mean({i[1]})) + 1, 0.0);
@@ -55,7 +62,8 @@ TEST(Chains, OneMayStartAtTheResultOfAnother) {
   Net net;
   const Value first = net(Abs{}, {net(Scale{2, -1}, {net.In(x)})});
   net.Out(net(Sub{}, {net(Scale{3, 1}, {first}), first}));
-  EXPECT_TRUE(net.Gives({Elementwise([](double y) { return 2 * std::abs(2 * y - 1) + 1; })({x})}, kNativeOnly));
+  EXPECT_TRUE(net.Gives({Elementwise([](double y) { return 2 * std::abs(2 * y - 1) + 1; })({x})},
+                        kNativeOnly));
   EXPECT_EQ(net.Ops(), (Strings{"fused_elementwise", "fused_elementwise"}));
 }
 
@@ -71,9 +79,11 @@ TEST(InputOps, AGateJoinsTheConvolutionThatReadsIt) {
 
 TEST(DepthwiseBlocks, JoinTwoConvolutions) {
   const Conv depthwise{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .groups = 40};
-  const Arrays in = {Random(kLarge, 1), Random({40, 16, 1, 1}, 2), Random({40}, 3), Random({40, 1, 3, 3}, 4), Random({40}, 5)};
+  const Arrays in = {Random(kLarge, 1), Random({40, 16, 1, 1}, 2), Random({40}, 3),
+                     Random({40, 1, 3, 3}, 4), Random({40}, 5)};
   Net net;
-  const Value wide = net(Relu{}, {net(Conv{}, {net.In(in[0]), net.Const(in[1]), net.Const(in[2])})});
+  const Value wide =
+      net(Relu{}, {net(Conv{}, {net.In(in[0]), net.Const(in[1]), net.Const(in[2])})});
   net.Out(net(depthwise, {wide, net.Const(in[3]), net.Const(in[4])}));
   const Array widened = Rectified(NaiveConv({}, {in[0], in[1], in[2]}));
   EXPECT_TRUE(net.Gives({NaiveConv(depthwise, {widened, in[3], in[4]})}, kNativeOnly));
@@ -87,7 +97,8 @@ TEST(KernelsOff, TakesANameOrAllThatAreTuned) {
   EXPECT_EQ(net.OnlyStep({.strict_math = true}).kernel, "direct");
   EXPECT_EQ(net.OnlyStep({.kernels_off = {"winograd"}}).kernel, "direct");
   EXPECT_EQ(net.OnlyStep(Untuned()).backend, "onednn");
-  EXPECT_TRUE(Throws([&] { net.Run({.kernels_off = {"wino"}}); }, "kernels_off names 'wino'", ErrorCode::kInvalidOption));
+  EXPECT_TRUE(Throws([&] { net.Run({.kernels_off = {"wino"}}); }, "kernels_off names 'wino'",
+                     ErrorCode::kInvalidOption));
 }
 
 }  // namespace

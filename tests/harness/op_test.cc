@@ -125,10 +125,11 @@ std::vector<std::string> UntestedOps(const Registry& registry) {
   std::vector<std::string> ops = registry.OpNames();
   std::erase_if(ops, [&](const std::string& op) {
     const auto& kernels = registry.Kernels(op);
-const bool general = tested.contains({op, ""});
-if (kernels.empty()) return general;
-return std::ranges::all_of(kernels, [&](const Kernel& kernel) {
-      return tested.contains({op, kernel.name}) || (general && !oarlock::internal::IsTuned(registry, kernel));
+    const bool general = tested.contains({op, ""});
+    if (kernels.empty()) return general;
+    return std::ranges::all_of(kernels, [&](const Kernel& kernel) {
+      return tested.contains({op, kernel.name}) ||
+             (general && !oarlock::internal::IsTuned(registry, kernel));
     });
   });
   return ops;

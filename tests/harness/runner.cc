@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 
+#include "oarlock/framework/core/resolver.h"
 #include "oarlock/framework/runtime/eager.h"
 #include "oarlock/framework/runtime/session.h"
 #include "oarlock/platform/flags.h"
@@ -13,7 +14,6 @@
 #include "oarlock/tests/harness/gradient.h"
 #include "oarlock/tests/harness/layouts.h"
 #include "oarlock/tests/harness/spy.h"
-#include "oarlock/framework/core/resolver.h"
 
 DEFINE_string(test_layout, "", "Test op inputs in this layout only.");
 DEFINE_string(test_backend, "", "Test the kernels of this backend only.");
@@ -183,9 +183,9 @@ class Runner {
             return "";
           });
       if (!fault.empty()) return fault;
-    if (!record_.kernel.empty() && !report.ran && !excused) break;
-}
-if (report.ran || excused) return "";
+      if (!record_.kernel.empty() && !report.ran && !excused) break;
+    }
+    if (report.ran || excused) return "";
     return "it never ran" + (last_refusal.empty() ? "" : "; it declined: " + last_refusal);
   }
 

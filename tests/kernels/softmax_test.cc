@@ -30,12 +30,16 @@ OARLOCK_OP_TESTS(Softmax, test) {
           .MayDecline(kOnednnBackend, !HasAvx512());
     }
   }
-  // Each way in which softmaxes can share a vector: by their length, and the stride between elements.
+  // Each way in which softmaxes can share a vector: by their length, and the stride between
+  // elements.
   std::vector<Dims> packed;
   for (const int64_t stride : {1, 2, 3, 8, 11}) {
-    for (const int64_t length : {2, 3, 5, 8, 9, 33}) packed.push_back({37 / stride, length, stride});
+    for (const int64_t length : {2, 3, 5, 8, 9, 33})
+      packed.push_back({37 / stride, length, stride});
   }
-  test(Softmax{1}).Shapes(packed).Reference([](const Arrays& in) { return NaiveSoftmax(in[0], 1, false); });
+  test(Softmax{1}).Shapes(packed).Reference([](const Arrays& in) {
+    return NaiveSoftmax(in[0], 1, false);
+  });
   // Large enough for threads.
   test(Softmax{1}).Shapes({{3, 20, 300}, {4100, 3}}).Reference([](const Arrays& in) {
     return NaiveSoftmax(in[0], 1, false);

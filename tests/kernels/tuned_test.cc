@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 #include <functional>
+#include <vector>
 
 #include "oarlock/framework/ops/composite.h"
 #include "oarlock/tests/support/references.h"
@@ -15,9 +15,11 @@ namespace {
 template <class Base>
 void AddRecords(OpSuite& test, const char* kernel, const Base& op, const std::vector<Dims>& inputs,
                 bool with_post_ops = false) {
-  const bool needs_avx2 = std::string_view(kernel) == "winograd" || std::string_view(kernel) == "depthwise";
+  const bool needs_avx2 =
+      std::string_view(kernel) == "winograd" || std::string_view(kernel) == "depthwise";
   const auto record = [&](const Op& whole, const std::vector<Dims>& shapes) -> OpTest& {
-    return test(whole).ForKernel(kernel).Case(shapes).MayDecline(kNativeBackend, needs_avx2 && !HasBrgemm());
+    return test(whole).ForKernel(kernel).Case(shapes).MayDecline(kNativeBackend,
+                                                                 needs_avx2 && !HasBrgemm());
   };
   record(op, inputs).Reference([op](const Arrays& in) { return Naive(op, in); });
   if (!with_post_ops) return;
@@ -32,11 +34,14 @@ void AddRecords(OpSuite& test, const char* kernel, const Base& op, const std::ve
                          double (*tail)(double, double, double)) {
     std::vector<Dims> shapes = inputs;
     shapes.insert(shapes.end(), {a, b});
-    record(Fused<Base>{op, {post_ops}}, shapes).Range(1, -0.2, 0.2).Reference([op, tail](const Arrays& in) {
-      const size_t n = in.size() - 2;
-      const Array y = Naive(op, {in.begin(), in.begin() + n});
-      return Array::Generate(y.dims, [&](const Dims& i) { return tail(y(i), in[n](i), in[n + 1](i)); });
-    });
+    record(Fused<Base>{op, {post_ops}}, shapes)
+        .Range(1, -0.2, 0.2)
+        .Reference([op, tail](const Arrays& in) {
+          const size_t n = in.size() - 2;
+          const Array y = Naive(op, {in.begin(), in.begin() + n});
+          return Array::Generate(y.dims,
+                                 [&](const Dims& i) { return tail(y(i), in[n](i), in[n + 1](i)); });
+        });
   };
   fused({{Add{}}, {Clip{-8, 9}}, {Add{}, true}}, result, result,
         [](double y, double a, double b) { return std::clamp(y + a, -8.0, 9.0) + b; });
@@ -45,8 +50,11 @@ void AddRecords(OpSuite& test, const char* kernel, const Base& op, const std::ve
   fused({{Add{}}, {LeakyRelu{0.25}}, {Mul{}}}, channels, channels,
         [](double y, double a, double b) { return std::max(y + a, (y + a) / 4) * b; });
   const Dims one = Dims::Filled(result.size(), 1);
-  fused({{Relu{}}, {Mul{}, true}, {Add{}}}, one, one, [](double y, double a, double b) { return a * std::max(y, 0.0) + b; });
-  fused({{HardSwish{}}, {Add{}}, {Max{}}}, result, one, [](double y, double a, double b) { return std::max(y * std::clamp(y / 6 + 0.5, 0.0, 1.0) + a, b); });
+  fused({{Relu{}}, {Mul{}, true}, {Add{}}}, one, one,
+        [](double y, double a, double b) { return a * std::max(y, 0.0) + b; });
+  fused({{HardSwish{}}, {Add{}}, {Max{}}}, result, one, [](double y, double a, double b) {
+    return std::max(y * std::clamp(y / 6 + 0.5, 0.0, 1.0) + a, b);
+  });
 }
 
 OARLOCK_OP_TESTS(Direct, test) {
@@ -79,14 +87,15 @@ OARLOCK_OP_TESTS(Winograd, test) {
   conv({0, 3, 2, 0}, {{3, 12, 10, 11}, {12, 12, 3, 3}});
   // Few tiles, and so small ones.
   conv({1, 1, 1, 1}, {{1, 30, 7, 7}, {70, 30, 3, 3}, {70}});
-// So many weights that AVX-512 transforms them in registers.
-conv({1, 1, 1, 1}, {{1, 130, 7, 10}, {120, 130, 3, 3}, {120}});
+  // So many weights that AVX-512 transforms them in registers.
+  conv({1, 1, 1, 1}, {{1, 130, 7, 10}, {120, 130, 3, 3}, {120}});
 }
 
 OARLOCK_OP_TESTS(Depthwise, test) {
   const auto conv = [&](Conv op, const Dims& x, const Dims& taps, bool post_ops = false) {
     op.groups = x[1];
-    AddRecords(test, "depthwise", op, {x, oarlock::internal::Concatenate({x[1], 1}, taps), {x[1]}}, post_ops);
+    AddRecords(test, "depthwise", op, {x, oarlock::internal::Concatenate({x[1], 1}, taps), {x[1]}},
+               post_ops);
   };
   conv({.pads = {1, 1, 1, 1}}, {1, 460, 2, 3}, {3, 3}, true);
   conv({.pads = {1, 1, 1, 1}}, {2, 21, 14, 27}, {3, 3});
@@ -98,12 +107,16 @@ OARLOCK_OP_TESTS(Depthwise, test) {
 }
 
 OARLOCK_OP_TESTS(OverlapAdd, test) {
-  const auto transposed = [&](const ConvTranspose& op, const std::vector<Dims>& inputs, bool post_ops = false) {
+  const auto transposed = [&](const ConvTranspose& op, const std::vector<Dims>& inputs,
+                              bool post_ops = false) {
     AddRecords(test, "overlap_add", op, inputs, post_ops);
   };
-  transposed({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 24, 3, 2}, {24, 11, 4, 4}, {11}}, true);
-  transposed({.strides = {3, 3}, .pads = {4, 4, 4, 4}, .output_padding = {2, 2}}, {{1, 56, 5, 6}, {56, 1, 9, 9}, {1}});
-  transposed({.strides = {3, 2}, .pads = {2, 0, 0, 3}, .output_padding = {2, 1}}, {{2, 20, 3, 4}, {20, 18, 4, 3}, {18}});
+  transposed({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 24, 3, 2}, {24, 11, 4, 4}, {11}},
+             true);
+  transposed({.strides = {3, 3}, .pads = {4, 4, 4, 4}, .output_padding = {2, 2}},
+             {{1, 56, 5, 6}, {56, 1, 9, 9}, {1}});
+  transposed({.strides = {3, 2}, .pads = {2, 0, 0, 3}, .output_padding = {2, 1}},
+             {{2, 20, 3, 4}, {20, 18, 4, 3}, {18}});
   transposed({}, {{3, 20, 1, 1}, {20, 20, 4, 4}});
   // Long enough to go round the ring.
   transposed({.strides = {8}, .pads = {4, 4}}, {{2, 2, 150}, {2, 128, 16}});
@@ -112,31 +125,37 @@ OARLOCK_OP_TESTS(OverlapAdd, test) {
 }
 
 OARLOCK_OP_TESTS(PrefixedConv, test) {
-  const auto record = [&](const Conv& op, const Dims& x, const Dims& weights, const Dims& gate, const Dims& result) {
+  const auto record = [&](const Conv& op, const Dims& x, const Dims& weights, const Dims& gate,
+                          const Dims& result) {
     test(oarlock::internal::PrefixedConv{{{Mul{}}, {Scale{1, 2}}}, {op, {{{Add{}}}}}})
         .ForKernel("direct")
         .Case({x, weights, {weights[0]}, gate, result})
         .Reference([op](const Arrays& in) {
           // The padding stays zero, though the pre-ops would make it 2.
-          const Array x = Broadcasting([](double a, double b) { return a * b + 2; })({in[0], in[3]});
+          const Array x =
+              Broadcasting([](double a, double b) { return a * b + 2; })({in[0], in[3]});
           return Broadcasting(std::plus())({NaiveConv(op, {x, in[1], in[2]}), in[4]});
         });
   };
   record({}, {2, 70, 5, 3}, {60, 70, 1, 1}, {2, 70, 1, 1}, {2, 60, 5, 3});
-  record({.strides = {2, 1}, .pads = {1, 1, 0, 1}}, {2, 24, 4, 3}, {20, 24, 3, 3}, {1, 1, 4, 3}, {2, 20, 2, 3});
+  record({.strides = {2, 1}, .pads = {1, 1, 0, 1}}, {2, 24, 4, 3}, {20, 24, 3, 3}, {1, 1, 4, 3},
+         {2, 20, 2, 3});
   record({.pads = {2, 2}, .dilations = {2}}, {2, 40, 9}, {36, 40, 3}, {2, 40, 9}, {2, 36, 9});
 }
 
 OARLOCK_OP_TESTS(DepthwiseBlock, test) {
   const auto record = [&](Conv op, const Dims& x, int64_t channels, int64_t taps) {
     op.groups = channels;
-    test(oarlock::internal::DepthwiseBlock{{{Relu{}}, {Scale{0.1, 1}}}, op, {{Abs{}}, {Scale{2, 1}}}})
+    test(oarlock::internal::DepthwiseBlock{
+             {{Relu{}}, {Scale{0.1, 1}}}, op, {{Abs{}}, {Scale{2, 1}}}})
         .ForKernel("depthwise")
         .MayDecline(kNativeBackend, !HasBrgemm())
         .Case({x, {channels, x[1], 1, 1}, {channels}, {channels, 1, taps, taps}, {channels}})
         .Reference([op](const Arrays& in) {
-          const Array wide = Elementwise([](double y) { return std::max(y, 0.0) / 10 + 1; })({NaiveConv({}, {in[0], in[1], in[2]})});
-          return Elementwise([](double y) { return 2 * std::abs(y) + 1; })({NaiveConv(op, {wide, in[3], in[4]})});
+          const Array wide = Elementwise([](double y) { return std::max(y, 0.0) / 10 + 1; })(
+              {NaiveConv({}, {in[0], in[1], in[2]})});
+          return Elementwise([](double y) { return 2 * std::abs(y) + 1; })(
+              {NaiveConv(op, {wide, in[3], in[4]})});
         });
   };
   record({.pads = {1, 1, 1, 1}}, {2, 30, 3, 4}, 140, 3);
@@ -166,7 +185,9 @@ OARLOCK_OP_TESTS(Chain, test) {
       .Case({{2, 3, 37, 41}, {2, 1, 37, 1}, {1, 3, 1, 41}})
       .Case({{}, {}, {}})
       .Reference([](const Arrays& in) {
-        return Array::Generate(in[0].dims, [&](const Dims& i) { return std::max(in[1](i) - in[0](i), 0.0) * in[2](i); });
+        return Array::Generate(in[0].dims, [&](const Dims& i) {
+          return std::max(in[1](i) - in[0](i), 0.0) * in[2](i);
+        });
       });
 }
 

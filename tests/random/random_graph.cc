@@ -50,7 +50,9 @@ class Generator {
     return choices.begin()[random_() % choices.size()];
   }
   int64_t most_elements() const { return large_ ? 100000 : 6000; }
-int Channels() { return large_ ? Pick({1, 3, 12, 24, 40, 64, 67, 100}) : Pick({1, 3, 4, 8, 16, 16, 17, 32}); }
+  int Channels() {
+    return large_ ? Pick({1, 3, 12, 24, 40, 64, 67, 100}) : Pick({1, 3, 4, 8, 16, 16, 17, 32});
+  }
   Item Any() { return items_[random_() % items_.size()]; }
   void Output(const Item& item) {
     graph_.net.Out(item.value);
@@ -174,16 +176,19 @@ int Channels() { return large_ ? Pick({1, 3, 12, 24, 40, 64, 67, 100}) : Pick({1
         Add(transposed
                 ? Op(op)
                 : Op(Conv{op.strides, op.pads, op.dilations, groups, op.auto_pad, op.data_format}),
-            operands, operands[1].largest * std::sqrt(NumElements(w) / (filters * groups)) + 1, /*exact=*/!large_);
+            operands, operands[1].largest * std::sqrt(NumElements(w) / (filters * groups)) + 1,
+            /*exact=*/!large_);
     return int8 && y.tensor.size() < most_elements() ? AfterInt8(y) : y;
   }
 
   // Windows that are common in networks, and so have kernels of their own.
   Item Layers(const Item& x) {
-    const auto layer = [&](const Item& in, int64_t filters, int64_t groups, int64_t taps, int64_t stride) {
+    const auto layer = [&](const Item& in, int64_t filters, int64_t groups, int64_t taps,
+                           int64_t stride) {
       const Dims w = {filters, in.dims()[1] / groups, taps, taps};
       const Conv op{.strides = {stride, stride}, .pads = {taps / 2, taps / 2}, .groups = groups};
-      const Item y = Add(op, {in, Leaf(w, 0.25, true), Leaf({filters}, 2, true)}, std::sqrt(w[1]) * taps / 4 + 1, /*exact=*/false);
+      const Item y = Add(op, {in, Leaf(w, 0.25, true), Leaf({filters}, 2, true)},
+                         std::sqrt(w[1]) * taps / 4 + 1, /*exact=*/false);
       return OneIn(3) ? y : Unary(y);
     };
     if (OneIn(2)) return layer(x, Channels(), 1, 3, 1);
@@ -196,7 +201,8 @@ int Channels() { return large_ ? Pick({1, 3, 12, 24, 40, 64, 67, 100}) : Pick({1
     const int64_t length = Between(1, 40);
     const Dims batch = x.dims().Slice(0, rank - 2);
     const Item keys = Leaf(Concatenate(batch, {x.dims().back(), length}), 1, false);
-    Item scores = Add(Mul{}, {Add(Matmul{}, {x, keys}, std::sqrt(x.dims().back()) + 1), Number(0.125)});
+    Item scores =
+        Add(Mul{}, {Add(Matmul{}, {x, keys}, std::sqrt(x.dims().back()) + 1), Number(0.125)});
     if (OneIn(2)) scores = Add(oarlock::Add{}, {scores, Leaf({length}, 4, OneIn(2))});
     const Item values = Leaf(Concatenate(batch, {length, Between(1, 30)}), 2, false);
     return Add(Matmul{}, {Add(Softmax{}, {scores}, 2, false), values}, 2);
@@ -277,7 +283,7 @@ int Channels() { return large_ ? Pick({1, 3, 12, 24, 40, 64, 67, 100}) : Pick({1
   }
 
   std::mt19937 random_;
-bool large_;
+  bool large_;
   Eager eager_{DefaultRegistry(), Untuned({.use_onednn = false, .plan_cache_capacity = 0})};
   RandomGraph graph_;
   std::vector<Item> items_;

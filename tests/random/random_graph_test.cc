@@ -53,19 +53,25 @@ std::set<std::string> ExpectAgreement(uint32_t graphs, bool large) {
 }
 
 TEST(RandomGraphs, SmallOnesAgree) {
-const std::set<std::string> ran = ExpectAgreement(FLAGS_graphs, /*large=*/false);
-if (FLAGS_graphs < 300) return;
+  const std::set<std::string> ran = ExpectAgreement(FLAGS_graphs, /*large=*/false);
+  if (FLAGS_graphs < 300) return;
   for (const char* kernel : {"onednn fused_conv", "onednn fused_matmul", "onednn int8_conv",
                              "onednn int8_matmul", "native fused_conv_transpose"}) {
-    EXPECT_TRUE(ran.contains(kernel)) << kernel; } }
+    EXPECT_TRUE(ran.contains(kernel)) << kernel;
+  }
+}
 
 TEST(RandomGraphs, LargeOnesAgree) {
-const std::set<std::string> ran = ExpectAgreement((FLAGS_graphs + 4) / 5, /*large=*/true);
-if (FLAGS_graphs < 300) return;
-for (const char* kernel : {"direct fused_conv", "direct fused_input_conv", "overlap_add conv_transpose", "attention fused_attention", "native fused_elementwise"}) {
-EXPECT_TRUE(ran.contains(kernel)) << kernel; }
-for (const char* kernel : {"winograd fused_conv", "depthwise fused_depthwise_block"}) {
-EXPECT_EQ(ran.contains(kernel), HasBrgemm()) << kernel; }
+  const std::set<std::string> ran = ExpectAgreement((FLAGS_graphs + 4) / 5, /*large=*/true);
+  if (FLAGS_graphs < 300) return;
+  for (const char* kernel :
+       {"direct fused_conv", "direct fused_input_conv", "overlap_add conv_transpose",
+        "attention fused_attention", "native fused_elementwise"}) {
+    EXPECT_TRUE(ran.contains(kernel)) << kernel;
+  }
+  for (const char* kernel : {"winograd fused_conv", "depthwise fused_depthwise_block"}) {
+    EXPECT_EQ(ran.contains(kernel), HasBrgemm()) << kernel;
+  }
 }
 
 }  // namespace

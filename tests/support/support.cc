@@ -42,8 +42,8 @@ bool HasBrgemm() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx2); }
 bool HasBf16() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx512_core_bf16); }
 
 Options Untuned(Options options) {
-options.kernels_off = {"tuned"};
-return options;
+  options.kernels_off = {"tuned"};
+  return options;
 }
 
 Value Net::Converted(const Op& op, Value x, DType dtype, Quantization q) {
@@ -97,9 +97,10 @@ StepInfo Net::OnlyStep(const Options& options) const {
 
 AssertionResult Net::Gives(const Arrays& expected, bool native_only) const {
   for (const Options& options :
-       {Options{}, Untuned(), Untuned({.passes_off = {"all"}}), Options{.use_onednn = false}, Untuned({.use_onednn = false, .passes_off = {"all"}})}) {
+       {Options{}, Untuned(), Untuned({.passes_off = {"all"}}), Options{.use_onednn = false},
+        Untuned({.use_onednn = false, .passes_off = {"all"}})}) {
     const bool onednn = options.use_onednn;
-const bool tuned = options.kernels_off.empty();
+    const bool tuned = options.kernels_off.empty();
     const Session session(program, registry, options);
     const bool used = std::ranges::any_of(session.Explain(inputs), [&](const StepInfo& step) {
       return step.backend == kOnednnBackend && (!onednn || step.op != "reorder");
@@ -115,8 +116,8 @@ const bool tuned = options.kernels_off.empty();
         const std::string fault =
             IsRowMajor(outputs[i].desc()) ? Mismatch(outputs[i], expected[i]) : "not row-major";
         if (fault.empty()) continue;
-        return AssertionFailure() << "use_onednn=" << onednn
-                                  << ", tuned=" << tuned << ", fused=" << options.passes_off.empty() << ", run " << run
+        return AssertionFailure() << "use_onednn=" << onednn << ", tuned=" << tuned
+                                  << ", fused=" << options.passes_off.empty() << ", run " << run
                                   << ", output " << i << ": " << fault;
       }
     }

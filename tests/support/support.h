@@ -71,8 +71,8 @@ class Net {
   // Throws unless exactly one step is not a reorder.
   StepInfo OnlyStep(const Options& options = {}) const;
 
-  // Runs with oneDNN on and off, tuned and not, fused and not, twice each. With it on and untuned, a
-  // step other than a reorder must use it, unless `native_only` says that none can.
+  // Runs with oneDNN on and off, tuned and not, fused and not, twice each. With it on and untuned,
+  // a step other than a reorder must use it, unless `native_only` says that none can.
   ::testing::AssertionResult Gives(const Arrays& expected, bool native_only = false) const;
 
   Program program;

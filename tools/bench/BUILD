@@ -37,7 +37,6 @@ cc_binary(
     deps = [
         "//:oarlock",
         "//kernels/onednn:handler",
-        
         "//tools/cli",
         "@conda//:benchmark",
     ],

@@ -22,7 +22,10 @@ def main() -> None:
     for name in arguments.models:
         files = models.build(name)
         feed = {"x": np.load(files.input)}
-        commands = timing.oarlock(files.model, "--threads=2", *flags), timing.peer("openvino", files.model, 2)
+        commands = (
+            timing.oarlock(files.model, "--threads=2", *flags),
+            timing.peer("openvino", files.model, 2),
+        )
         rounds = [[first_result(c, feed) for c in commands] for _ in range(arguments.rounds)]
         ours, theirs = (list(times) for times in zip(*rounds, strict=True))
         times = f"{statistics.median(ours):.0f} | {statistics.median(theirs):.0f}"

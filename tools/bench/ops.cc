@@ -43,7 +43,8 @@ struct Case {
 };
 
 Tensor Filled(const Dims& dims, bool nhwc) {
-  Tensor tensor = Tensor::Empty(DType::kF32, dims, nhwc ? Layout::ChannelsLast(dims) : Layout::RowMajor(dims));
+  Tensor tensor =
+      Tensor::Empty(DType::kF32, dims, nhwc ? Layout::ChannelsLast(dims) : Layout::RowMajor(dims));
   std::minstd_rand random(1);
   std::uniform_real_distribution<float> values(0.1, 2);
   std::generate_n(tensor.mutable_raw<float>(), tensor.size(), [&] { return values(random); });
@@ -71,14 +72,16 @@ void Measure(benchmark::State& state, const Case& c, bool nhwc) {
   Tensor y_off = off.CallMany(c.op, in)[0];
   if (y_off.layout() == y.layout()) y_off = y;
   const auto call = [&](const Eager& eager, Tensor& result) {
-    in.size() == 1 ? eager.CallInto(result, c.op, in[0]) : eager.CallInto(result, c.op, in[0], in[1]);
+    in.size() == 1 ? eager.CallInto(result, c.op, in[0])
+                   : eager.CallInto(result, c.op, in[0], in[1]);
   };
   const Tensor source = Filled(y.dims(), false);
   std::map<std::string, Work> others;
   others["off"] = [&] { call(off, y_off); };
   others["memcpy"] = [&] {
     ParallelFor(y.size(), 1, [&](int64_t begin, int64_t end) {
-      std::memcpy(y.mutable_raw<float>() + begin, source.raw<float>() + begin, (end - begin) * sizeof(float));
+      std::memcpy(y.mutable_raw<float>() + begin, source.raw<float>() + begin,
+                  (end - begin) * sizeof(float));
     });
   };
   if (c.raw) others["raw"] = c.raw(in, y);
@@ -103,9 +106,11 @@ void Measure(benchmark::State& state, const Case& c, bool nhwc) {
 
 void AddBroadcasts(std::vector<Case>& cases) {
   const Raw raw = [](const std::vector<Tensor>& in, const Tensor& y) {
-    return Execute<dnnl::binary>(
-        {{DNNL_ARG_SRC_0, Memory(in[0])}, {DNNL_ARG_SRC_1, Memory(in[1])}, {DNNL_ARG_DST, Memory(y)}},
-        dnnl::algorithm::binary_sub, onednn::Desc(in[0].desc()), onednn::Desc(in[1].desc()), onednn::Desc(y.desc()));
+    return Execute<dnnl::binary>({{DNNL_ARG_SRC_0, Memory(in[0])},
+                                  {DNNL_ARG_SRC_1, Memory(in[1])},
+                                  {DNNL_ARG_DST, Memory(y)}},
+                                 dnnl::algorithm::binary_sub, onednn::Desc(in[0].desc()),
+                                 onednn::Desc(in[1].desc()), onednn::Desc(y.desc()));
   };
   const auto kept = [](int axes) {
     Dims dims = kFull;
@@ -124,16 +129,18 @@ void AddBroadcasts(std::vector<Case>& cases) {
 void AddSoftmaxes(std::vector<Case>& cases) {
   for (int axis = 0; axis < 4; ++axis) {
     const Raw raw = [axis](const std::vector<Tensor>& in, const Tensor& y) {
-      return Execute<dnnl::softmax_forward>({{DNNL_ARG_SRC, Memory(in[0])}, {DNNL_ARG_DST, Memory(y)}},
-                                            dnnl::prop_kind::forward_inference, dnnl::algorithm::softmax_accurate,
-                                            onednn::Desc(in[0].desc()), onednn::Desc(y.desc()), axis);
+      return Execute<dnnl::softmax_forward>(
+          {{DNNL_ARG_SRC, Memory(in[0])}, {DNNL_ARG_DST, Memory(y)}},
+          dnnl::prop_kind::forward_inference, dnnl::algorithm::softmax_accurate,
+          onednn::Desc(in[0].desc()), onednn::Desc(y.desc()), axis);
     };
     for (const int64_t length : {2, 3, 4, 9, 17, 64, 100, 1000, 4096}) {
       // The other axes take turns to make up for it.
       Dims dims = kFull;
       dims[axis] = length;
       for (int other = 0; other < 4; ++other) {
-        if (other != axis) dims[other] = std::max<int64_t>(1, dims[other] * NumElements(kFull) / NumElements(dims));
+        if (other != axis)
+          dims[other] = std::max<int64_t>(1, dims[other] * NumElements(kFull) / NumElements(dims));
       }
       cases.push_back({StrCat("softmax/", dims, "@", axis), Softmax{axis}, {dims}, raw});
       cases.push_back({StrCat("softmax_grad/", dims, "@", axis), SoftmaxGrad{axis}, {dims, dims}});
@@ -151,9 +158,10 @@ void AddActivations(std::vector<Case>& cases) {
     Case& c = cases.emplace_back(StrCat("activation/", T::kName), T{}, std::vector{kFull});
     if (!plain.contains(T::kName)) return;
     c.raw = [algorithm = plain.at(T::kName)](const std::vector<Tensor>& in, const Tensor& y) {
-      return Execute<dnnl::eltwise_forward>({{DNNL_ARG_SRC, Memory(in[0])}, {DNNL_ARG_DST, Memory(y)}},
-                                            dnnl::prop_kind::forward_inference, algorithm,
-                                            onednn::Desc(in[0].desc()), onednn::Desc(y.desc()), 0.F, 0.F);
+      return Execute<dnnl::eltwise_forward>(
+          {{DNNL_ARG_SRC, Memory(in[0])}, {DNNL_ARG_DST, Memory(y)}},
+          dnnl::prop_kind::forward_inference, algorithm, onednn::Desc(in[0].desc()),
+          onednn::Desc(y.desc()), 0.F, 0.F);
     };
   });
 }
@@ -165,38 +173,49 @@ Raw RawConv(int64_t groups, int64_t stride, int64_t pad) {
     const Dims& w = in[1].dims();
     const dnnl::convolution_forward::primitive_desc pd(
         onednn::Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
-        any(in[0].dims()), any(groups == 1 ? w : Dims{groups, w[0] / groups, w[1], w[2], w[3]}), any(y.dims()),
-        {stride, stride}, {pad, pad}, {pad, pad});
+        any(in[0].dims()), any(groups == 1 ? w : Dims{groups, w[0] / groups, w[1], w[2], w[3]}),
+        any(y.dims()), {stride, stride}, {pad, pad}, {pad, pad});
     Arguments arguments;
     for (const int id : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}) {
       const dnnl::memory memory(pd.query_md(dnnl::query::exec_arg_md, id), onednn::Engine());
       std::memset(memory.get_data_handle(), 0, memory.get_desc().get_size());
       arguments[id] = memory;
     }
-    return [arguments, primitive = dnnl::convolution_forward(pd)] { primitive.execute(onednn::Stream(), arguments); };
+    return [arguments, primitive = dnnl::convolution_forward(pd)] {
+      primitive.execute(onednn::Stream(), arguments);
+    };
   };
 }
 
 void AddLayers(std::vector<Case>& cases) {
   const auto conv = [&](const char* name, int64_t taps, int64_t groups, int64_t stride) {
-    cases.push_back({StrCat("layer/", name), Conv{.strides = {stride, stride}, .pads = {taps / 2, taps / 2}, .groups = groups},
-                     {kFull, {64, 64 / groups, taps, taps}}, RawConv(groups, stride, taps / 2), true});
+    cases.push_back(
+        {StrCat("layer/", name),
+         Conv{.strides = {stride, stride}, .pads = {taps / 2, taps / 2}, .groups = groups},
+         {kFull, {64, 64 / groups, taps, taps}},
+         RawConv(groups, stride, taps / 2),
+         true});
   };
   conv("conv_1x1", 1, 1, 1);
   conv("conv_3x3", 3, 1, 1);
   conv("conv_3x3_stride_2", 3, 1, 2);
   conv("conv_3x3_16_groups", 3, 16, 1);
   conv("conv_depthwise", 3, 64, 1);
-  cases.insert(cases.end(),
-               {{"layer/conv_transpose", ConvTranspose{.strides = {2, 2}, .pads = {1, 1}}, {kFull, {64, 16, 4, 4}}, {}, true},
-                {"layer/matmul", Matmul{}, {kFull, kFull}},
-                {"layer/prelu", Prelu{}, {kFull, {1, 64, 1, 1}}},
-                {"layer/max_pool", MaxPool{.kernel = {3, 3}, .strides = {2, 2}, .pads = {1, 1}}, {kFull}},
-                {"layer/avg_pool", AvgPool{.kernel = {2, 2}, .strides = {2, 2}}, {kFull}},
-                {"layer/global_avg_pool", GlobalAvgPool{}, {kFull}},
-                {"layer/global_max_pool", GlobalMaxPool{}, {kFull}},
-                {"layer/layer_norm", LayerNorm{}, {kFull}},
-                {"layer/concat", Concat{.axis = 1}, {kFull, kFull}}});
+  cases.insert(
+      cases.end(),
+      {{"layer/conv_transpose",
+        ConvTranspose{.strides = {2, 2}, .pads = {1, 1}},
+        {kFull, {64, 16, 4, 4}},
+        {},
+        true},
+       {"layer/matmul", Matmul{}, {kFull, kFull}},
+       {"layer/prelu", Prelu{}, {kFull, {1, 64, 1, 1}}},
+       {"layer/max_pool", MaxPool{.kernel = {3, 3}, .strides = {2, 2}, .pads = {1, 1}}, {kFull}},
+       {"layer/avg_pool", AvgPool{.kernel = {2, 2}, .strides = {2, 2}}, {kFull}},
+       {"layer/global_avg_pool", GlobalAvgPool{}, {kFull}},
+       {"layer/global_max_pool", GlobalMaxPool{}, {kFull}},
+       {"layer/layer_norm", LayerNorm{}, {kFull}},
+       {"layer/concat", Concat{.axis = 1}, {kFull, kFull}}});
   for (int axis = 0; axis < 4; ++axis)
     cases.push_back({StrCat("layer/reduce_sum@", axis), ReduceSum{.axes = {axis}}, {kFull}});
 }

@@ -14,7 +14,9 @@ COUNTERS = {"memcpy": "Over a memcpy", "off": "Over oneDNN off", "raw": "Over ra
 def main() -> None:
     with tempfile.NamedTemporaryFile() as report:
         command = [os.environ["OARLOCK_OPS"], f"--benchmark_out={report.name}", *sys.argv[1:]]
-        subprocess.run(command, check=True, stdout=sys.stderr, env={"OMP_NUM_THREADS": "2", **os.environ})
+        subprocess.run(
+            command, check=True, stdout=sys.stderr, env={"OMP_NUM_THREADS": "2", **os.environ}
+        )
         rows = json.load(report)["benchmarks"]
     families = collections.defaultdict(list)
     for row in rows:
@@ -23,7 +25,9 @@ def main() -> None:
     print(f"| Family | Cases | {' | '.join(COUNTERS.values())} |\n|---|---|---|---|---|")
     for family, cases in families.items():
         columns = ([case[name] for case in cases if name in case] for name in COUNTERS)
-        cells = (f"{min(c):.2g}, {statistics.median(c):.2f}, {max(c):.2f}" if c else "" for c in columns)
+        cells = (
+            f"{min(c):.2g}, {statistics.median(c):.2f}, {max(c):.2f}" if c else "" for c in columns
+        )
         print(f"| {family} | {len(cases)} | {' | '.join(cells)} |")
 
 

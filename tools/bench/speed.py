@@ -32,7 +32,9 @@ class Result:
     def row(self) -> str:
         low, median, high = self.lead
         times = " | ".join(f"{time:.1f}" for time in self.times)
-        errors = ", ".join(f"{error:.0e}" for error in self.errors) + ("" if self.right else " WRONG")
+        errors = ", ".join(f"{error:.0e}" for error in self.errors) + (
+            "" if self.right else " WRONG"
+        )
         return f"| {self.name} | {times} | {median:.2f} ({low:.2f} to {high:.2f}) | {errors} |"
 
 

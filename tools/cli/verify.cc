@@ -33,7 +33,8 @@ std::string FromNative(const Tensor& got, const Tensor& native, bool rounded = f
   return Difference(got, native, tolerance, "native");
 }
 
-// Later steps then read what the native ones read, so that neither a tie nor a random draw spreads through the run.
+// Later steps then read what the native ones read, so that neither a tie nor a random draw spreads
+// through the run.
 void Overwrite(Tensor target, const Tensor& source) {
   internal::LayoutCopy(source.desc(), target.layout(), SizeOf(source.dtype()))(
       source.raw(), target.mutable_raw());
@@ -67,7 +68,8 @@ bool Verify(const Session& session, const Options& options, const std::vector<Te
           const bool quantizes = internal::Is8Bit(results[0].dtype()) &&
                                  (step.op == "quantize" || step.op.starts_with("int8_"));
           if (step.op.starts_with("random_")) Overwrite(results[0], found->second);
-const std::string difference = FromNative(results[0].ToRowMajor(), found->second, quantizes);
+          const std::string difference =
+              FromNative(results[0].ToRowMajor(), found->second, quantizes);
           if (quantizes) Overwrite(results[0], found->second);
           if (!difference.empty()) {
             fault =

@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "oarlock/framework/ops/composite.h"
+#include "oarlock/kernels/native/products.h"
 #include "oarlock/kernels/native/simd.h"
 #include "oarlock/kernels/native/tuned/panels.h"
 #include "oarlock/kernels/native/tuned/tuned.h"
-#include "oarlock/kernels/native/products.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
 
@@ -35,7 +35,9 @@ class Heads {
   Heads(double scale, int64_t depth, int64_t length, int64_t width)
       : scale_{UnaryKind::kLinear, scale, 0}, keys_(depth, length), values_(length, width) {}
 
-  int64_t worker_floats() const { return keys_.size() + values_.size() + kQueries * keys_.padded_columns(); }
+  int64_t worker_floats() const {
+    return keys_.size() + values_.size() + kQueries * keys_.padded_columns();
+  }
 
   void Run(ExecutionContext& c) const {
     const Dims& dims = c.output(0).dims();
@@ -54,13 +56,15 @@ class Heads {
         }
         const int64_t block = task % blocks;
         const int64_t begin = block * queries / blocks;
-        Attend(c, head, begin, (block + 1) * queries / blocks - begin, keys, values, values + values_.size());
+        Attend(c, head, begin, (block + 1) * queries / blocks - begin, keys, values,
+               values + values_.size());
       }
     });
   }
 
  private:
-  static void Pack(const Panels& panels, const Tensor& tensor, const Dims& result, int64_t head, float* to) {
+  static void Pack(const Panels& panels, const Tensor& tensor, const Dims& result, int64_t head,
+                   float* to) {
     const Matrix m(tensor, result, head);
     for (int64_t i = 0; i < panels.count(); ++i)
       panels.Pack({tensor.raw<float>() + m.start, m.column, m.row}, i, to + panels.Offset(i));
@@ -71,16 +75,18 @@ class Heads {
     const Dims& dims = c.output(0).dims();
     const int64_t length = keys_.columns();
     const Matrix q(c.input(0), dims, head);
-    keys_.Multiply(Rows{c.input(0).raw<float>() + q.start, q.row}.From(begin), rows, keys, scores, length);
+    keys_.Multiply(Rows{c.input(0).raw<float>() + q.start, q.row}.From(begin), rows, keys, scores,
+                   length);
     if (c.num_inputs() == 4) {
       const Matrix mask(c.input(3), dims, head);
-      add_({scores, 1, length}, {c.input(3).raw<float>() + mask.start + begin * mask.row, mask.column, mask.row},
-           scores, length, rows);
+      add_({scores, 1, length},
+           {c.input(3).raw<float>() + mask.start + begin * mask.row, mask.column, mask.row}, scores,
+           length, rows);
     }
     softmax_({false, scores, nullptr, scores, rows, 1, length, 1});
     const Matrix y(c.output(0), dims, head);
     values_.Multiply({scores, length}, rows, values,
-             c.output(0).mutable_raw<float>() + y.start + begin * y.row, y.row);
+                     c.output(0).mutable_raw<float>() + y.start + begin * y.row, y.row);
   }
 
   Unary scale_;
@@ -99,7 +105,8 @@ Prepared Prepare(const Attention& op, PrepareContext& p) {
   for (int i = 0; i < p.num_inputs(); ++i) {
     // Keys and values are packed from any strides. The others are read along their rows.
     const Layout& layout = p.input(i).layout;
-    if (!layout.blocked() && (i == 1 || i == 2 || layout.strides().back() == 1)) prepared.Want(i, layout);
+    if (!layout.blocked() && (i == 1 || i == 2 || layout.strides().back() == 1))
+      prepared.Want(i, layout);
   }
   // In the queries' order, so that joining the heads again needs no copy.
   Dims order = AxisOrder(p.input(0));

@@ -35,9 +35,11 @@ Prepared PrepareAlone(const Conv& op, const Ending& ending, PrepareContext& p) {
   const Dims& x = p.input(0).dims;
   const Dims& y = p.output(0).dims;
   const int64_t channels = x[1];
-  if (op.groups == 1 || op.groups != channels || y[1] != channels) return Decline("it is not depthwise");
+  if (op.groups == 1 || op.groups != channels || y[1] != channels)
+    return Decline("it is not depthwise");
   const int64_t taps = NumElements(p.input(1).dims) / channels;
-  if (const std::string why = ProductRefusal(p, NumElements(y), taps); !why.empty()) return Decline(why);
+  if (const std::string why = ProductRefusal(p, NumElements(y), taps); !why.empty())
+    return Decline(why);
   const std::optional<Image> image = ImageFor(op, x, p.input(1).dims);
   if (!image) return Decline(kNoLoop);
 
@@ -57,9 +59,9 @@ Prepared PrepareAlone(const Conv& op, const Ending& ending, PrepareContext& p) {
             const int64_t start = task / blocks * h.output * row_size;
             const int64_t begin = task % blocks * rows;
             const int64_t end = std::min(h.output, begin + rows);
-            loop({*image, c.input(0).raw<float>() + task / blocks * h.input * w.input * channels, channels, 0,
-                  c.input(1).raw<float>(), c.output(0).mutable_raw<float>() + start, channels, begin, end,
-                  tail.At(start, 0)});
+            loop({*image, c.input(0).raw<float>() + task / blocks * h.input * w.input * channels,
+                  channels, 0, c.input(1).raw<float>(), c.output(0).mutable_raw<float>() + start,
+                  channels, begin, end, tail.At(start, 0)});
             finisher.Rest(c, start + begin * row_size, (end - begin) * row_size);
           }
         });
@@ -84,7 +86,8 @@ class Block {
     if (bands_ > 1 || (batch_ * panels_.count() % threads != 0 && h.input >= 4 * span))
       bands_ = CeilDiv(bands_, threads) * threads;
     bands_ = std::min(bands_, h.output);
-    worker_floats_ = std::min(h.input, (CeilDiv(h.output, bands_) - 1) * h.stride + span) * row_floats;
+    worker_floats_ =
+        std::min(h.input, (CeilDiv(h.output, bands_) - 1) * h.stride + span) * row_floats;
   }
 
   const Panels& panels() const { return panels_; }
@@ -102,17 +105,26 @@ class Block {
         const int64_t end = (index % bands_ + 1) * h.output / bands_;
         const int64_t first = std::clamp<int64_t>(h.Source(begin, 0), 0, h.input);
         const int64_t last = std::clamp(h.Source(end - 1, h.kernel - 1) + 1, first, h.input);
-        Widen(c, panel, (index / bands_ * h.input + first) * w.input, (last - first) * w.input, band);
+        Widen(c, panel, (index / bands_ * h.input + first) * w.input, (last - first) * w.input,
+              band);
 
         const int64_t column = panels_.Begin(panel);
         const int64_t start = index / bands_ * h.output * w.output * channels + column;
         const int64_t rows = CeilDiv(kPiece, w.output * panels_.Width(panel));
         for (int64_t row = begin; row < end; row += rows) {
           const int64_t stop = std::min(end, row + rows);
-          loop_({{h, w, panels_.Columns(panel)}, band, panels_.Width(panel), first,
+          loop_({{h, w, panels_.Columns(panel)},
+                 band,
+                 panels_.Width(panel),
+                 first,
                  c.input(3).raw<float>() + column * h.kernel * w.kernel,
-                 c.output(0).mutable_raw<float>() + start, channels, row, stop, tail.At(start, column)});
-          finisher.Rest(c, start + row * w.output * channels, panels_.Columns(panel), (stop - row) * w.output, channels);
+                 c.output(0).mutable_raw<float>() + start,
+                 channels,
+                 row,
+                 stop,
+                 tail.At(start, column)});
+          finisher.Rest(c, start + row * w.output * channels, panels_.Columns(panel),
+                        (stop - row) * w.output, channels);
         }
       }
     });
@@ -124,19 +136,20 @@ class Block {
     tail.bias = c.input(2).raw<float>() + panels_.Begin(panel);
     const int64_t width = panels_.Width(panel);
     const float* weights = c.input(1).raw<float>() + panels_.Offset(panel);
-const int64_t slice = 16 * panels_.simd().tile_rows;
+    const int64_t slice = 16 * panels_.simd().tile_rows;
     for (int64_t pixel = 0, count = 0; pixel < pixels; pixel += count) {
       count = pixels - pixel < 2 * slice ? pixels - pixel : slice;
-      panels_.simd().multiply({.a = Rows{c.input(0).raw<float>(), panels_.depth()}.From(first + pixel),
-                               .rows = count,
-                               .taps = kOneTap,
-                               .depth = panels_.depth(),
-                               .panel = weights,
-                               .columns = panels_.Columns(panel),
-                               .y = band + pixel * width,
-                               .y_stride = width,
-                               .next = After(weights, pixel == 0 ? panels_.depth() * width : 0),
-                               .tail = tail});
+      panels_.simd().multiply(
+          {.a = Rows{c.input(0).raw<float>(), panels_.depth()}.From(first + pixel),
+           .rows = count,
+           .taps = kOneTap,
+           .depth = panels_.depth(),
+           .panel = weights,
+           .columns = panels_.Columns(panel),
+           .y = band + pixel * width,
+           .y_stride = width,
+           .next = After(weights, pixel == 0 ? panels_.depth() * width : 0),
+           .tail = tail});
       for (const Unary& function : activations_)
         activate_(function, band + pixel * width, panels_.Columns(panel), count, width);
     }
@@ -156,18 +169,20 @@ const int64_t slice = 16 * panels_.simd().tile_rows;
 Prepared PrepareBlock(const DepthwiseBlock& op, PrepareContext& p) {
   const Dims& x = p.input(0).dims;
   const Dims& y = p.output(0).dims;
-  if (const std::string why = ProductRefusal(p, NumElements(x), y[1]); !why.empty()) return Decline(why);
+  if (const std::string why = ProductRefusal(p, NumElements(x), y[1]); !why.empty())
+    return Decline(why);
   Dims widened = x;
   widened[1] = y[1];
   const std::optional<Image> image = ImageFor(op.depthwise, widened, p.input(3).dims);
   if (!image) return Decline(kNoLoop);
-  if (x[1] >= KNOB("BF",64) && RoundsToBf16(p, x[1])) return Decline("oneDNN multiplies in bf16");
+  if (x[1] >= KNOB("BF", 64) && RoundsToBf16(p, x[1])) return Decline("oneDNN multiplies in bf16");
 
   const Block block(op, *image, x, p.threads());
   Prepared prepared(p);
   WantConvPanels(block.panels(), /*taps=*/1, prepared);
   WantPacked(3, *image, prepared);
-  const Finisher finisher({4, op.after}, Layout::ChannelsLast(y), 1, /*overwrite=*/true, p, prepared);
+  const Finisher finisher({4, op.after}, Layout::ChannelsLast(y), 1, /*overwrite=*/true, p,
+                          prepared);
   return prepared.Want(0, Layout::ChannelsLast(x))
       .Scratch(block.worker_floats() * sizeof(float) * p.threads())
       .Implementation(SimdName())

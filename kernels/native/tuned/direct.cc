@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "oarlock/framework/ops/composite.h"
 #include "oarlock/kernels/native/tuned/finisher.h"
 #include "oarlock/kernels/native/tuned/gemm.h"
 #include "oarlock/kernels/native/tuned/tuned.h"
 #include "oarlock/platform/buffer.h"
-#include "oarlock/framework/ops/composite.h"
 
 namespace oarlock::internal::native {
 namespace {
@@ -20,9 +20,12 @@ constexpr int64_t kFewChannels = 5;
 class Windows {
  public:
   // With `changed`, the input is always copied, by the function that Locate is given.
-  Windows(const Image& image, const TensorDesc& x, bool changed) : image_(image), layout_(x.layout) {
+  Windows(const Image& image, const TensorDesc& x, bool changed)
+      : image_(image), layout_(x.layout) {
     auto& [h, w, channels] = image_;
-    const auto one_to_one = [](const WindowAxis& a) { return a.kernel == 1 && a.stride == 1 && a.output == a.input; };
+    const auto one_to_one = [](const WindowAxis& a) {
+      return a.kernel == 1 && a.stride == 1 && a.output == a.input;
+    };
     if (changed && one_to_one(h) && one_to_one(w)) {
       // As one column, so that a block may end at any pixel.
       h.input = h.output = h.input * std::exchange(w, {}).input;
@@ -31,10 +34,11 @@ class Windows {
       layout_ = Layout::ChannelsLast(x.dims);
     const Dims& strides = layout_.strides();
     const bool turned = x.rank() == 3 || x.dims[2] != h.input || x.dims[3] != w.input;
-    in_ = {strides[0], turned ? strides.back() : strides[2], strides.back(), channels > 1 ? strides[1] : 1};
+    in_ = {strides[0], turned ? strides.back() : strides[2], strides.back(),
+           channels > 1 ? strides[1] : 1};
     const auto reach = [](const WindowAxis& a) { return a.Source(a.output - 1, a.kernel - 1) + 1; };
-    banded_ = changed || in_.channel != 1 || h.pad_begin > 0 || w.pad_begin > 0 || reach(h) > h.input ||
-              reach(w) > w.input;
+    banded_ = changed || in_.channel != 1 || h.pad_begin > 0 || w.pad_begin > 0 ||
+              reach(h) > h.input || reach(w) > w.input;
     height_ = reach(h) + h.pad_begin;
     width_ = reach(w) + w.pad_begin;
     read_ = banded_ ? Strides{height_ * width_ * channels, width_ * channels, channels, 1} : in_;
@@ -67,13 +71,14 @@ class Windows {
     const int64_t rows = pixels / image_.w.output;
     const int64_t images = CeilDiv(std::max<int64_t>(rows, 1) - 1, h.output) + 1;
     const int64_t band_rows = rows * h.stride + images * ((h.kernel - 1) * h.dilation + 1);
-    return AlignUp(pixels * sizeof(int64_t)) + (banded_ ? AlignUp(band_rows * read_.row * sizeof(float)) : 0);
+    return AlignUp(pixels * sizeof(int64_t)) +
+           (banded_ ? AlignUp(band_rows * read_.row * sizeof(float)) : 0);
   }
 
   // Copies the input's elements [begin, end).
-using Copy = FunctionRef<void(int64_t begin, int64_t end, float* to)>;
+  using Copy = FunctionRef<void(int64_t begin, int64_t end, float* to)>;
 
-Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* scratch) const {
+  Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* scratch) const {
     const auto& [h, w, channels] = image_;
     auto* offsets = reinterpret_cast<int64_t*>(scratch);
     int64_t image = begin / w.output / h.output;
@@ -81,13 +86,18 @@ Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* sc
     int64_t origin = 0;
     // Past the last input row that these windows meet.
     const int64_t reached = (end - 1) / w.output;
-    const float* beyond = x + reached / h.output * in_.image + h.Source(reached % h.output, h.kernel - 1) * in_.row + ((end - 1) % w.output + 1) * w.stride * in_.pixel;
-    const std::span<const float> next(beyond, in_.channel == 1 ? (end - begin) * h.stride * w.stride * channels : 0);
+    const float* beyond = x + reached / h.output * in_.image +
+                          h.Source(reached % h.output, h.kernel - 1) * in_.row +
+                          ((end - 1) % w.output + 1) * w.stride * in_.pixel;
+    const std::span<const float> next(
+        beyond, in_.channel == 1 ? (end - begin) * h.stride * w.stride * channels : 0);
     if (banded_) {
       auto* band = reinterpret_cast<float*>(scratch + AlignUp((end - begin) * sizeof(int64_t)));
       const int64_t first = image * height_ + row * h.stride;
       const int64_t last = end / w.output - 1;
-      Fill(x, copy, first, last / h.output * height_ + h.Source(last % h.output, h.kernel - 1) + h.pad_begin + 1, band);
+      Fill(x, copy, first,
+           last / h.output * height_ + h.Source(last % h.output, h.kernel - 1) + h.pad_begin + 1,
+           band);
       origin = first * read_.row;
       x = band;
     }
@@ -121,7 +131,8 @@ Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* sc
     for (int64_t rows = 1; begin < end; begin += rows, band += rows * read_.row) {
       const int64_t row = begin % height_ - h.pad_begin;
       const bool padding = row < 0 || row >= h.input;
-      rows = joined && !padding ? std::min({end - begin, h.input - row, height_ - begin % height_}) : 1;
+      rows = joined && !padding ? std::min({end - begin, h.input - row, height_ - begin % height_})
+                                : 1;
       if (padding) {
         std::fill_n(band, read_.row, 0.F);
         continue;
@@ -136,7 +147,8 @@ Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* sc
       for (int64_t i = 0; i < pixels && in_.channel == 1; ++i)
         std::copy_n(from + i * in_.pixel, channels, to + i * channels);
       for (int64_t c = 0; c < channels && in_.channel != 1; ++c) {
-        for (int64_t i = 0; i < pixels; ++i) to[i * channels + c] = from[i * in_.pixel + c * in_.channel];
+        for (int64_t i = 0; i < pixels; ++i)
+          to[i * channels + c] = from[i * in_.pixel + c * in_.channel];
       }
     }
   }
@@ -152,18 +164,21 @@ Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* sc
 
 void RunInto(const Gemm& gemm, Gemm::Source source, const Finisher& finisher, int64_t columns,
              ExecutionContext& c) {
-  gemm.Run(source, c.input(1).raw<float>(),
-           {c.output(0).mutable_raw<float>(), c.output(0).size() / columns, columns, finisher.Bind(c)},
-           [&](auto... part) { finisher.Rest(c, part...); });
+  gemm.Run(
+      source, c.input(1).raw<float>(),
+      {c.output(0).mutable_raw<float>(), c.output(0).size() / columns, columns, finisher.Bind(c)},
+      [&](auto... part) { finisher.Rest(c, part...); });
 }
 
 // The operands of `pre_ops` come just before those of the post-ops.
-Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p, const std::vector<PostOp>& pre_ops) {
+Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
+                     const std::vector<PostOp>& pre_ops) {
   const Dims& w = p.input(1).dims;
   const Dims& y = p.output(0).dims;
   const int64_t depth = NumElements(w) / w[0];
   if (op.groups != 1) return Decline("it has groups");
-  if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty()) return Decline(why);
+  if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty())
+    return Decline(why);
   if (RoundsToBf16(p, w[1])) return Decline("oneDNN multiplies in bf16");
   const std::optional<Image> image = ImageOf(WindowOf(op, p.input(0).dims, w), w[1]);
   if (!image) return Decline("it has three spatial axes");
@@ -178,17 +193,19 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p, co
   Prepared prepared(p);
   const Finisher finisher(ending, Layout::ChannelsLast(y), 1, Gemm::OnePass(panels), p, prepared);
   const int first_operand = FirstOperand(pre_ops, FirstOperand(ending.post_ops, p.num_inputs()));
-  const PostOpChain before(pre_ops, {p.input(0).type(), windows.layout()}, first_operand, p, prepared);
+  const PostOpChain before(pre_ops, {p.input(0).type(), windows.layout()}, first_operand, p,
+                           prepared);
   WantConvPanels(panels, depth / w[1], prepared);
   return prepared.Want(0, windows.layout())
-.Scratch(scratch * p.threads())
+      .Scratch(scratch * p.threads())
       .Implementation(SimdName())
       .Run([=, plain = pre_ops.empty()](ExecutionContext& c) {
-const auto* x = c.input(0).raw<float>();
-const auto copy = [&](int64_t begin, int64_t end, float* to) {
-plain ? void(std::copy(x + begin, x + end, to)) : before.Apply(c, x, begin, end, to);
-};
-const auto locate = [&](int64_t begin, int64_t end, int worker) { return windows.Locate(x, copy, begin, end, c.scratch() + worker * scratch);
+        const auto* x = c.input(0).raw<float>();
+        const auto copy = [&](int64_t begin, int64_t end, float* to) {
+          plain ? void(std::copy(x + begin, x + end, to)) : before.Apply(c, x, begin, end, to);
+        };
+        const auto locate = [&](int64_t begin, int64_t end, int worker) {
+          return windows.Locate(x, copy, begin, end, c.scratch() + worker * scratch);
         };
         RunInto(gemm, locate, finisher, panels.columns(), c);
       });
@@ -199,20 +216,23 @@ Prepared PrepareMatmul(const Matmul&, const Ending& ending, PrepareContext& p) {
   const Dims& y = p.output(0).dims;
   const int64_t depth = p.input(0).dims.back();
   const int64_t columns = y.back();
-  if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty()) return Decline(why);
+  if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty())
+    return Decline(why);
   if (NumElements(w.dims) != depth * columns) return Decline("the right operand is a batch");
   if (RoundsToBf16(p, depth)) return Decline("oneDNN multiplies in bf16");
 
   const Panels panels(depth, columns);
   const Gemm gemm(panels, {0}, NumElements(y) / columns, depth, p.threads());
   Prepared prepared(p);
-  const Finisher finisher(ending, Layout::RowMajor(y), y.size() - 1, Gemm::OnePass(panels), p, prepared);
+  const Finisher finisher(ending, Layout::RowMajor(y), y.size() - 1, Gemm::OnePass(panels), p,
+                          prepared);
   const Layout layout = w.layout.blocked() ? Layout::RowMajor(w.dims) : w.layout;
   return prepared.Want(1, layout)
       .Pack(1, "matmul panels", panels.bytes(),
             [=](const Tensor& weights, std::byte* packed) {
               const Dims& strides = layout.strides();
-              panels.Pack({weights.raw<float>(), strides.back(), strides[strides.size() - 2]}, packed);
+              panels.Pack({weights.raw<float>(), strides.back(), strides[strides.size() - 2]},
+                          packed);
             })
       .Implementation(SimdName())
       .Run([=](ExecutionContext& c) {
@@ -226,11 +246,15 @@ Prepared PrepareMatmul(const Matmul&, const Ending& ending, PrepareContext& p) {
 }  // namespace
 
 void RegisterDirect(Registry& registry) {
-  AddTuned<Conv>(registry, "direct", [](const Conv& op, const Ending& ending, PrepareContext& p) { return PrepareConv(op, ending, p, {}); });
-AddTunedOnly<PrefixedConv>(registry, "direct", [](const PrefixedConv& op, PrepareContext& p) {
-const Fused<Conv>& conv = op.conv;
-return PrepareConv(conv.base, EndingOf(conv.epilogue.post_ops, FirstOperand(op.pre_ops, p.num_inputs())), p, op.pre_ops);
-});
+  AddTuned<Conv>(registry, "direct", [](const Conv& op, const Ending& ending, PrepareContext& p) {
+    return PrepareConv(op, ending, p, {});
+  });
+  AddTunedOnly<PrefixedConv>(registry, "direct", [](const PrefixedConv& op, PrepareContext& p) {
+    const Fused<Conv>& conv = op.conv;
+    return PrepareConv(conv.base,
+                       EndingOf(conv.epilogue.post_ops, FirstOperand(op.pre_ops, p.num_inputs())),
+                       p, op.pre_ops);
+  });
   AddTuned<Matmul>(registry, "direct", PrepareMatmul);
 }
 

@@ -18,15 +18,15 @@ std::optional<Tail> TailOf(const Op& op) {
   return std::nullopt;
 }
 
-Finisher::Finisher(const Ending& ending, const Layout& layout, int channel_axis,
-                   bool overwrite, const PrepareContext& p, Prepared& prepared) {
+Finisher::Finisher(const Ending& ending, const Layout& layout, int channel_axis, bool overwrite,
+                   const PrepareContext& p, Prepared& prepared) {
   const TensorDesc result(p.output(0), layout);
   Dims channels = Dims::Filled(result.rank(), 1);
   channels[channel_axis] = result.dims[channel_axis];
   prepared.Give(0, layout);
 
   const std::vector<PostOp>& post_ops = ending.post_ops;
-auto next = post_ops.begin();
+  auto next = post_ops.begin();
   int input = FirstOperand(post_ops, p.num_inputs());
   // Takes the next post-op if it is of this kind, with an operand of these dims.
   const auto take = [&](BinaryKind kind, const Dims& dims) {
@@ -55,8 +55,10 @@ auto next = post_ops.begin();
   tail_.scale = take_number(BinaryKind::kMul, 1);
   tail_.shift = take_number(BinaryKind::kAdd, 0);
   after_ = take(BinaryKind::kAdd, result.dims);
-  for (; next != post_ops.end() && UnaryOf(next->op); ++next) activations_.push_back(*UnaryOf(next->op));
-  if (next != post_ops.end()) rest_.emplace(std::vector(next, post_ops.end()), result, input, p, prepared);
+  for (; next != post_ops.end() && UnaryOf(next->op); ++next)
+    activations_.push_back(*UnaryOf(next->op));
+  if (next != post_ops.end())
+    rest_.emplace(std::vector(next, post_ops.end()), result, input, p, prepared);
 }
 
 Tail Finisher::Bind(const ExecutionContext& c) const {

@@ -25,12 +25,13 @@ class Finisher {
  public:
   // Asks `prepared` for the operands and the result. `overwrite` says that the kernel writes each
   // element once, so that it may take the place of one that is added to it.
-  Finisher(const Ending& ending, const Layout& layout, int channel_axis, bool overwrite, const PrepareContext& p, Prepared& prepared);
+  Finisher(const Ending& ending, const Layout& layout, int channel_axis, bool overwrite,
+           const PrepareContext& p, Prepared& prepared);
 
   Tail Bind(const ExecutionContext& c) const;
 
   bool has_rest() const { return rest_ || !activations_.empty(); }
-// The rest, on `rows` stretches of `count` elements that start `stride` apart.
+  // The rest, on `rows` stretches of `count` elements that start `stride` apart.
   void Rest(ExecutionContext& c, int64_t begin, int64_t count, int64_t rows = 1,
             int64_t stride = 0) const;
 
@@ -42,9 +43,9 @@ class Finisher {
   int slopes_ = -1;
   int after_ = -1;
   // The rest: activations, which take many rows to a call, and then all from the next binary op on.
-std::vector<Unary> activations_;
-UnaryRowsLoop activate_ = SimdUnaryRows();
-std::optional<PostOpChain> rest_;
+  std::vector<Unary> activations_;
+  UnaryRowsLoop activate_ = SimdUnaryRows();
+  std::optional<PostOpChain> rest_;
 };
 
 }  // namespace oarlock::internal::native

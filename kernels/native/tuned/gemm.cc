@@ -19,7 +19,8 @@ Gemm::Gemm(const Panels& panels, std::vector<int64_t> taps, int64_t rows, int64_
            int threads, int64_t step)
     : panels_(panels),
       taps_(std::move(taps)),
-      schedule_({rows, row_floats * int64_t{sizeof(float)}, panels.bytes(), step}, panels, threads) {}
+      schedule_({rows, row_floats * int64_t{sizeof(float)}, panels.bytes(), step}, panels,
+                threads) {}
 
 bool Gemm::OnePass(const Panels& panels) { return PartsOf(panels) == 1; }
 
@@ -39,7 +40,7 @@ void Gemm::Multiply(const Product& whole, int64_t width) const {
     }
     part.panel += begin * (by_taps ? whole.depth : 1) * width;
     if (parts > 1) part.next = After(part.panel, part.depth * std::ssize(part.taps) * width);
-part.accumulate = i > 0;
+    part.accumulate = i > 0;
     if (i + 1 < parts) part.tail = {.bias = whole.tail.bias};
     panels_.simd().multiply(part);
   }
@@ -53,8 +54,8 @@ void Gemm::Run(Source source, const float* weights, const Result& y, Done done) 
     const bool several = task.last_panel - task.first_panel > 1;
     const int64_t count = task.end - task.begin;
     const Rows& a = task.kept;
-const std::span<const float> following = a.offsets ? a.next : After(a.data, count * a.stride);
-const int64_t slice = KNOB("SLICE", 4) * panels_.simd().tile_rows;
+    const std::span<const float> following = a.offsets ? a.next : After(a.data, count * a.stride);
+    const int64_t slice = KNOB("SLICE", 4) * panels_.simd().tile_rows;
     const int64_t first = panels_.Begin(task.first_panel);
     const int64_t columns = std::min(panels_.columns(), panels_.Begin(task.last_panel)) - first;
     for (int64_t row = 0, height = 0; row < count; row += height) {
@@ -62,15 +63,17 @@ const int64_t slice = KNOB("SLICE", 4) * panels_.simd().tile_rows;
       const int64_t start = (task.begin + row) * y.stride;
       for (int64_t panel = task.first_panel; panel < task.last_panel; ++panel) {
         const int64_t column = panels_.Begin(panel);
-// Weights that are yet to be fetched come first. Else each call fetches its share of the rows that follow.
-std::span<const float> next;
-if (several ? !task.first || row > 0 : panels_.count() == 1 && schedule_.resident()) {
-const int64_t calls = count * panels_.count();
-const int64_t done = row * panels_.count() + panel * height;
-next = following.subspan(following.size() * done / calls, following.size() * height / calls);
-} else {
-next = After(weights + panels_.Offset(panel), panels_.depth() * panels_.Width(panel));
-}
+        // Weights that are yet to be fetched come first. Else each call fetches its share of the
+        // rows that follow.
+        std::span<const float> next;
+        if (several ? !task.first || row > 0 : panels_.count() == 1 && schedule_.resident()) {
+          const int64_t calls = count * panels_.count();
+          const int64_t done = row * panels_.count() + panel * height;
+          next =
+              following.subspan(following.size() * done / calls, following.size() * height / calls);
+        } else {
+          next = After(weights + panels_.Offset(panel), panels_.depth() * panels_.Width(panel));
+        }
         Multiply({.a = a.From(row),
                   .rows = height,
                   .taps = taps_,

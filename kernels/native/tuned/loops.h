@@ -10,7 +10,11 @@
 #include "oarlock/kernels/native/window3d.h"
 
 #include <cstdlib>
-#define KNOB(name, value) ([] { static const int64_t v = getenv(name) ? atoi(getenv(name)) : value; return v; }())
+#define KNOB(name, value)                                               \
+  ([] {                                                                 \
+    static const int64_t v = getenv(name) ? atoi(getenv(name)) : value; \
+    return v;                                                           \
+  }())
 namespace oarlock::internal::native {
 
 // What happens to sums while they are still in registers, in the order of the members. Those that
@@ -25,17 +29,26 @@ struct Tail {
   float beta = 0;
   const float* slopes = nullptr;  // For each column.
   float scale = 1;
-float shift = 0;
-const float* after = nullptr;   // As `before`.
+  float shift = 0;
+  const float* after = nullptr;  // As `before`.
 
   // For the part of the result that starts at this offset and column.
   Tail At(int64_t offset, int64_t column) const {
     const auto moved = [](const float* data, int64_t by) { return data ? data + by : nullptr; };
-    return {moved(bias, column), moved(before, offset), kind, alpha, beta, moved(slopes, column), scale, shift, moved(after, offset)};
+    return {moved(bias, column),
+            moved(before, offset),
+            kind,
+            alpha,
+            beta,
+            moved(slopes, column),
+            scale,
+            shift,
+            moved(after, offset)};
   }
 };
 
-// The rows of a left operand. Each starts at its offset, or with no offsets `stride` after the last.
+// The rows of a left operand. Each starts at its offset, or with no offsets `stride` after the
+// last.
 struct Rows {
   const float* data = nullptr;
   int64_t stride = 0;
@@ -48,8 +61,11 @@ struct Rows {
   }
 };
 
-// As many floats again as the `count` at `data`. They need not exist, since they are only prefetched.
-inline std::span<const float> After(const float* data, int64_t count) { return {data + count, static_cast<size_t>(count)}; }
+// As many floats again as the `count` at `data`. They need not exist, since they are only
+// prefetched.
+inline std::span<const float> After(const float* data, int64_t count) {
+  return {data + count, static_cast<size_t>(count)};
+}
 
 // Rows times one panel. A row is a run of `depth` elements at each of its taps.
 struct Product {
@@ -61,10 +77,10 @@ struct Product {
   int64_t columns;
   float* y;
   int64_t y_stride;
-  bool accumulate = false;  // Adds to y, and takes no bias.
+  bool accumulate = false;      // Adds to y, and takes no bias.
   std::span<const float> next;  // Fetched meanwhile, as far as there is time.
-  
-Tail tail;
+
+  Tail tail;
 };
 inline constexpr int64_t kOneTap[] = {0};
 
@@ -91,7 +107,7 @@ struct WinogradTiles {
   int64_t count;
   int64_t tile_stride;
   int64_t position_stride;
-int64_t channel_factor = 1;  // Of the distance from one vector of channels to the next.
+  int64_t channel_factor = 1;  // Of the distance from one vector of channels to the next.
 };
 struct WinogradLoops {
   void (*input)(const WinogradTiles& tiles, const float* x, float* transformed);
@@ -104,8 +120,8 @@ struct WinogradLoops {
 // The products of four 4 x 4 tiles with a vector of filters, whose taps are transformed in
 // registers. Tiles are [channels / 16, 36, 4, 16], taps [channels, 9, 16] and products [36, 4, 16].
 // Meanwhile it fetches one of `parts` parts of the taps that follow. Null before AVX-512.
-using LateProducts = void (*)(const float* tiles, const float* taps, int64_t channels, float* products,
-                              int64_t part, int64_t parts);
+using LateProducts = void (*)(const float* tiles, const float* taps, int64_t channels,
+                              float* products, int64_t part, int64_t parts);
 LateProducts SimdLateProducts();
 
 // For tiles of 2 x 2 or 4 x 4 outputs. Null before AVX2.
@@ -116,12 +132,12 @@ WinogradLoops SimdWinograd(int64_t side);
 struct DepthwiseRows {
   Image image;
   const float* x;
-int64_t x_stride;   // From pixel to pixel.
-int64_t first_row;  // The one that x starts with.
-const float* weights;
-float* y;
-int64_t y_stride;
-int64_t begin;
+  int64_t x_stride;   // From pixel to pixel.
+  int64_t first_row;  // The one that x starts with.
+  const float* weights;
+  float* y;
+  int64_t y_stride;
+  int64_t begin;
   int64_t end;
   Tail tail;
 };

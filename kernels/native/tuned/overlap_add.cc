@@ -3,8 +3,8 @@
 // goes this way too, with its taps reversed.
 
 #include <algorithm>
-#include <vector>
 #include <array>
+#include <vector>
 
 #include "oarlock/kernels/native/tuned/finisher.h"
 #include "oarlock/kernels/native/tuned/gemm.h"
@@ -43,9 +43,11 @@ class Sums {
   void Write(std::span<const float* const> rows, int64_t first_pixel, int64_t row, int64_t begin,
              int64_t end, const Tail& tail, const Finisher& finisher, ExecutionContext& c) const {
     const int64_t start = row * w_.output * channels_;
-    loop_({w_, channels_, rows, first_pixel, pixel_stride_, begin, end, c.output(0).mutable_raw<float>() + start, tail.At(start, 0)});
+    loop_({w_, channels_, rows, first_pixel, pixel_stride_, begin, end,
+           c.output(0).mutable_raw<float>() + start, tail.At(start, 0)});
     const int64_t first = std::max<int64_t>(0, w_.Source(begin, 0));
-    finisher.Rest(c, start + first * channels_, (std::min(w_.output, w_.Source(end, 0)) - first) * channels_);
+    finisher.Rest(c, start + first * channels_,
+                  (std::min(w_.output, w_.Source(end, 0)) - first) * channels_);
   }
 
  private:
@@ -60,9 +62,14 @@ class Sums {
 class AlongLine {
  public:
   AlongLine(const Image& image, int64_t batch, const Panels& panels, int threads)
-      : w_(image.h), batch_(batch), panels_(panels), sums_(w_, image.channels, panels), threads_(threads) {
+      : w_(image.h),
+        batch_(batch),
+        panels_(panels),
+        sums_(w_, image.channels, panels),
+        threads_(threads) {
     const int64_t runs = sums_.last_run() - sums_.first_run();
-    const int64_t longest = std::max(8 * steps(), std::clamp<int64_t>(8192 / sums_.pixel_stride(), 48, 480));
+    const int64_t longest =
+        std::max(8 * steps(), std::clamp<int64_t>(8192 / sums_.pixel_stride(), 48, 480));
     blocks_ = CeilDiv(runs, longest);
     worker_floats_ = (longest + steps()) * sums_.pixel_stride();
   }
@@ -79,8 +86,10 @@ class AlongLine {
         const int64_t end = sums_.first_run() + (task % blocks_ + 1) * runs / blocks_;
         const int64_t first = std::max<int64_t>(0, begin - steps() + 1);
         const int64_t count = std::min(end, w_.input) - first;
-        const Rows x = Rows{c.input(0).raw<float>(), panels_.depth()}.From(task / blocks_ * w_.input + first);
-        if (count > 0) panels_.Multiply(x, count, c.input(1).raw<float>(), products, sums_.pixel_stride());
+        const Rows x =
+            Rows{c.input(0).raw<float>(), panels_.depth()}.From(task / blocks_ * w_.input + first);
+        if (count > 0)
+          panels_.Multiply(x, count, c.input(1).raw<float>(), products, sums_.pixel_stride());
         sums_.Write({&products, 1}, first, task / blocks_, begin, end, tail, finisher, c);
       }
     });
@@ -108,7 +117,8 @@ class DownRows {
         sums_(image.w, image.channels, panels),
         stretch_(Stretch(threads)),
         ring_rows_(std::min(rows_, 2 * stretch_)),
-        gemm_(panels, {0}, stretch_ * image.w.input, depth_ + (panels.bytes() <= CacheBytes() / 2 ? sums_.pixel_stride() : 0), threads) {}
+        gemm_(panels, {0}, stretch_ * image.w.input,
+              depth_ + (panels.bytes() <= CacheBytes() / 2 ? sums_.pixel_stride() : 0), threads) {}
 
   int64_t scratch_floats() const { return sums_.scratch_floats() + ring_rows_ * row_floats(); }
 
@@ -119,13 +129,16 @@ class DownRows {
     for (int64_t begin = 0; begin < rows_; begin += stretch_) {
       const int64_t end = std::min(rows_, begin + stretch_);
       const Rows x = Rows{c.input(0).raw<float>(), depth_}.From(begin * width);
-      gemm_.Run([&](int64_t first, int64_t, int) { return x.From(first); }, c.input(1).raw<float>(),
-                {ring + begin % ring_rows_ * row_floats(), (end - begin) * width, sums_.pixel_stride()},
-                [](auto...) {});
+      gemm_.Run(
+          [&](int64_t first, int64_t, int) { return x.From(first); }, c.input(1).raw<float>(),
+          {ring + begin % ring_rows_ * row_floats(), (end - begin) * width, sums_.pixel_stride()},
+          [](auto...) {});
       const int64_t done = RowsDoneBy(begin);
-      ParallelFor(RowsDoneBy(end) - done, GrainFor(2 * image_.w.output * image_.channels), [&](int64_t first, int64_t last) {
-        for (int64_t row = done + first; row < done + last; ++row) Sum(ring, row, tail, finisher, c);
-      });
+      ParallelFor(RowsDoneBy(end) - done, GrainFor(2 * image_.w.output * image_.channels),
+                  [&](int64_t first, int64_t last) {
+                    for (int64_t row = done + first; row < done + last; ++row)
+                      Sum(ring, row, tail, finisher, c);
+                  });
     }
   }
 
@@ -134,28 +147,35 @@ class DownRows {
 
   int64_t Stretch(int threads) const {
     // Each stretch fetches the weights again, and large ones need many pixels to earn that.
-    const int64_t cached = threads * CacheBytes() * KNOB("RING", 60) / 100 / (sums_.pixel_stride() * sizeof(float));
+    const int64_t cached =
+        threads * CacheBytes() * KNOB("RING", 60) / 100 / (sums_.pixel_stride() * sizeof(float));
     const int64_t pixels = std::max(cached, std::min<int64_t>(KNOB("PIX", 128), depth_));
-    const int64_t rows = std::max(CeilDiv(pixels, image_.w.input), CeilDiv(image_.h.kernel, image_.h.stride));
+    const int64_t rows =
+        std::max(CeilDiv(pixels, image_.w.input), CeilDiv(image_.h.kernel, image_.h.stride));
     return CeilDiv(rows_, std::max<int64_t>(1, rows_ / rows));
   }
 
   // The output rows that need no more than so many input rows. Both count through the batch.
   int64_t RowsDoneBy(int64_t rows) const {
     const WindowAxis& h = image_.h;
-    return rows / h.input * h.output + std::clamp<int64_t>(h.Source(rows % h.input, 0), 0, h.output);
+    return rows / h.input * h.output +
+           std::clamp<int64_t>(h.Source(rows % h.input, 0), 0, h.output);
   }
 
-  void Sum(const float* ring, int64_t row, const Tail& tail, const Finisher& finisher, ExecutionContext& c) const {
+  void Sum(const float* ring, int64_t row, const Tail& tail, const Finisher& finisher,
+           ExecutionContext& c) const {
     const WindowAxis& h = image_.h;
     std::array<const float*, kMostOverlaps> rows;
     size_t count = 0;
     const int64_t place = row % h.output + h.pad_begin;
-    for (int64_t source = place / h.stride, tap = place % h.stride; source >= 0 && tap < h.kernel; --source, tap += h.stride) {
+    for (int64_t source = place / h.stride, tap = place % h.stride; source >= 0 && tap < h.kernel;
+         --source, tap += h.stride) {
       const int64_t slot = (row / h.output * h.input + source) % ring_rows_;
-      if (source < h.input) rows[count++] = ring + slot * row_floats() + tap * image_.w.kernel * image_.channels;
+      if (source < h.input)
+        rows[count++] = ring + slot * row_floats() + tap * image_.w.kernel * image_.channels;
     }
-    sums_.Write({rows.data(), count}, 0, row, sums_.first_run(), sums_.last_run(), tail, finisher, c);
+    sums_.Write({rows.data(), count}, 0, row, sums_.first_run(), sums_.last_run(), tail, finisher,
+                c);
   }
 
   Image image_;
@@ -168,24 +188,25 @@ class DownRows {
 };
 
 // `reversed` weights are a convolution's.
-Prepared Prepare(const Window& window, bool reversed, const Ending& ending,
-                 PrepareContext& p) {
+Prepared Prepare(const Window& window, bool reversed, const Ending& ending, PrepareContext& p) {
   const Dims& x = p.input(0).dims;
   const Dims& y = p.output(0).dims;
   const int64_t taps = NumElements(window.kernel);
   const int64_t filters = y[1];
-  
-  if (const std::string why = ProductRefusal(p, NumElements(x), taps * filters); !why.empty()) return Decline(why);
+
+  if (const std::string why = ProductRefusal(p, NumElements(x), taps * filters); !why.empty())
+    return Decline(why);
   const std::optional<Image> image = ImageOf(window, filters);
   if (!image) return Decline("it has three spatial axes");
   for (const WindowAxis& axis : {image->h, image->w}) {
-    if (axis.dilation != 1 || axis.pad_begin < 0) return Decline("it has gaps between its taps, or before them");
+    if (axis.dilation != 1 || axis.pad_begin < 0)
+      return Decline("it has gaps between its taps, or before them");
     if (axis.stride > axis.kernel || axis.kernel > kMostOverlaps * axis.stride)
       return Decline("its taps leave holes, or too many overlap");
   }
 
   const Panels panels(x[1], taps * filters);
-  
+
   const auto pack = [=](const Tensor& weights, std::byte* packed) {
     const int64_t channels = panels.depth();
     const Dims& strides = weights.layout().strides();
@@ -194,7 +215,8 @@ Prepared Prepare(const Window& window, bool reversed, const Ending& ending,
         std::vector<int64_t> sources(panels.Columns(panel));
         for (int64_t i = 0, column = panels.Begin(panel); i < std::ssize(sources); ++i, ++column) {
           const int64_t tap = column / filters;
-          sources[i] = column % filters * strides[reversed ? 0 : 1] + (reversed ? taps - 1 - tap : tap);
+          sources[i] =
+              column % filters * strides[reversed ? 0 : 1] + (reversed ? taps - 1 - tap : tap);
         }
         float* to = reinterpret_cast<float*>(packed) + panels.Offset(panel);
         for (int64_t channel = 0; channel < channels; ++channel) {
@@ -211,15 +233,17 @@ Prepared Prepare(const Window& window, bool reversed, const Ending& ending,
       .Pack(1, reversed ? "reversed tap panels" : "tap panels", panels.bytes(), pack)
       .Implementation(SimdName());
   const auto with = [&](const auto& way) {
-    return prepared.Scratch(way.scratch_floats() * sizeof(float)).Run([=](ExecutionContext& c) { way.Run(finisher, c); });
+    return prepared.Scratch(way.scratch_floats() * sizeof(float)).Run([=](ExecutionContext& c) {
+      way.Run(finisher, c);
+    });
   };
   const bool line = image->w.input == 1 && image->w.output == 1 && image->w.kernel == 1;
-  if (line && panels.bytes() <= CacheBytes() * 3 / 5) return with(AlongLine(*image, x[0], panels, p.threads()));
+  if (line && panels.bytes() <= CacheBytes() * 3 / 5)
+    return with(AlongLine(*image, x[0], panels, p.threads()));
   return with(DownRows(*image, x[0], panels, p.threads()));
 }
 
-Prepared PrepareTransposed(const ConvTranspose& op, const Ending& ending,
-                           PrepareContext& p) {
+Prepared PrepareTransposed(const ConvTranspose& op, const Ending& ending, PrepareContext& p) {
   if (op.groups != 1) return Decline("it has groups");
   return Prepare(WindowOf(op, p.input(0).dims, p.input(1).dims), false, ending, p);
 }
@@ -232,7 +256,8 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
       2 * w[0] > lanes || w[1] < lanes) {
     return Decline("it does not take many channels to a few, through a window with a stride of 1");
   }
-  for (int i = 0; i < window.rank(); ++i) window.pads_begin[i] = window.kernel[i] - 1 - window.pads_begin[i];
+  for (int i = 0; i < window.rank(); ++i)
+    window.pads_begin[i] = window.kernel[i] - 1 - window.pads_begin[i];
   return Prepare(window, true, ending, p);
 }
 

@@ -8,7 +8,8 @@
 
 namespace oarlock::internal::native {
 
-Panels::Panels(int64_t depth, int64_t columns, int64_t most_vectors) : simd_(SimdMultiplier()),
+Panels::Panels(int64_t depth, int64_t columns, int64_t most_vectors)
+    : simd_(SimdMultiplier()),
       depth_(depth),
       columns_(columns),
       vectors_(CeilDiv(columns, simd_.lanes)),
@@ -19,7 +20,15 @@ Panels::Panels(int64_t depth, int64_t columns, int64_t most_vectors) : simd_(Sim
 
 void Panels::Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const {
   for (int64_t i = 0; i < count_; ++i) {
-    simd_.multiply({.a = a, .rows = rows, .taps = kOneTap, .depth = depth_, .panel = packed + Offset(i), .columns = Columns(i), .y = y + Begin(i), .y_stride = y_stride, .next = i == 0 ? After(a.data, rows * a.stride) : std::span<const float>()});
+    simd_.multiply({.a = a,
+                    .rows = rows,
+                    .taps = kOneTap,
+                    .depth = depth_,
+                    .panel = packed + Offset(i),
+                    .columns = Columns(i),
+                    .y = y + Begin(i),
+                    .y_stride = y_stride,
+                    .next = i == 0 ? After(a.data, rows * a.stride) : std::span<const float>()});
   }
 }
 
@@ -32,11 +41,12 @@ void Panels::Pack(const Source& source, int64_t panel, float* to) const {
   int64_t c = 0;
   if (source.channel_stride == 1 && source.taps == 1 && columns % 4 == 0) {
     using Stride = Eigen::OuterStride<>;
-using Square = Eigen::Map<Eigen::Matrix4f, 0, Stride>;
+    using Square = Eigen::Map<Eigen::Matrix4f, 0, Stride>;
     using ConstSquare = Eigen::Map<const Eigen::Matrix4f, 0, Stride>;
     for (; c + 4 <= channels; c += 4) {
       for (int64_t n = 0; n < columns; n += 4) {
-        Eigen::Matrix4f square = ConstSquare(first + n * source.column_stride + c, Stride(source.column_stride));
+        Eigen::Matrix4f square =
+            ConstSquare(first + n * source.column_stride + c, Stride(source.column_stride));
         square.transposeInPlace();
         Square(to + c * width + n, Stride(width)) = square;
       }

@@ -29,9 +29,9 @@ class Panels {
   const Multiplier& simd() const { return simd_; }
 
   // Rows times all the panels, on this thread.
-void Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const;
+  void Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const;
 
-// Writes one panel. The depth runs through `taps` and within each through its channels.
+  // Writes one panel. The depth runs through `taps` and within each through its channels.
   struct Source {
     const float* data;
     int64_t column_stride;

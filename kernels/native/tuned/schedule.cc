@@ -29,12 +29,14 @@ Schedule::Schedule(const Shape& shape, const Panels& panels, int threads)
   const int64_t weights = shape.weight_bytes / sizeof(float);
   const int64_t tile = panels.simd().tile_rows;
   const bool small = std::max(shape.rows, tile) < 2 * kLeastTask / weights;
-  const bool by_panels = !small && panels_ > 1 && shape.weight_bytes > shape.rows * shape.row_bytes * KNOB("COL", 100) / 100;
+  const bool by_panels = !small && panels_ > 1 &&
+                         shape.weight_bytes > shape.rows * shape.row_bytes * KNOB("COL", 100) / 100;
   whole_ = resident_ && !by_panels;
   if (by_panels) groups_ = std::gcd<int64_t>(threads, panels_);
 
   // Weights that do not stay are fetched again for each block, so those blocks are long.
-  const int64_t room = whole_ ? CacheBytes() * KNOB("ROOM", 25) / 100 : CacheBytes() * KNOB("ROOM2", 50) / 100;
+  const int64_t room =
+      whole_ ? CacheBytes() * KNOB("ROOM", 25) / 100 : CacheBytes() * KNOB("ROOM2", 50) / 100;
   const int64_t longest = std::max(room / shape.row_bytes, (whole_ ? 2 : 8) * tile);
   const int64_t sharing = threads / groups_;
   int64_t blocks = CeilDiv(shape.rows, longest);
@@ -42,7 +44,8 @@ Schedule::Schedule(const Shape& shape, const Panels& panels, int threads)
     const int64_t shortest = std::max(2 * tile, kLeastTask / weights);
     blocks = std::max(blocks, std::min(threads * kBlocksPerThread, shape.rows / shortest));
   }
-  if (!small && (!by_panels || blocks * panels_ < threads)) blocks = CeilDiv(blocks, sharing) * sharing;
+  if (!small && (!by_panels || blocks * panels_ < threads))
+    blocks = CeilDiv(blocks, sharing) * sharing;
   block_ = CeilDiv(CeilDiv(shape.rows, step_), blocks) * step_;
 }
 
@@ -52,11 +55,12 @@ void Schedule::Run(int64_t rows, FunctionRef<void(const Task&)> body) const {
   const int64_t each = whole_ ? 1 : panels_ / groups_;
   ParallelTasks(groups_ * blocks * each, [&](TaskQueue& queue, int worker) {
     Rows kept;
-for (int64_t task = 0, last = -1; queue.Next(task);) {
+    for (int64_t task = 0, last = -1; queue.Next(task);) {
       const int64_t block = task / each % blocks;
       const int64_t panel = task / each / blocks * each + task % each;
       body({block * steps / blocks * step_, std::min(rows, (block + 1) * steps / blocks * step_),
-            panel, whole_ ? panels_ : panel + 1, worker, last < 0, std::exchange(last, block) != block, kept});
+            panel, whole_ ? panels_ : panel + 1, worker, last < 0,
+            std::exchange(last, block) != block, kept});
     }
   });
 }

@@ -30,8 +30,8 @@ class Schedule {
     int64_t last_panel;
     int worker;
     bool first;  // Of its worker.
-bool fresh;  // The worker's task before this one had other rows.
-Rows& kept;  // For the worker's own use from task to task.
+    bool fresh;  // The worker's task before this one had other rows.
+    Rows& kept;  // For the worker's own use from task to task.
   };
   // `rows` may be fewer than were planned.
   void Run(int64_t rows, FunctionRef<void(const Task&)> body) const;

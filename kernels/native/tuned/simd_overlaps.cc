@@ -18,7 +18,8 @@ namespace oarlock::internal::native::HWY_NAMESPACE {
 
 // The elements [begin, end) of `count` runs from `q` on, all of which take the steps [first, last).
 template <int count>
-HWY_INLINE void SumRuns(const Overlaps& task, int64_t q, int64_t first, int64_t last, int64_t begin, int64_t end) {
+HWY_INLINE void SumRuns(const Overlaps& task, int64_t q, int64_t first, int64_t last, int64_t begin,
+                        int64_t end) {
   const int64_t run = task.w.stride * task.channels;
   for (int64_t at = begin; at < end; at += F::kLanes) {
     std::array<Floats, count> sums;
@@ -38,7 +39,8 @@ HWY_INLINE void SumRuns(const Overlaps& task, int64_t q, int64_t first, int64_t 
       }
     }
     Finish(task.tail, task.y, [&](const auto& body) OARLOCK_INLINE {
-      Unrolled<count>([&](int i) OARLOCK_INLINE { body(sums[i], Place{start + i * run, at, end - at}); });
+      Unrolled<count>([&](int i)
+                          OARLOCK_INLINE { body(sums[i], Place{start + i * run, at, end - at}); });
     });
   }
 }

@@ -49,7 +49,8 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, i
       __builtin_prefetch(ahead, 0, 2);
       ahead += step;
       Floats weights[vectors];
-      Unrolled<vectors>([&](int v) OARLOCK_INLINE { weights[v] = hn::Load(F::d, b + v * F::kLanes); });
+      Unrolled<vectors>([&](int v)
+                            OARLOCK_INLINE { weights[v] = hn::Load(F::d, b + v * F::kLanes); });
       Unrolled<rows>([&](int r) OARLOCK_INLINE {
         const Floats x = hn::Set(F::d, a[r][k]);
         Unrolled<vectors>(
@@ -83,11 +84,12 @@ void MultiplyPanel(const Product& p) {
   const int64_t depth = p.depth * std::ssize(p.taps);
   const int64_t step = std::min(kAlignment, CeilDiv(p.next.size_bytes(), tiles * depth));
   const auto* ahead = reinterpret_cast<const char*>(p.next.empty() ? p.panel : p.next.data());
-// Tiles differ by one row at most, since a thin one runs far below the peak.
+  // Tiles differ by one row at most, since a thin one runs far below the peak.
   const int64_t rows = CeilDiv(p.rows, tiles);
   const int64_t tall = p.rows - (rows - 1) * tiles;
   kLoops[rows - 1](p, 0, tall, ahead, step);
-  if (tall < tiles) kLoops[rows - 2](p, tall * rows, tiles - tall, ahead + tall * depth * step, step);
+  if (tall < tiles)
+    kLoops[rows - 2](p, tall * rows, tiles - tall, ahead + tall * depth * step, step);
 }
 
 void Multiply(const Product& p) {

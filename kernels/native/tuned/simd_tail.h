@@ -51,7 +51,8 @@ HWY_INLINE void Finish(const Tail& tail, float* y, const Each& each) {
     });
   }
   if (tail.scale != 1 || tail.shift != 0) {
-    each([&](Floats& sum, Place) OARLOCK_INLINE { sum = hn::MulAdd(sum, F::Set(tail.scale), F::Set(tail.shift)); });
+    each([&](Floats& sum, Place)
+             OARLOCK_INLINE { sum = hn::MulAdd(sum, F::Set(tail.scale), F::Set(tail.shift)); });
   }
   add(tail.after);
   each([&](Floats& sum, Place at) OARLOCK_INLINE { F::Store(sum, y + at.offset, at.width); });

@@ -41,7 +41,8 @@ struct FourOutputs {
   // One over the product of each point's distances to the others.
   static constexpr double kAtA = 0.5 / (a * a * (a * a - b * b));
   static constexpr double kAtB = 0.5 / (b * b * (b * b - a * a));
-  static constexpr std::array<double, 6> kFactors = {1 / (a * a * b * b), kAtA, kAtA, kAtB, kAtB, 1};
+  static constexpr std::array<double, 6> kFactors = {
+      1 / (a * a * b * b), kAtA, kAtA, kAtB, kAtB, 1};
   using Points = std::array<Floats, 6>;
 
   static HWY_INLINE Floats Axpy(double factor, Floats x, Floats y) {
@@ -65,7 +66,7 @@ struct FourOutputs {
     };
     return {g0 * F::Set(kFactors[0]), at(a, kAtA), at(-a, kAtA), at(b, kAtB), at(-b, kAtB), g2};
   }
-static HWY_INLINE std::array<Floats, kSide> Output(const Points& m) {
+  static HWY_INLINE std::array<Floats, kSide> Output(const Points& m) {
     const Floats sum_a = m[1] + m[2];
     const Floats gap_a = m[1] - m[2];
     const Floats sum_b = m[3] + m[4];
@@ -128,7 +129,8 @@ struct Winograd {
         float* to = transformed + index * t.tile_stride + c * t.channel_factor;
         // What is new to the tile after the next.
         Unrolled<kSide>([&](int i) OARLOCK_INLINE {
-          Prefetch(x + (corner + ((i + 2) * width + 2 * kSide + 2) * channels + c * kSide), kSide * F::kLanes);
+          Prefetch(x + (corner + ((i + 2) * width + 2 * kSide + 2) * channels + c * kSide),
+                   kSide * F::kLanes);
         });
         const auto read = [&](int64_t i, int64_t j) OARLOCK_INLINE {
           return F::LoadAny(x + (corner + c + (i * width + j) * channels), channels - c);
@@ -136,7 +138,8 @@ struct Winograd {
         const auto read_or_pad = [&](int64_t i, int64_t j) OARLOCK_INLINE {
           return i >= i0 && i < i1 && j >= j0 && j < j1 ? read(i, j) : F::Set(0);
         };
-        inside ? InputTile(read, to, t.position_stride) : InputTile(read_or_pad, to, t.position_stride);
+        inside ? InputTile(read, to, t.position_stride)
+               : InputTile(read_or_pad, to, t.position_stride);
       }
     });
   }
@@ -174,7 +177,8 @@ struct Winograd {
           });
           Finish(tail, y, [&](const auto& body) OARLOCK_INLINE {
             Unrolled<kSide>([&](int j) OARLOCK_INLINE {
-              if (j == 0 || left + j < width) body(row[j], Place{start + j * channels, c, columns - c});
+              if (j == 0 || left + j < width)
+                body(row[j], Place{start + j * channels, c, columns - c});
             });
           });
         });
@@ -186,7 +190,8 @@ struct Winograd {
     for (int64_t at = 0; at < count; at += F::kLanes) {
       const auto tap = [&](int i) OARLOCK_INLINE { return hn::LoadU(F::d, taps + i * count + at); };
       std::array<Points, 3> rows;
-      for (int i = 0; i < 3; ++i) rows[i] = Form::Weights(tap(3 * i), tap(3 * i + 1), tap(3 * i + 2));
+      for (int i = 0; i < 3; ++i)
+        rows[i] = Form::Weights(tap(3 * i), tap(3 * i + 1), tap(3 * i + 2));
       for (int j = 0; j < kPoints; ++j) {
         const Points column = Form::Weights(rows[0][j], rows[1][j], rows[2][j]);
         for (int i = 0; i < kPoints; ++i)
@@ -198,10 +203,12 @@ struct Winograd {
   static constexpr WinogradLoops kLoops = {Input, Output, Weights};
 };
 
-// One column of positions. Its `point` combines the three taps of each row, unless `edge` picks one.
+// One column of positions. Its `point` combines the three taps of each row, unless `edge` picks
+// one.
 template <int edge>
-HWY_INLINE void MultiplyColumn(const float* tiles, const float* taps, int64_t channels, double point,
-                               double factor, float* products, const char* ahead, int64_t step) {
+HWY_INLINE void MultiplyColumn(const float* tiles, const float* taps, int64_t channels,
+                               double point, double factor, float* products, const char* ahead,
+                               int64_t step) {
   using Four = FourOutputs;
   constexpr int64_t kLanes = F::kLanes;
   std::array<Floats, 24> sums;
@@ -213,7 +220,8 @@ HWY_INLINE void MultiplyColumn(const float* tiles, const float* taps, int64_t ch
       Prefetch(ahead + step);
       std::array<Floats, 3> g;
       Unrolled<3>([&](int i) OARLOCK_INLINE {
-        const auto tap = [&](int j) OARLOCK_INLINE { return hn::Load(F::d, taps + (3 * i + j) * kLanes); };
+        const auto tap = [&](int j)
+                             OARLOCK_INLINE { return hn::Load(F::d, taps + (3 * i + j) * kLanes); };
         g[i] = edge >= 0 ? tap(edge) : Four::Axpy(point, Four::Axpy(point, tap(2), tap(1)), tap(0));
       });
       const auto add = [&](int position, Floats weight) OARLOCK_INLINE {
@@ -238,10 +246,13 @@ HWY_INLINE void MultiplyColumn(const float* tiles, const float* taps, int64_t ch
 }
 
 template <class Four = FourOutputs>
-void MultiplyLate(const float* tiles, const float* taps, int64_t channels, float* products, int64_t part, int64_t parts) {
+void MultiplyLate(const float* tiles, const float* taps, int64_t channels, float* products,
+                  int64_t part, int64_t parts) {
   const int64_t step = CeilDiv(9 * kAlignment, 12 * parts);
-  const auto* ahead = reinterpret_cast<const char*>(taps + 9 * F::kLanes * channels) + part * 12 * channels * step;
-  for (int j = 0; j < 6; ++j, tiles += 24 * F::kLanes, products += 24 * F::kLanes, ahead += 2 * channels * step) {
+  const auto* ahead =
+      reinterpret_cast<const char*>(taps + 9 * F::kLanes * channels) + part * 12 * channels * step;
+  for (int j = 0; j < 6;
+       ++j, tiles += 24 * F::kLanes, products += 24 * F::kLanes, ahead += 2 * channels * step) {
     const double point = (j < 3 ? Four::a : Four::b) * (j % 2 == 1 ? 1 : -1);
     if (j == 0) {
       MultiplyColumn<0>(tiles, taps, channels, point, Four::kFactors[j], products, ahead, step);
@@ -259,8 +270,9 @@ LateProducts PickLateProducts() {
 }
 
 WinogradLoops PickWinograd([[maybe_unused]] int64_t side) {
-if constexpr (kHasFma) return side == 2 ? Winograd<TwoOutputs>::kLoops : Winograd<FourOutputs>::kLoops;
-return {};
+  if constexpr (kHasFma)
+    return side == 2 ? Winograd<TwoOutputs>::kLoops : Winograd<FourOutputs>::kLoops;
+  return {};
 }
 
 }  // namespace oarlock::internal::native::HWY_NAMESPACE

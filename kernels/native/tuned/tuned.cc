@@ -1,7 +1,5 @@
 #include "oarlock/kernels/native/tuned/tuned.h"
 
-
-
 namespace oarlock::internal::native {
 
 std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {

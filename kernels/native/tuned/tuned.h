@@ -44,8 +44,12 @@ void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared);
 // Adds `prepare(op, context)`.
 template <class T, class Prepare>
 void AddTunedOnly(Registry& registry, const char* name, Prepare prepare) {
-  registry.AddKernel({std::string(T::kName), std::string(kNativeBackend), name, {DType::kF32},
-                      [=](PrepareContext& p) { return prepare(p.op().As<T>(), p); }, kTunedPriority});
+  registry.AddKernel({std::string(T::kName),
+                      std::string(kNativeBackend),
+                      name,
+                      {DType::kF32},
+                      [=](PrepareContext& p) { return prepare(p.op().As<T>(), p); },
+                      kTunedPriority});
 }
 
 // Adds `prepare(op, ending, context)` for an op and for its fused form.
