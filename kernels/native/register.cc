@@ -31,6 +31,7 @@ void RegisterBackend(Registry& registry) {
   RegisterDepthwise(registry);
   RegisterOverlapAdd(registry);
   RegisterWinograd(registry);
+RegisterWinogradLine(registry);
   RegisterDirect(registry);
   RegisterAttention(registry);
 }

@@ -30,6 +30,14 @@ HWY_INLINE void Unrolled(const Body& body) {
   for (int i = 0; i < count; ++i) body(i);
 }
 
+// Hides where a value came from. GCC would else work out all that follows from it ahead of a loop,
+// and keep that on the stack.
+template <class T>
+HWY_INLINE T Opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // Starts to fetch `count` elements into the second cache. The hardware does so only for loops that
 // go through memory in order.
 template <class T>
@@ -51,17 +59,15 @@ struct Simd {
   // The first `count` lanes, or all of them. The rest read as zero.
   static HWY_INLINE V Load(const T* from, int64_t count) {
     if (count >= kLanes) return hn::LoadU(d, from);
-    return HWY_MEM_OPS_MIGHT_FAULT ? LoadPart(from, count) : hn::LoadN(d, from, count);
+    return LoadPart(from, count);
   }
   static HWY_INLINE void Store(V value, T* to, int64_t count) {
     if (count >= kLanes) return hn::StoreU(value, d, to);
-    HWY_MEM_OPS_MIGHT_FAULT ? StorePart(value, to, count) : hn::StoreN(value, d, to, count);
+    StorePart(value, to, count);
   }
 
   // Load, for loops in which few vectors are whole.
-  static HWY_INLINE V LoadAny(const T* from, int64_t count) {
-    return kMasks ? hn::LoadN(d, from, std::min(count, kLanes)) : Load(from, count);
-  }
+  static HWY_INLINE V LoadAny(const T* from, int64_t count) { return HWY_TARGET <= HWY_AVX2 ? LoadPart(from, std::min(count, kLanes)) : Load(from, count); }
 
   // Calls `body(start, width)` for the vectors that `count` elements make.
   template <class Body>
@@ -146,11 +152,23 @@ struct Simd {
   }
 
  private:
-  // Long code on older CPUs.
+#if HWY_TARGET <= HWY_AVX2
+  // No CPU faults on a lane that is masked out, and oneDNN counts on that too.
+  static HWY_INLINE V LoadPart(const T* from, int64_t count) {
+    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  }
+  static HWY_INLINE void StorePart(V value, T* to, int64_t count) {
+    // AMD's masked store takes a dozen cycles before AVX-512.
+    if (!kMasks && 2 * count == kLanes) return hn::StoreU(hn::LowerHalf(value), hn::Half<D>(), to);
+    hn::BlendedStore(value, hn::FirstN(d, count), d, to);
+  }
+#else
+  // Long code.
   static HWY_NOINLINE V LoadPart(const T* from, int64_t count) { return hn::LoadN(d, from, count); }
   static HWY_NOINLINE void StorePart(V value, T* to, int64_t count) {
     hn::StoreN(value, d, to, count);
   }
+#endif
 
   // The highest power comes first.
   template <size_t N>

@@ -79,7 +79,7 @@ class Block {
       tail ? void(tail_ = *tail) : activations_.push_back(*UnaryOf(post.op));
     }
     const WindowAxis& h = image.h;
-    const int64_t row_floats = image.w.input * panels_.Width(panels_.count() - 1);
+    const int64_t row_floats = image.w.input * panels_.widest();
     const int64_t span = (h.kernel - 1) * h.dilation + 1;
     const int64_t room = CacheBytes() * KNOB("BAND", 35) / 100 / (row_floats * sizeof(float));
     bands_ = CeilDiv(h.input, std::max(room, 4 * span));

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "oarlock/framework/ops/composite.h"
+
 #include "oarlock/kernels/native/tuned/finisher.h"
 #include "oarlock/kernels/native/tuned/gemm.h"
 #include "oarlock/kernels/native/tuned/tuned.h"
@@ -170,7 +170,7 @@ void RunInto(const Gemm& gemm, Gemm::Source source, const Finisher& finisher, in
       [&](auto... part) { finisher.Rest(c, part...); });
 }
 
-// The operands of `pre_ops` come just before those of the post-ops.
+
 Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
                      const std::vector<PostOp>& pre_ops) {
   const Dims& w = p.input(1).dims;
@@ -192,17 +192,15 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
     return Decline("the padding is far larger than the data");
   Prepared prepared(p);
   const Finisher finisher(ending, Layout::ChannelsLast(y), 1, Gemm::OnePass(panels), p, prepared);
-  const int first_operand = FirstOperand(pre_ops, FirstOperand(ending.post_ops, p.num_inputs()));
-  const PostOpChain before(pre_ops, {p.input(0).type(), windows.layout()}, first_operand, p,
-                           prepared);
+  const Prefix prefix(pre_ops, ending, windows.layout(), p, prepared);
   WantConvPanels(panels, depth / w[1], prepared);
   return prepared.Want(0, windows.layout())
       .Scratch(scratch * p.threads())
       .Implementation(SimdName())
-      .Run([=, plain = pre_ops.empty()](ExecutionContext& c) {
+      .Run([=](ExecutionContext& c) {
         const auto* x = c.input(0).raw<float>();
         const auto copy = [&](int64_t begin, int64_t end, float* to) {
-          plain ? void(std::copy(x + begin, x + end, to)) : before.Apply(c, x, begin, end, to);
+          prefix.Copy(c, begin, end, to);
         };
         const auto locate = [&](int64_t begin, int64_t end, int worker) {
           return windows.Locate(x, copy, begin, end, c.scratch() + worker * scratch);
@@ -246,15 +244,7 @@ Prepared PrepareMatmul(const Matmul&, const Ending& ending, PrepareContext& p) {
 }  // namespace
 
 void RegisterDirect(Registry& registry) {
-  AddTuned<Conv>(registry, "direct", [](const Conv& op, const Ending& ending, PrepareContext& p) {
-    return PrepareConv(op, ending, p, {});
-  });
-  AddTunedOnly<PrefixedConv>(registry, "direct", [](const PrefixedConv& op, PrepareContext& p) {
-    const Fused<Conv>& conv = op.conv;
-    return PrepareConv(conv.base,
-                       EndingOf(conv.epilogue.post_ops, FirstOperand(op.pre_ops, p.num_inputs())),
-                       p, op.pre_ops);
-  });
+AddTunedConv(registry, "direct", PrepareConv);
   AddTuned<Matmul>(registry, "direct", PrepareMatmul);
 }
 

@@ -39,7 +39,8 @@ class Gemm {
 
   Panels panels_;
   std::vector<int64_t> taps_;
-  Schedule schedule_;
+  int64_t parts_;
+Schedule schedule_;
 };
 
 }  // namespace oarlock::internal::native

@@ -109,12 +109,25 @@ struct WinogradTiles {
   int64_t position_stride;
   int64_t channel_factor = 1;  // Of the distance from one vector of channels to the next.
 };
+// Where the outputs of tiles go in a channels-last result. Those outside it are dropped.
+struct Places {
+  struct Axis {
+    int64_t size;
+    int64_t stride = 1;
+    int64_t offset = 0;
+
+    int64_t At(int64_t output) const { return output * stride + offset; }
+    bool Has(int64_t place) const { return static_cast<uint64_t>(place) < size; }
+  };
+  Axis h;
+  Axis w;
+  int64_t channels;
+};
 struct WinogradLoops {
   void (*input)(const WinogradTiles& tiles, const float* x, float* transformed);
-  // For `columns` of the image's channels.
-  void (*output)(const WinogradTiles& tiles, const float* products, int64_t columns,
-                 const Tail& tail, float* y);
-  // From 3 x 3 taps of `count` weights each, a multiple of the lanes, to as many for each position.
+  // For `columns` of the result's channels.
+  void (*output)(const WinogradTiles& tiles, const float* products, int64_t columns, const Places& places, const Tail& tail, float* y);
+  // From taps of `count` weights each, a multiple of the lanes, to as many for each position.
   void (*weights)(const float* taps, int64_t count, float* transformed);
 };
 // The products of four 4 x 4 tiles with a vector of filters, whose taps are transformed in
@@ -124,8 +137,28 @@ using LateProducts = void (*)(const float* tiles, const float* taps, int64_t cha
                               float* products, int64_t part, int64_t parts);
 LateProducts SimdLateProducts();
 
-// For tiles of 2 x 2 or 4 x 4 outputs. Null before AVX2.
+// For tiles with a side of 2 or 4 outputs from 3 taps, or of 3 from 2. Null before AVX2.
 WinogradLoops SimdWinograd(int64_t side);
+
+// The same along a line, for four outputs from four taps. A group is `dilation` tiles, which
+// interleave. The distances are as in WinogradTiles.
+inline constexpr int kLinePositions = 7;
+struct LineTiles {
+  int64_t groups;
+  int64_t dilation;
+  int64_t channels;  // From pixel to pixel.
+  int64_t tile_stride;
+  int64_t position_stride;
+};
+struct LineLoops {
+  // `x` has its padding, and reaches three taps past the last group.
+  void (*input)(const LineTiles& tiles, const float* x, float* transformed);
+  // For `columns` of the channels, and the first `pixels` only.
+  void (*output)(const LineTiles& tiles, const float* products, int64_t columns, int64_t pixels, const Tail& tail, float* y);
+  // From four taps of `count` weights each to all positions but the last, which is the last tap.
+  void (*weights)(const float* taps, int64_t count, int64_t stride, float* transformed);
+};
+LineLoops SimdLine();
 
 // The output rows [begin, end) of a depthwise convolution. The weights of a vector of channels lie
 // together, tap by tap.

@@ -237,8 +237,8 @@ Prepared Prepare(const Window& window, bool reversed, const Ending& ending, Prep
       way.Run(finisher, c);
     });
   };
-  const bool line = image->w.input == 1 && image->w.output == 1 && image->w.kernel == 1;
-  if (line && panels.bytes() <= CacheBytes() * 3 / 5)
+  
+  if (IsLine(*image) && panels.bytes() <= CacheBytes() * 3 / 5)
     return with(AlongLine(*image, x[0], panels, p.threads()));
   return with(DownRows(*image, x[0], panels, p.threads()));
 }

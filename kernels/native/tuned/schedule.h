@@ -11,6 +11,10 @@ namespace oarlock::internal::native {
 // What a core's second-level cache holds.
 int64_t CacheBytes();
 
+// A distance of at least so many floats, in an odd number of cache lines. Places that lie so far
+// apart fall in different sets.
+constexpr int64_t Staggered(int64_t floats) { return ((floats + 15) / 16 | 1) * 16; }
+
 // How threads share a product: as blocks of rows, each times some of the panels. Where the weights
 // outweigh the data, threads split the panels, so that each weight is fetched once.
 class Schedule {

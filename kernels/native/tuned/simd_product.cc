@@ -25,23 +25,31 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, i
   const int64_t y_stride = p.y_stride;
   const int64_t last = p.columns - (vectors - 1) * F::kLanes;
   Floats sums[rows][vectors];
+  const auto width = [&](int v) { return v == vectors - 1 ? last : F::kLanes; };
   const auto each = [&](const auto& body) OARLOCK_INLINE {
-    Unrolled<rows * vectors>([&](int i) OARLOCK_INLINE {
-      const int64_t column = i % vectors * F::kLanes;
-      body(sums[i / vectors][i % vectors], Place{(row + i / vectors) * y_stride + column, column,
-                                                 i % vectors == vectors - 1 ? last : F::kLanes});
+    int64_t offset = Opaque(row) * y_stride;
+    Unrolled<rows>([&](int r) OARLOCK_INLINE {
+      Unrolled<vectors>([&](int v) OARLOCK_INLINE {
+        body(sums[r][v], Place{offset + v * F::kLanes, v * F::kLanes, width(v)});
+      });
+      offset = Opaque(offset + y_stride);
     });
   };
   if (p.accumulate) {
     each([&](Floats& sum, Place at) OARLOCK_INLINE { sum = F::Load(y + at.offset, at.width); });
   } else {
-    each([&](Floats& sum, Place at) OARLOCK_INLINE { sum = Bias(p.tail, at.column, at.width); });
+    Unrolled<vectors>([&](int v) OARLOCK_INLINE {
+      const Floats bias = Bias(p.tail, v * F::kLanes, width(v));
+      Unrolled<rows>([&](int r) OARLOCK_INLINE { sums[r][v] = bias; });
+    });
   }
 
   const float* a[rows];
-  Unrolled<rows>([&](int r) OARLOCK_INLINE {
-    a[r] = p.a.data + (p.a.offsets ? p.a.offsets[row + r] : (row + r) * p.a.stride);
-  });
+  if (p.a.offsets != nullptr) {
+    Unrolled<rows>([&](int r) OARLOCK_INLINE { a[r] = p.a.data + p.a.offsets[row + r]; });
+  } else {
+    Unrolled<rows>([&](int r) OARLOCK_INLINE { a[r] = r == 0 ? p.a.data + row * p.a.stride : a[r - 1] + p.a.stride; });
+  }
   const float* b = p.panel;
   for (int64_t k : p.taps) {
     const float* const end = b + p.depth * vectors * F::kLanes;
@@ -82,7 +90,7 @@ void MultiplyPanel(const Product& p) {
   // The tiles share out the fetching, a cache line at most in each step.
   const int64_t tiles = CeilDiv(p.rows, kRows);
   const int64_t depth = p.depth * std::ssize(p.taps);
-  const int64_t step = std::min(kAlignment, CeilDiv(p.next.size_bytes(), tiles * depth));
+  const int64_t step = std::min(kAlignment, CeilDiv(p.next.size_bytes(), std::max<int64_t>(1, tiles * depth)));
   const auto* ahead = reinterpret_cast<const char*>(p.next.empty() ? p.panel : p.next.data());
   // Tiles differ by one row at most, since a thin one runs far below the peak.
   const int64_t rows = CeilDiv(p.rows, tiles);

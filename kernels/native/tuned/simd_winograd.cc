@@ -1,4 +1,4 @@
-// Winograd's transforms for 3 x 3 taps (Lavin and Gray, 2015). Each struct is the one-dimensional
+// Winograd's transforms (Lavin and Gray, 2015). Each struct is the one-dimensional
 // case, which is applied along both axes.
 
 #include <algorithm>
@@ -19,6 +19,7 @@ namespace oarlock::internal::native::HWY_NAMESPACE {
 // Two outputs, from the points 0, 1, -1 and infinity.
 struct TwoOutputs {
   static constexpr int kSide = 2;
+static constexpr int kTaps = 3;
   using Points = std::array<Floats, 4>;
 
   static HWY_INLINE Points Input(const Points& d) {
@@ -32,10 +33,24 @@ struct TwoOutputs {
   }
 };
 
+// Three outputs of two taps, from the same points.
+struct ThreeOutputs : TwoOutputs {
+  static constexpr int kSide = 3;
+  static constexpr int kTaps = 2;
+
+  static HWY_INLINE Points Weights(Floats g0, Floats g1) {
+    return {hn::Neg(g0), (g0 + g1) * F::Set(0.5), (g0 - g1) * F::Set(0.5), g1};
+  }
+  static HWY_INLINE std::array<Floats, kSide> Output(const Points& m) {
+    return {m[0] + m[1] + m[2], m[1] - m[2], m[1] + m[2] + m[3]};
+  }
+};
+
 // Four outputs, from 0, a, -a, b, -b and infinity. These lose less to rounding than 1 and 2, and
 // their powers are exact in f32.
 struct FourOutputs {
   static constexpr int kSide = 4;
+static constexpr int kTaps = 3;
   static constexpr double a = 0.625;
   static constexpr double b = 1.5;
   // One over the product of each point's distances to the others.
@@ -45,9 +60,7 @@ struct FourOutputs {
       1 / (a * a * b * b), kAtA, kAtA, kAtB, kAtB, 1};
   using Points = std::array<Floats, 6>;
 
-  static HWY_INLINE Floats Axpy(double factor, Floats x, Floats y) {
-    return hn::MulAdd(F::Set(factor), x, y);
-  }
+  
   static HWY_INLINE Points Input(const Points& d) {
     const Floats even_a = Axpy(-b * b, d[2], d[4]);
     const Floats odd_a = Axpy(-b * b, d[1], d[3]);
@@ -80,7 +93,8 @@ struct FourOutputs {
 template <class Form>
 struct Winograd {
   static constexpr int kSide = Form::kSide;
-  static constexpr int kPoints = kSide + 2;
+  static constexpr int kTaps = Form::kTaps;
+static constexpr int kPoints = kSide + kTaps - 1;
   using Points = typename Form::Points;
 
   // Calls `body(index, image, row, column)` with the first output of each tile.
@@ -129,7 +143,7 @@ struct Winograd {
         float* to = transformed + index * t.tile_stride + c * t.channel_factor;
         // What is new to the tile after the next.
         Unrolled<kSide>([&](int i) OARLOCK_INLINE {
-          Prefetch(x + (corner + ((i + 2) * width + 2 * kSide + 2) * channels + c * kSide),
+          Prefetch(x + (corner + ((i + kTaps - 1) * width + 2 * kSide + kTaps - 1) * channels + c * kSide),
                    kSide * F::kLanes);
         });
         const auto read = [&](int64_t i, int64_t j) OARLOCK_INLINE {
@@ -144,13 +158,11 @@ struct Winograd {
     });
   }
 
-  static void Output(const WinogradTiles& tiles, const float* products, int64_t columns,
-                     const Tail& shared_tail, float* y) {
+  static void Output(const WinogradTiles& tiles, const float* products, int64_t columns, const Places& places, const Tail& shared_tail, float* y) {
     const WinogradTiles t = tiles;
     const Tail tail = shared_tail;
-    const int64_t height = t.image.h.output;
-    const int64_t width = t.image.w.output;
-    const int64_t channels = t.image.channels;
+    const auto [h, w, channels] = places;
+const int64_t step = w.stride * channels;
     ForEachTile(t, [&](int64_t index, int64_t image, int64_t top, int64_t left) OARLOCK_INLINE {
       for (int64_t c = 0; c < columns; c += F::kLanes) {
         const float* from = products + index * t.tile_stride + c;
@@ -165,20 +177,19 @@ struct Winograd {
         });
         const Floats bias = Bias(tail, c, columns - c);
         Unrolled<kSide>([&](int i) OARLOCK_INLINE {
-          if (top + i >= height) return;
+          if (!h.Has(h.At(top + i))) return;
           Points m;
           Unrolled<kPoints>([&](int j) OARLOCK_INLINE { m[j] = halves[j][i]; });
           std::array<Floats, kSide> row = Form::Output(m);
           Unrolled<kSide>([&](int j) OARLOCK_INLINE { row[j] = row[j] + bias; });
-          const int64_t start = ((image * height + top + i) * width + left) * channels + c;
+          const int64_t start = ((image * h.size + h.At(top + i)) * w.size + w.At(left)) * channels + c;
           Unrolled<kSide>([&](int j) OARLOCK_INLINE {
-            Prefetch(y + start + (2 * kSide + j) * channels);
-            if (tail.before != nullptr) Prefetch(tail.before + start + (2 * kSide + j) * channels);
+            Prefetch(y + start + (2 * kSide + j) * step);
+            if (tail.before != nullptr) Prefetch(tail.before + start + (2 * kSide + j) * step);
           });
           Finish(tail, y, [&](const auto& body) OARLOCK_INLINE {
             Unrolled<kSide>([&](int j) OARLOCK_INLINE {
-              if (j == 0 || left + j < width)
-                body(row[j], Place{start + j * channels, c, columns - c});
+              if (w.Has(w.At(left + j))) body(row[j], Place{start + j * step, c, columns - c});
             });
           });
         });
@@ -189,11 +200,13 @@ struct Winograd {
   static void Weights(const float* taps, int64_t count, float* transformed) {
     for (int64_t at = 0; at < count; at += F::kLanes) {
       const auto tap = [&](int i) OARLOCK_INLINE { return hn::LoadU(F::d, taps + i * count + at); };
-      std::array<Points, 3> rows;
-      for (int i = 0; i < 3; ++i)
-        rows[i] = Form::Weights(tap(3 * i), tap(3 * i + 1), tap(3 * i + 2));
+      const auto transform = [&](const auto& g) OARLOCK_INLINE {
+        if constexpr (kTaps == 2) { return Form::Weights(g(0), g(1)); } else { return Form::Weights(g(0), g(1), g(2)); }
+      };
+      std::array<Points, kTaps> rows;
+      for (int i = 0; i < kTaps; ++i) rows[i] = transform([&](int j) OARLOCK_INLINE { return tap(kTaps * i + j); });
       for (int j = 0; j < kPoints; ++j) {
-        const Points column = Form::Weights(rows[0][j], rows[1][j], rows[2][j]);
+        const Points column = transform([&](int i) OARLOCK_INLINE { return rows[i][j]; });
         for (int i = 0; i < kPoints; ++i)
           hn::Store(column[i], F::d, transformed + (j * kPoints + i) * count + at);
       }
@@ -222,7 +235,7 @@ HWY_INLINE void MultiplyColumn(const float* tiles, const float* taps, int64_t ch
       Unrolled<3>([&](int i) OARLOCK_INLINE {
         const auto tap = [&](int j)
                              OARLOCK_INLINE { return hn::Load(F::d, taps + (3 * i + j) * kLanes); };
-        g[i] = edge >= 0 ? tap(edge) : Four::Axpy(point, Four::Axpy(point, tap(2), tap(1)), tap(0));
+        g[i] = edge >= 0 ? tap(edge) : Axpy(point, Axpy(point, tap(2), tap(1)), tap(0));
       });
       const auto add = [&](int position, Floats weight) OARLOCK_INLINE {
         Unrolled<4>([&](int tile) OARLOCK_INLINE {
@@ -234,7 +247,7 @@ HWY_INLINE void MultiplyColumn(const float* tiles, const float* taps, int64_t ch
       add(5, g[2]);
       Unrolled<2>([&](int i) OARLOCK_INLINE {
         const Floats at = F::Set(i == 0 ? Four::a : Four::b);
-        const Floats even = Four::Axpy(i == 0 ? Four::a * Four::a : Four::b * Four::b, g[2], g[0]);
+        const Floats even = Axpy(i == 0 ? Four::a * Four::a : Four::b * Four::b, g[2], g[0]);
         add(1 + 2 * i, hn::MulAdd(at, g[1], even));
         add(2 + 2 * i, hn::NegMulAdd(at, g[1], even));
       });
@@ -270,8 +283,10 @@ LateProducts PickLateProducts() {
 }
 
 WinogradLoops PickWinograd([[maybe_unused]] int64_t side) {
-  if constexpr (kHasFma)
-    return side == 2 ? Winograd<TwoOutputs>::kLoops : Winograd<FourOutputs>::kLoops;
+  if constexpr (kHasFma) {
+if (side == 3) return Winograd<ThreeOutputs>::kLoops;
+return side == 2 ? Winograd<TwoOutputs>::kLoops : Winograd<FourOutputs>::kLoops;
+}
   return {};
 }
 

@@ -1,4 +1,5 @@
 #include "oarlock/kernels/native/tuned/tuned.h"
+#include <algorithm>
 
 namespace oarlock::internal::native {
 
@@ -13,8 +14,24 @@ std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth)
   return "";
 }
 
+std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {
+  if (p.options().strict_math) return "it rounds more, and spreads a NaN over a tile";
+  if (SimdWinograd(2).input == nullptr) return "it needs AVX2";
+  return ProductRefusal(p, sums, depth);
+}
+
 bool RoundsToBf16(const PrepareContext& p, int64_t depth) {
   return p.options().use_onednn && MayRoundToBf16(p, depth);
+}
+
+Prefix::Prefix(const std::vector<PostOp>& pre_ops, const Ending& ending, const Layout& layout, const PrepareContext& p, Prepared& prepared) {
+  const int first_operand = FirstOperand(pre_ops, FirstOperand(ending.post_ops, p.num_inputs()));
+  if (!pre_ops.empty()) chain_.emplace(pre_ops, TensorDesc(p.input(0).type(), layout), first_operand, p, prepared);
+}
+
+void Prefix::Copy(const ExecutionContext& c, int64_t begin, int64_t end, float* to) const {
+  const auto* x = c.input(0).raw<float>();
+  chain_ ? chain_->Apply(c, x, begin, end, to) : void(std::copy(x + begin, x + end, to));
 }
 
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared) {

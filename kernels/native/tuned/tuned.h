@@ -12,12 +12,14 @@
 #include "oarlock/framework/ops/fused.h"
 #include "oarlock/kernels/native/tuned/finisher.h"
 #include "oarlock/kernels/native/tuned/panels.h"
+#include "oarlock/framework/ops/composite.h"
 
 namespace oarlock::internal::native {
 
 inline constexpr int kTunedPriority = 101;
 
 void RegisterWinograd(Registry& registry);
+void RegisterWinogradLine(Registry& registry);
 void RegisterDepthwise(Registry& registry);
 void RegisterOverlapAdd(Registry& registry);
 void RegisterDirect(Registry& registry);
@@ -27,16 +29,33 @@ void RegisterAttention(Registry& registry);
 // sums of `depth` products each.
 std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth);
 
+// The same, with what holds for all of Winograd's methods.
+std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth);
+
 // Whether oneDNN will take this product in bf16.
 bool RoundsToBf16(const PrepareContext& p, int64_t depth);
 
 // One or two spatial axes as an image. A single axis, or a single row, becomes its height.
 std::optional<Image> ImageOf(const Window& window, int64_t channels);
 
+inline bool IsLine(const Image& image) { return image.w.input == 1 && image.w.output == 1 && image.w.kernel == 1 && image.w.pad_begin == 0; }
+
 // For an op whose inputs are x, the weights, perhaps a bias, and the post-ops' operands.
 inline Ending EndingOf(const std::vector<PostOp>& post_ops, int inputs) {
   return {FirstOperand(post_ops, inputs) == 3 ? 2 : -1, post_ops};
 }
+
+// The ops before a convolution, which are applied as its input is copied.
+class Prefix {
+ public:
+  Prefix(const std::vector<PostOp>& pre_ops, const Ending& ending, const Layout& layout, const PrepareContext& p, Prepared& prepared);
+
+  // The elements [begin, end) of input 0.
+  void Copy(const ExecutionContext& c, int64_t begin, int64_t end, float* to) const;
+
+ private:
+  std::optional<PostOpChain> chain_;
+};
 
 // Asks for input 1, a convolution's weights, in these panels.
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared);
@@ -60,6 +79,17 @@ void AddTuned(Registry& registry, const char* name, Prepare prepare) {
   });
   AddTunedOnly<Fused<Base>>(registry, name, [=](const Fused<Base>& op, PrepareContext& p) {
     return prepare(op.base, EndingOf(op.epilogue.post_ops, p.num_inputs()), p);
+  });
+}
+
+// Adds `prepare(op, ending, context, pre_ops)` for a convolution in each of its forms. The operands of
+// `pre_ops` come just before those of the post-ops.
+template <class Prepare>
+void AddTunedConv(Registry& registry, const char* name, Prepare prepare) {
+  AddTuned<Conv>(registry, name, [=](const Conv& op, const Ending& ending, PrepareContext& p) { return prepare(op, ending, p, {}); });
+  AddTunedOnly<PrefixedConv>(registry, name, [=](const PrefixedConv& op, PrepareContext& p) {
+    const Fused<Conv>& conv = op.conv;
+    return prepare(conv.base, EndingOf(conv.epilogue.post_ops, FirstOperand(op.pre_ops, p.num_inputs())), p, op.pre_ops);
   });
 }
 

@@ -1,0 +1,63 @@
+// Winograd's method in two dimensions. A block of tiles is transformed, multiplied and transformed
+// back while it is in cache.
+
+#ifndef OARLOCK_KERNELS_NATIVE_TUNED_TILES_H_
+#define OARLOCK_KERNELS_NATIVE_TUNED_TILES_H_
+
+#include <string>
+
+#include "oarlock/kernels/native/tuned/finisher.h"
+#include "oarlock/kernels/native/tuned/schedule.h"
+#include "oarlock/platform/buffer.h"
+
+namespace oarlock::internal::native {
+
+// Of one image, with so many outputs on each side.
+inline int64_t TilesOf(const Image& image, int64_t side) {
+  return CeilDiv(image.h.output, side) * CeilDiv(image.w.output, side);
+}
+
+// Finisher::Rest on these tiles, for `columns` channels from `first` on.
+void FinishTiles(const WinogradTiles& tiles, const Places& places, int64_t side, int64_t first,
+                 int64_t columns, const Finisher& finisher, ExecutionContext& c);
+
+class Tiles {
+ public:
+  // `places` is for the first phase. With a stride above 1, each further phase has filters of its own,
+  // and lies one pixel on.
+  Tiles(const Image& image, int64_t batch, int64_t side, const Places& places, int threads);
+
+  std::string format() const { return StrCat("F", side_); }
+  int64_t packed_bytes() const { return positions_ * panels_.bytes(); }
+  int64_t worker_floats() const { return positions_ * (Stride(in_width_) + Stride(out_width_)); }
+  // As ProductCost counts.
+  double cost() const;
+
+  // Takes a convolution's weights, or with a stride above 1 a transposed one's.
+  void Pack(const float* weights, std::byte* packed) const;
+  void Run(const Finisher& finisher, ExecutionContext& c) const;
+
+ private:
+  // From one position to the next.
+int64_t Stride(int64_t width) const { return Staggered(schedule_.most_rows() * width); }
+  // Calls `body(places, column, channel, count)` on each phase's share of these panels.
+  template <class Body>
+  void ForEachPhase(int64_t first_panel, int64_t last_panel, const Body& body) const;
+  void GatherTransposed(const float* weights, int64_t panel, float* taps) const;
+
+  Image image_;
+  int64_t side_;
+  int64_t positions_;
+  int64_t tiles_;
+  Places places_;
+  WinogradLoops loops_;
+  int64_t in_width_;
+  int64_t phase_width_;
+  Panels panels_;
+  int64_t out_width_;
+  Schedule schedule_;
+};
+
+}  // namespace oarlock::internal::native
+
+#endif  // OARLOCK_KERNELS_NATIVE_TUNED_TILES_H_
