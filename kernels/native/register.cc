@@ -29,9 +29,10 @@ void RegisterBackend(Registry& registry) {
 
   // The more special ones first.
   RegisterDepthwise(registry);
+  RegisterWinogradTransposed(registry);
   RegisterOverlapAdd(registry);
   RegisterWinograd(registry);
-RegisterWinogradLine(registry);
+  RegisterWinogradLine(registry);
   RegisterDirect(registry);
   RegisterAttention(registry);
 }

@@ -58,6 +58,8 @@ struct SoftmaxTask {
   int64_t length;
   int64_t stride;
 };
+// Whole slabs of up to so many elements are fastest many to a task.
+inline constexpr int64_t kShortSlab = 2048;
 using SoftmaxLoop = void (*)(const SoftmaxTask& task);
 SoftmaxLoop SimdSoftmax(DType dtype);
 

@@ -32,7 +32,7 @@ HWY_INLINE V Activate(V x, V alpha, V beta) {
   } else if constexpr (kind == kHardSigmoid) {
     return hn::Clamp(hn::MulAdd(x, alpha, beta), zero, one);
   } else if constexpr (kind == kSwish) {
-    return hn::Div(x, hn::Add(one, S::Exp(hn::Mul(x, hn::Neg(alpha)))));
+    return hn::Div(x, S::OnePlusExp(hn::Neg(alpha), x));
   } else if constexpr (kind == kHardSwish) {
     return hn::Mul(x, hn::Clamp(hn::MulAdd(x, alpha, beta), zero, one));
   } else if constexpr (kind == kMish) {

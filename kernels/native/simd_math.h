@@ -67,7 +67,9 @@ struct Simd {
   }
 
   // Load, for loops in which few vectors are whole.
-  static HWY_INLINE V LoadAny(const T* from, int64_t count) { return HWY_TARGET <= HWY_AVX2 ? LoadPart(from, std::min(count, kLanes)) : Load(from, count); }
+  static HWY_INLINE V LoadAny(const T* from, int64_t count) {
+    return HWY_TARGET <= HWY_AVX2 ? LoadPart(from, std::min(count, kLanes)) : Load(from, count);
+  }
 
   // Calls `body(start, width)` for the vectors that `count` elements make.
   template <class Body>
@@ -85,12 +87,9 @@ struct Simd {
     if constexpr (sizeof(T) == 8) {
       return KeepNan(x, hn::Exp(d, hn::Clamp(x, Set(-800), Set(710))));
     } else {
-      // 2^n exp(r), with ln 2 in two parts so that r is exact, and a least-squares fit for exp(r).
       x = Clamp(x, Set(-104), Set(89));
       const V n = hn::Round(hn::Mul(x, Set(M_LOG2E)));
-      const V r = hn::NegMulAdd(n, Set(M_LN2 - 0.693359375), hn::NegMulAdd(n, Set(0.693359375), x));
-      const V near = Polynomial(r, std::array{0.00137511506, 0.00836898998, 0.0416695446,
-                                              0.166665178, 0.499999885, 1.0, 1.0});
+      const V near = ExpOfRest(x, n);
       if constexpr (kMasks) return hn::MulByFloorPow2(near, n);
       // In two steps, since 2^n itself may not be a normal number.
       const hn::RebindToSigned<D> integers;
@@ -103,6 +102,35 @@ struct Simd {
     }
   }
 
+  // exp(x) times kExpScale, for x up to 0. That is a normal number wherever exp(x) is not zero.
+  static constexpr bool kOwnScaling = sizeof(T) == 4 && !kMasks;
+  static constexpr double kExpScale = kOwnScaling ? 0x1p32 : 1;
+  static HWY_INLINE V ScaledExp(V x) {
+    if constexpr (!kOwnScaling) {
+      return Exp(x);
+    } else {
+      x = hn::Max(Set(-105), x);
+      const V magic = Set(kMagic + 32);
+      const V whole = hn::MulAdd(x, Set(M_LOG2E), magic);
+      return hn::Mul(ExpOfRest(x, hn::Sub(whole, magic)), PowerOfTwo(whole));
+    }
+  }
+
+  // 1 + exp(factor x). Next to the 1, it needs no care for results that are not normal numbers.
+  static HWY_INLINE V OnePlusExp(V factor, V x) {
+    if constexpr (!kOwnScaling) {
+      return hn::Add(Set(1), Exp(hn::Mul(factor, x)));
+    } else {
+      const V power = Clamp(hn::Mul(hn::Mul(factor, Set(M_LOG2E)), x), Set(-127), Set(128));
+      const V magic = Set(kMagic);
+      const V whole = hn::Add(power, magic);
+      const V near = Polynomial(
+          hn::Sub(power, hn::Sub(whole, magic)),
+          std::array{0.00132647369, 0.00967151657, 0.0555073376, 0.24022242, 0.693146978, 1.0});
+      return hn::MulAdd(near, PowerOfTwo(whole), Set(1));
+    }
+  }
+
   // Highway's holds within a range. This adds the edges.
   static HWY_INLINE V Log(V x) {
     V y = hn::IfThenElse(hn::IsFinite(x), hn::Log(d, x), x);
@@ -111,8 +139,9 @@ struct Simd {
   }
 
   static HWY_INLINE V Sigmoid(V x) {
-    const V e = Exp(hn::Neg(hn::Abs(x)));
-    return hn::Div(hn::IfThenElse(hn::Lt(x, Set(0)), e, Set(1)), hn::Add(e, Set(1)));
+    const V e = ScaledExp(hn::Neg(hn::Abs(x)));
+    const V one = Set(kExpScale);
+    return hn::Div(hn::IfThenElse(hn::Lt(x, Set(0)), e, one), hn::Add(e, one));
   }
 
   static HWY_INLINE V Erfc(V x) {
@@ -125,7 +154,7 @@ struct Simd {
       const V fit =
           Polynomial(t, std::array{0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807,
                                    -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223});
-      const V tail = hn::Mul(t, Exp(hn::NegMulAdd(z, z, fit)));
+      const V tail = hn::Mul(hn::Mul(t, Set(1 / kExpScale)), ScaledExp(hn::NegMulAdd(z, z, fit)));
       return hn::IfThenElse(hn::Lt(x, Set(0)), hn::Sub(Set(2), tail), tail);
     }
   }
@@ -170,13 +199,31 @@ struct Simd {
   }
 #endif
 
+  // exp(x - n ln 2), by a least-squares fit. ln 2 is in two parts, so that the difference is exact.
+  static HWY_INLINE V ExpOfRest(V x, V n) {
+    const V r = hn::NegMulAdd(n, Set(M_LN2 - 0.693359375), hn::NegMulAdd(n, Set(0.693359375), x));
+    return Polynomial(r, std::array{0.00137511506, 0.00836898998, 0.0416695446, 0.166665178,
+                                    0.499999885, 1.0, 1.0});
+  }
+
+  // Adding this rounds a float to a whole number n, and leaves the exponent of 2^n in the low bits.
+  static constexpr double kMagic = 0x1.8p23 + 127;
+  static HWY_INLINE V PowerOfTwo(V sum) {
+    return hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), sum)));
+  }
+
   // The highest power comes first.
   template <size_t N>
   static HWY_INLINE V Polynomial(V x, const std::array<double, N>& coefficients) {
-    V sum = Set(coefficients[0]);
-    HWY_UNROLL(16)
-    for (size_t i = 1; i < N; ++i) sum = hn::MulAdd(sum, x, Set(coefficients[i]));
-    return sum;
+    // A long one as two, of the odd and the even powers, which halves the wait.
+    constexpr size_t kWays = N >= 10 && N % 2 == 0 ? 2 : 1;
+    const V power = kWays == 2 ? hn::Mul(x, x) : x;
+    std::array<V, kWays> sums;
+    Unrolled<N>([&](size_t i) OARLOCK_INLINE {
+      const V term = Set(coefficients[i]);
+      sums[i % kWays] = i < kWays ? term : hn::MulAdd(sums[i % kWays], power, term);
+    });
+    return kWays == 2 ? hn::MulAdd(sums[0], x, sums.back()) : sums[0];
   }
 
   static HWY_INLINE V EachLane(V x, double (*function)(double)) {

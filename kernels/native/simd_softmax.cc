@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "oarlock/kernels/native/simd.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -9,205 +11,331 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::native::HWY_NAMESPACE {
 
-// Reduces the lanes that belong to one softmax, and gives each of them the result. Those lie
-// `stride` apart within segments of `size` lanes.
+// The reductions. `Done` makes of a result what the next pass needs.
+template <class T, class S = Simd<T>, class V = typename S::V>
+struct Largest {
+  static HWY_INLINE V Neutral() { return hn::Neg(hn::Inf(S::d)); }
+  static HWY_INLINE V Combine(V a, V b) { return hn::Max(a, b); }
+  static HWY_INLINE V OfLanes(V a) { return hn::MaxOfLanes(S::d, a); }
+  static HWY_INLINE V Done(V a) { return a; }
+};
+template <class T, class S = Simd<T>, class V = typename S::V>
+struct Sum {
+  static HWY_INLINE V Neutral() { return S::Set(0); }
+  static HWY_INLINE V Combine(V a, V b) { return hn::Add(a, b); }
+  static HWY_INLINE V OfLanes(V a) { return hn::SumOfLanes(S::d, a); }
+  static HWY_INLINE V Done(V a) { return a; }
+};
+template <class T, bool log, class S = Simd<T>, class V = typename S::V>
+struct Norm : Sum<T> {
+  static HWY_INLINE V Done(V sum) { return log ? Log(sum) : hn::Div(S::Set(1), sum); }
+  static HWY_NOINLINE V Log(V sum) { return S::Log(hn::Mul(sum, S::Set(1 / S::kExpScale))); }
+};
+
+template <class T, bool log, class S = Simd<T>>
+HWY_INLINE auto GradientTerm(const T* y, const T* dy, int64_t width) {
+  return log ? S::Load(dy, width) : hn::Mul(S::Load(dy, width), S::Load(y, width));
+}
+template <class T, bool log, class S = Simd<T>>
+HWY_INLINE auto Gradient(const T* y, const T* dy, typename S::V sum, int64_t width) {
+  const auto out = S::Load(y, width);
+  const auto upstream = S::Load(dy, width);
+  return log ? hn::NegMulAdd(S::Exp(out), sum, upstream) : hn::Mul(out, hn::Sub(upstream, sum));
+}
+
+// Reduces the lanes that lie `stride` apart in each ring of `size` lanes, and gives all the result.
 template <class T>
-class Segments {
+class Rings {
   using S = Simd<T>;
   using V = typename S::V;
-  using Index = hwy::MakeSigned<T>;
 
  public:
-  Segments(int64_t size, int64_t stride) {
-    const auto table = [&](const auto& source) OARLOCK_INLINE {
-      std::array<Index, S::kLanes> lanes;
-      for (Index i = 0, place = 0; i < S::kLanes; ++i, place = place + 1 == size ? 0 : place + 1)
-        lanes[i] = std::min<Index>(source(i, place), S::kLanes - 1);
-      return hn::LoadU(hn::Rebind<Index, typename S::D>(), lanes.data());
+  Rings(int64_t size, int64_t stride) : all_(size == S::kLanes && stride == 1) {
+    const auto add = [&](int64_t turn, bool doubles) OARLOCK_INLINE {
+      std::array<hwy::MakeSigned<T>, S::kLanes> lanes;
+      for (int64_t i = 0, start = 0; i < S::kLanes; ++i) {
+        if (i == start + size) start = i;
+        const int64_t from = i + turn * stride;
+        lanes[i] = std::min(from < start + size ? from : from - size, S::kLanes - 1);
+      }
+      steps_[count_++] = {hn::SetTableIndices(S::d, lanes.data()), doubles};
     };
-    const auto own = table([](Index i, Index) { return i; });
-    for (int64_t shift = stride; shift < size; shift *= 2, ++rounds_) {
-      const auto from = table([&](Index i, Index place) { return place >= shift ? i - shift : i; });
-      sources_[rounds_] = hn::IndicesFromVec(S::d, from);
-      takes_[rounds_] = hn::RebindMask(S::d, hn::Ne(from, own));
+    // The run of lanes that each has met doubles, and grows by one, as the bits of the length say.
+    const uint64_t length = all_ ? 1 : size / stride;
+    for (int bit = static_cast<int>(std::bit_width(length)) - 1; bit > 0; --bit) {
+      add(length >> bit, true);
+      if ((length >> (bit - 1) & 1) != 0) add(1, false);
     }
-    last_ = hn::IndicesFromVec(S::d, table([&](Index i, Index place) {
-                                 return i - place + size - stride + place % stride;
-                               }));
   }
 
-  // A running reduction along each segment, whose last value then goes to all.
-  template <size_t n, class Combine>
-  HWY_INLINE void Reduce(std::array<V, n>& values, const Combine& combine) const {
-    for (int i = 0; i < rounds_; ++i) {
-      Unrolled<n>([&](int u) OARLOCK_INLINE {
-        const V other = hn::TableLookupLanes(values[u], sources_[i]);
-        values[u] = hn::IfThenElse(takes_[i], combine(values[u], other), values[u]);
-      });
-    }
-    Unrolled<n>([&](int u) OARLOCK_INLINE { values[u] = hn::TableLookupLanes(values[u], last_); });
+  template <class Op>
+  HWY_INLINE V Reduce(V own) const {
+    if (all_) return Op::OfLanes(own);
+    V met = own;
+#pragma GCC unroll 6
+    for (int i = 0; i < kMostSteps && i < count_; ++i)
+      met = Op::Combine(steps_[i].doubles ? met : own, hn::TableLookupLanes(met, steps_[i].from));
+    return met;
   }
 
  private:
-  using Indices = decltype(hn::SetTableIndices(S::d, static_cast<const Index*>(nullptr)));
-  int rounds_ = 0;
-  std::array<Indices, 4> sources_;
-  std::array<hn::Mask<typename S::D>, 4> takes_;
-  Indices last_;
+  static constexpr int kMostSteps = 6;
+  struct Step {
+    decltype(hn::SetTableIndices(S::d, static_cast<const hwy::MakeSigned<T>*>(nullptr))) from;
+    bool doubles;
+  };
+  bool all_;
+  int count_ = 0;
+  std::array<Step, kMostSteps> steps_;
 };
 
-// The vectors of a unit, if four such units are to stay in the first cache.
-constexpr int64_t kMostCached = 128;
-
-// A unit is a sequence of vectors that hold whole softmaxes: a long row, a few short ones, or
-// columns. Several go through each pass together, which hides the latency of the reductions.
+// Short slabs go many at a time, through buffers in the first cache. Each reduction is spread over
+// the places of its elements, so that the other passes run on whole vectors whatever the shape.
 template <class T>
-struct Units {
+class Short {
+  using S = Simd<T>;
+  using V = typename S::V;
+  static constexpr int64_t kLanes = S::kLanes;
+
+ public:
+  explicit Short(const SoftmaxTask& task)
+      : stride_(task.stride),
+        slab_(task.length * task.stride),
+        ring_(slab_ <= kLanes ? slab_ : std::max(stride_, kLanes / stride_ * stride_)),
+        rings_(2 * stride_ <= kLanes ? ring_ : 1, 2 * stride_ <= kLanes ? stride_ : 1) {}
+
+  template <bool log>
+  void Forward(const T* x, T* y, int64_t size) {
+    Spread<Largest<T>>(x, size);
+    S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+      Prefetch(x + size + i);
+      Prefetch(y + i);
+      const V shifted = hn::Sub(S::Load(x + i, width), hn::Load(S::d, &spread_[i]));
+      if (log) S::Store(shifted, y + i, width);
+      hn::Store(S::ScaledExp(shifted), S::d, &terms_[i]);
+    });
+    Spread<Norm<T, log>>(terms_.data(), size);
+    S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+      const V norm = hn::Load(S::d, &spread_[i]);
+      S::Store(
+          log ? hn::Sub(S::Load(y + i, width), norm) : hn::Mul(hn::Load(S::d, &terms_[i]), norm),
+          y + i, width);
+    });
+  }
+
+  template <bool log>
+  void Backward(const T* y, const T* dy, T* dx, int64_t size) {
+    S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+      Prefetch(dx + i);
+      hn::Store(GradientTerm<T, log>(y + i, dy + i, width), S::d, &terms_[i]);
+    });
+    Spread<Sum<T>>(terms_.data(), size);
+    S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+      Prefetch(y + size + i);
+      Prefetch(dy + size + i);
+      S::Store(Gradient<T, log>(y + i, dy + i, hn::Load(S::d, &spread_[i]), width), dx + i, width);
+    });
+  }
+
+ private:
+  // Whole vectors are stored, in an order that writes over their surplus lanes.
+  template <class Op>
+  HWY_NOINLINE void Spread(const T* from, int64_t size) {
+    const Rings<T> rings = rings_;
+    const int64_t slab = slab_;
+    const int64_t ring = ring_;
+    T* const to = spread_.data();
+    const auto load = [&](int64_t at) OARLOCK_INLINE { return S::Load(from + at, size - at); };
+    const auto put = [&](V result, int64_t at, int64_t end) OARLOCK_INLINE {
+      for (; at < end; at += ring) hn::StoreU(result, S::d, to + at);
+    };
+    if (slab <= kLanes) {
+      for (int64_t at = 0, step = kLanes / slab * slab; at < size; at += step)
+        hn::StoreU(Op::Done(rings.template Reduce<Op>(load(at))), S::d, to + at);
+    } else if (ring <= kLanes) {
+      const int64_t last = (slab - 1) / ring * ring;
+      const auto within = hn::FirstN(S::d, slab - last);
+      int64_t start = 0;
+      // Where the loops within a slab would cost more than its few vectors.
+      const auto unrolled = [&]<int vectors>() OARLOCK_INLINE {
+        for (; last == (vectors - 1) * ring && start + last + kLanes <= size; start += slab) {
+          V result = hn::IfThenElse(within, hn::LoadU(S::d, from + start + last), Op::Neutral());
+          Unrolled<vectors - 1>([&](int i) OARLOCK_INLINE {
+            result = Op::Combine(result, hn::LoadU(S::d, from + start + i * ring));
+          });
+          result = Op::Done(rings.template Reduce<Op>(result));
+          Unrolled<vectors>(
+              [&](int i) OARLOCK_INLINE { hn::StoreU(result, S::d, to + start + i * ring); });
+        }
+      };
+      unrolled.template operator()<2>();
+      unrolled.template operator()<3>();
+      for (; start < size; start += slab) {
+        V result = hn::IfThenElse(within, load(start + last), Op::Neutral());
+        V other = load(start);
+        int64_t at = start + ring;
+        for (; at + ring < start + last; at += 2 * ring) {
+          result = Op::Combine(result, load(at));
+          other = Op::Combine(other, load(at + ring));
+        }
+        if (at < start + last) result = Op::Combine(result, load(at));
+        put(Op::Done(rings.template Reduce<Op>(Op::Combine(result, other))), start, start + slab);
+      }
+    } else {
+      for (int64_t start = 0; start < size; start += slab) {
+        for (int64_t column = (ring - 1) / kLanes * kLanes; column >= 0; column -= kLanes) {
+          V result = load(start + column);
+          for (int64_t at = start + column + ring; at < start + slab; at += ring)
+            result = Op::Combine(result, load(at));
+          put(Op::Done(result), start + column, start + slab);
+        }
+      }
+    }
+  }
+
+  int64_t stride_;
+  int64_t slab_;
+  int64_t ring_;  // The elements of a slab that are reduced side by side.
+  Rings<T> rings_;
+  HWY_ALIGN std::array<T, kShortSlab + kLanes> spread_;
+  HWY_ALIGN std::array<T, kShortSlab + kLanes> terms_;
+};
+
+// A long slab goes by in memory order, a row at a time, past a row of reductions. Where it has few
+// columns, a row is several of its own, and their reductions are folded together.
+template <class T>
+class Long {
   using S = Simd<T>;
   using V = typename S::V;
 
-  const Segments<T>& segments;
-  int64_t distance;  // To the next unit.
-  int64_t vectors;
-  int64_t step;
-  int64_t width;
-  int64_t last_width;
-  int64_t ahead = 0;  // To what is fetched while a vector is worked on.
+ public:
+  static constexpr int64_t kWidest = 512;
 
-  // Calls `body(unit, offset, width)` on the vectors [begin, end) of `n` units.
-  template <int n, class Body>
+  Long(const SoftmaxTask& task, int64_t columns)
+      : columns_(columns),
+        width_(columns),
+        step_(task.stride),
+        end_((task.length - 1) * task.stride + columns) {
+    if (columns < task.stride || columns >= 2 * S::kLanes) return;
+    while (width_ % S::kLanes != 0 || width_ < 8 * S::kLanes) width_ *= 2;
+    step_ = width_;
+  }
+
+  template <bool log>
+  void Forward(const T* x, T* y) {
+    Reduce<Largest<T>>(first_, [&](int64_t at, int64_t, int64_t width)
+                                   OARLOCK_INLINE { return S::Load(x + at, width); });
+    Reduce<Norm<T, log>>(second_, [&](int64_t at, int64_t column, int64_t width) OARLOCK_INLINE {
+      const V shifted = hn::Sub(S::Load(x + at, width), hn::Load(S::d, &first_[column]));
+      const V term = S::ScaledExp(shifted);
+      Prefetch(y + at + 4 * step_);
+      S::Store(log ? shifted : term, y + at, width);
+      return term;
+    });
+    Pass(0, end_, [&](int64_t at, int64_t column, int64_t width) OARLOCK_INLINE {
+      const V norm = hn::Load(S::d, &second_[column]);
+      const V value = S::Load(y + at, width);
+      S::Store(log ? hn::Sub(value, norm) : hn::Mul(value, norm), y + at, width);
+    });
+  }
+
+  template <bool log>
+  void Backward(const T* y, const T* dy, T* dx) {
+    Reduce<Sum<T>>(first_, [&](int64_t at, int64_t, int64_t width) OARLOCK_INLINE {
+      return GradientTerm<T, log>(y + at, dy + at, width);
+    });
+    Pass(0, end_, [&](int64_t at, int64_t column, int64_t width) OARLOCK_INLINE {
+      S::Store(Gradient<T, log>(y + at, dy + at, hn::Load(S::d, &first_[column]), width), dx + at,
+               width);
+    });
+  }
+
+ private:
+  using Row = std::array<T, kWidest>;
+
+  template <class Body>
   HWY_INLINE void Pass(int64_t begin, int64_t end, const Body& body) const {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t lanes = i + 1 == vectors ? last_width : width;
-      Unrolled<n>([&](int u) OARLOCK_INLINE { body(u, u * distance + i * step, lanes); });
+    for (int64_t start = begin, step = step_, width = width_; start < end; start += step) {
+      S::ForEachVector(std::min(width, end - start),
+                       [&](int64_t column, int64_t lanes)
+                           OARLOCK_INLINE { body(start + column, column, lanes); });
     }
   }
 
-  // In stretches: a vocabulary is long enough for a plain sum to drift.
-  template <int n, class Term>
-  HWY_INLINE std::array<V, n> Sum(const Term& term) const {
-    std::array<V, n> total;
-    Unrolled<n>([&](int u) OARLOCK_INLINE { total[u] = S::Set(0); });
-    for (int64_t begin = 0; begin < vectors; begin += 128) {
-      std::array<V, n> part;
-      Unrolled<n>([&](int u) OARLOCK_INLINE { part[u] = S::Set(0); });
-      Pass<n>(begin, std::min(vectors, begin + 128),
-              [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-                part[u] =
-                    hn::MaskedAddOr(part[u], hn::FirstN(S::d, lanes), part[u], term(u, at, lanes));
-              });
-      Unrolled<n>([&](int u) OARLOCK_INLINE { total[u] = hn::Add(total[u], part[u]); });
-    }
-    segments.Reduce(total, [](V a, V b) OARLOCK_INLINE { return hn::Add(a, b); });
-    return total;
-  }
-
-  template <int n>
-  HWY_INLINE void Forward(bool log, const T* x, T* y) const {
-    std::array<V, n> top;
-    Unrolled<n>([&](int u) OARLOCK_INLINE { top[u] = hn::Neg(hn::Inf(S::d)); });
-    Pass<n>(0, vectors, [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      if (vectors > kMostCached) Prefetch(x + at + ahead);
-      top[u] = hn::MaskedMaxOr(top[u], hn::FirstN(S::d, lanes), top[u], S::LoadAny(x + at, lanes));
-    });
-    segments.Reduce(top, [](V a, V b) OARLOCK_INLINE { return hn::Max(a, b); });
-    // The last vector waits in a register: it may be short, and such a store is slow to load again.
-    std::array<V, n> last;
-    const int64_t end = (vectors - 1) * step;
-    std::array<V, n> norm = Sum<n>([&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      Prefetch(x + at + ahead);
-      Prefetch(y + at + ahead);
-      const V shifted = hn::Sub(S::LoadAny(x + at, lanes), top[u]);
-      const V e = S::Exp(shifted);
-      last[u] = log ? shifted : e;
-      if (at != u * distance + end) S::Store(last[u], y + at, lanes);
-      return e;
-    });
-    Unrolled<n>([&](int u)
-                    OARLOCK_INLINE { norm[u] = log ? Log(norm[u]) : hn::Div(S::Set(1), norm[u]); });
-    const auto finish = [&](V value, int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      S::Store(log ? hn::Sub(value, norm[u]) : hn::Mul(value, norm[u]), y + at, lanes);
+  template <class Op, class Term>
+  HWY_INLINE void Reduce(Row& totals, const Term& term) {
+    const auto update = [&](Row& row, const auto& change) OARLOCK_INLINE {
+      for (int64_t i = 0, end = width_; i < end; i += S::kLanes)
+        hn::Store(change(i), S::d, &row[i]);
     };
-    Pass<n>(0, vectors - 1, [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      if (vectors > kMostCached) Prefetch(y + at + ahead);
-      finish(S::Load(y + at, lanes), u, at, lanes);
-    });
-    Unrolled<n>([&](int u) OARLOCK_INLINE { finish(last[u], u, u * distance + end, last_width); });
+    // In stretches: a vocabulary is long enough for a plain sum to drift.
+    for (int64_t begin = 0; begin < end_; begin += 128 * step_) {
+      Row& row = begin == 0 ? totals : part_;
+      update(row, [](int64_t) OARLOCK_INLINE { return Op::Neutral(); });
+      Pass(begin, std::min(end_, begin + 128 * step_),
+           [&](int64_t at, int64_t column, int64_t width) OARLOCK_INLINE {
+             V value = term(at, column, width);
+             if (width < S::kLanes)
+               value = hn::IfThenElse(hn::FirstN(S::d, width), value, Op::Neutral());
+             hn::Store(Op::Combine(hn::Load(S::d, &row[column]), value), S::d, &row[column]);
+           });
+      if (begin == 0) continue;
+      update(totals, [&](int64_t i) OARLOCK_INLINE {
+        return Op::Combine(hn::Load(S::d, &totals[i]), hn::Load(S::d, &part_[i]));
+      });
+    }
+    Finish<Op>(totals.data());
   }
 
-  template <int n>
-  HWY_INLINE void Backward(bool log, const T* y, const T* dy, T* dx) const {
-    const std::array<V, n> sum = Sum<n>([&](int, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      Prefetch(y + at + ahead);
-      Prefetch(dy + at + ahead);
-      const V upstream = S::LoadAny(dy + at, lanes);
-      return log ? upstream : hn::Mul(upstream, S::LoadAny(y + at, lanes));
-    });
-    Pass<n>(0, vectors, [&](int u, int64_t at, int64_t lanes) OARLOCK_INLINE {
-      Prefetch(dx + at + ahead);
-      const V out = S::LoadAny(y + at, lanes);
-      const V upstream = S::LoadAny(dy + at, lanes);
-      S::Store(log ? hn::NegMulAdd(S::Exp(out), sum[u], upstream)
-                   : hn::Mul(out, hn::Sub(upstream, sum[u])),
-               dx + at, lanes);
-    });
+  template <class Op>
+  HWY_NOINLINE void Finish(T* totals) const {
+    for (int64_t half = width_ / 2; half >= columns_; half /= 2) {
+      for (int64_t i = 0; i < half; i += S::kLanes)
+        hn::Store(Op::Combine(hn::Load(S::d, totals + i), hn::LoadU(S::d, totals + half + i)), S::d,
+                  totals + i);
+    }
+    for (int64_t i = 0; i < columns_; i += S::kLanes)
+      hn::Store(Op::Done(hn::Load(S::d, totals + i)), S::d, totals + i);
+    for (int64_t done = columns_; done < width_; done *= 2)
+      std::copy_n(totals, done, totals + done);
   }
 
-  static HWY_NOINLINE V Log(V x) { return S::Log(x); }
+  int64_t columns_;
+  int64_t width_;  // Of a row.
+  int64_t step_;
+  int64_t end_;
+  HWY_ALIGN Row first_;
+  HWY_ALIGN Row second_;
+  HWY_ALIGN Row part_;
 };
 
-template <class T>
-HWY_NOINLINE void RunUnits(Units<T> units, const SoftmaxTask& task, int64_t offset, int64_t count) {
-  const bool log = task.log;
-  // A little further on, along a long unit or else across the units.
-  const bool rows = units.step <= Simd<T>::kLanes;
-  units.ahead = units.vectors > kMostCached
-                    ? (rows ? 32 : 8) * units.step
-                    : std::max<int64_t>(4 * units.distance, rows || units.vectors < 8 ? 512 : 0);
-  const auto run = [&]<int n>() OARLOCK_INLINE {
-    for (; count >= n; count -= n, offset += n * units.distance) {
-      const T* x = static_cast<const T*>(task.x) + offset;
-      T* y = static_cast<T*>(task.y) + offset;
-      if (task.dy == nullptr) {
-        units.template Forward<n>(log, x, y);
-      } else {
-        units.template Backward<n>(log, x, static_cast<const T*>(task.dy) + offset, y);
-      }
-    }
+template <class T, bool log>
+void RunTask(const SoftmaxTask& task) {
+  const int64_t slab = task.length * task.stride;
+  const auto run = [&](auto& way, int64_t offset, auto... size) OARLOCK_INLINE {
+    const T* x = static_cast<const T*>(task.x) + offset;
+    T* y = static_cast<T*>(task.y) + offset;
+    if (task.dy == nullptr) return way.template Forward<log>(x, y, size...);
+    way.template Backward<log>(x, static_cast<const T*>(task.dy) + offset, y, size...);
   };
-  if constexpr (sizeof(T) == 4) run.template operator()<4>();
-  run.template operator()<1>();
+  if (task.count == task.stride && slab <= kShortSlab) {
+    Short<T> way(task);
+    const int64_t step = std::max<int64_t>(1, kShortSlab / 2 / slab) * slab;
+    for (int64_t at = 0, end = task.slabs * slab; at < end; at += step)
+      run(way, at, std::min(step, end - at));
+    return;
+  }
+  for (int64_t i = 0; i < task.slabs; ++i) {
+    for (int64_t column = 0; column < task.count; column += Long<T>::kWidest) {
+      Long<T> way(task, std::min(Long<T>::kWidest, task.count - column));
+      run(way, i * slab + column);
+    }
+  }
 }
 
 template <class T>
 void SoftmaxFor(const SoftmaxTask& task) {
-  constexpr int64_t kLanes = Simd<T>::kLanes;
-  const int64_t slab = task.length * task.stride;
-  // Units of `width` lanes that stand side by side, and a narrower one for the rest.
-  const auto across = [&](const Segments<T>& segments, int64_t offset, int64_t size, int64_t width,
-                          int64_t vectors) {
-    const int64_t rest = size % width;
-    RunUnits<T>({segments, width, vectors, task.stride, width, width}, task, offset, size / width);
-    if (rest > 0)
-      RunUnits<T>({segments, 0, vectors, task.stride, rest, rest}, task, offset + size - rest, 1);
-  };
-  if (task.count < task.stride || 2 * task.stride > kLanes) {
-    const Segments<T> none(1, 1);
-    if (task.count < kLanes) {
-      return RunUnits<T>({none, slab, task.length, task.stride, task.count, task.count}, task, 0,
-                         task.slabs);
-    }
-    for (int64_t i = 0; i < task.slabs; ++i)
-      across(none, i * slab, task.count, kLanes, task.length);
-  } else if (slab <= kLanes) {
-    across(Segments<T>(slab, task.stride), 0, task.slabs * slab, kLanes / slab * slab, 1);
-  } else {
-    const int64_t width = kLanes / task.stride * task.stride;
-    const int64_t vectors = (slab + width - 1) / width;
-    RunUnits<T>({Segments<T>(width, task.stride), slab, vectors, width, width,
-                 slab - (vectors - 1) * width},
-                task, 0, task.slabs);
-  }
+  task.log ? RunTask<T, true>(task) : RunTask<T, false>(task);
 }
 
 SoftmaxLoop PickSoftmax(DType dtype) {

@@ -19,8 +19,8 @@ Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
   Prepared prepared(p);
   for (int i = 0; i < p.num_inputs(); ++i) prepared.Want(i, layout).MayAlias(0, i);
   return prepared.Give(0, layout).Implementation(SimdName()).Run([=](ExecutionContext& c) {
-    // Slabs with few columns are shared out whole, as if they were rows.
-    const bool whole = split.inner < 16;
+    // Slabs that are narrow or short are shared out whole, as if they were rows.
+    const bool whole = split.inner < 32 || split.length * split.inner <= kShortSlab;
     const auto run = [&](int64_t offset, int64_t count) {
       loop({.log = log,
             .x = c.input(0).raw() + offset * size,

@@ -1,20 +1,25 @@
-#include <algorithm>
-#include <array>
+
+
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
+#include "oarlock/platform/onednn.h"
 
 namespace oarlock::onednn::internal {
 namespace {
+
+// Before AVX-512, oneDNN's tanh gathers from a table, and takes three times as long as ours.
+bool IsFaster(UnaryKind kind) {
+  using enum UnaryKind;
+  if (kind == kTanh || kind == kGeluTanh) return HasIsa(dnnl::cpu_isa::avx512_core);
+  return kind == kElu || kind == kGeluErf;
+}
 
 struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
   static Prepared Prepare(const Unary& function, PrepareContext& p) {
     const Algorithm algorithm = AlgorithmFor(function, p.options());
     if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
-    using enum UnaryKind;
-    const std::array exponential = {kExp, kSigmoid, kSwish, kMish};
-    if (IsLarge(p) && std::ranges::count(exponential, function.kind) > 0)
-      return Decline(kNativeIsFaster);
+    if (IsLarge(p) && !IsFaster(function.kind)) return Decline(kNativeIsFaster);
     // As one axis: oneDNN is slow with gaps or padding, and wrong with gaps above rank 5.
     const TensorDesc& x = p.input(0);
     const Layout layout = DenseLike(x);

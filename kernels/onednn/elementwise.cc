@@ -48,7 +48,7 @@ struct BinaryHandler : Handler<dnnl::binary> {
 
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
-    if (plan.loops.size() > 1 && IsLarge(p)) return Decline(kNativeIsFaster);
+    if (p.input(0).dims != p.input(1).dims && IsLarge(p)) return Decline(kNativeIsFaster);
     Description pd;
     for (const auto& [big, little] :
          Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 1 + small))) {

@@ -37,13 +37,23 @@ OARLOCK_OP_TESTS(Softmax, test) {
     for (const int64_t length : {2, 3, 5, 8, 9, 33})
       packed.push_back({37 / stride, length, stride});
   }
-  test(Softmax{1}).Shapes(packed).Reference([](const Arrays& in) {
-    return NaiveSoftmax(in[0], 1, false);
-  });
-  // Large enough for threads.
-  test(Softmax{1}).Shapes({{3, 20, 300}, {4100, 3}}).Reference([](const Arrays& in) {
-    return NaiveSoftmax(in[0], 1, false);
-  });
+  // Slabs too long for the buffers, with few columns and with many; and enough for threads.
+  packed.insert(packed.end(), {{2, 2100, 1},
+                               {1, 17000, 1},
+                               {2, 700, 3},
+                               {1, 131, 19},
+                               {2, 5, 531},
+                               {3, 20, 300},
+                               {4100, 3, 1}});
+  for (const bool log : {false, true}) {
+    test(log ? Op(LogSoftmax{1}) : Op(Softmax{1})).Shapes(packed).Reference([=](const Arrays& in) {
+      return NaiveSoftmax(in[0], 1, log);
+    });
+  }
+  test(SoftmaxGrad{1})
+      .Shapes({{9, 3, 1}, {5, 9, 3}, {2, 700, 3}, {1, 5, 531}})
+      .Reference([](const Arrays& in) { return NaiveGradient(in[0], in[1], 1, false); })
+      .MayDecline(kOnednnBackend, !HasAvx512());
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ template <class Base>
 void AddRecords(OpSuite& test, const char* kernel, const Base& op, const std::vector<Dims>& inputs,
                 bool with_post_ops = false) {
   const bool needs_avx2 =
-      std::string_view(kernel) == "winograd" || std::string_view(kernel) == "depthwise";
+      std::string_view(kernel).starts_with("winograd") || std::string_view(kernel) == "depthwise";
   const auto record = [&](const Op& whole, const std::vector<Dims>& shapes) -> OpTest& {
     return test(whole).ForKernel(kernel).Case(shapes).MayDecline(kNativeBackend,
                                                                  needs_avx2 && !HasBrgemm());
@@ -91,6 +91,28 @@ OARLOCK_OP_TESTS(Winograd, test) {
   conv({1, 1, 1, 1}, {{1, 130, 7, 10}, {120, 130, 3, 3}, {120}});
 }
 
+OARLOCK_OP_TESTS(WinogradTransposed, test) {
+  const auto transposed = [&](const ConvTranspose& op, const std::vector<Dims>& inputs,
+                              bool post_ops = false) {
+    AddRecords(test, "winograd", op, inputs, post_ops);
+  };
+  transposed({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 32, 8, 8}, {32, 15, 4, 4}, {15}},
+             true);
+  transposed({.strides = {3, 2}, .pads = {4, 0, 0, 1}, .output_padding = {2, 0}},
+             {{1, 33, 11, 11}, {33, 30, 6, 4}});
+}
+
+OARLOCK_OP_TESTS(WinogradLine, test) {
+  const auto conv = [&](const Conv& op, const std::vector<Dims>& inputs, bool post_ops = false) {
+    AddRecords(test, "winograd_1d", op, inputs, post_ops);
+  };
+  conv({.pads = {1, 1}}, {{1, 30, 131}, {29, 30, 3}, {29}}, true);
+  conv({.pads = {9, 4}, .dilations = {3}}, {{2, 20, 110}, {19, 20, 7}});
+  conv({.pads = {0, 2, 0, 2}}, {{1, 70, 1, 150}, {70, 70, 1, 5}, {70}});
+  // Long enough for several blocks.
+  conv({.dilations = {5}}, {{1, 16, 1500}, {16, 16, 8}});
+}
+
 OARLOCK_OP_TESTS(Depthwise, test) {
   const auto conv = [&](Conv op, const Dims& x, const Dims& taps, bool post_ops = false) {
     op.groups = x[1];
@@ -126,9 +148,10 @@ OARLOCK_OP_TESTS(OverlapAdd, test) {
 
 OARLOCK_OP_TESTS(PrefixedConv, test) {
   const auto record = [&](const Conv& op, const Dims& x, const Dims& weights, const Dims& gate,
-                          const Dims& result) {
+                          const Dims& result, std::string_view kernel = "direct") {
     test(oarlock::internal::PrefixedConv{{{Mul{}}, {Scale{1, 2}}}, {op, {{{Add{}}}}}})
-        .ForKernel("direct")
+        .ForKernel(kernel)
+        .MayDecline(kNativeBackend, kernel != "direct" && !HasBrgemm())
         .Case({x, weights, {weights[0]}, gate, result})
         .Reference([op](const Arrays& in) {
           // The padding stays zero, though the pre-ops would make it 2.
@@ -141,6 +164,8 @@ OARLOCK_OP_TESTS(PrefixedConv, test) {
   record({.strides = {2, 1}, .pads = {1, 1, 0, 1}}, {2, 24, 4, 3}, {20, 24, 3, 3}, {1, 1, 4, 3},
          {2, 20, 2, 3});
   record({.pads = {2, 2}, .dilations = {2}}, {2, 40, 9}, {36, 40, 3}, {2, 40, 9}, {2, 36, 9});
+  record({.pads = {2, 2}, .dilations = {2}}, {2, 32, 128}, {32, 32, 3}, {2, 32, 1}, {2, 32, 128},
+         "winograd_1d");
 }
 
 OARLOCK_OP_TESTS(DepthwiseBlock, test) {

@@ -31,6 +31,7 @@ class Generator {
     Dims dims = {Pick({1, 1, 2}), Channels()};
     for (int rank = Pick({1, 2, 2, 2, 3}); rank > 0; --rank)
       dims.push_back(Between(1, dims.size() > 3 ? 4 : large_ ? 30 : 7));
+    if (large_ && dims.size() == 3) dims[2] *= 20;
     items_.push_back(Leaf(dims, 2, /*constant=*/false));
     for (int steps = Between(3, 14); steps > 0; --steps) {
       const Item x = OneIn(6) ? Any() : items_.back();
@@ -161,7 +162,7 @@ class Generator {
                      .data_format = nhwc ? kNHWC : DataFormat::kNCHW};
     for (int i = 0; i < rank; ++i) {
       const int64_t size = x.dims()[i + (nhwc ? 1 : 2)];
-      w.push_back(Between(1, rank == 3 ? 2 : 4));
+      w.push_back(Between(1, rank == 3 ? 2 : rank == 1 && large_ ? 9 : 4));
       op.strides.push_back(Pick({1, 1, 2, 2, 3}));
       op.dilations.push_back(OneIn(6) ? 2 : 1);
       op.output_padding.push_back(OneIn(3) ? Between(0, static_cast<int>(op.strides[i]) - 1) : 0);
@@ -191,6 +192,13 @@ class Generator {
                          std::sqrt(w[1]) * taps / 4 + 1, /*exact=*/false);
       return OneIn(3) ? y : Unary(y);
     };
+    if (OneIn(5)) {
+      const ConvTranspose op{.strides = {2, 2},
+                             .pads = {1, Between(0, 1), 1, 1},
+                             .output_padding = {Between(0, 1), 0}};
+      return Add(op, {x, Leaf({x.dims()[1], Channels(), 4, 4}, 0.25, true)},
+                 std::sqrt(x.dims()[1]) / 2 + 1, /*exact=*/false);
+    }
     if (OneIn(2)) return layer(x, Channels(), 1, 3, 1);
     const int64_t wide = 2 * std::min<int64_t>(x.dims()[1], 100) + Between(0, 9);
     return layer(layer(x, wide, 1, 1, 1), wide, wide, Pick({3, 3, 5, 7}), Pick({1, 2}));

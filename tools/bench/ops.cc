@@ -92,6 +92,7 @@ void Measure(benchmark::State& state, const Case& c, bool nhwc) {
   };
   std::map<std::string, std::vector<double>> ratios;
   for ([[maybe_unused]] auto iteration : state) {
+    turn([&] { call(on, y); });  // The turn after a slow rival is slow too.
     const double ours = turn([&] { call(on, y); });
     state.SetIterationTime(ours);
     for (const auto& [name, work] : others) ratios[name].push_back(ours / turn(work));

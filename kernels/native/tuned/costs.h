@@ -11,19 +11,22 @@
 
 namespace oarlock::internal::native {
 
-inline constexpr std::string_view kNoGain = "the transforms or the larger weights would cost more than they save";
+inline constexpr std::string_view kNoGain =
+    "the transforms or the larger weights would cost more than they save";
 
 // `rows` in all, through as many `matrices` of these panels as must come from memory.
 inline double ProductCost(const Panels& panels, double rows, double matrices) {
   // Fetching takes about one multiply-add for each float, and hides behind arithmetic only in part.
   const double fetch = matrices * panels.simd().lanes * KNOB("FETCH", 16) / 16;
-  return static_cast<double>(panels.size()) / panels.simd().lanes * (std::max(rows, fetch) + 0.7 * std::min(rows, fetch));
+  return static_cast<double>(panels.size()) / panels.simd().lanes *
+         (std::max(rows, fetch) + 0.7 * std::min(rows, fetch));
 }
 
 // To make so many rows for a product with these panels, and to take their results apart.
 inline double TransformCost(const Panels& panels, double rows) {
   const double kEachVector = KNOB("TRANS", 8);
-  return kEachVector * rows * CeilDiv(panels.depth() + panels.padded_columns(), panels.simd().lanes);
+  return kEachVector * rows *
+         CeilDiv(panels.depth() + panels.padded_columns(), panels.simd().lanes);
 }
 
 }  // namespace oarlock::internal::native

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-
 #include "oarlock/kernels/native/tuned/finisher.h"
 #include "oarlock/kernels/native/tuned/gemm.h"
 #include "oarlock/kernels/native/tuned/tuned.h"
@@ -170,7 +169,6 @@ void RunInto(const Gemm& gemm, Gemm::Source source, const Finisher& finisher, in
       [&](auto... part) { finisher.Rest(c, part...); });
 }
 
-
 Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
                      const std::vector<PostOp>& pre_ops) {
   const Dims& w = p.input(1).dims;
@@ -244,7 +242,7 @@ Prepared PrepareMatmul(const Matmul&, const Ending& ending, PrepareContext& p) {
 }  // namespace
 
 void RegisterDirect(Registry& registry) {
-AddTunedConv(registry, "direct", PrepareConv);
+  AddTunedConv(registry, "direct", PrepareConv);
   AddTuned<Matmul>(registry, "direct", PrepareMatmul);
 }
 

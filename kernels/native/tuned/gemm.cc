@@ -9,8 +9,8 @@ namespace oarlock::internal::native {
 namespace {
 
 int64_t PartsOf(const Panels& panels) {
-  
-  return CeilDiv(panels.depth() * panels.widest() * sizeof(float), CacheBytes() * KNOB("PART", 25) / 100);
+  return CeilDiv(panels.depth() * panels.widest() * sizeof(float),
+                 CacheBytes() * KNOB("PART", 25) / 100);
 }
 
 }  // namespace
@@ -19,7 +19,7 @@ Gemm::Gemm(const Panels& panels, std::vector<int64_t> taps, int64_t rows, int64_
            int threads, int64_t step)
     : panels_(panels),
       taps_(std::move(taps)),
-parts_(PartsOf(panels)),
+      parts_(PartsOf(panels)),
       schedule_({rows, row_floats * int64_t{sizeof(float)}, panels.bytes(), step}, panels,
                 threads) {}
 
@@ -27,7 +27,7 @@ bool Gemm::OnePass(const Panels& panels) { return PartsOf(panels) == 1; }
 
 void Gemm::Multiply(const Product& whole, int64_t width) const {
   if (parts_ == 1) return panels_.simd().multiply(whole);
-const bool by_taps = taps_.size() > 1;
+  const bool by_taps = taps_.size() > 1;
   const int64_t length = by_taps ? std::ssize(taps_) : whole.depth;
   const int64_t parts = std::min(length, parts_);
   for (int64_t i = 0; i < parts; ++i) {
@@ -58,7 +58,9 @@ void Gemm::Run(Source source, const float* weights, const Result& y, Done done) 
     const Rows& a = task.kept;
     const std::span<const float> following = a.offsets ? a.next : After(a.data, count * a.stride);
     const int64_t tile = panels_.simd().tile_rows;
-const int64_t slice = std::max<int64_t>(4, KNOB("SLICE", 6144) / (panels_.depth() + panels_.columns()) / tile) * tile;
+    const int64_t slice =
+        std::max<int64_t>(4, KNOB("SLICE", 6144) / (panels_.depth() + panels_.columns()) / tile) *
+        tile;
     const int64_t first = panels_.Begin(task.first_panel);
     const int64_t columns = std::min(panels_.columns(), panels_.Begin(task.last_panel)) - first;
     for (int64_t row = 0, height = 0; row < count; row += height) {

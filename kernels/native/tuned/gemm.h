@@ -40,7 +40,7 @@ class Gemm {
   Panels panels_;
   std::vector<int64_t> taps_;
   int64_t parts_;
-Schedule schedule_;
+  Schedule schedule_;
 };
 
 }  // namespace oarlock::internal::native

@@ -67,6 +67,11 @@ inline std::span<const float> After(const float* data, int64_t count) {
   return {data + count, static_cast<size_t>(count)};
 }
 
+// One of so many equal parts.
+inline std::span<const float> Share(std::span<const float> all, int64_t part, int64_t parts) {
+  return all.subspan(all.size() / parts * part, all.size() / parts);
+}
+
 // Rows times one panel. A row is a run of `depth` elements at each of its taps.
 struct Product {
   Rows a;
@@ -126,7 +131,8 @@ struct Places {
 struct WinogradLoops {
   void (*input)(const WinogradTiles& tiles, const float* x, float* transformed);
   // For `columns` of the result's channels.
-  void (*output)(const WinogradTiles& tiles, const float* products, int64_t columns, const Places& places, const Tail& tail, float* y);
+  void (*output)(const WinogradTiles& tiles, const float* products, int64_t columns,
+                 const Places& places, const Tail& tail, float* y);
   // From taps of `count` weights each, a multiple of the lanes, to as many for each position.
   void (*weights)(const float* taps, int64_t count, float* transformed);
 };
@@ -154,7 +160,8 @@ struct LineLoops {
   // `x` has its padding, and reaches three taps past the last group.
   void (*input)(const LineTiles& tiles, const float* x, float* transformed);
   // For `columns` of the channels, and the first `pixels` only.
-  void (*output)(const LineTiles& tiles, const float* products, int64_t columns, int64_t pixels, const Tail& tail, float* y);
+  void (*output)(const LineTiles& tiles, const float* products, int64_t columns, int64_t pixels,
+                 const Tail& tail, float* y);
   // From four taps of `count` weights each to all positions but the last, which is the last tap.
   void (*weights)(const float* taps, int64_t count, int64_t stride, float* transformed);
 };

@@ -237,7 +237,7 @@ Prepared Prepare(const Window& window, bool reversed, const Ending& ending, Prep
       way.Run(finisher, c);
     });
   };
-  
+
   if (IsLine(*image) && panels.bytes() <= CacheBytes() * 3 / 5)
     return with(AlongLine(*image, x[0], panels, p.threads()));
   return with(DownRows(*image, x[0], panels, p.threads()));

@@ -10,8 +10,8 @@ namespace oarlock::internal::native {
 
 // Rounded up.
 inline int64_t WholeVectors(int64_t floats) {
-const int64_t lanes = SimdMultiplier().lanes;
-return (floats + lanes - 1) / lanes * lanes;
+  const int64_t lanes = SimdMultiplier().lanes;
+  return (floats + lanes - 1) / lanes * lanes;
 }
 
 // A right operand, cut into strips of whole vectors that each lie together. The cut depends on the
@@ -31,7 +31,7 @@ class Panels {
   int64_t Begin(int64_t panel) const { return panel * vectors_ / count_ * simd_.lanes; }
   int64_t Width(int64_t panel) const { return Begin(panel + 1) - Begin(panel); }
   int64_t widest() const { return Width(count_ - 1); }
-int64_t Columns(int64_t panel) const { return std::min(Width(panel), columns_ - Begin(panel)); }
+  int64_t Columns(int64_t panel) const { return std::min(Width(panel), columns_ - Begin(panel)); }
   int64_t Offset(int64_t panel) const { return Begin(panel) * depth_; }
   const Multiplier& simd() const { return simd_; }
 

@@ -1,8 +1,8 @@
 // Depthwise convolution: a vector of channels, for a run of pixels at a time.
 
 #include <algorithm>
-#include <utility>
 #include <array>
+#include <utility>
 
 #include "oarlock/kernels/native/tuned/loops.h"
 #include "oarlock/platform/buffer.h"
@@ -60,9 +60,11 @@ HWY_INLINE void DepthwiseRun(const DepthwiseRows& task, int64_t row, int64_t fir
   const Floats bias = Bias(task.tail, c, width);
   Unrolled<kPixels>([&](int i) OARLOCK_INLINE { sums[i] = bias; });
   const int64_t x_stride = task.x_stride;
-  const float* x = task.x + (((h.Source(row, first) - task.first_row) * w.input + left) * x_stride + c);
+  const float* x =
+      task.x + (((h.Source(row, first) - task.first_row) * w.input + left) * x_stride + c);
   const float* weights = task.weights + (c * h.kernel + first * F::kLanes) * w.kernel;
-  for (int64_t tap = first; tap < last; ++tap, x += h.dilation * w.input * x_stride, weights += F::kLanes * w.kernel) {
+  for (int64_t tap = first; tap < last;
+       ++tap, x += h.dilation * w.input * x_stride, weights += F::kLanes * w.kernel) {
     // With the taps known, pixels are read in order.
     const float* next = x;
     const auto place = [&](int64_t i) OARLOCK_INLINE {
@@ -76,7 +78,8 @@ HWY_INLINE void DepthwiseRun(const DepthwiseRows& task, int64_t row, int64_t fir
       const float* at = place(i);
       return load(static_cast<uint64_t>(Opaque(left) + i) < w.input ? at : kZeros.data());
     };
-    inside ? AddRow<taps, stride>(w, weights, read, sums) : AddRow<taps, stride>(w, weights, read_or_pad, sums);
+    inside ? AddRow<taps, stride>(w, weights, read, sums)
+           : AddRow<taps, stride>(w, weights, read_or_pad, sums);
   }
   const int64_t count = w.output - pixel;
   Finish(task.tail, task.y, [&](const auto& body) OARLOCK_INLINE {
@@ -101,12 +104,16 @@ HWY_NOINLINE void DepthwiseChannels(const DepthwiseRows& shared, int64_t begin, 
         if (KNOB("DPF", 1) == 0) {
         } else if (task.y_stride == channels) {
           for (int64_t tap = std::max(first, last - h.stride); tap < last; ++tap) {
-            Prefetch(task.x + ((h.Source(row, tap) - task.first_row) * w.input * channels + next * w.stride), kPixels * F::kLanes * w.stride);
+            Prefetch(task.x + ((h.Source(row, tap) - task.first_row) * w.input * channels +
+                               next * w.stride),
+                     kPixels * F::kLanes * w.stride);
           }
           Prefetch(task.y + row * w.output * channels + next, kPixels * F::kLanes);
         } else if (c % 16 == 0) {
           const float* below = task.y + ((row + 1) * w.output + pixel) * task.y_stride + c;
-          Unrolled<kPixels>([&](int) OARLOCK_INLINE { Prefetch(std::exchange(below, Opaque(below + task.y_stride))); });
+          Unrolled<kPixels>([&](int) OARLOCK_INLINE {
+            Prefetch(std::exchange(below, Opaque(below + task.y_stride)));
+          });
         }
         DepthwiseRun<taps, stride>(task, row, first, last, pixel, c);
       }

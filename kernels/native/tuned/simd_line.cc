@@ -22,7 +22,8 @@ constexpr double Square(int pair) { return kPoints[pair % 3] * kPoints[pair % 3]
 template <class Body>
 HWY_INLINE void ForEachTile(const LineTiles& t, const Body& body) {
   for (int64_t group = 0; group < t.groups; ++group) {
-    for (int64_t i = 0; i < t.dilation; ++i) body(group * t.dilation + i, 4 * group * t.dilation + i);
+    for (int64_t i = 0; i < t.dilation; ++i)
+      body(group * t.dilation + i, 4 * group * t.dilation + i);
   }
 }
 
@@ -31,13 +32,18 @@ void LineInput(const LineTiles& tiles, const float* x, float* transformed) {
   ForEachTile(t, [&](int64_t tile, int64_t pixel) OARLOCK_INLINE {
     F::ForEachVector(t.channels, [&](int64_t c, int64_t width) OARLOCK_INLINE {
       std::array<Floats, kLinePositions> d;
-      Unrolled<kLinePositions>([&](int i) OARLOCK_INLINE { d[i] = F::Load(x + (pixel + i * t.dilation) * t.channels + c, width); });
+      Unrolled<kLinePositions>([&](int i) OARLOCK_INLINE {
+        d[i] = F::Load(x + (pixel + i * t.dilation) * t.channels + c, width);
+      });
       float* to = transformed + tile * t.tile_stride + c;
-      const auto put = [&](int position, Floats value) OARLOCK_INLINE { hn::Store(value, F::d, to + position * t.position_stride); };
+      const auto put = [&](int position, Floats value) OARLOCK_INLINE {
+        hn::Store(value, F::d, to + position * t.position_stride);
+      };
       Unrolled<3>([&](int pair) OARLOCK_INLINE {
         // The polynomial that is zero at the two other pairs.
         const auto others = [&](int i) OARLOCK_INLINE {
-          return Axpy(Square(pair + 1) * Square(pair + 2), d[i], Axpy(-Square(pair + 1) - Square(pair + 2), d[i + 2], d[i + 4]));
+          return Axpy(Square(pair + 1) * Square(pair + 2), d[i],
+                      Axpy(-Square(pair + 1) - Square(pair + 2), d[i + 2], d[i + 4]));
         };
         const Floats even = others(0);
         const Floats odd = others(1);
@@ -49,7 +55,8 @@ void LineInput(const LineTiles& tiles, const float* x, float* transformed) {
   });
 }
 
-void LineOutput(const LineTiles& tiles, const float* products, int64_t columns, int64_t pixels, const Tail& shared_tail, float* y) {
+void LineOutput(const LineTiles& tiles, const float* products, int64_t columns, int64_t pixels,
+                const Tail& shared_tail, float* y) {
   const LineTiles t = tiles;
   const Tail tail = shared_tail;
   ForEachTile(t, [&](int64_t tile, int64_t pixel) OARLOCK_INLINE {
@@ -82,7 +89,8 @@ void LineWeights(const float* taps, int64_t count, int64_t stride, float* transf
       const int pair = position / 2;
       const double point = position % 2 == 0 ? kPoints[pair] : -kPoints[pair];
       // The product of its distances to the other points.
-      const double distances = 2 * point * (Square(pair) - Square(pair + 1)) * (Square(pair) - Square(pair + 2));
+      const double distances =
+          2 * point * (Square(pair) - Square(pair + 1)) * (Square(pair) - Square(pair + 2));
       const Floats value = Axpy(point, Axpy(point, Axpy(point, g(3), g(2)), g(1)), g(0));
       hn::Store(value * F::Set(1 / distances), F::d, transformed + position * stride + at);
     });

@@ -48,7 +48,9 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, i
   if (p.a.offsets != nullptr) {
     Unrolled<rows>([&](int r) OARLOCK_INLINE { a[r] = p.a.data + p.a.offsets[row + r]; });
   } else {
-    Unrolled<rows>([&](int r) OARLOCK_INLINE { a[r] = r == 0 ? p.a.data + row * p.a.stride : a[r - 1] + p.a.stride; });
+    Unrolled<rows>([&](int r) OARLOCK_INLINE {
+      a[r] = r == 0 ? p.a.data + row * p.a.stride : a[r - 1] + p.a.stride;
+    });
   }
   const float* b = p.panel;
   for (int64_t k : p.taps) {
@@ -90,7 +92,8 @@ void MultiplyPanel(const Product& p) {
   // The tiles share out the fetching, a cache line at most in each step.
   const int64_t tiles = CeilDiv(p.rows, kRows);
   const int64_t depth = p.depth * std::ssize(p.taps);
-  const int64_t step = std::min(kAlignment, CeilDiv(p.next.size_bytes(), std::max<int64_t>(1, tiles * depth)));
+  const int64_t step =
+      std::min(kAlignment, CeilDiv(p.next.size_bytes(), std::max<int64_t>(1, tiles * depth)));
   const auto* ahead = reinterpret_cast<const char*>(p.next.empty() ? p.panel : p.next.data());
   // Tiles differ by one row at most, since a thin one runs far below the peak.
   const int64_t rows = CeilDiv(p.rows, tiles);

@@ -19,7 +19,9 @@ using Floats = F::V;
 // The longer loops are not built for CPUs before AVX2.
 inline constexpr bool kHasFma = HWY_TARGET <= HWY_AVX2;
 
-HWY_INLINE Floats Axpy(double factor, Floats x, Floats y) { return hn::MulAdd(F::Set(factor), x, y); }
+HWY_INLINE Floats Axpy(double factor, Floats x, Floats y) {
+  return hn::MulAdd(F::Set(factor), x, y);
+}
 
 // Where a vector goes, and how many of its lanes count.
 struct Place {

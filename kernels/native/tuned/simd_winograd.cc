@@ -19,7 +19,7 @@ namespace oarlock::internal::native::HWY_NAMESPACE {
 // Two outputs, from the points 0, 1, -1 and infinity.
 struct TwoOutputs {
   static constexpr int kSide = 2;
-static constexpr int kTaps = 3;
+  static constexpr int kTaps = 3;
   using Points = std::array<Floats, 4>;
 
   static HWY_INLINE Points Input(const Points& d) {
@@ -50,7 +50,7 @@ struct ThreeOutputs : TwoOutputs {
 // their powers are exact in f32.
 struct FourOutputs {
   static constexpr int kSide = 4;
-static constexpr int kTaps = 3;
+  static constexpr int kTaps = 3;
   static constexpr double a = 0.625;
   static constexpr double b = 1.5;
   // One over the product of each point's distances to the others.
@@ -60,7 +60,6 @@ static constexpr int kTaps = 3;
       1 / (a * a * b * b), kAtA, kAtA, kAtB, kAtB, 1};
   using Points = std::array<Floats, 6>;
 
-  
   static HWY_INLINE Points Input(const Points& d) {
     const Floats even_a = Axpy(-b * b, d[2], d[4]);
     const Floats odd_a = Axpy(-b * b, d[1], d[3]);
@@ -94,7 +93,7 @@ template <class Form>
 struct Winograd {
   static constexpr int kSide = Form::kSide;
   static constexpr int kTaps = Form::kTaps;
-static constexpr int kPoints = kSide + kTaps - 1;
+  static constexpr int kPoints = kSide + kTaps - 1;
   using Points = typename Form::Points;
 
   // Calls `body(index, image, row, column)` with the first output of each tile.
@@ -143,7 +142,8 @@ static constexpr int kPoints = kSide + kTaps - 1;
         float* to = transformed + index * t.tile_stride + c * t.channel_factor;
         // What is new to the tile after the next.
         Unrolled<kSide>([&](int i) OARLOCK_INLINE {
-          Prefetch(x + (corner + ((i + kTaps - 1) * width + 2 * kSide + kTaps - 1) * channels + c * kSide),
+          Prefetch(x + (corner + ((i + kTaps - 1) * width + 2 * kSide + kTaps - 1) * channels +
+                        c * kSide),
                    kSide * F::kLanes);
         });
         const auto read = [&](int64_t i, int64_t j) OARLOCK_INLINE {
@@ -158,11 +158,12 @@ static constexpr int kPoints = kSide + kTaps - 1;
     });
   }
 
-  static void Output(const WinogradTiles& tiles, const float* products, int64_t columns, const Places& places, const Tail& shared_tail, float* y) {
+  static void Output(const WinogradTiles& tiles, const float* products, int64_t columns,
+                     const Places& places, const Tail& shared_tail, float* y) {
     const WinogradTiles t = tiles;
     const Tail tail = shared_tail;
     const auto [h, w, channels] = places;
-const int64_t step = w.stride * channels;
+    const int64_t step = w.stride * channels;
     ForEachTile(t, [&](int64_t index, int64_t image, int64_t top, int64_t left) OARLOCK_INLINE {
       for (int64_t c = 0; c < columns; c += F::kLanes) {
         const float* from = products + index * t.tile_stride + c;
@@ -182,7 +183,8 @@ const int64_t step = w.stride * channels;
           Unrolled<kPoints>([&](int j) OARLOCK_INLINE { m[j] = halves[j][i]; });
           std::array<Floats, kSide> row = Form::Output(m);
           Unrolled<kSide>([&](int j) OARLOCK_INLINE { row[j] = row[j] + bias; });
-          const int64_t start = ((image * h.size + h.At(top + i)) * w.size + w.At(left)) * channels + c;
+          const int64_t start =
+              ((image * h.size + h.At(top + i)) * w.size + w.At(left)) * channels + c;
           Unrolled<kSide>([&](int j) OARLOCK_INLINE {
             Prefetch(y + start + (2 * kSide + j) * step);
             if (tail.before != nullptr) Prefetch(tail.before + start + (2 * kSide + j) * step);
@@ -201,10 +203,15 @@ const int64_t step = w.stride * channels;
     for (int64_t at = 0; at < count; at += F::kLanes) {
       const auto tap = [&](int i) OARLOCK_INLINE { return hn::LoadU(F::d, taps + i * count + at); };
       const auto transform = [&](const auto& g) OARLOCK_INLINE {
-        if constexpr (kTaps == 2) { return Form::Weights(g(0), g(1)); } else { return Form::Weights(g(0), g(1), g(2)); }
+        if constexpr (kTaps == 2) {
+          return Form::Weights(g(0), g(1));
+        } else {
+          return Form::Weights(g(0), g(1), g(2));
+        }
       };
       std::array<Points, kTaps> rows;
-      for (int i = 0; i < kTaps; ++i) rows[i] = transform([&](int j) OARLOCK_INLINE { return tap(kTaps * i + j); });
+      for (int i = 0; i < kTaps; ++i)
+        rows[i] = transform([&](int j) OARLOCK_INLINE { return tap(kTaps * i + j); });
       for (int j = 0; j < kPoints; ++j) {
         const Points column = transform([&](int i) OARLOCK_INLINE { return rows[i][j]; });
         for (int i = 0; i < kPoints; ++i)
@@ -284,9 +291,9 @@ LateProducts PickLateProducts() {
 
 WinogradLoops PickWinograd([[maybe_unused]] int64_t side) {
   if constexpr (kHasFma) {
-if (side == 3) return Winograd<ThreeOutputs>::kLoops;
-return side == 2 ? Winograd<TwoOutputs>::kLoops : Winograd<FourOutputs>::kLoops;
-}
+    if (side == 3) return Winograd<ThreeOutputs>::kLoops;
+    return side == 2 ? Winograd<TwoOutputs>::kLoops : Winograd<FourOutputs>::kLoops;
+  }
   return {};
 }
 

@@ -21,7 +21,8 @@ void FinishTiles(const WinogradTiles& tiles, const Places& places, int64_t side,
     const auto [i0, i1] = StepsWithin(top, h.stride, side, h.size);
     const auto [j0, j1] = StepsWithin(left, w.stride, run * side, w.size);
     for (int64_t i = i0; i < i1; ++i) {
-      const int64_t pixel = (tile / across / down * h.size + top + i * h.stride) * w.size + left + j0 * w.stride;
+      const int64_t pixel =
+          (tile / across / down * h.size + top + i * h.stride) * w.size + left + j0 * w.stride;
       finisher.Rest(c, pixel * channels + first, columns, j1 - j0, w.stride * channels);
     }
   }
@@ -36,12 +37,16 @@ Tiles::Tiles(const Image& image, int64_t batch, int64_t side, const Places& plac
       loops_(SimdWinograd(side)),
       in_width_(WholeVectors(image.channels)),
       phase_width_(WholeVectors(places.channels)),
-      panels_(image.channels, (places.h.stride * places.w.stride - 1) * phase_width_ + places.channels),
+      panels_(image.channels,
+              (places.h.stride * places.w.stride - 1) * phase_width_ + places.channels),
       out_width_(panels_.widest()),
-      schedule_({tiles_, positions_ * (in_width_ + out_width_) * int64_t{sizeof(float)}, packed_bytes()}, panels_, threads) {}
+      schedule_(
+          {tiles_, positions_ * (in_width_ + out_width_) * int64_t{sizeof(float)}, packed_bytes()},
+          panels_, threads) {}
 
 double Tiles::cost() const {
-  return ProductCost(panels_, positions_ * tiles_, positions_) + TransformCost(panels_, positions_ * tiles_);
+  return ProductCost(panels_, positions_ * tiles_, positions_) +
+         TransformCost(panels_, positions_ * tiles_);
 }
 
 template <class Body>
@@ -65,17 +70,20 @@ void Tiles::GatherTransposed(const float* weights, int64_t panel, float* taps) c
   const int64_t across = places_.w.stride;
   const int64_t area = 4 * down * across;
   std::fill_n(taps, 4 * image_.channels * width, 0.F);
-  ForEachPhase(panel, panel + 1, [&](const Places& phase, int64_t column, int64_t first, int64_t count) {
-    for (int64_t channel = 0; channel < image_.channels; ++channel) {
-      for (int64_t tap = 0; tap < 4; ++tap) {
-        const int64_t i = phase.h.offset - places_.h.offset + (1 - tap / 2) * down;
-        const int64_t j = phase.w.offset - places_.w.offset + (1 - tap % 2) * across;
-        const float* from = weights + (channel * places_.channels + first) * area + i * 2 * across + j;
-        float* to = taps + (tap * image_.channels + channel) * width + column - panels_.Begin(panel);
-        for (int64_t n = 0; n < count; ++n) to[n] = from[n * area];
-      }
-    }
-  });
+  ForEachPhase(
+      panel, panel + 1, [&](const Places& phase, int64_t column, int64_t first, int64_t count) {
+        for (int64_t channel = 0; channel < image_.channels; ++channel) {
+          for (int64_t tap = 0; tap < 4; ++tap) {
+            const int64_t i = phase.h.offset - places_.h.offset + (1 - tap / 2) * down;
+            const int64_t j = phase.w.offset - places_.w.offset + (1 - tap % 2) * across;
+            const float* from =
+                weights + (channel * places_.channels + first) * area + i * 2 * across + j;
+            float* to =
+                taps + (tap * image_.channels + channel) * width + column - panels_.Begin(panel);
+            for (int64_t n = 0; n < count; ++n) to[n] = from[n * area];
+          }
+        }
+      });
 }
 
 // Each panel has a matrix for every position.
@@ -124,14 +132,16 @@ void Tiles::Run(const Finisher& finisher, ExecutionContext& c) const {
         product.panel += image_.channels * width;
         product.y += out.position_stride;
       }
-      ForEachPhase(panel, panel + 1, [&](const Places& places, int64_t column, int64_t first, int64_t count) {
-        loops_.output(out, products + column - panels_.Begin(panel), count, places, tail.At(first, first),
-                      c.output(0).mutable_raw<float>() + first);
-      });
+      ForEachPhase(panel, panel + 1,
+                   [&](const Places& places, int64_t column, int64_t first, int64_t count) {
+                     loops_.output(out, products + column - panels_.Begin(panel), count, places,
+                                   tail.At(first, first), c.output(0).mutable_raw<float>() + first);
+                   });
     }
-    ForEachPhase(task.first_panel, task.last_panel, [&](const Places& places, int64_t, int64_t first, int64_t count) {
-      FinishTiles(in, places, side_, first, count, finisher, c);
-    });
+    ForEachPhase(task.first_panel, task.last_panel,
+                 [&](const Places& places, int64_t, int64_t first, int64_t count) {
+                   FinishTiles(in, places, side_, first, count, finisher, c);
+                 });
   });
 }
 

@@ -23,8 +23,8 @@ void FinishTiles(const WinogradTiles& tiles, const Places& places, int64_t side,
 
 class Tiles {
  public:
-  // `places` is for the first phase. With a stride above 1, each further phase has filters of its own,
-  // and lies one pixel on.
+  // `places` is for the first phase. With a stride above 1, each further phase has filters of its
+  // own, and lies one pixel on.
   Tiles(const Image& image, int64_t batch, int64_t side, const Places& places, int threads);
 
   std::string format() const { return StrCat("F", side_); }
@@ -39,7 +39,7 @@ class Tiles {
 
  private:
   // From one position to the next.
-int64_t Stride(int64_t width) const { return Staggered(schedule_.most_rows() * width); }
+  int64_t Stride(int64_t width) const { return Staggered(schedule_.most_rows() * width); }
   // Calls `body(places, column, channel, count)` on each phase's share of these panels.
   template <class Body>
   void ForEachPhase(int64_t first_panel, int64_t last_panel, const Body& body) const;

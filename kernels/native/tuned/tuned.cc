@@ -24,9 +24,11 @@ bool RoundsToBf16(const PrepareContext& p, int64_t depth) {
   return p.options().use_onednn && MayRoundToBf16(p, depth);
 }
 
-Prefix::Prefix(const std::vector<PostOp>& pre_ops, const Ending& ending, const Layout& layout, const PrepareContext& p, Prepared& prepared) {
+Prefix::Prefix(const std::vector<PostOp>& pre_ops, const Ending& ending, const Layout& layout,
+               const PrepareContext& p, Prepared& prepared) {
   const int first_operand = FirstOperand(pre_ops, FirstOperand(ending.post_ops, p.num_inputs()));
-  if (!pre_ops.empty()) chain_.emplace(pre_ops, TensorDesc(p.input(0).type(), layout), first_operand, p, prepared);
+  if (!pre_ops.empty())
+    chain_.emplace(pre_ops, TensorDesc(p.input(0).type(), layout), first_operand, p, prepared);
 }
 
 void Prefix::Copy(const ExecutionContext& c, int64_t begin, int64_t end, float* to) const {

@@ -9,16 +9,17 @@
 #include <vector>
 
 #include "oarlock/framework/core/registry.h"
+#include "oarlock/framework/ops/composite.h"
 #include "oarlock/framework/ops/fused.h"
 #include "oarlock/kernels/native/tuned/finisher.h"
 #include "oarlock/kernels/native/tuned/panels.h"
-#include "oarlock/framework/ops/composite.h"
 
 namespace oarlock::internal::native {
 
 inline constexpr int kTunedPriority = 101;
 
 void RegisterWinograd(Registry& registry);
+void RegisterWinogradTransposed(Registry& registry);
 void RegisterWinogradLine(Registry& registry);
 void RegisterDepthwise(Registry& registry);
 void RegisterOverlapAdd(Registry& registry);
@@ -38,7 +39,9 @@ bool RoundsToBf16(const PrepareContext& p, int64_t depth);
 // One or two spatial axes as an image. A single axis, or a single row, becomes its height.
 std::optional<Image> ImageOf(const Window& window, int64_t channels);
 
-inline bool IsLine(const Image& image) { return image.w.input == 1 && image.w.output == 1 && image.w.kernel == 1 && image.w.pad_begin == 0; }
+inline bool IsLine(const Image& image) {
+  return image.w.input == 1 && image.w.output == 1 && image.w.kernel == 1 && image.w.pad_begin == 0;
+}
 
 // For an op whose inputs are x, the weights, perhaps a bias, and the post-ops' operands.
 inline Ending EndingOf(const std::vector<PostOp>& post_ops, int inputs) {
@@ -48,7 +51,8 @@ inline Ending EndingOf(const std::vector<PostOp>& post_ops, int inputs) {
 // The ops before a convolution, which are applied as its input is copied.
 class Prefix {
  public:
-  Prefix(const std::vector<PostOp>& pre_ops, const Ending& ending, const Layout& layout, const PrepareContext& p, Prepared& prepared);
+  Prefix(const std::vector<PostOp>& pre_ops, const Ending& ending, const Layout& layout,
+         const PrepareContext& p, Prepared& prepared);
 
   // The elements [begin, end) of input 0.
   void Copy(const ExecutionContext& c, int64_t begin, int64_t end, float* to) const;
@@ -82,14 +86,18 @@ void AddTuned(Registry& registry, const char* name, Prepare prepare) {
   });
 }
 
-// Adds `prepare(op, ending, context, pre_ops)` for a convolution in each of its forms. The operands of
-// `pre_ops` come just before those of the post-ops.
+// Adds `prepare(op, ending, context, pre_ops)` for a convolution in each of its forms. The operands
+// of `pre_ops` come just before those of the post-ops.
 template <class Prepare>
 void AddTunedConv(Registry& registry, const char* name, Prepare prepare) {
-  AddTuned<Conv>(registry, name, [=](const Conv& op, const Ending& ending, PrepareContext& p) { return prepare(op, ending, p, {}); });
+  AddTuned<Conv>(registry, name, [=](const Conv& op, const Ending& ending, PrepareContext& p) {
+    return prepare(op, ending, p, {});
+  });
   AddTunedOnly<PrefixedConv>(registry, name, [=](const PrefixedConv& op, PrepareContext& p) {
     const Fused<Conv>& conv = op.conv;
-    return prepare(conv.base, EndingOf(conv.epilogue.post_ops, FirstOperand(op.pre_ops, p.num_inputs())), p, op.pre_ops);
+    return prepare(conv.base,
+                   EndingOf(conv.epilogue.post_ops, FirstOperand(op.pre_ops, p.num_inputs())), p,
+                   op.pre_ops);
   });
 }
 

@@ -12,7 +12,6 @@
 namespace oarlock::internal::native {
 namespace {
 
-
 // From this many channels on, oneDNN's bf16 beats even the larger tiles.
 constexpr int64_t kBf16Channels = 128;
 
@@ -20,14 +19,19 @@ constexpr int64_t kBf16Channels = 128;
 // times as many to fetch.
 class LateWinograd {
  public:
-  LateWinograd(const Image& image, int64_t batch, const Places& places) : image_(image), places_(places), tiles_(batch * TilesOf(image, 4)), strips_(9 * image.channels, places.channels, /*most_vectors=*/1) {}
+  LateWinograd(const Image& image, int64_t batch, const Places& places)
+      : image_(image),
+        places_(places),
+        tiles_(batch * TilesOf(image, 4)),
+        strips_(9 * image.channels, places.channels, /*most_vectors=*/1) {}
 
-static double Cost(const Panels& panels, int64_t tiles) {
-// Weights that stay in cache cost nothing to fetch again.
-if (SimdLateProducts() == nullptr || 36 * panels.bytes() <= CacheBytes()) return std::numeric_limits<double>::infinity();
-// Four tiles take 144 products, and 60 steps to transform the taps.
-return ProductCost(panels, 204.0 * CeilDiv(tiles, 4), 9) + TransformCost(panels, 36.0 * tiles);
-}
+  static double Cost(const Panels& panels, int64_t tiles) {
+    // Weights that stay in cache cost nothing to fetch again.
+    if (SimdLateProducts() == nullptr || 36 * panels.bytes() <= CacheBytes())
+      return std::numeric_limits<double>::infinity();
+    // Four tiles take 144 products, and 60 steps to transform the taps.
+    return ProductCost(panels, 204.0 * CeilDiv(tiles, 4), 9) + TransformCost(panels, 36.0 * tiles);
+  }
 
   static std::string format() { return "F4late"; }
   int64_t packed_bytes() const { return strips_.bytes(); }
@@ -39,18 +43,18 @@ return ProductCost(panels, 204.0 * CeilDiv(tiles, 4), 9) + TransformCost(panels,
 
   void Run(const Finisher& finisher, ExecutionContext& c) const {
     const Tail tail = finisher.Bind(c);
-    
+
     const int64_t groups = CeilDiv(tiles_, 4);
-    const auto tiles = [&](int64_t group) { return WinogradTiles{image_, 4 * group, std::min<int64_t>(4, tiles_ - 4 * group),
-                           16,    4 * 16,    kGroup / 16};
+    const auto tiles = [&](int64_t group) {
+      return WinogradTiles{image_, 4 * group, std::min<int64_t>(4, tiles_ - 4 * group),
+                           16,     4 * 16,    kGroup / 16};
     };
     ParallelTasks(strips_.count(), [&](TaskQueue& queue, int worker) {
       float* products = c.scratch<float>() + worker * worker_floats();
       float* inputs = products + kGroup;
       if (tiles_ % 4 != 0) std::fill_n(inputs + (groups - 1) * group_floats(), group_floats(), 0.F);
       for (int64_t group = 0; group < groups; ++group)
-        loops_.input(tiles(group), c.input(0).raw<float>(),
-                     inputs + group * group_floats());
+        loops_.input(tiles(group), c.input(0).raw<float>(), inputs + group * group_floats());
       for (int64_t strip = 0; queue.Next(strip);) {
         const int64_t column = strips_.Begin(strip);
         for (int64_t group = 0; group < groups; ++group) {
@@ -71,8 +75,8 @@ return ProductCost(panels, 204.0 * CeilDiv(tiles, 4), 9) + TransformCost(panels,
   int64_t group_floats() const { return CeilDiv(image_.channels, 16) * kGroup; }
 
   Image image_;
-Places places_;
-int64_t tiles_;
+  Places places_;
+  int64_t tiles_;
   Panels strips_;
   WinogradLoops loops_ = SimdWinograd(4);
   LateProducts multiply_ = SimdLateProducts();
@@ -81,10 +85,13 @@ int64_t tiles_;
 template <class Form>
 Prepared PrepareFor(const Form& form, const Ending& ending, PrepareContext& p) {
   Prepared prepared(p);
-  const Finisher finisher(ending, Layout::ChannelsLast(p.output(0).dims), 1, /*overwrite=*/true, p, prepared);
+  const Finisher finisher(ending, Layout::ChannelsLast(p.output(0).dims), 1, /*overwrite=*/true, p,
+                          prepared);
   return prepared.Want(0, Layout::ChannelsLast(p.input(0).dims))
       .Pack(1, form.format(), form.packed_bytes(),
-            [=](const Tensor& weights, std::byte* packed) { form.Pack(weights.raw<float>(), packed); })
+            [=](const Tensor& weights, std::byte* packed) {
+              form.Pack(weights.raw<float>(), packed);
+            })
       .Scratch(form.worker_floats() * sizeof(float) * p.threads())
       .Implementation(StrCat(SimdName(), ":", form.format()))
       .Run([=](ExecutionContext& c) { form.Run(finisher, c); });
@@ -96,9 +103,11 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
   const Dims& y = p.output(0).dims;
   const Window window = WindowOf(op, x, w);
   const Dims ones = {1, 1};
-  if (op.groups != 1 || window.kernel != Dims{3, 3} || window.strides != ones || window.dilations != ones)
+  if (op.groups != 1 || window.kernel != Dims{3, 3} || window.strides != ones ||
+      window.dilations != ones)
     return Decline("it is not a dense 3 x 3 window with a stride of 1");
-  if (const std::string why = WinogradRefusal(p, NumElements(y), 9 * w[1]); !why.empty()) return Decline(why);
+  if (const std::string why = WinogradRefusal(p, NumElements(y), 9 * w[1]); !why.empty())
+    return Decline(why);
   const Image image = *ImageOf(window, w[1]);
   const Places places{{y[2]}, {y[3]}, y[1]};
   const Panels panels(w[1], w[0]);
@@ -107,7 +116,8 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
   const double late = LateWinograd::Cost(panels, x[0] * TilesOf(image, 4));
   const double least = std::min({two.cost(), four.cost(), late});
   if (ProductCost(panels, 9.0 * x[0] * TilesOf(image, 1), 9) <= least) return Decline(kNoGain);
-  if ((four.cost() > least || w[1] >= kBf16Channels) && RoundsToBf16(p, w[1])) return Decline("oneDNN multiplies in bf16");
+  if ((four.cost() > least || w[1] >= kBf16Channels) && RoundsToBf16(p, w[1]))
+    return Decline("oneDNN multiplies in bf16");
   if (late == least) return PrepareFor(LateWinograd(image, x[0], places), ending, p);
   return PrepareFor(two.cost() == least ? two : four, ending, p);
 }
@@ -124,20 +134,28 @@ Prepared PrepareTransposed(const ConvTranspose& op, const Ending& ending, Prepar
   if (op.groups != 1 || window.rank() != 2 || !fits(h) || !fits(w))
     return Decline("it is not a dense window of two axes, each twice its stride");
   const int64_t columns = h.kernel * w.kernel * y[1];
-  if (const std::string why = WinogradRefusal(p, NumElements(x), columns); !why.empty()) return Decline(why);
+  if (const std::string why = WinogradRefusal(p, NumElements(x), columns); !why.empty())
+    return Decline(why);
   const auto phase = [](const WindowAxis& a) {
-    return WindowAxis{.input = a.input, .output = CeilDiv(a.pad_begin % a.stride + a.output, a.stride), .kernel = 2, .pad_begin = 1 - a.pad_begin / a.stride};
+    return WindowAxis{.input = a.input,
+                      .output = CeilDiv(a.pad_begin % a.stride + a.output, a.stride),
+                      .kernel = 2,
+                      .pad_begin = 1 - a.pad_begin / a.stride};
   };
-  const auto place = [](const WindowAxis& a) { return Places::Axis{a.output, a.stride, -(a.pad_begin % a.stride)}; };
+  const auto place = [](const WindowAxis& a) {
+    return Places::Axis{a.output, a.stride, -(a.pad_begin % a.stride)};
+  };
   const Tiles tiles({phase(h), phase(w), x[1]}, x[0], 3, {place(h), place(w), y[1]}, p.threads());
-  if (ProductCost(Panels(x[1], columns), x[0] * h.input * w.input, 1) <= tiles.cost()) return Decline(kNoGain);
+  if (ProductCost(Panels(x[1], columns), x[0] * h.input * w.input, 1) <= tiles.cost())
+    return Decline(kNoGain);
   return PrepareFor(tiles, ending, p);
 }
 
 }  // namespace
 
-void RegisterWinograd(Registry& registry) {
-  AddTuned<Conv>(registry, "winograd", PrepareConv);
+void RegisterWinograd(Registry& registry) { AddTuned<Conv>(registry, "winograd", PrepareConv); }
+
+void RegisterWinogradTransposed(Registry& registry) {
   AddTuned<ConvTranspose>(registry, "winograd", PrepareTransposed);
 }
 
