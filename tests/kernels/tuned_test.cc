@@ -91,6 +91,13 @@ OARLOCK_OP_TESTS(Winograd, test) {
   conv({1, 1, 1, 1}, {{1, 130, 7, 10}, {120, 130, 3, 3}, {120}});
 }
 
+OARLOCK_OP_TESTS(WinogradGroups, test) {
+  for (const int64_t group : {4, 24, 32}) {
+    AddRecords(test, "winograd", Conv{.pads = {1, 1, 1, 1}, .groups = 96 / group},
+               {{1, 96, 12, 15}, {96, group, 3, 3}, {96}});
+  }
+}
+
 OARLOCK_OP_TESTS(WinogradTransposed, test) {
   const auto transposed = [&](const ConvTranspose& op, const std::vector<Dims>& inputs,
                               bool post_ops = false) {

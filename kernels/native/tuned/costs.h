@@ -17,16 +17,16 @@ inline constexpr std::string_view kNoGain =
 // `rows` in all, through as many `matrices` of these panels as must come from memory.
 inline double ProductCost(const Panels& panels, double rows, double matrices) {
   // Fetching takes about one multiply-add for each float, and hides behind arithmetic only in part.
-  const double fetch = matrices * panels.simd().lanes * KNOB("FETCH", 16) / 16;
+  const double fetch = matrices * panels.simd().lanes ;
   return static_cast<double>(panels.size()) / panels.simd().lanes *
          (std::max(rows, fetch) + 0.7 * std::min(rows, fetch));
 }
 
-// To make so many rows for a product with these panels, and to take their results apart.
-inline double TransformCost(const Panels& panels, double rows) {
-  const double kEachVector = KNOB("TRANS", 8);
-  return kEachVector * rows *
-         CeilDiv(panels.depth() + panels.padded_columns(), panels.simd().lanes);
+// To make so many rows of `channels` for a product, and to take their results of `filters` apart.
+inline double TransformCost(double rows, int64_t channels, int64_t filters) {
+  constexpr double kEachVector = 8;
+  return kEachVector * rows * (WholeVectors(channels) + WholeVectors(filters)) /
+         SimdMultiplier().lanes;
 }
 
 }  // namespace oarlock::internal::native

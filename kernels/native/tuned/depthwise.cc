@@ -14,6 +14,8 @@ namespace {
 
 // The result of one call, in floats: its post-ops find that in the first cache.
 constexpr int64_t kPiece = 4096;
+// From this many channels on, widening them in bf16 gains more than the block does.
+constexpr int64_t kBf16Channels = 64;
 
 // A single spatial axis is the width here, since the loop runs along that.
 std::optional<Image> ImageFor(const Conv& op, const Dims& x, const Dims& weights) {
@@ -81,7 +83,7 @@ class Block {
     const WindowAxis& h = image.h;
     const int64_t row_floats = image.w.input * panels_.widest();
     const int64_t span = (h.kernel - 1) * h.dilation + 1;
-    const int64_t room = CacheBytes() * KNOB("BAND", 35) / 100 / (row_floats * sizeof(float));
+    const int64_t room = CacheBytes() / 3 / (row_floats * sizeof(float));
     bands_ = CeilDiv(h.input, std::max(room, 4 * span));
     if (bands_ > 1 || (batch_ * panels_.count() % threads != 0 && h.input >= 4 * span))
       bands_ = CeilDiv(bands_, threads) * threads;
@@ -175,7 +177,7 @@ Prepared PrepareBlock(const DepthwiseBlock& op, PrepareContext& p) {
   widened[1] = y[1];
   const std::optional<Image> image = ImageFor(op.depthwise, widened, p.input(3).dims);
   if (!image) return Decline(kNoLoop);
-  if (x[1] >= KNOB("BF", 64) && RoundsToBf16(p, x[1])) return Decline("oneDNN multiplies in bf16");
+  if (x[1] >= kBf16Channels && RoundsToBf16(p, x[1])) return Decline("oneDNN multiplies in bf16");
 
   const Block block(op, *image, x, p.threads());
   Prepared prepared(p);

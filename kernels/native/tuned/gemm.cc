@@ -8,9 +8,11 @@
 namespace oarlock::internal::native {
 namespace {
 
+constexpr int64_t kSliceFloats = 6144;  // Most of the first cache.
+
 int64_t PartsOf(const Panels& panels) {
   return CeilDiv(panels.depth() * panels.widest() * sizeof(float),
-                 CacheBytes() * KNOB("PART", 25) / 100);
+                 CacheBytes() / 4);
 }
 
 }  // namespace
@@ -59,7 +61,7 @@ void Gemm::Run(Source source, const float* weights, const Result& y, Done done) 
     const std::span<const float> following = a.offsets ? a.next : After(a.data, count * a.stride);
     const int64_t tile = panels_.simd().tile_rows;
     const int64_t slice =
-        std::max<int64_t>(4, KNOB("SLICE", 6144) / (panels_.depth() + panels_.columns()) / tile) *
+        std::max<int64_t>(4, kSliceFloats / (panels_.depth() + panels_.columns()) / tile) *
         tile;
     const int64_t first = panels_.Begin(task.first_panel);
     const int64_t columns = std::min(panels_.columns(), panels_.Begin(task.last_panel)) - first;

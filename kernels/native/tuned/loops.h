@@ -9,12 +9,6 @@
 
 #include "oarlock/kernels/native/window3d.h"
 
-#include <cstdlib>
-#define KNOB(name, value)                                               \
-  ([] {                                                                 \
-    static const int64_t v = getenv(name) ? atoi(getenv(name)) : value; \
-    return v;                                                           \
-  }())
 namespace oarlock::internal::native {
 
 // What happens to sums while they are still in registers, in the order of the members. Those that

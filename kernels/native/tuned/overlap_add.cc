@@ -148,8 +148,8 @@ class DownRows {
   int64_t Stretch(int threads) const {
     // Each stretch fetches the weights again, and large ones need many pixels to earn that.
     const int64_t cached =
-        threads * CacheBytes() * KNOB("RING", 60) / 100 / (sums_.pixel_stride() * sizeof(float));
-    const int64_t pixels = std::max(cached, std::min<int64_t>(KNOB("PIX", 128), depth_));
+        threads * CacheBytes() * 3 / 5 / (sums_.pixel_stride() * sizeof(float));
+    const int64_t pixels = std::max(cached, std::min<int64_t>(128, depth_));
     const int64_t rows =
         std::max(CeilDiv(pixels, image_.w.input), CeilDiv(image_.h.kernel, image_.h.stride));
     return CeilDiv(rows_, std::max<int64_t>(1, rows_ / rows));

@@ -25,18 +25,18 @@ int64_t CacheBytes() {
 Schedule::Schedule(const Shape& shape, const Panels& panels, int threads)
     : step_(shape.step),
       panels_(panels.count()),
-      resident_(shape.weight_bytes <= CacheBytes() * KNOB("RES", 60) / 100) {
+      resident_(shape.weight_bytes <= CacheBytes() * 3 / 5) {
   const int64_t weights = shape.weight_bytes / sizeof(float);
   const int64_t tile = panels.simd().tile_rows;
   const bool small = std::max(shape.rows, tile) < 2 * kLeastTask / weights;
   const bool by_panels = !small && panels_ > 1 &&
-                         shape.weight_bytes > shape.rows * shape.row_bytes * KNOB("COL", 100) / 100;
+                         shape.weight_bytes > shape.rows * shape.row_bytes ;
   whole_ = resident_ && !by_panels;
   if (by_panels) groups_ = std::gcd<int64_t>(threads, panels_);
 
   // Weights that do not stay are fetched again for each block, so those blocks are long.
   const int64_t room =
-      whole_ ? CacheBytes() * KNOB("ROOM", 25) / 100 : CacheBytes() * KNOB("ROOM2", 50) / 100;
+      CacheBytes() / (whole_ ? 4 : 2);
   const int64_t longest = std::max(room / shape.row_bytes, (whole_ ? 2 : 8) * tile);
   const int64_t sharing = threads / groups_;
   int64_t blocks = CeilDiv(shape.rows, longest);

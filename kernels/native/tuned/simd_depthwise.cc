@@ -17,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::native::HWY_NAMESPACE {
 
 constexpr int kPixels = 8;
-constexpr std::array<float, F::kLanes> kZeros = {};
+
 using PixelSums = std::array<Floats, kPixels>;
 
 // Adds one row of taps. With their number and the stride known, a pixel is loaded once for all the
@@ -101,15 +101,14 @@ HWY_NOINLINE void DepthwiseChannels(const DepthwiseRows& shared, int64_t begin, 
       for (int64_t c = begin; c < end; c += F::kLanes) {
         // What is new to the run after the next. A part of the channels comes from cache.
         const int64_t next = (pixel + 2 * kPixels) * channels + c * kPixels;
-        if (KNOB("DPF", 1) == 0) {
-        } else if (task.y_stride == channels) {
+         if (task.y_stride == channels) {
           for (int64_t tap = std::max(first, last - h.stride); tap < last; ++tap) {
             Prefetch(task.x + ((h.Source(row, tap) - task.first_row) * w.input * channels +
                                next * w.stride),
                      kPixels * F::kLanes * w.stride);
           }
           Prefetch(task.y + row * w.output * channels + next, kPixels * F::kLanes);
-        } else if (c % 16 == 0) {
+        } else if (c % kLineFloats == 0) {
           const float* below = task.y + ((row + 1) * w.output + pixel) * task.y_stride + c;
           Unrolled<kPixels>([&](int) OARLOCK_INLINE {
             Prefetch(std::exchange(below, Opaque(below + task.y_stride)));

@@ -19,6 +19,10 @@ using Floats = F::V;
 // The longer loops are not built for CPUs before AVX2.
 inline constexpr bool kHasFma = HWY_TARGET <= HWY_AVX2;
 
+// What padding reads.
+inline constexpr std::array<float, F::kLanes> kZeros = {};
+inline constexpr int64_t kLineFloats = 16;  // In a line of the cache.
+
 HWY_INLINE Floats Axpy(double factor, Floats x, Floats y) {
   return hn::MulAdd(F::Set(factor), x, y);
 }

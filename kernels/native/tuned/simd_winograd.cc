@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "oarlock/kernels/native/tuned/loops.h"
 #include "oarlock/platform/buffer.h"
@@ -121,7 +122,7 @@ struct Winograd {
       d = Form::Input(d);
       Unrolled<kPoints>([&](int i) OARLOCK_INLINE {
         hn::Store(d[i], F::d, to);
-        to += stride;
+        to = Opaque(to + stride);
       });
     });
   }
@@ -136,24 +137,34 @@ struct Winograd {
       left -= t.image.w.pad_begin;
       const auto [i0, i1] = StepsWithin(top, 1, kPoints, height);
       const auto [j0, j1] = StepsWithin(left, 1, kPoints, width);
+      // A bit for each point that is no padding.
+      uint64_t real = 0;
+      for (int64_t i = i0; i < i1; ++i)
+        real |= ((uint64_t{1} << j1) - (uint64_t{1} << j0)) << i * kPoints;
       const bool inside = i1 - i0 == kPoints && j1 - j0 == kPoints;
-      const int64_t corner = ((image * height + top) * width + left) * channels;
+      const float* corner = x + ((image * height + top) * width + left) * channels;
+      const int64_t row = width * channels;
       for (int64_t c = 0; c < channels; c += F::kLanes) {
         float* to = transformed + index * t.tile_stride + c * t.channel_factor;
         // What is new to the tile after the next.
-        Unrolled<kSide>([&](int i) OARLOCK_INLINE {
-          Prefetch(x + (corner + ((i + kTaps - 1) * width + 2 * kSide + kTaps - 1) * channels +
-                        c * kSide),
-                   kSide * F::kLanes);
+        const float* ahead =
+            corner + (kTaps - 1) * row + (2 * kSide + kTaps - 1) * channels + c * kSide;
+        Unrolled<kSide>([&](int) OARLOCK_INLINE {
+          Prefetch(std::exchange(ahead, Opaque(ahead + row)), kSide * F::kLanes);
         });
-        const auto read = [&](int64_t i, int64_t j) OARLOCK_INLINE {
-          return F::LoadAny(x + (corner + c + (i * width + j) * channels), channels - c);
+        const float* next = corner + c;
+        const auto place = [&](int j) OARLOCK_INLINE {
+          return std::exchange(next,
+                               Opaque(next + (j + 1 < kPoints ? channels : row - j * channels)));
         };
-        const auto read_or_pad = [&](int64_t i, int64_t j) OARLOCK_INLINE {
-          return i >= i0 && i < i1 && j >= j0 && j < j1 ? read(i, j) : F::Set(0);
+        const auto read = [&](int, int j) OARLOCK_INLINE { return hn::LoadU(F::d, place(j)); };
+        const auto read_part = [&](int i, int j) OARLOCK_INLINE {
+          const float* at = place(j);
+          return F::LoadAny((Opaque(real) >> (i * kPoints + j) & 1) != 0 ? at : kZeros.data(),
+                            channels - c);
         };
-        inside ? InputTile(read, to, t.position_stride)
-               : InputTile(read_or_pad, to, t.position_stride);
+        inside&& c + F::kLanes <= channels ? InputTile(read, to, t.position_stride)
+                                           : InputTile(read_part, to, t.position_stride);
       }
     });
   }
@@ -165,6 +176,8 @@ struct Winograd {
     const auto [h, w, channels] = places;
     const int64_t step = w.stride * channels;
     ForEachTile(t, [&](int64_t index, int64_t image, int64_t top, int64_t left) OARLOCK_INLINE {
+      const bool across = w.Has(w.At(left)) && w.Has(w.At(left + kSide - 1));
+      const int64_t corner = ((image * h.size + h.At(top)) * w.size + w.At(left)) * channels;
       for (int64_t c = 0; c < columns; c += F::kLanes) {
         const float* from = products + index * t.tile_stride + c;
         std::array<std::array<Floats, kSide>, kPoints> halves;
@@ -172,7 +185,7 @@ struct Winograd {
           Points m;
           Unrolled<kPoints>([&](int i) OARLOCK_INLINE {
             m[i] = hn::Load(F::d, from);
-            from += t.position_stride;
+            from = Opaque(from + t.position_stride);
           });
           halves[j] = Form::Output(m);
         });
@@ -183,15 +196,21 @@ struct Winograd {
           Unrolled<kPoints>([&](int j) OARLOCK_INLINE { m[j] = halves[j][i]; });
           std::array<Floats, kSide> row = Form::Output(m);
           Unrolled<kSide>([&](int j) OARLOCK_INLINE { row[j] = row[j] + bias; });
-          const int64_t start =
-              ((image * h.size + h.At(top + i)) * w.size + w.At(left)) * channels + c;
-          Unrolled<kSide>([&](int j) OARLOCK_INLINE {
-            Prefetch(y + start + (2 * kSide + j) * step);
-            if (tail.before != nullptr) Prefetch(tail.before + start + (2 * kSide + j) * step);
-          });
-          Finish(tail, y, [&](const auto& body) OARLOCK_INLINE {
+          const int64_t start = Opaque(corner + c) + i * h.stride * w.size * channels;
+          const auto each_place = [&](const auto& body) OARLOCK_INLINE {
+            int64_t offset = Opaque(start);
             Unrolled<kSide>([&](int j) OARLOCK_INLINE {
-              if (w.Has(w.At(left + j))) body(row[j], Place{start + j * step, c, columns - c});
+              body(j, std::exchange(offset, Opaque(offset + step)));
+            });
+          };
+          for (const float* data : {static_cast<const float*>(y), tail.before}) {
+            if (data != nullptr && c % kLineFloats == 0 )
+              each_place([&](int, int64_t offset)
+                             OARLOCK_INLINE { Prefetch(data + offset + 2 * kSide * step); });
+          }
+          Finish(tail, y, [&](const auto& body) OARLOCK_INLINE {
+            each_place([&](int j, int64_t offset) OARLOCK_INLINE {
+              if (across || w.Has(w.At(left + j))) body(row[j], Place{offset, c, columns - c});
             });
           });
         });

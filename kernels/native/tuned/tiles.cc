@@ -8,6 +8,16 @@
 
 namespace oarlock::internal::native {
 
+namespace {
+
+// None of them reaches into a second bundle.
+Panels BundlePanels(int64_t channels, int64_t groups) {
+  const int64_t bundle = BundleOf(channels / groups);
+  return {bundle, channels, std::gcd(bundle / SimdMultiplier().lanes, 2)};
+}
+
+}  // namespace
+
 void FinishTiles(const WinogradTiles& tiles, const Places& places, int64_t side, int64_t first,
                  int64_t columns, const Finisher& finisher, ExecutionContext& c) {
   if (!finisher.has_rest()) return;
@@ -28,8 +38,10 @@ void FinishTiles(const WinogradTiles& tiles, const Places& places, int64_t side,
   }
 }
 
-Tiles::Tiles(const Image& image, int64_t batch, int64_t side, const Places& places, int threads)
+Tiles::Tiles(const Image& image, int64_t batch, int64_t groups, int64_t side, const Places& places,
+             int threads)
     : image_(image),
+      groups_(groups),
       side_(side),
       positions_((side + image.h.kernel - 1) * (side + image.w.kernel - 1)),
       tiles_(batch * TilesOf(image, side)),
@@ -37,8 +49,10 @@ Tiles::Tiles(const Image& image, int64_t batch, int64_t side, const Places& plac
       loops_(SimdWinograd(side)),
       in_width_(WholeVectors(image.channels)),
       phase_width_(WholeVectors(places.channels)),
-      panels_(image.channels,
-              (places.h.stride * places.w.stride - 1) * phase_width_ + places.channels),
+      panels_(groups > 1
+                  ? BundlePanels(image.channels, groups)
+                  : Panels(image.channels, (places.h.stride * places.w.stride - 1) * phase_width_ +
+                                               places.channels)),
       out_width_(panels_.widest()),
       schedule_(
           {tiles_, positions_ * (in_width_ + out_width_) * int64_t{sizeof(float)}, packed_bytes()},
@@ -46,7 +60,7 @@ Tiles::Tiles(const Image& image, int64_t batch, int64_t side, const Places& plac
 
 double Tiles::cost() const {
   return ProductCost(panels_, positions_ * tiles_, positions_) +
-         TransformCost(panels_, positions_ * tiles_);
+         TransformCost(positions_ * tiles_, in_width_, panels_.columns());
 }
 
 template <class Body>
@@ -60,6 +74,17 @@ void Tiles::ForEachPhase(int64_t first_panel, int64_t last_panel, const Body& bo
     places.w.offset += phase % places.w.stride;
     body(places, column, channel, std::min(end - column, places.channels - channel));
     column += phase_width_ - channel;
+  }
+}
+
+void Tiles::GatherGroups(const float* weights, int64_t panel, float* taps) const {
+  const int64_t width = panels_.Width(panel);
+  const int64_t group = image_.channels / groups_;
+  std::fill_n(taps, 9 * panels_.depth() * width, 0.F);
+  for (int64_t n = 0, filter = panels_.Begin(panel); n < width; ++n, ++filter) {
+    const int64_t first = filter % panels_.depth() / group * group;
+    for (int64_t i = 0; i < 9 * group; ++i)
+      taps[(i % 9 * panels_.depth() + first + i / 9) * width + n] = weights[filter * 9 * group + i];
   }
 }
 
@@ -89,16 +114,19 @@ void Tiles::GatherTransposed(const float* weights, int64_t panel, float* taps) c
 // Each panel has a matrix for every position.
 void Tiles::Pack(const float* weights, std::byte* packed) const {
   const int64_t area = image_.h.kernel * image_.w.kernel;
-  const Panels taps(area * image_.channels, panels_.columns());
-  ParallelFor(taps.count(), 1, [&](int64_t begin, int64_t end) {
-    std::vector<float> plain(taps.depth() * out_width_);
+
+  const int64_t depth = area * panels_.depth();
+  ParallelFor(panels_.count(), 1, [&](int64_t begin, int64_t end) {
+    std::vector<float> plain(depth * out_width_);
     for (int64_t panel = begin; panel < end; ++panel) {
       if (places_.h.stride * places_.w.stride > 1) {
         GatherTransposed(weights, panel, plain.data());
+      } else if (groups_ > 1) {
+        GatherGroups(weights, panel, plain.data());
       } else {
-        taps.Pack({weights, taps.depth(), area, area, 1}, panel, plain.data());
+        Panels(depth, panels_.columns()).Pack({weights, depth, area, area, 1}, panel, plain.data());
       }
-      loops_.weights(plain.data(), image_.channels * taps.Width(panel),
+      loops_.weights(plain.data(), panels_.depth() * panels_.Width(panel),
                      reinterpret_cast<float*>(packed) + positions_ * panels_.Offset(panel));
     }
   });
@@ -117,19 +145,21 @@ void Tiles::Run(const Finisher& finisher, ExecutionContext& c) const {
     for (int64_t panel = task.first_panel; panel < task.last_panel; ++panel) {
       const int64_t width = panels_.Width(panel);
       const WinogradTiles out = tiles(width);
-      Product product{.a = {inputs, in_width_},
-                      .rows = in.count,
-                      .taps = kOneTap,
-                      .depth = image_.channels,
-                      .panel = c.input(1).raw<float>() + positions_ * panels_.Offset(panel),
-                      .columns = width,
-                      .y = products,
-                      .y_stride = width};
+      const int64_t depth = panels_.depth();
+      Product product{
+          .a = {inputs + (groups_ > 1 ? panels_.Begin(panel) / depth * depth : 0), in_width_},
+          .rows = in.count,
+          .taps = kOneTap,
+          .depth = depth,
+          .panel = c.input(1).raw<float>() + positions_ * panels_.Offset(panel),
+          .columns = width,
+          .y = products,
+          .y_stride = width};
       for (int64_t i = 0; i < positions_; ++i) {
-        product.next = After(product.panel, image_.channels * width);
+        product.next = After(product.panel, depth * width);
         panels_.simd().multiply(product);
         product.a.data += in.position_stride;
-        product.panel += image_.channels * width;
+        product.panel += depth * width;
         product.y += out.position_stride;
       }
       ForEachPhase(panel, panel + 1,

@@ -4,6 +4,7 @@
 #ifndef OARLOCK_KERNELS_NATIVE_TUNED_TILES_H_
 #define OARLOCK_KERNELS_NATIVE_TUNED_TILES_H_
 
+#include <numeric>
 #include <string>
 
 #include "oarlock/kernels/native/tuned/finisher.h"
@@ -21,11 +22,19 @@ inline int64_t TilesOf(const Image& image, int64_t side) {
 void FinishTiles(const WinogradTiles& tiles, const Places& places, int64_t side, int64_t first,
                  int64_t columns, const Finisher& finisher, ExecutionContext& c);
 
+// Groups are multiplied in bundles that fill whole vectors, with zeros between a bundle's groups.
+// This is the channels of a bundle.
+inline int64_t BundleOf(int64_t group) { return std::lcm(group, SimdMultiplier().lanes); }
+
 class Tiles {
  public:
   // `places` is for the first phase. With a stride above 1, each further phase has filters of its
   // own, and lies one pixel on.
-  Tiles(const Image& image, int64_t batch, int64_t side, const Places& places, int threads);
+  // Several `groups` must make whole bundles, and have a filter for each channel.
+  Tiles(const Image& image, int64_t batch, int64_t groups, int64_t side, const Places& places,
+        int threads);
+
+  const Panels& panels() const { return panels_; }
 
   std::string format() const { return StrCat("F", side_); }
   int64_t packed_bytes() const { return positions_ * panels_.bytes(); }
@@ -43,9 +52,12 @@ class Tiles {
   // Calls `body(places, column, channel, count)` on each phase's share of these panels.
   template <class Body>
   void ForEachPhase(int64_t first_panel, int64_t last_panel, const Body& body) const;
+  // A panel's weights, tap by tap.
+  void GatherGroups(const float* weights, int64_t panel, float* taps) const;
   void GatherTransposed(const float* weights, int64_t panel, float* taps) const;
 
   Image image_;
+  int64_t groups_;
   int64_t side_;
   int64_t positions_;
   int64_t tiles_;

@@ -12,6 +12,7 @@
 namespace oarlock::internal::native {
 namespace {
 
+constexpr double kNever = std::numeric_limits<double>::infinity();
 // From this many channels on, oneDNN's bf16 beats even the larger tiles.
 constexpr int64_t kBf16Channels = 128;
 
@@ -27,10 +28,10 @@ class LateWinograd {
 
   static double Cost(const Panels& panels, int64_t tiles) {
     // Weights that stay in cache cost nothing to fetch again.
-    if (SimdLateProducts() == nullptr || 36 * panels.bytes() <= CacheBytes())
-      return std::numeric_limits<double>::infinity();
+    if (SimdLateProducts() == nullptr || 36 * panels.bytes() <= CacheBytes()) return kNever;
     // Four tiles take 144 products, and 60 steps to transform the taps.
-    return ProductCost(panels, 204.0 * CeilDiv(tiles, 4), 9) + TransformCost(panels, 36.0 * tiles);
+    return ProductCost(panels, 204.0 * CeilDiv(tiles, 4), 9) +
+           TransformCost(36.0 * tiles, panels.depth(), panels.columns());
   }
 
   static std::string format() { return "F4late"; }
@@ -103,17 +104,19 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
   const Dims& y = p.output(0).dims;
   const Window window = WindowOf(op, x, w);
   const Dims ones = {1, 1};
-  if (op.groups != 1 || window.kernel != Dims{3, 3} || window.strides != ones ||
-      window.dilations != ones)
+  if (window.kernel != Dims{3, 3} || window.strides != ones || window.dilations != ones)
     return Decline("it is not a dense 3 x 3 window with a stride of 1");
+  if (op.groups > 1 && (w[1] < 2 || x[1] != y[1] || x[1] % BundleOf(w[1]) != 0))
+    return Decline("its groups do not fill whole vectors, or change their width");
   if (const std::string why = WinogradRefusal(p, NumElements(y), 9 * w[1]); !why.empty())
     return Decline(why);
-  const Image image = *ImageOf(window, w[1]);
+  const Image image = *ImageOf(window, x[1]);
   const Places places{{y[2]}, {y[3]}, y[1]};
-  const Panels panels(w[1], w[0]);
-  const Tiles two(image, x[0], 2, places, p.threads());
-  const Tiles four(image, x[0], 4, places, p.threads());
-  const double late = LateWinograd::Cost(panels, x[0] * TilesOf(image, 4));
+
+  const Tiles two(image, x[0], op.groups, 2, places, p.threads());
+  const Tiles four(image, x[0], op.groups, 4, places, p.threads());
+  const Panels& panels = four.panels();
+  const double late = op.groups > 1 ? kNever : LateWinograd::Cost(panels, x[0] * TilesOf(image, 4));
   const double least = std::min({two.cost(), four.cost(), late});
   if (ProductCost(panels, 9.0 * x[0] * TilesOf(image, 1), 9) <= least) return Decline(kNoGain);
   if ((four.cost() > least || w[1] >= kBf16Channels) && RoundsToBf16(p, w[1]))
@@ -145,7 +148,8 @@ Prepared PrepareTransposed(const ConvTranspose& op, const Ending& ending, Prepar
   const auto place = [](const WindowAxis& a) {
     return Places::Axis{a.output, a.stride, -(a.pad_begin % a.stride)};
   };
-  const Tiles tiles({phase(h), phase(w), x[1]}, x[0], 3, {place(h), place(w), y[1]}, p.threads());
+  const Tiles tiles({phase(h), phase(w), x[1]}, x[0], /*groups=*/1, 3, {place(h), place(w), y[1]},
+                    p.threads());
   if (ProductCost(Panels(x[1], columns), x[0] * h.input * w.input, 1) <= tiles.cost())
     return Decline(kNoGain);
   return PrepareFor(tiles, ending, p);

@@ -32,7 +32,7 @@ class Line {
   double cost() const {
     const double overlap = static_cast<double>(overlap_tiles()) / schedule_.most_rows();
     return ProductCost(panels_, matrices() * tiles_, matrices()) +
-           TransformCost(panels_, kLinePositions * tiles_ * (1 + overlap / 2));
+           TransformCost(kLinePositions * tiles_ * (1 + overlap / 2), in_width_, panels_.columns());
   }
   int64_t packed_bytes() const { return matrices() * panels_.bytes(); }
   int64_t worker_floats() const {
