@@ -38,6 +38,7 @@ enum class UnaryKind : uint8_t {
   kSign,
   kSin,
   kCos,
+  kSnap,
   // The rest are rare, and come from the C library one element at a time.
   kTan,
   kAsin,
@@ -235,14 +236,25 @@ struct Scale {
   }
 };
 
-#undef OARLOCK_ACTIVATION
-
 namespace internal {
+
+// What a quantize to 8 bits and its dequantize do together. Only a pattern makes it.
+struct Snap {
+  OARLOCK_ACTIVATION("fused_rounding", kSnap, scale, lowest)
+  double scale = 1;
+  double lowest = 0;  // In steps of the scale.
+  void Attributes(AttributeVisitor& v) {
+    v("scale", scale);
+    v("lowest", lowest);
+  }
+};
+
+#undef OARLOCK_ACTIVATION
 
 using ActivationOps =
     Family<Relu, Relu6, LeakyRelu, Elu, Gelu, Sigmoid, HardSigmoid, Swish, HardSwish, Mish,
            Softplus, Tanh, Exp, Log, Sqrt, Abs, Round, Erf, Clip, Scale, Floor, Ceil, Sign, Sin,
-           Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh>;
+           Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, Snap>;
 
 }  // namespace internal
 }  // namespace oarlock

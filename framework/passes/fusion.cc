@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "oarlock/framework/ops/quantize.h"
+#include "oarlock/framework/passes/rewrites.h"
 #include "oarlock/framework/passes/terms.h"
 
 namespace oarlock {
@@ -17,6 +18,10 @@ constexpr int kLongestChain = 48;
 Quantization QuantizationOf(const Match& m, Value value) {
   const std::vector<Value>& in = m.inputs(value);
   return {static_cast<float>(*ScalarOf(m, in[1])), static_cast<int>(*ScalarOf(m, in[2]))};
+}
+
+double LowestStep(const Match& m, Value quantize) {
+  return (m.type(quantize).dtype == DType::kI8 ? -128 : 0) - QuantizationOf(m, quantize).zero_point;
 }
 
 // For a quantize or a dequantize.
@@ -58,7 +63,7 @@ void AppendRounding(const Match& m, Value dequantize, std::vector<PostOp>& post_
   const Value quantize = m.inputs(dequantize)[0];
   const Quantization down = QuantizationOf(m, quantize);
   const Quantization up = QuantizationOf(m, dequantize);
-  const double lowest = (m.type(quantize).dtype == DType::kI8 ? -128 : 0) - down.zero_point;
+  const double lowest = LowestStep(m, quantize);
   post_ops.insert(post_ops.end(),
                   {{Scale{1.0 / down.scale}},
                    {Round{}},
@@ -171,6 +176,25 @@ void AddPatternsFor(Registry& registry, std::string_view backend, const FusionLi
 }
 
 }  // namespace
+
+// It comes after the int8 patterns, so that what they leave can join the float ones.
+void RegisterRoundingPattern(Registry& registry) {
+  const auto undoes = [](const Match& m, Value v) {
+    const Quantization down = QuantizationOf(m, m["down"]);
+    const Quantization up = QuantizationOf(m, v);
+    return down.scale == up.scale && down.zero_point == up.zero_point;
+  };
+  const Term down = Term::Of<Quantize>().As("down").Where(IsPerTensor);
+  registry.AddPattern({.name = "rounding",
+                       .priority = 15,
+                       .term = Term::Of<Dequantize>({down}).Where(IsPerTensor).Where(undoes),
+                       .rewrite = [](const Match& m, Rewriter& r) {
+                         const Snap snap{QuantizationOf(m, m["down"]).scale,
+                                         LowestStep(m, m["down"])};
+                         return r.Add(snap, {m.inputs(m["down"])[0]});
+                       }});
+}
+
 }  // namespace internal
 
 void AddFusionPatterns(Registry& registry, std::string_view backend, const FusionLimits& limits) {

@@ -15,14 +15,18 @@ void RegisterNormPatterns(Registry& registry);
 // Batch norm, scales, pads and quantisation, into the op beside them.
 void RegisterFoldPatterns(Registry& registry);
 
-// Attention, and chains of elementwise ops.
+// Attention, chains of elementwise ops, and what joins a convolution to the op before it.
 void RegisterCompositePatterns(Registry& registry);
+
+// A quantize and its dequantize, as one activation.
+void RegisterRoundingPattern(Registry& registry);
 
 inline void RegisterRewrites(Registry& registry) {
   RegisterActivationPatterns(registry);
   RegisterNormPatterns(registry);
   RegisterFoldPatterns(registry);
   RegisterCompositePatterns(registry);
+  RegisterRoundingPattern(registry);
 }
 
 }  // namespace oarlock::internal

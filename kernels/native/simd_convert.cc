@@ -5,15 +5,14 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/native/simd_convert.cc"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "oarlock/kernels/native/simd_math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::native::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
 constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::RebindToSigned<decltype(kFloats)> kInts;
-constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 template <class T>
 void QuantizeAll(const void* x, void* y, int64_t count, float scale, int zero_point) {
@@ -21,20 +20,20 @@ void QuantizeAll(const void* x, void* y, int64_t count, float scale, int zero_po
   const auto low = hn::Set(kFloats, static_cast<float>(std::numeric_limits<T>::min() - zero_point));
   const auto high =
       hn::Set(kFloats, static_cast<float>(std::numeric_limits<T>::max() - zero_point));
-  for (int64_t i = 0; i < count; i += kLanes) {
-    auto value = hn::Div(hn::LoadN(kFloats, static_cast<const float*>(x) + i, count - i),
+  Simd<float>::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+    auto value = hn::Div(hn::LoadN(kFloats, static_cast<const float*>(x) + i, width),
                          hn::Set(kFloats, scale));
     value = hn::Min(hn::IfThenElse(hn::Gt(value, low), value, low), high);
     const auto whole = hn::Add(hn::NearestInt(value), hn::Set(kInts, zero_point));
-    hn::StoreN(hn::DemoteTo(narrow, whole), narrow, static_cast<T*>(y) + i, count - i);
-  }
+    hn::StoreN(hn::DemoteTo(narrow, whole), narrow, static_cast<T*>(y) + i, width);
+  });
 }
 
 template <class T>
 void DequantizeAll(const void* x, void* y, int64_t count, float scale, int zero_point) {
   const hn::Rebind<T, decltype(kFloats)> narrow;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const auto stored = hn::LoadN(narrow, static_cast<const T*>(x) + i, count - i);
+  Simd<float>::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+    const auto stored = hn::LoadN(narrow, static_cast<const T*>(x) + i, width);
     auto whole = hn::Set(kInts, zero_point);
     if constexpr (sizeof(T) == 4) {
       whole = hn::Sub(stored, whole);
@@ -42,8 +41,8 @@ void DequantizeAll(const void* x, void* y, int64_t count, float scale, int zero_
       whole = hn::Sub(hn::PromoteTo(kInts, stored), whole);
     }
     hn::StoreN(hn::Mul(hn::ConvertTo(kFloats, whole), hn::Set(kFloats, scale)), kFloats,
-               static_cast<float*>(y) + i, count - i);
-  }
+               static_cast<float*>(y) + i, width);
+  });
 }
 
 QuantizeLoop PickQuantize(DType from, DType to) {
@@ -58,21 +57,19 @@ QuantizeLoop PickQuantize(DType from, DType to) {
 template <class Half>
 void NarrowAll(const void* x, void* y, int64_t count) {
   const hn::Rebind<Half, decltype(kFloats)> narrow;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    hn::StoreN(
-        hn::DemoteTo(narrow, hn::LoadN(kFloats, static_cast<const float*>(x) + i, count - i)),
-        narrow, static_cast<Half*>(y) + i, count - i);
-  }
+  Simd<float>::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+    hn::StoreN(hn::DemoteTo(narrow, hn::LoadN(kFloats, static_cast<const float*>(x) + i, width)),
+               narrow, static_cast<Half*>(y) + i, width);
+  });
 }
 
 template <class Half>
 void WidenAll(const void* x, void* y, int64_t count) {
   const hn::Rebind<Half, decltype(kFloats)> narrow;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    hn::StoreN(
-        hn::PromoteTo(kFloats, hn::LoadN(narrow, static_cast<const Half*>(x) + i, count - i)),
-        kFloats, static_cast<float*>(y) + i, count - i);
-  }
+  Simd<float>::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+    hn::StoreN(hn::PromoteTo(kFloats, hn::LoadN(narrow, static_cast<const Half*>(x) + i, width)),
+               kFloats, static_cast<float*>(y) + i, width);
+  });
 }
 
 CastLoop PickHalfCast(DType from, DType to) {

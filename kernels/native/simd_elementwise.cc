@@ -64,6 +64,10 @@ HWY_INLINE V Activate(V x, V alpha, V beta) {
     return hn::Ceil(x);
   } else if constexpr (kind == kSign) {
     return hn::IfThenZeroElse(hn::Eq(x, zero), hn::CopySign(one, x));
+  } else if constexpr (kind == kSnap) {
+    // x86's max makes the lowest step of a NaN, and the sum leaves no -0.
+    const V steps = hn::Min(hn::Max(hn::Div(x, alpha), beta), hn::Add(beta, S::Set(255)));
+    return hn::MulAdd(hn::Round(steps), alpha, zero);
   } else if constexpr (kind == kSin || kind == kCos) {
     return S::template SinOrCos<kind == kSin>(x);
   } else {
@@ -84,7 +88,8 @@ HWY_NOINLINE void ActivateAll(const Unary& function, const T* x, T* y, int64_t c
       const auto result = Activate<T, kind>(value, alpha, beta);
       // A product with x keeps a NaN by itself.
       constexpr bool kProduct = kind == UnaryKind::kSwish || kind == UnaryKind::kGeluErf;
-      S::Store(kProduct ? result : S::KeepNan(value, result), y + i, width);
+      S::Store(kProduct || kind == UnaryKind::kSnap ? result : S::KeepNan(value, result), y + i,
+               width);
     });
   }
 }

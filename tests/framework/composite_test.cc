@@ -90,6 +90,17 @@ TEST(DepthwiseBlocks, JoinTwoConvolutions) {
   EXPECT_EQ(net.Ops() == Strings{"fused_depthwise_block"}, HasBrgemm());
 }
 
+TEST(Rounding, IsAQuantizeAndItsDequantize) {
+  for (const int zero_point : {3, 4}) {
+    Net net;
+    const Value x = net.In({{6}, {std::nan(""), -100, 0.25, 0.75, 1.1, 100}});
+    net.Out(net.Dequantized(net.Quantized(x, DType::kI8, {0.5, 3}), DType::kI8, {0.5, zero_point}));
+    const auto shifted = Elementwise([&](double y) { return y + (3 - zero_point) / 2.0; });
+    EXPECT_TRUE(net.Gives({shifted({{{6}, {-65.5, -65.5, 0, 1, 1, 62}}})}, kNativeOnly));
+    EXPECT_EQ(net.Ops() == Strings{"fused_rounding"}, zero_point == 3);
+  }
+}
+
 TEST(KernelsOff, TakesANameOrAllThatAreTuned) {
   Net net;
   net.Out(net(Conv{}, {net.In(Random({1, 32, 26, 26}, 1)), net.Const(Random({32, 32, 3, 3}, 2))}));

@@ -211,6 +211,13 @@ OARLOCK_OP_TESTS(Attention, test) {
       });
 }
 
+OARLOCK_OP_TESTS(Snap, test) {
+  test(oarlock::internal::Snap{.scale = 1.0 / 64, .lowest = -100})
+      .Shapes({{2, 17, 3, 5}, {}})
+      .Reference(Elementwise(
+          [](double x) { return std::clamp(std::nearbyint(x * 64), -100.0, 155.0) / 64; }));
+}
+
 OARLOCK_OP_TESTS(Chain, test) {
   test(oarlock::internal::Chain{{{Sub{}, true}, {Relu{}}, {Mul{}}}})
       .Case({{2, 16, 3, 5}, {1, 16, 1, 1}, {2, 16, 3, 5}})

@@ -67,7 +67,7 @@ int Run(const Request& request, const Job& job) {
     std::cout << "  wrote " << (folder / FileName(i, name)).string() << "\n";
   }
   if (!request.verify) return 0;
-  return Verify(job.session, request.options, job.inputs) ? 0 : 1;
+  return Verify(job.session.program(), request.options, job.inputs) ? 0 : 1;
 }
 
 int Explain(const Request& request, const Job& job) {

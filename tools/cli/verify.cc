@@ -42,7 +42,7 @@ void Overwrite(Tensor target, const Tensor& source) {
 
 }  // namespace
 
-bool Verify(const Session& session, const Options& options, const std::vector<Tensor>& inputs) {
+bool Verify(const Program& program, const Options& options, const std::vector<Tensor>& inputs) {
   Options native = options;
   native.use_onednn = false;
   native.kernels_off.emplace_back("tuned");
@@ -50,40 +50,43 @@ bool Verify(const Session& session, const Options& options, const std::vector<Te
   native.passes_off.emplace_back("patterns");
   std::unordered_map<std::string, Tensor> expected;
   const std::vector<Tensor> native_outputs =
-      Session(session.program(), DefaultRegistry(), native)
+      Session(program, DefaultRegistry(), native)
           .Run(inputs, [&](const StepInfo& step, std::span<const Tensor> outputs, double) {
             if (step.op == "reorder") return;
             expected[step.name] = outputs[0].CopyTo(Layout::RowMajor(outputs[0].dims()));
           });
 
+  // Within a float step, a tie could not be told from a fault.
+  Options checked = options;
+  checked.passes_off.emplace_back("rounding");
   std::string fault;
   int index = 0;
   int compared = 0;
   const std::vector<Tensor> outputs =
-      session.Run(inputs, [&](const StepInfo& step, std::span<const Tensor> results, double) {
-        const auto found = expected.find(step.name);
-        if (fault.empty() && found != expected.end() &&
-            found->second.desc().type() == results[0].desc().type()) {
-          ++compared;
-          const bool quantizes = internal::Is8Bit(results[0].dtype()) &&
-                                 (step.op == "quantize" || step.op.starts_with("int8_"));
-          if (step.op.starts_with("random_")) Overwrite(results[0], found->second);
-          const std::string difference =
-              FromNative(results[0].ToRowMajor(), found->second, quantizes);
-          if (quantizes) Overwrite(results[0], found->second);
-          if (!difference.empty()) {
-            fault =
-                StrCat("the first step that differs is ", index, ", ", step.op, " ",
-                       Quoted(step.name), " on ", step.backend, "/", step.kernel, ": ", difference);
-          }
-        }
-        ++index;
-      });
+      Session(program, DefaultRegistry(), checked)
+          .Run(inputs, [&](const StepInfo& step, std::span<const Tensor> results, double) {
+            const auto found = expected.find(step.name);
+            if (fault.empty() && found != expected.end() &&
+                found->second.desc().type() == results[0].desc().type()) {
+              ++compared;
+              const bool quantizes = internal::Is8Bit(results[0].dtype()) &&
+                                     (step.op == "quantize" || step.op.starts_with("int8_"));
+              if (step.op.starts_with("random_")) Overwrite(results[0], found->second);
+              const std::string difference =
+                  FromNative(results[0].ToRowMajor(), found->second, quantizes);
+              if (quantizes) Overwrite(results[0], found->second);
+              if (!difference.empty()) {
+                fault = StrCat("the first step that differs is ", index, ", ", step.op, " ",
+                               Quoted(step.name), " on ", step.backend, "/", step.kernel, ": ",
+                               difference);
+              }
+            }
+            ++index;
+          });
   for (size_t i = 0; i < outputs.size() && fault.empty(); ++i) {
     const std::string difference = FromNative(outputs[i], native_outputs[i]);
     if (!difference.empty()) {
-      fault =
-          StrCat("output ", Quoted(session.program().output_names()[i]), " differs: ", difference);
+      fault = StrCat("output ", Quoted(program.output_names()[i]), " differs: ", difference);
     }
   }
   std::cout << (fault.empty() ? StrCat("verify: ok, ", compared,

@@ -7,9 +7,9 @@
 
 namespace oarlock::cli {
 
-// Compares each step and output of `session` with a run on the native kernels, prints the verdict,
+// Compares each step and output of `program` with a run on the native kernels, prints the verdict,
 // and returns whether they agree.
-bool Verify(const Session& session, const Options& options, const std::vector<Tensor>& inputs);
+bool Verify(const Program& program, const Options& options, const std::vector<Tensor>& inputs);
 
 }  // namespace oarlock::cli
 

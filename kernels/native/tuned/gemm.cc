@@ -11,8 +11,7 @@ namespace {
 constexpr int64_t kSliceFloats = 6144;  // Most of the first cache.
 
 int64_t PartsOf(const Panels& panels) {
-  return CeilDiv(panels.depth() * panels.widest() * sizeof(float),
-                 CacheBytes() / 4);
+  return CeilDiv(panels.depth() * panels.widest() * sizeof(float), CacheBytes() / 4);
 }
 
 }  // namespace
@@ -61,8 +60,7 @@ void Gemm::Run(Source source, const float* weights, const Result& y, Done done) 
     const std::span<const float> following = a.offsets ? a.next : After(a.data, count * a.stride);
     const int64_t tile = panels_.simd().tile_rows;
     const int64_t slice =
-        std::max<int64_t>(4, kSliceFloats / (panels_.depth() + panels_.columns()) / tile) *
-        tile;
+        std::max<int64_t>(4, kSliceFloats / (panels_.depth() + panels_.columns()) / tile) * tile;
     const int64_t first = panels_.Begin(task.first_panel);
     const int64_t columns = std::min(panels_.columns(), panels_.Begin(task.last_panel)) - first;
     for (int64_t row = 0, height = 0; row < count; row += height) {

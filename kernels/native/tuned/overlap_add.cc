@@ -147,8 +147,7 @@ class DownRows {
 
   int64_t Stretch(int threads) const {
     // Each stretch fetches the weights again, and large ones need many pixels to earn that.
-    const int64_t cached =
-        threads * CacheBytes() * 3 / 5 / (sums_.pixel_stride() * sizeof(float));
+    const int64_t cached = threads * CacheBytes() * 3 / 5 / (sums_.pixel_stride() * sizeof(float));
     const int64_t pixels = std::max(cached, std::min<int64_t>(128, depth_));
     const int64_t rows =
         std::max(CeilDiv(pixels, image_.w.input), CeilDiv(image_.h.kernel, image_.h.stride));

@@ -29,14 +29,12 @@ Schedule::Schedule(const Shape& shape, const Panels& panels, int threads)
   const int64_t weights = shape.weight_bytes / sizeof(float);
   const int64_t tile = panels.simd().tile_rows;
   const bool small = std::max(shape.rows, tile) < 2 * kLeastTask / weights;
-  const bool by_panels = !small && panels_ > 1 &&
-                         shape.weight_bytes > shape.rows * shape.row_bytes ;
+  const bool by_panels = !small && panels_ > 1 && shape.weight_bytes > shape.rows * shape.row_bytes;
   whole_ = resident_ && !by_panels;
   if (by_panels) groups_ = std::gcd<int64_t>(threads, panels_);
 
   // Weights that do not stay are fetched again for each block, so those blocks are long.
-  const int64_t room =
-      CacheBytes() / (whole_ ? 4 : 2);
+  const int64_t room = CacheBytes() / (whole_ ? 4 : 2);
   const int64_t longest = std::max(room / shape.row_bytes, (whole_ ? 2 : 8) * tile);
   const int64_t sharing = threads / groups_;
   int64_t blocks = CeilDiv(shape.rows, longest);

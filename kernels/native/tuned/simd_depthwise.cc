@@ -101,7 +101,7 @@ HWY_NOINLINE void DepthwiseChannels(const DepthwiseRows& shared, int64_t begin, 
       for (int64_t c = begin; c < end; c += F::kLanes) {
         // What is new to the run after the next. A part of the channels comes from cache.
         const int64_t next = (pixel + 2 * kPixels) * channels + c * kPixels;
-         if (task.y_stride == channels) {
+        if (task.y_stride == channels) {
           for (int64_t tap = std::max(first, last - h.stride); tap < last; ++tap) {
             Prefetch(task.x + ((h.Source(row, tap) - task.first_row) * w.input * channels +
                                next * w.stride),

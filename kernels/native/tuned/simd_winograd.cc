@@ -204,7 +204,7 @@ struct Winograd {
             });
           };
           for (const float* data : {static_cast<const float*>(y), tail.before}) {
-            if (data != nullptr && c % kLineFloats == 0 )
+            if (data != nullptr && c % kLineFloats == 0)
               each_place([&](int, int64_t offset)
                              OARLOCK_INLINE { Prefetch(data + offset + 2 * kSide * step); });
           }
