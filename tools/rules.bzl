@@ -13,7 +13,7 @@ def oarlock_library(name, copts = [], **kwargs):
         **kwargs
     )
 
-def oarlock_test(name, srcs, deps, isas = [], **kwargs):
+def oarlock_test(name, srcs, deps, isas = [], tags = [], **kwargs):
     """A GoogleTest suite, which runs once more under each cap in `isas`.
 
     Args:
@@ -21,6 +21,7 @@ def oarlock_test(name, srcs, deps, isas = [], **kwargs):
       srcs: compiled once for all of them.
       deps: libraries beyond the harness.
       isas: values of --max_isa. oneDNN takes its cap once, so each needs a process.
+      tags: of each test. One under a cap has that as a tag too.
       **kwargs: passed to each cc_test.
     """
 
@@ -33,6 +34,6 @@ def oarlock_test(name, srcs, deps, isas = [], **kwargs):
         deps = deps + ["//tests/harness:main"],
         alwayslink = True,
     )
-    native.cc_test(name = name, deps = [name + "_lib"], **kwargs)
+    native.cc_test(name = name, tags = tags, deps = [name + "_lib"], **kwargs)
     for isa in isas:
-        native.cc_test(name = name + "_" + isa, args = ["--max_isa=" + isa], deps = [name + "_lib"], **kwargs)
+        native.cc_test(name = name + "_" + isa, args = ["--max_isa=" + isa], tags = tags + [isa], deps = [name + "_lib"], **kwargs)

@@ -10,6 +10,9 @@
 
 namespace oarlock::internal {
 
+// For the strides, dilations or taps of a window.
+inline bool AllOnes(const Dims& values) { return values == Dims::Filled(values.size(), 1); }
+
 // softmax(scale * queries x keys + mask) x values, with the softmax on the last axis. The keys come
 // transposed, as a matmul takes them. The mask is optional, and broadcasts to the scores.
 struct Attention {

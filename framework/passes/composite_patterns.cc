@@ -139,7 +139,7 @@ void AddPrefixPattern(Registry& registry) {
   // The others have kernels that gain more than this would.
   const auto is_direct = [](const Match& m, Value v) {
     const Window w = WindowIn(m, v);
-    const bool winograd = w.kernel == Dims{3, 3} && NumElements(w.strides) == 1;
+    const bool winograd = w.kernel == Dims{3, 3} && AllOnes(w.strides);
     return ConvOf(m, v).base.groups == 1 && !winograd && m.type(v).dims[1] > 8;
   };
   const Term before =
@@ -166,7 +166,7 @@ void AddBlockPattern(Registry& registry) {
   };
   const auto widens = [](const Match& m, Value v) {
     const Window w = WindowIn(m, v);
-    return NumElements(w.kernel) * NumElements(w.strides) == 1 && w.output == w.input &&
+    return AllOnes(w.kernel) && AllOnes(w.strides) && w.output == w.input &&
            ConvOf(m, v).base.groups == 1 && m.type(v).dims[1] >= 2 * m.type(m.inputs(v)[0]).dims[1];
   };
   const auto is_depthwise = [](const Match& m, Value v) {

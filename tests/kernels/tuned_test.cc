@@ -103,10 +103,10 @@ OARLOCK_OP_TESTS(WinogradTransposed, test) {
                               bool post_ops = false) {
     AddRecords(test, "winograd", op, inputs, post_ops);
   };
-  transposed({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 32, 8, 8}, {32, 15, 4, 4}, {15}},
+  transposed({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 32, 8, 14}, {32, 15, 4, 4}, {15}},
              true);
   transposed({.strides = {3, 2}, .pads = {4, 0, 0, 1}, .output_padding = {2, 0}},
-             {{1, 33, 11, 11}, {33, 30, 6, 4}});
+             {{1, 33, 11, 14}, {33, 30, 6, 4}});
 }
 
 OARLOCK_OP_TESTS(WinogradLine, test) {
@@ -147,10 +147,53 @@ OARLOCK_OP_TESTS(OverlapAdd, test) {
   transposed({.strides = {3, 2}, .pads = {2, 0, 0, 3}, .output_padding = {2, 1}},
              {{2, 20, 3, 4}, {20, 18, 4, 3}, {18}});
   transposed({}, {{3, 20, 1, 1}, {20, 20, 4, 4}});
-  // Long enough to go round the ring.
+  // Long enough for several blocks.
   transposed({.strides = {8}, .pads = {4, 4}}, {{2, 2, 150}, {2, 128, 16}});
   AddRecords(test, "overlap_add", Conv{.pads = {3, 2}}, {{2, 32, 300}, {1, 32, 7}, {1}}, true);
   AddRecords(test, "overlap_add", Conv{.pads = {1, 0, 2, 1}}, {{1, 350, 4, 5}, {2, 350, 3, 2}});
+}
+
+TEST(OverlapAddRing, GoesRound) {
+  const ConvTranspose op{.pads = {2, 1, 0, 2}};
+  const Arrays in = {Random({2, 1, 20, 40}, 1), Random({1, 32, 5, 5}, 2)};
+  Net net;
+  net.Out(net(op, {net.In(in[0]), net.Const(in[1])}));
+  EXPECT_EQ(net.OnlyStep({.threads = 1}).kernel, "overlap_add");
+  EXPECT_TRUE(Holds(net.Run({.threads = 1})[0], NaiveConvTranspose(op, in)));
+}
+
+TEST(OverlapAddRing, IsNeverFarLargerThanTheData) {
+  Net net;
+  net.Out(net(ConvTranspose{.pads = {15, 15}},
+              {net.In(Full({1, 1, 62, 512}, 1)), net.Const(Full({1, 3, 31, 31}, 1))}));
+  EXPECT_NE(net.OnlyStep({.threads = 2}).kernel, "overlap_add");
+}
+
+TEST(TunedKernels, GroupsArePartOfTheKeyOfPackedWeights) {
+  const Array weights = Random({32, 4, 3, 3}, 1);
+  Net net;
+  const Value w = net.Const(weights);
+  Arrays expected;
+  for (const int64_t groups : {1, 8}) {
+    const Array x = Random({1, 4 * groups, 18, 18}, 2);
+    net.Out(net(Conv{.groups = groups}, {net.In(x), w}));
+    expected.push_back(NaiveConv({.groups = groups}, {x, weights}));
+  }
+  EXPECT_TRUE(net.Gives(expected));
+}
+
+TEST(TunedKernels, HugeWindowsDoNotOverflow) {
+  constexpr int64_t kFar = int64_t{1} << 28;
+  const auto gives = [](const Conv& op, const Dims& x, const Dims& w) {
+    const Arrays in = {Random(x, 1), Random(w, 2)};
+    Net net;
+    net.Out(net(op, {net.In(in[0]), net.Const(in[1])}));
+    return net.Gives({NaiveConv(op, in)}, /*native_only=*/true);
+  };
+  EXPECT_TRUE(gives({.pads = {0, 0, kFar - 2, kFar - 1}, .dilations = {kFar - 2, kFar - 1}},
+                    {1, 64, 1, 1}, {64, 64, 2, 2}));
+  EXPECT_TRUE(gives({.strides = {4 * kFar, 4 * kFar}}, {1, 64, 2, 2}, {64, 64, 2, 2}));
+  EXPECT_TRUE(gives({.strides = {1, 4 * kFar}, .groups = 512}, {1, 512, 3, 3}, {512, 1, 3, 3}));
 }
 
 OARLOCK_OP_TESTS(PrefixedConv, test) {

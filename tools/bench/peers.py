@@ -3,6 +3,7 @@
 import functools
 import importlib
 import json
+import operator
 import statistics
 import sys
 import time
@@ -11,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-Runner = Callable[[dict[str, Any]], Any]  # From inputs to the first output.
+Runner = Callable[
+    [dict[str, Any]], Callable[[], Any]
+]  # Binds inputs. A run gives the first output.
 
 
 def load_onnxruntime(library: Any, model: str, threads: int, _precision: str) -> Runner:
@@ -19,7 +22,7 @@ def load_onnxruntime(library: Any, model: str, threads: int, _precision: str) ->
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     session = library.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return lambda feed: session.run(None, feed)[0]
+    return lambda feed: lambda: session.run(None, feed)[0]
 
 
 def load_openvino(library: Any, model: str, threads: int, precision: str) -> Runner:
@@ -29,7 +32,27 @@ def load_openvino(library: Any, model: str, threads: int, precision: str) -> Run
         "PERFORMANCE_HINT": "LATENCY",
     }
     request = library.Core().compile_model(model, "CPU", settings).create_infer_request()
-    return lambda feed: request.infer(feed, share_inputs=True, share_outputs=True)[0]
+    return lambda feed: lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0]
+
+
+def one_op(model: str, functional: Any, to_tensor: Callable[[Any], Any]) -> Runner:
+    """The only node of a model, in a framework's eager mode."""
+    (node,) = importlib.import_module("onnx").load(model).graph.node
+    name = node.op_type.lower()
+    function = getattr(operator, name, None) or getattr(functional, name)
+    attributes = [attribute.i for attribute in node.attribute]
+    return lambda feed: functools.partial(function, *map(to_tensor, feed.values()), *attributes)
+
+
+def load_torch(library: Any, model: str, threads: int, _precision: str) -> Runner:
+    library.set_num_threads(threads)
+    return one_op(model, library.nn.functional, library.from_numpy)
+
+
+def load_paddle(library: Any, model: str, threads: int, _precision: str) -> Runner:
+    library.set_flags({"FLAGS_use_onednn": True})
+    library.base.core.set_num_threads(threads)
+    return one_op(model, library.nn.functional, library.to_tensor)
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -40,7 +63,12 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 def serve(engine: str, model: str, threads: str, precision: str) -> None:
     # Otherwise importing openvino reports its use over the network.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    load = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}[engine]
+    load = {
+        "onnxruntime": load_onnxruntime,
+        "openvino": load_openvino,
+        "torch": load_torch,
+        "paddle": load_paddle,
+    }[engine]
     library = importlib.import_module(engine)
     print(0, flush=True)
     sys.stdin.readline()
@@ -48,7 +76,7 @@ def serve(engine: str, model: str, threads: str, precision: str) -> None:
     print(ms, flush=True)
     for request in map(json.loads, sys.stdin):
         if "run" in request:
-            run = functools.partial(runner, {k: np.load(v) for k, v in request["run"].items()})
+            run = runner({k: np.load(v) for k, v in request["run"].items()})
             result, ms = timed(run)
         elif "save" in request:
             np.save(request["save"], result)

@@ -181,6 +181,12 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
   const std::optional<Image> image = ImageOf(WindowOf(op, p.input(0).dims, w), w[1]);
   if (!image) return Decline("it has three spatial axes");
 
+  const auto extent = [](const WindowAxis& a) {
+    return static_cast<double>(a.pad_begin + a.input + a.pad_end + a.stride);
+  };
+  if (extent(image->h) * extent(image->w) * w[1] * y[0] > 0x1p48)
+    return Decline("its offsets could overflow");
+
   const Windows windows(*image, p.input(0), !pre_ops.empty());
   const Panels panels(depth, w[0]);
   const Gemm gemm(panels, windows.Taps(), NumElements(y) / w[0], windows.row_floats(), p.threads(),

@@ -231,7 +231,11 @@ Prepared Prepare(const Window& window, bool reversed, const Ending& ending, Prep
   prepared.Want(0, Layout::ChannelsLast(x))
       .Pack(1, reversed ? "reversed tap panels" : "tap panels", panels.bytes(), pack)
       .Implementation(SimdName());
-  const auto with = [&](const auto& way) {
+  const int64_t room =
+      4 * (NumElements(x) + NumElements(y)) + panels.size() + (p.threads() + 4) * CacheBytes();
+  const auto with = [&](const auto& way) -> Prepared {
+    if (way.scratch_floats() > room)
+      return Decline("the products would be far larger than the data");
     return prepared.Scratch(way.scratch_floats() * sizeof(float)).Run([=](ExecutionContext& c) {
       way.Run(finisher, c);
     });
@@ -251,7 +255,7 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
   const Dims& w = p.input(1).dims;
   Window window = WindowOf(op, p.input(0).dims, w);
   const int64_t lanes = SimdMultiplier().lanes;
-  if (op.groups != 1 || NumElements(window.strides) != 1 || NumElements(window.kernel) == 1 ||
+  if (op.groups != 1 || !AllOnes(window.strides) || NumElements(window.kernel) == 1 ||
       2 * w[0] > lanes || w[1] < lanes) {
     return Decline("it does not take many channels to a few, through a window with a stride of 1");
   }

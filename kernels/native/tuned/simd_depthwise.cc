@@ -105,7 +105,7 @@ HWY_NOINLINE void DepthwiseChannels(const DepthwiseRows& shared, int64_t begin, 
           for (int64_t tap = std::max(first, last - h.stride); tap < last; ++tap) {
             Prefetch(task.x + ((h.Source(row, tap) - task.first_row) * w.input * channels +
                                next * w.stride),
-                     kPixels * F::kLanes * w.stride);
+                     kPixels * F::kLanes * std::min<int64_t>(w.stride, 2));
           }
           Prefetch(task.y + row * w.output * channels + next, kPixels * F::kLanes);
         } else if (c % kLineFloats == 0) {

@@ -36,7 +36,7 @@ class Tiles {
 
   const Panels& panels() const { return panels_; }
 
-  std::string format() const { return StrCat("F", side_); }
+  std::string format() const { return StrCat("F", side_, groups_ > 1 ? StrCat("/", groups_) : ""); }
   int64_t packed_bytes() const { return positions_ * panels_.bytes(); }
   int64_t worker_floats() const { return positions_ * (Stride(in_width_) + Stride(out_width_)); }
   // As ProductCost counts.

@@ -103,8 +103,8 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
   const Dims& w = p.input(1).dims;
   const Dims& y = p.output(0).dims;
   const Window window = WindowOf(op, x, w);
-  const Dims ones = {1, 1};
-  if (window.kernel != Dims{3, 3} || window.strides != ones || window.dilations != ones)
+
+  if (window.kernel != Dims{3, 3} || !AllOnes(window.strides) || !AllOnes(window.dilations))
     return Decline("it is not a dense 3 x 3 window with a stride of 1");
   if (op.groups > 1 && (w[1] < 2 || x[1] != y[1] || x[1] % BundleOf(w[1]) != 0))
     return Decline("its groups do not fill whole vectors, or change their width");
