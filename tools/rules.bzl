@@ -21,7 +21,7 @@ def oarlock_test(name, srcs, deps, isas = [], tags = [], **kwargs):
       srcs: compiled once for all of them.
       deps: libraries beyond the harness.
       isas: values of --max_isa. oneDNN takes its cap once, so each needs a process.
-      tags: of each test. One under a cap has that as a tag too.
+      tags: of each test. One under a cap has the tag "capped" too.
       **kwargs: passed to each cc_test.
     """
 
@@ -36,4 +36,4 @@ def oarlock_test(name, srcs, deps, isas = [], tags = [], **kwargs):
     )
     native.cc_test(name = name, tags = tags, deps = [name + "_lib"], **kwargs)
     for isa in isas:
-        native.cc_test(name = name + "_" + isa, args = ["--max_isa=" + isa], tags = tags + [isa], deps = [name + "_lib"], **kwargs)
+        native.cc_test(name = name + "_" + isa, args = ["--max_isa=" + isa], tags = tags + ["capped"], deps = [name + "_lib"], **kwargs)

@@ -136,6 +136,8 @@ TEST_P(Caches, APlanIsTiedToNoThread) {
 TEST(TunedKernels, ServeManyThreadsAndShapesFromOneSession) {
   const Array w = Random({24, 24, 3, 3}, 1);
   const Session session(ConvOf(w), DefaultRegistry(), {.plan_cache_capacity = 2});
+  // TSan cannot see how oneDNN guards its statics, so they are made before the threads start.
+  session.Run({F32(Full({1, 24, 2, 2}, 1))});
   OnThreads(4, [&](int thread) {
     for (const int64_t width : {1, 9 + thread % 2}) {
       const Array x = Random({1, 24, 4, width}, thread);

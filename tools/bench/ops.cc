@@ -51,7 +51,7 @@ Tensor Filled(const Dims& dims, bool nhwc) {
   return tensor;
 }
 
-dnnl::memory Memory(Tensor tensor) {
+dnnl::memory Memory(const Tensor& tensor) {
   return {onednn::Desc(tensor.desc()), onednn::Engine(), internal::TensorAccess::Data(tensor)};
 }
 
@@ -63,6 +63,7 @@ Work Execute(const Arguments& arguments, const Parts&... parts) {
 
 void Measure(benchmark::State& state, const Case& c, bool nhwc) {
   std::vector<Tensor> in;
+  in.reserve(c.inputs.size());
   for (const Dims& dims : c.inputs)
     in.push_back(c.weights && !in.empty() ? Filled(dims, false).AsConstant() : Filled(dims, nhwc));
   const Eager on(DefaultRegistry());

@@ -81,7 +81,7 @@ def main() -> int:
         "|---|---|---|---|---|---|",
     ]
     print(*lines, sep="\n", flush=True)
-    results = []
+    results: list[Result] = []
     for name in names:
         print(f"[{len(results) + 1}/{len(names)}]", end="\r", file=sys.stderr)
         results.append(measure(name, arguments, flags))
