@@ -85,7 +85,6 @@ void Measure(benchmark::State& state, const Case& c, bool nhwc) {
                   (end - begin) * sizeof(float));
     });
   };
-  if (c.raw) others["raw"] = c.raw(in, y);
 
   const auto turn = [](const Work& work) {
     const std::vector<double> times = cli::Repeat(0.003, 2, work);
@@ -93,10 +92,15 @@ void Measure(benchmark::State& state, const Case& c, bool nhwc) {
   };
   std::map<std::string, std::vector<double>> ratios;
   for ([[maybe_unused]] auto iteration : state) {
-    turn([&] { call(on, y); });  // The turn after a slow rival is slow too.
     const double ours = turn([&] { call(on, y); });
     state.SetIterationTime(ours);
     for (const auto& [name, work] : others) ratios[name].push_back(ours / turn(work));
+  }
+  // Apart from the rest, since the turns after its reference code are slow too.
+  if (c.raw) {
+    const Work raw = c.raw(in, y);
+    for (int i = 0; i < kTurns; ++i)
+      ratios["raw"].push_back(turn([&] { call(on, y); }) / turn(raw));
   }
   for (auto& [name, values] : ratios) {
     std::ranges::sort(values);

@@ -3,7 +3,7 @@
 import functools
 import importlib
 import json
-import operator
+
 import statistics
 import sys
 import time
@@ -35,24 +35,30 @@ def load_openvino(library: Any, model: str, threads: int, precision: str) -> Run
     return lambda feed: lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0]
 
 
-def one_op(model: str, functional: Any, to_tensor: Callable[[Any], Any]) -> Runner:
-    """The only node of a model, in a framework's eager mode."""
+def only_node(model: str) -> tuple[str, list[int]]:
+    """The op and the axis, if it has one."""
     (node,) = importlib.import_module("onnx").load(model).graph.node
-    name = node.op_type.lower()
-    function = getattr(operator, name, None) or getattr(functional, name)
-    attributes = [attribute.i for attribute in node.attribute]
-    return lambda feed: functools.partial(function, *map(to_tensor, feed.values()), *attributes)
+    return node.op_type.lower(), [attribute.i for attribute in node.attribute]
 
 
 def load_torch(library: Any, model: str, threads: int, _precision: str) -> Runner:
     library.set_num_threads(threads)
-    return one_op(model, library.nn.functional, library.from_numpy)
+    name, axis = only_node(model)
+    function = getattr(library.nn.functional, name, None) or getattr(library, name)
+    return lambda feed: functools.partial(function, *map(library.from_numpy, feed.values()), *axis)
 
 
 def load_paddle(library: Any, model: str, threads: int, _precision: str) -> Runner:
     library.set_flags({"FLAGS_use_onednn": True})
     library.base.core.set_num_threads(threads)
-    return one_op(model, library.nn.functional, library.to_tensor)
+    name, axis = only_node(model)
+    names = {"mul": "elementwise_mul", "sub": "elementwise_sub", "hardswish": "hard_swish"}
+    # The functions of paddle.nn ignore the flag.
+    function = getattr(library._legacy_C_ops, names.get(name, name))
+    attributes = ["axis", *axis] if axis else []
+    return lambda feed: functools.partial(
+        function, *map(library.to_tensor, feed.values()), *attributes
+    )
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
