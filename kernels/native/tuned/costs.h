@@ -16,8 +16,8 @@ inline constexpr std::string_view kNoGain =
 
 // `rows` in all, through as many `matrices` of these panels as must come from memory.
 inline double ProductCost(const Panels& panels, double rows, double matrices) {
-  // Fetching takes about one multiply-add for each float, and hides behind arithmetic only in part.
-  const double fetch = matrices * panels.simd().lanes;
+  // Fetching a vector takes about 16 multiply-adds, and hides behind arithmetic only in part.
+  const double fetch = 16 * matrices;
   return static_cast<double>(panels.size()) / panels.simd().lanes *
          (std::max(rows, fetch) + 0.7 * std::min(rows, fetch));
 }
