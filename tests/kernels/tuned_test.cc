@@ -94,7 +94,7 @@ OARLOCK_OP_TESTS(Winograd, test) {
 OARLOCK_OP_TESTS(WinogradGroups, test) {
   for (const int64_t group : {4, 24, 32}) {
     AddRecords(test, "winograd", Conv{.pads = {1, 1, 1, 1}, .groups = 96 / group},
-               {{1, 96, 12, 15}, {96, group, 3, 3}, {96}});
+               {{1, 96, 16, 16}, {96, group, 3, 3}, {96}});
   }
 }
 
@@ -175,7 +175,7 @@ TEST(TunedKernels, GroupsArePartOfTheKeyOfPackedWeights) {
   const Value w = net.Const(weights);
   Arrays expected;
   for (const int64_t groups : {1, 8}) {
-    const Array x = Random({1, 4 * groups, 18, 18}, 2);
+    const Array x = Random({1, 4 * groups, 26, 26}, 2);
     net.Out(net(Conv{.groups = groups}, {net.In(x), w}));
     expected.push_back(NaiveConv({.groups = groups}, {x, weights}));
   }

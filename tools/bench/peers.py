@@ -3,7 +3,6 @@
 import functools
 import importlib
 import json
-
 import statistics
 import sys
 import time
@@ -12,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-Runner = Callable[
-    [dict[str, Any]], Callable[[], Any]
-]  # Binds inputs. A run gives the first output.
+# Binds the inputs. A run gives the first output.
+Runner = Callable[[dict[str, Any]], Callable[[], Any]]
 
 
 def load_onnxruntime(library: Any, model: str, threads: int, _precision: str) -> Runner:
