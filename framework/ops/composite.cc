@@ -1,4 +1,5 @@
 #include "oarlock/framework/ops/composite.h"
+#include "oarlock/framework/ops/shape.h"
 
 namespace oarlock::internal {
 
@@ -23,17 +24,22 @@ TensorType Chain::Infer(const Inputs& in) const {
 void PrefixedConv::Attributes(AttributeVisitor& v) {
   VisitEpilogue({pre_ops}, v, "pre_ops");
   conv.Attributes(v);
+  v("more_parts", more_parts);
 }
 
 TensorType PrefixedConv::Infer(const Inputs& in) const {
-  const int last = FirstOperand(conv.epilogue.post_ops, in.size());
-  const int first = FirstOperand(pre_ops, last);
+  OARLOCK_ENFORCE(more_parts >= 0 && SecondPart(in.size()) >= 2,
+                  "it needs x, weights, and an input for each further part and each binary op");
+  const int second = SecondPart(in.size());
+  Inputs parts;
+  parts.Add(in[0]);
+  for (int i = 0; i < more_parts; ++i) parts.Add(in[second + i]);
   Inputs own;
-  for (int i = 0; i < in.size(); ++i) {
-    if (i < first || i >= last) own.Add(in[i]);
+  own.Add(Concat{1}.Infer(parts));
+  for (int i = 1; i < in.size(); ++i) {
+    if (i < second || i >= FirstOperand(conv.epilogue.post_ops, in.size())) own.Add(in[i]);
   }
-  OARLOCK_ENFORCE(first >= 2, "it needs x, weights, and an input for each binary op");
-  CheckPostOps(pre_ops, in[0], in, first, /*int8=*/false);
+  CheckPostOps(pre_ops, own[0], in, second + more_parts, /*int8=*/false);
   return conv.Infer(own);
 }
 

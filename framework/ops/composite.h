@@ -36,15 +36,20 @@ struct Chain {
   TensorType Infer(const Inputs& in) const;
 };
 
-// A convolution of what `pre_ops` make of input 0. Their operands come after the bias, and before
-// those of the post-ops.
+// A convolution of what `pre_ops` make of x. With `more_parts`, x is input 0 and so many others,
+// joined along the channels. After the weights and the bias come those others, the operands of
+// `pre_ops`, and those of the post-ops.
 struct PrefixedConv {
   static constexpr std::string_view kName = "fused_input_conv";
   static constexpr Arity kArity = {2, Arity::kAny};
-
   std::vector<PostOp> pre_ops;
   Fused<Conv> conv;
+  int more_parts = 0;
 
+  // Where the other parts start among so many inputs.
+  int SecondPart(int inputs) const {
+    return FirstOperand(pre_ops, FirstOperand(conv.epilogue.post_ops, inputs)) - more_parts;
+  }
   void Attributes(AttributeVisitor& v);
   TensorType Infer(const Inputs& in) const;
 };

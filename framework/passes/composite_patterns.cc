@@ -13,6 +13,7 @@ constexpr int kAttentionPriority = 100;
 constexpr int kChainPriority = 5;
 constexpr int kBlockPriority = 4;
 constexpr int kPrefixPriority = 3;
+constexpr int kJoinPriority = 2;
 
 // A smaller tensor stays in the first cache from one op to the next anyway.
 constexpr int64_t kLeastChained = 1 << 13;
@@ -126,6 +127,7 @@ void AddChainPattern(Registry& registry) {
 Term AnyConv(const Term& x) { return Term::Of<Conv, Fused<Conv>>({x}); }
 
 Fused<Conv> ConvOf(const Match& m, Value value) {
+  if (const auto* prefixed = m.op(value).TryAs<PrefixedConv>()) return prefixed->conv;
   const auto* plain = m.op(value).TryAs<Conv>();
   return plain != nullptr ? Fused<Conv>{*plain} : m.op(value).As<Fused<Conv>>();
 }
@@ -135,12 +137,16 @@ Window WindowIn(const Match& m, Value conv) {
                   m.type(m.inputs(conv)[1]).dims);
 }
 
+bool SuitsWinograd(const Window& w) { return w.kernel == Dims{3, 3} && AllOnes(w.strides); }
+
+// Other convolutions have kernels that gain more than a fused input would.
+bool IsWideAndDense(const Match& m, Value conv) {
+  return ConvOf(m, conv).base.groups == 1 && m.type(conv).dims[1] > 8;
+}
+
 void AddPrefixPattern(Registry& registry) {
-  // The others have kernels that gain more than this would.
   const auto is_direct = [](const Match& m, Value v) {
-    const Window w = WindowIn(m, v);
-    const bool winograd = w.kernel == Dims{3, 3} && AllOnes(w.strides);
-    return ConvOf(m, v).base.groups == 1 && !winograd && m.type(v).dims[1] > 8;
+    return IsWideAndDense(m, v) && !SuitsWinograd(WindowIn(m, v));
   };
   const Term before =
       Term::Either({Term::Of<Chain>({LargeInput()}).As("step"), Step(LargeInput())});
@@ -156,6 +162,40 @@ void AddPrefixPattern(Registry& registry) {
          in.insert(in.begin() + FirstOperand(conv.epilogue.post_ops, static_cast<int>(in.size())),
                    operands.begin() + 1, operands.end());
          return r.Add(PrefixedConv{chain.post_ops, conv}, in);
+       }});
+}
+
+void AddJoinPattern(Registry& registry) {
+  const Term joined = Term::Of<Concat>().As("x").Where([](const Match& m, Value v) {
+    const TensorType& x = m.type(v);
+    return x.dtype == DType::kF32 && NumElements(x.dims) >= kLeastChained &&
+           NormalizeAxis(m.op(v).As<Concat>().axis, x.rank()) == 1;
+  });
+  // Winograd transforms each part where it lies, in whole vectors.
+  const auto reads_parts = [](const Match& m, Value v) {
+    const auto whole = [&](Value part) { return m.type(part).dims[1] % 16 == 0; };
+    return IsWideAndDense(m, v) &&
+           (!SuitsWinograd(WindowIn(m, v)) || std::ranges::all_of(m.inputs(m["x"]), whole));
+  };
+  const auto is_whole = [](const Match& m, Value v) {
+    const auto* prefixed = m.op(v).TryAs<PrefixedConv>();
+    return prefixed == nullptr || prefixed->more_parts == 0;
+  };
+  registry.AddPattern(
+      {.name = "conv_input_concat",
+       .priority = kJoinPriority,
+       .term = Term::Of<Conv, Fused<Conv>, PrefixedConv>({joined}).As("conv").Where(is_whole).Where(
+           reads_parts),
+       .rewrite = [](const Match& m, Rewriter& r) {
+         const auto* prefixed = m.op(m["conv"]).TryAs<PrefixedConv>();
+         PrefixedConv op = prefixed != nullptr ? *prefixed : PrefixedConv{{}, ConvOf(m, m["conv"])};
+         const std::vector<Value>& parts = m.inputs(m["x"]);
+         std::vector<Value> in = m.inputs(m["conv"]);
+         in[0] = parts[0];
+         in.insert(in.begin() + op.SecondPart(static_cast<int>(in.size())), parts.begin() + 1,
+                   parts.end());
+         op.more_parts = static_cast<int>(parts.size()) - 1;
+         return r.Add(op, in);
        }});
 }
 
@@ -196,6 +236,7 @@ void RegisterCompositePatterns(Registry& registry) {
   AddChainPattern(registry);
   AddBlockPattern(registry);
   AddPrefixPattern(registry);
+  AddJoinPattern(registry);
 }
 
 }  // namespace oarlock::internal

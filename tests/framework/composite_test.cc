@@ -77,6 +77,24 @@ TEST(InputOps, AGateJoinsTheConvolutionThatReadsIt) {
   EXPECT_EQ(net.Ops(Untuned()), (Strings{"mul", "fused_conv"}));
 }
 
+TEST(InputOps, AConcatOfChannelsIsReadInItsParts) {
+  const Arrays in = {Random(kLarge, 1), Random(kLarge, 2), Random({24, 32, 1, 1}, 3)};
+  for (const bool read_again : {false, true}) {
+    Net net;
+    const Value first = net.In(in[0]);
+    const Value inner = net(Concat{1}, {first, net.In(in[1])});
+    net.Out(net(Conv{}, {net(Relu{}, {inner}), net.Const(in[2])}));
+    const Array x = NaiveConcat(1, {in[0], in[1]});
+    Arrays expected = {NaiveConv({}, {Rectified(x), in[2]})};
+    if (read_again) {
+      net.Out(inner);
+      expected.push_back(x);
+    }
+    EXPECT_TRUE(net.Gives(expected));
+    EXPECT_EQ(net.Ops() == Strings{"fused_input_conv"}, !read_again);
+  }
+}
+
 TEST(DepthwiseBlocks, JoinTwoConvolutions) {
   const Conv depthwise{.strides = {2, 2}, .pads = {1, 1, 1, 1}, .groups = 40};
   const Arrays in = {Random(kLarge, 1), Random({40, 16, 1, 1}, 2), Random({40}, 3),

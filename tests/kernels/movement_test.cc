@@ -1,6 +1,6 @@
 // Ops that move or resample elements; and the check that no op lacks a record.
 
-#include "oarlock/tests/support/support.h"
+#include "oarlock/tests/support/references.h"
 
 namespace oarlock::test {
 namespace {
@@ -45,13 +45,7 @@ OARLOCK_OP_TESTS(Reorder, test) {
 OARLOCK_OP_TESTS(Concat, test) {
   const auto concat = [&](int axis, int along) -> OpTest& {
     return test(Concat{axis}).Reference([along](const Arrays& in) {
-      Dims dims = in[0].dims;
-      for (size_t i = 1; i < in.size(); ++i) dims[along] += in[i].dims[along];
-      return Array::Generate(dims, [&](Dims index) {
-        size_t i = 0;
-        while (index[along] >= in[i].dims[along]) index[along] -= in[i++].dims[along];
-        return in[i](index);
-      });
+      return NaiveConcat(along, in);
     });
   };
   concat(0, 0)

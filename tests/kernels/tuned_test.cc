@@ -218,6 +218,37 @@ OARLOCK_OP_TESTS(PrefixedConv, test) {
          "winograd_1d");
 }
 
+OARLOCK_OP_TESTS(JoinedConv, test) {
+  const auto record = [&](std::string_view kernel, const Dims& x, const Dims& weights, bool gated) {
+    Dims second = x;
+    second[1] = 16;
+    Dims third = x;
+    third[1] = weights[1] - x[1] - 16;
+    oarlock::internal::PrefixedConv op{.more_parts = 2};
+    op.conv.base.pads = Dims::Filled(2 * (x.size() - 2), weights[2] / 2);
+    std::vector<Dims> shapes = {x, weights, {weights[0]}, second, third};
+    if (gated) {
+      op.pre_ops = {{Mul{}}};
+      shapes.push_back(Dims::Filled(x.size(), 1));
+      shapes.back()[1] = weights[1];
+    }
+    test(op)
+        .ForKernel(kernel)
+        .MayDecline(kNativeBackend, kernel != "direct" && !HasBrgemm())
+        .Case(shapes)
+        .Reference([op, gated](const Arrays& in) {
+          Array x = NaiveConcat(1, {in[0], in[3], in[4]});
+          if (gated) x = Broadcasting(std::multiplies())({x, in[5]});
+          return NaiveConv(op.conv.base, {x, in[1], in[2]});
+        });
+  };
+  record("direct", {2, 41, 9, 7}, {60, 70, 1, 1}, true);
+  record("direct", {2, 3, 4, 3}, {24, 20, 3, 3}, false);
+  record("winograd", {1, 16, 12, 11}, {13, 35, 3, 3}, false);
+  record("winograd", {1, 96, 7, 10}, {120, 130, 3, 3}, false);
+  record("winograd_1d", {1, 9, 128}, {32, 32, 3}, true);
+}
+
 OARLOCK_OP_TESTS(DepthwiseBlock, test) {
   const auto record = [&](Conv op, const Dims& x, int64_t channels, int64_t taps) {
     op.groups = channels;

@@ -110,6 +110,16 @@ inline Array NaiveMatmul(const Arrays& in) {
   });
 }
 
+inline Array NaiveConcat(int axis, const Arrays& in) {
+  Dims dims = in[0].dims;
+  for (size_t i = 1; i < in.size(); ++i) dims[axis] += in[i].dims[axis];
+  return Array::Generate(dims, [&](Dims index) {
+    size_t i = 0;
+    while (index[axis] >= in[i].dims[axis]) index[axis] -= in[i++].dims[axis];
+    return in[i](index);
+  });
+}
+
 inline Array Naive(const Conv& op, const Arrays& in) { return NaiveConv(op, in); }
 inline Array Naive(const ConvTranspose& op, const Arrays& in) { return NaiveConvTranspose(op, in); }
 inline Array Naive(const Matmul&, const Arrays& in) { return NaiveMatmul(in); }

@@ -170,7 +170,7 @@ void RunInto(const Gemm& gemm, Gemm::Source source, const Finisher& finisher, in
 }
 
 Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
-                     const std::vector<PostOp>& pre_ops) {
+                     const Opening& opening) {
   const Dims& w = p.input(1).dims;
   const Dims& y = p.output(0).dims;
   const int64_t depth = NumElements(w) / w[0];
@@ -187,7 +187,7 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
   if (extent(image->h) * extent(image->w) * w[1] * y[0] > 0x1p48)
     return Decline("its offsets could overflow");
 
-  const Windows windows(*image, p.input(0), !pre_ops.empty());
+  const Windows windows(*image, p.input(0), !opening.plain());
   const Panels panels(depth, w[0]);
   const Gemm gemm(panels, windows.Taps(), NumElements(y) / w[0], windows.row_floats(), p.threads(),
                   windows.step());
@@ -196,7 +196,7 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
     return Decline("the padding is far larger than the data");
   Prepared prepared(p);
   const Finisher finisher(ending, Layout::ChannelsLast(y), 1, Gemm::OnePass(panels), p, prepared);
-  const Prefix prefix(pre_ops, ending, windows.layout(), p, prepared);
+  const Prefix prefix(opening, windows.layout(), p, prepared);
   WantConvPanels(panels, depth / w[1], prepared);
   return prepared.Want(0, windows.layout())
       .Scratch(scratch * p.threads())
@@ -207,7 +207,9 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
           prefix.Copy(c, begin, end, to);
         };
         const auto locate = [&](int64_t begin, int64_t end, int worker) {
-          return windows.Locate(x, copy, begin, end, c.scratch() + worker * scratch);
+          Rows rows = windows.Locate(x, copy, begin, end, c.scratch() + worker * scratch);
+          if (opening.parts.size() > 1) rows.next = {};  // Parts are fetched as they are joined.
+          return rows;
         };
         RunInto(gemm, locate, finisher, panels.columns(), c);
       });

@@ -91,6 +91,11 @@ struct Multiplier {
 };
 Multiplier SimdMultiplier();
 
+// Spreads dense rows out to `stride` apart, and fetches as many that follow them.
+using CopyRowsLoop = void (*)(const float* x, int64_t width, int64_t rows, float* y,
+                              int64_t stride);
+CopyRowsLoop SimdCopyRows();
+
 // One channels-last image, with its window.
 struct Image {
   WindowAxis h;

@@ -110,6 +110,16 @@ void Multiply(const Product& p) {
   kLoops[(p.columns - 1) / F::kLanes](p);
 }
 
+void CopyRows(const float* x, int64_t width, int64_t rows, float* y, int64_t stride) {
+  const int64_t ahead = rows * width;
+  for (; rows > 0; --rows, x += width, y += stride) {
+    for (int64_t i = 0; i < width; i += F::kLanes) {
+      __builtin_prefetch(x + ahead + i, 0, 2);
+      F::Store(F::Load(x + i, width - i), y + i, width - i);
+    }
+  }
+}
+
 Multiplier PickMultiplier() { return {Multiply, F::kLanes, kMostVectors, kTileRows}; }
 
 }  // namespace oarlock::internal::native::HWY_NAMESPACE
@@ -117,6 +127,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace oarlock::internal::native {
+
+HWY_EXPORT(CopyRows);
+CopyRowsLoop SimdCopyRows() { return HWY_DYNAMIC_POINTER(CopyRows); }
 
 HWY_EXPORT(PickMultiplier);
 

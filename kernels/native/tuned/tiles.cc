@@ -18,6 +18,15 @@ Panels BundlePanels(int64_t channels, int64_t groups) {
 
 }  // namespace
 
+void TransformTiles(const WinogradLoops& loops, WinogradTiles tiles, const std::vector<Part>& parts,
+                    const ExecutionContext& c, float* transformed) {
+  for (const auto& [input, channels] : parts) {
+    tiles.image.channels = channels;
+    loops.input(tiles, c.input(input).raw<float>(), transformed);
+    transformed += channels * tiles.channel_factor;
+  }
+}
+
 void FinishTiles(const WinogradTiles& tiles, const Places& places, int64_t side, int64_t first,
                  int64_t columns, const Finisher& finisher, ExecutionContext& c) {
   if (!finisher.has_rest()) return;
@@ -132,7 +141,8 @@ void Tiles::Pack(const float* weights, std::byte* packed) const {
   });
 }
 
-void Tiles::Run(const Finisher& finisher, ExecutionContext& c) const {
+void Tiles::Run(const std::vector<Part>& parts, const Finisher& finisher,
+                ExecutionContext& c) const {
   const Tail tail = finisher.Bind(c);
   schedule_.Run(tiles_, [&](const Schedule::Task& task) {
     float* inputs = c.scratch<float>() + task.worker * worker_floats();
@@ -141,7 +151,7 @@ void Tiles::Run(const Finisher& finisher, ExecutionContext& c) const {
       return WinogradTiles{image_, task.begin, task.end - task.begin, width, Stride(width)};
     };
     const WinogradTiles in = tiles(in_width_);
-    if (task.fresh) loops_.input(in, c.input(0).raw<float>(), inputs);
+    if (task.fresh) TransformTiles(loops_, in, parts, c, inputs);
     for (int64_t panel = task.first_panel; panel < task.last_panel; ++panel) {
       const int64_t width = panels_.Width(panel);
       const WinogradTiles out = tiles(width);

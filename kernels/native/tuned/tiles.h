@@ -8,6 +8,7 @@
 #include <string>
 
 #include "oarlock/kernels/native/tuned/finisher.h"
+#include "oarlock/kernels/native/tuned/prefix.h"
 #include "oarlock/kernels/native/tuned/schedule.h"
 #include "oarlock/platform/buffer.h"
 
@@ -18,6 +19,9 @@ inline int64_t TilesOf(const Image& image, int64_t side) {
   return CeilDiv(image.h.output, side) * CeilDiv(image.w.output, side);
 }
 
+// Transforms each part's share of the tiles' channels.
+void TransformTiles(const WinogradLoops& loops, WinogradTiles tiles, const std::vector<Part>& parts,
+                    const ExecutionContext& c, float* transformed);
 // Finisher::Rest on these tiles, for `columns` channels from `first` on.
 void FinishTiles(const WinogradTiles& tiles, const Places& places, int64_t side, int64_t first,
                  int64_t columns, const Finisher& finisher, ExecutionContext& c);
@@ -44,7 +48,7 @@ class Tiles {
 
   // Takes a convolution's weights, or with a stride above 1 a transposed one's.
   void Pack(const float* weights, std::byte* packed) const;
-  void Run(const Finisher& finisher, ExecutionContext& c) const;
+  void Run(const std::vector<Part>& parts, const Finisher& finisher, ExecutionContext& c) const;
 
  private:
   // From one position to the next.

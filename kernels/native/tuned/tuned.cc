@@ -24,18 +24,6 @@ bool RoundsToBf16(const PrepareContext& p, int64_t depth) {
   return p.options().use_onednn && MayRoundToBf16(p, depth);
 }
 
-Prefix::Prefix(const std::vector<PostOp>& pre_ops, const Ending& ending, const Layout& layout,
-               const PrepareContext& p, Prepared& prepared) {
-  const int first_operand = FirstOperand(pre_ops, FirstOperand(ending.post_ops, p.num_inputs()));
-  if (!pre_ops.empty())
-    chain_.emplace(pre_ops, TensorDesc(p.input(0).type(), layout), first_operand, p, prepared);
-}
-
-void Prefix::Copy(const ExecutionContext& c, int64_t begin, int64_t end, float* to) const {
-  const auto* x = c.input(0).raw<float>();
-  chain_ ? chain_->Apply(c, x, begin, end, to) : void(std::copy(x + begin, x + end, to));
-}
-
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared) {
   prepared.Pack(1, "conv panels", panels.bytes(), [=](const Tensor& weights, std::byte* packed) {
     panels.Pack({weights.raw<float>(), panels.depth(), taps, taps, 1}, packed);

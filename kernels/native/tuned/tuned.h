@@ -13,6 +13,7 @@
 #include "oarlock/framework/ops/fused.h"
 #include "oarlock/kernels/native/tuned/finisher.h"
 #include "oarlock/kernels/native/tuned/panels.h"
+#include "oarlock/kernels/native/tuned/prefix.h"
 
 namespace oarlock::internal::native {
 
@@ -48,19 +49,6 @@ inline Ending EndingOf(const std::vector<PostOp>& post_ops, int inputs) {
   return {FirstOperand(post_ops, inputs) == 3 ? 2 : -1, post_ops};
 }
 
-// The ops before a convolution, which are applied as its input is copied.
-class Prefix {
- public:
-  Prefix(const std::vector<PostOp>& pre_ops, const Ending& ending, const Layout& layout,
-         const PrepareContext& p, Prepared& prepared);
-
-  // The elements [begin, end) of input 0.
-  void Copy(const ExecutionContext& c, int64_t begin, int64_t end, float* to) const;
-
- private:
-  std::optional<PostOpChain> chain_;
-};
-
 // Asks for input 1, a convolution's weights, in these panels.
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared);
 
@@ -86,18 +74,17 @@ void AddTuned(Registry& registry, const char* name, Prepare prepare) {
   });
 }
 
-// Adds `prepare(op, ending, context, pre_ops)` for a convolution in each of its forms. The operands
-// of `pre_ops` come just before those of the post-ops.
+// Adds `prepare(op, ending, context, opening)` for a convolution in each of its forms.
 template <class Prepare>
 void AddTunedConv(Registry& registry, const char* name, Prepare prepare) {
   AddTuned<Conv>(registry, name, [=](const Conv& op, const Ending& ending, PrepareContext& p) {
-    return prepare(op, ending, p, {});
+    return prepare(op, ending, p, PlainOpening(p));
   });
   AddTunedOnly<PrefixedConv>(registry, name, [=](const PrefixedConv& op, PrepareContext& p) {
-    const Fused<Conv>& conv = op.conv;
-    return prepare(conv.base,
-                   EndingOf(conv.epilogue.post_ops, FirstOperand(op.pre_ops, p.num_inputs())), p,
-                   op.pre_ops);
+    const Ending ending{op.SecondPart(p.num_inputs()) == 3 ? 2 : -1, op.conv.epilogue.post_ops};
+    return PrepareJoined(op, p, [&](PrepareContext& joined, const Opening& opening) {
+      return prepare(op.conv.base, ending, joined, opening);
+    });
   });
 }
 

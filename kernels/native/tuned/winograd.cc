@@ -42,7 +42,7 @@ class LateWinograd {
     strips_.Pack({weights, strips_.depth(), 1}, packed);
   }
 
-  void Run(const Finisher& finisher, ExecutionContext& c) const {
+  void Run(const std::vector<Part>& parts, const Finisher& finisher, ExecutionContext& c) const {
     const Tail tail = finisher.Bind(c);
 
     const int64_t groups = CeilDiv(tiles_, 4);
@@ -55,7 +55,7 @@ class LateWinograd {
       float* inputs = products + kGroup;
       if (tiles_ % 4 != 0) std::fill_n(inputs + (groups - 1) * group_floats(), group_floats(), 0.F);
       for (int64_t group = 0; group < groups; ++group)
-        loops_.input(tiles(group), c.input(0).raw<float>(), inputs + group * group_floats());
+        TransformTiles(loops_, tiles(group), parts, c, inputs + group * group_floats());
       for (int64_t strip = 0; queue.Next(strip);) {
         const int64_t column = strips_.Begin(strip);
         for (int64_t group = 0; group < groups; ++group) {
@@ -84,7 +84,8 @@ class LateWinograd {
 };
 
 template <class Form>
-Prepared PrepareFor(const Form& form, const Ending& ending, PrepareContext& p) {
+Prepared PrepareFor(const Form& form, const std::vector<Part>& parts, const Ending& ending,
+                    PrepareContext& p) {
   Prepared prepared(p);
   const Finisher finisher(ending, Layout::ChannelsLast(p.output(0).dims), 1, /*overwrite=*/true, p,
                           prepared);
@@ -95,10 +96,11 @@ Prepared PrepareFor(const Form& form, const Ending& ending, PrepareContext& p) {
             })
       .Scratch(form.worker_floats() * sizeof(float) * p.threads())
       .Implementation(StrCat(SimdName(), ":", form.format()))
-      .Run([=](ExecutionContext& c) { form.Run(finisher, c); });
+      .Run([=](ExecutionContext& c) { form.Run(parts, finisher, c); });
 }
 
-Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
+Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
+                     const Opening& opening) {
   const Dims& x = p.input(0).dims;
   const Dims& w = p.input(1).dims;
   const Dims& y = p.output(0).dims;
@@ -106,6 +108,10 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
 
   if (window.kernel != Dims{3, 3} || !AllOnes(window.strides) || !AllOnes(window.dilations))
     return Decline("it is not a dense 3 x 3 window with a stride of 1");
+  const auto ragged = [](const Part& part) { return part.channels != WholeVectors(part.channels); };
+  if (!opening.pre_ops.empty() ||
+      std::any_of(opening.parts.begin(), opening.parts.end() - 1, ragged))
+    return Decline("it reads its data in place, in whole vectors");
   if (op.groups > 1 && (w[1] < 2 || x[1] != y[1] || x[1] % BundleOf(w[1]) != 0))
     return Decline("its groups do not fill whole vectors, or change their width");
   if (const std::string why = WinogradRefusal(p, NumElements(y), 9 * w[1]); !why.empty())
@@ -121,8 +127,8 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p) {
   if (ProductCost(panels, 9.0 * x[0] * TilesOf(image, 1), 9) <= least) return Decline(kNoGain);
   if ((four.cost() > least || w[1] >= kBf16Channels) && RoundsToBf16(p, w[1]))
     return Decline("oneDNN multiplies in bf16");
-  if (late == least) return PrepareFor(LateWinograd(image, x[0], places), ending, p);
-  return PrepareFor(two.cost() == least ? two : four, ending, p);
+  if (late == least) return PrepareFor(LateWinograd(image, x[0], places), opening.parts, ending, p);
+  return PrepareFor(two.cost() == least ? two : four, opening.parts, ending, p);
 }
 
 // The outputs of one phase are a convolution with two taps on each axis.
@@ -152,12 +158,12 @@ Prepared PrepareTransposed(const ConvTranspose& op, const Ending& ending, Prepar
                     p.threads());
   if (ProductCost(Panels(x[1], columns), x[0] * h.input * w.input, 1) <= tiles.cost())
     return Decline(kNoGain);
-  return PrepareFor(tiles, ending, p);
+  return PrepareFor(tiles, PlainOpening(p).parts, ending, p);
 }
 
 }  // namespace
 
-void RegisterWinograd(Registry& registry) { AddTuned<Conv>(registry, "winograd", PrepareConv); }
+void RegisterWinograd(Registry& registry) { AddTunedConv(registry, "winograd", PrepareConv); }
 
 void RegisterWinogradTransposed(Registry& registry) {
   AddTuned<ConvTranspose>(registry, "winograd", PrepareTransposed);

@@ -152,8 +152,7 @@ class Line {
   LineLoops loops_ = SimdLine();
 };
 
-Prepared Prepare(const Conv& op, const Ending& ending, PrepareContext& p,
-                 const std::vector<PostOp>& pre_ops) {
+Prepared Prepare(const Conv& op, const Ending& ending, PrepareContext& p, const Opening& opening) {
   const Dims& x = p.input(0).dims;
   const Dims& w = p.input(1).dims;
   const Dims& y = p.output(0).dims;
@@ -175,7 +174,7 @@ Prepared Prepare(const Conv& op, const Ending& ending, PrepareContext& p,
 
   Prepared prepared(p);
   const Finisher finisher(ending, Layout::ChannelsLast(y), 1, /*overwrite=*/true, p, prepared);
-  const Prefix prefix(pre_ops, ending, Layout::ChannelsLast(x), p, prepared);
+  const Prefix prefix(opening, Layout::ChannelsLast(x), p, prepared);
   return prepared.Want(0, Layout::ChannelsLast(x))
       .Pack(1, "F4 along a line", line.packed_bytes(),
             [=](const Tensor& weights, std::byte* packed) {

@@ -1,0 +1,58 @@
+#include "oarlock/kernels/native/tuned/prefix.h"
+
+#include <algorithm>
+
+#include "oarlock/kernels/native/tuned/loops.h"
+#include "oarlock/platform/buffer.h"
+
+namespace oarlock::internal::native {
+namespace {
+
+// Parts are joined about so many elements at a time, which the ops then find in the first cache.
+constexpr int64_t kPiece = 4096;
+
+}  // namespace
+
+Prepared PrepareJoined(const PrefixedConv& op, const PrepareContext& p,
+                       FunctionRef<Prepared(PrepareContext&, const Opening&)> prepare) {
+  const int second = op.SecondPart(p.num_inputs());
+  Opening opening{PlainOpening(p).parts, op.pre_ops, second + op.more_parts};
+  TensorType x = p.input(0).type();
+  for (int i = second; i < opening.first_operand; ++i)
+    x.dims[1] += opening.parts.emplace_back(Part{i, p.input(i).dims[1]}).channels;
+
+  Problem joined = p.problem();
+  joined.inputs[0] = {x, Layout::ChannelsLast(x.dims)};
+  PrepareContext context(joined, p.options());
+  Prepared prepared = prepare(context, opening);
+  for (const Part& part : opening.parts)
+    prepared.Want(part.input, Layout::ChannelsLast(p.input(part.input).dims));
+  return prepared;
+}
+
+Prefix::Prefix(const Opening& opening, const Layout& layout, const PrepareContext& p,
+               Prepared& prepared)
+    : parts_(opening.parts), channels_(p.input(0).dims[1]) {
+  if (opening.pre_ops.empty()) return;
+  chain_.emplace(opening.pre_ops, TensorDesc(p.input(0).type(), layout), opening.first_operand, p,
+                 prepared);
+}
+
+void Prefix::Copy(const ExecutionContext& c, int64_t begin, int64_t end, float* to) const {
+  if (parts_.size() == 1) {
+    const auto* x = c.input(0).raw<float>();
+    return chain_ ? chain_->Apply(c, x, begin, end, to) : void(std::copy(x + begin, x + end, to));
+  }
+  const CopyRowsLoop copy = SimdCopyRows();
+  for (int64_t pixels = 0; begin < end; begin += pixels * channels_, to += pixels * channels_) {
+    pixels = std::min((end - begin) / channels_, CeilDiv(kPiece, channels_));
+    float* column = to;
+    for (const auto& [input, width] : parts_) {
+      copy(c.input(input).raw<float>() + begin / channels_ * width, width, pixels,
+           std::exchange(column, column + width), channels_);
+    }
+    if (chain_) chain_->Apply(c, to - begin, begin, begin + pixels * channels_, to);
+  }
+}
+
+}  // namespace oarlock::internal::native
