@@ -4,6 +4,7 @@ load("//tools:rules.bzl", "COPTS")
 PAGES = {
     "adding_an_op": "adding-an-op.md",
     "fusion": "fusion.md",
+    "gradients": "gradients.md",
     "readme": "//:README.md",
 }
 

@@ -31,12 +31,15 @@ std::string KernelTable(const Registry& registry) {
     table += StrCat(" `", backend.name, "` |");
     rule += "---|";
   }
-  table += StrCat("\n", rule, "\n");
+  table += StrCat(" Gradient |\n", rule, "---|\n");
   for (const std::string& op : registry.OpNames()) {
     table += StrCat("| `", op, "` |");
     for (const Backend& backend : registry.backends())
       table += StrCat(" ", DTypesOn(backend, registry.Kernels(op)), " |");
-    table += "\n";
+    // An op with no kernel is lowered to ops that have one.
+    const bool gradient =
+        registry.MakeOp(op).model().has_gradient() || registry.Kernels(op).empty();
+    table += gradient ? " yes |\n" : " |\n";
   }
   return table;
 }

@@ -14,6 +14,13 @@ ReductionPlan PlanReduction(const Geometry& input, const Dims& kept, const Dims&
   return {dense.layout, *ReshapeView(operands[1], output), CompactLoops(operands)};
 }
 
+Layout WithInnermost(const Geometry& like, int axis) {
+  Dims order = AxisOrder(like);
+  auto* moved = std::ranges::find(order, axis);
+  std::rotate(moved, moved + 1, order.end());
+  return Layout::Ordered(like.dims, order);
+}
+
 ConcatPlan PlanConcat(std::span<const Geometry> inputs, int axis, const Dims& output) {
   Geometry leader = inputs[0];
   for (const Geometry& input : inputs) leader = Leader(leader, input);

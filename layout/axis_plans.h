@@ -21,6 +21,9 @@ struct ReductionPlan {
 // `kept` is the input's dims with 1 for each reduced axis. `output` may lack those axes.
 ReductionPlan PlanReduction(const Geometry& input, const Dims& kept, const Dims& output);
 
+// A dense layout in the order of `like`, but with this axis innermost.
+Layout WithInnermost(const Geometry& like, int axis);
+
 // In these layouts, each tensor is a matrix of `rows` rows, and the inputs stand side by side.
 struct ConcatPlan {
   std::vector<Layout> inputs;

@@ -33,6 +33,7 @@ oarlock_test(
     ],
     deps = [
         ":support",
+        "//framework/onnx",
         "//kernels/onednn:handler",
     ],
 )

@@ -5,7 +5,7 @@
 //   Infer(x), Infer(x, y) or Infer(const Inputs&)   required; the last form needs kArity
 //   Lower(LowerBuilder&)                            optional: rewrite to a canonical form
 //   static constexpr bool kPure = false             if equal inputs may give other outputs
-//   Grad(GradBuilder&)                              optional
+//   Grad(GradBuilder&)                              optional: the gradients of its inputs
 //   DataFormat data_format                          optional: what the axes of input 0 and output 0
 //                                                   mean. Infer and kernels only see kNCHW.
 //
@@ -71,6 +71,8 @@ class LowerBuilder;
 class Op;
 
 namespace internal {
+
+class Graph;
 
 template <class T>
 concept OpStruct = requires { std::string_view(T::kName); };
@@ -148,36 +150,48 @@ class Op {
 // "softmax(axis=1)".
 std::string ToString(const Op& op);
 
-// Given to Lower, which returns the value that replaces the op's output, or nothing if the op stays
-// as it is. For several outputs it returns a vector. Ops that it adds are lowered in their turn.
-class LowerBuilder {
+// Adds ops on behalf of one op. They are lowered in their turn.
+class OpBuilder {
  public:
   virtual const Inputs& inputs() const = 0;
   virtual Value in(int i) const = 0;
   virtual const TensorType& type(Value value) const = 0;
   // Null unless the value is constant.
   virtual const Tensor* constant(Value value) const = 0;
-  // The elements of a small value on which a shape depends, in row-major order. If it is not
-  // constant, the plan ends here, and Lower is called again once it has been computed. So Lower
-  // must ask the same questions whenever it has had the same answers.
-  virtual Tensor Known(Value value) = 0;
-
   virtual std::vector<Value> AddMany(const Op& op, std::vector<Value> inputs) = 0;
   Value Add(const Op& op, std::vector<Value> inputs) { return AddMany(op, std::move(inputs))[0]; }
   virtual Value Constant(const Tensor& tensor) = 0;
 
  protected:
+  ~OpBuilder() = default;
+};
+
+// Given to Lower, which returns the value that replaces the op's output, or nothing if the op stays
+// as it is. For several outputs it returns a vector.
+class LowerBuilder : public OpBuilder {
+ public:
+  // The elements of a small value on which a shape depends, in row-major order. If it is not
+  // constant, the plan ends here, and Lower is called again once it has been computed. So Lower
+  // must ask the same questions whenever it has had the same answers.
+  virtual Tensor Known(Value value) = 0;
+
+  // For the framework.
+  virtual internal::Graph& graph() = 0;
+
+ protected:
   ~LowerBuilder() = default;
 };
 
-// Given to Grad, which calls Set for each input that has a gradient.
-class GradBuilder {
+// Given to Grad, which sees the op as its kernels do, and calls Set for each input whose gradient
+// is not zero. It is called only if some input's gradient is wanted.
+class GradBuilder : public OpBuilder {
  public:
-  virtual Value in(int i) const = 0;
   virtual Value out(int i) const = 0;
-  // The upstream gradient of output i.
-  virtual Value dout(int i) const = 0;
-  virtual Value Add(const Op& op, std::vector<Value> inputs) = 0;
+  // The upstream gradient of output i: zeros, unless has_dout(i).
+  virtual Value dout(int i) = 0;
+  virtual bool has_dout(int i) const = 0;
+  // False for an input that the op was not given. Set ignores a gradient that is not wanted.
+  virtual bool wants(int input) const = 0;
   virtual void Set(int input, Value gradient) = 0;
 
  protected:

@@ -27,6 +27,7 @@ struct Reorder {
 
   void Attributes(AttributeVisitor& v);
   TensorType Infer(const TensorType& x) const;
+  static void Grad(GradBuilder& g) { g.Set(0, g.dout(0)); }
 };
 
 }  // namespace oarlock

@@ -41,13 +41,14 @@ class Graph::Lowering final : public LowerBuilder {
     return graph_.AddConstant(tensor, StrCat(name_, "/", added_++));
   }
 
-  // The one place that knows data_format: a view, the op on channels-first dims, and a view.
-  Value AddChannelsFirst(const Op& op) {
-    const Dims to_first = Inverse(ChannelsLastOrder(inputs_[0].rank()));
-    std::vector<Value> values = values_;
-    values[0] = Add(Transpose{to_first}, {values[0]});
-    const Value result = Add(op.With({{"data_format", "NCHW"}}), values);
-    return Add(Transpose{ChannelsLastOrder(graph_[result].type.rank())}, {result});
+  Graph& graph() override { return graph_; }
+
+  // An op that has no kernel and yet a Grad stands on the tape for all that it was lowered to.
+  std::vector<Value> Retape(const Op& op, std::vector<Value> results, size_t taped) {
+    // Values of their own, since the op may have passed an input on.
+    for (Value& result : results) result = ReshapeTo(*this, result, type(result).dims);
+    graph_.tape_.erase(graph_.tape_.begin() + static_cast<int64_t>(taped), graph_.tape_.end());
+    return graph_.tape_.emplace_back(Node{op, values_, std::move(results)}).outputs;
   }
 
   // An op with no kernel for 16-bit floats runs in f32. A chain of such ops stays in f32, and so
@@ -118,9 +119,13 @@ std::vector<Value> Graph::AddLowered(const Op& op, const std::vector<Value>& inp
     return results;
   };
   Lowering lowering(*this, inputs, name);
-  if (const std::vector<Value> lowered = op.model().Lower(lowering); !lowered.empty())
-    return named(lowered);
-  if (op.model().channels_last()) return named({lowering.AddChannelsFirst(op)});
+  const size_t taped = tape_.size();
+  if (const std::vector<Value> lowered = op.model().Lower(lowering); !lowered.empty()) {
+    const bool own_gradient = op.model().has_gradient() && (!registry_->HasOp(op.name()) ||
+                                                            registry_->Kernels(op.name()).empty());
+    return named(own_gradient ? lowering.Retape(op, lowered, taped) : lowered);
+  }
+  if (op.model().channels_last()) return named(LowerDataFormat(op, lowering));
 
   const std::vector<TensorType> types = op.model().Infer(lowering.inputs());
   OARLOCK_ENFORCE(!types.empty() && std::ssize(types) == op.model().arity().outputs,
@@ -132,7 +137,7 @@ std::vector<Value> Graph::AddLowered(const Op& op, const std::vector<Value>& inp
     return named(lowering.AddWidened(op, types));
   }
   if (const Tensor folded = Fold(op, inputs, types[0]); folded.defined()) {
-    return {AddConstant(folded, name)};
+    return tape_.emplace_back(Node{op, inputs, {AddConstant(folded, name)}}).outputs;
   }
   GraphNode node{{op, inputs, {}}};
   for (const TensorType& type : types) {
@@ -141,6 +146,7 @@ std::vector<Value> Graph::AddLowered(const Op& op, const std::vector<Value>& inp
                                      .producer = static_cast<int>(nodes_.size())}));
   }
   order_.push_back(static_cast<int>(nodes_.size()));
+  tape_.push_back({op, inputs, node.outputs});
   return nodes_.emplace_back(std::move(node)).outputs;
 }
 
@@ -158,17 +164,15 @@ Tensor Graph::Fold(const Op& op, const std::vector<Value>& inputs, const TensorT
   return evaluator_(op, constants, output);
 }
 
-std::vector<Value> Graph::Add(const Op& op, std::vector<Value> inputs, const std::string& name,
-                              const Answers* answers) {
-  answers_ = answers;
-  questions_ = 0;
+std::vector<Value> Graph::Add(const Op& op, std::vector<Value> inputs, const std::string& name) {
   for (Value& input : inputs) input = Current(input);
   try {
     return AddLowered(op, inputs, name);
   } catch (const Error& error) {
-    std::vector<TensorType> types;
-    types.reserve(inputs.size());
-    for (const Value input : inputs) types.push_back((*this)[input].type);
+    constexpr size_t kMostShown = 8;
+    std::vector<std::string> types;
+    for (size_t i = 0; i < inputs.size() && i <= kMostShown; ++i)
+      types.push_back(i < kMostShown ? ToString((*this)[inputs[i]].type) : "...");
     Fail(error.code(), op.name(), " ", Quoted(name), " on ", Join(types), ": ", error.what());
   }
 }

@@ -44,7 +44,7 @@ struct GraphNode : Node {
 using Evaluator =
     std::function<Tensor(const Op&, const std::vector<Tensor>& inputs, const TensorType& output)>;
 
-// What LowerBuilder::Known is to return to one op, by the number of calls that came before.
+// What LowerBuilder::Known is to return, by the number of calls that came before.
 using Answers = std::map<int, Tensor>;
 
 // Thrown by Graph::Add when a lowering asks for a value that has yet to be computed.
@@ -68,8 +68,12 @@ class Graph {
   Value AddInput(const Tensor& example, std::string name);
   Value AddConstant(const Tensor& tensor, std::string name);
   // Lowers the op and infers its outputs. An error names the op, the value and the inputs.
-  std::vector<Value> Add(const Op& op, std::vector<Value> inputs, const std::string& name,
-                         const Answers* answers = nullptr);
+  std::vector<Value> Add(const Op& op, std::vector<Value> inputs, const std::string& name);
+  // For the questions of the ops that are added from now on. May be null.
+  void Answer(const Answers* answers) {
+    answers_ = answers;
+    questions_ = 0;
+  }
   void Rename(Value value, std::string name) { values_[value.id].name = std::move(name); }
   void AddOutput(Value value) { outputs_.push_back(value); }
 
@@ -93,6 +97,8 @@ class Graph {
   const GraphNode* Producer(Value value) const;
   const std::vector<Value>& inputs() const { return inputs_; }
   const std::vector<Value>& outputs() const { return outputs_; }
+  // The ops as they were added, for gradients. Unlike the nodes, it has those that were folded.
+  const std::deque<Node>& tape() const { return tape_; }
   const Evaluator& evaluator() const { return evaluator_; }
   // For each value, how often it is an input of a node or an output of the graph.
   std::vector<int> CountUses() const;
@@ -109,12 +115,13 @@ class Graph {
   const Registry* registry_;
   int64_t max_tensor_bytes_;
   Evaluator evaluator_;
-  // Of the op that is being added.
+
   const Answers* answers_ = nullptr;
   int questions_ = 0;
   // References to these stay valid as more are added.
   std::deque<GraphValue> values_;
   std::deque<GraphNode> nodes_;
+  std::deque<Node> tape_;
   std::vector<int> order_;
   std::vector<Value> inputs_;
   std::vector<Value> outputs_;

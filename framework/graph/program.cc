@@ -1,5 +1,6 @@
 #include "oarlock/framework/graph/program.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace oarlock {
@@ -67,6 +68,25 @@ std::vector<Value> Program::AddMany(const Op& op, std::vector<Value> inputs,
 void Program::Rename(Value value, std::string name) {
   Check(value);
   data_.names[value.id] = std::move(name);
+}
+
+Value Program::Find(std::string_view name) const {
+  const auto output = std::ranges::find(output_names_, name);
+  if (output != output_names_.end()) return data_.outputs[output - output_names_.begin()];
+  const int64_t count = std::ranges::count(data_.names, name);
+  OARLOCK_ENFORCE(count == 1, count, " values are named ", internal::Quoted(name));
+  return {static_cast<int>(std::ranges::find(data_.names, name) - data_.names.begin())};
+}
+
+void Program::MakeInput(Value constant) {
+  Check(constant);
+  const auto found = std::ranges::find(data_.constants, constant, &std::pair<Value, Tensor>::first);
+  const std::string& name = data_.names[constant.id];
+  OARLOCK_ENFORCE(found != data_.constants.end(), internal::Quoted(name), " is not a constant");
+  const Tensor& tensor = found->second;
+  inputs_.push_back({name, tensor.dtype(), tensor.dims(), {}, tensor});
+  data_.inputs.push_back(constant);
+  data_.constants.erase(found);
 }
 
 void Program::Output(std::string name, Value value) {

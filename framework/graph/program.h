@@ -57,6 +57,10 @@ class Program {
   // Adds an op with any number of outputs.
   std::vector<Value> AddMany(const Op& op, std::vector<Value> inputs, const std::string& name = "");
   void Rename(Value value, std::string name);
+  // The output with this name, or else the only value that has it.
+  Value Find(std::string_view name) const;
+  // Turns a constant, such as an imported weight, into the last input, with that as its default.
+  void MakeInput(Value constant);
   void Output(std::string name, Value value);
 
   const std::vector<InputSpec>& inputs() const { return inputs_; }

@@ -1,4 +1,6 @@
 #include "oarlock/framework/graph/specializer.h"
+#include "oarlock/framework/graph/backward.h"
+#include "oarlock/framework/ops/shape.h"
 
 #include <map>
 #include <utility>
@@ -12,7 +14,10 @@ Specializer::Specializer(Program program)
       constant_(last_reader_) {
   const ProgramData& data = program_.data();
   for (int n = 0; n < std::ssize(data.nodes); ++n) {
-    for (const Value input : data.nodes[n].inputs) last_reader_[input.id] = n;
+    const Node& node = data.nodes[n];
+    for (const Value input : node.inputs) last_reader_[input.id] = n;
+    if (node.op.TryAs<Backward>() == nullptr) continue;
+    for (size_t i = 1; i < node.inputs.size(); ++i) parameters_.insert(node.inputs[i].id);
   }
   for (const Value output : data.outputs)
     last_reader_[output.id] = static_cast<int>(data.nodes.size());
@@ -36,6 +41,7 @@ std::optional<Cut> Specializer::Fill(Graph& graph, const Stage& stage,
     mapped[stage.live[i].id] = graph.AddInput(*inputs[i], data.names[stage.live[i].id]);
   }
 
+  const bool restarts = !parameters_.empty();
   int n = stage.node;
   try {
     for (; n < std::ssize(data.nodes); ++n) {
@@ -43,16 +49,24 @@ std::optional<Cut> Specializer::Fill(Graph& graph, const Stage& stage,
       std::vector<Value> operands = node.inputs;
       for (Value& operand : operands) operand = find(operand);
       const int first_new = graph.num_values();
-      const std::vector<Value> results =
-          graph.Add(node.op, std::move(operands), data.names[node.outputs[0].id],
-                    n == stage.node ? &answers : nullptr);
+      if (n == stage.node || !restarts) graph.Answer(n == stage.node ? &answers : nullptr);
+      std::vector<Value> results =
+          graph.Add(node.op, std::move(operands), data.names[node.outputs[0].id]);
       for (size_t i = 0; i < results.size(); ++i) {
+        const std::string& name = data.names[node.outputs[i].id];
+        if (i > 0 && results[i].id >= first_new) graph.Rename(results[i], name);
+        // A value of its own, since the op may have passed an input on.
+        if (parameters_.contains(node.outputs[i].id))
+          results[i] = graph.Add(ReshapeLike{}, {results[i], results[i]}, name)[0];
         mapped[node.outputs[i].id] = results[i];
-        if (i > 0 && results[i].id >= first_new)
-          graph.Rename(results[i], data.names[node.outputs[i].id]);
       }
     }
   } catch (const ValueNeeded& needed) {
+    if (restarts) {
+      for (const Value input : graph.inputs()) graph.AddOutput(input);
+      graph.AddOutput(needed.value);
+      return Cut{first_, needed.question};
+    }
     Cut cut{{.node = n}, needed.question};
     for (const auto& [id, value] : mapped) {
       if (last_reader_[id] < n || constant_[id] >= 0) continue;

@@ -1,9 +1,12 @@
 // From a Program to graphs. Where a shape depends on data, one graph ends, and the next is made
-// once the first has run. Each such part of a run is a stage.
+// once the first has run. Each such part of a run is a stage. Gradients need the whole forward
+// graph, so in a program that has them every stage starts from the first node, with one more
+// answer.
 #ifndef OARLOCK_FRAMEWORK_GRAPH_SPECIALIZER_H_
 #define OARLOCK_FRAMEWORK_GRAPH_SPECIALIZER_H_
 
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -30,7 +33,7 @@ class Specializer {
   const Program& program() const { return program_; }
   const Stage& first() const { return first_; }
 
-  // Fills an empty graph for inputs like these. `answers` are for the stage's first node.
+  // Fills an empty graph for inputs like these. `answers` are for the stage's first questions.
   std::optional<Cut> Fill(Graph& graph, const Stage& stage, std::span<const Tensor* const> inputs,
                           const Answers& answers) const;
 
@@ -40,6 +43,7 @@ class Specializer {
   // For each value.
   std::vector<int> last_reader_;
   std::vector<int> constant_;  // Its place among the program's constants, or -1.
+  std::set<int> parameters_;   // Of AppendBackward.
 };
 
 }  // namespace oarlock::internal

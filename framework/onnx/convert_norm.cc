@@ -30,19 +30,16 @@ Value ConvertBatchNorm(N& n) {
   const DType dtype = n.dtype() == n.dtype(1) ? n.dtype() : n.type(Wide(n, n.in(0))).dtype;
   std::vector<Value> in(5);
   for (size_t i = 0; i < in.size(); ++i) in[i] = n.As(dtype, n.in(i));
-  if (n.Get("training_mode", false)) {
-    const Dims axes =
-        Concatenate({0}, Dims::Iota(n.rank()).Slice(NormalizeAxis(1, n.rank()) + 1, n.rank()));
-    const auto [mean, variance] =
-        Moments(n, in[0], [&](Value v) { return n(ReduceMean{axes, true}, v); });
-    const double momentum = n.Get("momentum", 0.9);
-    for (const size_t i : {3, 4}) {
-      const Value running = std::exchange(in[i], n(Reshape{{-1}}, i == 3 ? mean : variance));
-      n.Set(i - 2,
-            n.As(n.dtype(i), n(Add{}, Times(n, running, momentum), Times(n, in[i], 1 - momentum))));
-    }
+  const double epsilon = n.Get("epsilon", 1e-5);
+  if (!n.Get("training_mode", false)) return n.As(n.dtype(), n(BatchNorm{epsilon}, in));
+  const std::vector<Value> out =
+      n.builder().AddMany(BatchNormTraining{epsilon}, {in[0], in[1], in[2]});
+  const double momentum = n.Get("momentum", 0.9);
+  for (const size_t i : {1, 2}) {
+    n.Set(i, n.As(n.dtype(i + 2),
+                  n(Add{}, Times(n, in[i + 2], momentum), Times(n, out[i], 1 - momentum))));
   }
-  return n.As(n.dtype(), n(BatchNorm{n.Get("epsilon", 1e-5)}, in));
+  return n.As(n.dtype(), out[0]);
 }
 
 Value ConvertLayerNorm(N& n) {

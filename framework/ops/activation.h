@@ -59,14 +59,20 @@ struct Unary {
   double beta = 0;
 };
 
+void AddActivationGrad(const Op& op, GradBuilder& g);
+
 // Static, so that the ops stay aggregates with no base, as designated initialisers need.
-#define OARLOCK_ACTIVATION(name, ...)                        \
+#define OARLOCK_FUNCTION(name, ...)                          \
   static constexpr std::string_view kName = name;            \
   static TensorType Infer(const TensorType& x) { return x; } \
   internal::Unary Function() const {                         \
     using enum internal::UnaryKind;                          \
     return {__VA_ARGS__};                                    \
   }
+#define OARLOCK_ACTIVATION(name, ...)                         \
+  OARLOCK_FUNCTION(name, __VA_ARGS__)                         \
+  static constexpr std::string_view kGradName = name "_grad"; \
+  void Grad(GradBuilder& g) const { internal::AddActivationGrad(*this, g); }
 
 }  // namespace internal
 
@@ -240,7 +246,7 @@ namespace internal {
 
 // What a quantize to 8 bits and its dequantize do together. Only a pattern makes it.
 struct Snap {
-  OARLOCK_ACTIVATION("fused_rounding", kSnap, scale, lowest)
+  OARLOCK_FUNCTION("fused_rounding", kSnap, scale, lowest)
   double scale = 1;
   double lowest = 0;  // In steps of the scale.
   void Attributes(AttributeVisitor& v) {
@@ -250,6 +256,7 @@ struct Snap {
 };
 
 #undef OARLOCK_ACTIVATION
+#undef OARLOCK_FUNCTION
 
 using ActivationOps =
     Family<Relu, Relu6, LeakyRelu, Elu, Gelu, Sigmoid, HardSigmoid, Swish, HardSwish, Mish,

@@ -2,8 +2,9 @@
 #define OARLOCK_FRAMEWORK_OPS_BATCH_NORM_H_
 
 #include <string_view>
+#include <vector>
 
-#include "oarlock/framework/ops/family.h"
+#include "oarlock/framework/core/op.h"
 
 namespace oarlock {
 
@@ -15,20 +16,35 @@ struct BatchNorm {
   double epsilon = 1e-5;
   DataFormat data_format = DataFormat::kNCHW;
 
-  void Attributes(AttributeVisitor& v) {
-    v("epsilon", epsilon);
-    v("data_format", data_format);
-  }
+  void Attributes(AttributeVisitor& v);
+  static TensorType Infer(const Inputs& in);
+  void Grad(GradBuilder& g) const;
+};
 
-  static TensorType Infer(const Inputs& in) {
-    internal::RequireSameDType(in);
-    OARLOCK_ENFORCE(in[0].rank() >= 2, "x needs a batch axis and a channel axis");
-    const Dims channels = {in[0].dims[1]};
-    for (int i = 1; i < in.size(); ++i) {
-      OARLOCK_ENFORCE(in[i].dims == channels, "input ", i, " must have shape ", channels);
-    }
-    return in[0];
-  }
+// The same with the statistics of the batch. Takes x, scale and bias. Gives the result, the mean
+// and the variance, which is the mean of the squares.
+struct BatchNormTraining {
+  static constexpr std::string_view kName = "batch_norm_training";
+  static constexpr Arity kArity = {3, 3, 3};
+  double epsilon = 1e-5;
+  DataFormat data_format = DataFormat::kNCHW;
+
+  void Attributes(AttributeVisitor& v);
+  static std::vector<TensorType> Infer(const Inputs& in);
+  void Grad(GradBuilder& g) const;
+};
+
+// Takes x, the upstream gradient, the scale, and the batch's mean and variance. Gives the gradients
+// of x, the scale and the bias.
+struct BatchNormTrainingGrad {
+  static constexpr std::string_view kName = "batch_norm_training_grad";
+  static constexpr Arity kArity = {5, 5, 3};
+  BatchNormTraining forward;
+  Dims wanted;  // As in PreluGrad.
+
+  void Attributes(AttributeVisitor& v);
+  std::vector<Value> Lower(LowerBuilder& b) const;
+  std::vector<TensorType> Infer(const Inputs& in) const;
 };
 
 }  // namespace oarlock

@@ -19,6 +19,7 @@ struct Cast {
     return b.inputs()[0].dtype == dtype ? std::optional(b.in(0)) : std::nullopt;
   }
   TensorType Infer(const TensorType& x) const { return {dtype, x.dims}; }
+  static void Grad(GradBuilder& g) { g.Set(0, g.Add(Cast{g.inputs()[0].dtype}, {g.dout(0)})); }
 };
 
 }  // namespace oarlock

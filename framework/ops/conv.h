@@ -23,6 +23,7 @@ struct Conv {
 
   void Attributes(AttributeVisitor& v);
   TensorType Infer(const Inputs& in) const;
+  void Grad(GradBuilder& g) const;
 };
 
 // The gradient of Conv with respect to x. Takes x [N, C, spatial...], weights
@@ -41,6 +42,19 @@ struct ConvTranspose {
 
   void Attributes(AttributeVisitor& v);
   TensorType Infer(const Inputs& in) const;
+  void Grad(GradBuilder& g) const;
+};
+
+// The gradient of a convolution's weights. Takes x and the upstream gradient. With those two
+// swapped, it is that of a conv-transpose's weights. The gradient of x is the other op of the pair.
+struct ConvWeightsGrad {
+  static constexpr std::string_view kName = "conv_weights_grad";
+  Conv forward;
+  Dims kernel;  // The spatial dims of the weights.
+
+  void Attributes(AttributeVisitor& v);
+  std::vector<Value> Lower(LowerBuilder& b) const;
+  TensorType Infer(const TensorType& x, const TensorType& dy) const;
 };
 
 namespace internal {

@@ -21,6 +21,8 @@ TensorType InferBroadcast(const TensorType& x, const TensorType& y);
 // If the operands' ranks differ, fills the lower ones out with ones at `axis` and adds `aligned`.
 std::optional<Value> AlignOperands(const Op& aligned, int axis, LowerBuilder& b);
 
+void AddBinaryGrad(BinaryKind kind, GradBuilder& g);
+
 template <BinaryKind kind>
 struct BinaryOp {
   static constexpr BinaryKind kKind = kind;
@@ -34,6 +36,7 @@ struct BinaryOp {
   void Attributes(AttributeVisitor& v) { v("axis", axis); }
   std::optional<Value> Lower(LowerBuilder& b) const { return AlignOperands(BinaryOp{}, axis, b); }
   static TensorType Infer(const TensorType& x, const TensorType& y) { return InferBroadcast(x, y); }
+  static void Grad(GradBuilder& g) { AddBinaryGrad(kind, g); }
 };
 
 }  // namespace internal
@@ -65,10 +68,21 @@ struct Prelu {
   void Attributes(AttributeVisitor& v);
   std::optional<Value> Lower(LowerBuilder& b) const;
   static TensorType Infer(const TensorType& x, const TensorType& slope);
+  static void Grad(GradBuilder& g);
+};
+
+// Takes x, a slope of the same rank, and the upstream gradient. Gives the gradients of the first
+// two.
+struct PreluGrad {
+  static constexpr std::string_view kName = "prelu_grad";
+  static constexpr Arity kArity = {3, 3, 2};
+  Dims wanted;  // Outputs. Empty means all, and the others have no elements.
+
+  void Attributes(AttributeVisitor& v) { v("wanted", wanted); }
+  std::vector<TensorType> Infer(const Inputs& in) const;
 };
 
 namespace internal {
-
 using BinaryOps = Family<Add, Sub, Mul, Div, Min, Max, Pow, Prelu>;
 
 }  // namespace internal

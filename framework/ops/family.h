@@ -17,6 +17,20 @@ struct Family {
   }
 };
 
+// The Infer of an op whose Lower never leaves it as it is.
+[[noreturn]] inline void AlwaysLowered() { Fail(ErrorCode::kInternal, "it is always lowered"); }
+
+// An output of an op with several gradients. One that is not wanted has no elements.
+inline TensorType IfWanted(const Dims& wanted, int gradient, const TensorType& type) {
+  return wanted.empty() || wanted.Contains(gradient) ? type : TensorType{type.dtype, {0}};
+}
+
+inline bool IsWanted(const TensorType& gradient) { return !gradient.dims.Contains(0); }
+
+inline void RequireUpstream(const TensorType& dy, const TensorType& y) {
+  OARLOCK_ENFORCE(dy == y, "the upstream gradient must be ", y);
+}
+
 inline void RequireSameDType(const TensorType& a, const TensorType& b) {
   OARLOCK_ENFORCE(a.dtype == b.dtype, "the inputs must have one dtype, not ", a.dtype, " and ",
                   b.dtype);

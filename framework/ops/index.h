@@ -21,6 +21,7 @@ struct Gather {
   void Attributes(AttributeVisitor& v) { v("axis", axis); }
   std::optional<Value> Lower(LowerBuilder& b) const;
   TensorType Infer(const TensorType& x, const TensorType& indices) const;
+  void Grad(GradBuilder& g) const;
 };
 
 // For each index, the element of x at its own position, but for `axis`.
@@ -31,6 +32,7 @@ struct GatherElements {
   void Attributes(AttributeVisitor& v) { v("axis", axis); }
   std::optional<Value> Lower(LowerBuilder& b) const;
   TensorType Infer(const TensorType& x, const TensorType& indices) const;
+  void Grad(GradBuilder& g) const;
 };
 
 // Each row of the indices picks from the first axes of x that follow the batch.

@@ -33,4 +33,18 @@ TensorType LayerNorm::Infer(const Inputs& in) {
   return in[0];
 }
 
+void LayerNorm::Grad(GradBuilder& g) const {
+  internal::SetAll(g, g.AddMany(LayerNormGrad{epsilon, internal::WantedInputs(g, 3)},
+                                {g.in(0), g.dout(0), g.in(1)}));
+}
+
+std::vector<TensorType> LayerNormGrad::Infer(const Inputs& in) const {
+  using internal::IfWanted;
+  internal::RequireSameDType(in);
+  internal::RequireUpstream(in[1], in[0]);
+  OARLOCK_ENFORCE(in[0].rank() > 0 && in[2].dims == Dims{in[0].dims.back()},
+                  "the scale must be a vector as long as the last axis");
+  return {IfWanted(wanted, 0, in[0]), IfWanted(wanted, 1, in[2]), IfWanted(wanted, 2, in[2])};
+}
+
 }  // namespace oarlock

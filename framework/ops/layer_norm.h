@@ -23,6 +23,22 @@ struct LayerNorm {
   }
   std::optional<Value> Lower(LowerBuilder& b) const;
   static TensorType Infer(const Inputs& in);
+  void Grad(GradBuilder& g) const;
+};
+
+// For a layer norm of the last axis. Takes x, the upstream gradient and the scale. Gives the
+// gradients of x, the scale and the bias.
+struct LayerNormGrad {
+  static constexpr std::string_view kName = "layer_norm_grad";
+  static constexpr Arity kArity = {3, 3, 3};
+  double epsilon = 1e-5;
+  Dims wanted;  // As in PreluGrad.
+
+  void Attributes(AttributeVisitor& v) {
+    v("epsilon", epsilon);
+    v("wanted", wanted);
+  }
+  std::vector<TensorType> Infer(const Inputs& in) const;
 };
 
 }  // namespace oarlock

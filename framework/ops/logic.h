@@ -78,6 +78,7 @@ struct Where {
     return internal::InferBroadcast(internal::InferBroadcast(in[1], in[2]),
                                     {in[1].dtype, in[0].dims});
   }
+  static void Grad(GradBuilder& g);
 };
 
 namespace internal {

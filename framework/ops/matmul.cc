@@ -44,4 +44,20 @@ TensorType Matmul::Infer(const TensorType& x, const TensorType& y) {
   return {x.dtype, internal::Concatenate(dims, {x.dims[batch], y.dims.back()})};
 }
 
+void Matmul::Grad(GradBuilder& g) {
+  using internal::ReshapeTo;
+  using internal::SumTo;
+  const Dims& x = g.inputs()[0].dims;
+  const Dims& y = g.inputs()[1].dims;
+  const Value dz = g.dout(0);
+  if (g.wants(0)) g.Set(0, SumTo(g, g.Add(Matmul{.transpose_y = true}, {dz, g.in(1)}), x));
+  if (!g.wants(1)) return;
+  const Matmul back{.transpose_x = true};
+  if (NumElements(y) != x.back() * y.back())
+    return g.Set(1, SumTo(g, g.Add(back, {g.in(0), dz}), y));
+  // For one matrix the batch joins the rows, and the product itself sums over it.
+  const auto rows = [&](Value v) { return g.Add(Flatten{-1}, {v}); };
+  g.Set(1, ReshapeTo(g, g.Add(back, {rows(g.in(0)), rows(dz)}), y));
+}
+
 }  // namespace oarlock

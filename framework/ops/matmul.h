@@ -19,6 +19,7 @@ struct Matmul {
   void Attributes(AttributeVisitor& v);
   std::optional<Value> Lower(LowerBuilder& b) const;
   static TensorType Infer(const TensorType& x, const TensorType& y);
+  static void Grad(GradBuilder& g);
 };
 
 }  // namespace oarlock

@@ -7,10 +7,12 @@ namespace oarlock::internal {
 void RegisterOps(Registry& registry) {
   const auto add = [&]<class T>() { registry.AddOp(T{}); };
   ActivationOps::ForEach(add);
+  ActivationGradOps::ForEach(add);
   BinaryOps::ForEach(add);
   SoftmaxOps::ForEach(add);
   SoftmaxGradOps::ForEach(add);
   PoolOps::ForEach(add);
+  PoolGradOps::ForEach(add);
   AxisReduceOps::ForEach(add);
   GlobalPoolOps::ForEach(add);
   LogicOps::ForEach(add);
@@ -18,6 +20,9 @@ void RegisterOps(Registry& registry) {
   FusedOps::ForEach(add);
   registry.AddOps<BatchNorm, Concat, Conv, ConvTranspose, Dequantize, Matmul, Pad, Quantize,
                   Reorder, Transpose>();
+  registry.AddOps<BatchNormTraining, NllLoss, SoftmaxCrossEntropy>();
+  registry.AddOps<BatchNormTrainingGrad, ConcatGrad, ConvWeightsGrad, LayerNormGrad, NllLossGrad,
+                  PreluGrad, ReduceSumGrad>();
   registry.AddOps<Attention, Chain, DepthwiseBlock, PrefixedConv>();
   registry.AddOps<Cast, Expand, LayerNorm, Resize, Slice, Tile, Where>();
   registry.AddOps<Gather, GatherElements, GatherNd, NonZero, ScatterElements, ScatterNd>();

@@ -19,6 +19,7 @@ struct Pad {
 
   void Attributes(AttributeVisitor& v);
   TensorType Infer(const TensorType& x) const;
+  void Grad(GradBuilder& g) const;
 };
 
 }  // namespace oarlock

@@ -38,6 +38,13 @@ void AvgPool::Attributes(AttributeVisitor& v) {
 TensorType MaxPool::Infer(const TensorType& x) const { return InferPool(*this, x); }
 TensorType AvgPool::Infer(const TensorType& x) const { return InferPool(*this, x); }
 
+void MaxPool::Grad(GradBuilder& g) const {
+  g.Set(0, g.Add(PoolGrad<MaxPool>{*this}, {g.in(0), g.dout(0)}));
+}
+void AvgPool::Grad(GradBuilder& g) const {
+  g.Set(0, g.Add(PoolGrad<AvgPool>{*this}, {g.in(0), g.dout(0)}));
+}
+
 internal::Pooling internal::PoolingOf(const MaxPool& op, const Dims& x) {
   return {.window = PoolWindow(op, x), .max = true};
 }

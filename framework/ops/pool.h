@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "oarlock/framework/ops/building.h"
 #include "oarlock/framework/ops/family.h"
 #include "oarlock/framework/ops/window.h"
 
@@ -21,6 +22,7 @@ struct MaxPool {
 
   void Attributes(AttributeVisitor& v);
   TensorType Infer(const TensorType& x) const;
+  void Grad(GradBuilder& g) const;
 };
 
 struct AvgPool {
@@ -37,11 +39,31 @@ struct AvgPool {
 
   void Attributes(AttributeVisitor& v);
   TensorType Infer(const TensorType& x) const;
+  void Grad(GradBuilder& g) const;
+};
+
+// "max_pool_grad" and "avg_pool_grad". Takes x and the upstream gradient. Of equal values in a
+// window, the first is the maximum.
+template <class Pool>
+struct PoolGrad {
+  static constexpr std::string_view kName =
+      std::is_same_v<Pool, MaxPool> ? "max_pool_grad" : "avg_pool_grad";
+  Pool forward;
+
+  void Attributes(AttributeVisitor& v) { forward.Attributes(v); }
+  std::vector<Value> Lower(LowerBuilder& b) const {
+    return internal::LowerDataFormat(*this, b, {0, 1});
+  }
+  TensorType Infer(const TensorType& x, const TensorType& dy) const {
+    internal::RequireUpstream(dy, forward.Infer(x));
+    return x;
+  }
 };
 
 namespace internal {
 
 using PoolOps = Family<MaxPool, AvgPool>;
+using PoolGradOps = Family<PoolGrad<MaxPool>, PoolGrad<AvgPool>>;
 
 // The form in which kernels see both.
 struct Pooling {

@@ -23,6 +23,7 @@ struct Reduction {
 TensorType InferReduce(const TensorType& x, const Dims& axes, bool keep_dims);
 Dims KeptDims(const Dims& x, const Dims& axes);
 Dims SpatialAxes(int rank);
+void AddReduceGrad(const Reduction& reduction, GradBuilder& g);
 
 template <ReduceKind kind>
 struct ReduceOp {
@@ -38,6 +39,7 @@ struct ReduceOp {
   }
   TensorType Infer(const TensorType& x) const { return InferReduce(x, axes, keep_dims); }
   Reduction Describe(const Dims& x) const { return {kind, KeptDims(x, axes)}; }
+  void Grad(GradBuilder& g) const { AddReduceGrad(Describe(g.inputs()[0].dims), g); }
 };
 
 template <ReduceKind kind>
@@ -51,6 +53,7 @@ struct GlobalPoolOp {
     return InferReduce(x, SpatialAxes(x.rank()), true);
   }
   static Reduction Describe(const Dims& x) { return {kind, KeptDims(x, SpatialAxes(x.size()))}; }
+  static void Grad(GradBuilder& g) { AddReduceGrad(Describe(g.inputs()[0].dims), g); }
 };
 
 }  // namespace internal
@@ -62,6 +65,14 @@ using ReduceMin = internal::ReduceOp<internal::ReduceKind::kMin>;
 using ReduceProd = internal::ReduceOp<internal::ReduceKind::kProd>;
 using GlobalAvgPool = internal::GlobalPoolOp<internal::ReduceKind::kMean>;
 using GlobalMaxPool = internal::GlobalPoolOp<internal::ReduceKind::kMax>;
+
+// The gradient of a sum, in the layout of x. Takes x, and the upstream gradient with a 1 for each
+// axis that was reduced.
+struct ReduceSumGrad {
+  static constexpr std::string_view kName = "reduce_sum_grad";
+
+  static TensorType Infer(const TensorType& x, const TensorType& dy);
+};
 
 namespace internal {
 

@@ -102,9 +102,5 @@ Dims OrderOf(const Transpose& op, int rank) {
   return NormalizeAxes(op.perm, rank);
 }
 
-Value ReshapeTo(LowerBuilder& b, Value x, const Dims& dims) {
-  return b.Add(Reshape{.shape = dims, .allow_zero = true}, {x});
-}
-
 }  // namespace internal
 }  // namespace oarlock

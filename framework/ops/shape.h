@@ -6,9 +6,14 @@
 #include <optional>
 #include <string_view>
 
+#include "oarlock/framework/ops/building.h"
 #include "oarlock/framework/ops/family.h"
 
 namespace oarlock {
+
+namespace internal {
+void AddReshapeGrad(GradBuilder& g);
+}  // namespace internal
 
 struct Reshape {
   static constexpr std::string_view kName = "reshape";
@@ -18,6 +23,7 @@ struct Reshape {
 
   void Attributes(AttributeVisitor& v);
   TensorType Infer(const TensorType& x) const;
+  static void Grad(GradBuilder& g) { internal::AddReshapeGrad(g); }
 };
 
 // Gives x the shape of the second input.
@@ -25,6 +31,7 @@ struct ReshapeLike {
   static constexpr std::string_view kName = "reshape_like";
 
   static TensorType Infer(const TensorType& x, const TensorType& like);
+  static void Grad(GradBuilder& g) { internal::AddReshapeGrad(g); }
 };
 
 // To a matrix, whose rows span the axes before `axis`.
@@ -34,6 +41,7 @@ struct Flatten {
 
   void Attributes(AttributeVisitor& v) { v("axis", axis); }
   TensorType Infer(const TensorType& x) const;
+  static void Grad(GradBuilder& g) { internal::AddReshapeGrad(g); }
 };
 
 struct Squeeze {
@@ -42,6 +50,7 @@ struct Squeeze {
 
   void Attributes(AttributeVisitor& v) { v("axes", axes); }
   TensorType Infer(const TensorType& x) const;
+  static void Grad(GradBuilder& g) { internal::AddReshapeGrad(g); }
 };
 
 struct Unsqueeze {
@@ -50,6 +59,7 @@ struct Unsqueeze {
 
   void Attributes(AttributeVisitor& v) { v("axes", axes); }
   TensorType Infer(const TensorType& x) const;
+  static void Grad(GradBuilder& g) { internal::AddReshapeGrad(g); }
 };
 
 struct Transpose {
@@ -58,6 +68,7 @@ struct Transpose {
 
   void Attributes(AttributeVisitor& v) { v("perm", perm); }
   TensorType Infer(const TensorType& x) const;
+  void Grad(GradBuilder& g) const;
 };
 
 struct Concat {
@@ -69,6 +80,18 @@ struct Concat {
   // Kernels see no empty input.
   std::optional<Value> Lower(LowerBuilder& b) const;
   TensorType Infer(const Inputs& in) const;
+  void Grad(GradBuilder& g) const;
+};
+
+// The gradient of one input of a concat: `size` indices of the upstream gradient, from `start` on.
+struct ConcatGrad {
+  static constexpr std::string_view kName = "concat_grad";
+  int axis = 0;
+  int64_t start = 0;
+  int64_t size = 0;
+
+  void Attributes(AttributeVisitor& v);
+  TensorType Infer(const TensorType& dy) const;
 };
 
 namespace internal {
@@ -76,9 +99,6 @@ namespace internal {
 using ReshapeOps = Family<Reshape, ReshapeLike, Flatten, Squeeze, Unsqueeze>;
 
 Dims OrderOf(const Transpose& op, int rank);
-
-// A reshape to exactly these dims.
-Value ReshapeTo(LowerBuilder& b, Value x, const Dims& dims);
 
 }  // namespace internal
 }  // namespace oarlock

@@ -20,6 +20,7 @@ struct Slice {
   void Attributes(AttributeVisitor& v);
   std::optional<Value> Lower(LowerBuilder& b) const;
   TensorType Infer(const TensorType& x) const;
+  void Grad(GradBuilder& g) const;
 };
 
 // Broadcasts x against `shape`, by numpy's rule. Kernels see x at the rank of the result.
@@ -30,6 +31,7 @@ struct Expand {
   void Attributes(AttributeVisitor& v) { v("shape", shape); }
   std::optional<Value> Lower(LowerBuilder& b) const;
   TensorType Infer(const TensorType& x) const;
+  static void Grad(GradBuilder& g);
 };
 
 struct Tile {
@@ -38,6 +40,7 @@ struct Tile {
 
   void Attributes(AttributeVisitor& v) { v("repeats", repeats); }
   TensorType Infer(const TensorType& x) const;
+  void Grad(GradBuilder& g) const;
 };
 
 namespace internal {

@@ -18,20 +18,6 @@ constexpr std::string_view kMoveViews = "move_views";
 constexpr std::string_view kPatterns = "patterns";
 constexpr std::string_view kAll = "all";
 
-void DropDeadNodes(Graph& graph) {
-  std::vector<bool> live(graph.num_values());
-  for (const Value output : graph.outputs()) live[output.id] = true;
-  const auto is_live = [&](int id) {
-    return std::ranges::any_of(graph.node(id).outputs,
-                               [&](Value output) { return live[output.id]; });
-  };
-  for (auto id = graph.order().rbegin(); id != graph.order().rend(); ++id) {
-    if (!is_live(*id)) continue;
-    for (const Value input : graph.node(*id).inputs) live[input.id] = true;
-  }
-  graph.Rebuild(is_live);
-}
-
 void MergeDuplicateNodes(Graph& graph) {
   std::unordered_map<std::string, int> seen;
   graph.Rebuild([&](int id) {
@@ -53,6 +39,20 @@ void MergeDuplicateNodes(Graph& graph) {
 }
 
 }  // namespace
+
+void DropDeadNodes(Graph& graph) {
+  std::vector<bool> live(graph.num_values());
+  for (const Value output : graph.outputs()) live[output.id] = true;
+  const auto is_live = [&](int id) {
+    return std::ranges::any_of(graph.node(id).outputs,
+                               [&](Value output) { return live[output.id]; });
+  };
+  for (auto id = graph.order().rbegin(); id != graph.order().rend(); ++id) {
+    if (!is_live(*id)) continue;
+    for (const Value input : graph.node(*id).inputs) live[input.id] = true;
+  }
+  graph.Rebuild(is_live);
+}
 
 bool PassIsOn(const Options& options, std::string_view pass) {
   return std::ranges::none_of(options.passes_off,

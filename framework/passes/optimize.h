@@ -16,6 +16,8 @@ bool PassIsOn(const Options& options, std::string_view pass);
 // Throws kInvalidOption if passes_off has a name that is neither a pass nor a pattern.
 void CheckPassNames(const Registry& registry, const Options& options);
 
+void DropDeadNodes(Graph& graph);
+
 // Runs the passes and then the registry's patterns, and verifies the graph after each.
 void Optimize(Graph& graph, const Registry& registry, const Options& options);
 

@@ -1,5 +1,6 @@
 #include "oarlock/framework/runtime/eager.h"
 
+#include "oarlock/framework/passes/optimize.h"
 #include "oarlock/framework/runtime/executor.h"
 #include "oarlock/framework/runtime/session.h"
 
@@ -63,6 +64,7 @@ std::shared_ptr<const internal::Plan> Eager::PlanFor(std::string& key, FunctionR
     for (size_t i = 0; i < inputs.size(); ++i)
       graph.AddInput(*inputs[i], internal::StrCat("input ", i));
     for (const Value output : graph.Add(op, graph.inputs(), "result")) graph.AddOutput(output);
+    internal::DropDeadNodes(graph);  // Such as the forward op of a gradient.
     return graph;
   };
   const auto make_delivery = [&] {

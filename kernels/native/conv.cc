@@ -84,6 +84,53 @@ void Convolve(const Axes& axes, int64_t groups, ExecutionContext& c) {
   });
 }
 
+// The weights' gradient is dy times the unfolded input, transposed. A task has one tile of it.
+template <class T>
+void Correlate(const Axes& axes, int64_t groups, ExecutionContext& c) {
+  const auto& [d, h, w] = axes;
+  const int64_t filters = c.output(0).dims()[0] / groups;
+  const int64_t channels = c.output(0).dims()[1];
+  const int64_t taps = d.kernel * h.kernel * w.kernel;
+  const int64_t depth = channels * taps;
+  const int64_t in_pixels = d.input * h.input * w.input;
+  const int64_t pixels = d.output * h.output * w.output;
+  const int64_t batch = c.input(0).dims()[0];
+  const int64_t slabs = CeilDiv(depth, kGemmTile);
+  const int64_t cost = filters * std::min(depth, kGemmTile) * batch * pixels / 8;
+  ParallelFor(groups * slabs, GrainFor(cost), [&](int64_t begin, int64_t end, int worker) {
+    T* unfolded = c.scratch<T>() + worker * (kGemmTile + 1) * kGemmTile;
+    T* line = unfolded + kGemmTile * kGemmTile;
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t k = task % slabs * depth / slabs;
+      const int64_t slab = (task % slabs + 1) * depth / slabs - k;
+      T* dw = c.output(0).mutable_raw<T>() + task / slabs * filters * depth + k;
+      for (int64_t row = 0; row < filters; ++row) std::fill_n(dw + row * depth, slab, T{0});
+      for (int64_t image = task / slabs; image < batch * groups; image += groups) {
+        const T* x = c.input(0).raw<T>() + image * channels * in_pixels;
+        for (int64_t pixel = 0; pixel < pixels; pixel += kGemmTile) {
+          const int64_t count = std::min(kGemmTile, pixels - pixel);
+          for (int64_t i = 0; i < slab; ++i) {
+            Unfold(axes, x + (k + i) / taps * in_pixels, (k + i) % taps, pixel, count, line);
+            for (int64_t j = 0; j < count; ++j) unfolded[j * slab + i] = line[j];
+          }
+          GemmAdd(filters, slab, count, c.input(1).raw<T>() + image * filters * pixels + pixel,
+                  pixels, unfolded, slab, dw, depth);
+        }
+      }
+    }
+  });
+}
+
+Prepared PrepareWeightsGrad(const ConvWeightsGrad& op, PrepareContext& p) {
+  const Axes axes = To3d(WindowOf(op.forward, p.input(0).dims, p.output(0).dims));
+  const DType dtype = p.input(0).dtype;
+  return Prepared(p)
+      .Scratch(p.threads() * (kGemmTile + 1) * kGemmTile * SizeOf(dtype))
+      .Run([=, groups = op.forward.groups](ExecutionContext& c) {
+        FloatTypes::Dispatch(dtype, [&]<class T>() { Correlate<T>(axes, groups, c); });
+      });
+}
+
 }  // namespace
 
 Prepared PrepareProduct(const Conv& op, PrepareContext& p) {
@@ -97,6 +144,8 @@ Prepared PrepareProduct(const Conv& op, PrepareContext& p) {
 }
 
 void RegisterConv(Registry& registry) {
+  registry.AddKernel<ConvWeightsGrad>(kNativeBackend, "im2col", FloatTypes::DTypes(),
+                                      PrepareWeightsGrad);
   registry.AddKernel<Conv>(kNativeBackend, "im2col", FloatTypes::DTypes(),
                            [](const Conv& op, PrepareContext& p) { return PrepareProduct(op, p); });
 }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "oarlock/framework/core/reorder.h"
+#include "oarlock/framework/ops/reduce.h"
 #include "oarlock/framework/ops/shape.h"
 #include "oarlock/framework/ops/slice.h"
 #include "oarlock/kernels/native/register.h"
@@ -50,6 +51,17 @@ Prepared PrepareExpand(const Expand&, PrepareContext& p) {
           ExecutionContext& c) { copy(c.input(0).raw(), c.output(0).mutable_raw()); });
 }
 
+Prepared PrepareSumGrad(const ReduceSumGrad&, PrepareContext& p) {
+  const TensorDesc& x = p.input(0);
+  const Geometry dy{p.input(1).dims, PlainLike(x, p.input(1).dims)};
+  return Prepared(p)
+      .Want(0, x.layout)
+      .Want(1, dy.layout)
+      .Give(0, DenseLike(x))
+      .Run([copy = LayoutCopy(BroadcastView(dy, x.dims), DenseLike(x), SizeOf(x.dtype))](
+               ExecutionContext& c) { copy(c.input(1).raw(), c.output(0).mutable_raw()); });
+}
+
 Prepared PrepareConcat(const Concat& op, PrepareContext& p) {
   const std::vector<Geometry> inputs(p.inputs().begin(), p.inputs().end());
   const TensorType& output = p.output(0);
@@ -93,6 +105,7 @@ void RegisterMovement(Registry& registry) {
   registry.AddKernel<Transpose>(kNativeBackend, "view", AllDTypes(), PrepareTranspose);
   registry.AddKernel<Reorder>(kNativeBackend, "copy", AllDTypes(), PrepareReorder);
   registry.AddKernel<Expand>(kNativeBackend, "copy", AllDTypes(), PrepareExpand);
+  registry.AddKernel<ReduceSumGrad>(kNativeBackend, "copy", FloatTypes::DTypes(), PrepareSumGrad);
   registry.AddKernel<Concat>(kNativeBackend, "concat", AllDTypes(), PrepareConcat);
 }
 

@@ -7,7 +7,10 @@ namespace oarlock::internal::native {
 void RegisterBackend(Registry& registry) {
   registry.AddBackend({.name = std::string(kNativeBackend), .priority = 0});
   RegisterActivations(registry);
-  RegisterNorms(registry);
+  RegisterBatchNorm(registry);
+  RegisterLayerNorm(registry);
+  RegisterElementwiseGrads(registry);
+  RegisterLoss(registry);
   RegisterConv(registry);
   RegisterConvTranspose(registry);
   RegisterFused(registry);

@@ -9,7 +9,10 @@ namespace oarlock::internal::native {
 void RegisterBackend(Registry& registry);
 
 void RegisterActivations(Registry& registry);
-void RegisterNorms(Registry& registry);
+void RegisterBatchNorm(Registry& registry);
+void RegisterLayerNorm(Registry& registry);
+void RegisterElementwiseGrads(Registry& registry);
+void RegisterLoss(Registry& registry);
 void RegisterConv(Registry& registry);
 void RegisterConvTranspose(Registry& registry);
 void RegisterFused(Registry& registry);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "oarlock/framework/ops/pad.h"
+#include "oarlock/framework/ops/shape.h"
 #include "oarlock/framework/ops/slice.h"
 #include "oarlock/kernels/native/register.h"
 #include "oarlock/platform/parallel.h"
@@ -142,6 +143,10 @@ Prepared PrepareRemap(PrepareContext& p, std::vector<AxisMap> maps, double fill)
 
 void RegisterRemap(Registry& registry) {
   registry.AddKernel<Slice>(kNativeBackend, "remap", AllDTypes(), PrepareSlice);
+  registry.AddKernel<ConcatGrad>(
+      kNativeBackend, "remap", FloatTypes::DTypes(), [](const ConcatGrad& op, PrepareContext& p) {
+        return PrepareSlice({{op.start}, {op.start + op.size}, {op.axis}}, p);
+      });
   registry.AddKernel<Tile>(kNativeBackend, "remap", AllDTypes(), PrepareTile);
   registry.AddKernel<Pad>(kNativeBackend, "remap", AllDTypes(), PreparePad);
 }

@@ -1,5 +1,6 @@
 
 
+#include "oarlock/framework/ops/activation_grad.h"
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
@@ -29,6 +30,45 @@ struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
   }
 };
 
+// The algorithms that read the forward output.
+dnnl::algorithm OnOutput(UnaryKind kind) {
+  using enum UnaryKind;
+  using enum dnnl::algorithm;
+  return kind == kRelu      ? eltwise_relu_use_dst_for_bwd
+         : kind == kClip    ? eltwise_clip_v2_use_dst_for_bwd
+         : kind == kSigmoid ? eltwise_logistic_use_dst_for_bwd
+         : kind == kTanh    ? eltwise_tanh_use_dst_for_bwd
+         : kind == kExp     ? eltwise_exp_use_dst_for_bwd
+                            : eltwise_sqrt_use_dst_for_bwd;
+}
+
+struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
+  static Prepared Prepare(const Unary& function, PrepareContext& p) {
+    if (p.options().strict_math) return Decline(kLosesNan);
+    if (IsLarge(p)) return Decline(kNativeIsFaster);
+    if (function.kind == UnaryKind::kMish || function.kind == UnaryKind::kGeluTanh)
+      return Decline("oneDNN's gradient overflows on large values");
+    // The gradients of these two are right, though their values are not.
+    Algorithm algorithm = function.kind == UnaryKind::kLog ? Algorithm{dnnl::algorithm::eltwise_log}
+                          : function.kind == UnaryKind::kSoftplus
+                              ? Algorithm{dnnl::algorithm::eltwise_soft_relu, 1}
+                              : AlgorithmFor(function, p.options());
+    const bool on_output = SavesOutput(function.kind);
+    if (on_output) algorithm.id = OnOutput(function.kind);
+    const Layout layout = DenseLike(p.input(0));
+    const auto flat = PlainDesc(DType::kF32, {NumElements(p.input(0).dims)});
+    const auto forward = Helper<dnnl::eltwise_forward>::Describe(
+        kTraining, algorithm.id, flat, flat, algorithm.alpha, algorithm.beta);
+    return Bind(p,
+                forward ? Describe(algorithm.id, flat, flat, flat, algorithm.alpha, algorithm.beta,
+                                   *forward)
+                        : std::nullopt,
+                {In(0, on_output ? DNNL_ARG_DST : DNNL_ARG_SRC, layout),
+                 In(1, DNNL_ARG_DIFF_DST, layout), Out(0, DNNL_ARG_DIFF_SRC, layout)})
+        .MayAlias(0, 1);
+  }
+};
+
 }  // namespace
 
 Prepared PrepareEltwise(const Unary& function, PrepareContext& p) {
@@ -41,6 +81,13 @@ void RegisterActivations(Registry& registry) {
     registry.AddKernel<T>(
         kOnednnBackend, "eltwise", {DType::kF32},
         [](const T& op, PrepareContext& p) { return PrepareEltwise(op.Function(), p); });
+  });
+  ActivationGradOps::ForEach([&]<class T>() {
+    if (T{}.forward.Function().kind >= UnaryKind::kErf) return;
+    registry.AddKernel<T>(kOnednnBackend, "eltwise_backward", {DType::kF32},
+                          [](const T& op, PrepareContext& p) {
+                            return EltwiseGradHandler::Prepare(op.forward.Function(), p);
+                          });
   });
 }
 

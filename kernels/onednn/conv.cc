@@ -5,42 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "oarlock/kernels/onednn/conv.h"
 #include "oarlock/kernels/onednn/post_ops.h"
 
 namespace oarlock::onednn::internal {
 namespace {
-
-// Row-major weights as oneDNN names their axes: [groups,] filters, channels, kernel.
-TensorDesc WeightsAsSeen(const TensorType& w, int64_t groups, bool transposed) {
-  Dims dims = Concatenate({groups, w.dims[0] / groups}, w.dims.Slice(1, w.rank()));
-  Dims strides = Layout::RowMajor(dims).strides();
-  if (transposed) {
-    std::swap(dims[1], dims[2]);
-    std::swap(strides[1], strides[2]);
-  }
-  const int first = groups == 1 ? 1 : 0;
-  return {{w.dtype, dims.Slice(first, dims.size())}, Layout(strides.Slice(first, dims.size()))};
-}
-
-bool IsGemm(const dnnl::primitive_desc_base& pd) {
-  const std::string_view name = pd.impl_info_str();
-  return name.find("gemm") != std::string_view::npos && !name.starts_with("br");
-}
-
-// No built-in kernel computes on padding, so none can be hurt by what lies there.
-bool IsDense(const dnnl::memory::desc& desc) {
-  return LayoutOf(desc) && desc.get_padded_dims() == desc.get_dims();
-}
-
-// oneDNN's code has 32-bit offsets, and it plans a transpose for each combination of strides.
-bool IsHuge(const Window& w, bool transposed) {
-  constexpr int64_t kMost = 1 << 16;
-  for (int i = 0; i < w.rank(); ++i) {
-    if (std::max({w.strides[i], w.dilations[i], w.pads_begin[i], w.pads_end[i]}) > kMost)
-      return true;
-  }
-  return transposed && NumElements(w.strides) > kMost;
-}
 
 template <class Op, class Primitive, dnnl::algorithm kAlgorithm>
 class ConvHandler : Handler<Primitive> {
@@ -52,7 +21,7 @@ class ConvHandler : Handler<Primitive> {
     const TensorType& y = p.output(0);
     const Dims& w = p.input(1).dims;
     if (IsHuge(WindowOf(op, x.dims, w), std::is_same_v<Op, ConvTranspose>))
-      return Decline("oneDNN is slow or fails on such huge strides, dilations or pads");
+      return Decline(kHugeWindow);
     if (MayRoundToBf16(p, std::is_same_v<Op, Conv> ? w[1] : w[0] / op.groups)) {
       ConvHandler rounding(op, epilogue, p, /*bf16=*/true);
       rounding.Attempt(Layout::ChannelsLast(x.dims), Layout::ChannelsLast(y.dims));
@@ -67,6 +36,11 @@ class ConvHandler : Handler<Primitive> {
     if (!handler.done()) {
       const auto free = handler.DescribeFor({}, AnyDesc(x.dtype, x.dims), AnyDesc(y.dtype, y.dims));
       if (free) handler.Attempt(*LayoutOf(free->src_desc()), *LayoutOf(free->dst_desc()));
+    }
+    if constexpr (std::is_same_v<Op, ConvTranspose>) {
+      // oneDNN's deconvolution is this too, but for the scalar code with which it adds the rest.
+      if (!handler.best_ && p.op().name() == Op::kName && p.num_inputs() == 2)
+        return PrepareDataGrad(op, p);
     }
     return handler.Finish();
   }
@@ -104,13 +78,13 @@ class ConvHandler : Handler<Primitive> {
   typename Base::Description DescribeFor(const dnnl::primitive_attr& attributes,
                                          const dnnl::memory::desc& src,
                                          const dnnl::memory::desc& dst) const {
-    Dims gaps = window_.dilations;
-    for (int64_t& gap : gaps) --gap;
-    auto pd = Base::DescribeWith(
-        attributes, Base::kInference, kAlgorithm, src, AnyDesc(Seen(weights_.dtype), weights_.dims),
-        has_bias_ ? PlainDesc(DType::kF32, p_.input(2).dims) : dnnl::memory::desc(), dst,
-        ToDnnl(window_.strides), ToDnnl(gaps), ToDnnl(window_.pads_begin),
-        ToDnnl(window_.pads_end));
+    auto pd = PassWindow(window_, [&](const auto&... window) {
+      return Base::DescribeWith(
+          attributes, Base::kInference, kAlgorithm, src,
+          AnyDesc(Seen(weights_.dtype), weights_.dims),
+          has_bias_ ? PlainDesc(DType::kF32, p_.input(2).dims) : dnnl::memory::desc(), dst,
+          window...);
+    });
     while (pd && IsFaulty(pd->impl_info_str())) {
       if (!pd->next_impl() || IsReference(pd->impl_info_str())) pd.reset();
     }

@@ -86,6 +86,29 @@ struct PreluHandler : Handler<dnnl::prelu_forward> {
   }
 };
 
+struct PreluGradHandler : Handler<dnnl::prelu_backward> {
+  static Prepared Prepare(const PreluGrad&, PrepareContext& p) {
+    if (p.options().strict_math) return Decline(kLosesNan);
+    if (!IsWanted(p.output(0)) || !IsWanted(p.output(1)))
+      return Decline("oneDNN always computes both gradients");
+    if (IsLarge(p)) return Decline(kNativeIsFaster);
+    const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
+    if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
+    Description pd;
+    for (const auto& [big, little] :
+         Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 2))) {
+      const auto x = PlainDesc(DType::kF32, big);
+      const auto slope = PlainDesc(DType::kF32, little);
+      const auto forward = Helper<dnnl::prelu_forward>::Describe(kTraining, x, slope, x);
+      if (forward && !pd) pd = Describe(x, slope, x, slope, x, *forward);
+    }
+    return Bind(p, pd,
+                {In(0, DNNL_ARG_SRC, plan.output), In(1, DNNL_ARG_WEIGHTS, plan.inputs[1]),
+                 In(2, DNNL_ARG_DIFF_DST, plan.output), Out(0, DNNL_ARG_DIFF_SRC, plan.output),
+                 Out(1, DNNL_ARG_DIFF_WEIGHTS, plan.inputs[1])});
+  }
+};
+
 }  // namespace
 
 // Floats only: oneDNN takes integers through f32.
@@ -96,6 +119,8 @@ void RegisterElementwise(Registry& registry) {
     });
   });
   registry.AddKernel<Prelu>(kOnednnBackend, "prelu", {DType::kF32}, PreluHandler::Prepare);
+  registry.AddKernel<PreluGrad>(kOnednnBackend, "prelu_backward", {DType::kF32},
+                                PreluGradHandler::Prepare);
 }
 
 }  // namespace oarlock::onednn::internal

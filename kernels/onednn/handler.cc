@@ -1,5 +1,7 @@
 #include "oarlock/kernels/onednn/handler.h"
+#include "oarlock/platform/buffer.h"
 
+#include <map>
 #include <string>
 #include <utility>
 
@@ -12,6 +14,12 @@ struct Binding {
   int id;
   dnnl::memory::desc desc;
   Tensor owned;
+  int64_t scratch_offset = -1;
+};
+
+struct BoundCall {
+  dnnl::primitive primitive;
+  std::vector<Binding> bindings;
 };
 
 // Each context keeps its memory objects and swaps their handles: making one costs more than running
@@ -21,28 +29,30 @@ struct Handles {
   std::vector<dnnl_exec_arg_t> arguments;
 };
 
-Handles MakeHandles(const std::vector<Binding>& bindings) {
-  Handles handles;
-  for (const Binding& binding : bindings) {
-    const dnnl::memory& memory = handles.memories.emplace_back(binding.desc, Engine(), nullptr);
-    handles.arguments.push_back({binding.id, memory.get()});
+std::vector<Handles> MakeHandles(const std::vector<BoundCall>& calls) {
+  std::vector<Handles> all;
+  for (const BoundCall& call : calls) {
+    Handles& handles = all.emplace_back();
+    for (const Binding& binding : call.bindings) {
+      const dnnl::memory& memory = handles.memories.emplace_back(binding.desc, Engine(), nullptr);
+      handles.arguments.push_back({binding.id, memory.get()});
+    }
   }
-  return handles;
+  return all;
 }
 
-void Execute(const dnnl::primitive& primitive, const std::vector<Binding>& bindings,
-             ExecutionContext& c) {
-  Handles& handles = c.State([&] { return MakeHandles(bindings); });
-  for (size_t i = 0; i < bindings.size(); ++i) {
-    const Binding& b = bindings[i];
-    const std::byte* data = b.id == DNNL_ARG_SCRATCHPAD ? c.scratch()
-                            : b.owned.defined()         ? b.owned.raw()
-                            : b.is_output               ? c.output(b.index).raw()
-                                                        : c.input(b.index).raw();
+void Execute(const BoundCall& call, Handles& handles, ExecutionContext& c) {
+  for (size_t i = 0; i < call.bindings.size(); ++i) {
+    const Binding& b = call.bindings[i];
+    const std::byte* data = b.scratch_offset >= 0 ? c.scratch() + b.scratch_offset
+                            : b.owned.defined()   ? b.owned.raw()
+                            : b.is_output         ? c.output(b.index).raw()
+                                                  : c.input(b.index).raw();
     handles.memories[i].set_data_handle(const_cast<std::byte*>(data));
   }
-  const dnnl_status_t status = dnnl_primitive_execute(
-      primitive.get(), Stream().get(), static_cast<int>(bindings.size()), handles.arguments.data());
+  const dnnl_status_t status =
+      dnnl_primitive_execute(call.primitive.get(), Stream().get(),
+                             static_cast<int>(call.bindings.size()), handles.arguments.data());
   if (status != dnnl_success) {
     Fail(ErrorCode::kInternal, "oneDNN failed with status ", static_cast<int>(status));
   }
@@ -80,6 +90,28 @@ void CheckAgrees(const TensorDesc& tensor, const Argument& argument,
   }
 }
 
+// Asks `prepared` for an input or an output.
+Binding BindTensor(const PrepareContext& p, const Argument& argument,
+                   const dnnl::memory::desc& chosen, Prepared& prepared) {
+  const bool own_desc = argument.kind == Argument::Kind::kAttribute;
+  const dnnl::memory::desc& desc = own_desc ? argument.desc : chosen;
+  const int index = argument.index;
+  const bool is_output = argument.kind == Argument::Kind::kOutput;
+  const TensorDesc tensor(is_output ? p.output(index) : p.input(index).type(), argument.layout);
+  // oneDNN skips a primitive with an empty operand, and leaves the output as it was.
+  if (tensor.dims.Contains(0)) {
+    prepared = Decline("oneDNN writes nothing for an empty operand");
+    return {};
+  }
+  if (!own_desc) CheckAgrees(tensor, argument, desc);
+  is_output ? prepared.Give(index, argument.layout) : prepared.Want(index, argument.layout);
+  if (argument.kind == Argument::Kind::kPacked && argument.desc != desc) {
+    prepared.Pack(index, Blob(argument.desc) + Blob(desc), static_cast<int64_t>(desc.get_size()),
+                  Packer(argument.desc, desc));
+  }
+  return {is_output, index, argument.id, desc};
+}
+
 }  // namespace
 
 bool IsReference(std::string_view implementation) {
@@ -88,37 +120,42 @@ bool IsReference(std::string_view implementation) {
          implementation.starts_with("conv:any");
 }
 
-Prepared Bind(const PrepareContext& p, const dnnl::primitive_desc_base& pd,
-              const dnnl::primitive& primitive, const std::vector<Argument>& arguments) {
+Prepared Bind(const PrepareContext& p, const std::vector<Call>& calls) {
   Prepared prepared(p);
-  std::vector<Binding> bindings;
-  for (const Argument& argument : arguments) {
-    if (argument.kind == Argument::Kind::kOwned) {
-      bindings.push_back({false, 0, argument.id, argument.desc, argument.owned});
-      continue;
+  int64_t scratch = 0;
+  const auto take = [&](const dnnl::memory::desc& desc) {
+    scratch = AlignUp(scratch) + static_cast<int64_t>(desc.get_size());
+    return scratch - static_cast<int64_t>(desc.get_size());
+  };
+  std::map<int, int64_t> temporaries;
+  std::vector<BoundCall> bound;
+  std::vector<std::string_view> names;
+  for (const auto& [pd, primitive, arguments] : calls) {
+    std::vector<Binding>& bindings = bound.emplace_back(BoundCall{primitive}).bindings;
+    for (const Argument& argument : arguments) {
+      if (argument.kind == Argument::Kind::kOwned) {
+        bindings.push_back({false, 0, argument.id, argument.desc, argument.owned});
+        continue;
+      }
+      const dnnl::memory::desc chosen = pd.query_md(dnnl::query::exec_arg_md, argument.id);
+      if (argument.kind == Argument::Kind::kTemporary) {
+        if (!temporaries.contains(argument.index)) temporaries[argument.index] = take(chosen);
+        bindings.push_back({false, 0, argument.id, chosen, {}, temporaries[argument.index]});
+      } else {
+        bindings.push_back(BindTensor(p, argument, chosen, prepared));
+      }
     }
-    const bool own_desc = argument.kind == Argument::Kind::kAttribute;
-    const dnnl::memory::desc desc =
-        own_desc ? argument.desc : pd.query_md(dnnl::query::exec_arg_md, argument.id);
-    const int index = argument.index;
-    const bool is_output = argument.kind == Argument::Kind::kOutput;
-    const TensorDesc tensor(is_output ? p.output(index) : p.input(index).type(), argument.layout);
-    // oneDNN skips a primitive with an empty operand, and leaves the output as it was.
-    if (tensor.dims.Contains(0)) return Decline("oneDNN writes nothing for an empty operand");
-    if (!own_desc) CheckAgrees(tensor, argument, desc);
-    is_output ? prepared.Give(index, argument.layout) : prepared.Want(index, argument.layout);
-    if (argument.kind == Argument::Kind::kPacked && argument.desc != desc) {
-      prepared.Pack(index, Blob(argument.desc) + Blob(desc), static_cast<int64_t>(desc.get_size()),
-                    Packer(argument.desc, desc));
-    }
-    bindings.push_back({is_output, index, argument.id, desc});
+    const dnnl::memory::desc scratchpad = pd.scratchpad_desc();
+    if (scratchpad.get_size() > 0)
+      bindings.push_back({false, 0, DNNL_ARG_SCRATCHPAD, scratchpad, {}, take(scratchpad)});
+    names.emplace_back(pd.impl_info_str());
   }
-  const dnnl::memory::desc scratchpad = pd.scratchpad_desc();
-  if (scratchpad.get_size() > 0) bindings.push_back({false, 0, DNNL_ARG_SCRATCHPAD, scratchpad});
-  return prepared.Scratch(static_cast<int64_t>(scratchpad.get_size()))
-      .Implementation(pd.impl_info_str())
-      .Run([primitive, bindings = std::move(bindings)](ExecutionContext& c) {
-        Execute(primitive, bindings, c);
+  if (prepared.declined()) return prepared;
+  return prepared.Scratch(scratch)
+      .Implementation(Join(names, ", "))
+      .Run([bound = std::move(bound)](ExecutionContext& c) {
+        std::vector<Handles>& handles = c.State([&] { return MakeHandles(bound); });
+        for (size_t i = 0; i < bound.size(); ++i) Execute(bound[i], handles[i], c);
       });
 }
 

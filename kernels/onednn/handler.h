@@ -19,9 +19,9 @@ namespace oarlock::onednn {
 
 // One argument of a primitive. Make it with In, Out or Packed.
 struct Argument {
-  // For the framework. The last two are for post-ops, scales and zero points, and bring their
-  // `desc`.
-  enum class Kind : uint8_t { kInput, kOutput, kPacked, kAttribute, kOwned };
+  // For the framework. kAttribute and kOwned are for post-ops, scales and zero points, and bring
+  // their `desc`.
+  enum class Kind : uint8_t { kInput, kOutput, kPacked, kAttribute, kOwned, kTemporary };
 
   Kind kind;
   int index;
@@ -53,8 +53,21 @@ using namespace oarlock::internal;
 // Whether the name is that of reference code, alone or inside another implementation.
 bool IsReference(std::string_view implementation);
 
-Prepared Bind(const PrepareContext& p, const dnnl::primitive_desc_base& pd,
-              const dnnl::primitive& primitive, const std::vector<Argument>& arguments);
+// Scratch memory that goes from one primitive of a kernel to a later one, under this number.
+inline Argument Temporary(int number, int id) { return {Argument::Kind::kTemporary, number, id}; }
+
+// One of the primitives that a kernel runs in turn.
+struct Call {
+  dnnl::primitive_desc_base pd;
+  dnnl::primitive primitive;
+  std::vector<Argument> arguments;
+};
+
+Prepared Bind(const PrepareContext& p, const std::vector<Call>& calls);
+inline Prepared Bind(const PrepareContext& p, const dnnl::primitive_desc_base& pd,
+                     const dnnl::primitive& primitive, const std::vector<Argument>& arguments) {
+  return Bind(p, {{pd, primitive, arguments}});
+}
 
 }  // namespace internal
 
@@ -64,6 +77,7 @@ class Handler {
   using Description = std::optional<typename Primitive::primitive_desc>;
 
   static constexpr auto kInference = dnnl::prop_kind::forward_inference;
+  static constexpr auto kTraining = dnnl::prop_kind::forward_training;
 
   // The primitive descriptor for the constructor's arguments between the engine and the attributes.
   // There is none if oneDNN refuses the problem or has only reference code for it.
@@ -93,6 +107,15 @@ class Handler {
   }
 };
 
+namespace internal {
+
+// For a handler that needs a second primitive, such as the forward one of a gradient.
+template <class Primitive>
+struct Helper : Handler<Primitive> {
+  using Handler<Primitive>::Describe;
+};
+
+}  // namespace internal
 }  // namespace oarlock::onednn
 
 #endif  // OARLOCK_KERNELS_ONEDNN_HANDLER_H_

@@ -2,6 +2,7 @@
 #ifndef OARLOCK_KERNELS_ONEDNN_LIMITS_H_
 #define OARLOCK_KERNELS_ONEDNN_LIMITS_H_
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,7 +22,9 @@ std::string FusionRefusal(const PrepareContext& p);
 
 // For ops whose native kernel is faster, as tools/bench/ops.cc shows. On less than fills the first
 // cache, the difference is a few microseconds.
-inline bool IsLarge(const PrepareContext& p) { return NumElements(p.output(0).dims) >= 1 << 14; }
+inline bool IsLarge(const PrepareContext& p) {
+  return std::max(NumElements(p.input(0).dims), NumElements(p.output(0).dims)) >= 1 << 14;
+}
 inline constexpr std::string_view kNativeIsFaster = "the native kernel is faster at this size";
 
 // Whether this implementation gets an int8 problem wrong for lack of VNNI. oneDNN falls back to

@@ -1,9 +1,11 @@
 #include "oarlock/framework/core/reorder.h"
+#include "oarlock/framework/ops/reduce.h"
 #include "oarlock/framework/ops/shape.h"
 #include "oarlock/kernels/onednn/handler.h"
 #include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
 #include "oarlock/layout/axis_plans.h"
+#include "oarlock/layout/views.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -45,6 +47,34 @@ struct ConcatHandler : Handler<dnnl::concat> {
   }
 };
 
+// These gradients only copy, from a view of the upstream gradient.
+struct CopyBackHandler : Handler<dnnl::reorder> {
+  static Prepared Copy(PrepareContext& p, int input, const Layout& layout,
+                       const dnnl::memory::desc& view, const Layout& result) {
+    if (IsLarge(p)) return Decline(kNativeIsFaster);
+    return Bind(p, Describe(view, Engine(), Desc({p.output(0), result})),
+                {{Argument::Kind::kAttribute, input, DNNL_ARG_FROM, layout, view},
+                 Out(0, DNNL_ARG_TO, result)});
+  }
+
+  static Prepared OfConcat(const ConcatGrad& op, PrepareContext& p) {
+    const TensorDesc dy(p.input(0).type(), PlainLike(p.input(0)));
+    const Dims& part = p.output(0).dims;
+    Dims starts = Dims::Filled(dy.rank(), 0);
+    starts[NormalizeAxis(op.axis, dy.rank())] = op.start;
+    return Copy(p, 0, dy.layout, Desc(dy).submemory_desc(ToDnnl(part), ToDnnl(starts)),
+                PlainLike(dy, part));
+  }
+
+  static Prepared OfSum(const ReduceSumGrad&, PrepareContext& p) {
+    const TensorDesc& x = p.input(0);
+    const Geometry dy{p.input(1).dims, PlainLike(x, p.input(1).dims)};
+    if (NumElements(dy.dims) == 1) return Decline("oneDNN takes a view of one element to be empty");
+    return Copy(p, 1, dy.layout, Desc({x.type(), BroadcastView(dy, x.dims).layout}), DenseLike(x))
+        .Want(0, x.layout);
+  }
+};
+
 }  // namespace
 
 // No i32: oneDNN's transposing reorder takes it through f32.
@@ -52,6 +82,10 @@ void RegisterMovement(Registry& registry) {
   const std::vector<DType> dtypes = {DType::kF32, DType::kI8, DType::kU8};
   registry.AddKernel<Reorder>(kOnednnBackend, "reorder", dtypes, ReorderHandler::Prepare);
   registry.AddKernel<Concat>(kOnednnBackend, "concat", dtypes, ConcatHandler::Prepare);
+  registry.AddKernel<ConcatGrad>(kOnednnBackend, "reorder", {DType::kF32},
+                                 CopyBackHandler::OfConcat);
+  registry.AddKernel<ReduceSumGrad>(kOnednnBackend, "reorder", {DType::kF32},
+                                    CopyBackHandler::OfSum);
 }
 
 }  // namespace oarlock::onednn::internal

@@ -1,30 +1,94 @@
 #include "oarlock/framework/ops/batch_norm.h"
+#include "oarlock/framework/ops/family.h"
 #include "oarlock/framework/ops/layer_norm.h"
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/handler.h"
+#include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
+#include "oarlock/layout/axis_plans.h"
 
 namespace oarlock::onednn::internal {
 namespace {
 
+using Flags = dnnl::normalization_flags;
+
+const Flags kAffine = Flags::use_scale | Flags::use_shift;
+
+// Returns `describe(descriptor)` for the first form of x that oneDNN takes, and sets its layout.
+template <class Describe>
+auto DescribeImage(const TensorDesc& x, Layout& layout, const Describe& describe) {
+  layout = DenseLike(x);
+  if (auto pd = layout.blocked() ? describe(Desc({x.type(), layout})) : std::nullopt) return pd;
+  // Any rank and axis order is an image of one column, with its channels first or last.
+  layout = SplittableLike(x, 1);
+  const AxisSplit s = SplitAround({x.dims, layout}, 1);
+  const Dims last = {1, s.length, s.outer, 1};
+  return describe(s.inner == 1 ? Desc({{x.dtype, last}, Layout::ChannelsLast(last)})
+                               : PlainDesc(x.dtype, {s.outer, s.length, s.inner, 1}));
+}
+
+// Why oneDNN must not take the sums of each channel of x, or "".
+std::string SumRefusal(const TensorDesc& x) {
+  if (x.dims.Contains(0)) return "oneDNN writes nothing for an empty operand";
+  const int64_t count = NumElements(x.dims) / x.dims[1];
+  return count > kLongestSum ? StrCat("oneDNN's f32 sum would drift over ", count, " elements")
+                             : "";
+}
+
+// The gradients of the scale and the bias, outputs 1 and 2. oneDNN writes both if it writes one.
+void AppendAffineGradients(const PrepareContext& p, std::vector<Argument>& arguments) {
+  for (const auto& [i, id] : {std::pair(1, DNNL_ARG_DIFF_SCALE), std::pair(2, DNNL_ARG_DIFF_SHIFT)})
+    arguments.push_back(IsWanted(p.output(i)) ? Out(i, id, Layout({1})) : Temporary(-i, id));
+}
+
+constexpr std::string_view kAlwaysData = "oneDNN always computes the gradient of x";
+
+struct BatchNormTrainingHandler : Handler<dnnl::batch_normalization_forward> {
+  static Prepared Prepare(const BatchNormTraining& op, PrepareContext& p) {
+    if (const std::string why = SumRefusal(p.input(0)); !why.empty()) return Decline(why);
+    Layout layout;
+    const Description pd = DescribeImage(p.input(0), layout, [&](const dnnl::memory::desc& md) {
+      return Describe(kTraining, md, md, static_cast<float>(op.epsilon), kAffine);
+    });
+    const Layout vector({1});
+    return Bind(p, pd,
+                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, vector),
+                 In(2, DNNL_ARG_SHIFT, vector), Out(0, DNNL_ARG_DST, layout),
+                 Out(1, DNNL_ARG_MEAN, vector), Out(2, DNNL_ARG_VARIANCE, vector)})
+        .MayAlias(0, 0);
+  }
+};
+
+struct BatchNormGradHandler : Handler<dnnl::batch_normalization_backward> {
+  static Prepared Prepare(const BatchNormTrainingGrad& op, PrepareContext& p) {
+    if (const std::string why = SumRefusal(p.input(0)); !why.empty()) return Decline(why);
+    if (!IsWanted(p.output(0))) return Decline(kAlwaysData);
+    const auto epsilon = static_cast<float>(op.forward.epsilon);
+    Layout layout;
+    const Description pd = DescribeImage(p.input(0), layout, [&](const dnnl::memory::desc& md) {
+      const auto forward =
+          Helper<dnnl::batch_normalization_forward>::Describe(kTraining, md, md, epsilon, kAffine);
+      return forward ? Describe(dnnl::prop_kind::backward, md, md, md, epsilon, kAffine, *forward)
+                     : std::nullopt;
+    });
+    const Layout vector({1});
+    std::vector<Argument> arguments = {
+        In(0, DNNL_ARG_SRC, layout),      In(1, DNNL_ARG_DIFF_DST, layout),
+        In(2, DNNL_ARG_SCALE, vector),    In(3, DNNL_ARG_MEAN, vector),
+        In(4, DNNL_ARG_VARIANCE, vector), Out(0, DNNL_ARG_DIFF_SRC, layout)};
+    // The gradient of x is made of these two sums, so they cost nothing.
+    AppendAffineGradients(p, arguments);
+    return Bind(p, pd, arguments).MayAlias(0, 1);
+  }
+};
+
 struct BatchNormHandler : Handler<dnnl::batch_normalization_forward> {
   static Prepared Prepare(const BatchNorm& op, PrepareContext& p) {
-    using Flags = dnnl::normalization_flags;
-    const auto describe = [&](const dnnl::memory::desc& md) {
+    Layout layout;
+    const Description pd = DescribeImage(p.input(0), layout, [&](const dnnl::memory::desc& md) {
       return Describe(kInference, md, md, static_cast<float>(op.epsilon),
-                      Flags::use_global_stats | Flags::use_scale | Flags::use_shift);
-    };
-    const TensorDesc& x = p.input(0);
-    Layout layout = DenseLike(x);
-    Description pd = layout.blocked() ? describe(Desc({x.type(), layout})) : std::nullopt;
-    if (!pd) {
-      // Any rank and axis order is an image of one column, with its channels first or last.
-      layout = SplittableLike(x, 1);
-      const AxisSplit s = SplitAround({x.dims, layout}, 1);
-      const Dims last = {1, s.length, s.outer, 1};
-      pd = describe(s.inner == 1 ? Desc({{x.dtype, last}, Layout::ChannelsLast(last)})
-                                 : PlainDesc(x.dtype, {s.outer, s.length, s.inner, 1}));
-    }
+                      Flags::use_global_stats | kAffine);
+    });
     const Layout vector({1});
     return Bind(p, pd,
                 {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, vector),
@@ -36,7 +100,6 @@ struct BatchNormHandler : Handler<dnnl::batch_normalization_forward> {
 
 struct LayerNormHandler : Handler<dnnl::layer_normalization_forward> {
   static Prepared Prepare(const LayerNorm& op, PrepareContext& p) {
-    using Flags = dnnl::normalization_flags;
     const TensorDesc& x = p.input(0);
     const Layout layout = SplittableLike(x, x.rank() - 1);
     const AxisSplit s = SplitAround({x.dims, layout}, x.rank() - 1);
@@ -44,8 +107,7 @@ struct LayerNormHandler : Handler<dnnl::layer_normalization_forward> {
     if (s.length > kLongestSum)
       return Decline("oneDNN's f32 sum would drift over ", s.length, " elements");
     const auto md = PlainDesc(x.dtype, {s.outer, s.length});
-    const auto pd = Describe(kInference, md, md, static_cast<float>(op.epsilon),
-                             Flags::use_scale | Flags::use_shift);
+    const auto pd = Describe(kInference, md, md, static_cast<float>(op.epsilon), kAffine);
     const Layout vector({1});
     return Bind(p, pd,
                 {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, vector),
@@ -54,9 +116,45 @@ struct LayerNormHandler : Handler<dnnl::layer_normalization_forward> {
   }
 };
 
+// oneDNN's gradient takes each row's statistics, which only its forward primitive gives.
+struct LayerNormGradHandler : Handler<dnnl::layer_normalization_backward> {
+  static Prepared Prepare(const LayerNormGrad& op, PrepareContext& p) {
+    if (!IsWanted(p.output(0))) return Decline(kAlwaysData);
+    if (IsLarge(p)) return Decline(kNativeIsFaster);
+    const TensorDesc& x = p.input(0);
+    const Layout layout = WithInnermost(x, x.rank() - 1);
+    const auto md = PlainDesc(x.dtype, {NumElements(x.dims) / x.dims.back(), x.dims.back()});
+    const auto epsilon = static_cast<float>(op.epsilon);
+    const bool affine = IsWanted(p.output(1)) || IsWanted(p.output(2));
+    const auto forward = Helper<dnnl::layer_normalization_forward>::Describe(kTraining, md, md,
+                                                                             epsilon, Flags::none);
+    const auto pd =
+        forward ? Describe(affine ? dnnl::prop_kind::backward : dnnl::prop_kind::backward_data, md,
+                           md, md, epsilon, kAffine, *forward)
+                : std::nullopt;
+    if (!pd) return Bind(p, pd, {});
+    const std::vector<Argument> shared = {In(0, DNNL_ARG_SRC, layout), Temporary(0, DNNL_ARG_MEAN),
+                                          Temporary(1, DNNL_ARG_VARIANCE)};
+    Call first{*forward, dnnl::layer_normalization_forward(*forward), shared};
+    first.arguments.push_back(Out(0, DNNL_ARG_DST, layout));
+    Call second{*pd, dnnl::layer_normalization_backward(*pd), shared};
+    second.arguments.insert(second.arguments.end(),
+                            {In(1, DNNL_ARG_DIFF_DST, layout), In(2, DNNL_ARG_SCALE, Layout({1})),
+                             Out(0, DNNL_ARG_DIFF_SRC, layout)});
+    if (affine) AppendAffineGradients(p, second.arguments);
+    return internal::Bind(p, {first, second});
+  }
+};
+
 }  // namespace
 
 void RegisterNorms(Registry& registry) {
+  registry.AddKernel<BatchNormTraining>(kOnednnBackend, "batch_normalization", {DType::kF32},
+                                        BatchNormTrainingHandler::Prepare);
+  registry.AddKernel<BatchNormTrainingGrad>(kOnednnBackend, "batch_normalization_backward",
+                                            {DType::kF32}, BatchNormGradHandler::Prepare);
+  registry.AddKernel<LayerNormGrad>(kOnednnBackend, "layer_normalization_backward", {DType::kF32},
+                                    LayerNormGradHandler::Prepare);
   registry.AddKernel<LayerNorm>(kOnednnBackend, "layer_normalization", {DType::kF32},
                                 LayerNormHandler::Prepare);
   registry.AddKernel<BatchNorm>(kOnednnBackend, "batch_normalization", {DType::kF32},

@@ -17,44 +17,97 @@ bool IsJit(const auto& pd) {
   return pd && std::string_view(pd->impl_info_str()).starts_with("jit");
 }
 
-struct PoolHandler : Handler<dnnl::pooling_forward> {
-  static Prepared Prepare(const Pooling& pooling, PrepareContext& p) {
-    if (pooling.max && p.options().strict_math) return Decline(kLosesNan);
-    const Window& w = pooling.window;
-    // oneDNN has no ceil mode, but more padding at the end has its effect.
-    Dims pads_end = w.pads_end;
+// A pooling in oneDNN's terms.
+class PoolWindow {
+ public:
+  PoolWindow(const Pooling& pooling, const Options& options) : w_(pooling.window) {
+    if (pooling.max && options.strict_math) refusal_ = kLosesNan;
     bool padded = false;
-    for (int i = 0; i < w.rank(); ++i) {
-      if (w.dilations[i] != 1) return Decline("oneDNN runs dilated pooling as reference code");
-      const int64_t reach = (w.output[i] - 1) * w.strides[i] + w.kernel[i];
-      pads_end[i] = std::max(pads_end[i], reach - w.input[i] - w.pads_begin[i]);
-      if (std::max(w.pads_begin[i], pads_end[i]) >= w.kernel[i]) {
-        return Decline("a window may lie wholly in the padding");
-      }
-      if (std::max({w.pads_begin[i], pads_end[i], w.strides[i]}) > 1024)
-        return Decline("oneDNN is slow on huge pads, and fails on huge strides");
-      padded = padded || w.pads_begin[i] + w.pads_end[i] > 0;
+    for (int i = 0; i < w_.rank(); ++i) {
+      padded = padded || w_.pads_begin[i] + w_.pads_end[i] > 0;
+      // oneDNN has no ceil mode, but more padding at the end has its effect.
+      const int64_t reach = (w_.output[i] - 1) * w_.strides[i] + w_.kernel[i];
+      w_.pads_end[i] = std::max(w_.pads_end[i], reach - w_.input[i] - w_.pads_begin[i]);
+      const int64_t pad = std::max(w_.pads_begin[i], w_.pads_end[i]);
+      if (std::max(pad, w_.strides[i]) > 1024)
+        refusal_ = "oneDNN is slow on huge pads, and fails on huge strides";
+      if (pad >= w_.kernel[i]) refusal_ = "a window may lie wholly in the padding";
+      if (w_.dilations[i] != 1) refusal_ = "oneDNN runs dilated pooling as reference code";
     }
     const bool count_pads = pooling.count_include_pad && padded;
-    if (count_pads && pads_end != w.pads_end) {
-      return Decline("oneDNN would count what ceil_mode adds as padding");
-    }
-    const dnnl::algorithm algorithm = pooling.max  ? pooling_max
-                                      : count_pads ? pooling_avg_include_padding
-                                                   : pooling_avg_exclude_padding;
+    if (count_pads && w_.pads_end != pooling.window.pads_end)
+      refusal_ = "oneDNN would count what ceil_mode adds as padding";
+    algorithm_ = pooling.max  ? pooling_max
+                 : count_pads ? pooling_avg_include_padding
+                              : pooling_avg_exclude_padding;
+  }
 
-    const TensorDesc& x = p.input(0);
-    const TensorType& y = p.output(0);
-    const Layout kept = DenseLike(x);
-    for (const bool keep : {true, false}) {
-      // Pooling overruns its stack on the zero descriptor.
-      if (keep && (!kept.blocked() || Desc({x.type(), kept}).is_zero())) continue;
-      const Layout in = keep ? kept : Layout::ChannelsLast(x.dims);
-      const Layout out = keep ? DenseLike(x, y.dims) : Layout::ChannelsLast(y.dims);
-      const auto pd = Describe(kInference, algorithm, Desc({x.type(), in}), Desc({y, out}),
-                               ToDnnl(w.strides), ToDnnl(w.kernel), dnnl::memory::dims(w.rank(), 0),
-                               ToDnnl(w.pads_begin), ToDnnl(pads_end));
-      if (IsJit(pd)) return Bind(p, pd, {In(0, DNNL_ARG_SRC, in), Out(0, DNNL_ARG_DST, out)});
+  std::string_view refusal() const { return refusal_; }
+
+  // Calls `describe` with the arguments that the forward and the backward primitive share.
+  template <class Describe>
+  auto Pass(const TensorDesc& x, const TensorDesc& y, const Describe& describe) const {
+    auto pd =
+        describe(algorithm_, Desc(x), Desc(y), ToDnnl(w_.strides), ToDnnl(w_.kernel),
+                 dnnl::memory::dims(w_.rank(), 0), ToDnnl(w_.pads_begin), ToDnnl(w_.pads_end));
+    return IsJit(pd) ? pd : std::nullopt;
+  }
+
+ private:
+  Window w_;
+  dnnl::algorithm algorithm_;
+  std::string_view refusal_;
+};
+
+// The layouts to try: the input's block if it has one, and channels-last.
+std::vector<std::pair<TensorDesc, TensorDesc>> Placements(const TensorDesc& x,
+                                                          const TensorType& y) {
+  std::vector<std::pair<TensorDesc, TensorDesc>> all;
+  const TensorDesc kept(x.type(), DenseLike(x));
+  // Pooling overruns its stack on the zero descriptor.
+  if (kept.layout.blocked() && !Desc(kept).is_zero())
+    all.emplace_back(kept, TensorDesc(y, DenseLike(x, y.dims)));
+  all.emplace_back(TensorDesc(x.type(), Layout::ChannelsLast(x.dims)),
+                   TensorDesc(y, Layout::ChannelsLast(y.dims)));
+  return all;
+}
+
+struct PoolGradHandler : Handler<dnnl::pooling_backward> {
+  static Prepared Prepare(const Pooling& pooling, PrepareContext& p) {
+    const PoolWindow window(pooling, p.options());
+    if (!window.refusal().empty()) return Decline(window.refusal());
+    for (const auto& [x, y] : Placements(p.input(0), p.input(1).type())) {
+      const auto forward = window.Pass(x, y, [](const auto&... all) {
+        return Helper<dnnl::pooling_forward>::Describe(kTraining, all...);
+      });
+      if (!forward) continue;
+      const auto pd =
+          window.Pass(x, y, [&](const auto&... all) { return Describe(all..., *forward); });
+      if (!pd) continue;
+      std::vector<Argument> arguments = {In(1, DNNL_ARG_DIFF_DST, y.layout),
+                                         Out(0, DNNL_ARG_DIFF_SRC, x.layout)};
+      if (!pooling.max) return Bind(p, pd, arguments).Want(0, p.input(0).layout);
+      // Only the forward primitive can say where each maximum lies.
+      const Argument places = Temporary(0, DNNL_ARG_WORKSPACE);
+      arguments.push_back(places);
+      return internal::Bind(
+          p, {Call{*forward,
+                   dnnl::pooling_forward(*forward),
+                   {In(0, DNNL_ARG_SRC, x.layout), Temporary(1, DNNL_ARG_DST), places}},
+              Call{*pd, dnnl::pooling_backward(*pd), arguments}});
+    }
+    return Bind(p, std::nullopt, {});
+  }
+};
+
+struct PoolHandler : Handler<dnnl::pooling_forward> {
+  static Prepared Prepare(const Pooling& pooling, PrepareContext& p) {
+    const PoolWindow window(pooling, p.options());
+    if (!window.refusal().empty()) return Decline(window.refusal());
+    for (const auto& [x, y] : Placements(p.input(0), p.output(0))) {
+      const auto pd =
+          window.Pass(x, y, [](const auto&... all) { return Describe(kInference, all...); });
+      if (pd) return Bind(p, pd, {In(0, DNNL_ARG_SRC, x.layout), Out(0, DNNL_ARG_DST, y.layout)});
     }
     return Bind(p, std::nullopt, {});
   }
@@ -121,6 +174,12 @@ void RegisterPool(Registry& registry) {
                           [](const T& op, PrepareContext& p) {
                             return PoolHandler::Prepare(PoolingOf(op, p.input(0).dims), p);
                           });
+  });
+  PoolGradOps::ForEach([&]<class T>() {
+    registry.AddKernel<T>(
+        kOnednnBackend, "pooling_backward", {DType::kF32}, [](const T& op, PrepareContext& p) {
+          return PoolGradHandler::Prepare(PoolingOf(op.forward, p.input(0).dims), p);
+        });
   });
   // Not the others: masks are full of -inf, of which oneDNN's maximum makes a number.
   Family<ReduceSum, ReduceMean, GlobalAvgPool, GlobalMaxPool>::ForEach([&]<class T>() {

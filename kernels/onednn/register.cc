@@ -30,6 +30,7 @@ void RegisterOnednnBackend(Registry& registry) {
   RegisterActivations(registry);
   RegisterNorms(registry);
   RegisterConv(registry);
+  RegisterConvGrad(registry);
   RegisterElementwise(registry);
   RegisterMatmul(registry);
   RegisterMovement(registry);

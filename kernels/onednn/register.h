@@ -14,6 +14,7 @@ namespace oarlock::onednn::internal {
 void RegisterActivations(Registry& registry);
 void RegisterNorms(Registry& registry);
 void RegisterConv(Registry& registry);
+void RegisterConvGrad(Registry& registry);
 void RegisterElementwise(Registry& registry);
 void RegisterMatmul(Registry& registry);
 void RegisterMovement(Registry& registry);

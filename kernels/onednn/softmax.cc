@@ -3,6 +3,7 @@
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
+#include "oarlock/layout/axis_plans.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -40,10 +41,7 @@ Layout GradientLayout(const PrepareContext& p, int axis) {
     const Layout layout = SplittableLike(input, axis);
     if (SplitAround({input.dims, layout}, axis).inner == 1) return layout;
   }
-  Dims order = AxisOrder(p.input(0));
-  auto* moved = std::ranges::find(order, axis);
-  std::rotate(moved, moved + 1, order.end());
-  return Layout::Ordered(p.input(0).dims, order);
+  return WithInnermost(p.input(0), axis);
 }
 
 struct SoftmaxGradHandler : Handler<dnnl::softmax_backward> {

@@ -111,6 +111,51 @@ TEST(Harness, CatchesAWrongGradient) {
               HasSubstr("the gradient of input 0"));
 }
 
+// A host's op whose gradient is an op with kernels of its own.
+struct TwiceGrad {
+  static constexpr std::string_view kName = "doubling_grad";
+  static TensorType Infer(const TensorType& dy) { return dy; }
+};
+struct Doubling {
+  static constexpr std::string_view kName = "doubling";
+  static TensorType Infer(const TensorType& x) { return x; }
+  static void Grad(GradBuilder& g) { g.Set(0, g.Add(TwiceGrad{}, {g.dout(0)})); }
+};
+
+TEST(Harness, ChecksEveryKernelOfAGradient) {
+  const auto verdict = [](const PrepareFunction& second) {
+    auto registry = std::make_shared<Registry>(BuiltinRegistry());
+    registry->AddOps<Doubling, TwiceGrad>();
+    registry->AddKernel({"doubling", "native", "sound", {DType::kF32}, Sound});
+    registry->AddKernel({"doubling_grad", "native", "sound", {DType::kF32}, Sound});
+    registry->AddKernel({"doubling_grad", "native", "second", {DType::kF32}, second});
+    const OpTest test = OpTest(Doubling{})
+                            .Shapes({{2, 8, 3}})
+                            .Reference(Elementwise([](double x) { return 2 * x; }))
+                            .CheckGradient();
+    return oarlock::internal::Join(internal::RunRecord(test.record(), registry));
+  };
+  EXPECT_EQ(verdict(Sound), "");
+  EXPECT_THAT(verdict(IgnoresLayout), HasSubstr("native/second of doubling_grad"));
+  EXPECT_THAT(verdict([](PrepareContext&) { return Decline("shy"); }), HasSubstr("never ran"));
+}
+
+OARLOCK_OP_TESTS(WithNoGradientCheck, test) {
+  test(Relu{}).Shapes({{2}}).Reference(Elementwise([](double x) { return std::max(x, 0.0); }));
+  test(Abs{})
+      .Shapes({{2}})
+      .Reference(Elementwise([](double x) { return std::abs(x); }))
+      .CheckGradient();
+}
+
+TEST(Harness, FindsAGradientWithNoCheck) {
+  using ::testing::Contains;
+  using ::testing::Not;
+  EXPECT_THAT(UntestedOps(BuiltinRegistry()),
+              AllOf(Contains("relu"), Contains("relu_grad"), Not(Contains("abs")),
+                    Not(Contains("abs_grad"))));
+}
+
 TEST(Harness, FindsAnOpWithNoRecord) {
   EXPECT_THAT(UntestedOps(*With(Sound)), ::testing::Contains("twice"));
 }

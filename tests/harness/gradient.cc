@@ -3,73 +3,76 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <utility>
+
+#include "oarlock/framework/graph/graph.h"
 
 namespace oarlock::test::internal {
 namespace {
 
+using oarlock::internal::Graph;
 using oarlock::internal::StrCat;
 
-// Each sample costs two runs of the reference.
-constexpr size_t kMostSamples = 100;
+// Each sample costs two runs of the reference, so a large case gets fewer.
+constexpr int64_t kMostSamples = 100;
+constexpr int64_t kLeastSamples = 8;
+constexpr int64_t kSampledElements = 100000;
 constexpr double kStep = 1e-6;
 constexpr double kTolerance = 1e-4;
 
-class ProgramGradBuilder final : public GradBuilder {
- public:
-  explicit ProgramGradBuilder(Program& program) : program_(program) {}
-
-  Value in(int i) const override { return ins.at(i); }
-  Value out(int i) const override { return outs.at(i); }
-  Value dout(int i) const override { return douts.at(i); }
-  Value Add(const Op& op, std::vector<Value> inputs) override {
-    return program_.Add(op, std::move(inputs));
-  }
-  void Set(int input, Value gradient) override {
-    program_.Output(StrCat("gradient ", input), gradient);
-    set.push_back(input);
-  }
-
-  std::vector<Value> ins;
-  std::vector<Value> outs;
-  std::vector<Value> douts;
-  std::vector<int> set;
-
- private:
-  Program& program_;
-};
-
 }  // namespace
 
-GradientCheck::GradientCheck(const Record& record, Arrays inputs, std::mt19937& random)
-    : inputs_(inputs) {
-  ProgramGradBuilder g(program_);
-  for (int i = 0; i < std::ssize(inputs); ++i) {
-    g.ins.push_back(program_.Input(
-        {StrCat("x", i), record.dtypes.contains(i) ? record.dtypes.at(i) : DType::kF32}));
+GradientCall::GradientCall(const Record& record, const std::vector<Dims>& shapes, DType dtype,
+                           const Registry& registry)
+    : op{record.op, {}, {}} {
+  Graph graph(registry, Options().max_tensor_bytes);
+  const auto take = [&](const TensorType& type) {
+    graph.AddInput(Tensor::Empty(type.dtype, type.dims), "");
+    types.push_back(type);
+  };
+  for (int i = 0; i < std::ssize(shapes); ++i) {
+    take({record.DTypeOfInput(i, dtype), shapes[i]});
+    if (IsFloat(types[i].dtype)) op.inputs.push_back(i);
   }
-  g.outs = program_.AddMany(record.op, g.ins);
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  for (const Array& output : record.reference(inputs)) {
-    inputs_.push_back(Array::Generate(output.dims, [&](const Dims&) { return uniform(random); }));
-    g.douts.push_back(program_.Input({StrCat("dy", g.douts.size())}));
+  const std::vector<Value> outputs = graph.Add(record.op, graph.inputs(), "");
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    if (!IsFloat(graph[outputs[i]].type.dtype)) continue;
+    take(graph[outputs[i]].type);
+    op.outputs.push_back(i);
   }
-  record.op.model().Grad(g);
+  graph.Add(op, graph.inputs(), "");
+  for (const int id : graph.order()) {
+    const std::string_view name = graph.node(id).op.name();
+    if (name.ends_with("_grad")) gradient_ops.emplace(name);
+  }
+}
 
+GradientCheck::GradientCheck(const Record& record, const GradientCall& call, Arrays inputs,
+                             std::mt19937& random)
+    : inputs_(inputs) {
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  int64_t elements = 1;
+  for (size_t i = 0; i < call.types.size(); ++i) {
+    elements += NumElements(call.types[i].dims);
+    if (i >= inputs.size())
+      inputs_.push_back(
+          Array::Generate(call.types[i].dims, [&](const Dims&) { return uniform(random); }));
+  }
   const auto loss = [&] {
+    const Arrays outputs = record.reference(inputs);
     double sum = 0;
     size_t upstream = inputs.size();
-    for (const Array& y : record.reference(inputs)) {
-      sum = std::inner_product(y.values.begin(), y.values.end(), inputs_[upstream++].values.begin(),
-                               sum);
+    for (const int64_t i : call.op.outputs) {
+      const std::vector<double>& y = outputs[i].values;
+      sum = std::inner_product(y.begin(), y.end(), inputs_[upstream++].values.begin(), sum);
     }
     return sum;
   };
-  for (const int input : g.set) {
-    std::vector<Sample> samples;
+  const size_t most = std::clamp(kSampledElements / elements, kLeastSamples, kMostSamples);
+  for (const int64_t input : call.op.inputs) {
+    std::vector<Sample>& samples = samples_[input];
     ForEachIndex(inputs[input].dims, [&](const Dims& index) { samples.push_back({index, 0}); });
     std::ranges::shuffle(samples, random);
-    samples.resize(std::min(samples.size(), kMostSamples));
+    samples.resize(std::min(samples.size(), most));
     for (Sample& sample : samples) {
       double& x = inputs[input](sample.index);
       const double centre = x;
@@ -79,22 +82,20 @@ GradientCheck::GradientCheck(const Record& record, Arrays inputs, std::mt19937& 
       sample.slope = (above - loss()) / (2 * kStep);
       x = centre;
     }
-    expected_.push_back({input, std::move(samples)});
   }
 }
 
-std::string GradientCheck::Mismatch(const std::vector<Tensor>& gradients) const {
-  if (expected_.empty()) return "Grad sets no gradient";
-  for (size_t i = 0; i < expected_.size(); ++i) {
-    const auto& [input, samples] = expected_[i];
+std::string GradientCheck::Mismatch(const Dims& of, const std::vector<Tensor>& gradients) const {
+  for (int i = 0; i < of.size(); ++i) {
+    const std::vector<Sample>& samples = samples_.at(of[i]);
     const Array got = Array::Of(gradients[i]);
-    if (got.dims != inputs_[input].dims)
-      return StrCat("the gradient of input ", input, " has shape ", got.dims);
+    if (got.dims != inputs_[of[i]].dims)
+      return StrCat("the gradient of input ", of[i], " has shape ", got.dims);
     double largest = 0.01;
     for (const Sample& sample : samples) largest = std::max(largest, std::abs(sample.slope));
     for (const auto& [index, slope] : samples) {
       if (std::abs(got(index) - slope) <= kTolerance * largest) continue;
-      return StrCat("the gradient of input ", input, " at index ", index, " is ", got(index),
+      return StrCat("the gradient of input ", of[i], " at index ", index, " is ", got(index),
                     ", not ", slope);
     }
   }

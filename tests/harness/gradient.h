@@ -1,42 +1,47 @@
 #ifndef OARLOCK_TESTS_HARNESS_GRADIENT_H_
 #define OARLOCK_TESTS_HARNESS_GRADIENT_H_
 
-#include <cstdint>
+#include <map>
 #include <random>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "oarlock/framework/graph/program.h"
+#include "oarlock/framework/graph/backward.h"
 #include "oarlock/tests/harness/op_test.h"
 
 namespace oarlock::test::internal {
 
-// An op's gradient as a program, and central differences of its reference to hold that against.
-// The upstream gradient is random: a constant one makes many gradients zero.
+// A record's Gradients op, for every float input and output of one case.
+struct GradientCall {
+  GradientCall(const Record& record, const std::vector<Dims>& shapes, DType dtype,
+               const Registry& registry);
+
+  Gradients op;
+  std::vector<TensorType> types;       // Of its inputs.
+  std::set<std::string> gradient_ops;  // Those that it is made of whose names end in "_grad".
+};
+
+// Central differences of a record's reference. The upstream gradient is random: a constant one
+// makes many gradients zero.
 class GradientCheck {
  public:
-  GradientCheck(const Record& record, Arrays inputs, std::mt19937& random);
+  GradientCheck(const Record& record, const GradientCall& call, Arrays inputs,
+                std::mt19937& random);
 
-  const Program& program() const { return program_; }
   // The op's inputs, then the upstream gradients.
   const Arrays& inputs() const { return inputs_; }
-
-  // Says where the program's outputs first differ from the differences, or returns "".
-  std::string Mismatch(const std::vector<Tensor>& gradients) const;
+  // Says where the gradients of the inputs `of` first differ from the differences, or returns "".
+  std::string Mismatch(const Dims& of, const std::vector<Tensor>& gradients) const;
 
  private:
   struct Sample {
     Dims index;
     double slope;
   };
-  struct Expected {
-    int input;
-    std::vector<Sample> samples;
-  };
 
-  Program program_;
   Arrays inputs_;
-  std::vector<Expected> expected_;  // For each output of the program.
+  std::map<int64_t, std::vector<Sample>> samples_;  // For each input.
 };
 
 }  // namespace oarlock::test::internal

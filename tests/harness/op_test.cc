@@ -10,6 +10,7 @@
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/platform/flags.h"
+#include "oarlock/tests/harness/gradient.h"
 #include "oarlock/tests/harness/runner.h"
 
 namespace oarlock::test {
@@ -104,6 +105,11 @@ OpTest& OpTest::MayDecline(std::string_view backend, bool condition) {
   return *this;
 }
 
+OpTest& OpTest::GradientMayDecline(std::string_view backend, bool condition) {
+  if (condition) record_.gradient_may_decline.emplace_back(backend);
+  return *this;
+}
+
 OpTest& OpTest::ForKernel(std::string_view name) {
   record_.kernel = name;
   return *this;
@@ -115,15 +121,24 @@ void OpTest::Run(const std::shared_ptr<const Registry>& registry) const {
 }
 
 std::vector<std::string> UntestedOps(const Registry& registry) {
-  std::set<std::pair<std::string_view, std::string_view>> tested;  // Op and kernel, or "" for all.
+  std::set<std::pair<std::string, std::string>> tested;  // Op and kernel, or "" for all.
+  std::set<std::string_view> differentiated;
   for (const Suite& suite : Suites()) {
     for (const OpTest& test : suite.records.tests()) {
       const internal::Record& r = test.record();
-      if (r.check_gradient || !r.op.model().has_gradient()) tested.emplace(r.op.name(), r.kernel);
+      tested.emplace(r.op.name(), r.kernel);
+      if (!r.check_gradient || !registry.HasOp(r.op.name())) continue;
+      differentiated.insert(r.op.name());
+      for (const std::vector<Dims>& shapes : r.cases) {
+        for (const std::string& op :
+             internal::GradientCall(r, shapes, DType::kF32, registry).gradient_ops)
+          tested.emplace(op, "");
+      }
     }
   }
   std::vector<std::string> ops = registry.OpNames();
   std::erase_if(ops, [&](const std::string& op) {
+    if (registry.MakeOp(op).model().has_gradient() && !differentiated.contains(op)) return false;
     const auto& kernels = registry.Kernels(op);
     const bool general = tested.contains({op, ""});
     if (kernels.empty()) return general;

@@ -35,6 +35,11 @@ struct Record {
   bool check_gradient = false;
   std::vector<std::string> may_decline;
   std::string kernel;
+  std::vector<std::string> gradient_may_decline;
+
+  DType DTypeOfInput(int input, DType otherwise) const {
+    return dtypes.contains(input) ? dtypes.at(input) : otherwise;
+  }
 };
 
 }  // namespace internal
@@ -58,10 +63,13 @@ class OpTest {
   OpTest& InputDType(int input, DType dtype);
   // For f32, as Mismatch takes it.
   OpTest& Tolerance(double tolerance);
-  // Compares the op's Grad with central differences of the reference.
+  // Compares the op's gradients with central differences of the reference, with each kernel of the
+  // "_grad" ops that they use. Those need no record of their own.
   OpTest& CheckGradient();
   // Without this, a kernel that declines every case fails the test.
   OpTest& MayDecline(std::string_view backend, bool condition = true);
+  // The same for the kernels of its gradient.
+  OpTest& GradientMayDecline(std::string_view backend, bool condition = true);
 
   // Tests only the kernels of this name, which must take every case. One that comes before its
   // backend is for some problems only: it may decline other records, and needs one of its own.

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <random>
+#include <set>
 
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/framework/runtime/eager.h"
@@ -32,19 +34,24 @@ std::vector<NamedLayout> Candidates(const Dims& dims) {
   return {only != all.end() ? *only : all[0]};
 }
 
-// Every combination of layouts for the first `crossed` inputs. The others take turns.
-std::vector<Placement> Placements(const Arrays& inputs, size_t crossed) {
-  std::vector<Placement> placements = {{}};
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::vector<NamedLayout> layouts = Candidates(inputs[i].dims);
-    std::vector<Placement> longer;
-    for (const Placement& placement : placements) {
-      for (size_t k = 0; k < (i < crossed ? layouts.size() : 1); ++k) {
-        const size_t pick = i < crossed ? k : (longer.size() + i) % layouts.size();
-        longer.emplace_back(placement).push_back(layouts[pick]);
-      }
+// With `pairs`, any two of the first eight inputs meet in every pair of layouts. Else they take
+// turns. Input i gets the layout a + i * b, modulo a prime, and so any two of them determine a and
+// b.
+std::vector<Placement> Placements(const Arrays& inputs, bool pairs) {
+  constexpr size_t kPrime = 7;  // No fewer than there are layouts.
+  std::vector<std::vector<NamedLayout>> layouts;
+  for (const Array& input : inputs) layouts.push_back(Candidates(input.dims));
+  std::set<std::vector<size_t>> seen;
+  std::vector<Placement> placements;
+  for (size_t n = 0; n < (pairs ? kPrime * kPrime : kPrime); ++n) {
+    const size_t b = pairs ? n / kPrime : 1;
+    std::vector<size_t> picks;
+    Placement placement;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      picks.push_back((i == kPrime ? b : (n + i * b) % kPrime) % layouts[i].size());
+      placement.push_back(layouts[i][picks.back()]);
     }
-    placements = std::move(longer);
+    if (seen.insert(picks).second) placements.push_back(std::move(placement));
   }
   return placements;
 }
@@ -57,6 +64,38 @@ double Representable(DType dtype, double value) {
   return LoadAsDouble(dtype, &element);
 }
 
+// Returns a fault, or "".
+using Check = std::function<std::string(const std::vector<Tensor>&)>;
+
+// Calls in which one kernel is the only one of its op.
+class Watched {
+ public:
+  Watched(const Registry& registry, const Kernel& kernel, const Options& options)
+      : eager_(SpyOn(registry, kernel, report), options) {}
+
+  // It is no fault if the kernel declines.
+  std::string Call(const Op& op, const std::vector<Tensor>& inputs, const Check& check) {
+    report.declined.clear();
+    std::vector<Tensor> outputs;
+    try {
+      outputs = eager_.CallMany(op, inputs);
+    } catch (const Error&) {
+      if (report.declined.empty()) throw;
+    }
+    if (report.declined.empty()) return report.fault.empty() ? check(outputs) : report.fault;
+    refusal_ = "; it declined: " + report.declined;
+    return "";
+  }
+
+  std::string NeverRan() const { return report.ran ? "" : "it never ran" + refusal_; }
+
+  SpyReport report;
+
+ private:
+  Eager eager_;
+  std::string refusal_;
+};
+
 class Runner {
  public:
   Runner(const Record& record, std::shared_ptr<const Registry> registry)
@@ -66,39 +105,60 @@ class Runner {
 
   std::vector<std::string> Run() {
     const std::vector<Kernel>& kernels = registry_->Kernels(record_.op.name());
-    if (!record_.reference || record_.cases.empty() || kernels.empty()) {
-      return {ToString(record_.op) + " needs a Reference, a case and a kernel"};
-    }
+    if (!record_.reference || record_.cases.empty())
+      return {ToString(record_.op) + " needs a Reference and a case"};
     if (!record_.kernel.empty() && std::ranges::count(kernels, record_.kernel, &Kernel::name) == 0)
       return {StrCat(record_.op, " has no kernel ", Quoted(record_.kernel))};
     for (const Kernel& kernel : kernels) {
-      if (!record_.kernel.empty() && record_.kernel != kernel.name) continue;
-      const Backend& backend = registry_->FindBackend(kernel.backend);
-      if (!FLAGS_test_backend.empty() && FLAGS_test_backend != backend.name) continue;
-      if (backend.disabled && !backend.disabled(options_, kernel.op).empty()) continue;
-      for (const DType dtype : kernel.dtypes) {
-        const std::string fault = TestKernel(kernel, dtype);
-        Note(StrCat("kernel ", kernel.backend, "/", kernel.name, " for ", dtype), fault);
-        if (!fault.empty()) break;
-      }
+      if (record_.kernel.empty() || record_.kernel == kernel.name)
+        ForEachDType(kernel, [&](DType dtype) { return TestKernel(kernel, dtype); });
     }
-    for (const bool onednn : {false, true}) {
-      if (!record_.check_gradient || (onednn && !options_.use_onednn)) continue;
-      Note(StrCat("gradient with oneDNN ", onednn ? "on" : "off"), TestGradient(onednn));
+    // An op with no kernel must be lowered to ops that have some.
+    if (kernels.empty())
+      WithOnednnOffAndOn("lowering", [&](const Options& options) { return TestLowering(options); });
+    if (!record_.check_gradient) return failures_;
+    try {
+      TestGradients();
+    } catch (const Error& error) {
+      Note("gradient", error.what());
     }
     return failures_;
   }
 
  private:
+  void ForEachDType(const Kernel& kernel, const std::function<std::string(DType)>& test) {
+    const Backend& backend = registry_->FindBackend(kernel.backend);
+    if (!FLAGS_test_backend.empty() && FLAGS_test_backend != backend.name) return;
+    if (backend.disabled && !backend.disabled(options_, kernel.op).empty()) return;
+    const std::string owner = kernel.op == record_.op.name() ? "" : " of " + kernel.op;
+    for (const DType dtype : kernel.dtypes) {
+      const std::string fault = test(dtype);
+      Note(StrCat("kernel ", kernel.backend, "/", kernel.name, owner, " for ", dtype), fault);
+      if (!fault.empty()) return;
+    }
+  }
+
+  void WithOnednnOffAndOn(std::string_view subject,
+                          const std::function<std::string(const Options&)>& test) {
+    for (const bool onednn : {false, true}) {
+      if (onednn && !options_.use_onednn) continue;
+      Options options = options_;
+      options.use_onednn = onednn;
+      Note(StrCat(subject, " with oneDNN ", onednn ? "on" : "off"), test(options));
+    }
+  }
+
   void Note(const std::string& subject, const std::string& fault) {
     if (fault.empty()) return;
     failures_.push_back(
         StrCat(record_.op, ", ", subject, ", --test_seed=", FLAGS_test_seed, ": ", fault));
   }
 
-  DType DTypeOfInput(size_t input, DType dtype) const {
-    const auto found = record_.dtypes.find(static_cast<int>(input));
-    return found != record_.dtypes.end() ? found->second : dtype;
+  std::vector<TensorType> TypesOf(const Arrays& inputs, DType dtype) const {
+    std::vector<TensorType> types;
+    for (int i = 0; i < std::ssize(inputs); ++i)
+      types.push_back({record_.DTypeOfInput(i, dtype), inputs[i].dims});
+    return types;
   }
 
   Arrays RandomInputs(const std::vector<Dims>& shapes, DType dtype, std::mt19937& random) const {
@@ -110,17 +170,17 @@ class Runner {
       inputs.push_back(Array::Generate(shapes[i], [&](const Dims&) { return uniform(random); }));
     }
     if (record_.adjust) record_.adjust(inputs);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      for (double& value : inputs[i].values) value = Representable(DTypeOfInput(i, dtype), value);
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      for (double& value : inputs[i].values)
+        value = Representable(record_.DTypeOfInput(i, dtype), value);
     }
     return inputs;
   }
 
   // Calls `check` with the inputs in each placement, until it returns a fault.
-  std::string InEveryLayout(
-      const Arrays& inputs, DType dtype, size_t crossed,
-      const std::function<std::string(const std::vector<Tensor>&)>& check) const {
-    const std::vector<Placement> placements = Placements(inputs, crossed);
+  static std::string InEveryLayout(const Arrays& inputs, const std::vector<TensorType>& types,
+                                   bool pairs, const Check& check) {
+    const std::vector<Placement> placements = Placements(inputs, pairs);
     for (size_t n = 0; n < std::max<size_t>(placements.size(), 2); ++n) {
       const Placement& placement = placements[n % placements.size()];
       std::vector<Tensor> tensors;
@@ -128,7 +188,7 @@ class Runner {
       for (size_t i = 0; i < inputs.size(); ++i) {
         // Kernels treat weights otherwise when they are constant.
         const bool constant = i > 0 && n % 2 == 1;
-        const Tensor tensor = inputs[i].ToTensor(DTypeOfInput(i, dtype), placement[i].layout);
+        const Tensor tensor = inputs[i].ToTensor(types[i].dtype, placement[i].layout);
         tensors.push_back(constant ? tensor.AsConstant() : tensor);
         names.push_back(
             StrCat(inputs[i].dims, " ", placement[i].name, constant ? " constant" : ""));
@@ -144,63 +204,110 @@ class Runner {
     return "";
   }
 
-  std::string TestKernel(const Kernel& kernel, DType dtype) const {
-    SpyReport report;
-    const Eager eager(SpyOn(*registry_, kernel, report), options_);
-    std::mt19937 random(FLAGS_test_seed);
-    std::string last_refusal;
-    // Layouts are settled before dtypes matter, so the first dtype tests every pair for them all.
-    const size_t crossed = dtype == kernel.dtypes[0] ? 2 : 1;
-    const bool excused = std::ranges::count(record_.may_decline, kernel.backend) > 0 ||
-                         !FLAGS_test_layout.empty() || options_.strict_math ||
-                         (record_.kernel.empty() && IsTuned(*registry_, kernel));
-    for (const std::vector<Dims>& shapes : record_.cases) {
-      if (!record_.kernel.empty()) report.ran = false;
-      const Arrays inputs = RandomInputs(shapes, dtype, random);
-      const Arrays expected = record_.reference(inputs);
-      std::string fault = InEveryLayout(
-          inputs, dtype, crossed, [&](const std::vector<Tensor>& tensors) -> std::string {
-            report.declined.clear();
-            std::vector<Tensor> outputs;
-            try {
-              outputs = eager.CallMany(record_.op, tensors);
-            } catch (const Error&) {
-              if (report.declined.empty()) throw;
-            }
-            if (!report.declined.empty()) {
-              last_refusal = report.declined;
-              return "";
-            }
-            if (!report.fault.empty()) return report.fault;
-            if (outputs.size() != expected.size())
-              return "the reference has another number of outputs";
-            for (size_t i = 0; i < outputs.size(); ++i) {
-              const bool f32 = outputs[i].dtype() == DType::kF32;
-              const std::string mismatch =
-                  Mismatch(outputs[i], expected[i], f32 ? record_.tolerance : -1);
-              if (!mismatch.empty()) return StrCat("output ", i, ": ", mismatch);
-            }
-            return "";
-          });
-      if (!fault.empty()) return fault;
-      if (!record_.kernel.empty() && !report.ran && !excused) break;
+  std::string Compare(const std::vector<Tensor>& outputs, const Arrays& expected) const {
+    if (outputs.size() != expected.size()) return "the reference has another number of outputs";
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const bool f32 = outputs[i].dtype() == DType::kF32;
+      const std::string mismatch = Mismatch(outputs[i], expected[i], f32 ? record_.tolerance : -1);
+      if (!mismatch.empty()) return StrCat("output ", i, ": ", mismatch);
     }
-    if (report.ran || excused) return "";
-    return "it never ran" + (last_refusal.empty() ? "" : "; it declined: " + last_refusal);
+    return "";
   }
 
-  std::string TestGradient(bool onednn) const {
-    if (!record_.op.model().has_gradient()) return "the op has no Grad";
-    Options options = options_;
-    options.use_onednn = onednn;
+  bool IsExcused(const Kernel& kernel, const std::vector<std::string>& backends) const {
+    return std::ranges::count(backends, kernel.backend) > 0 || !FLAGS_test_layout.empty() ||
+           options_.strict_math || (record_.kernel != kernel.name && IsTuned(*registry_, kernel));
+  }
+
+  std::string TestKernel(const Kernel& kernel, DType dtype) const {
+    Watched watched(*registry_, kernel, options_);
+    std::mt19937 random(FLAGS_test_seed);
+    const bool excused = IsExcused(kernel, record_.may_decline);
+    for (const std::vector<Dims>& shapes : record_.cases) {
+      if (!record_.kernel.empty()) watched.report.ran = false;
+      const Arrays inputs = RandomInputs(shapes, dtype, random);
+      const Arrays expected = record_.reference(inputs);
+      // Layouts are settled before dtypes matter, so the first dtype tests every pair for them all.
+      std::string fault = InEveryLayout(
+          inputs, TypesOf(inputs, dtype), dtype == kernel.dtypes[0], [&](const auto& tensors) {
+            return watched.Call(record_.op, tensors,
+                                [&](const auto& outputs) { return Compare(outputs, expected); });
+          });
+      if (!fault.empty()) return fault;
+      if (!record_.kernel.empty() && !watched.report.ran && !excused) break;
+    }
+    return excused ? "" : watched.NeverRan();
+  }
+
+  std::string TestLowering(const Options& options) const {
+    const Eager eager(registry_, options);
     std::mt19937 random(FLAGS_test_seed);
     for (const std::vector<Dims>& shapes : record_.cases) {
-      const GradientCheck check(record_, RandomInputs(shapes, DType::kF32, random), random);
-      const Session session(check.program(), registry_, options);
+      const Arrays inputs = RandomInputs(shapes, DType::kF32, random);
+      const Arrays expected = record_.reference(inputs);
       std::string fault = InEveryLayout(
-          check.inputs(), DType::kF32, /*crossed=*/2,
-          [&](const std::vector<Tensor>& tensors) { return check.Mismatch(session.Run(tensors)); });
+          inputs, TypesOf(inputs, DType::kF32), /*pairs=*/true, [&](const auto& tensors) {
+            return Compare(eager.CallMany(record_.op, tensors), expected);
+          });
       if (!fault.empty()) return fault;
+    }
+    return "";
+  }
+
+  void TestGradients() {
+    std::mt19937 random(FLAGS_test_seed);
+    std::set<std::string> ops;
+    for (const std::vector<Dims>& shapes : record_.cases) {
+      GradientCall call(record_, shapes, DType::kF32, *registry_);
+      checks_.emplace_back(record_, call, RandomInputs(shapes, DType::kF32, random), random);
+      ops.merge(call.gradient_ops);
+    }
+    // As a program, so that the passes see it too.
+    WithOnednnOffAndOn("gradient", [&](const Options& options) {
+      return ForEachGradient(
+          DType::kF32, /*pairs=*/true,
+          [&](const Gradients& op, const auto& tensors, const Check& check) {
+            Program program;
+            for (const Tensor& tensor : tensors) program.Input({.dtype = tensor.dtype()});
+            for (const Value gradient : program.AddMany(op, program.data().inputs))
+              program.Output("", gradient);
+            return check(Session(program, registry_, options).Run(tensors));
+          });
+    });
+    for (const std::string& op : ops) {
+      for (const Kernel& kernel : registry_->Kernels(op))
+        ForEachDType(kernel, [&](DType dtype) { return TestGradientKernel(kernel, dtype); });
+    }
+  }
+
+  std::string TestGradientKernel(const Kernel& kernel, DType dtype) const {
+    Watched watched(*registry_, kernel, options_);
+    const std::string fault =
+        ForEachGradient(dtype, dtype == kernel.dtypes[0],
+                        [&](const Gradients& op, const auto& tensors, const Check& check) {
+                          return watched.Call(op, tensors, check);
+                        });
+    return !fault.empty() || IsExcused(kernel, record_.gradient_may_decline) ? fault
+                                                                             : watched.NeverRan();
+  }
+
+  // Has `run` take the gradients of all inputs together, and then each alone, in every case.
+  std::string ForEachGradient(
+      DType dtype, bool pairs,
+      const std::function<std::string(const Gradients&, const std::vector<Tensor>&, const Check&)>&
+          run) const {
+    for (size_t n = 0; n < checks_.size(); ++n) {
+      const GradientCall call(record_, record_.cases[n], dtype, *registry_);
+      const Dims& all = call.op.inputs;
+      for (int alone = -1; alone < (all.size() > 1 ? all.size() : 0); ++alone) {
+        const Gradients op{record_.op, alone < 0 ? all : Dims{all[alone]}, call.op.outputs};
+        std::string fault = InEveryLayout(
+            checks_[n].inputs(), call.types, pairs && alone < 0, [&](const auto& tensors) {
+              return run(op, tensors,
+                         [&](const auto& got) { return checks_[n].Mismatch(op.inputs, got); });
+            });
+        if (!fault.empty()) return fault;
+      }
     }
     return "";
   }
@@ -208,6 +315,7 @@ class Runner {
   const Record& record_;
   std::shared_ptr<const Registry> registry_;
   Options options_;
+  std::vector<GradientCheck> checks_;  // For each case.
   std::vector<std::string> failures_;
 };
 

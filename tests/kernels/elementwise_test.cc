@@ -73,6 +73,8 @@ std::vector<Activation> Activations() {
   };
 }
 
+bool IsTanhGelu(const Op& op) { return op.attributes() == Op(Gelu{true}).attributes(); }
+
 OARLOCK_OP_TESTS(Activation, test) {
   for (const auto& [op, reference, least, most] : Activations()) {
     test(op)
@@ -80,7 +82,18 @@ OARLOCK_OP_TESTS(Activation, test) {
         .Range(0, least, most)
         .Reference(Elementwise(reference))
         .MayDecline(kOnednnBackend, op.name() == "softplus" || op.name() == "log");
+    test(op)
+        .Shapes({{2, 17, 2}})
+        .Range(0, least, most)
+        .Reference(Elementwise(reference))
+        .MayDecline(kOnednnBackend, op.name() == "softplus" || op.name() == "log")
+        .CheckGradient()
+        .GradientMayDecline(kOnednnBackend, op.name() == "mish" || IsTanhGelu(op));
   }
+  test(Tanh{})
+      .Shapes({{35001}, {}})
+      .Reference(Elementwise([](double x) { return std::tanh(x); }))
+      .CheckGradient();
 }
 
 // One value at a time, so that a large result cannot hide the error of a small one.
@@ -104,8 +117,9 @@ TEST(Activations, HoldAtTheEndsOfTheRange) {
   for (const Activation& activation : Activations()) {
     ExpectEach(activation, values, {.use_onednn = true}, 2e-6);
     // The reference for this one cancels in its tail.
-    const bool tanh_gelu = activation.op.attributes() == Op(Gelu{true}).attributes();
-    ExpectEach(activation, values, {.use_onednn = false}, tanh_gelu ? 1e-15 : 1e-37);
+
+    ExpectEach(activation, values, {.use_onednn = false},
+               IsTanhGelu(activation.op) ? 1e-15 : 1e-37);
   }
 }
 
@@ -135,19 +149,24 @@ OARLOCK_OP_TESTS(Binary, test) {
       {Pow{}, [](double a, double b) { return std::pow(a, b); }},
   };
   for (const auto& [op, reference] : ops) {
-    OpTest& record = test(op).Reference(Broadcasting(reference));
-    if (op.name() == "div" || op.name() == "pow") record.Range(1, 1, 3);
-    if (op.name() == "pow") record.Range(0, 0.5, 3);
-    record.Shapes({{2, 17, 3, 2}, {}, {0, 3}})
+    const auto record = [&, op = op, reference = reference]() -> OpTest& {
+      OpTest& added = test(op).Reference(Broadcasting(reference));
+      if (op.name() == "div" || op.name() == "pow") added.Range(1, 1, 3);
+      return op.name() == "pow" ? added.Range(0, 0.5, 3) : added;
+    };
+    record()
+        .Shapes({{2, 17, 3, 2}, {}, {0, 3}})
         .Case({{1, 16, 2, 3}, {16, 1, 1}})
         .Case({{16, 1, 1}, {2, 16, 1, 2}})
         .Case({{2, 16, 1, 3}, {2, 1, 2, 1}})
         .Case({{}, {5, 4}})
         .Case({{35001}, {1}});
+    record().Shapes({{2, 8, 3}, {}}).Case({{8, 1}, {2, 1, 3}}).Case({{0, 3}, {3}}).CheckGradient();
   }
   test(Sub{.axis = 1})
       .Case({{2, 3, 3, 3}, {3}})
       .Case({{3, 1}, {2, 3, 3, 3}})
+      .CheckGradient()
       .Reference([](Arrays in) {
         for (Array& operand : in)
           operand.dims = operand.dims.size() == 4 ? operand.dims : Dims{3, 1, 1};
@@ -213,18 +232,23 @@ OARLOCK_OP_TESTS(Prelu, test) {
           {in[0], {dims.empty() ? in[1].dims : dims, in[1].values}});
     };
   };
-  test(Prelu{})
+  const auto prelu = [&](const Prelu& op, const Dims& slope, bool jit = true) -> OpTest& {
+    return test(op)
+        .Reference(with_slope_as(slope))
+        .CheckGradient()
+        .GradientMayDecline(kOnednnBackend, !jit);
+  };
+  prelu({}, {})
       .Case({{2, 17, 3, 2}, {17, 1, 1}})
       .Case({{2, 3, 4}, {4}})
       .Case({{2, 3, 4}, {2, 1, 4}})
-      .Shapes({{2, 16, 2}})
-      .Reference(with_slope_as({}));
-  test(Prelu{PreluMode::kAll}).Case({{2, 3, 4}, {1}}).Reference(with_slope_as({1}));
-  test(Prelu{PreluMode::kChannel}).Case({{2, 3, 3, 3}, {3}}).Reference(with_slope_as({3, 1, 1}));
-  test(Prelu{PreluMode::kChannel, kNHWC}).Case({{2, 3, 3, 3}, {3}}).Reference(with_slope_as({3}));
-  test(Prelu{PreluMode::kElement, kNHWC})
-      .Case({{2, 3, 4, 5}, {60}})
-      .Reference(with_slope_as({3, 4, 5}));
+      .Case({{0, 4}, {4}})
+      .Case({{3000, 6}, {6}})
+      .Shapes({{2, 16, 2}});
+  prelu({PreluMode::kAll}, {1}, /*jit=*/false).Case({{2, 3, 4}, {1}});
+  prelu({PreluMode::kChannel}, {3, 1, 1}).Case({{2, 3, 3, 3}, {3}});
+  prelu({PreluMode::kChannel, kNHWC}, {3}).Case({{2, 3, 3, 3}, {3}});
+  prelu({PreluMode::kElement, kNHWC}, {3, 4, 5}).Case({{2, 3, 4, 5}, {60}});
 }
 
 }  // namespace

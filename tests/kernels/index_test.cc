@@ -35,8 +35,9 @@ Source NdSource(int batch) {
 OARLOCK_OP_TESTS(Gather, test) {
   const auto add = [&](const Op& op, const Dims& x, const Dims& indices, const Dims& result,
                        const Source& source) -> OpTest& {
-    return test(op)
-        .Case({x, indices})
+    OpTest& record = test(op);
+    if (op.model().has_gradient()) record.CheckGradient();
+    return record.Case({x, indices})
         .Range(1, -3, 2)
         .InputDType(1, DType::kI64)
         .Reference([=](const Arrays& in) {

@@ -62,6 +62,13 @@ OARLOCK_OP_TESTS(Where, test) {
           return Broadcasting(std::plus<>())({times({in[0], in[1]}), times({elsewhere, in[2]})});
         });
   }
+  const auto reference = test.tests().back().record().reference;
+  test(Where{})
+      .Case({{2, 1, 3}, {3}, {2, 8, 1}})
+      .Range(0, 0, 1)
+      .InputDType(0, DType::kBool)
+      .ReferenceMany(reference)
+      .CheckGradient();
 }
 
 OARLOCK_OP_TESTS(Cast, test) {
@@ -75,6 +82,11 @@ OARLOCK_OP_TESTS(Cast, test) {
           return dtype == DType::kBool ? x != 0 : IsFloat(dtype) ? x : std::trunc(x);
         }));
   }
+  test(Cast{DType::kF64})
+      .Shapes({{2, 3, 2}})
+      .MayDecline(kNativeBackend)
+      .Reference(Elementwise(std::identity()))
+      .CheckGradient();
 }
 
 TEST(Casts, HoldAtTheEndsOfEachType) {

@@ -9,7 +9,7 @@ TEST(BuiltInOps, AllHaveARecord) { EXPECT_EQ(UntestedOps(BuiltinRegistry()), Str
 
 OARLOCK_OP_TESTS(Views, test) {
   const auto view = [&](const Op& op, const std::vector<Dims>& inputs, const Dims& result) {
-    test(op).Case(inputs).Reference(
+    test(op).Case(inputs).CheckGradient().Reference(
         [result](const Arrays& in) { return Array{result, in[0].values}; });
   };
   view(Reshape{{0, -1}}, {{2, 17, 2, 3}}, {2, 102});
@@ -22,9 +22,10 @@ OARLOCK_OP_TESTS(Views, test) {
   view(Squeeze{{1}}, {{2, 1, 5, 1}}, {2, 5, 1});
   view(Squeeze{}, {{1, 16, 1, 3}}, {16, 3});
   view(Unsqueeze{{0, -1}}, {{2, 17, 3}}, {1, 2, 17, 3, 1});
-  test(Transpose{{0, 3, 1, 2}}).Shapes({{2, 17, 3, 5}}).Reference([](const Arrays& in) {
-    return in[0].Transposed({0, 3, 1, 2});
-  });
+  test(Transpose{{0, 3, 1, 2}})
+      .CheckGradient()
+      .Shapes({{2, 17, 3, 5}})
+      .Reference([](const Arrays& in) { return in[0].Transposed({0, 3, 1, 2}); });
   test(Transpose{}).Shapes({{2, 3, 4}}).Reference([](const Arrays& in) {
     return in[0].Transposed({2, 1, 0});
   });
@@ -39,7 +40,11 @@ OARLOCK_OP_TESTS(Reorder, test) {
         .Reference(same);
   }
   test(Reorder{Format::kChannelsLast}).Shapes({{1, 130, 300}}).Reference(same);
-  test(Reorder{.strides = {-14, 2}}).Shapes({{3, 5}}).Reference(same).MayDecline(kOnednnBackend);
+  test(Reorder{.strides = {-14, 2}})
+      .CheckGradient()
+      .Shapes({{3, 5}})
+      .Reference(same)
+      .MayDecline(kOnednnBackend);
 }
 
 OARLOCK_OP_TESTS(Concat, test) {
@@ -57,7 +62,8 @@ OARLOCK_OP_TESTS(Concat, test) {
       .Case({{2, 16, 1, 3}, {2, 32, 1, 3}})
       .Case({{2, 1, 2, 2}, {2, 17, 2, 2}, {2, 0, 2, 2}})
       .Case({{2, 1, 3}});
-  concat(-1, 3).Case({{2, 8, 2, 1}, {2, 8, 2, 3}, {2, 8, 2, 1}});
+  concat(-1, 3).Case({{2, 8, 2, 1}, {2, 8, 2, 3}, {2, 8, 2, 1}}).CheckGradient();
+  concat(1, 1).Case({{2, 8, 2}, {2, 0, 2}, {2, 3, 2}}).CheckGradient();
 }
 
 OARLOCK_OP_TESTS(Pad, test) {
@@ -65,6 +71,7 @@ OARLOCK_OP_TESTS(Pad, test) {
   const auto pad = [&](PadMode mode, int64_t before, int64_t after, const Dims& sources) {
     test(Pad{{0, 0, before, 0, 0, after}, mode, 1})
         .Shapes({{2, 16, 3}, {1, 3, 3}})
+        .CheckGradient()
         .Reference([=](const Arrays& in) {
           return Array::Generate(
               {in[0].dims[0], in[0].dims[1], sources.size()}, [&](const Dims& i) {
@@ -81,7 +88,7 @@ OARLOCK_OP_TESTS(Pad, test) {
 OARLOCK_OP_TESTS(Copies, test) {
   const auto add = [&](const Op& op, const Dims& x, const Dims& result,
                        Dims (*source)(const Dims&)) {
-    test(op).Shapes({x}).Reference([=](const Arrays& in) {
+    test(op).Shapes({x}).CheckGradient().Reference([=](const Arrays& in) {
       return Array::Generate(result, [&](const Dims& at) { return in[0](source(at)); });
     });
   };

@@ -1,4 +1,4 @@
-// Pooling, reductions and normalisations.
+// Pooling and reductions.
 
 #include <cmath>
 #include <limits>
@@ -40,6 +40,8 @@ OARLOCK_OP_TESTS(Pool, test) {
       test(pool)
           .Shapes(shapes)
           .MayDecline(kOnednnBackend, declined || !op.dilations.empty())
+          .CheckGradient()
+          .GradientMayDecline(kOnednnBackend, declined || !op.dilations.empty())
           .Reference(InFormat(op.data_format, [=](const Arrays& in) {
             return NaivePool(op, max, in[0], spatial);
           }));
@@ -58,34 +60,9 @@ OARLOCK_OP_TESTS(Pool, test) {
   pools({.kernel = {3, 2}, .strides = {2, 2}, .pads = {1, 1, 1, 1}, .ceil_mode = true},
         {{1, 3, 6, 3}}, {4, 2});
   pools({.kernel = {2, 2}, .pads = {1, 1, 1, 1}, .dilations = {2, 3}}, {{1, 3, 5, 6}}, {5, 5});
-  pools({.kernel = {3}, .strides = {2}, .pads = {1, 1}}, {{2, 5, 9}}, {5});
+  pools({.kernel = {3}, .strides = {2}, .pads = {1, 1}}, {{2, 5, 9}, {1, 70, 9}}, {5});
   pools({.kernel = {2, 1, 3}, .pads = {1, 0, 0, 0, 0, 1}}, {{1, 3, 3, 2, 4}}, {3, 2, 3});
   pools({.kernel = {2, 2}, .data_format = kNHWC}, {{2, 3, 3, 3}}, {2, 2});
-}
-
-enum class Fold : uint8_t { kSum, kMean, kMax, kMin, kProd };
-
-Array NaiveReduce(const Array& x, const Dims& axes, bool keep_dims, Fold fold) {
-  Dims kept = x.dims;
-  Dims squeezed;
-  double count = 1;
-  for (int axis = 0; axis < kept.size(); ++axis) {
-    if (axes.empty() || axes.Contains(axis) || axes.Contains(axis - kept.size())) {
-      count *= static_cast<double>(std::exchange(kept[axis], 1));
-    } else {
-      squeezed.push_back(kept[axis]);
-    }
-  }
-  Array result =
-      Full(kept, std::array<double, 5>{0, 0, kLowest, -kLowest, 1}[static_cast<size_t>(fold)]);
-  ForEachIndex(x.dims, [&](const Dims& i) {
-    const double a = result(i);
-    const double b = x(i);
-    result(i) =
-        std::array{a + b, a + b, std::max(a, b), std::min(a, b), a * b}[static_cast<size_t>(fold)];
-  });
-  for (double& value : result.values) value /= fold == Fold::kMean ? count : 1;
-  return {keep_dims ? kept : squeezed, result.values};
 }
 
 OARLOCK_OP_TESTS(Reduce, test) {
@@ -100,13 +77,19 @@ OARLOCK_OP_TESTS(Reduce, test) {
           .Range(0, -1, 3)
           .Reference([=](const Arrays& in) { return NaiveReduce(in[0], axes, keep, fold); });
       if (fold == Fold::kSum) record.Shapes({{2, 0, 3, 2}});
+      test(record.record().op)
+          .Shapes({{2, 8, 3, 2}})
+          .ReferenceMany(record.record().reference)
+          .CheckGradient()
+          .GradientMayDecline(kOnednnBackend, axes.empty());
     }
     for (const auto& [op, fold] : {std::pair<Op, Fold>{ReduceMax{axes, keep}, Fold::kMax},
                                    {ReduceMin{axes, keep}, Fold::kMin},
                                    {ReduceProd{axes, keep}, Fold::kProd}}) {
-      test(op).Shapes({{2, fold == Fold::kProd ? 2 : 16, 3, 2}}).Reference([=](const Arrays& in) {
-        return NaiveReduce(in[0], axes, keep, fold);
-      });
+      test(op)
+          .Shapes({{2, fold == Fold::kProd ? 2 : 16, 3, 2}})
+          .CheckGradient()
+          .Reference([=](const Arrays& in) { return NaiveReduce(in[0], axes, keep, fold); });
     }
   }
   for (const DataFormat format : {DataFormat::kNCHW, kNHWC}) {
@@ -117,6 +100,8 @@ OARLOCK_OP_TESTS(Reduce, test) {
             const int rank = in[0].dims.size();
             return NaiveReduce(in[0], Dims::Iota(rank).Slice(2, rank), true, fold);
           }));
+      const auto& forward = test.tests().back().record();
+      test(forward.op).Shapes({{2, 8, 3}}).ReferenceMany(forward.reference).CheckGradient();
     }
   }
 }
@@ -124,47 +109,6 @@ OARLOCK_OP_TESTS(Reduce, test) {
 TEST(Reductions, ALongSumDoesNotDrift) {
   const Array x = Full({1 << 20, 2}, 0.1F);
   EXPECT_TRUE(Single(ReduceMean{{0}}, {F32(x)}).Gives({Full({2}, 0.1F)}, /*native_only=*/true));
-}
-
-OARLOCK_OP_TESTS(BatchNorm, test) {
-  for (const DataFormat format : {DataFormat::kNCHW, kNHWC}) {
-    OpTest& record = test(BatchNorm{.epsilon = 0.01, .data_format = format}).Range(4, 0.1, 2);
-    for (const Dims& x : {Dims{2, 17, 3, 5}, Dims{1, 16, 2, 16}, Dims{3, 4}, Dims{2, 1, 1},
-                          Dims{2, 3, 1, 2, 2, 3}}) {
-      const Dims c = {format == kNHWC ? x.back() : x[1]};
-      record.Case({x, c, c, c, c});
-    }
-    record.Reference(InFormat(format, [](const Arrays& in) {
-      return Array::Generate(in[0].dims, [&](const Dims& i) {
-        const Dims c = {i[1]};
-        return (in[0](i) - in[3](c)) / std::sqrt(in[4](c) + 0.01) * in[1](c) + in[2](c);
-      });
-    }));
-  }
-}
-
-OARLOCK_OP_TESTS(LayerNorm, test) {
-  const auto add = [&](int axis) -> OpTest& {
-    return test(LayerNorm{axis, 0.01}).Range(0, 1, 5).Reference([axis](const Arrays& in) {
-      const Dims& dims = in[0].dims;
-      const Dims axes =
-          Dims::Iota(dims.size()).Slice(NormalizeAxis(axis, dims.size()), dims.size());
-      const Array centred =
-          Broadcasting(std::minus<>())({in[0], NaiveReduce(in[0], axes, true, Fold::kMean)});
-      const Array variance = NaiveReduce(Broadcasting(std::multiplies<>())({centred, centred}),
-                                         axes, true, Fold::kMean);
-      Array y = Broadcasting([](double d, double v) { return d / std::sqrt(v + 0.01); })(
-          {centred, variance});
-      if (in.size() > 1) y = Broadcasting(std::multiplies<>())({y, in[1]});
-      return in.size() > 2 ? Broadcasting(std::plus<>())({y, in[2]}) : y;
-    });
-  };
-  add(-1)
-      .Case({{2, 17, 37}, {37}, {37}})
-      .Case({{2, 16, 3}, {3}})
-      .Case({{2, 3000}})
-      .Case({{4, 1}, {1}, {1}});
-  add(1).Case({{2, 3, 4}, {3, 4}, {3, 4}});
 }
 
 }  // namespace

@@ -22,7 +22,8 @@ OARLOCK_OP_TESTS(Softmax, test) {
       test(log ? Op(LogSoftmax{axis}) : Op(Softmax{axis}))
           .Shapes(shapes)
           .Reference(forward)
-          .CheckGradient();
+          .CheckGradient()
+          .GradientMayDecline(kOnednnBackend, !HasAvx512());
       test(log ? Op(LogSoftmaxGrad{axis}) : Op(SoftmaxGrad{axis}))
           .Shapes(shapes)
           .Adjust([=](Arrays& in) { in[0] = forward(in); })
@@ -54,6 +55,54 @@ OARLOCK_OP_TESTS(Softmax, test) {
       .Shapes({{9, 3, 1}, {5, 9, 3}, {2, 700, 3}, {1, 5, 531}})
       .Reference([](const Arrays& in) { return NaiveGradient(in[0], in[1], 1, false); })
       .MayDecline(kOnednnBackend, !HasAvx512());
+}
+
+OARLOCK_OP_TESTS(CrossEntropy, test) {
+  constexpr int kIgnored = 2;
+  // The labels have a 1 at axis 1.
+  const auto picked = [](const Array& x, const Array& labels) {
+    return Array::Generate(labels.dims, [&](Dims i) {
+      i[1] = std::lround(labels(i));
+      return i[1] == kIgnored ? 0 : -x(i);
+    });
+  };
+  test(oarlock::internal::NllLoss{1, kIgnored})
+      .Case({{3, 16, 2}, {3, 1, 2}})
+      .Case({{9, 5}, {9, 1}})
+      .InputDType(1, DType::kI64)
+      .Range(1, 0, 4)
+      .Reference([=](const Arrays& in) { return picked(in[0], in[1]); })
+      .CheckGradient();
+  test(SoftmaxCrossEntropy{1, kIgnored})
+      .Case({{3, 5, 4}, {3, 4}})
+      .Case({{3, 5, 4}, {3, 1, 4}})
+      .InputDType(1, DType::kI32)
+      .Range(1, 0, 4)
+      .Reference([=](const Arrays& in) {
+        return Array{{3, 4},
+                     picked(NaiveSoftmax(in[0], 1, true), {{3, 1, 4}, in[1].values}).values};
+      })
+      .CheckGradient()
+      .GradientMayDecline(kOnednnBackend, !HasAvx512());
+  test(SoftmaxCrossEntropy{})
+      .Shapes({{2, 3, 5}})
+      .Range(1, 0, 1)
+      .Reference([](const Arrays& in) {
+        const Array logs = NaiveSoftmax(in[0], -1, true);
+        return Array{{2, 3}, RowSums(logs.dims, -1, [&](const Dims& i) {
+                               return -logs(i) * in[1](i);
+                             }).values};
+      })
+      .CheckGradient()
+      .GradientMayDecline(kOnednnBackend, !HasAvx512());
+}
+
+TEST(Labels, MustBeClasses) {
+  for (const double label : {-1, 3}) {
+    const Net net =
+        Single(SoftmaxCrossEntropy{}, {F32(Full({1, 3}, 0)), Typed(DType::kI64, Full({1}, label))});
+    EXPECT_TRUE(Throws([&] { net.Run(); }, "is not one of the 3 classes"));
+  }
 }
 
 }  // namespace

@@ -124,6 +124,31 @@ inline Array Naive(const Conv& op, const Arrays& in) { return NaiveConv(op, in);
 inline Array Naive(const ConvTranspose& op, const Arrays& in) { return NaiveConvTranspose(op, in); }
 inline Array Naive(const Matmul&, const Arrays& in) { return NaiveMatmul(in); }
 
+enum class Fold : uint8_t { kSum, kMean, kMax, kMin, kProd };
+
+inline Array NaiveReduce(const Array& x, const Dims& axes, bool keep_dims, Fold fold) {
+  Dims kept = x.dims;
+  Dims squeezed;
+  double count = 1;
+  for (int axis = 0; axis < kept.size(); ++axis) {
+    if (axes.empty() || axes.Contains(axis) || axes.Contains(axis - kept.size())) {
+      count *= static_cast<double>(std::exchange(kept[axis], 1));
+    } else {
+      squeezed.push_back(kept[axis]);
+    }
+  }
+  Array result =
+      Full(kept, std::array<double, 5>{0, 0, -HUGE_VAL, HUGE_VAL, 1}[static_cast<size_t>(fold)]);
+  ForEachIndex(x.dims, [&](const Dims& i) {
+    const double a = result(i);
+    const double b = x(i);
+    result(i) =
+        std::array{a + b, a + b, std::max(a, b), std::min(a, b), a * b}[static_cast<size_t>(fold)];
+  });
+  for (double& value : result.values) value /= fold == Fold::kMean ? count : 1;
+  return {keep_dims ? kept : squeezed, result.values};
+}
+
 // For each row along `axis`, the sum of term(index).
 inline Array RowSums(Dims dims, int axis, const std::function<double(const Dims&)>& term) {
   const Dims whole = dims;

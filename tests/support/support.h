@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "oarlock/framework/graph/backward.h"
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/runtime/eager.h"
 #include "oarlock/framework/runtime/session.h"

@@ -73,8 +73,7 @@ def main() -> int:
     arguments, flags = parser.parse_known_args()
     os.environ["OMP_NUM_THREADS"] = str(arguments.threads)  # Paddle otherwise sets it to 1.
     os.environ["KMP_BLOCKTIME"] = "10"  # Else its threads spin on through the next turn.
-    # Else glibc gives back each result, and page faults take most of the time.
-    os.environ["MALLOC_MMAP_THRESHOLD_"] = os.environ["MALLOC_TRIM_THRESHOLD_"] = str(2**30)
+    timing.keep_freed_memory()
     torch, paddle = map(importlib.metadata.version, ("torch", "paddlepaddle"))
     print(f"| Op | Oarlock, ms | Lead over PyTorch {torch} | Over Paddle {paddle} |")
     print("|---|---|---|---|")

@@ -46,6 +46,29 @@ def load_torch(library: Any, model: str, threads: int, _precision: str) -> Runne
     return lambda feed: functools.partial(function, *map(library.from_numpy, feed.values()), *axis)
 
 
+def load_torchvision(library: Any, model: str, threads: int, _precision: str) -> Runner:
+    """A training step in channels-last. It gives the loss."""
+    torch = importlib.import_module("torch")
+    torch.set_num_threads(threads)
+    network = library.models.get_model(model).to(memory_format=torch.channels_last)
+
+    def bind(feed: dict[str, Any]) -> Callable[[], Any]:
+        tensors = {name: torch.from_numpy(array) for name, array in feed.items()}
+        x = tensors.pop("x").contiguous(memory_format=torch.channels_last)
+        labels = tensors.pop("labels")
+        network.load_state_dict(tensors, strict=False)
+
+        def step() -> Any:
+            network.zero_grad()
+            loss = torch.nn.functional.cross_entropy(network(x), labels)
+            loss.backward()
+            return loss.item()
+
+        return step
+
+    return bind
+
+
 def load_paddle(library: Any, model: str, threads: int, _precision: str) -> Runner:
     library.set_flags({"FLAGS_use_onednn": True})
     library.base.core.set_num_threads(threads)
@@ -71,6 +94,7 @@ def serve(engine: str, model: str, threads: str, precision: str) -> None:
         "onnxruntime": load_onnxruntime,
         "openvino": load_openvino,
         "torch": load_torch,
+        "torchvision": load_torchvision,
         "paddle": load_paddle,
     }[engine]
     library = importlib.import_module(engine)

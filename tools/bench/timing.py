@@ -37,6 +37,11 @@ def peer(name: str, model: pathlib.Path, threads: int, precision: str = "f32") -
     return [sys.executable, "-B", str(script), name, str(model), str(threads), precision]
 
 
+def keep_freed_memory() -> None:
+    """Else glibc gives back each result of a worker, and page faults take much of the time."""
+    os.environ["MALLOC_MMAP_THRESHOLD_"] = os.environ["MALLOC_TRIM_THRESHOLD_"] = str(2**30)
+
+
 class Engine:
     """A worker with its model loaded."""
 
@@ -65,10 +70,16 @@ class Engine:
             np.save(path, feed[name])
         return self._ask(run=paths)
 
-    def result(self) -> Array:
-        """The first output of the last run."""
-        self._ask(save=f"{self._folder}/result.npy")
+    def result(self, output: int = 0) -> Array:
+        """An output of the last run."""
+        self._ask(save=f"{self._folder}/result.npy", output=output)
         return np.asarray(np.load(f"{self._folder}/result.npy"))
+
+    def profile(self) -> list[tuple[str, str, str, str, float]]:
+        """For each of Oarlock's steps: the op, backend, kernel, first input, and time in ms."""
+        path = pathlib.Path(self._folder) / "profile"
+        self._ask(profile=str(path))
+        return [tuple(json.loads(line)) for line in path.read_text().splitlines()]
 
     def burst(self) -> float:
         """The median time of a short turn on the last inputs."""
@@ -114,8 +125,8 @@ def lead(ours: list[float], peers: list[list[float]]) -> tuple[float, float, flo
     return low, median, high
 
 
-def error(result: Array, expected: Array) -> float:
-    """The largest difference, relative to the largest expected value."""
+def error(result: Array, expected: Array, floor: float = 0) -> float:
+    """The largest difference, relative to the largest expected value or to `floor`."""
     if result.shape != expected.shape:
         return float("inf")
-    return float(np.abs(result - expected).max() / np.abs(expected).max())
+    return float(np.abs(result - expected).max() / max(np.abs(expected).max(), floor))
