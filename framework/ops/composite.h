@@ -13,6 +13,10 @@ namespace oarlock::internal {
 // For the strides, dilations or taps of a window.
 inline bool AllOnes(const Dims& values) { return values == Dims::Filled(values.size(), 1); }
 
+inline bool SuitsWinograd(const Window& w) {
+  return w.kernel == Dims{3, 3} && AllOnes(w.strides) && AllOnes(w.dilations);
+}
+
 // softmax(scale * queries x keys + mask) x values, with the softmax on the last axis. The keys come
 // transposed, as a matmul takes them. The mask is optional, and broadcasts to the scores.
 struct Attention {

@@ -137,8 +137,6 @@ Window WindowIn(const Match& m, Value conv) {
                   m.type(m.inputs(conv)[1]).dims);
 }
 
-bool SuitsWinograd(const Window& w) { return w.kernel == Dims{3, 3} && AllOnes(w.strides); }
-
 // Other convolutions have kernels that gain more than a fused input would.
 bool IsWideAndDense(const Match& m, Value conv) {
   return ConvOf(m, conv).base.groups == 1 && m.type(conv).dims[1] > 8;

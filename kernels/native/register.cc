@@ -37,6 +37,7 @@ void RegisterBackend(Registry& registry) {
   RegisterWinograd(registry);
   RegisterWinogradLine(registry);
   RegisterDirect(registry);
+  RegisterWeightsGrad(registry);
   RegisterAttention(registry);
 }
 

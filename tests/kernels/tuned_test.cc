@@ -107,6 +107,39 @@ OARLOCK_OP_TESTS(WinogradTransposed, test) {
              true);
   transposed({.strides = {3, 2}, .pads = {4, 0, 0, 1}, .output_padding = {2, 0}},
              {{1, 33, 11, 14}, {33, 30, 6, 4}});
+  transposed({.pads = {1, 1, 1, 1}}, {{1, 19, 15, 14}, {19, 13, 3, 3}, {13}});
+  transposed({.pads = {0, 3, 2, 0}, .output_padding = {3, 0}}, {{2, 16, 12, 13}, {16, 16, 3, 3}});
+}
+
+OARLOCK_OP_TESTS(WeightsGrad, test) {
+  const auto record = [&](std::string_view kernel, const Conv& op, const Dims& x,
+                          const Dims& weights) {
+    Inputs types;
+    for (const Dims& dims : {x, weights}) types.Add({DType::kF32, dims});
+    test(ConvWeightsGrad{op, weights.Slice(2, weights.size())})
+        .ForKernel(kernel)
+        .MayDecline(kNativeBackend, kernel != "direct" && !HasBrgemm())
+        .Case({x, op.Infer(types).dims})
+        .Reference([=](const Arrays& in) {
+          // The same sum is a convolution over the batch, with the strides and the dilations
+          // swapped.
+          Dims swap = Dims::Iota(x.size());
+          std::swap(swap[0], swap[1]);
+          const Array all = NaiveConv({op.dilations, op.pads, op.strides},
+                                      {in[0].Transposed(swap), in[1].Transposed(swap)})
+                                .Transposed(swap);
+          return Array::Generate(weights, [&](const Dims& i) { return all(i); });
+        });
+  };
+  record("direct", {.strides = {2, 2}, .pads = {3, 3, 3, 3}}, {3, 3, 25, 22}, {9, 3, 7, 7});
+  record("direct", {.strides = {1, 2}, .pads = {0, 2, 1, 0}, .dilations = {2, 1}}, {2, 20, 7, 6},
+         {35, 20, 3, 2});
+  record("direct", {.pads = {2, 0}}, {2, 12, 250}, {8, 12, 3});
+  // So many weights that threads split them.
+  record("direct", {}, {1, 380, 1, 3}, {350, 380, 1, 1});
+  record("winograd", {.pads = {1, 1, 1, 1}}, {2, 51, 7, 8}, {19, 51, 3, 3});
+  // Several blocks of tiles.
+  record("winograd", {.pads = {0, 3, 2, 0}}, {2, 8, 39, 42}, {8, 8, 3, 3});
 }
 
 OARLOCK_OP_TESTS(WinogradLine, test) {

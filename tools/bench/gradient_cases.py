@@ -251,6 +251,14 @@ def paddle_nhwc(r: random.Random) -> Case:
     def sliding(function: Callable[..., Any], **more: object) -> Callable[..., Any]:
         return functools.partial(function, stride=stride, padding=pad, data_format="NHWC", **more)
 
+    def spread(v: Any, *own: Any) -> Any:
+        if stride != 1 or pad != 1:
+            return sliding(f.conv2d_transpose)(v, *own)
+        # Here Paddle 3.2.2's NHWC gradient differs from its own NCHW one, and from PyTorch's.
+        return f.conv2d_transpose(v.transpose([0, 3, 1, 2]), *own, padding=1).transpose(
+            [0, 2, 3, 1]
+        )
+
     def normalise(v: Any, scale: Any, bias: Any) -> Any:
         mean, variance = paddle.zeros_like(bias), paddle.ones_like(bias)
         return f.batch_norm(v, mean, variance, scale, bias, training=True, data_format="NHWC")
@@ -258,7 +266,7 @@ def paddle_nhwc(r: random.Random) -> Case:
     return r.choice(
         [
             Case("conv", [x, [m, c, 3, 3], [m]], sliding(f.conv2d), window),
-            Case("conv_transpose", [x, [c, m, 3, 3], [m]], sliding(f.conv2d_transpose), window),
+            Case("conv_transpose", [x, [c, m, 3, 3], [m]], spread, window),
             Case(
                 "max_pool", [x], sliding(f.max_pool2d, kernel_size=3), window | {"kernel": [3, 3]}
             ),

@@ -11,6 +11,8 @@
 
 namespace oarlock::internal::native {
 
+inline constexpr std::string_view kNotThreeByThree =
+    "it is not a dense 3 x 3 window with a stride of 1";
 inline constexpr std::string_view kNoGain =
     "the transforms or the larger weights would cost more than they save";
 

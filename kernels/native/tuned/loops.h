@@ -112,6 +112,7 @@ struct WinogradTiles {
   int64_t tile_stride;
   int64_t position_stride;
   int64_t channel_factor = 1;  // Of the distance from one vector of channels to the next.
+  int64_t some_channels = 0;   // If set, the input transform takes no more than these.
 };
 // Where the outputs of tiles go in a channels-last result. Those outside it are dropped.
 struct Places {
@@ -144,6 +145,26 @@ LateProducts SimdLateProducts();
 
 // For tiles with a side of 2 or 4 outputs from 3 taps, or of 3 from 2. Null before AVX2.
 WinogradLoops SimdWinograd(int64_t side);
+
+// What the gradient of the weights needs beyond the input transform for a side of 4: the adjoints
+// of the other two.
+struct WinogradAdjoints {
+  // Of the output transform. The image's input is the upstream gradient.
+  void (*upstream)(const WinogradTiles& tiles, const float* dy, float* transformed);
+  // From `rows` rows of `width` sums at each position to `columns` weights at each tap. A row of
+  // weights lies `stride` after the last.
+  struct Taps {
+    float* data;
+    int64_t columns;
+    int64_t stride;
+    int64_t tap_stride;
+    bool add;  // To what is there.
+  };
+  void (*taps)(const float* sums, int64_t rows, int64_t width, int64_t position_stride,
+               const Taps& taps);
+};
+// Null before AVX2.
+WinogradAdjoints SimdWinogradAdjoints();
 
 // The same along a line, for four outputs from four taps. A group is `dilation` tiles, which
 // interleave. The distances are as in WinogradTiles.

@@ -90,6 +90,60 @@ struct FourOutputs {
   }
 };
 
+// The adjoint of the output transform, in the place of the input transform.
+struct FourUpstream : FourOutputs {
+  static HWY_INLINE Points Input(const Points& d) {
+    const Floats even_a = Axpy(a * a, d[2], d[0]);
+    const Floats odd_a = Axpy(a * a, d[3], d[1]);
+    const Floats even_b = Axpy(b * b, d[2], d[0]);
+    const Floats odd_b = Axpy(b * b, d[3], d[1]);
+    return {d[0],
+            Axpy(a, odd_a, even_a),
+            Axpy(-a, odd_a, even_a),
+            Axpy(b, odd_b, even_b),
+            Axpy(-b, odd_b, even_b),
+            d[3]};
+  }
+  // The adjoint of Weights.
+  static HWY_INLINE std::array<Floats, kTaps> Taps(const Points& m) {
+    const Floats sum_a = (m[1] + m[2]) * F::Set(kAtA);
+    const Floats sum_b = (m[3] + m[4]) * F::Set(kAtB);
+    return {Axpy(kFactors[0], m[0], sum_a + sum_b),
+            Axpy(a * kAtA, m[1] - m[2], (m[3] - m[4]) * F::Set(b * kAtB)),
+            Axpy(a * a, sum_a, Axpy(b * b, sum_b, m[5]))};
+  }
+};
+
+template <class Form = FourUpstream>
+void GatherTaps(const float* sums, int64_t rows, int64_t width, int64_t position_stride,
+                const WinogradAdjoints::Taps& shared) {
+  const WinogradAdjoints::Taps taps = shared;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t c = 0; c < taps.columns; c += F::kLanes) {
+      const float* from = sums + row * width + c;
+      std::array<std::array<Floats, 3>, 6> halves;
+      typename Form::Points m;
+      Unrolled<6>([&](int j) OARLOCK_INLINE {
+        Unrolled<6>([&](int i) OARLOCK_INLINE {
+          m[i] = hn::Load(F::d, std::exchange(from, Opaque(from + position_stride)));
+        });
+        halves[j] = Form::Taps(m);
+      });
+      float* to = taps.data + row * taps.stride + c;
+      Unrolled<3>([&](int i) OARLOCK_INLINE {
+        Unrolled<6>([&](int j) OARLOCK_INLINE { m[j] = halves[j][i]; });
+        const std::array<Floats, 3> line = Form::Taps(m);
+        Unrolled<3>([&](int j) OARLOCK_INLINE {
+          Prefetch(to + 4 * taps.stride);
+          F::Store(taps.add ? line[j] + F::Load(to, taps.columns - c) : line[j], to,
+                   taps.columns - c);
+          to = Opaque(to + taps.tap_stride);
+        });
+      });
+    }
+  }
+}
+
 template <class Form>
 struct Winograd {
   static constexpr int kSide = Form::kSide;
@@ -132,6 +186,7 @@ struct Winograd {
     const int64_t height = t.image.h.input;
     const int64_t width = t.image.w.input;
     const int64_t channels = t.image.channels;
+    const int64_t taken = t.some_channels > 0 ? t.some_channels : channels;
     ForEachTile(t, [&](int64_t index, int64_t image, int64_t top, int64_t left) OARLOCK_INLINE {
       top -= t.image.h.pad_begin;
       left -= t.image.w.pad_begin;
@@ -144,7 +199,7 @@ struct Winograd {
       const bool inside = i1 - i0 == kPoints && j1 - j0 == kPoints;
       const float* corner = x + ((image * height + top) * width + left) * channels;
       const int64_t row = width * channels;
-      for (int64_t c = 0; c < channels; c += F::kLanes) {
+      for (int64_t c = 0; c < taken; c += F::kLanes) {
         float* to = transformed + index * t.tile_stride + c * t.channel_factor;
         // What is new to the tile after the next.
         const float* ahead =
@@ -161,10 +216,10 @@ struct Winograd {
         const auto read_part = [&](int i, int j) OARLOCK_INLINE {
           const float* at = place(j);
           return F::LoadAny((Opaque(real) >> (i * kPoints + j) & 1) != 0 ? at : kZeros.data(),
-                            channels - c);
+                            taken - c);
         };
-        inside&& c + F::kLanes <= channels ? InputTile(read, to, t.position_stride)
-                                           : InputTile(read_part, to, t.position_stride);
+        inside&& c + F::kLanes <= taken ? InputTile(read, to, t.position_stride)
+                                        : InputTile(read_part, to, t.position_stride);
       }
     });
   }
@@ -308,6 +363,11 @@ LateProducts PickLateProducts() {
   return nullptr;
 }
 
+WinogradAdjoints PickAdjoints() {
+  if constexpr (kHasFma) return {Winograd<FourUpstream>::Input, GatherTaps<>};
+  return {};
+}
+
 WinogradLoops PickWinograd([[maybe_unused]] int64_t side) {
   if constexpr (kHasFma) {
     if (side == 3) return Winograd<ThreeOutputs>::kLoops;
@@ -324,7 +384,9 @@ namespace oarlock::internal::native {
 
 HWY_EXPORT(PickLateProducts);
 HWY_EXPORT(PickWinograd);
+HWY_EXPORT(PickAdjoints);
 
+WinogradAdjoints SimdWinogradAdjoints() { return HWY_DYNAMIC_DISPATCH(PickAdjoints)(); }
 LateProducts SimdLateProducts() { return HWY_DYNAMIC_DISPATCH(PickLateProducts)(); }
 
 WinogradLoops SimdWinograd(int64_t side) { return HWY_DYNAMIC_DISPATCH(PickWinograd)(side); }

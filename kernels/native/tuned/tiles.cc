@@ -48,8 +48,9 @@ void FinishTiles(const WinogradTiles& tiles, const Places& places, int64_t side,
 }
 
 Tiles::Tiles(const Image& image, int64_t batch, int64_t groups, int64_t side, const Places& places,
-             int threads)
+             int threads, bool transposed)
     : image_(image),
+      transposed_(transposed),
       groups_(groups),
       side_(side),
       positions_((side + image.h.kernel - 1) * (side + image.w.kernel - 1)),
@@ -130,6 +131,10 @@ void Tiles::Pack(const float* weights, std::byte* packed) const {
     for (int64_t panel = begin; panel < end; ++panel) {
       if (places_.h.stride * places_.w.stride > 1) {
         GatherTransposed(weights, panel, plain.data());
+      } else if (transposed_) {
+        Panels(depth, panels_.columns())
+            .Pack({weights + area - 1, area, area * panels_.columns(), area, -1}, panel,
+                  plain.data());
       } else if (groups_ > 1) {
         GatherGroups(weights, panel, plain.data());
       } else {

@@ -36,17 +36,20 @@ class Tiles {
   // own, and lies one pixel on.
   // Several `groups` must make whole bundles, and have a filter for each channel.
   Tiles(const Image& image, int64_t batch, int64_t groups, int64_t side, const Places& places,
-        int threads);
+        int threads, bool transposed = false);
 
   const Panels& panels() const { return panels_; }
 
-  std::string format() const { return StrCat("F", side_, groups_ > 1 ? StrCat("/", groups_) : ""); }
+  std::string format() const {
+    return StrCat("F", side_, transposed_ && side_ != 3 ? "turned" : "",
+                  groups_ > 1 ? StrCat("/", groups_) : "");
+  }
   int64_t packed_bytes() const { return positions_ * panels_.bytes(); }
   int64_t worker_floats() const { return positions_ * (Stride(in_width_) + Stride(out_width_)); }
   // As ProductCost counts.
   double cost() const;
 
-  // Takes a convolution's weights, or with a stride above 1 a transposed one's.
+  // Takes a convolution's weights, or a transposed one's.
   void Pack(const float* weights, std::byte* packed) const;
   void Run(const std::vector<Part>& parts, const Finisher& finisher, ExecutionContext& c) const;
 
@@ -61,6 +64,7 @@ class Tiles {
   void GatherTransposed(const float* weights, int64_t panel, float* taps) const;
 
   Image image_;
+  bool transposed_;
   int64_t groups_;
   int64_t side_;
   int64_t positions_;

@@ -14,10 +14,14 @@ std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth)
   return "";
 }
 
-std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {
+std::string_view WinogradRefusal(const PrepareContext& p) {
   if (p.options().strict_math) return "it rounds more, and spreads a NaN over a tile";
-  if (SimdWinograd(2).input == nullptr) return "it needs AVX2";
-  return ProductRefusal(p, sums, depth);
+  return SimdWinograd(2).input == nullptr ? "it needs AVX2" : "";
+}
+
+std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {
+  const std::string_view why = WinogradRefusal(p);
+  return why.empty() ? ProductRefusal(p, sums, depth) : std::string(why);
 }
 
 bool RoundsToBf16(const PrepareContext& p, int64_t depth) {

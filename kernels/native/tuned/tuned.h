@@ -25,13 +25,15 @@ void RegisterWinogradLine(Registry& registry);
 void RegisterDepthwise(Registry& registry);
 void RegisterOverlapAdd(Registry& registry);
 void RegisterDirect(Registry& registry);
+void RegisterWeightsGrad(Registry& registry);
 void RegisterAttention(Registry& registry);
 
 // Why no tuned kernel takes a convolution or a matmul, whatever its window, or "". It has `sums`
 // sums of `depth` products each.
 std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth);
 
-// The same, with what holds for all of Winograd's methods.
+// What holds for all of Winograd's methods, without and with that.
+std::string_view WinogradRefusal(const PrepareContext& p);
 std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth);
 
 // Whether oneDNN will take this product in bf16.

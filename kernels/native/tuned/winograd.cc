@@ -106,8 +106,7 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
   const Dims& y = p.output(0).dims;
   const Window window = WindowOf(op, x, w);
 
-  if (window.kernel != Dims{3, 3} || !AllOnes(window.strides) || !AllOnes(window.dilations))
-    return Decline("it is not a dense 3 x 3 window with a stride of 1");
+  if (!SuitsWinograd(window)) return Decline(kNotThreeByThree);
   const auto ragged = [](const Part& part) { return part.channels != WholeVectors(part.channels); };
   if (!opening.pre_ops.empty() ||
       std::any_of(opening.parts.begin(), opening.parts.end() - 1, ragged))
@@ -131,17 +130,39 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
   return PrepareFor(two.cost() == least ? two : four, opening.parts, ending, p);
 }
 
+// With a stride of 1, it is a convolution by the weights turned round, as a gradient needs.
+Prepared PrepareTurned(const Window& window, const Ending& ending, PrepareContext& p) {
+  const Dims& x = p.input(0).dims;
+  const Dims& y = p.output(0).dims;
+  if (const std::string why = WinogradRefusal(p, NumElements(y), 9 * x[1]); !why.empty())
+    return Decline(why);
+  auto [unused, h, w] = To3d(window);
+  for (WindowAxis* axis : {&h, &w}) axis->pad_begin = 2 - axis->pad_begin;
+  const auto tiles = [&, image = Image{h, w, x[1]}](int64_t side) {
+    return Tiles(image, x[0], /*groups=*/1, side, {{y[2]}, {y[3]}, y[1]}, p.threads(),
+                 /*transposed=*/true);
+  };
+  const Tiles best = std::min(tiles(2), tiles(4),
+                              [](const Tiles& a, const Tiles& b) { return a.cost() < b.cost(); });
+  if (ProductCost(best.panels(), 9.0 * x[0] * x[2] * x[3], 9) <= best.cost())
+    return Decline(kNoGain);
+  return PrepareFor(best, PlainOpening(p).parts, ending, p);
+}
+
 // The outputs of one phase are a convolution with two taps on each axis.
 Prepared PrepareTransposed(const ConvTranspose& op, const Ending& ending, PrepareContext& p) {
   const Dims& x = p.input(0).dims;
   const Dims& y = p.output(0).dims;
   const Window window = WindowOf(op, x, p.input(1).dims);
+  if (op.groups == 1 && SuitsWinograd(window)) return PrepareTurned(window, ending, p);
   const auto [unused, h, w] = To3d(window);
   const auto fits = [](const WindowAxis& a) {
     return a.stride > 1 && a.kernel == 2 * a.stride && a.dilation == 1 && a.pad_begin >= 0;
   };
   if (op.groups != 1 || window.rank() != 2 || !fits(h) || !fits(w))
-    return Decline("it is not a dense window of two axes, each twice its stride");
+    return Decline(
+        "it is not a dense 3 x 3 window with a stride of 1, nor of two axes, each twice its "
+        "stride");
   const int64_t columns = h.kernel * w.kernel * y[1];
   if (const std::string why = WinogradRefusal(p, NumElements(x), columns); !why.empty())
     return Decline(why);
@@ -155,7 +176,7 @@ Prepared PrepareTransposed(const ConvTranspose& op, const Ending& ending, Prepar
     return Places::Axis{a.output, a.stride, -(a.pad_begin % a.stride)};
   };
   const Tiles tiles({phase(h), phase(w), x[1]}, x[0], /*groups=*/1, 3, {place(h), place(w), y[1]},
-                    p.threads());
+                    p.threads(), /*transposed=*/true);
   if (ProductCost(Panels(x[1], columns), x[0] * h.input * w.input, 1) <= tiles.cost())
     return Decline(kNoGain);
   return PrepareFor(tiles, PlainOpening(p).parts, ending, p);
