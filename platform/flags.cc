@@ -70,11 +70,7 @@ Options OptionsFromFlags() {
   options.max_tensor_bytes = FLAGS_max_tensor_bytes;
   options.passes_off = internal::Split(FLAGS_passes_off, ',');
   options.kernels_off = internal::Split(FLAGS_kernels_off, ',');
-  if (FLAGS_precision != "f32" && FLAGS_precision != "bf16") {
-    Fail(ErrorCode::kInvalidOption, "precision is ", internal::Quoted(FLAGS_precision),
-         "; use f32 or bf16");
-  }
-  options.precision = FLAGS_precision == "bf16" ? Precision::kBF16 : Precision::kF32;
+  options.precision = internal::ParsePrecision(FLAGS_precision);
   return options;
 }
 

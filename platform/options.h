@@ -7,10 +7,21 @@
 #include <vector>
 
 #include "oarlock/platform/cpu.h"
+#include "oarlock/platform/error.h"
 
 namespace oarlock {
 
 enum class Precision : uint8_t { kF32, kBF16 };
+
+namespace internal {
+
+inline Precision ParsePrecision(std::string_view name) {
+  if (name != "f32" && name != "bf16")
+    Fail(ErrorCode::kInvalidOption, "precision is ", Quoted(name), "; use f32 or bf16");
+  return name == "bf16" ? Precision::kBF16 : Precision::kF32;
+}
+
+}  // namespace internal
 
 // How a Session or an Eager runs. Each field has a flag of the same name: see docs/flags.md.
 struct Options {

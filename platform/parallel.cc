@@ -61,6 +61,8 @@ void ParallelTasks(int64_t count, FunctionRef<void(TaskQueue&, int)> body) {
 
 int DefaultThreads() { return omp_get_max_threads(); }
 
+void ReleaseThreads() { omp_pause_resource_all(omp_pause_soft); }
+
 ThreadScope::ThreadScope(int threads)
     : threads_(threads), saved_(omp_get_max_threads()), dynamic_(omp_get_dynamic() != 0) {
   if (dynamic_) omp_set_dynamic(0);

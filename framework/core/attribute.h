@@ -45,15 +45,17 @@ class Attribute {
 
   bool operator==(const Attribute&) const = default;
   // For the framework.
+  using Held =
+      std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
   void AppendTo(std::string& key) const;
+  const Held& held() const { return value_; }
   friend std::string ToString(const Attribute& attribute);
 
  private:
   template <class T>
   const T& As(std::string_view kind) const;
 
-  std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>
-      value_;
+  Held value_;
 };
 
 using AttributeMap = std::map<std::string, Attribute, std::less<>>;

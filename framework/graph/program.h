@@ -1,6 +1,7 @@
 #ifndef OARLOCK_FRAMEWORK_GRAPH_PROGRAM_H_
 #define OARLOCK_FRAMEWORK_GRAPH_PROGRAM_H_
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -41,6 +42,8 @@ struct ProgramData {
   std::vector<std::pair<Value, Tensor>> constants;
   std::vector<Node> nodes;
   std::vector<Value> outputs;
+  // What a model declares for its outputs, by name. Nothing holds it to that.
+  std::map<std::string, InputSpec> declared;
 };
 
 }  // namespace internal
@@ -68,6 +71,7 @@ class Program {
 
   // For the framework.
   const internal::ProgramData& data() const { return data_; }
+  void Declare(const InputSpec& output) { data_.declared[output.name] = output; }
 
  private:
   Value NewValue(std::string name);

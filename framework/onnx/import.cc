@@ -1,9 +1,11 @@
 #include "oarlock/framework/onnx/import.h"
 
+#include <sstream>
 #include <utility>
 
 #include "oarlock/framework/onnx/reader.h"
 #include "oarlock/framework/onnx/walk.h"
+#include "oarlock/platform/file.h"
 
 namespace oarlock {
 namespace internal {
@@ -28,8 +30,7 @@ class ProgramSink final : public GraphSink {
   Program& program_;
 };
 
-Program Import(const std::string& path, const Options& options) {
-  onnx::ModelProto proto = ReadModel(path);
+Program Import(onnx::ModelProto proto, const std::string& path, const Options& options) {
   const ModelDef model = ReadDefinition(proto, {path, options.max_tensor_bytes});
   Program program;
   Scope scope;
@@ -37,15 +38,25 @@ Program Import(const std::string& path, const Options& options) {
   ProgramSink sink(program);
   Walk(*model.graph, scope, sink);
   for (const std::string& name : model.graph->outputs) program.Output(name, Require(scope, name));
+  for (const InputSpec& output : model.outputs) program.Declare(output);
   return program;
 }
 
 }  // namespace
+
+Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options) {
+  std::istringstream stream{std::string(bytes)};
+  onnx::ModelProto proto = ReadModel(stream, std::ssize(bytes));
+  stream = {};
+  return Import(std::move(proto), path, options);
+}
+
 }  // namespace internal
 
 Program ImportOnnx(const std::string& path, const Options& options) {
   try {
-    return internal::Import(path, options);
+    internal::InputFile file = internal::OpenFile(path);
+    return internal::Import(internal::ReadModel(file.stream, file.size), path, options);
   } catch (const Error& error) {
     Fail(error.code(), internal::Printable(path), ": ", error.what());
   }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "oarlock/framework/graph/program.h"
@@ -17,6 +18,9 @@ namespace oarlock {
 Program ImportOnnx(const std::string& path, const Options& options = {});
 
 namespace internal {
+
+// The same from memory. External data is looked for beside `path`, unless that is empty.
+Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options);
 
 // A file that holds one TensorProto, as ONNX's test data does.
 Tensor ReadOnnxTensor(const std::string& path, int64_t max_tensor_bytes);

@@ -106,6 +106,7 @@ Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type, cons
                     bytes, " bytes, but its external data has ", entry.value());
   }
   OARLOCK_ENFORCE(!location.empty(), "its external data has no location");
+  OARLOCK_ENFORCE(!model.empty(), "it has external data, so the model must be loaded by its path");
   OARLOCK_ENFORCE(LiesBeside(model, location), "its external data ", Quoted(location.string()),
                   " is outside the model's folder");
   InputFile file = OpenFile(model.parent_path() / location);
@@ -160,28 +161,28 @@ void CheckNesting(int depth) {
                   ", or a function calls itself");
 }
 
-onnx::ModelProto ReadModel(const fs::path& path) {
-  InputFile file = OpenFile(path);
-  OARLOCK_ENFORCE(file.size > 0, "the file is empty");
-  OARLOCK_ENFORCE(file.size < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
-  std::string head(std::min<int64_t>(file.size, 4096), '\0');
-  file.Read(head.data(), std::ssize(head));
+onnx::ModelProto ReadModel(std::istream& stream, int64_t size) {
+  OARLOCK_ENFORCE(size > 0, "the file is empty");
+  OARLOCK_ENFORCE(size < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
+  const auto read = [&](int64_t bytes) {
+    std::string text(bytes, '\0');
+    OARLOCK_ENFORCE(stream.read(text.data(), bytes), "the file is cut off");
+    return text;
+  };
+  const std::string head = read(std::min<int64_t>(size, 4096));
   OARLOCK_ENFORCE(!head.starts_with("version https://git-lfs"),
                   "the file is a Git LFS pointer, not the model: run 'git lfs pull'");
   OARLOCK_ENFORCE(!head.starts_with("\xff\xfe") && !head.starts_with("\xfe\xff"),
                   "the file is UTF-16 text: save it as UTF-8");
   const int start = head.starts_with("\xef\xbb\xbf") ? 3 : 0;
-  file.stream.seekg(start);
+  stream.seekg(start);
 
   // Text starts with its header or a comment. No protobuf message does.
   const size_t first = head.find_first_not_of(" \t\r\n", start);
-  if (first != std::string::npos && (head[first] == '<' || head[first] == '#')) {
-    std::string text(file.size - start, '\0');
-    file.Read(text.data(), std::ssize(text));
-    return ParseText(text);
-  }
+  if (first != std::string::npos && (head[first] == '<' || head[first] == '#'))
+    return ParseText(read(size - start));
   onnx::ModelProto model;
-  const bool parsed = model.ParseFromIstream(&file.stream);
+  const bool parsed = model.ParseFromIstream(&stream);
   CheckGraphs(model.graph(), 0);  // On what was parsed, since depth may be why the rest was not.
   OARLOCK_ENFORCE(
       parsed && model.has_graph(),

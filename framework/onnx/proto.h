@@ -6,13 +6,14 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <istream>
 
 #include "oarlock/framework/core/tensor.h"
 #include "oarlock/framework/onnx/types.h"
 
 namespace oarlock::internal {
 
-onnx::ModelProto ReadModel(const std::filesystem::path& path);
+onnx::ModelProto ReadModel(std::istream& stream, int64_t size);
 
 // Throws if graphs and functions lie this deep within each other.
 void CheckNesting(int depth);

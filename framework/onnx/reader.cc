@@ -110,6 +110,13 @@ class Reader {
     std::ranges::stable_partition(
         result.inputs, [](const InputSpec& spec) { return !spec.default_value.defined(); });
     RequireNothingMissing();
+    for (const onnx::ValueInfoProto& output : model.graph().output()) {
+      try {
+        result.outputs.push_back(SpecOf(output));
+      } catch (const Error&) {
+        continue;  // A run needs no declaration.
+      }
+    }
     return result;
   }
 

@@ -16,6 +16,7 @@ namespace oarlock::internal {
 struct ModelDef {
   std::vector<InputSpec> inputs;  // Those with a default come last.
   std::shared_ptr<const GraphDef> graph;
+  std::vector<InputSpec> outputs;  // Those that are declared as tensors that Oarlock has.
 };
 
 // Takes the model's data. Throws kUnsupported with a list of all that is missing.

@@ -111,6 +111,10 @@ std::vector<Tensor> Eager::CallMany(const Op& op, const std::vector<Tensor>& inp
   return Invoke(KeyOf(op), [&] { return op; }, internal::Addresses(inputs));
 }
 
+void Eager::CallManyInto(Tensor& output, const Op& op, const std::vector<Tensor>& inputs) const {
+  InvokeInto(KeyOf(op), [&] { return op; }, internal::Addresses(inputs), output);
+}
+
 std::vector<Tensor> Eager::CallByName(std::string_view op, const std::vector<Tensor>& inputs,
                                       const AttributeMap& attributes) const {
   std::string& key = NewKey();
@@ -128,7 +132,11 @@ std::vector<Tensor> Eager::CallByName(std::string_view op, const std::vector<Ten
 
 std::vector<StepInfo> Eager::Explain(const Op& op, const std::vector<Tensor>& inputs) const {
   const auto plan = PlanFor(KeyOf(op), [&] { return op; }, internal::Addresses(inputs), nullptr);
-  return plan ? StepsOf(*plan) : InStages(*executor_, op, inputs).Explain(inputs);
+  if (plan == nullptr) return InStages(*executor_, op, inputs).Explain(inputs);
+  std::vector<StepInfo> steps;
+  std::vector<StepInfo::Source> sources = internal::InputSources(inputs.size());
+  AppendSteps(*plan, sources, steps);
+  return steps;
 }
 
 }  // namespace oarlock

@@ -47,8 +47,10 @@ class Eager {
     InvokeInto(KeyOf(op), [&] { return Op(op); }, addresses, output);
   }
 
-  // With any number of inputs and outputs.
+  // With any number of inputs, and for CallMany of outputs.
   std::vector<Tensor> CallMany(const Op& op, const std::vector<Tensor>& inputs) const;
+
+  void CallManyInto(Tensor& output, const Op& op, const std::vector<Tensor>& inputs) const;
 
   // By name: `eager.CallByName("softmax", {x}, {{"axis", 1}})`.
   std::vector<Tensor> CallByName(std::string_view op, const std::vector<Tensor>& inputs,

@@ -94,11 +94,33 @@ void RunPlan(const Plan& plan, std::span<const Tensor* const> inputs, std::vecto
   }
 }
 
-std::vector<StepInfo> StepsOf(const Plan& plan) {
-  std::vector<StepInfo> steps;
-  steps.reserve(plan.steps.size());
-  for (const Step& step : plan.steps) steps.push_back(step.info);
-  return steps;
+void AppendSteps(const Plan& plan, std::vector<StepInfo::Source>& sources,
+                 std::vector<StepInfo>& steps) {
+  std::vector<int> writers(plan.storages.size(), -1);  // The last so far.
+  const auto source_of = [&](int slot) {
+    const int id = plan.slots[slot].storage;
+    const Storage& storage = plan.storages[id];
+    return storage.kind == Storage::Kind::kInput ? sources[storage.index]
+                                                 : StepInfo::Source{writers[id]};
+  };
+  for (const Step& step : plan.steps) {
+    StepInfo& info = steps.emplace_back(step.info);
+    for (const int slot : step.inputs) info.sources.push_back(source_of(slot));
+    for (const int slot : step.outputs)
+      writers[plan.slots[slot].storage] = static_cast<int>(steps.size()) - 1;
+  }
+  std::vector<StepInfo::Source> results;
+  for (const int slot : plan.outputs) {
+    const int step = results.emplace_back(source_of(slot)).step;
+    if (step >= 0 && !plan.cut) steps[step].results.push_back(static_cast<int>(results.size()) - 1);
+  }
+  sources = std::move(results);
+}
+
+std::vector<StepInfo::Source> InputSources(size_t count) {
+  std::vector<StepInfo::Source> sources(count);
+  for (size_t i = 0; i < count; ++i) sources[i].input = static_cast<int>(i);
+  return sources;
 }
 
 bool MayOverwrite(const Plan& plan, const Step& step, int output, int slot) {

@@ -63,7 +63,11 @@ struct Plan {
 void RunPlan(const Plan& plan, std::span<const Tensor* const> inputs, std::vector<Tensor>& outputs,
              std::byte* arena, const StepObserver* observer);
 
-std::vector<StepInfo> StepsOf(const Plan& plan);
+// Appends the plan's steps. `sources` are those of its inputs, and become those of its outputs.
+void AppendSteps(const Plan& plan, std::vector<StepInfo::Source>& sources,
+                 std::vector<StepInfo>& steps);
+// The sources of a program's own inputs.
+std::vector<StepInfo::Source> InputSources(size_t count);
 
 // Whether the step may write its `output` over this slot, which is one that it reads.
 bool MayOverwrite(const Plan& plan, const Step& step, int output, int slot);

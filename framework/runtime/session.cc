@@ -134,8 +134,9 @@ std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs,
 
 std::vector<StepInfo> Session::Explain(const std::vector<Tensor>& inputs) const {
   std::vector<StepInfo> steps;
+  std::vector<StepInfo::Source> sources = internal::InputSources(program().inputs().size());
   for (Passage passage(*specializer_, *executor_, inputs);; passage.Advance(nullptr)) {
-    std::ranges::move(StepsOf(passage.plan()), std::back_inserter(steps));
+    AppendSteps(passage.plan(), sources, steps);
     if (!passage.plan().cut) return steps;
   }
 }

@@ -28,6 +28,14 @@ struct StepInfo {
   std::vector<std::string> fused;
   // Why each near match was not fused, or ended where it did.
   std::vector<std::string> not_fused;
+
+  // For the framework: where each input comes from, and the program's outputs that it writes.
+  struct Source {
+    int step = -1;
+    int input = -1;  // Of the program. With neither, it is a constant.
+  };
+  std::vector<Source> sources;
+  std::vector<int> results;
 };
 
 // Called after each step. The tensors are valid during the call.

@@ -5,10 +5,21 @@ def _conda_impl(ctx):
     if not prefix:
         fail("OARLOCK_PREFIX is not set: run Bazel through Oarlock's tools/bazel")
     ctx.symlink(prefix + "/include", "include")
+    ctx.symlink(prefix + "/lib/python3.12/site-packages/nanobind", "nanobind")
+    ctx.file("prefix.bzl", "PREFIX = %r\n" % prefix, executable = False)
     ctx.file("pytest.sh", "#!/bin/sh\nexec '%s/bin/python' -B -m pytest -q -p no:cacheprovider \"$@\"\n" % prefix)
     ctx.template("BUILD", Label(":conda.BUILD"), {"%{prefix}": prefix}, executable = False)
 
 _conda = repository_rule(_conda_impl)
+
+def _python_impl(ctx):
+    headers = ctx.getenv("OARLOCK_PYTHON_INCLUDE") or ctx.getenv("OARLOCK_PREFIX") + "/include/python3.12"
+    ctx.symlink(headers, "include")
+    ctx.file("BUILD", executable = False, content = """
+cc_library(name = "headers", hdrs = glob(["include/**/*.h"]), includes = ["include"], visibility = ["//visibility:public"])
+""")
+
+_python = repository_rule(_python_impl)
 
 def _stub_impl(ctx):
     for path, text in ctx.attr.files.items():
@@ -18,8 +29,11 @@ _stub = repository_rule(_stub_impl, attrs = {"files": attr.string_dict()})
 
 # buildifier: disable=unnamed-macro
 def oarlock_dependencies():
-    """Declares @conda, which holds every library that Oarlock links."""
+    """Declares @conda, which holds every library that Oarlock links, and Python's headers."""
     _conda(name = "conda")
+    _python(name = "oarlock_python")
+
+toolchain = module_extension(lambda _: oarlock_dependencies())
 
 # buildifier: disable=unnamed-macro
 def oarlock_offline_stubs():

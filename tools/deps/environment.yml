@@ -15,6 +15,11 @@ dependencies:
   - nlohmann_json=3.12.0
   - onnx=1.21.0  # Also ships libonnx.so and its headers.
   - libprotobuf=6.33.5  # Must be the one that Bazel was built with.
+  - dlpack=1.3
+  - nanobind=2.12.0
+  - onnxruntime-cpp=1.24.2=*cpu  # For the plugin's headers.
+  - patchelf=0.19.2
+  - graphviz=14.1.2
   - python=3.12
   - numpy=2.5.4
   - pytest=9
