@@ -2,7 +2,6 @@
 
 #include "oarlock/framework/ops/activation.h"
 #include "oarlock/framework/ops/building.h"
-
 #include "oarlock/framework/ops/elementwise.h"
 #include "oarlock/framework/ops/logic.h"
 
@@ -29,11 +28,12 @@ Value PowSlope(GradBuilder& g, int operand) {
   return Unless(g, flat, g.Add(Mul{}, {g.out(0), g.Add(Log{}, {base})}));
 }
 
-// 1 for the operand that wins, and a half for each on a tie.
-Value ExtremeSlope(GradBuilder& g, bool max, int operand) {
+// All for the operand that wins, and a half for each on a tie. The other gets 0 even of an
+// infinity.
+Value ExtremeShare(GradBuilder& g, bool max, int operand) {
   const std::vector<Value> pair = {g.in(operand), g.in(1 - operand)};
-  const Value share =
-      g.Add(Where{}, {g.Add(Equal{}, pair), Like(g, pair[0], 0.5), Like(g, pair[0], 1)});
+  const Value dz = g.dout(0);
+  const Value share = g.Add(Where{}, {g.Add(Equal{}, pair), g.Add(Scale{0.5}, {dz}), dz});
   return Unless(g, g.Add(max ? Op(Less{}) : Op(Greater{}), pair), share);
 }
 
@@ -55,7 +55,7 @@ Value OperandGrad(BinaryKind kind, int operand, GradBuilder& g) {
     case kPow:
       return times(PowSlope(g, operand));
     default:
-      return times(ExtremeSlope(g, kind == kMax, operand));
+      return sum(ExtremeShare(g, kind == kMax, operand));
   }
 }
 

@@ -45,19 +45,37 @@ TensorType Matmul::Infer(const TensorType& x, const TensorType& y) {
 }
 
 void Matmul::Grad(GradBuilder& g) {
-  using internal::ReshapeTo;
-  using internal::SumTo;
-  const Dims& x = g.inputs()[0].dims;
-  const Dims& y = g.inputs()[1].dims;
   const Value dz = g.dout(0);
-  if (g.wants(0)) g.Set(0, SumTo(g, g.Add(Matmul{.transpose_y = true}, {dz, g.in(1)}), x));
-  if (!g.wants(1)) return;
-  const Matmul back{.transpose_x = true};
-  if (NumElements(y) != x.back() * y.back())
-    return g.Set(1, SumTo(g, g.Add(back, {g.in(0), dz}), y));
-  // For one matrix the batch joins the rows, and the product itself sums over it.
-  const auto rows = [&](Value v) { return g.Add(Flatten{-1}, {v}); };
-  g.Set(1, ReshapeTo(g, g.Add(back, {rows(g.in(0)), rows(dz)}), y));
+  const int batch = g.type(dz).rank() - 2;
+  for (const int operand : {0, 1}) {
+    if (!g.wants(operand)) continue;
+    const Dims own = g.inputs()[operand].dims;
+    const Dims shared =
+        internal::AxesThatDiffer(own.Slice(0, batch), g.type(dz).dims.Slice(0, batch));
+    std::vector<Value> pair = {g.in(0), g.in(1)};
+    pair[operand] = dz;
+    if (shared.empty()) {
+      g.Set(operand, g.Add(Matmul{.transpose_x = operand == 1, .transpose_y = operand == 0}, pair));
+      continue;
+    }
+    // The axes along which the operand was broadcast join the one that the product sums over.
+    Dims perm;
+    for (int axis = 0; axis < batch; ++axis) {
+      if (!shared.Contains(axis)) perm.push_back(axis);
+    }
+    const int kept = perm.size();
+    perm = internal::Concatenate(internal::Concatenate(perm, shared),
+                                 {batch + 1 - operand, batch + operand});
+    for (Value& factor : pair) {
+      factor = g.Add(Transpose{perm}, {factor});
+      const Dims dims = g.type(factor).dims;
+      factor = internal::ReshapeTo(
+          g, factor,
+          internal::Concatenate(dims.Slice(0, kept),
+                                {NumElements(dims.Slice(kept, batch + 1)), dims.back()}));
+    }
+    g.Set(operand, internal::ReshapeTo(g, g.Add(Matmul{.transpose_x = true}, pair), own));
+  }
 }
 
 }  // namespace oarlock

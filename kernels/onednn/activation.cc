@@ -34,12 +34,10 @@ struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
 dnnl::algorithm OnOutput(UnaryKind kind) {
   using enum UnaryKind;
   using enum dnnl::algorithm;
-  return kind == kRelu      ? eltwise_relu_use_dst_for_bwd
-         : kind == kClip    ? eltwise_clip_v2_use_dst_for_bwd
-         : kind == kSigmoid ? eltwise_logistic_use_dst_for_bwd
-         : kind == kTanh    ? eltwise_tanh_use_dst_for_bwd
-         : kind == kExp     ? eltwise_exp_use_dst_for_bwd
-                            : eltwise_sqrt_use_dst_for_bwd;
+  return kind == kSigmoid ? eltwise_logistic_use_dst_for_bwd
+         : kind == kTanh  ? eltwise_tanh_use_dst_for_bwd
+         : kind == kExp   ? eltwise_exp_use_dst_for_bwd
+                          : eltwise_sqrt_use_dst_for_bwd;
 }
 
 struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
@@ -48,6 +46,8 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
     if (IsLarge(p)) return Decline(kNativeIsFaster);
     if (function.kind == UnaryKind::kMish || function.kind == UnaryKind::kGeluTanh)
       return Decline("oneDNN's gradient overflows on large values");
+    if (function.kind == UnaryKind::kRelu || function.kind == UnaryKind::kClip)
+      return Decline("oneDNN multiplies by a mask, which gives NaN behind a square root");
     // The gradients of these two are right, though their values are not.
     Algorithm algorithm = function.kind == UnaryKind::kLog ? Algorithm{dnnl::algorithm::eltwise_log}
                           : function.kind == UnaryKind::kSoftplus

@@ -37,11 +37,12 @@ inline bool IsDense(const dnnl::memory::desc& desc) {
 // oneDNN's code has 32-bit offsets, and it plans a transpose for each combination of strides.
 inline bool IsHuge(const Window& w, bool transposed) {
   constexpr int64_t kMost = 1 << 16;
+  constexpr int64_t kMostPhases = 1024;  // Its scratchpad grows with their square.
   for (int i = 0; i < w.rank(); ++i) {
     if (std::max({w.strides[i], w.dilations[i], w.pads_begin[i], w.pads_end[i]}) > kMost)
       return true;
   }
-  return transposed && NumElements(w.strides) > kMost;
+  return transposed && NumElements(w.strides) > kMostPhases;
 }
 
 inline constexpr std::string_view kHugeWindow =

@@ -241,6 +241,26 @@ TEST(Gradients, HoldAtTheEndsOfTheRange) {
   }
 }
 
+TEST(Backward, StopsAnInfinityAtAFlatPart) {
+  for (const Op& op : std::vector<Op>{Relu{}, Relu6{}, Max{}}) {
+    Net net;
+    std::vector<Value> in = {net.In({{2}, {-1, 4}})};
+    if (op.name() == Max::kName) in.push_back(net.Const(Full({}, 0)));
+    OutGradients(net, net(Sqrt{}, {net(op, in)}), {in[0]});
+    EXPECT_TRUE(net.Gives({{{2}, {0, 0.25}}})) << op.name();
+  }
+}
+
+TEST(Gradients, OfASharedMatrixAreNeverHeldForEachSample) {
+  const Eager eager(DefaultRegistry(), {.max_tensor_bytes = 1 << 16});
+  const Tensor dz = F32(Full({64, 2, 1, 64}, 1));
+  EXPECT_TRUE(Holds(eager.Call(Gradients{Matmul{}, {1}}, dz, F32(Full({2, 64, 64}, 1)), dz),
+                    Full({2, 64, 64}, 64)));
+  const Tensor columns = F32(Full({64, 64, 1}, 1));
+  EXPECT_TRUE(Holds(eager.Call(Gradients{Matmul{}}, F32(Full({64, 64}, 1)), columns, columns),
+                    Full({64, 64}, 64)));
+}
+
 TEST(GradientOps, TakeNhwcAsTheirForwardOpsDo) {
   const Eager eager(DefaultRegistry());
   const Tensor x = F32({{1, 2, 1, 2}, {1, 5, 3, 4}});

@@ -88,7 +88,9 @@ OARLOCK_OP_TESTS(Activation, test) {
         .Reference(Elementwise(reference))
         .MayDecline(kOnednnBackend, op.name() == "softplus" || op.name() == "log")
         .CheckGradient()
-        .GradientMayDecline(kOnednnBackend, op.name() == "mish" || IsTanhGelu(op));
+        .GradientMayDecline(kOnednnBackend, op.name() == "mish" || IsTanhGelu(op) ||
+                                                op.name().starts_with("relu") ||
+                                                op.name() == "clip");
   }
   test(Tanh{})
       .Shapes({{35001}, {}})

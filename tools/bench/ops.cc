@@ -14,6 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "oarlock/framework/graph/backward.h"
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/runtime/eager.h"
 #include "oarlock/kernels/builtins.h"
@@ -73,8 +74,7 @@ void Measure(benchmark::State& state, const Case& c, bool nhwc) {
   Tensor y_off = off.CallMany(c.op, in)[0];
   if (y_off.layout() == y.layout()) y_off = y;
   const auto call = [&](const Eager& eager, Tensor& result) {
-    in.size() == 1 ? eager.CallInto(result, c.op, in[0])
-                   : eager.CallInto(result, c.op, in[0], in[1]);
+    eager.CallManyInto(result, c.op, in);
   };
   const Tensor source = Filled(y.dims(), false);
   std::map<std::string, Work> others;
@@ -226,13 +226,29 @@ void AddLayers(std::vector<Case>& cases) {
     cases.push_back({StrCat("layer/reduce_sum@", axis), ReduceSum{.axes = {axis}}, {kFull}});
 }
 
+// Of each activation and layer, for each input.
+void AddGradients(std::vector<Case>& cases) {
+  const Eager eager(DefaultRegistry());
+  for (const Case& c : std::vector(cases)) {
+    if (!c.name.starts_with("layer/") && !c.name.starts_with("activation/")) continue;
+    std::vector<Tensor> in(c.inputs.size());
+    std::ranges::transform(c.inputs, in.begin(),
+                           [](const Dims& dims) { return Filled(dims, false); });
+    std::vector<Dims> inputs = c.inputs;
+    inputs.push_back(eager.CallMany(c.op, in)[0].dims());
+    for (int64_t of = 0; of < std::ssize(in); ++of)
+      cases.push_back({StrCat("gradient/", c.name, "/", of), Gradients{c.op, {of}}, inputs});
+  }
+}
+
 }  // namespace
 }  // namespace oarlock
 
 int main(int argc, char** argv) {
   using namespace oarlock;
   std::vector<Case> cases;
-  for (const auto add : {AddBroadcasts, AddSoftmaxes, AddActivations, AddLayers}) add(cases);
+  for (const auto add : {AddBroadcasts, AddSoftmaxes, AddActivations, AddLayers, AddGradients})
+    add(cases);
   for (const Case& c : cases) {
     for (const bool nhwc : {false, true}) {
       benchmark::RegisterBenchmark(c.name + (nhwc ? "/nhwc" : "/nchw"), Measure, c, nhwc)
