@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <chrono>
 #include <filesystem>
 #include <iostream>
 
@@ -12,6 +13,8 @@
 #include "oarlock/tools/cli/demo.h"
 #include "oarlock/tools/cli/inputs.h"
 #include "oarlock/tools/cli/npy.h"
+#include "oarlock/tools/cli/output_file.h"
+#include "oarlock/tools/cli/page.h"
 #include "oarlock/tools/cli/report.h"
 #include "oarlock/tools/cli/timing.h"
 #include "oarlock/tools/cli/verify.h"
@@ -70,6 +73,21 @@ int Run(const Request& request, const Job& job) {
   return Verify(job.session.program(), request.options, job.inputs) ? 0 : 1;
 }
 
+// Of a warm run.
+std::string Trace(const Job& job) {
+  Repeat(0.1, 2, [&] { job.session.Run(job.inputs); });
+  std::vector<Span> spans;
+  const auto start = std::chrono::steady_clock::now();
+  const auto now = [&] {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  job.session.Run(job.inputs, [&](const StepInfo& step, std::span<const Tensor>, double seconds) {
+    const double end = now();
+    spans.push_back({step, end - seconds, seconds});
+  });
+  return TraceAsJson(spans, now());
+}
+
 int Explain(const Request& request, const Job& job) {
   const std::vector<StepInfo> steps = job.session.Explain(job.inputs);
   std::vector<double> medians;
@@ -88,6 +106,13 @@ int Explain(const Request& request, const Job& job) {
       medians.push_back(times.empty() ? 0 : times[times.size() / 2]);
     }
   }
+  if (!request.html.empty()) {
+    const std::string title = request.arguments.empty()
+                                  ? "The built-in network"
+                                  : std::filesystem::path(request.arguments[0]).filename().string();
+    WriteFile(request.html, {PlanAsPage(title, job.session.program(), steps, medians)});
+  }
+  if (!request.trace.empty()) WriteFile(request.trace, {Trace(job)});
   PrintPlan(steps, medians, request.json);
   return 0;
 }
@@ -115,6 +140,8 @@ int RunCommand(const Request& request) {
   require(!request.verify || request.options.precision == Precision::kF32,
           "--verify goes with --precision=f32");
   require(command == "explain" || !request.profile, "--profile goes with 'explain'");
+  require(command == "explain" || (request.html.empty() && request.trace.empty()),
+          "--html and --trace go with 'explain'");
   require(command != "run" || !request.json,
           "--json goes with 'explain', 'bench', 'check' and 'ops'");
   // A bad flag is reported before a model is read.

@@ -19,6 +19,8 @@ struct Request {
   bool json = false;
   double rtol = 0;
   double atol = 0;
+  std::string html;
+  std::string trace;
 };
 
 // Returns the exit code, or throws Error.

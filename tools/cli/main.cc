@@ -16,6 +16,9 @@ DEFINE_string(output_dir, "", "run: write each output there as <index>_<name>.np
 DEFINE_string(shapes, "", "Sizes of symbolic dims, as batch=4,width=320, or x=4x3x224x224.");
 DEFINE_bool(verify, false, "run: compare each step with the native kernels.");
 DEFINE_bool(profile, false, "explain: time each step.");
+DEFINE_string(html, "",
+              "explain: draw the plan on a page, with Graphviz, and write it to this file.");
+DEFINE_string(trace, "", "explain: write a Chrome trace of one run to this file.");
 DEFINE_bool(json, false, "explain, bench, check, ops: print JSON.");
 DEFINE_double(rtol, 1e-3, "check: the tolerance relative to each stored value.");
 DEFINE_double(atol, 1e-7, "check: the absolute tolerance that is added to it.");
@@ -86,7 +89,9 @@ int main(int argc, char** argv) try {
                                              .profile = FLAGS_profile,
                                              .json = FLAGS_json,
                                              .rtol = FLAGS_rtol,
-                                             .atol = FLAGS_atol});
+                                             .atol = FLAGS_atol,
+                                             .html = FLAGS_html,
+                                             .trace = FLAGS_trace});
   OARLOCK_ENFORCE(std::cout.flush(), "cannot write to the standard output");
   return code;
 } catch (const oarlock::Error& error) {

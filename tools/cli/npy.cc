@@ -1,7 +1,5 @@
 #include "oarlock/tools/cli/npy.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -10,6 +8,7 @@
 #include "oarlock/framework/graph/graph.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/file.h"
+#include "oarlock/tools/cli/output_file.h"
 
 namespace oarlock::cli {
 namespace {
@@ -125,17 +124,12 @@ void WriteNpy(const std::filesystem::path& path, const Tensor& row_major) {
   header.resize(internal::AlignUp(kPrefix + std::ssize(header) + 1) - kPrefix - 1, ' ');
   header += '\n';
 
-  const std::filesystem::path partial = StrCat(path.string(), ".partial", getpid());
-  std::ofstream file(partial, std::ios::binary);
-  file << kMagic << '\1' << '\0' << static_cast<char>(header.size() % 256)
-       << static_cast<char>(header.size() / 256) << header;
-  file.write(row_major.raw<char>(), row_major.size() * SizeOf(dtype));
-  file.close();
-  std::error_code error(file ? 0 : (errno != 0 ? errno : EIO), std::generic_category());
-  if (!error) std::filesystem::rename(partial, path, error);
-  std::error_code ignored;
-  std::filesystem::remove(partial, ignored);
-  OARLOCK_ENFORCE(!error, "cannot write ", Quoted(path.string()), ": ", error.message());
+  const std::string start = {'\1', '\0', static_cast<char>(header.size() % 256),
+                             static_cast<char>(header.size() / 256)};
+  WriteFile(path, {kMagic,
+                   start,
+                   header,
+                   {row_major.raw<char>(), static_cast<size_t>(row_major.size() * SizeOf(dtype))}});
 }
 
 }  // namespace oarlock::cli

@@ -7,6 +7,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <sstream>
 
 namespace oarlock::cli {
 namespace {
@@ -19,9 +20,11 @@ using Json = nlohmann::ordered_json;
 constexpr std::array<std::string_view, 4> kVerdicts = {"passed", "unsupported", "wrong", "failed"};
 
 // A model's names need not be valid UTF-8.
-void Print(const Json& json) {
-  std::cout << json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << "\n";
+std::string Dump(const Json& json) {
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
+
+void Print(const Json& json) { std::cout << Dump(json); }
 
 Json ToJson(const std::vector<TensorDesc>& tensors) {
   Json list = Json::array();
@@ -53,25 +56,6 @@ Json ToJson(const StepInfo& step) {
           {"not_fused", step.not_fused}};
 }
 
-std::string Milliseconds(double seconds) { return StrCat(std::round(seconds * 1e7) / 1e4, " ms"); }
-
-void PrintStep(size_t index, const StepInfo& step, const std::string& time) {
-  std::cout << std::setw(3) << index << "  " << step.op << " " << Quoted(step.name) << "  "
-            << step.backend << "/" << step.kernel
-            << (step.implementation.empty() ? "" : " (" + step.implementation + ")")
-            << (step.in_place ? ", in place" : "") << time << "\n       " << Join(step.inputs)
-            << " -> " << Join(step.outputs) << "\n";
-  if (!step.reason.empty()) std::cout << "       because " << step.reason << "\n";
-  if (!step.fused.empty())
-    std::cout << "       fused " << Join(step.fused, " + ") << ", by " << Join(step.patterns)
-              << "\n";
-  for (const std::string& reason : step.not_fused)
-    std::cout << "       not fused by " << reason << "\n";
-  for (const Refusal& r : step.declined) {
-    std::cout << "       " << r.backend << "/" << r.kernel << " declined: " << r.reason << "\n";
-  }
-}
-
 // Integers in full, since a double would round the largest.
 std::string Element(const Tensor& tensor, int64_t i) {
   if (tensor.dtype() == DType::kI64) return StrCat(tensor.raw<int64_t>()[i]);
@@ -83,26 +67,71 @@ std::string Element(const Tensor& tensor, int64_t i) {
 
 }  // namespace
 
+std::string Milliseconds(double seconds) { return StrCat(std::round(seconds * 1e7) / 1e4, " ms"); }
+
+std::string StepAsText(size_t index, const StepInfo& step, const std::vector<double>& seconds) {
+  std::ostringstream text;
+  text << std::setw(3) << index << "  " << step.op << " " << Quoted(step.name) << "  "
+       << step.backend << "/" << step.kernel
+       << (step.implementation.empty() ? "" : " (" + step.implementation + ")")
+       << (step.in_place ? ", in place" : "")
+       << (seconds.empty() ? "" : "  " + Milliseconds(seconds[index])) << "\n       "
+       << Join(step.inputs) << " -> " << Join(step.outputs) << "\n";
+  if (!step.reason.empty()) text << "       because " << step.reason << "\n";
+  if (!step.fused.empty())
+    text << "       fused " << Join(step.fused, " + ") << ", by " << Join(step.patterns) << "\n";
+  for (const std::string& reason : step.not_fused) text << "       not fused by " << reason << "\n";
+  for (const Refusal& r : step.declined)
+    text << "       " << r.backend << "/" << r.kernel << " declined: " << r.reason << "\n";
+  return text.str();
+}
+
+std::string PlanTotals(const std::vector<StepInfo>& steps, const std::vector<double>& seconds) {
+  return StrCat("steps: ", steps.size(),
+                ", on oneDNN: ", std::ranges::count(steps, kOnednnBackend, &StepInfo::backend),
+                ", reorders: ", std::ranges::count(steps, "reorder", &StepInfo::op),
+                seconds.empty() ? ""
+                                : ", time: " + Milliseconds(std::accumulate(seconds.begin(),
+                                                                            seconds.end(), 0.0)));
+}
+
+std::string PlanAsJson(const std::vector<StepInfo>& steps, const std::vector<double>& seconds) {
+  Json list = Json::array();
+  for (size_t i = 0; i < steps.size(); ++i) {
+    list.push_back(ToJson(steps[i]));
+    if (!seconds.empty()) list.back()["median_ms"] = seconds[i] * 1e3;
+  }
+  return Dump({{"steps", list}});
+}
+
 void PrintPlan(const std::vector<StepInfo>& steps, const std::vector<double>& seconds, bool json) {
   if (json) {
-    Json list = Json::array();
-    for (size_t i = 0; i < steps.size(); ++i) {
-      list.push_back(ToJson(steps[i]));
-      if (!seconds.empty()) list.back()["median_ms"] = seconds[i] * 1e3;
-    }
-    return Print({{"steps", list}});
+    std::cout << PlanAsJson(steps, seconds);
+    return;
   }
-  for (size_t i = 0; i < steps.size(); ++i) {
-    PrintStep(i, steps[i], seconds.empty() ? "" : "  " + Milliseconds(seconds[i]));
-  }
-  std::cout << "steps: " << steps.size()
-            << ", on oneDNN: " << std::ranges::count(steps, kOnednnBackend, &StepInfo::backend)
-            << ", reorders: " << std::ranges::count(steps, "reorder", &StepInfo::op);
-  if (!seconds.empty()) {
-    std::cout << ", time: " << Milliseconds(std::accumulate(seconds.begin(), seconds.end(), 0.0));
-  }
-  std::cout << "\n";
+  for (size_t i = 0; i < steps.size(); ++i) std::cout << StepAsText(i, steps[i], seconds);
+  std::cout << PlanTotals(steps, seconds) << "\n";
 }
+
+std::string TraceAsJson(const std::vector<Span>& spans, double seconds) {
+  const auto event = [](std::string_view name, std::string_view category, double start,
+                        double length) {
+    return Json{{"name", name}, {"cat", category},   {"ph", "X"},          {"pid", 1},
+                {"tid", 1},     {"ts", start * 1e6}, {"dur", length * 1e6}};
+  };
+  Json events = Json::array({event("run", "oarlock", 0, seconds)});
+  for (const auto& [step, start, length] : spans) {
+    events.push_back(event(step.op, step.backend, start, length));
+    events.back()["args"] = {{"name", step.name},
+                             {"kernel", StrCat(step.backend, "/", step.kernel)},
+                             {"implementation", step.implementation},
+                             {"inputs", Join(step.inputs)},
+                             {"outputs", Join(step.outputs)}};
+  }
+  return Dump({{"traceEvents", events}, {"displayTimeUnit", "ms"}});
+}
+
+std::string ValidUtf8(const std::string& text) { return Json::parse(Dump(text)); }
 
 void PrintSummary(const std::string& name, const Tensor& row_major) {
   constexpr int64_t kShown = 10;

@@ -14,6 +14,24 @@ namespace oarlock::cli {
 // `seconds` has a time for each step, or is empty.
 void PrintPlan(const std::vector<StepInfo>& steps, const std::vector<double>& seconds, bool json);
 
+// Its parts.
+std::string StepAsText(size_t index, const StepInfo& step, const std::vector<double>& seconds);
+std::string PlanTotals(const std::vector<StepInfo>& steps, const std::vector<double>& seconds);
+std::string PlanAsJson(const std::vector<StepInfo>& steps, const std::vector<double>& seconds);
+std::string Milliseconds(double seconds);
+
+// A step of a run that took `seconds` in all.
+struct Span {
+  StepInfo step;
+  double start;
+  double seconds;
+};
+// In Chrome's trace format.
+std::string TraceAsJson(const std::vector<Span>& spans, double seconds);
+
+// With U+FFFD for what is not UTF-8.
+std::string ValidUtf8(const std::string& text);
+
 void PrintSummary(const std::string& name, const Tensor& row_major);
 
 void PrintTimes(double first_run, const std::vector<double>& sorted_seconds, bool json);
