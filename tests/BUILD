@@ -110,3 +110,14 @@ cli_test(
     name = "onnx_cases",
     src = "cli/onnx_cases_test.py",
 )
+
+oarlock_test(
+    name = "c_api",
+    srcs = ["hosts/c_api_test.cc"],
+    deps = ["//tools/c_api:functions"],
+)
+
+cli_test(
+    name = "pictures",
+    src = "cli/pictures_test.py",
+)

@@ -13,6 +13,18 @@ def oarlock_library(name, copts = [], **kwargs):
         **kwargs
     )
 
+def shared_library(name, **kwargs):
+    """A shared library that exports only what the package's exports.lds names."""
+    native.cc_binary(
+        name = name,
+        additional_linker_inputs = ["exports.lds"],
+        copts = COPTS,
+        # Never unloaded: its threads and thread-local objects outlive a host's use of it.
+        linkopts = ["-Wl,-z,nodelete", "-Wl,-soname," + name, "-Wl,--version-script=$(location exports.lds)"],
+        linkshared = True,
+        **kwargs
+    )
+
 def oarlock_test(name, srcs, deps, isas = [], tags = [], **kwargs):
     """A GoogleTest suite, which runs once more under each cap in `isas`.
 

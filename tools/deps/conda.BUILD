@@ -1,6 +1,9 @@
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["pytest.sh"])
+exports_files([
+    "include/dlpack/dlpack.h",
+    "pytest.sh",
+])
 
 cc_library(
     name = "base",

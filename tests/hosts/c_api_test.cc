@@ -1,0 +1,188 @@
+#include <gmock/gmock.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "oarlock/tools/c_api/handles.h"
+
+namespace oarlock::handles {
+namespace {
+
+using ::testing::HasSubstr;
+using Floats = std::vector<float>;
+using Integers = std::vector<int64_t>;
+
+constexpr DLDataType kF32 = {kDLFloat, 32, 1};
+
+struct Buffer {
+  Floats values;
+  Integers shape;
+  Integers strides;
+
+  DLTensor View() {
+    return {values.data(), {kDLCPU, 0},  static_cast<int32_t>(shape.size()),
+            kF32,          shape.data(), strides.empty() ? nullptr : strides.data()};
+  }
+};
+
+// In the order of memory.
+Floats ValuesOf(const Result& result, int count) {
+  const auto* data = static_cast<const float*>(result->dl_tensor.data);
+  return {data, data + count};
+}
+
+class CApi : public ::testing::Test {
+ protected:
+  Result Call(const char* op, const std::vector<DLTensor>& inputs,
+              const oarlock_attribute* attributes = nullptr) {
+    DLManagedTensorVersioned* output = nullptr;
+    Check(oarlock_call(context.get(), op, attributes, inputs.data(), inputs.size(), &output, 1));
+    return Result(output);
+  }
+
+  void Fails(const char* op, const DLTensor& input, oarlock_status status, const char* text,
+             const oarlock_attribute* attributes = nullptr) {
+    DLManagedTensorVersioned* output = nullptr;
+    EXPECT_EQ(oarlock_call(context.get(), op, attributes, &input, 1, &output, 1), status) << text;
+    EXPECT_THAT(oarlock_last_error(), HasSubstr(text));
+    EXPECT_EQ(output, nullptr);
+  }
+
+  Owned<oarlock_context> context = MakeContext({{"threads", "2"}});
+  Buffer x{{1, -2, 3, -4, 5, -6}, {2, 3}};
+};
+
+TEST_F(CApi, KeepsStridesAndCopiesNoView) {
+  x.strides = {1, 2};
+  const Result y = Call("relu", {x.View()});
+  EXPECT_EQ(Integers(y->dl_tensor.strides, y->dl_tensor.strides + 2), x.strides);
+  EXPECT_EQ(ValuesOf(y, 6), (Floats{1, 0, 3, 0, 5, 0}));
+  EXPECT_EQ(Call("transpose", {x.View()})->dl_tensor.data, x.values.data());
+}
+
+TEST_F(CApi, ReadsAnOffsetAndNegativeStrides) {
+  x.shape = {3};
+  x.strides = {-2};
+  DLTensor view = x.View();
+  view.byte_offset = 5 * sizeof(float);
+  Buffer y{Floats(3), {3}};
+  const DLTensor target = y.View();
+  Check(oarlock_call_into(context.get(), "abs", nullptr, &view, 1, &target));
+  EXPECT_EQ(y.values, (Floats{6, 4, 2}));
+}
+
+TEST_F(CApi, InfersAndDifferentiatesOneOp) {
+  Buffer row{{1, 1, 1}, {3}};
+  std::array inputs = {x.View(), row.View(), x.View()};
+  const DLTensor gradient = row.View();
+  Check(oarlock_gradient_into(context.get(), "sub", nullptr, inputs.data(), 3, 1, &gradient));
+  EXPECT_EQ(row.values, (Floats{3, -3, 3}));
+  EXPECT_EQ(oarlock_gradient_into(context.get(), "sub", nullptr, inputs.data(), 3, 2, &gradient),
+            OARLOCK_INVALID_ARGUMENT);
+
+  inputs[0].data = inputs[1].data = nullptr;
+  DLManagedTensorVersioned* output = nullptr;
+  Check(oarlock_infer(context.get(), "matmul", nullptr, inputs.data(), 2, &output, 1));
+  const Result y(output);
+  EXPECT_EQ(Integers(y->dl_tensor.shape, y->dl_tensor.shape + y->dl_tensor.ndim), Integers{2});
+}
+
+TEST_F(CApi, NamesWhatIsWrong) {
+  Fails("rellu", x.View(), OARLOCK_UNSUPPORTED, "rellu");
+  Fails(nullptr, x.View(), OARLOCK_INVALID_ARGUMENT, "'op' is NULL");
+  Fails("add", x.View(), OARLOCK_INVALID_ARGUMENT, "takes 2 inputs");
+  Fails("relu", {}, OARLOCK_INVALID_ARGUMENT, "");
+  const auto with = [&](auto DLTensor::* field, auto value) {
+    DLTensor tensor = x.View();
+    tensor.*field = value;
+    return tensor;
+  };
+  Fails("relu", with(&DLTensor::device, DLDevice{kDLCUDA}), OARLOCK_UNSUPPORTED, "kDLCPU");
+  Fails("relu", with(&DLTensor::dtype, DLDataType{kDLComplex, 64, 1}), OARLOCK_UNSUPPORTED,
+        "no dtype");
+  Fails("relu", with(&DLTensor::ndim, -1), OARLOCK_INVALID_ARGUMENT, "ndim");
+  Fails("relu", with(&DLTensor::shape, nullptr), OARLOCK_INVALID_ARGUMENT, "'shape' is NULL");
+  Fails("relu", with(&DLTensor::data, nullptr), OARLOCK_INVALID_ARGUMENT, "null");
+  Fails("relu", with(&DLTensor::byte_offset, 1), OARLOCK_INVALID_ARGUMENT, "aligned");
+
+  oarlock_attribute axis = {sizeof(axis), "axis", OARLOCK_INT, 1};
+  Fails("relu", x.View(), OARLOCK_INVALID_ARGUMENT, "no attribute 'axis'", &axis);
+  axis.next = &axis;
+  Fails("softmax", x.View(), OARLOCK_INVALID_ARGUMENT, "given twice", &axis);
+  axis.size = 0;
+  Fails("softmax", x.View(), OARLOCK_INVALID_ARGUMENT, "the size of 'attribute' is 0", &axis);
+
+  const oarlock_attribute option = {sizeof(option), "threads", OARLOCK_INT, -1};
+  oarlock_context* none = nullptr;
+  EXPECT_EQ(oarlock_context_create(&option, &none), OARLOCK_INVALID_OPTION);
+}
+
+TEST_F(CApi, BuildsAProgramWithGradientsThatOutlivesItsContext) {
+  oarlock_program* made = nullptr;
+  Check(oarlock_program_create(context.get(), &made));
+  Owned<oarlock_program> program(made);
+  context.reset();
+  const oarlock_value_info input = {sizeof(input), "w", kF32, -1};
+  const DLTensor constant = x.View();
+  std::array<oarlock_value, 5> v{};
+  Check(oarlock_program_input(made, &input, &v[0]));
+  Check(oarlock_program_constant(made, &constant, &v[1]));
+  x.values.assign(6, 0);
+  Check(oarlock_program_add(made, "mul", nullptr, &v[0], 2, &v[2], 1));
+  Check(oarlock_program_add(made, "reduce_sum", nullptr, &v[2], 1, &v[3], 1));
+  Check(oarlock_program_backward(made, v[3], &v[0], 1, &v[4]));
+  Check(oarlock_program_output(made, "dw", v[4]));
+  EXPECT_EQ(oarlock_program_output(made, "stranger", 99), OARLOCK_INVALID_ARGUMENT);
+  oarlock_session* created = nullptr;
+  Check(oarlock_session_create(made, &created));
+  Owned<oarlock_session> session(created);
+  program.reset();
+
+  Buffer w{{1, 1, 1}, {3}};
+  EXPECT_STREQ(oarlock_session_output(created, 0)->name, "dw");
+  EXPECT_EQ(oarlock_session_input(created, 1), nullptr);
+  EXPECT_THAT(Explain(created, {w.View()}), HasSubstr("\"steps\""));
+  const std::vector<Result> results = handles::Run(created, {w.View()});
+  session.reset();
+  EXPECT_EQ(ValuesOf(results[0], 3), (Floats{-3, 3, -3}));
+}
+
+TEST_F(CApi, RunsAHostsOpWithItsShapeRuleAndAttribute) {
+  const oarlock_attribute one = {sizeof(one), "count", OARLOCK_INT, 1};
+  const oarlock_op op = {
+      sizeof(op), "my.head", 1, 1, 1, &one, [](const oarlock_invocation* call) -> const char* {
+        call->outputs[0].ndim = 1;
+        call->outputs[0].shape[0] = call->attributes->integer;
+        return call->attributes->integer > 6 ? "too many" : nullptr;
+      }};
+  int runs = 0;
+  oarlock_kernel kernel = {sizeof(kernel), "my.head", kF32,
+                           [](const oarlock_invocation* call) -> const char* {
+                             ++*static_cast<int*>(call->user);
+                             std::copy_n(static_cast<float*>(call->inputs[0].data),
+                                         call->attributes->integer,
+                                         static_cast<float*>(call->outputs[0].data));
+                             return nullptr;
+                           },
+                           &runs};
+  Check(oarlock_register_op(context.get(), &op));
+  Check(oarlock_register_kernel(context.get(), &kernel));
+
+  x.strides = {1, 2};
+  oarlock_attribute count = {sizeof(count), "count", OARLOCK_INT, 4};
+  EXPECT_EQ(ValuesOf(Call("my.head", {x.View()}, &count), 4), (Floats{1, 3, 5, -2}));
+  EXPECT_EQ(Call("my.head", {x.View()})->dl_tensor.shape[0], 1);
+  EXPECT_EQ(runs, 2);
+  count.integer = 7;
+  Fails("my.head", x.View(), OARLOCK_INVALID_ARGUMENT, "too many", &count);
+
+  EXPECT_EQ(oarlock_register_op(context.get(), &op), OARLOCK_INVALID_ARGUMENT);
+  kernel.op = "relu";
+  EXPECT_EQ(oarlock_register_kernel(context.get(), &kernel), OARLOCK_INVALID_ARGUMENT);
+  context = MakeContext({});
+  Fails("my.head", x.View(), OARLOCK_UNSUPPORTED, "my.head");
+}
+
+}  // namespace
+}  // namespace oarlock::handles

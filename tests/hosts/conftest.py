@@ -1,0 +1,53 @@
+import pathlib
+import re
+import subprocess
+
+import onnx.parser
+import pytest
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+
+
+class Host:
+    """A folder outside the checkout, in which commands run."""
+
+    root = ROOT
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *command, code=0, timeout=120, **options):
+        done = subprocess.run(
+            list(map(str, command)),
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+            **options,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def example(self, page, language, name):
+        """Writes the blocks of a page of the docs to a file."""
+        blocks = re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / page).read_text(), re.S | re.M)
+        assert blocks
+        return self.write(name, "".join(blocks))
+
+    def model(self, graph, opset=17):
+        path = self.folder / "model.onnx"
+        onnx.save(
+            onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]>\n{graph}'), path
+        )
+        return path
+
+
+@pytest.fixture
+def host(tmp_path):
+    return Host(tmp_path)

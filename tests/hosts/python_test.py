@@ -1,0 +1,235 @@
+"""The package, as installed from its wheel."""
+
+import concurrent.futures
+import os
+import pathlib
+import pickle
+import sys
+import threading
+
+import numpy as np
+import oarlock
+import onnx
+import pytest
+
+PRODUCT = """g (float[n, 3] a, float[3, ?] b, float shift) => (float[n, ?] y, int64[2] size)
+    <float shift = {1}> { p = MatMul(a, b) y = Add(p, shift) size = Shape(y) }"""
+SQUARE = "g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }"
+A = np.arange(6, dtype=np.float32).reshape(2, 3)
+B = np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+@pytest.fixture
+def session(host):
+    return oarlock.Session(host.model(PRODUCT), threads=2)
+
+
+def test_the_example_runs_and_has_its_types(host):
+    example = host.example("docs/hosts/python.md", "python", "example.py")
+    host(sys.executable, example)
+    example.write_text(example.read_text() + 'oarlock.Session("m", threads="two")\n')
+    (error,) = host(
+        sys.executable, "-m", "mypy", "--strict", "--no-error-summary", example, code=1
+    ).splitlines()
+    assert '"threads"' in error
+
+
+def test_the_wheel_brings_the_command_to_a_clean_environment(host):
+    host(sys.executable, "-m", "venv", "clean")
+    host("clean/bin/pip", "install", *pathlib.Path(os.environ["OARLOCK_WHEELS"]).glob("*.whl"))
+    assert "verify: ok" in host("clean/bin/oarlock", "run", "--verify", env={})
+    host("clean/bin/oarlock", "run", "none.onnx", code=2)
+    maps = host(
+        "clean/bin/python", "-c", "import oarlock; print(open('/proc/self/maps').read())", env={}
+    )
+    assert all(
+        str(host.folder) in line for line in maps.splitlines() if "dnnl" in line or "gomp" in line
+    )
+
+
+@pytest.mark.parametrize(
+    "order", ["oarlock, numpy, onnx, onnxruntime", "numpy, onnx, onnxruntime, oarlock"]
+)
+@pytest.mark.parametrize("scope", ["RTLD_LOCAL", "RTLD_GLOBAL"])
+def test_it_loads_beside_others(host, order, scope):
+    host.model(SQUARE)
+    script = f"""import os, sys
+sys.setdlopenflags(os.RTLD_NOW | os.{scope})
+import {order}
+onnx.checker.check_model("model.onnx", full_check=True)
+for make in oarlock.Session, onnxruntime.InferenceSession:
+    print(make("model.onnx").run(None, {{"x": numpy.float32([[3]])}})[0].item())
+try:
+    oarlock.Session(b"nonsense")
+except ValueError:
+    print("refused")"""
+    assert host(sys.executable, "-c", script).split()[-3:] == ["9.0", "9.0", "refused"]
+
+
+def test_inputs_and_outputs_are_described(session):
+    assert [(v.name, v.shape) for v in session.get_inputs()] == [("a", ["n", 3]), ("b", [3, None])]
+    assert session.get_overridable_initializers() == [oarlock.NodeArg("shift", "tensor(float)", [])]
+    assert [v.type for v in session.get_outputs()] == ["tensor(float)", "tensor(int64)"]
+
+
+def test_outputs_come_by_name_in_memory_of_their_own(session):
+    size, y = session.run(["size", "y"], {"b": B, "a": A.tolist(), "shift": np.float32(5)})
+    assert size.tolist() == [2, 4]
+    size[:] = 0
+    assert session.run(["size"], {"a": A, "b": B, "shift": 0})[0].tolist() == [2, 4]
+    np.testing.assert_array_equal(y, A @ B + 5)
+
+
+def unaligned(a):
+    return np.frombuffer(b"." + a.tobytes(), a.dtype, offset=1).reshape(a.shape)
+
+
+def field(a):
+    records = np.zeros(a.shape, "f4,i1")
+    records["f0"] = a
+    return records["f0"]
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        np.asfortranarray,
+        np.flip,
+        lambda a: a.repeat(2, 1)[:, ::2],
+        lambda a: np.broadcast_to(a[:1], a.shape),
+        lambda a: a[:0],
+        lambda a: a.astype(">f4"),
+        unaligned,
+        field,
+    ],
+)
+def test_any_array_will_do(session, view):
+    np.testing.assert_array_equal(session.run(None, {"a": view(A), "b": B})[0], view(A) @ B + 1)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint16", "int32", "uint64", "float16", "float64"]
+)
+def test_each_dtype_crosses(host, dtype):
+    name = {"float64": "double"}.get(dtype, dtype)
+    session = oarlock.Session(
+        host.model(f"g ({name}[2, 3] x) => ({name}[3, 2] y) {{ y = Transpose(x) }}")
+    )
+    np.testing.assert_array_equal(
+        session.run(None, {"x": A.astype(dtype)})[0], A.astype(dtype).T, strict=True
+    )
+
+
+@pytest.mark.parametrize(
+    "names, feed, message",
+    [
+        (None, {"a": A}, "'b'"),
+        (None, {"a": A, "b": B, "c": B}, "no input 'c'"),
+        (None, {"a": A.astype("f8"), "b": B}, "must be float32, not float64"),
+        (None, {"a": [["x"]], "b": B}, "must be float32"),
+        (None, {"a": B, "b": B}, "'a'"),
+        (["z"], {"a": A, "b": B}, "no output 'z'"),
+        ("y", {"a": A, "b": B}, "must be a list"),
+    ],
+)
+def test_a_wrong_call_names_its_cause(session, names, feed, message):
+    with pytest.raises(oarlock.InvalidArgument, match=message):
+        session.run(names, feed)
+
+
+def test_a_model_that_cannot_be_loaded_names_its_cause(host):
+    with pytest.raises(oarlock.InvalidArgument, match="none.onnx"):
+        oarlock.Session(host.folder / "none.onnx")
+    with pytest.raises(oarlock.Unsupported, match="Det"):
+        oarlock.Session(host.model("g (float[2, 2] x) => (float y) { y = Det(x) }"))
+
+
+def test_options_match_the_flags(host):
+    def backends(**options):
+        steps = oarlock.Session(host.model(SQUARE), **options).explain({"x": A.T @ A})
+        return {step["backend"] for step in steps}
+
+    assert "onednn" in backends(kernels_off=["tuned"])
+    assert backends(use_onednn=False) == backends(onednn_ops_off=["matmul", "relu"]) == {"native"}
+    for wrong, message in [
+        ({"thread": 2}, "no option 'thread'"),
+        ({"threads": "x"}, "threads cannot be"),
+    ]:
+        with pytest.raises(oarlock.InvalidArgument, match=message):
+            backends(**wrong)
+    manual = (host.root / "docs/flags.md").read_text().splitlines()
+    assert oarlock.Options.__optional_keys__ == {
+        row.split("`")[1][2:] for row in manual if row.startswith("| `--")
+    }
+
+
+def test_other_threads_run_meanwhile(host):
+    session = oarlock.Session(host.model(SQUARE), threads=1)
+    feed = {"x": np.ones((1500, 1500), np.float32)}
+    events = []
+    worker = threading.Thread(target=lambda: events.append(session.run(None, feed)[0][0, 0]))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # Only a release of the GIL lets this thread go on.
+    try:
+        worker.start()
+        events.append("meanwhile")
+        worker.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert events == ["meanwhile", 1500]
+
+
+def test_threads_share_a_session(session):
+    def check(rows):
+        a = np.full((rows, 3), rows, np.float32)
+        np.testing.assert_array_equal(session.run(None, {"a": a, "b": B})[0], a @ B + 1)
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, [*range(1, 100)] * 2))
+
+
+def test_a_pickle_holds_the_model_and_the_options(host):
+    path = host.model(SQUARE)
+    session = oarlock.Session(path, use_onednn=False)
+    pickled = pickle.dumps(session)
+    path.unlink()
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickled)))
+    assert copy.run(None, {"x": [[3]]})[0].item() == 9
+    assert {step["backend"] for step in copy.explain()} == {"native"}
+    with pytest.raises(pickle.PicklingError, match="changed or gone"):
+        pickle.dumps(session)
+
+
+def test_a_pickle_finds_external_data(host):
+    model = onnx.load(host.model("g (float[2, 3] a) => (float[2, 4] y) { y = MatMul(a, b) }"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(B, "b"))
+    onnx.save(model, host.folder / "m.onnx", save_as_external_data=True, size_threshold=0)
+    session = pickle.loads(pickle.dumps(oarlock.Session(host.folder / "m.onnx")))
+    np.testing.assert_array_equal(session.run(None, {"a": A})[0], A @ B)
+
+
+def test_a_fork_amid_runs_leaves_both_sides_working(host):
+    host.model(SQUARE)
+    script = """import itertools, os, signal, threading, numpy, oarlock
+old = oarlock.Session("model.onnx", threads=2, plan_cache_capacity=2)
+def works(session, n):
+    return session.run(None, {"x": numpy.ones((n, n), "f")})[0][-1, -1] == n
+done = threading.Event()
+def busy():
+    for n in itertools.cycle(range(100, 300)):
+        assert works(old, n)
+        if done.is_set():
+            return
+thread = threading.Thread(target=busy)
+thread.start()
+try:
+    for n in range(200, 220):
+        assert works(old, n)
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(not (works(old, n + 1) and works(oarlock.Session("model.onnx", threads=2), n)))
+        assert os.waitpid(child, 0)[1] == 0
+finally:
+    done.set()
+print("done")"""
+    assert host(sys.executable, "-W", "ignore", "-c", script) == "done\n"

@@ -1,0 +1,4 @@
+{
+  global: oarlock_*;
+  local: *;
+};

@@ -1,0 +1,33 @@
+// Between tensors and DLPack.
+
+#ifndef OARLOCK_TOOLS_C_API_TENSORS_H_
+#define OARLOCK_TOOLS_C_API_TENSORS_H_
+
+#include <vector>
+
+#include "oarlock/framework/core/tensor.h"
+#include "oarlock/tools/c_api/oarlock.h"
+
+namespace oarlock::c_api {
+
+DType FromDlpack(DLDataType dtype);
+DLDataType ToDlpack(DType dtype);
+TensorType TypeOf(const DLTensor& tensor);
+
+Tensor Borrow(const DLTensor& tensor);
+// One that is all zero gives a tensor that is not defined.
+std::vector<Tensor> Borrow(const DLTensor* tensors, size_t count);
+
+// These point into their argument.
+DLTensor ViewOf(const TensorType& type);
+DLTensor ViewOf(const Tensor& tensor);
+
+// Throws unless the caller has room for exactly `count` results.
+void CheckRoom(const void* results, size_t room, size_t count);
+// Gives them to the caller. A type has no data.
+void HandOver(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs);
+void HandOver(const std::vector<TensorType>& types, DLManagedTensorVersioned** outputs);
+
+}  // namespace oarlock::c_api
+
+#endif  // OARLOCK_TOOLS_C_API_TENSORS_H_

@@ -1,0 +1,18 @@
+load(":bundle.bzl", "bundle")
+
+exports_files(
+    ["bundle.py"],
+    visibility = ["//tools:__subpackages__"],
+)
+
+bundle(
+    name = "archive",
+    out = "oarlock.tar.gz",
+    files = {
+        "include/dlpack/dlpack.h": "@conda//:include/dlpack/dlpack.h",
+        "include/oarlock.h": "//tools/c_api:oarlock.h",
+        "lib/cmake/oarlock/oarlockConfig.cmake": "oarlockConfig.cmake",
+        "lib/pkgconfig/oarlock.pc": "oarlock.pc",
+    },
+    visibility = ["//visibility:public"],
+)

@@ -1,0 +1,24 @@
+"""The rule for relocatable archives."""
+
+load("@conda//:prefix.bzl", "PREFIX")
+
+_BINARIES = {
+    "bin/oarlock": "//tools:oarlock",
+    "lib/liboarlock.so": "//tools/c_api:liboarlock.so",
+    "lib/liboarlock_onnxruntime.so": "//tools/onnxruntime:liboarlock_onnxruntime.so",
+}
+
+def bundle(name, out, files, **kwargs):
+    """Packs the CLI, the library, the plugin and `files`, which maps places to labels."""
+    files = _BINARIES | files
+    native.genrule(
+        name = name,
+        srcs = files.values(),
+        outs = [out],
+        cmd = "'{0}/bin/python' -B $(location //tools/dist:bundle.py) '{0}' $@ {1}".format(
+            PREFIX,
+            " ".join(["%s=$(location %s)" % pair for pair in files.items()]),
+        ),
+        tools = ["//tools/dist:bundle.py"],
+        **kwargs
+    )

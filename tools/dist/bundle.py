@@ -1,0 +1,111 @@
+"""Packs binaries with the libraries that they need, so that they run anywhere with glibc 2.28.
+
+A host may hold another libstdc++, protobuf or oneDNN. So the bundled ones get names of their own, and
+so does every symbol of theirs: the loader joins some symbols across a process whatever their file.
+"""
+
+import argparse
+import json
+import os
+import pathlib
+import shutil
+import subprocess
+import tarfile
+import tempfile
+
+SYSTEM = ("ld-linux", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread.", "librt.")
+# One OpenMP runtime should serve the host and us, so this keeps its name, and the first one loaded wins.
+SHARED = "libgomp.so.1"
+LINKER_SYMBOLS = {"_init", "_fini", "_end", "_edata", "__bss_start"}
+COMPILED_IN = {"dlpack", "eigen", "nanobind", "nlohmann_json", "onnxruntime-cpp"}
+PRIVATE = pathlib.Path("lib/oarlock")
+
+
+class Bundle:
+    def __init__(self, prefix: pathlib.Path, root: pathlib.Path) -> None:
+        self.prefix = prefix
+        self.root = root
+        self.binaries: list[pathlib.Path] = []
+        self.libraries: dict[str, pathlib.Path] = {}  # By their former names.
+
+    def tool(self, name: str, *arguments: object) -> str:
+        return subprocess.check_output([self.prefix / "bin" / name, *map(str, arguments)], text=True)
+
+    def needed(self, binary: pathlib.Path) -> list[str]:
+        return self.tool("patchelf", "--print-needed", binary).split()
+
+    def add(self, source: pathlib.Path, place: pathlib.Path) -> None:
+        target = self.root / place
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, target)
+        with target.open("rb") as file:
+            if file.read(4) != b"\x7fELF":
+                return
+        target.chmod(0o755)
+        self.tool("x86_64-conda-linux-gnu-strip", "--strip-unneeded", target)
+        self.binaries.append(target)
+        for name in self.needed(target):
+            if not name.startswith((*SYSTEM, "liboarlock")) and name not in self.libraries:
+                place = PRIVATE / (name if name == SHARED else f"liboarlock-{name.removeprefix('lib')}")
+                self.libraries[name] = self.root / place
+                self.add(self.prefix / "lib" / name, place)
+
+    def isolate(self) -> None:
+        renamed = {name: path for name, path in self.libraries.items() if name != SHARED}
+        listing = self.tool("x86_64-conda-linux-gnu-nm", "-DP", "--defined-only", *renamed.values())
+        rows = (line.split() for line in listing.splitlines())
+        symbols = {row[0].split("@")[0] for row in rows if len(row) > 2 and row[1] != "A"}
+        with tempfile.NamedTemporaryFile("w") as names:
+            names.writelines(f"{name} {name}.oarlock\n" for name in sorted(symbols - LINKER_SYMBOLS))
+            names.flush()
+            for binary in self.binaries:
+                self.tool("patchelf", "--rename-dynamic-symbols", names.name, binary)
+                folders = (os.path.relpath(self.root / f, binary.parent) for f in ("lib", PRIVATE))
+                self.tool("patchelf", "--force-rpath", "--set-rpath", ":".join(f"$ORIGIN/{f}" for f in folders), binary)
+                for name in sorted(renamed.keys() & self.needed(binary)):
+                    self.tool("patchelf", "--replace-needed", name, renamed[name].name, binary)
+        for path in renamed.values():
+            self.tool("patchelf", "--set-soname", path.name, path)
+
+    def add_licences(self) -> None:
+        files = {f"lib/{(self.prefix / 'lib' / name).resolve().name}" for name in self.libraries}
+        lines = []
+        for record in sorted(self.prefix.glob("conda-meta/*.json")):
+            package = json.loads(record.read_text())
+            if package["name"] not in COMPILED_IN and files.isdisjoint(package["files"]):
+                continue
+            lines.append(f"{package['name']} {package['version']}: {package['license']}\n")
+            texts = self.prefix / "share/licenses"
+            target = self.root / "share/licenses" / package["name"]
+            if package["license"].startswith("GPL-3.0"):
+                # GCC's runtime comes with the exception alone, and binutils with the GPL's text.
+                shutil.copytree(texts / "gcc", target)
+                shutil.copy(next(texts.glob("binutils_impl*/COPYING3")), target)
+            else:
+                shutil.copytree(texts / record.stem, target)
+        (self.root / "share/licenses/README").write_text("".join(lines))
+
+
+def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", type=pathlib.Path, help="of the toolchain")
+    parser.add_argument("archive", help="a .tar or .tar.gz, which gets one folder, oarlock")
+    parser.add_argument("files", nargs="+", metavar="PLACE=FILE")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        bundle = Bundle(arguments.prefix, pathlib.Path(folder) / "oarlock")
+        for place, source in (pair.split("=", 1) for pair in arguments.files):
+            bundle.add(pathlib.Path(source), pathlib.Path(place))
+        bundle.isolate()
+        bundle.add_licences()
+        name = arguments.archive
+        with tarfile.open(name, "w:gz", compresslevel=6) if name.endswith(".gz") else tarfile.open(name, "w") as archive:
+            archive.add(bundle.root, "oarlock", filter=anonymous)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+// The execution provider, and the factory through which ONNX Runtime finds it.
+
+#include <onnxruntime_cxx_api.h>
+
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "oarlock/tools/onnxruntime/compute.h"
+#include "oarlock/tools/onnxruntime/partition.h"
+#include "oarlock/tools/onnxruntime/status.h"
+#include "oarlock/tools/onnxruntime/subgraph.h"
+
+namespace oarlock::ort {
+namespace {
+
+constexpr const char* kName = "OarlockExecutionProvider";
+
+// ONNX Runtime keeps a provider's options among the session's.
+std::map<std::string, std::string> OptionsOf(const OrtSessionOptions* session) {
+  constexpr std::string_view kPrefix = "ep.oarlockexecutionprovider.";
+  OrtKeyValuePairs* entries = nullptr;
+  Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
+  std::map<std::string, std::string> options;
+  for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
+    if (key.starts_with(kPrefix)) options[key.substr(kPrefix.size())] = value;
+  }
+  return options;
+}
+
+class Provider : public OrtEp {
+ public:
+  Provider(const OrtSessionOptions* options, const OrtLogger* logger)
+      : OrtEp{ORT_API_VERSION},
+        context_(handles::MakeContext(OptionsOf(options))),
+        logger_(logger) {
+    GetName = [](const OrtEp*) noexcept { return kName; };
+    GetCapability = [](OrtEp* self, const OrtGraph* graph,
+                       OrtEpGraphSupportInfo* support) noexcept {
+      return Guard([&] { static_cast<Provider*>(self)->Claim(Ort::ConstGraph(graph), support); });
+    };
+    Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused, size_t count,
+                 OrtNodeComputeInfo** compiled, OrtNode**) noexcept {
+      return Guard([&] {
+        for (size_t i = 0; i < count; ++i)
+          compiled[i] = static_cast<Provider*>(self)->Build(Ort::ConstGraph(graphs[i]),
+                                                            Ort::ConstNode(fused[i]));
+      });
+    };
+    // They go with the provider.
+    ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, size_t) noexcept {};
+  }
+
+ private:
+  void Claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* support) {
+    takes_turns_ = graph.GetParentNode() != nullptr;
+    const auto claims = [&](const Ort::ConstNode& node) {
+      const std::string why = Refusal(context_.get(), node);
+      if (why.empty()) return true;
+      takes_turns_ = true;
+      ORT_CXX_LOG(logger_, ORT_LOGGING_LEVEL_INFO,
+                  ("Oarlock leaves " + node.GetOperatorType() + " '" + node.GetName() + "': " + why)
+                      .c_str());
+      return false;
+    };
+    const OrtNodeFusionOptions fusion{ORT_API_VERSION, /*drop_constant_initializers=*/true};
+    for (const std::vector<const OrtNode*>& set : Partition(graph.GetNodes(), claims))
+      Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, set.data(),
+                                                                          set.size(), &fusion));
+  }
+
+  CompiledNode* Build(const Ort::ConstGraph& graph, const Ort::ConstNode& fused) {
+    return &nodes_.emplace_back(
+        ort::Compile(context_.get(), graph.GetNodes(), fused.GetInputs(), fused.GetOutputs()),
+        takes_turns_);
+  }
+
+  handles::Owned<oarlock_context> context_;
+  Ort::Logger logger_;
+  bool takes_turns_ = false;  // In the graph that was claimed last, which is compiled next.
+  std::deque<CompiledNode> nodes_;
+};
+
+// Every tensor is in the CPU's own memory, so it has no allocator, transfer or stream.
+struct Factory : OrtEpFactory {
+  Factory() : OrtEpFactory{ORT_API_VERSION} {
+    GetName = [](const OrtEpFactory*) noexcept { return kName; };
+    GetVendor = [](const OrtEpFactory*) noexcept { return "Oarlock"; };
+    GetVendorId = [](const OrtEpFactory*) noexcept { return uint32_t{0}; };
+    GetVersion = [](const OrtEpFactory*) noexcept { return "1.0.0"; };
+    GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices,
+                             size_t count, OrtEpDevice** supported, size_t room,
+                             size_t* found) noexcept -> OrtStatus* {
+      *found = 0;
+      for (size_t i = 0; i < count && room > 0; ++i) {
+        if (Ort::ConstHardwareDevice(devices[i]).Type() != OrtHardwareDeviceType_CPU) continue;
+        *found = 1;
+        return Ort::GetEpApi().CreateEpDevice(self, devices[i], nullptr, nullptr, supported);
+      }
+      return nullptr;
+    };
+    CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
+                  size_t, const OrtSessionOptions* options, const OrtLogger* logger,
+                  OrtEp** provider) noexcept {
+      return Guard([&] { *provider = new Provider(options, logger); });
+    };
+    ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
+      delete static_cast<Provider*>(provider);
+    };
+    CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo*, const OrtKeyValuePairs*,
+                         OrtAllocator** allocator) noexcept -> OrtStatus* {
+      *allocator = nullptr;
+      return nullptr;
+    };
+    ReleaseAllocator = [](OrtEpFactory*, OrtAllocator*) noexcept {};
+    CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) noexcept -> OrtStatus* {
+      *transfer = nullptr;
+      return nullptr;
+    };
+    IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
+  }
+};
+
+}  // namespace
+}  // namespace oarlock::ort
+
+extern "C" OrtStatus* CreateEpFactories(const char*, const OrtApiBase* base, const OrtLogger*,
+                                        OrtEpFactory** factories, size_t room, size_t* count) {
+  const OrtApi* api = base->GetApi(ORT_API_VERSION);
+  if (api == nullptr)
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, "Oarlock needs ONNX Runtime 1.24 or later");
+  Ort::InitApi(api);
+  *count = room > 0 ? 1 : 0;
+  return oarlock::ort::Guard([&] {
+    if (room > 0) factories[0] = new oarlock::ort::Factory();
+  });
+}
+
+extern "C" OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
+  delete static_cast<oarlock::ort::Factory*>(factory);
+  return nullptr;
+}

@@ -1,0 +1,28 @@
+#ifndef OARLOCK_TOOLS_ONNXRUNTIME_STATUS_H_
+#define OARLOCK_TOOLS_ONNXRUNTIME_STATUS_H_
+
+#include <onnxruntime_cxx_api.h>
+
+#include <exception>
+
+#include "oarlock/tools/c_api/handles.h"
+
+namespace oarlock::ort {
+
+// Runs a function that ONNX Runtime has called, and turns an exception into its status.
+template <class Body>
+OrtStatus* Guard(const Body& body) noexcept try {
+  body();
+  return nullptr;
+} catch (const handles::Failure& failure) {
+  return Ort::GetApi().CreateStatus(failure.status == OARLOCK_UNSUPPORTED ? ORT_NOT_IMPLEMENTED
+                                    : failure.status == OARLOCK_INTERNAL  ? ORT_EP_FAIL
+                                                                          : ORT_INVALID_ARGUMENT,
+                                    failure.what());
+} catch (const std::exception& error) {
+  return Ort::GetApi().CreateStatus(ORT_EP_FAIL, error.what());
+}
+
+}  // namespace oarlock::ort
+
+#endif  // OARLOCK_TOOLS_ONNXRUNTIME_STATUS_H_

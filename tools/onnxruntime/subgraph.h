@@ -1,0 +1,33 @@
+// From ONNX Runtime's nodes to a model that Oarlock loads.
+
+#ifndef OARLOCK_TOOLS_ONNXRUNTIME_SUBGRAPH_H_
+#define OARLOCK_TOOLS_ONNXRUNTIME_SUBGRAPH_H_
+
+#include <onnxruntime_cxx_api.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "oarlock/tools/c_api/handles.h"
+
+namespace oarlock::ort {
+
+// Unset for a type that Oarlock lacks.
+std::optional<DLDataType> DlpackType(ONNXTensorElementDataType type);
+
+// A session of these nodes, with their constants. It takes `inputs` and gives `outputs`, in order.
+handles::Owned<oarlock_session> Compile(const oarlock_context* context,
+                                        const std::vector<Ort::ConstNode>& nodes,
+                                        const std::vector<Ort::ConstValueInfo>& inputs,
+                                        const std::vector<Ort::ConstValueInfo>& outputs);
+
+// Why Oarlock cannot run the node, or "".
+std::string Refusal(const oarlock_context* context, const Ort::ConstNode& node);
+
+// The size of a constant, and else 0.
+size_t ConstantBytes(const Ort::ConstValueInfo& value);
+
+}  // namespace oarlock::ort
+
+#endif  // OARLOCK_TOOLS_ONNXRUNTIME_SUBGRAPH_H_

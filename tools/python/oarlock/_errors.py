@@ -1,0 +1,10 @@
+class Error(RuntimeError):
+    """Any failure of Oarlock's."""
+
+
+class InvalidArgument(Error, ValueError):
+    """A wrong input or option, or a damaged file."""
+
+
+class Unsupported(Error, NotImplementedError):
+    """A valid request that Oarlock cannot serve."""
