@@ -3,6 +3,7 @@
 import functools
 import importlib
 import json
+import os
 import statistics
 import sys
 import time
@@ -20,6 +21,21 @@ def load_onnxruntime(library: Any, model: str, threads: int, _precision: str) ->
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     session = library.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda feed: lambda: session.run(None, feed)[0]
+
+
+def load_plugin(
+    library: Any, model: str, threads: int, _precision: str, alone: bool = False
+) -> Runner:
+    """ONNX Runtime with Oarlock's provider. If `alone`, a node that it leaves is an error."""
+    library.register_execution_provider_library("oarlock", os.environ["OARLOCK_PLUGIN"])
+    options = library.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(alone)))
+    devices = [d for d in library.get_ep_devices() if d.ep_name == "OarlockExecutionProvider"]
+    options.add_provider_for_devices(devices, {"threads": str(threads)})
+    session = library.InferenceSession(model, options, enable_fallback=False)
     return lambda feed: lambda: session.run(None, feed)[0]
 
 
@@ -93,11 +109,13 @@ def serve(engine: str, model: str, threads: str, precision: str) -> None:
     load = {
         "onnxruntime": load_onnxruntime,
         "openvino": load_openvino,
+        "plugin": load_plugin,
+        "plugin_alone": functools.partial(load_plugin, alone=True),
         "torch": load_torch,
         "torchvision": load_torchvision,
         "paddle": load_paddle,
     }[engine]
-    library = importlib.import_module(engine)
+    library = importlib.import_module("onnxruntime" if engine.startswith("plugin") else engine)
     print(0, flush=True)
     sys.stdin.readline()
     runner, ms = timed(functools.partial(load, library, model, int(threads), precision))

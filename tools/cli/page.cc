@@ -16,7 +16,7 @@ using internal::StrCat;
 
 // Graphviz's time grows faster than the graph.
 constexpr size_t kMostSteps = 2000;
-constexpr size_t kLongestLine = 44;
+constexpr size_t kLongestLine = 36;
 constexpr size_t kSlowestShown = 10;
 
 struct Look {
@@ -119,8 +119,9 @@ std::string Slowest(const std::vector<StepInfo>& steps, const std::vector<double
   order.resize(std::min(order.size(), kSlowestShown));
   std::string table = "<h2>The slowest steps, which have thick borders</h2>\n<table>\n";
   for (const size_t i : order) {
-    table += StrCat("<tr><td nowrap>", Milliseconds(seconds[i]), "<td><a href=\"#step", i, "\">",
-                    steps[i].op, "</a><td>", Escaped(internal::Printable(steps[i].name)), "\n");
+    table +=
+        StrCat("<tr><td nowrap>", Milliseconds(seconds[i]), "<td nowrap><a href=\"#step", i, "\">",
+               steps[i].op, "</a><td>", Escaped(internal::Printable(steps[i].name)), "\n");
   }
   return table + "</table>\n";
 }
