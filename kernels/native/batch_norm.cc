@@ -72,8 +72,8 @@ class Passes {
 
  private:
   static auto Vector(const ChannelRows& rows, ExecutionContext& c, int i) {
-    return Write(c.scratch<T>() + rows.totals_bytes() / sizeof(T) + i * rows.split.length,
-                 rows.split.length);
+    const int64_t first = rows.totals_bytes() / sizeof(T);
+    return Write(c.scratch<T>() + first + i * rows.split.length, rows.split.length);
   }
 
   void SumWithin(const T* dy, int64_t begin, int64_t end, double* sums) const {

@@ -53,7 +53,8 @@ class Totals {
   }
 
   Eigen::Map<Eigen::ArrayXd> Of(int worker) const {
-    return Write(memory_ + Bytes(worker, count_) / sizeof(double), count_);
+    const int64_t start = Bytes(worker, count_) / sizeof(double);
+    return Write(memory_ + start, count_);
   }
   // To be called once, when the workers are done.
   Eigen::Map<Eigen::ArrayXd> Sum() const {

@@ -155,9 +155,9 @@ class Runner {
   }
 
   std::vector<TensorType> TypesOf(const Arrays& inputs, DType dtype) const {
-    std::vector<TensorType> types;
+    std::vector<TensorType> types(inputs.size());
     for (int i = 0; i < std::ssize(inputs); ++i)
-      types.push_back({record_.DTypeOfInput(i, dtype), inputs[i].dims});
+      types[i] = {record_.DTypeOfInput(i, dtype), inputs[i].dims};
     return types;
   }
 

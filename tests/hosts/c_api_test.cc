@@ -92,7 +92,7 @@ TEST_F(CApi, NamesWhatIsWrong) {
   Fails("rellu", x.View(), OARLOCK_UNSUPPORTED, "rellu");
   Fails(nullptr, x.View(), OARLOCK_INVALID_ARGUMENT, "'op' is NULL");
   Fails("add", x.View(), OARLOCK_INVALID_ARGUMENT, "takes 2 inputs");
-  Fails("relu", {}, OARLOCK_INVALID_ARGUMENT, "");
+  Fails("relu", DLTensor(), OARLOCK_INVALID_ARGUMENT, "");
   const auto with = [&](auto DLTensor::* field, auto value) {
     DLTensor tensor = x.View();
     tensor.*field = value;

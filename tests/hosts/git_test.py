@@ -9,7 +9,8 @@ import pytest
 HOUR = 3600
 BUILD = 'cc_binary(name = "example", srcs = ["example.cc"], deps = ["@oarlock"])'
 # Bazel's built-in module depends on these, and would download them.
-STUBS = "apple_support buildozer protobuf rules_cc rules_java rules_license rules_proto rules_python zlib"
+STUBS = """apple_support buildozer protobuf rules_cc rules_java rules_license rules_proto
+    rules_python zlib"""
 
 
 @pytest.fixture
@@ -61,7 +62,8 @@ def test_module(host, bazel):
     )
     host.write(
         "stubs/platforms/MODULE.bazel",
-        'module(name = "platforms")\nuse_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")',
+        'module(name = "platforms")\n'
+        'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")',
     )
     overrides = [
         f"--override_module={path.name}={path}" for path in (host.folder / "stubs").iterdir()

@@ -54,23 +54,37 @@ def test_a_supported_model_is_one_node(host):
 
 def test_a_set_is_split_only_where_a_path_leaves_and_returns(host):
     model = host.model("""g (float[3, 4, 4] x) => (float[3] y) {
-        a = Tanh(x) b = Sin(x) d = Det(a) m = ReduceMax<axes = [1, 2], keepdims = 0>(b) s = Add(d, m) y = Abs(s) }""")
+        a = Tanh(x) b = Sin(x) d = Det(a) m = ReduceMax<axes = [1, 2], keepdims = 0>(b)
+        s = Add(d, m) y = Abs(s) }""")
     assert who_ran(model, {"x": X}) == ["Det", "ours", "ours"]
 
 
 def test_types_that_oarlock_lacks_stay(host):
     model = host.model("""g (float[3, 4, 4] x) => (float[3, 4, 4] y) {
-        a = Floor(x) s = Cast<to = 8>(a) t = Transpose<perm = [0, 2, 1]>(s) f = Cast<to = 1>(t) y = Relu(f) }""")
+        a = Floor(x) s = Cast<to = 8>(a) t = Transpose<perm = [0, 2, 1]>(s)
+        f = Cast<to = 1>(t) y = Relu(f) }""")
     assert who_ran(model, {"x": X}).count("ours") == 2
 
 
 def test_bodies_read_values_from_outside(host):
     model = host.model("""g (float[3, 4, 4] x, int64 n) => (float[3, 4, 4] y) <float half = {0.5}> {
         a = Tanh(x)
-        z = Loop(n, , x) <body = b (int64 i, bool go, float[3, 4, 4] v) => (bool on, float[3, 4, 4] w) {
+        z = Loop(n, , x) <body = b (int64 i, bool go, float[3, 4, 4] v)
+            => (bool on, float[3, 4, 4] w) {
             on = Identity(go) h = Mul(v, half) w = Add(h, a) }>
         y = Sub(z, a) }""")
     assert who_ran(model, {"x": X, "n": np.array(2)}) == ["Loop"] + ["ours"] * 4
+
+
+def test_nodes_that_nothing_reads_do_no_harm(host):
+    model = host.model("g (float[3, 4, 4] x) => (float[3] y) { y = Det(x) a = Relu(x) }")
+    assert "Det" in who_ran(model, {"x": X})
+
+
+def test_seeded_random_values_stay(host):
+    model = host.model("""g (float[3, 4, 4] x) => (float[3, 4, 4] y) {
+        r = RandomNormalLike<seed = 1.0>(x) y = Add(x, r) }""")
+    assert who_ran(model, {"x": X}) == ["RandomNormalLike", "ours"]
 
 
 def test_an_initializer_may_be_overridden(host):

@@ -10,12 +10,12 @@ from torch.nn import functional
 
 ops = torch.ops.oarlock
 IMAGE = (2, 4, 5, 3)
+SAME_NAMES = """abs acos asin asinh atan atanh ceil cos cosh elu erf exp floor gelu log mish relu
+    relu6 round sigmoid sign sin sinh softplus sqrt tan tanh"""
 UNARY = {
     **{
-        name: getattr(torch, name)
-        for name in "abs acos asin asinh atan atanh ceil cos cosh erf exp floor log relu round sigmoid sign sin sinh sqrt tan tanh".split()
+        name: getattr(torch, name, None) or getattr(functional, name) for name in SAME_NAMES.split()
     },
-    **{name: getattr(functional, name) for name in "elu gelu mish relu6 softplus".split()},
     "hard_swish": functional.hardswish,
     "swish": functional.silu,
 }
@@ -137,3 +137,18 @@ def test_wrong_calls_name_their_cause():
     (slope,) = torch.autograd.grad(ops.tanh(x).sum(), x, create_graph=True)
     with pytest.raises(oarlock.Unsupported, match="second derivative"):
         slope.sum().backward()
+    with pytest.raises(oarlock.Unsupported, match="forward-mode"):
+        torch.func.jvp(ops.tanh, (torch.ones(2),), (torch.ones(2),))
+    with pytest.raises(oarlock.InvalidArgument, match="meta"):
+        ops.add(x, x.to("meta"))
+    with pytest.raises(RuntimeError, match="positional"):
+        ops.clip(x, 0.0, 1.0)
+
+
+def test_a_nan_is_kept():
+    assert ops.relu(torch.tensor([torch.nan])).isnan()
+
+
+def test_an_image_of_one_channel_stays_channels_last():
+    x, w = operands("conv", [(2, 1, 4, 4), (3, 1, 2, 2)], True)
+    assert ops.conv(x, w).stride() == torch.conv2d(x, w).stride() == (27, 1, 9, 3)

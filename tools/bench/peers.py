@@ -106,7 +106,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
 def serve(engine: str, model: str, threads: str, precision: str) -> None:
     # Otherwise importing openvino reports its use over the network.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    load = {
+    loaders: dict[str, Callable[[Any, str, int, str], Runner]] = {
         "onnxruntime": load_onnxruntime,
         "openvino": load_openvino,
         "plugin": load_plugin,
@@ -114,11 +114,11 @@ def serve(engine: str, model: str, threads: str, precision: str) -> None:
         "torch": load_torch,
         "torchvision": load_torchvision,
         "paddle": load_paddle,
-    }[engine]
+    }
     library = importlib.import_module("onnxruntime" if engine.startswith("plugin") else engine)
     print(0, flush=True)
     sys.stdin.readline()
-    runner, ms = timed(functools.partial(load, library, model, int(threads), precision))
+    runner, ms = timed(functools.partial(loaders[engine], library, model, int(threads), precision))
     print(ms, flush=True)
     for request in map(json.loads, sys.stdin):
         if "run" in request:

@@ -42,9 +42,7 @@ def main() -> int:
     arguments = parser.parse_args()
     threads = arguments.threads
     print(f"ONNX Runtime {importlib.metadata.version('onnxruntime')}\n")
-    print(
-        f"| Model | Time over the own runner's | Lead over ONNX Runtime | The lead in {PARTS} parts | Error |"
-    )
+    print(f"| Model | Over Oarlock's time | Lead over ONNX Runtime | In {PARTS} parts | Error |")
     print("|---|---|---|---|---|")
     right = True
     for name in arguments.models:

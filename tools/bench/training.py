@@ -17,8 +17,8 @@ import torch
 import torchvision
 from torch import nn
 
-# A value next to zero falls on either side of a relu, so no two runs in f32 agree closely. Oarlock may
-# differ from f64 by this many times what PyTorch's f32 does.
+# A value next to zero falls on either side of a relu, so no two runs in f32 agree closely. Oarlock
+# may differ from f64 by this many times what PyTorch's f32 does.
 ALLOWED = 3
 
 

@@ -25,6 +25,7 @@ extern "C" {
 // The library's OARLOCK_API_VERSION. It serves programs built with that version or an earlier one.
 uint32_t oarlock_api_version(void);
 
+// Later versions may add codes.
 typedef enum oarlock_status {
   OARLOCK_OK = 0,
   OARLOCK_INVALID_ARGUMENT = 1,  // Wrong input, or a damaged file.
@@ -90,7 +91,7 @@ void oarlock_release_threads(void);
 // ---- One op by name
 
 // Call each output's deleter when done. It has the strides that the kernel chose. The result of a
-// view, such as "transpose", may share its input's memory.
+// view, such as "transpose", may share its input's memory, which must then outlive it.
 oarlock_status oarlock_call(const oarlock_context* context, const char* op,
                             const oarlock_attribute* attributes, const DLTensor* inputs,
                             size_t num_inputs, DLManagedTensorVersioned** outputs,
@@ -181,7 +182,8 @@ typedef struct oarlock_invocation {
   size_t num_outputs;
 } oarlock_invocation;
 
-// Returns NULL, or the message of an OARLOCK_INVALID_ARGUMENT. Threads may call it at once.
+// Returns NULL, or the message of an OARLOCK_INVALID_ARGUMENT. The message is copied as soon as it
+// returns. Threads may call it at once.
 typedef const char* (*oarlock_callback)(const oarlock_invocation* invocation);
 
 typedef struct oarlock_op {
@@ -206,7 +208,8 @@ typedef struct oarlock_kernel {
   void* user;
 } oarlock_kernel;
 
-// Both copy what they are given. Programs that exist already do not see it.
+// Both copy what they are given. Programs that exist already do not see it. What `user` points to
+// must outlive the context, and its programs and sessions.
 oarlock_status oarlock_register_op(oarlock_context* context, const oarlock_op* op);
 oarlock_status oarlock_register_kernel(oarlock_context* context, const oarlock_kernel* kernel);
 

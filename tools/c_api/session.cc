@@ -105,6 +105,8 @@ oarlock_status oarlock_program_input(oarlock_program* program, const oarlock_val
     InputSpec spec{Text(info.name, "name"), FromDlpack(info.dtype)};
     if (info.ndim >= 0) {
       const std::span<const int64_t> shape = Array(info.shape, info.ndim, "shape");
+      OARLOCK_ENFORCE(std::ranges::all_of(shape, [](int64_t size) { return size >= -1; }),
+                      "a size is below -1");
       spec.dims = Dims(shape.begin(), shape.end());
     }
     for (int axis = 0; info.symbols != nullptr && axis < info.ndim; ++axis)

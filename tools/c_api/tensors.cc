@@ -93,11 +93,6 @@ DLTensor ViewOf(const Tensor& tensor) {
   return view;
 }
 
-void CheckRoom(const void* results, size_t room, size_t count) {
-  OARLOCK_ENFORCE(room == count, "there are ", count, " outputs, but room for ", room);
-  OARLOCK_ENFORCE(results != nullptr || count == 0, "'outputs' is NULL");
-}
-
 void HandOver(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs) {
   for (Tensor& tensor : tensors) {
     // DLPack has no blocks, and a plan keeps its constants.

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "oarlock/framework/core/tensor.h"
-#include "oarlock/tools/c_api/oarlock.h"
+#include "oarlock/tools/c_api/boundary.h"
 
 namespace oarlock::c_api {
 
@@ -23,7 +23,11 @@ DLTensor ViewOf(const TensorType& type);
 DLTensor ViewOf(const Tensor& tensor);
 
 // Throws unless the caller has room for exactly `count` results.
-void CheckRoom(const void* results, size_t room, size_t count);
+template <class T>
+void CheckRoom(T* results, size_t room, size_t count) {
+  OARLOCK_ENFORCE(room == count, "there are ", count, " outputs, but room for ", room);
+  Array(results, count, "outputs");
+}
 // Gives them to the caller. A type has no data.
 void HandOver(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs);
 void HandOver(const std::vector<TensorType>& types, DLManagedTensorVersioned** outputs);

@@ -14,6 +14,7 @@ std::string DrawGraph(const std::string& graph) {
   OARLOCK_ENFORCE(
       source && std::fputs(graph.c_str(), source.get()) >= 0 && std::fflush(source.get()) == 0,
       "cannot write a temporary file");
+  // NOLINTNEXTLINE(bugprone-command-processor)
   FILE* dot = popen(internal::StrCat("dot -Tsvg /dev/fd/", fileno(source.get())).c_str(), "r");
   OARLOCK_ENFORCE(dot != nullptr, "cannot start a shell");
   std::string svg;

@@ -12,6 +12,7 @@ bundle(
         "include/dlpack/dlpack.h": "@conda//:include/dlpack/dlpack.h",
         "include/oarlock.h": "//tools/c_api:oarlock.h",
         "lib/cmake/oarlock/oarlockConfig.cmake": "oarlockConfig.cmake",
+        "lib/cmake/oarlock/oarlockConfigVersion.cmake": "oarlockConfigVersion.cmake",
         "lib/pkgconfig/oarlock.pc": "oarlock.pc",
     },
     visibility = ["//visibility:public"],

@@ -1,4 +1,4 @@
-"""Runs a model with one input on each .npy file of a folder, on Dask, and saves its first output."""
+"""Runs a model on each .npy file of a folder, on Dask, and saves its first output."""
 
 import argparse
 import pathlib

@@ -57,6 +57,7 @@ CompiledNode::CompiledNode(handles::Owned<oarlock_session> session, bool takes_t
 }
 
 void CompiledNode::Run(const Ort::KernelContext& context) const {
+  if (!session_) return;
   std::vector<std::vector<int64_t>> shapes(context.GetInputCount());
   std::vector<DLTensor> inputs(shapes.size());
   for (size_t i = 0; i < inputs.size(); ++i) {

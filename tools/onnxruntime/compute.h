@@ -10,7 +10,8 @@ namespace oarlock::ort {
 // A session as one of ONNX Runtime's nodes.
 class CompiledNode : public OrtNodeComputeInfo {
  public:
-  // With `takes_turns`, ONNX Runtime has nodes of its own to run, on its own threads.
+  // With `takes_turns`, ONNX Runtime has nodes of its own to run, on its own threads. A node whose
+  // results nothing reads has no session.
   CompiledNode(handles::Owned<oarlock_session> session, bool takes_turns);
 
  private:

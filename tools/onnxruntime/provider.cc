@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,9 @@ std::map<std::string, std::string> OptionsOf(const OrtSessionOptions* session) {
   constexpr std::string_view kPrefix = "ep.oarlockexecutionprovider.";
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
-  std::map<std::string, std::string> options;
+  // ONNX Runtime has no such limit.
+  std::map<std::string, std::string> options = {
+      {"max_tensor_bytes", std::to_string(int64_t{1} << 47)}};
   for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
     if (key.starts_with(kPrefix)) options[key.substr(kPrefix.size())] = value;
   }
@@ -72,6 +75,7 @@ class Provider : public OrtEp {
   }
 
   CompiledNode* Build(const Ort::ConstGraph& graph, const Ort::ConstNode& fused) {
+    if (fused.GetOutputs().empty()) return &nodes_.emplace_back(nullptr, false);
     return &nodes_.emplace_back(
         ort::Compile(context_.get(), graph.GetNodes(), fused.GetInputs(), fused.GetOutputs()),
         takes_turns_);
@@ -97,14 +101,17 @@ struct Factory : OrtEpFactory {
       for (size_t i = 0; i < count && room > 0; ++i) {
         if (Ort::ConstHardwareDevice(devices[i]).Type() != OrtHardwareDeviceType_CPU) continue;
         *found = 1;
-        return Ort::GetEpApi().CreateEpDevice(self, devices[i], nullptr, nullptr, supported);
+        return Guard([&] {
+          Ort::ThrowOnError(
+              Ort::GetEpApi().CreateEpDevice(self, devices[i], nullptr, nullptr, supported));
+        });
       }
       return nullptr;
     };
     CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
                   size_t, const OrtSessionOptions* options, const OrtLogger* logger,
                   OrtEp** provider) noexcept {
-      return Guard([&] { *provider = new Provider(options, logger); });
+      return Guard([&] { *provider = std::make_unique<Provider>(options, logger).release(); });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
       delete static_cast<Provider*>(provider);

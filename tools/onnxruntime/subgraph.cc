@@ -124,6 +124,13 @@ std::string ModelOf(const std::vector<Ort::ConstNode>& nodes,
   return model.SerializeAsString();
 }
 
+// A seed starts a sequence in ONNX Runtime, and Dropout's third input may turn it on in any run.
+bool UsesGenerator(const Ort::ConstNode& node) {
+  return (node.GetOperatorType() == "Dropout" && node.GetInputs().size() > 2) ||
+         std::ranges::any_of(node.GetAttributes(),
+                             [](const auto& a) { return a.GetName() == "seed"; });
+}
+
 // Plans the node for inputs like its own, since some of what Oarlock lacks shows only then.
 void TryToPlan(const oarlock_session* session, const std::vector<Ort::ConstValueInfo>& inputs) {
   constexpr int64_t kSomeSize = 32;
@@ -187,6 +194,7 @@ handles::Owned<oarlock_session> Compile(const oarlock_context* context,
 
 std::string Refusal(const oarlock_context* context, const Ort::ConstNode& node) try {
   if (!node.GetDomain().empty()) return "it is of the domain " + node.GetDomain();
+  if (UsesGenerator(node)) return "its random values would not be ONNX Runtime's";
   std::vector<Ort::ConstValueInfo> inputs;
   std::vector<Ort::ConstValueInfo> outputs;
   std::set<std::string> seen;

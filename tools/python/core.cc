@@ -77,7 +77,8 @@ struct Context {
     std::vector<DLTensor> inputs;
     inputs.reserve(types.size());
     for (auto& [code, bits, shape] : types)
-      inputs.push_back({.ndim = static_cast<int32_t>(shape.size()),
+      inputs.push_back({.device = {kDLCPU, 0},
+                        .ndim = static_cast<int32_t>(shape.size()),
                         .dtype = {code, bits, 1},
                         .shape = shape.data()});
     std::vector<oarlock_attribute> links = LinksOf(attributes);

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import os
+import pathlib
 import pickle
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
@@ -84,10 +85,10 @@ class Session:
     """An ONNX model, given as a path or as bytes. Threads may share it, and it pickles."""
 
     def __init__(self, model: str | os.PathLike[str] | bytes, **options: Unpack[Options]) -> None:
-        if isinstance(model, bytes):
-            self.__setstate__(("", model, options))
+        if isinstance(model, bytes | bytearray | memoryview):
+            self.__setstate__(("", bytes(model), options))
         else:
-            self.__setstate__((os.path.join(os.getcwd(), model), None, options))
+            self.__setstate__((str(pathlib.Path(model).absolute()), None, options))
 
     def __setstate__(self, state: tuple[str, bytes | None, Options]) -> None:
         self._path, self._model, self._options = state
