@@ -23,8 +23,11 @@ def shared(model: pathlib.Path, folder: str) -> pathlib.Path:
         node = products[len(products) * part // PARTS]
         source, name = node.input[0], f"cut{part}"
         node.input[0] = name
-        cut = onnx.helper.make_node("Scale", [source], [name], scale=1.0)
-        nodes.insert(next(i for i, other in enumerate(nodes) if other is node), cut)
+        at = next(i for i, other in enumerate(nodes) if other is node)
+        nodes[at:at] = [
+            onnx.helper.make_node("Optional", [source], [f"{name}_held"]),
+            onnx.helper.make_node("OptionalGetElement", [f"{name}_held"], [name]),
+        ]
     graph = onnx.helper.make_graph(
         nodes, "shared", proto.graph.input, proto.graph.output, proto.graph.initializer
     )
