@@ -63,6 +63,21 @@ int DefaultThreads() { return omp_get_max_threads(); }
 
 void ReleaseThreads() { omp_pause_resource_all(omp_pause_soft); }
 
+void RestThreads(int threads) {
+  if (threads == 0) threads = DefaultThreads();
+  if (threads == 1 || omp_in_parallel() != 0) return;
+  const int cpus = omp_get_num_procs();
+  if (threads <= cpus / 2) return ReleaseThreads();
+  // A new thread may start on its maker's core, and stall it for milliseconds. So where few cores
+  // are free the workers are kept: libgomp's hardly spin while they outnumber the CPUs. The next
+  // loop ends the extra ones.
+  const ThreadScope crowd(std::max(threads, cpus + 1));
+#pragma omp parallel
+  {
+#pragma omp barrier  // The compiler drops an empty region.
+  }
+}
+
 ThreadScope::ThreadScope(int threads)
     : threads_(threads), saved_(omp_get_max_threads()), dynamic_(omp_get_dynamic() != 0) {
   if (dynamic_) omp_set_dynamic(0);

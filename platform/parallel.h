@@ -46,9 +46,10 @@ class TaskQueue {
 void ParallelTasks(int64_t count, FunctionRef<void(TaskQueue&, int)> body);
 
 int DefaultThreads();
-// Ends the calling thread's idle OpenMP workers, which spin for a while, and which a fork would
-// lose.
+// Ends the calling thread's idle OpenMP workers, which a fork would lose.
 void ReleaseThreads();
+// Stops the spinning of those workers, after work with this value of Options::threads.
+void RestThreads(int threads);
 
 // Sets the calling thread's OpenMP team size, and puts the host's settings back. oneDNN divides its
 // work for a whole team, so OpenMP may not hand out a smaller one meanwhile.

@@ -1,8 +1,11 @@
 #include <gflags/gflags.h>
 #include <gtest/gtest.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
+#include <thread>
 #include <vector>
 
 #include "oarlock/platform/flags.h"
@@ -104,6 +107,20 @@ TEST(Threads, ARunLeavesTheHostsSettingAlone) {
   const ThreadScope threads(3);
   Single(Relu{}, {F32(Iota({4}))}).Run({.threads = 1});
   EXPECT_EQ(DefaultThreads(), 3);
+}
+
+TEST(Threads, ATeamThatFillsTheCpusSurvivesARest) {
+  const int cpus = static_cast<int>(std::thread::hardware_concurrency());
+  const ThreadScope threads(cpus);
+  const auto team = [&] {
+    std::vector<int64_t> ids(cpus);
+    ParallelFor(cpus, 1, [&](int64_t, int64_t, int worker) { ids[worker] = syscall(SYS_gettid); });
+    return ids;
+  };
+  const std::vector<int64_t> before = team();
+  oarlock::internal::RestThreads(0);
+  EXPECT_EQ(DefaultThreads(), cpus);
+  EXPECT_EQ(team(), before);
 }
 
 TEST(Text, ANameCannotDriveATerminal) {

@@ -57,4 +57,3 @@ oarlock_status Guard(FunctionRef<void()> body) noexcept {
 
 uint32_t oarlock_api_version() { return OARLOCK_API_VERSION; }
 const char* oarlock_last_error() { return oarlock::c_api::last_error.c_str(); }
-void oarlock_release_threads() { oarlock::internal::ReleaseThreads(); }

@@ -8,6 +8,7 @@
 #include "oarlock/framework/graph/backward.h"
 #include "oarlock/framework/graph/graph.h"
 #include "oarlock/kernels/builtins.h"
+#include "oarlock/platform/parallel.h"
 #include "oarlock/tools/c_api/boundary.h"
 #include "oarlock/tools/c_api/tensors.h"
 
@@ -68,6 +69,10 @@ void oarlock_context_destroy(oarlock_context* context) {
 const oarlock_op_info* oarlock_context_op(const oarlock_context* context, size_t index) {
   return context != nullptr && index < context->infos.size() ? &context->infos[index].info
                                                              : nullptr;
+}
+
+oarlock_status oarlock_rest_threads(const oarlock_context* context) {
+  return Guard([&] { internal::RestThreads(Required(context, "context").options.threads); });
 }
 
 oarlock_status oarlock_call(const oarlock_context* context, const char* op,

@@ -85,8 +85,9 @@ typedef struct oarlock_op_info {
 // NULL past the last. It is valid until the next registration.
 const oarlock_op_info* oarlock_context_op(const oarlock_context* context, size_t index);
 
-// Ends this thread's idle workers, which otherwise spin for some milliseconds after a call.
-void oarlock_release_threads(void);
+// Idle workers spin for some milliseconds after a call or a run. This stops those of the calling
+// thread, for a host whose own threads need the cores next.
+oarlock_status oarlock_rest_threads(const oarlock_context* context);
 
 // ---- One op by name
 

@@ -15,7 +15,7 @@ namespace oarlock::ort {
 namespace {
 
 // Each pool's idle threads spin, and would take the cores from the other's. So while `work` runs on
-// this thread, ONNX Runtime's are given tasks in which they sleep. Ours end with it.
+// this thread, ONNX Runtime's are given tasks in which they sleep.
 void RunAlone(const Ort::KernelContext& context, const std::function<void()>& work) {
   struct Turn {
     const std::function<void()>& work;
@@ -31,7 +31,6 @@ void RunAlone(const Ort::KernelContext& context, const std::function<void()>& wo
       } catch (...) {
         failure = std::current_exception();
       }
-      oarlock_release_threads();
       over.count_down();
     }
   } turn{work};
@@ -44,8 +43,12 @@ void RunAlone(const Ort::KernelContext& context, const std::function<void()>& wo
 
 }  // namespace
 
-CompiledNode::CompiledNode(handles::Owned<oarlock_session> session, bool takes_turns)
-    : OrtNodeComputeInfo{ORT_API_VERSION}, session_(std::move(session)), takes_turns_(takes_turns) {
+CompiledNode::CompiledNode(const oarlock_context* context, handles::Owned<oarlock_session> session,
+                           bool takes_turns)
+    : OrtNodeComputeInfo{ORT_API_VERSION},
+      context_(context),
+      session_(std::move(session)),
+      takes_turns_(takes_turns) {
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
     return nullptr;
@@ -71,8 +74,14 @@ void CompiledNode::Run(const Ort::KernelContext& context) const {
                  shapes[i].data()};
   }
   std::vector<handles::Result> results;
-  const auto run = [&] { results = handles::Run(session_.get(), inputs); };
-  takes_turns_ ? RunAlone(context, run) : run();
+  if (takes_turns_) {
+    RunAlone(context, [&] {
+      results = handles::Run(session_.get(), inputs);
+      handles::Check(oarlock_rest_threads(context_));
+    });
+  } else {
+    results = handles::Run(session_.get(), inputs);
+  }
   for (size_t i = 0; i < results.size(); ++i) {
     const DLTensor& result = results[i]->dl_tensor;
     Ort::UnownedValue output = context.GetOutput(i, result.shape, result.ndim);

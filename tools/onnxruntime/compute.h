@@ -12,11 +12,13 @@ class CompiledNode : public OrtNodeComputeInfo {
  public:
   // With `takes_turns`, ONNX Runtime has nodes of its own to run, on its own threads. A node whose
   // results nothing reads has no session.
-  CompiledNode(handles::Owned<oarlock_session> session, bool takes_turns);
+  CompiledNode(const oarlock_context* context, handles::Owned<oarlock_session> session,
+               bool takes_turns);
 
  private:
   void Run(const Ort::KernelContext& context) const;
 
+  const oarlock_context* context_;
   handles::Owned<oarlock_session> session_;
   bool takes_turns_;
 };

@@ -75,8 +75,9 @@ class Provider : public OrtEp {
   }
 
   CompiledNode* Build(const Ort::ConstGraph& graph, const Ort::ConstNode& fused) {
-    if (fused.GetOutputs().empty()) return &nodes_.emplace_back(nullptr, false);
+    if (fused.GetOutputs().empty()) return &nodes_.emplace_back(nullptr, nullptr, false);
     return &nodes_.emplace_back(
+        context_.get(),
         ort::Compile(context_.get(), graph.GetNodes(), fused.GetInputs(), fused.GetOutputs()),
         takes_turns_);
   }
