@@ -1,18 +1,23 @@
-load("//tools:rules.bzl", "oarlock_library")
+load("//tools:rules.bzl", "HIGHWAY_DEFINES", "oarlock_library")
 
 oarlock_library(
     name = "platform",
     srcs = [
         "buffer.cc",
         "cpu.cc",
+        "cpu_count.cc",
         "dtype.cc",
+        "error.cc",
         "file.cc",
         "parallel.cc",
         "text.cc",
+        "thread_pool.cc",
+        "value_range.cc",
     ],
     hdrs = [
         "buffer.h",
         "cpu.h",
+        "cpu_count.h",
         "dtype.h",
         "error.h",
         "file.h",
@@ -20,9 +25,11 @@ oarlock_library(
         "options.h",
         "parallel.h",
         "text.h",
+        "thread_pool.h",
+        "value_range.h",
     ],
-    copts = ["-fopenmp"],
-    linkopts = ["-fopenmp"],
+    linkopts = ["-pthread"],
+    local_defines = HIGHWAY_DEFINES,
     visibility = ["//:__subpackages__"],
     deps = ["@conda//:hwy"],
 )

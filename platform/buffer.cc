@@ -20,7 +20,7 @@ std::shared_ptr<std::byte> Allocate(int64_t bytes) {
   try {
     block = std::make_shared_for_overwrite<std::byte[]>(space);
   } catch (const std::bad_alloc&) {
-    Fail(ErrorCode::kInvalidArgument, "out of memory: cannot allocate ", bytes, " bytes");
+    Fail(ErrorCode::kOutOfMemory, "out of memory: cannot allocate ", bytes, " bytes");
   }
   void* data = block.get();
   std::align(kAlignment, bytes, data, space);

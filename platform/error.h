@@ -2,6 +2,7 @@
 #define OARLOCK_PLATFORM_ERROR_H_
 
 #include <cstdint>
+#include <new>
 #include <stdexcept>
 #include <string>
 
@@ -14,6 +15,7 @@ enum class ErrorCode : uint8_t {
   kInvalidOption,    // A wrong flag or field of Options.
   kUnsupported,      // A valid request that Oarlock cannot serve.
   kInternal,         // A fault in Oarlock or in a kernel.
+  kOutOfMemory,      // The call failed for lack of memory. Later ones may succeed.
 };
 
 // The one exception type that the library throws.
@@ -32,6 +34,22 @@ template <class... Parts>
   throw Error(code, internal::StrCat(parts...));
 }
 
+namespace internal {
+
+// Throws kOutOfMemory without allocating anything.
+[[noreturn]] void FailOutOfMemory();
+
+// Returns `work()`. The public entry points use it, so that a failed allocation is an Error too.
+template <class Work>
+decltype(auto) CatchingBadAlloc(const Work& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    FailOutOfMemory();
+  }
+}
+
+}  // namespace internal
 }  // namespace oarlock
 
 // Throws kInvalidArgument unless `condition` holds. The message is only built on failure.

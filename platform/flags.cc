@@ -12,12 +12,12 @@ DEFINE_bool(use_onednn, true, "Run ops on oneDNN where it is fast and right.");
 DEFINE_bool(use_mkldnn, true, "Paddle's older name for --use_onednn.");
 DEFINE_string(onednn_ops_on, "", "If set, only these ops use oneDNN: names, with commas.");
 DEFINE_string(onednn_ops_off, "", "Ops that never use oneDNN: names, with commas.");
-DEFINE_int32(threads, 0, "Threads for each run. 0 takes OpenMP's default.");
+DEFINE_int32(threads, 0, "Threads for each run. 0 takes the CPUs that the process may use.");
 DEFINE_string(max_isa, "all", "Cap: sse41, avx2, avx2_vnni, avx512, avx512_vnni or all.");
 DEFINE_int32(plan_cache_capacity, 64, "Plans kept, one for each set of input shapes.");
 DEFINE_string(passes_off, "", "Passes and patterns to leave out: names with commas, or all.");
 DEFINE_string(kernels_off, "", "Kernels to leave out: names with commas, or tuned.");
-DEFINE_bool(strict_math, false, "Avoid kernels that lose NaN, infinity or tiny values.");
+DEFINE_bool(strict_math, false, "Use neither Winograd nor bf16, which round more.");
 DEFINE_string(precision, "f32", "f32, or bf16 for faster products on a CPU that has it.");
 DEFINE_int64(max_tensor_bytes, oarlock::Options().max_tensor_bytes, "Refuse larger tensors.");
 

@@ -1,9 +1,12 @@
 #include "oarlock/platform/onednn.h"
 
 #include <array>
+#include <dnnl_threadpool.hpp>
+#include <functional>
 
 #include "oarlock/platform/cpu.h"
 #include "oarlock/platform/error.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::onednn {
 namespace {
@@ -21,10 +24,37 @@ dnnl::engine MakeEngine() {
   return {dnnl::engine::kind::cpu, 0};
 }
 
+// Runs oneDNN's loops as ParallelFor runs ours. Each calling thread has one.
+class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
+ public:
+  int get_num_threads() const override { return oarlock::internal::CurrentThreads(); }
+  bool get_in_parallel() const override { return in_parallel_; }
+  uint64_t get_flags() const override { return 0; }
+  void wait() override {}
+
+  void parallel_for(int count, const std::function<void(int, int)>& task) override {
+    // A single task may start parallel loops of its own, as a gemm convolution does.
+    if (count == 1) return task(0, 1);
+    in_parallel_ = true;
+    try {
+      oarlock::internal::RunTasks(count, [&](int i) { task(i, count); });
+    } catch (...) {
+      in_parallel_ = false;
+      throw;
+    }
+    in_parallel_ = false;
+  }
+
+ private:
+  bool in_parallel_ = false;
+};
+
 }  // namespace
 
 const dnnl::engine& Engine() {
   static const dnnl::engine engine = MakeEngine();
+  // A primitive divides its work when it is described, and every description starts here.
+  dnnl_threadpool_interop_set_max_concurrency(oarlock::internal::CurrentThreads());
   return engine;
 }
 
@@ -35,7 +65,8 @@ bool internal::HasIsa(dnnl::cpu_isa isa) {
 }
 
 const dnnl::stream& Stream() {
-  thread_local const dnnl::stream stream(Engine());
+  thread_local PoolAdapter pool;
+  thread_local const dnnl::stream stream = dnnl::threadpool_interop::make_stream(Engine(), &pool);
   return stream;
 }
 

@@ -13,7 +13,7 @@ namespace internal {
 bool HasIsa(dnnl::cpu_isa isa);
 }  // namespace internal
 
-// The calling thread's stream on that engine.
+// The calling thread's stream on that engine. It runs primitives on the threads of ParallelFor.
 const dnnl::stream& Stream();
 
 }  // namespace oarlock::onednn

@@ -2,12 +2,14 @@
 #define OARLOCK_PLATFORM_OPTIONS_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "oarlock/platform/cpu.h"
 #include "oarlock/platform/error.h"
+#include "oarlock/platform/thread_pool.h"
 
 namespace oarlock {
 
@@ -29,12 +31,12 @@ struct Options {
   // If not empty, only these ops may use oneDNN.
   std::vector<std::string> onednn_ops_on;
   std::vector<std::string> onednn_ops_off;
-  // Zero takes OpenMP's default.
+  // Zero takes the pool's number. For Oarlock's own, that is the CPUs which the process may use.
   int threads = 0;
   Isa max_isa = Isa::kAll;
   // Plans kept, one for each set of input shapes. Unset: 64 in a Session, 1024 in an Eager.
   std::optional<int> plan_cache_capacity;
-  // Kernels that lose a NaN or an infinity, or flush tiny values, decline.
+  // Rules out the methods that round more than a plain sum in f32: Winograd and bf16.
   bool strict_math = false;
   // A larger tensor is refused before any memory is taken.
   int64_t max_tensor_bytes = int64_t{4} << 30;
@@ -45,6 +47,8 @@ struct Options {
   Precision precision = Precision::kF32;
   // Kernels that are never asked, by name. "tuned" names those that come before their backend.
   std::vector<std::string> kernels_off;
+  // The host's threads. If null, kernels run on Oarlock's own pool. It has no flag.
+  std::shared_ptr<ThreadPool> thread_pool;
 };
 
 }  // namespace oarlock

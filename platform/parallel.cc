@@ -1,36 +1,48 @@
 #include "oarlock/platform/parallel.h"
 
-#include <omp.h>
+#include <xmmintrin.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <exception>
+#include <utility>
 
 namespace oarlock {
+namespace {
+
+thread_local internal::ThreadScope::State current;
+
+// Gives a worker the caller's rounding mode and treatment of denormals, and then its own again.
+class FloatSettings {
+ public:
+  static unsigned Current() { return _mm_getcsr() & kControlBits; }
+
+  explicit FloatSettings(unsigned wanted) : own_(Current()), changed_(wanted != own_) {
+    if (changed_) _mm_setcsr(wanted);
+  }
+  ~FloatSettings() {
+    if (changed_) _mm_setcsr(own_);
+  }
+  FloatSettings(const FloatSettings&) = delete;
+  FloatSettings& operator=(const FloatSettings&) = delete;
+
+ private:
+  static constexpr unsigned kControlBits = 0xffc0;
+  unsigned own_;
+  bool changed_;
+};
+
+}  // namespace
 
 void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body) {
   if (count <= 0) return;
   const int64_t most = count / std::max<int64_t>(grain, 1);
-  if (most < 2 || omp_get_max_threads() == 1 || omp_in_parallel() != 0) return body(0, count, 0);
+  const int workers = most < 2 ? 1 : std::min<int64_t>(most, internal::CurrentThreads());
+  if (workers == 1) return body(0, count, 0);
 
-  std::exception_ptr failure;
-  // Always the whole team: libgomp ends and restarts threads when the team size changes.
-#pragma omp parallel
-  {
-    const int64_t workers = std::min<int64_t>(most, omp_get_num_threads());
-    const int worker = omp_get_thread_num();
-    const auto start = [&](int64_t w) {
-      return count / workers * w + std::min(w, count % workers);
-    };
-    try {
-      if (worker < workers) body(start(worker), start(worker + 1), worker);
-    } catch (...) {
-#pragma omp critical(oarlock_failure)
-      failure = std::current_exception();
-    }
-  }
-  if (failure) std::rethrow_exception(failure);
+  const auto start = [&](int64_t w) { return count / workers * w + std::min(w, count % workers); };
+  internal::RunTasks(workers, [&](int worker) { body(start(worker), start(worker + 1), worker); });
 }
 
 void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
@@ -50,7 +62,7 @@ bool TaskQueue::Next(int64_t& task) {
 
 void ParallelTasks(int64_t count, FunctionRef<void(TaskQueue&, int)> body) {
   std::array<TaskQueue::Share, 64> storage;  // More workers than this have shares in common.
-  const int64_t workers = std::min<int64_t>(count, omp_get_max_threads());
+  const int64_t workers = std::min<int64_t>(count, CurrentThreads());
   const int64_t used = std::min(workers, std::ssize(storage));
   for (int64_t i = 0; i < used; ++i) storage[i] = {count * i / used, count * (i + 1) / used};
   ParallelFor(workers, 1, [&](int64_t, int64_t, int worker) {
@@ -59,35 +71,41 @@ void ParallelTasks(int64_t count, FunctionRef<void(TaskQueue&, int)> body) {
   });
 }
 
-int DefaultThreads() { return omp_get_max_threads(); }
-
-void ReleaseThreads() { omp_pause_resource_all(omp_pause_soft); }
-
-void RestThreads(int threads) {
-  if (threads == 0) threads = DefaultThreads();
-  if (threads == 1 || omp_in_parallel() != 0) return;
-  const int cpus = omp_get_num_procs();
-  if (threads <= cpus / 2) return ReleaseThreads();
-  // A new thread may start on its maker's core, and stall it for milliseconds. So where few cores
-  // are free the workers are kept: libgomp's hardly spin while they outnumber the CPUs. The next
-  // loop ends the extra ones.
-  const ThreadScope crowd(std::max(threads, cpus + 1));
-#pragma omp parallel
-  {
-#pragma omp barrier  // The compiler drops an empty region.
+void RunTasks(int count, FunctionRef<void(int)> task) {
+  if (count < 2 || current.in_task || CurrentThreads() == 1) {
+    for (int i = 0; i < count; ++i) task(i);
+    return;
   }
+  const ThreadScope::State state{CurrentThreads(), current.pool, /*in_task=*/true};
+  const unsigned settings = FloatSettings::Current();
+  // oneDNN may have more tasks than there are threads.
+  const int shares = std::min(count, state.threads);
+  std::atomic_flag failed;
+  std::exception_ptr failure;
+  (state.pool != nullptr ? *state.pool : BuiltinPool()).Run(shares, [&](int share) {
+    const ThreadScope scope(state);
+    const FloatSettings floats(settings);
+    try {
+      for (int i = share; i < count; i += shares) task(i);
+    } catch (...) {
+      if (!failed.test_and_set()) failure = std::current_exception();
+    }
+  });
+  if (failure) std::rethrow_exception(failure);
 }
 
-ThreadScope::ThreadScope(int threads)
-    : threads_(threads), saved_(omp_get_max_threads()), dynamic_(omp_get_dynamic() != 0) {
-  if (dynamic_) omp_set_dynamic(0);
-  if (threads_ != saved_) omp_set_num_threads(threads_);
+int CurrentThreads() {
+  if (current.threads > 0) return current.threads;
+  thread_local const int outside_a_run = std::min(BuiltinPool().threads(), kMaxThreads);
+  return outside_a_run;
 }
 
-ThreadScope::~ThreadScope() {
-  if (dynamic_) omp_set_dynamic(1);
-  if (threads_ != saved_) omp_set_num_threads(saved_);
-}
+ThreadScope::ThreadScope(int threads, ThreadPool* pool)
+    : ThreadScope(State{threads, pool, current.in_task}) {}
+
+ThreadScope::ThreadScope(const State& state) : saved_(std::exchange(current, state)) {}
+
+ThreadScope::~ThreadScope() { current = saved_; }
 
 }  // namespace internal
 }  // namespace oarlock

@@ -5,11 +5,13 @@
 #include <span>
 
 #include "oarlock/platform/function_ref.h"
+#include "oarlock/platform/thread_pool.h"
 
 namespace oarlock {
 
 // Splits [0, count) into one range for each thread, none shorter than `grain`, and calls
-// `body(begin, end)` on each. The threads are oneDNN's. An exception reaches the caller.
+// `body(begin, end)` on each. In a kernel, the threads are those of its run. An exception reaches
+// the caller.
 void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body);
 
 // The same with `body(begin, end, worker)`, for scratch memory of each thread's own. `worker` is
@@ -45,25 +47,32 @@ class TaskQueue {
 // and then helps with the others': cores that are shared or unlike do not keep one pace.
 void ParallelTasks(int64_t count, FunctionRef<void(TaskQueue&, int)> body);
 
-int DefaultThreads();
-// Ends the calling thread's idle OpenMP workers, which a fork would lose.
-void ReleaseThreads();
-// Stops the spinning of those workers, after work with this value of Options::threads.
-void RestThreads(int threads);
+// Calls `task(i)` for each i below `count` on the current pool, under the caller's floating-point
+// settings. Within a task it uses only the calling thread. An exception reaches the caller.
+void RunTasks(int count, FunctionRef<void(int)> task);
 
-// Sets the calling thread's OpenMP team size, and puts the host's settings back. oneDNN divides its
-// work for a whole team, so OpenMP may not hand out a smaller one meanwhile.
+// The number of ranges into which ParallelFor cuts a long loop on this thread.
+int CurrentThreads();
+
+// While it lasts, the calling thread's loops are cut for `threads` and run on `pool`, or if that is
+// null on the built-in one. The cut alone decides how sums round, so results never depend on how
+// many threads the pool really has.
 class ThreadScope {
  public:
-  explicit ThreadScope(int threads);
+  struct State {
+    int threads = 0;  // Zero outside any scope.
+    ThreadPool* pool = nullptr;
+    bool in_task = false;
+  };
+
+  explicit ThreadScope(int threads, ThreadPool* pool = nullptr);
+  explicit ThreadScope(const State& state);
   ~ThreadScope();
   ThreadScope(const ThreadScope&) = delete;
   ThreadScope& operator=(const ThreadScope&) = delete;
 
  private:
-  int threads_;
-  int saved_;
-  bool dynamic_;
+  State saved_;
 };
 
 }  // namespace internal

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
+#include <charconv>
 
 namespace oarlock::internal {
 
 std::string FloatToString(double value) {
   std::array<char, 32> text{};
-  std::snprintf(text.data(), text.size(), "%.7g", value);
-  return text.data();
+  // Unlike printf, this ignores the host's locale.
+  return {text.begin(),
+          std::to_chars(text.begin(), text.end(), value, std::chars_format::general, 7).ptr};
 }
 
 std::vector<std::string> Split(std::string_view text, char separator) {

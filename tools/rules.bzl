@@ -3,6 +3,9 @@
 # Designated initialisers leave members out on purpose.
 COPTS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"]
 
+# One Highway target for each level of --max_isa, and the baseline.
+HIGHWAY_DEFINES = ["HWY_DISABLED_TARGETS='(HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2)'"]
+
 def oarlock_library(name, copts = [], **kwargs):
     """A cc_library whose headers are included as "oarlock/<path>"."""
     native.cc_library(

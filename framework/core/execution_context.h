@@ -57,6 +57,9 @@ class ExecutionContext {
     return *static_cast<T*>(frame_.state.get());
   }
 
+  // For the framework.
+  internal::KernelFrame& frame() { return frame_; }
+
  private:
   internal::KernelFrame& frame_;
 };

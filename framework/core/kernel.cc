@@ -52,6 +52,21 @@ Prepared& Prepared::View(const Layout& layout) {
   return Give(0, layout);
 }
 
+Prepared& Prepared::OnlyFor(int input, const ValueRange& range) {
+  contract_.conditions.ranges.emplace_back(input, range);
+  return *this;
+}
+
+Prepared& Prepared::OnlyIf(KernelCondition condition) {
+  contract_.conditions.before = std::move(condition);
+  return *this;
+}
+
+Prepared& Prepared::KeepIf(KernelCondition condition) {
+  contract_.conditions.afterwards = std::move(condition);
+  return *this;
+}
+
 bool internal::MayRoundToBf16(const PrepareContext& p, int64_t depth) {
   constexpr int64_t kLeastDepth = 16;
   return p.options().precision == Precision::kBF16 && !p.options().strict_math &&

@@ -17,10 +17,16 @@
 #include "oarlock/framework/core/op.h"
 #include "oarlock/framework/core/tensor.h"
 #include "oarlock/platform/options.h"
+#include "oarlock/platform/value_range.h"
 
 namespace oarlock {
 
+class Registry;
+
 using KernelFunction = std::function<void(ExecutionContext&)>;
+
+// Says from the data of one call whether a kernel is right for it.
+using KernelCondition = std::function<bool(ExecutionContext&)>;
 // Writes an input, in the layout wanted for it, to memory in a format of the kernel's own.
 using PackFunction = std::function<void(const Tensor& source, std::byte* packed)>;
 
@@ -35,6 +41,19 @@ struct Problem {
   std::vector<int> expendable;
   // Kernels of a lower priority are not asked.
   int least_priority = std::numeric_limits<int>::min();
+  // A later op would tell an exact zero or a whole number from one that rounding has moved.
+  bool needs_exact = false;
+  // The range of a constant's values, from a cache. If it is not set, the constant is scanned.
+  std::function<ValueRange(const Tensor&)> range_of;
+};
+
+// What must hold of a call's data for a kernel to be right.
+struct Conditions {
+  std::vector<std::pair<int, ValueRange>> ranges;  // Of inputs.
+  KernelCondition before;
+  KernelCondition afterwards;
+
+  bool empty() const { return ranges.empty() && !before && !afterwards; }
 };
 
 struct Packing {
@@ -53,6 +72,7 @@ struct Contract {
   bool is_view = false;
   std::string implementation;
   KernelFunction run;
+  Conditions conditions;
 };
 
 }  // namespace internal
@@ -60,8 +80,8 @@ struct Contract {
 // What a kernel knows when it is prepared. At least one output has elements.
 class PrepareContext {
  public:
-  PrepareContext(const internal::Problem& problem, const Options& options)
-      : problem_(problem), options_(options) {}
+  PrepareContext(const internal::Problem& problem, const Options& options, const Registry& registry)
+      : problem_(problem), options_(options), registry_(registry) {}
 
   const Op& op() const { return problem_.op; }
   int num_inputs() const { return static_cast<int>(problem_.inputs.size()); }
@@ -80,10 +100,12 @@ class PrepareContext {
 
   // For the framework.
   const internal::Problem& problem() const { return problem_; }
+  const Registry& registry() const { return registry_; }
 
  private:
   const internal::Problem& problem_;
   const Options& options_;
+  const Registry& registry_;
 };
 
 namespace internal {
@@ -113,6 +135,19 @@ class Prepared {
   Prepared& Run(KernelFunction run);
   // In place of Run: output 0 is the memory of input 0, read with this layout.
   Prepared& View(const Layout& layout);
+
+  // The kernel is right only while the elements of this f32 input lie in `range`. The framework
+  // scans the input on each call, or once if it is constant, and gives any other data to the op's
+  // next candidate.
+  Prepared& OnlyFor(int input, const ValueRange& range);
+
+  // The same with a test of the kernel's own, which may use the scratch memory. It sees a packed
+  // input as it was before packing, unless that is constant.
+  Prepared& OnlyIf(KernelCondition condition);
+
+  // The same with a test that follows the kernel, and sees its outputs and what it left in scratch.
+  // Such a kernel never runs in place.
+  Prepared& KeepIf(KernelCondition condition);
 
   bool declined() const { return contract_.declined.has_value(); }
 

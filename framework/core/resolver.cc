@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
+#include "oarlock/framework/core/fallback.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal {
@@ -54,24 +56,70 @@ void CheckContract(const Kernel& kernel, const Problem& problem, const Contract&
                 static_cast<size_t>(input) < problem.inputs.size(),
             "permits an alias of a tensor that it does not have");
   }
+  for (const auto& [input, range] : contract.conditions.ranges) {
+    require(static_cast<size_t>(input) < problem.inputs.size() &&
+                problem.inputs[input].dtype == DType::kF32,
+            "limits the values of something that is not an f32 input");
+  }
 }
 
-}  // namespace
+using Candidates = std::span<const Kernel>;
 
-Resolution Resolve(const Registry& registry, const Options& options, const Problem& problem) {
-  const DType dtype = problem.inputs.empty() ? problem.outputs[0].dtype : problem.inputs[0].dtype;
+DType KeyDType(const Problem& problem) {
+  return problem.inputs.empty() ? problem.outputs[0].dtype : problem.inputs[0].dtype;
+}
+
+Resolution ResolveAmong(Candidates candidates, const Registry& registry, const Options& options,
+                        const Problem& problem, bool as_fallback);
+
+// Has the candidates in `rest` take the calls whose data the kernel is not right for.
+void FallBackTo(Candidates rest, const Registry& registry, const Options& options,
+                const Problem& problem, Contract& contract) {
+  // They get the inputs as the kernel does. The cache of ranges does not outlive the planning.
+  Problem same = problem;
+  same.range_of = nullptr;
+  for (size_t i = 0; i < same.inputs.size(); ++i) {
+    if (!same.constants[i].defined()) same.inputs[i].layout = contract.inputs[i];
+  }
+  const auto resolve = [rest, &registry, options, same] {
+    return ResolveAmong(rest, registry, options, same, /*as_fallback=*/true);
+  };
+  // A plain kernel takes every problem, so it need not be asked before it is needed.
+  const bool plain = !rest.empty() && rest.back().backend == kNativeBackend &&
+                     !IsTuned(registry, rest.back()) && Takes(rest.back(), KeyDType(problem));
+  if (!plain && resolve().kernel == nullptr) {
+    contract.declined = "it is right for some values only, and no kernel would take the others";
+    return;
+  }
+  AddFallback(problem, contract, [resolve] {
+    Resolution next = resolve();
+    if (next.kernel == nullptr) Fail(ErrorCode::kUnsupported, "no kernel takes these values");
+    return std::move(next.contract);
+  });
+}
+
+Resolution ResolveAmong(Candidates candidates, const Registry& registry, const Options& options,
+                        const Problem& problem, bool as_fallback) {
+  const DType dtype = KeyDType(problem);
   Resolution result;
-  for (const Kernel& kernel : registry.Kernels(problem.op.name())) {
-    if (kernel.priority < problem.least_priority) break;
+  for (; !candidates.empty(); candidates = candidates.subspan(1)) {
+    const Kernel& kernel = candidates.front();
+    if (!as_fallback && kernel.priority < problem.least_priority) break;
     const Backend& backend = registry.FindBackend(kernel.backend);
     std::string reason = backend.disabled ? backend.disabled(options, kernel.op) : "";
-    if (IsOff(registry, kernel, options)) reason = "kernels_off names it";
+    const bool last_resort = as_fallback && candidates.size() == 1;
+    if (!last_resort && IsOff(registry, kernel, options)) reason = "kernels_off names it";
     if (reason.empty() && !Takes(kernel, dtype)) reason = StrCat("does not take ", dtype);
     if (reason.empty()) {
-      PrepareContext context(problem, options);
+      PrepareContext context(problem, options, registry);
       Contract contract = std::move(kernel.prepare(context).contract());
       if (!contract.declined) {
         CheckContract(kernel, problem, contract);
+        CheckConstants(problem, contract);
+      }
+      if (!contract.declined && !contract.conditions.empty())
+        FallBackTo(candidates.subspan(1), registry, options, problem, contract);
+      if (!contract.declined) {
         result.kernel = &kernel;
         result.contract = std::move(contract);
         break;
@@ -81,6 +129,13 @@ Resolution Resolve(const Registry& registry, const Options& options, const Probl
     result.refusals.push_back({kernel.backend, kernel.name, std::move(reason)});
   }
   return result;
+}
+
+}  // namespace
+
+Resolution Resolve(const Registry& registry, const Options& options, const Problem& problem) {
+  return ResolveAmong(registry.Kernels(problem.op.name()), registry, options, problem,
+                      /*as_fallback=*/false);
 }
 
 bool IsTuned(const Registry& registry, const Kernel& kernel) {
@@ -122,7 +177,10 @@ Options SettleOptions(const Registry& registry, Options options) {
   require(options.max_tensor_bytes > 0, "max_tensor_bytes must be positive");
   CheckKernelNames(registry, options);
   FixMaxIsa(options.max_isa);
-  if (options.threads == 0) options.threads = DefaultThreads();
+  if (options.threads == 0) {
+    const ThreadPool& pool = options.thread_pool ? *options.thread_pool : BuiltinPool();
+    options.threads = std::clamp(pool.threads(), 1, kMaxThreads);
+  }
   return options;
 }
 

@@ -39,8 +39,9 @@ Session InStages(const internal::Executor& executor, const Op& op,
 }  // namespace
 
 Eager::Eager(std::shared_ptr<const Registry> registry, const Options& options)
-    : executor_(std::make_shared<internal::Executor>(std::move(registry), options, kDefaultPlans)) {
-}
+    : executor_(internal::CatchingBadAlloc([&] {
+        return std::make_shared<internal::Executor>(std::move(registry), options, kDefaultPlans);
+      })) {}
 
 std::string& Eager::NewKey() {
   thread_local std::string key;
@@ -87,24 +88,28 @@ std::shared_ptr<const internal::Plan> Eager::PlanFor(std::string& key, FunctionR
 
 std::vector<Tensor> Eager::Invoke(std::string& key, FunctionRef<Op()> make_op,
                                   Addresses inputs) const {
-  std::vector<Tensor> outputs;
-  if (const auto plan = PlanFor(key, make_op, inputs, nullptr)) {
-    executor_->Run(*plan, inputs, outputs);
-    return outputs;
-  }
-  std::vector<Tensor> tensors;
-  for (const Tensor* input : inputs) tensors.push_back(*input);
-  return InStages(*executor_, make_op(), tensors).Run(tensors);
+  return internal::CatchingBadAlloc([&] {
+    std::vector<Tensor> outputs;
+    if (const auto plan = PlanFor(key, make_op, inputs, nullptr)) {
+      executor_->Run(*plan, inputs, outputs);
+      return outputs;
+    }
+    std::vector<Tensor> tensors;
+    for (const Tensor* input : inputs) tensors.push_back(*input);
+    return InStages(*executor_, make_op(), tensors).Run(tensors);
+  });
 }
 
 void Eager::InvokeInto(std::string& key, FunctionRef<Op()> make_op, Addresses inputs,
                        Tensor& output) const {
   OARLOCK_ENFORCE(output.defined() && !output.is_constant(),
                   "the output must be defined, and not constant");
-  std::vector<Tensor> outputs = {output};
-  const auto plan = PlanFor(key, make_op, inputs, &output);
-  OARLOCK_ENFORCE(plan != nullptr, "the shape of the result depends on the data: use Call");
-  executor_->Run(*plan, inputs, outputs);
+  internal::CatchingBadAlloc([&] {
+    std::vector<Tensor> outputs = {output};
+    const auto plan = PlanFor(key, make_op, inputs, &output);
+    OARLOCK_ENFORCE(plan != nullptr, "the shape of the result depends on the data: use Call");
+    executor_->Run(*plan, inputs, outputs);
+  });
 }
 
 std::vector<Tensor> Eager::CallMany(const Op& op, const std::vector<Tensor>& inputs) const {
@@ -131,12 +136,14 @@ std::vector<Tensor> Eager::CallByName(std::string_view op, const std::vector<Ten
 }
 
 std::vector<StepInfo> Eager::Explain(const Op& op, const std::vector<Tensor>& inputs) const {
-  const auto plan = PlanFor(KeyOf(op), [&] { return op; }, internal::Addresses(inputs), nullptr);
-  if (plan == nullptr) return InStages(*executor_, op, inputs).Explain(inputs);
-  std::vector<StepInfo> steps;
-  std::vector<StepInfo::Source> sources = internal::InputSources(inputs.size());
-  AppendSteps(*plan, sources, steps);
-  return steps;
+  return internal::CatchingBadAlloc([&] {
+    const auto plan = PlanFor(KeyOf(op), [&] { return op; }, internal::Addresses(inputs), nullptr);
+    if (plan == nullptr) return InStages(*executor_, op, inputs).Explain(inputs);
+    std::vector<StepInfo> steps;
+    std::vector<StepInfo::Source> sources = internal::InputSources(inputs.size());
+    AppendSteps(*plan, sources, steps);
+    return steps;
+  });
 }
 
 }  // namespace oarlock

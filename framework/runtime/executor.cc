@@ -22,7 +22,7 @@ std::shared_ptr<const Plan> Executor::PlanFor(
 
   // The caller's buffer may be reused by a kernel that makes eager calls of its own.
   std::string kept = key;
-  const ThreadScope threads(options_.threads);
+  const ThreadScope threads(options_.threads, options_.thread_pool.get());
   std::shared_ptr<const Plan> plan = build({*registry_, options_, weights_});
   plans_.Keep(stage, std::move(kept), plan);
   return plan;
@@ -30,7 +30,7 @@ std::shared_ptr<const Plan> Executor::PlanFor(
 
 void Executor::Run(const Plan& plan, std::span<const Tensor* const> inputs,
                    std::vector<Tensor>& outputs, const StepObserver* observer) {
-  const ThreadScope threads(options_.threads);
+  const ThreadScope threads(options_.threads, options_.thread_pool.get());
   if (plan.arena_bytes == 0) return RunPlan(plan, inputs, outputs, nullptr, observer);
   const Pool<Arena>::Lease arena(arenas_);
   if (arena->bytes < plan.arena_bytes) {

@@ -53,7 +53,8 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<int> outputs;  // Slots.
   int64_t arena_bytes = 0;
-  // Folded constants, held so that the plan for another shape finds them and their packed forms.
+  // What was computed from constants. It is held so that the plan for another shape finds it in the
+  // weight store, and its packed forms too.
   std::vector<std::shared_ptr<const Tensor>> folded;
   std::optional<Cut> cut;  // Set if the program goes on in another stage.
   mutable Pool<std::vector<KernelFrame>> frames;

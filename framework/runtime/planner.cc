@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "oarlock/framework/core/fallback.h"
 #include "oarlock/framework/core/reorder.h"
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/framework/runtime/memory_planner.h"
@@ -105,7 +106,8 @@ class Planner {
 
  private:
   Problem ProblemOf(const GraphNode& node) {
-    Problem problem{.op = node.op};
+    Problem problem{.op = node.op,
+                    .range_of = [this](const Tensor& constant) { return KnownRange(constant); }};
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Value input = graph_.Current(node.inputs[i]);
       const int slot = Copies(input)[0];
@@ -118,6 +120,18 @@ class Planner {
     if (!node.backend.empty())
       problem.least_priority = registry_.FindBackend(node.backend).priority;
     return problem;
+  }
+
+  // The weight store remembers the range, so that a new shape does not scan the weights again.
+  ValueRange KnownRange(const Tensor& constant) {
+    if (constant.size() <= kSmallConstant) return RangeOf(constant);
+    std::string key = "range";
+    AppendTensorKey(key, constant);
+    const Tensor& known = *plan_.folded.emplace_back(weights_.Get(key, [&] {
+      const auto [low, high, tiniest] = RangeOf(constant);
+      return Tensor::FromVector<float>({3}, {low, high, tiniest});
+    }));
+    return {known.raw<float>()[0], known.raw<float>()[1], known.raw<float>()[2]};
   }
 
   // Whether the outputs need no kernel: they are empty, or constant.

@@ -1,5 +1,7 @@
 #include "oarlock/framework/runtime/session.h"
 
+#include <algorithm>
+#include <iterator>
 #include <string>
 #include <utility>
 
@@ -100,7 +102,7 @@ class Passage {
       Optimize(graph, planning.registry, planning.options);
       const auto mode = cut ? Delivery::Mode::kAsComputed : Delivery::Mode::kRowMajor;
       std::shared_ptr<Plan> plan = BuildPlan(graph, inputs_, {mode}, planning);
-      plan->folded = folder.Release();
+      std::ranges::move(folder.Release(), std::back_inserter(plan->folded));
       plan->cut = std::move(cut);
       return plan;
     });
@@ -117,9 +119,12 @@ class Passage {
 
 }  // namespace
 
-Session::Session(Program program, std::shared_ptr<const Registry> registry, const Options& options)
-    : specializer_(std::make_shared<internal::Specializer>(std::move(program))),
-      executor_(std::make_shared<internal::Executor>(std::move(registry), options, kDefaultPlans)) {
+Session::Session(Program program, std::shared_ptr<const Registry> registry,
+                 const Options& options) {
+  internal::CatchingBadAlloc([&] {
+    specializer_ = std::make_shared<internal::Specializer>(std::move(program));
+    executor_ = std::make_shared<internal::Executor>(std::move(registry), options, kDefaultPlans);
+  });
 }
 
 const Program& Session::program() const { return specializer_->program(); }
@@ -127,18 +132,22 @@ const Program& Session::program() const { return specializer_->program(); }
 std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs,
                                  const StepObserver& observer) const {
   const StepObserver* watching = observer ? &observer : nullptr;
-  Passage passage(*specializer_, *executor_, inputs);
-  while (passage.plan().cut) passage.Advance(watching);
-  return passage.Run(watching);
+  return internal::CatchingBadAlloc([&] {
+    Passage passage(*specializer_, *executor_, inputs);
+    while (passage.plan().cut) passage.Advance(watching);
+    return passage.Run(watching);
+  });
 }
 
 std::vector<StepInfo> Session::Explain(const std::vector<Tensor>& inputs) const {
-  std::vector<StepInfo> steps;
-  std::vector<StepInfo::Source> sources = internal::InputSources(program().inputs().size());
-  for (Passage passage(*specializer_, *executor_, inputs);; passage.Advance(nullptr)) {
-    AppendSteps(passage.plan(), sources, steps);
-    if (!passage.plan().cut) return steps;
-  }
+  return internal::CatchingBadAlloc([&] {
+    std::vector<StepInfo> steps;
+    std::vector<StepInfo::Source> sources = internal::InputSources(program().inputs().size());
+    for (Passage passage(*specializer_, *executor_, inputs);; passage.Advance(nullptr)) {
+      AppendSteps(passage.plan(), sources, steps);
+      if (!passage.plan().cut) return steps;
+    }
+  });
 }
 
 }  // namespace oarlock

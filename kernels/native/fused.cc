@@ -62,7 +62,7 @@ Inner PrepareInner(const Base& base, int inputs, bool int8, const PrepareContext
                                 p.input(i).layout);
   }
   problem.constants.resize(inputs);
-  PrepareContext context(problem, p.options());
+  PrepareContext context(problem, p.options(), p.registry());
   Inner inner{problem, PrepareProduct(base, context).contract(),
               std::is_same_v<Base, Matmul> ? p.output(0).rank() - 1 : 1};
   inner.offsets[0] = AlignUp(inner.contract.scratch_bytes);

@@ -5,8 +5,6 @@
 #include <exception>
 #include <string>
 
-#include "oarlock/platform/parallel.h"
-
 namespace oarlock::c_api {
 namespace {
 
@@ -20,8 +18,6 @@ pthread_rwlock_t calls = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 void BeforeFork() {
   if (depth > 0) return;
   pthread_rwlock_wrlock(&calls);
-  // Else the child would wait for ever on workers that it does not have.
-  internal::ReleaseThreads();
 }
 void InParent() {
   if (depth == 0) pthread_rwlock_unlock(&calls);

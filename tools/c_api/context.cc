@@ -72,7 +72,10 @@ const oarlock_op_info* oarlock_context_op(const oarlock_context* context, size_t
 }
 
 oarlock_status oarlock_rest_threads(const oarlock_context* context) {
-  return Guard([&] { internal::RestThreads(Required(context, "context").options.threads); });
+  return Guard([&] {
+    Required(context, "context");
+    internal::RestThreads();
+  });
 }
 
 oarlock_status oarlock_call(const oarlock_context* context, const char* op,

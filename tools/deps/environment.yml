@@ -6,7 +6,7 @@ dependencies:
   - gxx_linux-64=14.4.0
   - sysroot_linux-64=2.28
   - lld=21.1.8  # Otherwise Bazel picks whatever linker the host has.
-  - onednn=3.13.4=omp_*
+  - onednn=3.13.4=threadpool_*  # It runs on our threads, or on a host's.
   - eigen=5.0.1
   - libhwy=1.4.0
   - gflags=2.3.1

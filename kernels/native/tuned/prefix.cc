@@ -23,7 +23,7 @@ Prepared PrepareJoined(const PrefixedConv& op, const PrepareContext& p,
 
   Problem joined = p.problem();
   joined.inputs[0] = {x, Layout::ChannelsLast(x.dims)};
-  PrepareContext context(joined, p.options());
+  PrepareContext context(joined, p.options(), p.registry());
   Prepared prepared = prepare(context, opening);
   for (const Part& part : opening.parts)
     prepared.Want(part.input, Layout::ChannelsLast(p.input(part.input).dims));
