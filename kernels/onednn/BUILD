@@ -6,10 +6,12 @@ oarlock_library(
     srcs = [
         "desc.cc",
         "handler.cc",
+        "out_of_memory.cc",
     ],
     hdrs = [
         "desc.h",
         "handler.h",
+        "out_of_memory.h",
     ],
     visibility = ["//visibility:public"],
     deps = [
@@ -25,6 +27,7 @@ oarlock_library(
         exclude = [
             "desc.cc",
             "handler.cc",
+            "out_of_memory.cc",
         ],
     ),
     hdrs = glob(
@@ -32,6 +35,7 @@ oarlock_library(
         exclude = [
             "desc.h",
             "handler.h",
+            "out_of_memory.h",
         ],
     ),
     visibility = ["//kernels:__pkg__"],

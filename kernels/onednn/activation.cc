@@ -9,16 +9,15 @@
 namespace oarlock::onednn::internal {
 namespace {
 
-// Before AVX-512, oneDNN's tanh gathers from a table, and takes three times as long as ours.
+// Before AVX-512, oneDNN's tanh gathers from a table, and takes three times as long as ours. The
+// other functions would need a scan of the input too.
 bool IsFaster(UnaryKind kind) {
-  using enum UnaryKind;
-  if (kind == kTanh || kind == kGeluTanh) return HasIsa(dnnl::cpu_isa::avx512_core);
-  return kind == kElu || kind == kGeluErf;
+  return kind == UnaryKind::kTanh && HasIsa(dnnl::cpu_isa::avx512_core);
 }
 
 struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
   static Prepared Prepare(const Unary& function, PrepareContext& p) {
-    const Algorithm algorithm = AlgorithmFor(function, p.options());
+    const Algorithm algorithm = AlgorithmFor(function);
     if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
     if (IsLarge(p) && !IsFaster(function.kind)) return Decline(kNativeIsFaster);
     // As one axis: oneDNN is slow with gaps or padding, and wrong with gaps above rank 5.
@@ -26,7 +25,9 @@ struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
     const Layout layout = DenseLike(x);
     const auto flat = PlainDesc(x.dtype, {NumElements(x.dims)});
     const auto pd = Describe(kInference, algorithm.id, flat, flat, algorithm.alpha, algorithm.beta);
-    return Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)}).MayAlias(0, 0);
+    Prepared prepared = Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)});
+    if (algorithm.range) prepared.OnlyFor(0, *algorithm.range);
+    return prepared.MayAlias(0, 0);
   }
 };
 
@@ -42,7 +43,6 @@ dnnl::algorithm OnOutput(UnaryKind kind) {
 
 struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
   static Prepared Prepare(const Unary& function, PrepareContext& p) {
-    if (p.options().strict_math) return Decline(kLosesNan);
     if (IsLarge(p)) return Decline(kNativeIsFaster);
     if (function.kind == UnaryKind::kMish || function.kind == UnaryKind::kGeluTanh)
       return Decline("oneDNN's gradient overflows on large values");
@@ -51,10 +51,16 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
     // The gradients of these two are right, though their values are not.
     Algorithm algorithm = function.kind == UnaryKind::kLog ? Algorithm{dnnl::algorithm::eltwise_log}
                           : function.kind == UnaryKind::kSoftplus
-                              ? Algorithm{dnnl::algorithm::eltwise_soft_relu, 1}
-                              : AlgorithmFor(function, p.options());
+                              ? Algorithm{.id = dnnl::algorithm::eltwise_soft_relu,
+                                          .alpha = 1,
+                                          .range = ValueRange::UpTo(80)}
+                              : AlgorithmFor(function);
     const bool on_output = SavesOutput(function.kind);
     if (on_output) algorithm.id = OnOutput(function.kind);
+    // The range is that of x. Some gradients take a reciprocal, so tiny values are out too.
+    ValueRange range = on_output ? kModest : algorithm.range.value_or(kModest);
+    range.tiniest = 1 / kModest.high;
+    if (function.kind == UnaryKind::kElu) range.low = -80;
     const Layout layout = DenseLike(p.input(0));
     const auto flat = PlainDesc(DType::kF32, {NumElements(p.input(0).dims)});
     const auto forward = Helper<dnnl::eltwise_forward>::Describe(
@@ -65,6 +71,8 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
                         : std::nullopt,
                 {In(0, on_output ? DNNL_ARG_DST : DNNL_ARG_SRC, layout),
                  In(1, DNNL_ARG_DIFF_DST, layout), Out(0, DNNL_ARG_DIFF_SRC, layout)})
+        .OnlyFor(0, range)
+        .OnlyFor(1, kModest)
         .MayAlias(0, 1);
   }
 };

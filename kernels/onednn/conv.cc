@@ -5,7 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/conv.h"
+#include "oarlock/kernels/onednn/epilogue.h"
 #include "oarlock/kernels/onednn/post_ops.h"
 
 namespace oarlock::onednn::internal {
@@ -22,6 +24,9 @@ class ConvHandler : Handler<Primitive> {
     const Dims& w = p.input(1).dims;
     if (IsHuge(WindowOf(op, x.dims, w), std::is_same_v<Op, ConvTranspose>))
       return Decline(kHugeWindow);
+    // 3-D convolutions have no other fast kernel, so the limit is wider than for other sums.
+    const int64_t depth = NumElements(w) / y.dims[1];
+    if (x.dtype == DType::kF32 && depth > 2 * kLongestSum) return Decline(Drifts(depth));
     if (MayRoundToBf16(p, std::is_same_v<Op, Conv> ? w[1] : w[0] / op.groups)) {
       ConvHandler rounding(op, epilogue, p, /*bf16=*/true);
       rounding.Attempt(Layout::ChannelsLast(x.dims), Layout::ChannelsLast(y.dims));
@@ -66,10 +71,13 @@ class ConvHandler : Handler<Primitive> {
     };
     const TensorDesc& x = p_.input(0);
     const int64_t group_channels = weights_.dims[grouped_ ? 2 : 1];
-    if (NeedsVnni(name, p_)) return true;
+    if (NeedsVnni(name, p_) || OverrunsWithStrides(name, window_, x.dims[1])) return true;
     // Wrong at any stride.
     if (is("brgconv_strided") && (x.dtype == DType::kI8 || epilogue_.input.zero_point != 0))
       return true;
+    // On a narrow image, it reads past the operands of its post-ops.
+    const bool narrow = window_.output.back() < 4 * window_.strides.back();
+    if (is("brgconv_strided") && narrow && p_.num_inputs() > (has_bias_ ? 3 : 2)) return true;
     if (is("brg_conv_fwd")) return Is8Bit(x.dtype) && group_channels == 1;
     // It reads past the last channel.
     return is("jit_dw:sse41") && x.dims[1] % 8 != 0;
@@ -115,7 +123,9 @@ class ConvHandler : Handler<Primitive> {
         Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(p_.input(1).dims), Desc(weights_)),
         Out(0, DNNL_ARG_DST, *LayoutOf(best_->dst_desc()))};
     if (has_bias_) arguments.push_back(In(2, DNNL_ARG_BIAS, Layout({1})));
-    return post_ops_->Bind(*best_, Primitive(*best_), arguments);
+    Prepared prepared = post_ops_->Bind(*best_, arguments);
+    // oneDNN skips the padding, whose zeros times an infinite weight make a NaN.
+    return weights_.dtype == DType::kF32 ? prepared.OnlyFor(1, kFinite) : prepared;
   }
 
   bool bf16_;

@@ -29,6 +29,15 @@ inline bool IsGemm(const dnnl::primitive_desc_base& pd) {
   return name.find("gemm") != std::string_view::npos && !name.starts_with("br");
 }
 
+// The older kernels for 1x1 convolutions first copy strided data to a buffer. With a part of a
+// vector of channels, that copy reads and writes out of bounds.
+inline bool OverrunsWithStrides(std::string_view implementation, const Window& w,
+                                int64_t channels) {
+  return implementation.starts_with("jit") &&
+         implementation.find("1x1") != std::string_view::npos && NumElements(w.strides) > 1 &&
+         channels % 16 != 0;
+}
+
 // No built-in kernel computes on padding, so none can be hurt by what lies there.
 inline bool IsDense(const dnnl::memory::desc& desc) {
   return LayoutOf(desc) && desc.get_padded_dims() == desc.get_dims();

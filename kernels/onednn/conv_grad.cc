@@ -1,6 +1,8 @@
 #include <optional>
 #include <utility>
 
+#include "oarlock/framework/core/fallback.h"
+#include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/conv.h"
 #include "oarlock/kernels/onednn/register.h"
 
@@ -19,9 +21,13 @@ auto DescribeBack(const TensorType& x, const TensorDesc& weights, const TensorTy
     return PassWindow(w, [&](const auto&... window) {
       const auto forward = Helper<dnnl::convolution_forward>::Describe(
           dnnl::prop_kind::forward_training, kDirect, src, any_weights, dst, window...);
-      return forward
-                 ? Helper<Primitive>::Describe(kDirect, src, any_weights, dst, window..., *forward)
-                 : std::nullopt;
+      auto pd =
+          forward ? Helper<Primitive>::Describe(kDirect, src, any_weights, dst, window..., *forward)
+                  : std::nullopt;
+      while (pd && OverrunsWithStrides(pd->impl_info_str(), w, x.dims[1])) {
+        if (!pd->next_impl() || IsReference(pd->impl_info_str())) pd.reset();
+      }
+      return pd;
     });
   };
   auto pd =
@@ -46,7 +52,8 @@ struct DataGradHandler : Handler<dnnl::convolution_backward_data> {
     return Bind(p, pd,
                 {In(0, DNNL_ARG_DIFF_DST, *LayoutOf(pd->diff_dst_desc())),
                  Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(w.dims), Desc(weights)),
-                 Out(0, DNNL_ARG_DIFF_SRC, *LayoutOf(pd->diff_src_desc()))});
+                 Out(0, DNNL_ARG_DIFF_SRC, *LayoutOf(pd->diff_src_desc()))})
+        .OnlyFor(1, kFinite);
   }
 };
 
@@ -64,14 +71,15 @@ struct WeightsGradHandler : Handler<dnnl::convolution_backward_weights> {
            : std::nullopt;
     if (!unpack) return Bind(p, std::nullopt, {});
     return internal::Bind(
-        p, {Call{*pd,
-                 dnnl::convolution_backward_weights(*pd),
-                 {In(0, DNNL_ARG_SRC, *LayoutOf(pd->src_desc())),
-                  In(1, DNNL_ARG_DIFF_DST, *LayoutOf(pd->diff_dst_desc())),
-                  Temporary(0, DNNL_ARG_DIFF_WEIGHTS)}},
-            Call{*unpack,
-                 dnnl::reorder(*unpack),
-                 {Temporary(0, DNNL_ARG_FROM), Out(0, DNNL_ARG_TO, Layout::RowMajor(w.dims))}}});
+               p,
+               {Call{*pd,
+                     {In(0, DNNL_ARG_SRC, *LayoutOf(pd->src_desc())),
+                      In(1, DNNL_ARG_DIFF_DST, *LayoutOf(pd->diff_dst_desc())),
+                      Temporary(0, DNNL_ARG_DIFF_WEIGHTS)}},
+                Call{*unpack,
+                     {Temporary(0, DNNL_ARG_FROM), Out(0, DNNL_ARG_TO, Layout::RowMajor(w.dims))}}})
+        // oneDNN skips the padding, whose zeros times an infinite gradient make a NaN.
+        .KeepIf([](ExecutionContext& c) { return kFinite.Contains(RangeOf(c.output(0))); });
   }
 };
 

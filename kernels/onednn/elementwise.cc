@@ -26,7 +26,7 @@ constexpr std::string_view kTooManyLoops = "oneDNN has only reference code for t
 
 struct BinaryHandler : Handler<dnnl::binary> {
   static Prepared Prepare(BinaryKind kind, PrepareContext& p) {
-    const Algorithm algorithm = AlgorithmFor(kind, p.options());
+    const Algorithm algorithm = AlgorithmFor(kind);
     if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
 
     // Only the second operand broadcasts in oneDNN's fast code.
@@ -56,10 +56,12 @@ struct BinaryHandler : Handler<dnnl::binary> {
       if (!pd)
         pd = DescribeWith(attributes, algorithm.id, whole, PlainDesc(DType::kF32, little), whole);
     }
-    return Bind(p, pd,
-                {In(full, DNNL_ARG_SRC_0, plan.inputs[full]),
-                 In(small, DNNL_ARG_SRC_1, plan.inputs[small]), Out(0, DNNL_ARG_DST, plan.output)})
-        .MayAlias(0, full);
+    Prepared prepared =
+        Bind(p, pd,
+             {In(full, DNNL_ARG_SRC_0, plan.inputs[full]),
+              In(small, DNNL_ARG_SRC_1, plan.inputs[small]), Out(0, DNNL_ARG_DST, plan.output)});
+    if (algorithm.range) prepared.OnlyFor(0, *algorithm.range).OnlyFor(1, *algorithm.range);
+    return prepared.MayAlias(0, full);
   }
 };
 
@@ -70,7 +72,6 @@ struct PreluHandler : Handler<dnnl::prelu_forward> {
       if (slope == nullptr) return Decline("oneDNN runs one variable slope as reference code");
       return PrepareEltwise({UnaryKind::kLeakyRelu, *slope->raw<float>()}, p);
     }
-    if (p.options().strict_math) return Decline(kLosesNan);
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
     if (plan.loops.size() > 1 && IsLarge(p)) return Decline(kNativeIsFaster);
@@ -82,13 +83,13 @@ struct PreluHandler : Handler<dnnl::prelu_forward> {
     }
     return Bind(p, pd,
                 {In(0, DNNL_ARG_SRC, plan.inputs[0]), In(1, DNNL_ARG_WEIGHTS, plan.inputs[1]),
-                 Out(0, DNNL_ARG_DST, plan.output)});
+                 Out(0, DNNL_ARG_DST, plan.output)})
+        .OnlyFor(1, kFinite);
   }
 };
 
 struct PreluGradHandler : Handler<dnnl::prelu_backward> {
   static Prepared Prepare(const PreluGrad&, PrepareContext& p) {
-    if (p.options().strict_math) return Decline(kLosesNan);
     if (!IsWanted(p.output(0)) || !IsWanted(p.output(1)))
       return Decline("oneDNN always computes both gradients");
     if (IsLarge(p)) return Decline(kNativeIsFaster);
@@ -105,7 +106,10 @@ struct PreluGradHandler : Handler<dnnl::prelu_backward> {
     return Bind(p, pd,
                 {In(0, DNNL_ARG_SRC, plan.output), In(1, DNNL_ARG_WEIGHTS, plan.inputs[1]),
                  In(2, DNNL_ARG_DIFF_DST, plan.output), Out(0, DNNL_ARG_DIFF_SRC, plan.output),
-                 Out(1, DNNL_ARG_DIFF_WEIGHTS, plan.inputs[1])});
+                 Out(1, DNNL_ARG_DIFF_WEIGHTS, plan.inputs[1])})
+        .OnlyFor(0, kModest)
+        .OnlyFor(1, kModest)
+        .OnlyFor(2, kModest);
   }
 };
 

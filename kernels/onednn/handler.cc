@@ -30,6 +30,7 @@ struct Handles {
 };
 
 std::vector<Handles> MakeHandles(const std::vector<BoundCall>& calls) {
+  RequireHeadroom();  // Some primitives generate their code on their first run.
   std::vector<Handles> all;
   for (const BoundCall& call : calls) {
     Handles& handles = all.emplace_back();
@@ -53,6 +54,7 @@ void Execute(const BoundCall& call, Handles& handles, ExecutionContext& c) {
   const dnnl_status_t status =
       dnnl_primitive_execute(call.primitive.get(), Stream().get(),
                              static_cast<int>(call.bindings.size()), handles.arguments.data());
+  if (status == dnnl_out_of_memory) FailOutOfMemory();
   if (status != dnnl_success) {
     Fail(ErrorCode::kInternal, "oneDNN failed with status ", static_cast<int>(status));
   }
@@ -66,9 +68,11 @@ std::string Blob(dnnl::memory::desc desc) {
 PackFunction Packer(const dnnl::memory::desc& from, const dnnl::memory::desc& to) {
   // Made where it is needed, since the weights of most plans are in the store already.
   return [from, to](const Tensor& source, std::byte* packed) {
+    RequireHeadroom();
     dnnl::memory input(from, Engine(), const_cast<std::byte*>(source.raw()));
     dnnl::memory output(to, Engine(), packed);
-    dnnl::reorder(input, output).execute(Stream(), input, output);
+    CreatePrimitive(dnnl::reorder::primitive_desc(input, output))
+        .execute(Stream(), {{DNNL_ARG_FROM, input}, {DNNL_ARG_TO, output}});
   };
 }
 
@@ -82,8 +86,9 @@ void CheckAgrees(const TensorDesc& tensor, const Argument& argument,
   const Dims dims(values.begin(), values.end());
   // Under other dims, which can by chance be the same numbers, the primitive reads plain bytes.
   // Weights may have their axes in any order.
-  const bool reshaped = seen.get_size() == bytes &&
-                        (packed || dims != tensor.dims || seen == PlainDesc(tensor.dtype, dims));
+  const bool reshaped =
+      seen.get_size() == bytes &&
+      (packed || argument.reshaped || dims != tensor.dims || seen == PlainDesc(tensor.dtype, dims));
   if (!reshaped && seen != Desc(tensor)) {
     Fail(ErrorCode::kInternal, "a oneDNN handler binds ", tensor,
          " to an argument that is described otherwise");
@@ -130,8 +135,8 @@ Prepared Bind(const PrepareContext& p, const std::vector<Call>& calls) {
   std::map<int, int64_t> temporaries;
   std::vector<BoundCall> bound;
   std::vector<std::string_view> names;
-  for (const auto& [pd, primitive, arguments] : calls) {
-    std::vector<Binding>& bindings = bound.emplace_back(BoundCall{primitive}).bindings;
+  for (const auto& [pd, arguments] : calls) {
+    std::vector<Binding>& bindings = bound.emplace_back(BoundCall{CreatePrimitive(pd)}).bindings;
     for (const Argument& argument : arguments) {
       if (argument.kind == Argument::Kind::kOwned) {
         bindings.push_back({false, 0, argument.id, argument.desc, argument.owned});

@@ -13,6 +13,7 @@
 #include "oarlock/framework/core/kernel.h"
 #include "oarlock/framework/core/registry.h"
 #include "oarlock/kernels/onednn/desc.h"
+#include "oarlock/kernels/onednn/out_of_memory.h"
 #include "oarlock/platform/onednn.h"
 
 namespace oarlock::onednn {
@@ -29,6 +30,7 @@ struct Argument {
   Layout layout;
   dnnl::memory::desc desc;
   Tensor owned;
+  bool reshaped = false;
 };
 
 // The op's input `index`, wanted in `layout`, is the argument `id`, such as DNNL_ARG_SRC. The
@@ -54,20 +56,23 @@ using namespace oarlock::internal;
 bool IsReference(std::string_view implementation);
 
 // Scratch memory that goes from one primitive of a kernel to a later one, under this number.
+// Temporaries lie in the order in which they are first named, each on a cache line of its own.
 inline Argument Temporary(int number, int id) { return {Argument::Kind::kTemporary, number, id}; }
+
+// The primitive sees the tensor under other dims and in a layout of its own. Bind cannot tell that
+// from a mistake when the dims happen to be the same numbers.
+inline Argument Reshaped(Argument argument) {
+  argument.reshaped = true;
+  return argument;
+}
 
 // One of the primitives that a kernel runs in turn.
 struct Call {
   dnnl::primitive_desc_base pd;
-  dnnl::primitive primitive;
   std::vector<Argument> arguments;
 };
 
 Prepared Bind(const PrepareContext& p, const std::vector<Call>& calls);
-inline Prepared Bind(const PrepareContext& p, const dnnl::primitive_desc_base& pd,
-                     const dnnl::primitive& primitive, const std::vector<Argument>& arguments) {
-  return Bind(p, {{pd, primitive, arguments}});
-}
 
 }  // namespace internal
 
@@ -88,6 +93,7 @@ class Handler {
 
   template <class... Args>
   static Description DescribeWith(dnnl::primitive_attr attributes, const Args&... args) {
+    internal::RequireHeadroom();
     // The library's own scratchpad ties a primitive to one thread.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     try {
@@ -103,7 +109,7 @@ class Handler {
   static Prepared Bind(const PrepareContext& p, const Description& pd,
                        const std::vector<Argument>& arguments) {
     if (!pd) return Decline("oneDNN has no optimised code for ", internal::Join(p.inputs()));
-    return internal::Bind(p, *pd, Primitive(*pd), arguments);
+    return internal::Bind(p, {{*pd, arguments}});
   }
 };
 

@@ -1,6 +1,7 @@
 #include "oarlock/kernels/onednn/limits.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "oarlock/kernels/onednn/algorithms.h"
 
@@ -16,30 +17,43 @@ bool HasVnni() {
   return HasIsa(avx512_core_vnni) || (HasIsa(avx2_vnni) && !HasIsa(avx512_core));
 }
 
+// Whether the post-op can give a NaN or an infinity for modest values. `operand` is its other
+// operand if that is constant.
+bool MayLeaveTheNumbers(const PostOp& post, const Tensor* operand) {
+  if (const std::optional<Unary> f = UnaryOf(post.op)) {
+    const bool scale = f->kind == UnaryKind::kLinear || f->kind == UnaryKind::kLeakyRelu;
+    return f->kind == UnaryKind::kSqrt || f->kind == UnaryKind::kExp ||
+           (scale && !std::isfinite(static_cast<float>(f->alpha * f->alpha + f->beta)));
+  }
+  if (BinaryOf(post.op) != BinaryKind::kDiv) return false;
+  return post.reversed || operand == nullptr ||
+         std::ranges::any_of(ToDoubles(*operand),
+                             [](double divisor) { return std::abs(divisor) < 1e-15; });
+}
+
 std::string PostOpRefusal(const Epilogue& epilogue, const Inputs& in, const Dims& result,
-                          int channel_axis, const Options& options) {
+                          int channel_axis) {
   int count = Is8Bit(epilogue.output_dtype) && epilogue.output.zero_point % 2 != 0 ? 2 : 0;
   int sums = 0;
   int input = FirstOperand(epilogue.post_ops, in.size());
   for (const PostOp& post : epilogue.post_ops) {
     const std::optional<BinaryKind> kind = BinaryOf(post.op);
-    const bool inverts = post.reversed && (kind == BinaryKind::kSub || kind == BinaryKind::kDiv);
-    count += inverts || post.operand ? 2 : 1;
+    count += (post.reversed && kind == BinaryKind::kSub) || post.operand ? 2 : 1;
     std::string_view why;
-    if (!kind) {
-      why = AlgorithmFor(*UnaryOf(post.op), options).refusal;
+    if (Is8Bit(epilogue.output_dtype) &&
+        MayLeaveTheNumbers(post, kind ? in.constant(input) : nullptr)) {
+      why = "it may give a NaN, which oneDNN quantizes differently on each CPU";
+    } else if (!kind) {
+      why = AlgorithmFor(*UnaryOf(post.op)).refusal;
     } else if (post.operand) {
       if (kind != BinaryKind::kAdd || ++sums > 1 || !Is8Bit(epilogue.output_dtype))
         why = "oneDNN dequantizes only one added operand, for an 8-bit result";
     } else if (kind == BinaryKind::kPrelu) {
       if (post.reversed) why = "the running value is the slope";
-      if (options.strict_math) why = kLosesNan;
     } else if (BroadcastOf(in[input].dims, result, channel_axis) == Broadcast::kOther) {
       why = "oneDNN runs this broadcast as reference code";
     } else {
-      why = inverts && kind == BinaryKind::kDiv && options.strict_math
-                ? kLosesNan
-                : AlgorithmFor(*kind, options).refusal;
+      why = AlgorithmFor(*kind).refusal;
     }
     if (!why.empty()) return StrCat(post.op.name(), ": ", why);
     if (kind) ++input;
@@ -75,15 +89,14 @@ bool IsExactWithoutVnni(const Tensor* weights, DType data) {
 }
 
 template <class T>
-std::string Refusal(const T& op, const Inputs& in, const Options& options) {
+std::string Refusal(const T& op, const Inputs& in) {
   using Base = decltype(op.base);
   if (!T::kInt8 && in[0].dtype != DType::kF32) return StrCat("oneDNN does not take ", in[0].dtype);
   const Dims result = op.Infer(in).dims;
   const int channel_axis = std::is_same_v<Base, Matmul> ? result.size() - 1 : 1;
-  std::string refusal = PostOpRefusal(op.epilogue, in, result, channel_axis, options);
+  std::string refusal = PostOpRefusal(op.epilogue, in, result, channel_axis);
   if (!T::kInt8 || !refusal.empty()) return refusal;
 
-  if (options.strict_math) return std::string(kLosesNan);
   const Dims& w = in[1].dims;
   if constexpr (std::is_same_v<Base, ConvTranspose>) {
     if (!IsSafeInt8Window(WindowOf(op.base, in[0].dims, w)))
@@ -95,6 +108,8 @@ std::string Refusal(const T& op, const Inputs& in, const Options& options) {
   }
   if (NumElements(w) > kLongestInt8Sum * result[channel_axis])
     return "the sums could overflow 32 bits";
+  if (std::is_same_v<Base, Matmul> && !HasVnni())
+    return "without VNNI, oneDNN has only reference code for an int8 matmul";
   if (HasVnni() || IsExactWithoutVnni(in.constant(1), in[0].dtype)) return "";
   return "without VNNI, oneDNN's int8 is exact only for constant 7-bit weights, and with s8 data "
          "only for even ones";
@@ -109,10 +124,10 @@ Broadcast BroadcastOf(const Dims& operand, const Dims& result, int channel_axis)
   return count == operand[channel_axis] ? Broadcast::kChannel : Broadcast::kOther;
 }
 
-std::string FusionRefusal(const Op& fused, const Inputs& in, const Options& options) {
+std::string FusionRefusal(const Op& fused, const Inputs& in) {
   std::string refusal;
   FusedOps::ForEach([&]<class T>() {
-    if (const T* op = fused.TryAs<T>()) refusal = Refusal(*op, in, options);
+    if (const T* op = fused.TryAs<T>()) refusal = Refusal(*op, in);
   });
   return refusal;
 }
@@ -120,7 +135,7 @@ std::string FusionRefusal(const Op& fused, const Inputs& in, const Options& opti
 std::string FusionRefusal(const PrepareContext& p) {
   Inputs in;
   for (int i = 0; i < p.num_inputs(); ++i) in.Add(p.input(i).type(), p.problem().constants[i]);
-  return FusionRefusal(p.op(), in, p.options());
+  return FusionRefusal(p.op(), in);
 }
 
 bool NeedsVnni(std::string_view implementation, const PrepareContext& p) {

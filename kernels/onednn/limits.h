@@ -17,7 +17,7 @@ enum class Broadcast : uint8_t { kScalar, kChannel, kNone, kOther };
 Broadcast BroadcastOf(const Dims& operand, const Dims& result, int channel_axis);
 
 // Why oneDNN must not run this Fused or Int8 op, or "".
-std::string FusionRefusal(const Op& fused, const Inputs& in, const Options& options);
+std::string FusionRefusal(const Op& fused, const Inputs& in);
 std::string FusionRefusal(const PrepareContext& p);
 
 // For ops whose native kernel is faster, as tools/bench/ops.cc shows. On less than fills the first

@@ -3,14 +3,36 @@
 #include <optional>
 #include <vector>
 
+#include "oarlock/kernels/onednn/algorithms.h"
+#include "oarlock/kernels/onednn/epilogue.h"
 #include "oarlock/kernels/onednn/post_ops.h"
 
 namespace oarlock::onednn::internal {
 namespace {
 
+// oneDNN recognises an operand's layout by comparing it with a few that it knows, and ignores axes
+// of size 1 in that. But it then reads the strides of those axes, and its cache does not tell them
+// apart either. So it gets only the layouts that it knows, with their own strides throughout.
+Layout NearestKnownLayout(const Geometry& operand) {
+  const Dims& dims = operand.dims;
+  const int last = operand.rank() - 1;
+  const Geometry plain{dims, PlainLike(operand)};
+  if (dims[last] == 1 || dims[last - 1] == 1 || IsRowMajor(plain)) return Layout::RowMajor(dims);
+  // These two are attention's heads, as a view of [batch, length, heads, width].
+  for (const Dims& order : {Dims{0, 2, 1, 3}, Dims{0, 3, 1, 2}}) {
+    if (last == 3 && dims[1] > 1 && Equivalent(plain, Layout::Ordered(dims, order)))
+      return Layout::Ordered(dims, order);
+  }
+  Dims order = Dims::Iota(operand.rank());
+  if (plain.layout.strides()[last - 1] == 1) std::swap(order[last - 1], order[last]);
+  return Layout::Ordered(dims, order);
+}
+
 struct MatmulHandler : Handler<dnnl::matmul> {
   static Prepared Prepare(const Matmul&, const Epilogue& epilogue, PrepareContext& p) {
     if (p.input(0).dims.Contains(0)) return Decline("oneDNN writes nothing for an empty operand");
+    const int64_t depth = p.input(0).dims.back();
+    if (p.input(0).dtype == DType::kF32 && depth > kLongestSum) return Decline(Drifts(depth));
     const Dims& y = p.input(1).dims;
     const bool one_matrix = NumElements(y.Slice(0, y.size() - 2)) == 1;
     return one_matrix && p.constant(1) != nullptr ? WithWeights(epilogue, p) : Batched(epilogue, p);
@@ -40,13 +62,7 @@ struct MatmulHandler : Handler<dnnl::matmul> {
   static Prepared Batched(const Epilogue& epilogue, PrepareContext& p) {
     const auto attempt = [&](bool as_they_lie) {
       const auto operand = [&](const TensorDesc& t) {
-        // oneDNN misreads a batch axis that lies innermost, as it can beside a dim of 1.
-        const int last = t.rank() - 1;
-        const bool matrix = t.dims[last] > 1 && t.dims[last - 1] > 1 &&
-                            AxisOrder({t.dims, PlainLike(t)}).back() >= last - 1;
-        return TensorDesc(t.type(), as_they_lie && matrix && !IsRowMajor(t)
-                                        ? PlainLike(t)
-                                        : Layout::RowMajor(t.dims));
+        return TensorDesc(t.type(), as_they_lie ? NearestKnownLayout(t) : Layout::RowMajor(t.dims));
       };
       const TensorDesc x = operand(p.input(0));
       const TensorDesc y = operand(p.input(1));
@@ -67,8 +83,7 @@ struct MatmulHandler : Handler<dnnl::matmul> {
       const PostOps post_ops(epilogue, p, {layout, seen, result.rank() - 1, 1 << (seen.size() - 1)},
                              accumulate);
       const auto pd = DescribeWith(post_ops.attributes(), x, y, PlainDesc(result.dtype, seen));
-      if (pd && !NeedsVnni(pd->impl_info_str(), p))
-        return post_ops.Bind(*pd, dnnl::matmul(*pd), arguments);
+      if (pd && !NeedsVnni(pd->impl_info_str(), p)) return post_ops.Bind(*pd, arguments);
       if (!post_ops.accumulates()) break;
     }
     return Bind(p, std::nullopt, {});

@@ -6,6 +6,7 @@
 #include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
 #include "oarlock/layout/axis_plans.h"
+#include "oarlock/platform/buffer.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -31,14 +32,33 @@ auto DescribeImage(const TensorDesc& x, Layout& layout, const Describe& describe
 std::string SumRefusal(const TensorDesc& x) {
   if (x.dims.Contains(0)) return "oneDNN writes nothing for an empty operand";
   const int64_t count = NumElements(x.dims) / x.dims[1];
-  return count > kLongestSum ? StrCat("oneDNN's f32 sum would drift over ", count, " elements")
-                             : "";
+  return count > kLongestSum ? Drifts(count) : "";
 }
 
 // The gradients of the scale and the bias, outputs 1 and 2. oneDNN writes both if it writes one.
 void AppendAffineGradients(const PrepareContext& p, std::vector<Argument>& arguments) {
   for (const auto& [i, id] : {std::pair(1, DNNL_ARG_DIFF_SCALE), std::pair(2, DNNL_ARG_DIFF_SHIFT)})
     arguments.push_back(IsWanted(p.output(i)) ? Out(i, id, Layout({1})) : Temporary(-i, id));
+}
+
+// oneDNN does not correct the rounding of its mean, and a norm divides that error by the deviation.
+// So its result is kept only where the means lie within a few deviations of zero.
+bool AreCentred(const float* means, const float* variances, int64_t count, double epsilon) {
+  constexpr float kMostDeviations = 8;
+  for (int64_t i = 0; i < count; ++i) {
+    const float most =
+        kMostDeviations * kMostDeviations * (variances[i] + static_cast<float>(epsilon));
+    if (!(means[i] * means[i] <= most && std::isfinite(most))) return false;
+  }
+  return true;
+}
+
+// The same for a kernel whose first two temporaries are the means and the variances of its rows.
+KernelCondition RowsAreCentred(int64_t rows, double epsilon) {
+  return [=](ExecutionContext& c) {
+    const float* means = c.scratch<float>();
+    return AreCentred(means, means + AlignUp(rows * sizeof(float)) / sizeof(float), rows, epsilon);
+  };
 }
 
 constexpr std::string_view kAlwaysData = "oneDNN always computes the gradient of x";
@@ -55,7 +75,10 @@ struct BatchNormTrainingHandler : Handler<dnnl::batch_normalization_forward> {
                 {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, vector),
                  In(2, DNNL_ARG_SHIFT, vector), Out(0, DNNL_ARG_DST, layout),
                  Out(1, DNNL_ARG_MEAN, vector), Out(2, DNNL_ARG_VARIANCE, vector)})
-        .MayAlias(0, 0);
+        .KeepIf([epsilon = op.epsilon](ExecutionContext& c) {
+          return AreCentred(c.output(1).raw<float>(), c.output(2).raw<float>(), c.output(1).size(),
+                            epsilon);
+        });
   }
 };
 
@@ -78,7 +101,7 @@ struct BatchNormGradHandler : Handler<dnnl::batch_normalization_backward> {
         In(4, DNNL_ARG_VARIANCE, vector), Out(0, DNNL_ARG_DIFF_SRC, layout)};
     // The gradient of x is made of these two sums, so they cost nothing.
     AppendAffineGradients(p, arguments);
-    return Bind(p, pd, arguments).MayAlias(0, 1);
+    return Bind(p, pd, arguments).OnlyFor(2, kFinite).MayAlias(0, 1);
   }
 };
 
@@ -104,15 +127,15 @@ struct LayerNormHandler : Handler<dnnl::layer_normalization_forward> {
     const Layout layout = SplittableLike(x, x.rank() - 1);
     const AxisSplit s = SplitAround({x.dims, layout}, x.rank() - 1);
     if (s.inner > 1) return Decline("oneDNN runs an axis that is not innermost as reference code");
-    if (s.length > kLongestSum)
-      return Decline("oneDNN's f32 sum would drift over ", s.length, " elements");
+    if (s.length > kLongestSum) return Decline(Drifts(s.length));
     const auto md = PlainDesc(x.dtype, {s.outer, s.length});
-    const auto pd = Describe(kInference, md, md, static_cast<float>(op.epsilon), kAffine);
+    const auto pd = Describe(kTraining, md, md, static_cast<float>(op.epsilon), kAffine);
     const Layout vector({1});
     return Bind(p, pd,
                 {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, vector),
-                 In(2, DNNL_ARG_SHIFT, vector), Out(0, DNNL_ARG_DST, layout)})
-        .MayAlias(0, 0);
+                 In(2, DNNL_ARG_SHIFT, vector), Out(0, DNNL_ARG_DST, layout),
+                 Temporary(0, DNNL_ARG_MEAN), Temporary(1, DNNL_ARG_VARIANCE)})
+        .KeepIf(RowsAreCentred(s.outer, op.epsilon));
   }
 };
 
@@ -135,14 +158,14 @@ struct LayerNormGradHandler : Handler<dnnl::layer_normalization_backward> {
     if (!pd) return Bind(p, pd, {});
     const std::vector<Argument> shared = {In(0, DNNL_ARG_SRC, layout), Temporary(0, DNNL_ARG_MEAN),
                                           Temporary(1, DNNL_ARG_VARIANCE)};
-    Call first{*forward, dnnl::layer_normalization_forward(*forward), shared};
+    Call first{*forward, shared};
     first.arguments.push_back(Out(0, DNNL_ARG_DST, layout));
-    Call second{*pd, dnnl::layer_normalization_backward(*pd), shared};
+    Call second{*pd, shared};
     second.arguments.insert(second.arguments.end(),
                             {In(1, DNNL_ARG_DIFF_DST, layout), In(2, DNNL_ARG_SCALE, Layout({1})),
                              Out(0, DNNL_ARG_DIFF_SRC, layout)});
     if (affine) AppendAffineGradients(p, second.arguments);
-    return internal::Bind(p, {first, second});
+    return internal::Bind(p, {first, second}).KeepIf(RowsAreCentred(md.get_dims()[0], op.epsilon));
   }
 };
 

@@ -3,6 +3,7 @@
 
 #include "oarlock/framework/ops/pool.h"
 
+#include "oarlock/framework/core/fallback.h"
 #include "oarlock/framework/ops/reduce.h"
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/register.h"
@@ -17,11 +18,34 @@ bool IsJit(const auto& pd) {
   return pd && std::string_view(pd->impl_info_str()).starts_with("jit");
 }
 
+// oneDNN's maximum skips a NaN, and starts from the lowest float and not from minus infinity.
+constexpr ValueRange kAboveTheLowest = {-3e38F, kNumbers.high};
+
+// oneDNN's sums may overflow where a mean would not, and it takes some sums by way of the mean.
+bool SumsAreNormal(ExecutionContext& c) {
+  return ValueRange{.tiniest = 1e-30F}.Contains(RangeOf(c.output(0)));
+}
+
+// Whether some mean lies close to both the first and the last of its terms, without being equal to
+// them. Such terms are nearly constant, and a norm that subtracts the mean from them would be left
+// with little but the rounding of oneDNN's sum.
+bool HasInexactMeanOfEquals(const AxisSplit& s, ExecutionContext& c) {
+  const auto* x = c.input(0).raw<float>();
+  const auto* means = c.output(0).raw<float>();
+  for (int64_t outer = 0; outer < s.outer; ++outer, x += s.length * s.inner, means += s.inner) {
+    for (int64_t i = 0; i < s.inner; ++i) {
+      const float gap =
+          std::max(std::abs(x[i] - means[i]), std::abs(x[(s.length - 1) * s.inner + i] - means[i]));
+      if (gap > 0 && gap < 0x1p-10F * std::abs(means[i])) return true;
+    }
+  }
+  return false;
+}
+
 // A pooling in oneDNN's terms.
 class PoolWindow {
  public:
-  PoolWindow(const Pooling& pooling, const Options& options) : w_(pooling.window) {
-    if (pooling.max && options.strict_math) refusal_ = kLosesNan;
+  explicit PoolWindow(const Pooling& pooling) : w_(pooling.window) {
     bool padded = false;
     for (int i = 0; i < w_.rank(); ++i) {
       padded = padded || w_.pads_begin[i] + w_.pads_end[i] > 0;
@@ -74,7 +98,7 @@ std::vector<std::pair<TensorDesc, TensorDesc>> Placements(const TensorDesc& x,
 
 struct PoolGradHandler : Handler<dnnl::pooling_backward> {
   static Prepared Prepare(const Pooling& pooling, PrepareContext& p) {
-    const PoolWindow window(pooling, p.options());
+    const PoolWindow window(pooling);
     if (!window.refusal().empty()) return Decline(window.refusal());
     for (const auto& [x, y] : Placements(p.input(0), p.input(1).type())) {
       const auto forward = window.Pass(x, y, [](const auto&... all) {
@@ -91,10 +115,11 @@ struct PoolGradHandler : Handler<dnnl::pooling_backward> {
       const Argument places = Temporary(0, DNNL_ARG_WORKSPACE);
       arguments.push_back(places);
       return internal::Bind(
-          p, {Call{*forward,
-                   dnnl::pooling_forward(*forward),
-                   {In(0, DNNL_ARG_SRC, x.layout), Temporary(1, DNNL_ARG_DST), places}},
-              Call{*pd, dnnl::pooling_backward(*pd), arguments}});
+                 p, {Call{*forward,
+                          {In(0, DNNL_ARG_SRC, x.layout), Temporary(1, DNNL_ARG_DST), places}},
+                     Call{*pd, arguments}})
+          .OnlyFor(0, kAboveTheLowest)
+          .OnlyFor(1, kFinite);
     }
     return Bind(p, std::nullopt, {});
   }
@@ -102,12 +127,16 @@ struct PoolGradHandler : Handler<dnnl::pooling_backward> {
 
 struct PoolHandler : Handler<dnnl::pooling_forward> {
   static Prepared Prepare(const Pooling& pooling, PrepareContext& p) {
-    const PoolWindow window(pooling, p.options());
+    const PoolWindow window(pooling);
     if (!window.refusal().empty()) return Decline(window.refusal());
     for (const auto& [x, y] : Placements(p.input(0), p.output(0))) {
       const auto pd =
           window.Pass(x, y, [](const auto&... all) { return Describe(kInference, all...); });
-      if (pd) return Bind(p, pd, {In(0, DNNL_ARG_SRC, x.layout), Out(0, DNNL_ARG_DST, y.layout)});
+      if (!pd) continue;
+      Prepared prepared =
+          Bind(p, pd, {In(0, DNNL_ARG_SRC, x.layout), Out(0, DNNL_ARG_DST, y.layout)});
+      return pooling.max && x.dtype == DType::kF32 ? prepared.OnlyFor(0, kAboveTheLowest)
+                                                   : prepared;
     }
     return Bind(p, std::nullopt, {});
   }
@@ -131,15 +160,15 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
         DescribeWith(attributes, kInference,
                      kind == ReduceKind::kMax ? pooling_max : pooling_avg_include_padding,
                      image(s.length), image(1), whole, whole, none, none, none);
-    return Bind(p, IsJit(pd) ? pd : std::nullopt,
-                {In(0, DNNL_ARG_SRC, plan.input), Out(0, DNNL_ARG_DST, plan.output)});
+    return Bind(
+        p, IsJit(pd) ? pd : std::nullopt,
+        {Reshaped(In(0, DNNL_ARG_SRC, plan.input)), Reshaped(Out(0, DNNL_ARG_DST, plan.output))});
   }
 };
 
 struct ReduceHandler : Handler<dnnl::reduction> {
   static Prepared Prepare(const Reduction& reduction, PrepareContext& p) {
     const ReduceKind kind = reduction.kind;
-    if (p.options().strict_math) return Decline(kLosesNan);
     if (p.input(0).dims.Contains(0)) return Decline("oneDNN writes nothing for an empty operand");
     const ReductionPlan plan = PlanReduction(p.input(0), reduction.kept, p.output(0).dims);
     AxisSplit split;
@@ -149,11 +178,18 @@ struct ReduceHandler : Handler<dnnl::reduction> {
       (reduced ? split.length : split.length > 1 ? split.inner : split.outer) *= loop.extent;
     }
     if (split.length == 1) return Decline("there is nothing to reduce");
-    if (kind != ReduceKind::kMax && split.length > kLongestSum) {
-      return Decline("oneDNN's f32 sum would drift over ", split.length, " elements");
-    }
-    if (split.inner > 1) return PoolHandler::Reduce(kind, split, plan, p);
+    if (kind != ReduceKind::kMax && split.length > kLongestSum)
+      return Decline(Drifts(split.length));
+    Prepared prepared =
+        split.inner > 1 ? PoolHandler::Reduce(kind, split, plan, p) : Rows(kind, split, plan, p);
+    if (kind == ReduceKind::kMax) return prepared.OnlyFor(0, kAboveTheLowest);
+    return prepared.KeepIf([kind, split](ExecutionContext& c) {
+      return SumsAreNormal(c) && !(kind == ReduceKind::kMean && HasInexactMeanOfEquals(split, c));
+    });
+  }
 
+  static Prepared Rows(ReduceKind kind, const AxisSplit& split, const ReductionPlan& plan,
+                       PrepareContext& p) {
     const dnnl::algorithm algorithm = kind == ReduceKind::kMax    ? reduction_max
                                       : kind == ReduceKind::kMean ? reduction_mean
                                                                   : reduction_sum;

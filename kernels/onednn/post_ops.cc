@@ -43,7 +43,7 @@ PostOps::PostOps(const Epilogue& epilogue, const PrepareContext& p, const Destin
   const bool int8 = Is8Bit(p.input(0).dtype);
   for (const PostOp& post : epilogue.post_ops) {
     if (const std::optional<Unary> function = UnaryOf(post.op)) {
-      const Algorithm algorithm = AlgorithmFor(*function, p.options());
+      const Algorithm algorithm = AlgorithmFor(*function);
       chain_.append_eltwise(algorithm.id, algorithm.alpha, algorithm.beta);
     } else if (BinaryOf(post.op) == BinaryKind::kPrelu) {
       AddPrelu(input++);
@@ -76,9 +76,6 @@ void PostOps::AddBinary(const PostOp& post, int input, bool accumulate) {
   if (post.reversed && kind == BinaryKind::kSub) {
     chain_.append_eltwise(eltwise_linear, -1, 0);
     kind = BinaryKind::kAdd;
-  } else if (post.reversed && kind == BinaryKind::kDiv) {
-    chain_.append_eltwise(eltwise_pow, 1, -1);
-    kind = BinaryKind::kMul;
   }
   const bool whole = operand.dims == result;
   const bool reshaped = dst_.seen != result;
@@ -87,7 +84,7 @@ void PostOps::AddBinary(const PostOp& post, int input, bool accumulate) {
                                   : whole   ? PlainDesc(operand.dtype, dst_.seen)
                                             : PlainDesc(operand.dtype, {1, operand.dims.back()});
   arguments_.push_back({Argument::Kind::kAttribute, input, NextId(DNNL_ARG_SRC_1), layout, desc});
-  chain_.append_binary(AlgorithmFor(kind, p_->options()).id, desc);
+  chain_.append_binary(AlgorithmFor(kind).id, desc);
 }
 
 void PostOps::AddPrelu(int input) {
@@ -116,6 +113,7 @@ void PostOps::AddPrelu(int input) {
   }
   arguments_.push_back({Argument::Kind::kAttribute, input, NextId(DNNL_ARG_WEIGHTS), layout,
                         PlainDesc(DType::kF32, {count})});
+  slopes_.push_back(input);
   chain_.append_prelu(mask);
 }
 
@@ -144,10 +142,9 @@ void PostOps::AddQuantization(const Epilogue& epilogue) {
   shift(DNNL_ARG_DST, epilogue.output.zero_point);
 }
 
-Prepared PostOps::Bind(const dnnl::primitive_desc_base& pd, const dnnl::primitive& primitive,
-                       std::vector<Argument> arguments) const {
+Prepared PostOps::Bind(const dnnl::primitive_desc_base& pd, std::vector<Argument> arguments) const {
   arguments.insert(arguments.end(), arguments_.begin(), arguments_.end());
-  Prepared prepared = internal::Bind(*p_, pd, primitive, arguments);
+  Prepared prepared = internal::Bind(*p_, {{pd, arguments}});
   if (prepared.declined()) return prepared;
   const Dims& result = p_->output(0).dims;
   for (const auto& [input, layout] : spread_) {
@@ -158,6 +155,8 @@ Prepared PostOps::Bind(const dnnl::primitive_desc_base& pd, const dnnl::primitiv
                   NumElements(result) * SizeOf(DType::kF32),
                   [copy](const Tensor& source, std::byte* packed) { copy(source.raw(), packed); });
   }
+  // oneDNN multiplies the slope by 0 where the value is positive.
+  for (const int input : slopes_) prepared.OnlyFor(input, kFinite);
   if (summed_ < 0) return prepared;
   return prepared.Want(summed_, dst_.layout)
       .MayAlias(0, summed_)

@@ -19,7 +19,7 @@ struct Destination {
   int weight_mask = 0;   // The axes of the primitive's weights that make up the output channels.
 };
 
-// An epilogue as oneDNN's attributes and their arguments.
+// An epilogue as oneDNN's attributes and their arguments. It has no reversed division.
 class PostOps {
  public:
   // With `accumulate`, one residual that nothing else needs becomes a sum in place.
@@ -30,8 +30,7 @@ class PostOps {
   bool accumulates() const { return summed_ >= 0; }
 
   // Handler::Bind, with the arguments of the post-ops too.
-  Prepared Bind(const dnnl::primitive_desc_base& pd, const dnnl::primitive& primitive,
-                std::vector<Argument> arguments) const;
+  Prepared Bind(const dnnl::primitive_desc_base& pd, std::vector<Argument> arguments) const;
 
  private:
   void AddBinary(const PostOp& post, int input, bool accumulate);
@@ -45,23 +44,9 @@ class PostOps {
   dnnl::post_ops chain_;
   std::vector<Argument> arguments_;
   std::vector<std::pair<int, Layout>> spread_;  // Slopes that are broadcast to this layout first.
+  std::vector<int> slopes_;                     // The inputs that prelu reads.
   int summed_ = -1;
 };
-
-// Registers `prepare(base, epilogue, p)` for an op, and for its Fused and Int8 forms.
-template <class Base>
-void RegisterWithPostOps(Registry& registry, std::string_view name,
-                         Prepared (*prepare)(const Base&, const Epilogue&, PrepareContext&)) {
-  registry.AddKernel<Base>(
-      kOnednnBackend, name, {DType::kF32},
-      [prepare](const Base& op, PrepareContext& p) { return prepare(op, {}, p); });
-  const auto fused = [prepare](const auto& op, PrepareContext& p) {
-    const std::string refusal = FusionRefusal(p);
-    return refusal.empty() ? prepare(op.base, op.epilogue, p) : Decline(refusal);
-  };
-  registry.AddKernel<Fused<Base>>(kOnednnBackend, name, {DType::kF32}, fused);
-  registry.AddKernel<Int8<Base>>(kOnednnBackend, name, {DType::kU8, DType::kI8}, fused);
-}
 
 }  // namespace oarlock::onednn::internal
 

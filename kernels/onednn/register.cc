@@ -36,10 +36,9 @@ void RegisterOnednnBackend(Registry& registry) {
   RegisterMovement(registry);
   RegisterPool(registry);
   RegisterSoftmax(registry);
-  AddFusionPatterns(registry, kOnednnBackend,
-                    [](const Op& fused, const Inputs& in, const Options& options) {
-                      return FusionRefusal(fused, in, options);
-                    });
+  AddFusionPatterns(
+      registry, kOnednnBackend,
+      [](const Op& fused, const Inputs& in, const Options&) { return FusionRefusal(fused, in); });
 }
 
 }  // namespace oarlock::internal

@@ -1,5 +1,6 @@
 #include "oarlock/framework/ops/softmax.h"
 
+#include "oarlock/framework/core/fallback.h"
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
@@ -22,7 +23,6 @@ dnnl::memory::desc SplitDesc(const AxisSplit& split) {
 struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
   template <class T>
   static Prepared Prepare(const T& op, PrepareContext& p) {
-    if (p.options().strict_math) return Decline(kLosesNan);
     const TensorDesc& x = p.input(0);
     const int axis = SoftmaxAxis(op.axis, x.rank());
     const Layout layout = SplittableLike(x, axis);
@@ -30,7 +30,13 @@ struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
     if (IsLarge(p)) return Decline(kNativeIsFaster);
     const auto md = SplitDesc(split);
     const auto pd = Describe(kInference, SoftmaxAlgorithm(T::kLog), md, md, 1);
-    return Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)}).MayAlias(0, 0);
+    Prepared prepared = Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)});
+    // oneDNN's exponential is 0 below -87.
+    if (!T::kLog) return prepared.OnlyFor(0, ValueRange::UpTo(40)).MayAlias(0, 0);
+    // Its logarithm is off by 3e-6, which swamps a result near zero and can even make it positive.
+    return prepared.KeepIf([](ExecutionContext& c) {
+      return ValueRange{.high = 0, .tiniest = 0x1p-5F}.Contains(RangeOf(c.output(0)));
+    });
   }
 };
 
@@ -47,7 +53,6 @@ Layout GradientLayout(const PrepareContext& p, int axis) {
 struct SoftmaxGradHandler : Handler<dnnl::softmax_backward> {
   template <class T>
   static Prepared Prepare(const T& op, PrepareContext& p) {
-    if (p.options().strict_math) return Decline(kLosesNan);
     const TensorDesc& y = p.input(0);
     const int axis = SoftmaxAxis(op.axis, y.rank());
     const Layout layout = GradientLayout(p, axis);
@@ -60,6 +65,8 @@ struct SoftmaxGradHandler : Handler<dnnl::softmax_backward> {
     return Bind(p, pd,
                 {In(0, DNNL_ARG_DST, layout), In(1, DNNL_ARG_DIFF_DST, layout),
                  Out(0, DNNL_ARG_DIFF_SRC, layout)})
+        .OnlyFor(0, ValueRange::UpTo(80))
+        .OnlyFor(1, kModest)
         .MayAlias(0, 1);
   }
 };

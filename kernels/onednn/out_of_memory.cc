@@ -1,0 +1,46 @@
+#include "oarlock/kernels/onednn/out_of_memory.h"
+
+#include <sys/mman.h>
+
+#include <future>
+#include <system_error>
+
+#include "oarlock/platform/error.h"
+#include "oarlock/platform/onednn.h"
+#include "oarlock/platform/parallel.h"
+
+namespace oarlock::onednn::internal {
+
+using namespace oarlock::internal;
+
+void RequireHeadroom() {
+  // Each generated kernel maps 256 KiB, and a convolution may have several dozen.
+  constexpr size_t kHeadroom = size_t{32} << 20;
+  void* probe =
+      mmap(nullptr, kHeadroom, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (probe == MAP_FAILED) FailOutOfMemory();
+  munmap(probe, kHeadroom);
+}
+
+dnnl::primitive CreatePrimitive(const dnnl::primitive_desc_base& pd) {
+  try {
+    return {pd.get()};
+  } catch (const dnnl::error&) {
+    RequireHeadroom();
+  }
+  const auto create = [&pd, threads = CurrentThreads()] {
+    const ThreadScope scope(threads);
+    Engine();  // This tells oneDNN the number of threads.
+    return dnnl::primitive(pd.get());
+  };
+  try {
+    return std::async(std::launch::async, create).get();
+  } catch (const std::system_error&) {
+    FailOutOfMemory();  // There was no room for the thread.
+  } catch (const dnnl::error& error) {
+    if (error.status == dnnl_out_of_memory) FailOutOfMemory();
+    Fail(ErrorCode::kInternal, "oneDNN ", error.what(), " for ", pd.impl_info_str());
+  }
+}
+
+}  // namespace oarlock::onednn::internal
