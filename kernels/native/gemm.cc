@@ -18,10 +18,20 @@ void GemmAdd(int64_t m, int64_t n, int64_t k, const T* a, int64_t a_stride, cons
     for (int64_t j = 0; j < n; j += kGemmTile) {
       const int64_t columns = std::min(kGemmTile, n - j);
       Out tile(c + i * c_stride + j, rows, columns, c_stride);
-      for (int64_t l = 0; l < k; l += kGemmTile) {
-        const int64_t depth = std::min(kGemmTile, k - l);
-        tile.noalias() += In(a + i * a_stride + l, rows, depth, a_stride) *
-                          In(b + l * b_stride + j, depth, columns, b_stride);
+      const auto add = [&](Out sums, int64_t begin, int64_t end) {
+        for (int64_t l = begin; l < end; l += kGemmTile) {
+          const int64_t depth = std::min(kGemmTile, end - l);
+          sums.noalias() += In(a + i * a_stride + l, rows, depth, a_stride) *
+                            In(b + l * b_stride + j, depth, columns, b_stride);
+        }
+      };
+      // A very long sum goes in stretches, each summed from zero, so that it does not drift.
+      constexpr int64_t kStretch = kGemmTile * kGemmTile;
+      add(tile, 0, std::min(k, kStretch));
+      for (int64_t l = kStretch; l < k; l += kStretch) {
+        Matrix part = Matrix::Zero(rows, columns);
+        add(Out(part.data(), rows, columns, columns), l, std::min(k, l + kStretch));
+        tile += part;
       }
     }
   }

@@ -6,7 +6,7 @@
 namespace oarlock::internal::native {
 
 // Callers cut their work into tiles of this size in each direction. Eigen then packs its operands
-// on the stack, and a run allocates nothing.
+// on the stack, and a run allocates nothing unless its depth is above the square of this.
 inline constexpr int64_t kGemmTile = 128;
 
 // c[m, n] += a[m, k] * b[k, n] on one thread, for row-major matrices with these row strides. For

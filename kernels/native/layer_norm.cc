@@ -43,7 +43,8 @@ void LayerNormBack(double epsilon, int threads, ExecutionContext& c) {
   ParallelFor(c.input(0).size() / length, GrainFor(8 * length),
               [&](int64_t begin, int64_t end, int worker) {
                 for (int64_t at = begin * length; at < end * length; at += length) {
-                  const auto x = Read(c.input(0).raw<T>() + at, length);
+                  // As in the forward kernel, x is measured from the first value of its row.
+                  const auto x = Read(c.input(0).raw<T>() + at, length) - c.input(0).raw<T>()[at];
                   const auto dy = Read(c.input(1).raw<T>() + at, length);
                   const T mean = mean_of(x);
                   const T gain =

@@ -28,9 +28,13 @@ HWY_INLINE void Normalize(const Vectors<T, is_row>& v, const NormTask& task, int
   using S = Simd<T>;
   const T* x = static_cast<const T*>(task.x) + offset;
   const auto length = S::Set(static_cast<double>(task.length));
-  const auto mean = hn::Div(Total(v, [&](int64_t i) HWY_ATTR { return v.Load(x, i); }), length);
+  // The values are measured from the first of them. Those that lie close together far from zero
+  // then keep their differences, and equal ones give exactly zero.
+  const auto origin = is_row ? hn::Set(S::d, *x) : v.Load(x, 0);
+  const auto shifted = [&](int64_t i) HWY_ATTR { return hn::Sub(v.Load(x, i), origin); };
+  const auto mean = hn::Div(Total(v, shifted), length);
   const auto squares = Total(v, [&](int64_t i) HWY_ATTR {
-    const auto centred = hn::Sub(v.Load(x, i), mean);
+    const auto centred = hn::Sub(shifted(i), mean);
     return hn::Mul(centred, centred);
   });
   const auto gain =
@@ -40,7 +44,7 @@ HWY_INLINE void Normalize(const Vectors<T, is_row>& v, const NormTask& task, int
       return is_row ? v.Load(static_cast<const T*>(data), i)
                     : hn::Set(S::d, static_cast<const T*>(data)[k]);
     };
-    const auto unit = hn::Mul(hn::Sub(v.Load(x, i), mean), gain);
+    const auto unit = hn::Mul(hn::Sub(shifted(i), mean), gain);
     v.Store(hn::MulAdd(unit, parameter(task.scale), parameter(task.bias)),
             static_cast<T*>(task.y) + offset, i);
   }

@@ -28,6 +28,8 @@ constexpr std::string_view kNoLoop = "it needs AVX2, and at most two spatial axe
 void WantPacked(int input, const Image& image, Prepared& prepared) {
   const int64_t taps = image.h.kernel * image.w.kernel;
   const Panels vectors(taps, image.channels, /*most_vectors=*/1);
+  // The loop skips rows of padding, whose zeros times an infinite weight make a NaN.
+  if (image.h.pad_begin + image.h.pad_end > 0) prepared.OnlyFor(input, ValueRange());
   prepared.Pack(input, "depthwise", vectors.bytes(), [=](const Tensor& weights, std::byte* packed) {
     vectors.Pack({weights.raw<float>(), taps, 1}, packed);
   });
@@ -42,6 +44,7 @@ Prepared PrepareAlone(const Conv& op, const Ending& ending, PrepareContext& p) {
   const int64_t taps = NumElements(p.input(1).dims) / channels;
   if (const std::string why = ProductRefusal(p, NumElements(y), taps); !why.empty())
     return Decline(why);
+  if (taps > kLongestRun) return Decline(kWouldDrift);
   const std::optional<Image> image = ImageFor(op, x, p.input(1).dims);
   if (!image) return Decline(kNoLoop);
 

@@ -32,6 +32,9 @@ Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,
   const std::optional<Image> image = ImageOf(WindowOf(op, p.input(0).dims, w), w[1]);
   if (const std::string_view why = WindowsRefusal(image, y[0]); !why.empty()) return Decline(why);
   const Windows windows(*image, p.input(0), !opening.plain());
+  // A long sum is cut between taps, unless there is only one.
+  const int64_t taps = std::ssize(windows.Taps());
+  if (taps > 1 && depth / taps > kLongestRun) return Decline(kWouldDrift);
   const Panels panels(depth, w[0]);
   const Gemm gemm(panels, windows.Taps(), NumElements(y) / w[0], windows.row_floats(), p.threads(),
                   windows.step());

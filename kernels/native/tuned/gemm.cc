@@ -11,7 +11,8 @@ namespace {
 constexpr int64_t kSliceFloats = 6144;  // Most of the first cache.
 
 int64_t PartsOf(const Panels& panels) {
-  return CeilDiv(panels.depth() * panels.widest() * sizeof(float), CacheBytes() / 4);
+  return std::max(CeilDiv(panels.depth() * panels.widest() * sizeof(float), CacheBytes() / 4),
+                  CeilDiv(panels.depth(), Panels::kLongestPart));
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ class Gemm {
   static bool OnePass(const Panels& panels);
 
  private:
-  // Takes a long panel in parts that stay in cache.
+  // Takes a long panel in parts, which stay in cache and keep the sums from drifting.
   void Multiply(const Product& whole, int64_t width) const;
 
   Panels panels_;

@@ -76,7 +76,7 @@ struct Product {
   int64_t columns;
   float* y;
   int64_t y_stride;
-  bool accumulate = false;      // Adds to y, and takes no bias.
+  bool accumulate = false;      // The sums start from zero, not the bias, and are added to y.
   std::span<const float> next;  // Fetched meanwhile, as far as there is time.
 
   Tail tail;
@@ -95,6 +95,10 @@ Multiplier SimdMultiplier();
 using CopyRowsLoop = void (*)(const float* x, int64_t width, int64_t rows, float* y,
                               int64_t stride);
 CopyRowsLoop SimdCopyRows();
+
+// Raises each pixel's size to the largest magnitude among its channels. A NaN is the largest.
+using PixelSizeLoop = void (*)(const float* x, int64_t channels, int64_t pixels, float* sizes);
+PixelSizeLoop SimdPixelSizes();
 
 // One channels-last image, with its window.
 struct Image {

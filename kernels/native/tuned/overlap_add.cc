@@ -231,6 +231,8 @@ Prepared Prepare(const Window& window, bool reversed, const Ending& ending, Prep
   prepared.Want(0, Layout::ChannelsLast(x))
       .Pack(1, reversed ? "reversed tap panels" : "tap panels", panels.bytes(), pack)
       .Implementation(SimdName());
+  // A convolution's padding is left out, though its zeros times an infinite weight make a NaN.
+  if (reversed) prepared.OnlyFor(1, ValueRange());
   const int64_t room =
       4 * (NumElements(x) + NumElements(y)) + panels.size() + (p.threads() + 4) * CacheBytes();
   const auto with = [&](const auto& way) -> Prepared {

@@ -20,15 +20,18 @@ Panels::Panels(int64_t depth, int64_t columns, int64_t most_vectors)
 
 void Panels::Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const {
   for (int64_t i = 0; i < count_; ++i) {
-    simd_.multiply({.a = a,
-                    .rows = rows,
-                    .taps = kOneTap,
-                    .depth = depth_,
-                    .panel = packed + Offset(i),
-                    .columns = Columns(i),
-                    .y = y + Begin(i),
-                    .y_stride = y_stride,
-                    .next = i == 0 ? After(a.data, rows * a.stride) : std::span<const float>()});
+    for (int64_t k = 0; k == 0 || k < depth_; k += kLongestPart) {
+      simd_.multiply({.a = {a.data + k, a.stride, a.offsets},
+                      .rows = rows,
+                      .taps = kOneTap,
+                      .depth = std::min(kLongestPart, depth_ - k),
+                      .panel = packed + Offset(i) + k * Width(i),
+                      .columns = Columns(i),
+                      .y = y + Begin(i),
+                      .y_stride = y_stride,
+                      .accumulate = k > 0,
+                      .next = i == 0 ? After(a.data, rows * a.stride) : std::span<const float>()});
+    }
   }
 }
 

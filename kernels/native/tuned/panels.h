@@ -18,6 +18,9 @@ inline int64_t WholeVectors(int64_t floats) {
 // CPU and the columns alone, so that every input shape shares one packed copy of the weights.
 class Panels {
  public:
+  // A longer sum is taken in parts, so that it does not drift.
+  static constexpr int64_t kLongestPart = 4096;
+
   Panels(int64_t depth, int64_t columns, int64_t most_vectors = SimdMultiplier().most_vectors);
 
   int64_t count() const { return count_; }

@@ -35,14 +35,10 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, i
       offset = Opaque(offset + y_stride);
     });
   };
-  if (p.accumulate) {
-    each([&](Floats& sum, Place at) OARLOCK_INLINE { sum = F::Load(y + at.offset, at.width); });
-  } else {
-    Unrolled<vectors>([&](int v) OARLOCK_INLINE {
-      const Floats bias = Bias(p.tail, v * F::kLanes, width(v));
-      Unrolled<rows>([&](int r) OARLOCK_INLINE { sums[r][v] = bias; });
-    });
-  }
+  Unrolled<vectors>([&](int v) OARLOCK_INLINE {
+    const Floats start = p.accumulate ? F::Set(0) : Bias(p.tail, v * F::kLanes, width(v));
+    Unrolled<rows>([&](int r) OARLOCK_INLINE { sums[r][v] = start; });
+  });
 
   const float* a[rows];
   if (p.a.offsets != nullptr) {
@@ -70,6 +66,10 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, i
       b += vectors * F::kLanes;
     } while (b != end);
   }
+  // A long sum comes in parts. Each is summed apart from the total, which then does not drift.
+  if (p.accumulate)
+    each([&](Floats& sum, Place at)
+             OARLOCK_INLINE { sum = hn::Add(sum, F::Load(y + at.offset, at.width)); });
   Finish(p.tail, y, each);
 }
 

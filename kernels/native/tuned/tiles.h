@@ -38,6 +38,8 @@ class Tiles {
   Tiles(const Image& image, int64_t batch, int64_t groups, int64_t side, const Places& places,
         int threads, bool transposed = false);
 
+  const Image& image() const { return image_; }
+  int64_t side() const { return side_; }
   const Panels& panels() const { return panels_; }
 
   std::string format() const {

@@ -15,12 +15,15 @@ std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth)
 }
 
 std::string_view WinogradRefusal(const PrepareContext& p) {
-  if (p.options().strict_math) return "it rounds more, and spreads a NaN over a tile";
+  if (p.options().strict_math) return "strict_math is on, and it rounds more than a plain sum";
+  if (p.problem().needs_exact)
+    return "a later op would tell a zero or a whole number from a rounded one";
   return SimdWinograd(2).input == nullptr ? "it needs AVX2" : "";
 }
 
 std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {
   const std::string_view why = WinogradRefusal(p);
+  if (why.empty() && depth > 4 * kLongestRun) return std::string(kWouldDrift);
   return why.empty() ? ProductRefusal(p, sums, depth) : std::string(why);
 }
 

@@ -19,6 +19,10 @@ namespace oarlock::internal::native {
 
 inline constexpr int kTunedPriority = 101;
 
+// The most products that may be added one after another in a register. A longer sum drifts.
+inline constexpr int64_t kLongestRun = 1 << 15;
+inline constexpr std::string_view kWouldDrift = "so long a sum would drift in f32";
+
 void RegisterWinograd(Registry& registry);
 void RegisterWinogradTransposed(Registry& registry);
 void RegisterWinogradLine(Registry& registry);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "oarlock/framework/core/fallback.h"
 #include "oarlock/framework/ops/reduce.h"
 #include "oarlock/kernels/native/simd.h"
 #include "oarlock/kernels/native/sums.h"
@@ -12,6 +13,7 @@
 #include "oarlock/kernels/native/tuned/tiles.h"
 #include "oarlock/kernels/native/tuned/tuned.h"
 #include "oarlock/kernels/native/tuned/windows.h"
+#include "oarlock/kernels/native/tuned/winograd_guard.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::native {
@@ -287,7 +289,15 @@ Prepared PrepareWinograd(const ConvWeightsGrad& op, PrepareContext& p) {
   if (ProductCost(panels, 9.0 * x.dims[0] * TilesOf(image, 1), 9) <=
       ProductCost(panels, rows, 36) + TransformCost(rows, w[1], w[0]))
     return Decline(kNoGain);
-  return PrepareFor(Winograd(image, x, w[0], p.threads()), p);
+  // An outlier of x must not show through where the upstream gradient is zero. Every result depends
+  // on all of that gradient, so it is enough that the result is finite.
+  const EvennessTest is_even(image, x.dims[0], /*reach=*/3, PlainOpening(p).parts);
+  if (is_even.HasEmptyWindows()) return Decline(kEmptyWindows);
+  Prepared prepared = PrepareFor(Winograd(image, x, w[0], p.threads()), p);
+  return prepared
+      .Scratch(std::max(prepared.contract().scratch_bytes, is_even.ScratchBytes(p.threads())))
+      .OnlyIf(is_even)
+      .KeepIf([](ExecutionContext& c) { return ValueRange().Contains(RangeOf(c.output(0))); });
 }
 
 }  // namespace

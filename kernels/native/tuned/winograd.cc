@@ -7,6 +7,7 @@
 #include "oarlock/kernels/native/tuned/costs.h"
 #include "oarlock/kernels/native/tuned/tiles.h"
 #include "oarlock/kernels/native/tuned/tuned.h"
+#include "oarlock/kernels/native/tuned/winograd_guard.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::native {
@@ -34,6 +35,8 @@ class LateWinograd {
            TransformCost(36.0 * tiles, panels.depth(), panels.columns());
   }
 
+  const Image& image() const { return image_; }
+  static int64_t side() { return 4; }
   static std::string format() { return "F4late"; }
   int64_t packed_bytes() const { return strips_.bytes(); }
   int64_t worker_floats() const { return CeilDiv(tiles_, 4) * group_floats() + kGroup; }
@@ -89,7 +92,7 @@ Prepared PrepareFor(const Form& form, const std::vector<Part>& parts, const Endi
   Prepared prepared(p);
   const Finisher finisher(ending, Layout::ChannelsLast(p.output(0).dims), 1, /*overwrite=*/true, p,
                           prepared);
-  return prepared.Want(0, Layout::ChannelsLast(p.input(0).dims))
+  prepared.Want(0, Layout::ChannelsLast(p.input(0).dims))
       .Pack(1, form.format(), form.packed_bytes(),
             [=](const Tensor& weights, std::byte* packed) {
               form.Pack(weights.raw<float>(), packed);
@@ -97,6 +100,7 @@ Prepared PrepareFor(const Form& form, const std::vector<Part>& parts, const Endi
       .Scratch(form.worker_floats() * sizeof(float) * p.threads())
       .Implementation(StrCat(SimdName(), ":", form.format()))
       .Run([=](ExecutionContext& c) { form.Run(parts, finisher, c); });
+  return GuardWinograd(prepared, {form.image(), p.input(0).dims[0], form.side() - 1, parts}, p);
 }
 
 Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,

@@ -7,6 +7,7 @@
 #include "oarlock/kernels/native/tuned/costs.h"
 #include "oarlock/kernels/native/tuned/schedule.h"
 #include "oarlock/kernels/native/tuned/tuned.h"
+#include "oarlock/kernels/native/tuned/winograd_guard.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::native {
@@ -175,7 +176,7 @@ Prepared Prepare(const Conv& op, const Ending& ending, PrepareContext& p, const 
   Prepared prepared(p);
   const Finisher finisher(ending, Layout::ChannelsLast(y), 1, /*overwrite=*/true, p, prepared);
   const Prefix prefix(opening, Layout::ChannelsLast(x), p, prepared);
-  return prepared.Want(0, Layout::ChannelsLast(x))
+  prepared.Want(0, Layout::ChannelsLast(x))
       .Pack(1, "F4 along a line", line.packed_bytes(),
             [=](const Tensor& weights, std::byte* packed) {
               line.Pack(weights.raw<float>(), packed);
@@ -185,6 +186,12 @@ Prepared Prepare(const Conv& op, const Ending& ending, PrepareContext& p, const 
       .Run([=, lines = x[0]](ExecutionContext& c) {
         for (int64_t i = 0; i < lines; ++i) line.Run(i, prefix, finisher, c);
       });
+  // A tile has three more outputs, and the last four of taps may have three that are zero.
+  constexpr int64_t kReach = 6;
+  return GuardWinograd(prepared,
+                       {*image, x[0], kReach, opening.parts,
+                        opening.pre_ops.empty() ? std::nullopt : std::optional(prefix)},
+                       p);
 }
 
 }  // namespace
