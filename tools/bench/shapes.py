@@ -35,15 +35,15 @@ def cold(flags: list[str]) -> None:
 
 
 def sweep(flags: list[str]) -> None:
-    """The OCR classifier at 2,000 image sizes, twice."""
-    sizes = [(height, width) for height in range(48, 58) for width in range(32, 232)]
+    """The OCR classifier at 2,000 image sizes, and then at 2,000 others that are no larger."""
     with timing.started(timing.oarlock(published.classifier().model, *flags)) as (engine,):
         resident = []
-        for _ in range(2):
+        for sweeps, top in enumerate((58, 48), start=1):
+            sizes = [(height, width) for height in range(top, top + 10) for width in range(32, 232)]
             for size in sizes:
                 engine.run({"x": np.ones((1, 3, *size), np.float32)})
             resident.append(engine.memory_mb("VmRSS"))
-            print(f"resident after {len(sizes)} shapes: {resident[-1]:.1f} MB", flush=True)
+            print(f"resident after {sweeps * len(sizes)} shapes: {resident[-1]:.1f} MB", flush=True)
     print(f"  growth {resident[1] / resident[0] - 1:.1%}")
 
 
