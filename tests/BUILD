@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "oarlock_library", "oarlock_test")
+load("//tools:rules.bzl", "COPTS", "oarlock_library", "oarlock_test")
 load(":cli_test.bzl", "cli_test")
 
 oarlock_library(
@@ -67,10 +67,64 @@ oarlock_test(
 )
 
 oarlock_test(
+    name = "threads",
+    srcs = ["threads/pool_test.cc"],
+    deps = [":support"],
+)
+
+# The test is a host that uses OpenMP. The library does not.
+cc_test(
+    name = "openmp_host",
+    srcs = ["threads/openmp_host_test.cc"],
+    copts = COPTS + [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+        "-fopenmp",
+    ],
+    env = {
+        "OMP_THREAD_LIMIT": "2",
+        "OMP_NUM_THREADS": "1",
+    },
+    linkopts = ["-fopenmp"],
+    deps = [
+        ":support",
+        "//tests/harness:main",
+    ],
+)
+
+oarlock_test(
     name = "resident",
     srcs = ["caches/resident_test.cc"],
     tags = ["no_asan"],
     deps = [":support"],
+)
+
+oarlock_test(
+    name = "out_of_memory",
+    srcs = ["caches/out_of_memory_test.cc"],
+    tags = ["no_asan"],
+    deps = [
+        ":support",
+        "//kernels/onednn:handler",
+    ],
+)
+
+oarlock_library(
+    name = "sweeping",
+    testonly = True,
+    srcs = ["sweep/sweep.cc"],
+    hdrs = ["sweep/sweep.h"],
+    deps = [":support"],
+)
+
+oarlock_test(
+    name = "sweep",
+    srcs = ["sweep/handlers_test.cc"],
+    isas = [
+        "avx2",
+        "sse41",
+    ],
+    deps = [":sweeping"],
 )
 
 oarlock_library(

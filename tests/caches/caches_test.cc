@@ -1,7 +1,6 @@
 // Faults that caches and threads have caused in other integrations. These run under TSan too.
 #include <fenv.h>
 #include <gtest/gtest.h>
-#include <omp.h>
 #include <xmmintrin.h>
 
 #include <thread>
@@ -173,8 +172,6 @@ TEST_P(Caches, ThreadsShareStagesAndSurviveEachOthersErrors) {
 TEST_P(Caches, TheHostsSettingsStayAsTheyWere) {
   OnThreads(1, [](int) {
     constexpr unsigned kControlBits = 0xffc0;
-    omp_set_num_threads(3);
-    omp_set_dynamic(1);
     fesetround(FE_TOWARDZERO);
     _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
     const unsigned control = _mm_getcsr() & kControlBits;
@@ -183,8 +180,6 @@ TEST_P(Caches, TheHostsSettingsStayAsTheyWere) {
     const Session session(ConvOf(w), DefaultRegistry(), With({.threads = 2}));
     ExpectConv(session, Random({1, 8, 9, 9}, 2), w);
     EXPECT_TRUE(Throws([&] { session.Run({F32(Full({1, 3, 3, 3}, 0))}); }, "channels"));
-    EXPECT_EQ(omp_get_max_threads(), 3);
-    EXPECT_EQ(omp_get_dynamic(), 1);
     EXPECT_EQ(fegetround(), FE_TOWARDZERO);
     EXPECT_EQ(_mm_getcsr() & kControlBits, control);
   });

@@ -22,8 +22,8 @@ Session ConvReluPool() {
           DefaultRegistry()};
 }
 
-void RunAt(const Session& session, int64_t width) {
-  Tensor x = Tensor::Empty(DType::kF32, {1, 8, 4, width});
+void RunAt(const Session& session, int64_t width, int64_t height = 4) {
+  Tensor x = Tensor::Empty(DType::kF32, {1, 8, height, width});
   std::fill_n(x.mutable_data<float>(), x.size(), 1);
   ASSERT_EQ(session.Run({x})[0].data<float>()[width - 4], 72);
 }
@@ -39,14 +39,18 @@ void ExpectFlat(const std::function<void()>& sweep) {
 TEST(ResidentMemory, IsFlatOverShortLivedThreads) {
   const Session session = ConvReluPool();
   ExpectFlat([&] {
-    for (int i = 0; i < 500; ++i) std::thread(RunAt, session, 512).join();
+    for (int i = 0; i < 500; ++i) std::thread(RunAt, session, 512, 4).join();
   });
 }
 
 TEST(ResidentMemory, IsFlatOverTwoThousandShapes) {
   const Session session = ConvReluPool();
+  // No shape comes twice, or else a cache without a bound would not grow either. The second sweep
+  // has the smaller tensors, so the arena stays as it is.
+  int64_t height = 6;
   ExpectFlat([&] {
-    for (int64_t width = 32; width < 2032; ++width) RunAt(session, width);
+    --height;
+    for (int64_t width = 32; width < 2032; ++width) RunAt(session, width, height);
   });
 }
 

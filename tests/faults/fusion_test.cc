@@ -87,7 +87,7 @@ TEST(FusionFaults, OperandOrder) {
     Net net;
     net.Out(net(op, {net.Const(Full({}, 8)), ConvGiving(net, Channels({1, 2, 4}))}));
     EXPECT_TRUE(net.Gives({expected}));
-    EXPECT_EQ(net.Ops(), Strings{"fused_conv"});
+    EXPECT_EQ(net.Ops({.use_onednn = HasBrgemm()}), Strings{"fused_conv"});
   }
 }
 

@@ -14,6 +14,7 @@ oarlock_library(
         "//platform:flags",
         "@conda//:gflags",
         "@conda//:gtest",
+        "@conda//:onednn",
     ],
 )
 

@@ -6,12 +6,11 @@
 namespace oarlock::test {
 
 void ForEachIndex(const Dims& dims, const std::function<void(const Dims&)>& visit) {
-  Dims index = dims;
-  for (int64_t i = 0, count = NumElements(dims); i < count; ++i) {
-    int64_t rest = i;
-    for (int axis = dims.size() - 1; axis >= 0; rest /= dims[axis--])
-      index[axis] = rest % dims[axis];
+  Dims index = Dims::Filled(dims.size(), 0);
+  for (int64_t left = NumElements(dims); left > 0; --left) {
     visit(index);
+    for (int axis = dims.size() - 1; axis >= 0 && ++index[axis] == dims[axis]; --axis)
+      index[axis] = 0;
   }
 }
 

@@ -17,33 +17,36 @@ double Narrowed(DType dtype, double value) {
   if (dtype == DType::kF32) return static_cast<float>(value);
   if (IsFloat(dtype)) return value;
   if (dtype == DType::kBool) return value != 0 ? 1 : 0;
+  if (SizeOf(dtype) == 8 && value >= 0x1p63) return value;
   const auto bits = static_cast<int64_t>(value);
   return internal::LoadAsDouble(dtype, &bits);
 }
 
 }  // namespace
 
-std::string Mismatch(const Tensor& got, const Array& expected, double tolerance) {
+std::string Mismatch(const Tensor& got, const Array& expected, double tolerance, double scale) {
   using internal::StrCat;
   if (got.dims() != expected.dims)
     return StrCat("the shape is ", got.dims(), ", not ", expected.dims);
   const DType dtype = got.dtype();
   if (tolerance < 0) tolerance = DefaultTolerance(dtype);
-  double largest = 0;
+  double largest = scale;
   for (const double value : expected.values) {
     if (std::isfinite(Narrowed(dtype, value))) largest = std::max(largest, std::abs(value));
   }
   const Array actual = Array::Of(got);
-  std::string fault;
-  ForEachIndex(expected.dims, [&](const Dims& index) {
-    const double want = Narrowed(dtype, expected(index));
-    const double have = actual(index);
+  for (size_t i = 0; i < expected.values.size(); ++i) {
+    const double want = Narrowed(dtype, expected.values[i]);
+    const double have = actual.values[i];
     const bool close = IsFloat(dtype) && std::isfinite(want) &&
                        std::abs(have - want) <= tolerance * (std::abs(want) + largest / 5);
-    if (have == want || close || (std::isnan(have) && std::isnan(want)) || !fault.empty()) return;
-    fault = StrCat("at index ", index, " it is ", have, ", not ", want);
-  });
-  return fault;
+    if (have == want || close || (std::isnan(have) && std::isnan(want))) continue;
+    Dims index = expected.dims;
+    for (int axis = index.size() - 1; axis >= 0; i /= expected.dims[axis--])
+      index[axis] = i % expected.dims[axis];
+    return StrCat("at index ", index, " it is ", have, ", not ", want);
+  }
+  return "";
 }
 
 }  // namespace oarlock::test

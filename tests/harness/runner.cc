@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <random>
 #include <set>
 
@@ -14,6 +15,7 @@
 #include "oarlock/platform/flags.h"
 #include "oarlock/tests/harness/compare.h"
 #include "oarlock/tests/harness/gradient.h"
+#include "oarlock/tests/harness/hard_cases.h"
 #include "oarlock/tests/harness/layouts.h"
 #include "oarlock/tests/harness/spy.h"
 
@@ -79,7 +81,10 @@ class Watched {
     std::vector<Tensor> outputs;
     try {
       outputs = eager_.CallMany(op, inputs);
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      // The framework declines for a kernel that needs a fallback and has none.
+      if (std::string_view(error.what()).find("every kernel declined") != std::string_view::npos)
+        report.declined = error.what();
       if (report.declined.empty()) throw;
     }
     if (report.declined.empty()) return report.fault.empty() ? check(outputs) : report.fault;
@@ -100,7 +105,8 @@ class Runner {
  public:
   Runner(const Record& record, std::shared_ptr<const Registry> registry)
       : record_(record), registry_(std::move(registry)), options_(OptionsFromFlags()) {
-    options_.plan_cache_capacity = 0;
+    // Calls that differ only in their data follow each other.
+    options_.plan_cache_capacity = 1;
   }
 
   std::vector<std::string> Run() {
@@ -204,11 +210,13 @@ class Runner {
     return "";
   }
 
-  std::string Compare(const std::vector<Tensor>& outputs, const Arrays& expected) const {
+  std::string Compare(const std::vector<Tensor>& outputs, const Arrays& expected, double scale = 0,
+                      double least_tolerance = -1) const {
     if (outputs.size() != expected.size()) return "the reference has another number of outputs";
     for (size_t i = 0; i < outputs.size(); ++i) {
       const bool f32 = outputs[i].dtype() == DType::kF32;
-      const std::string mismatch = Mismatch(outputs[i], expected[i], f32 ? record_.tolerance : -1);
+      const std::string mismatch = Mismatch(
+          outputs[i], expected[i], f32 ? std::max(record_.tolerance, least_tolerance) : -1, scale);
       if (!mismatch.empty()) return StrCat("output ", i, ": ", mismatch);
     }
     return "";
@@ -216,7 +224,59 @@ class Runner {
 
   bool IsExcused(const Kernel& kernel, const std::vector<std::string>& backends) const {
     return std::ranges::count(backends, kernel.backend) > 0 || !FLAGS_test_layout.empty() ||
-           options_.strict_math || (record_.kernel != kernel.name && IsTuned(*registry_, kernel));
+           (IsTuned(*registry_, kernel) && (options_.strict_math || record_.kernel != kernel.name));
+  }
+
+  // The kernel must agree with the op's plain native one on the hard variations of a case.
+  std::string TestHardCases(Watched& watched, const Op& op, const Arrays& inputs,
+                            const std::vector<TensorType>& types) const {
+    // Nothing smaller than a normal f32 has all its digits.
+    constexpr double kLeastScale = 1e-36;
+    // The built-in kernels keep their sums short enough to stay within this.
+    constexpr double kDrift = 1e-4;
+    const Eager plain(registry_,
+                      {.use_onednn = false, .threads = options_.threads, .kernels_off = {"tuned"}});
+    const auto answer = [&](std::vector<Tensor> tensors) -> std::optional<Arrays> {
+      for (Tensor& tensor : tensors) tensor = tensor.CopyTo(Layout::RowMajor(tensor.dims()));
+      try {
+        Arrays outputs;
+        for (const Tensor& output : plain.CallMany(op, tensors))
+          outputs.push_back(Array::Of(output));
+        return outputs;
+      } catch (const Error& error) {
+        if (error.code() == ErrorCode::kInternal) throw;
+        return std::nullopt;  // The variation is not valid for this op.
+      }
+    };
+    std::vector<Tensor> tensors;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      tensors.push_back(inputs[i].ToTensor(types[i].dtype, Layout::RowMajor(inputs[i].dims)));
+    double ordinary = kLeastScale;
+    for (const Array& output : answer(tensors).value_or(Arrays())) {
+      for (const double value : output.values)
+        ordinary = std::isfinite(value) ? std::max(ordinary, std::abs(value)) : ordinary;
+    }
+
+    for (const auto make : {SpecialValueCases, UnitAxisCases}) {
+      for (const HardCase& hard : make(inputs, types)) {
+        std::string fault;
+        try {
+          const std::optional<Arrays> expected = answer(hard.inputs);
+          if (!expected) continue;
+          fault = watched.Call(op, hard.inputs, [&](const auto& outputs) {
+            return Compare(outputs, *expected, hard.cancels ? ordinary : kLeastScale,
+                           hard.drifts ? kDrift : -1);
+          });
+        } catch (const Error& error) {
+          fault = error.what();
+        }
+        if (fault.empty()) continue;
+        std::vector<TensorDesc> descs;
+        for (const Tensor& input : hard.inputs) descs.push_back(input.desc());
+        return StrCat("on ", Join(descs), " with ", hard.name, ": ", fault);
+      }
+    }
+    return "";
   }
 
   std::string TestKernel(const Kernel& kernel, DType dtype) const {
@@ -235,6 +295,9 @@ class Runner {
           });
       if (!fault.empty()) return fault;
       if (!record_.kernel.empty() && !watched.report.ran && !excused) break;
+      if (dtype != kernel.dtypes[0] || !watched.report.ran || !FLAGS_test_layout.empty()) continue;
+      fault = TestHardCases(watched, record_.op, inputs, TypesOf(inputs, dtype));
+      if (!fault.empty()) return fault;
     }
     return excused ? "" : watched.NeverRan();
   }
@@ -282,11 +345,16 @@ class Runner {
 
   std::string TestGradientKernel(const Kernel& kernel, DType dtype) const {
     Watched watched(*registry_, kernel, options_);
-    const std::string fault =
+    std::string fault =
         ForEachGradient(dtype, dtype == kernel.dtypes[0],
                         [&](const Gradients& op, const auto& tensors, const Check& check) {
                           return watched.Call(op, tensors, check);
                         });
+    const bool hard = dtype == kernel.dtypes[0] && watched.report.ran && FLAGS_test_layout.empty();
+    for (size_t n = 0; hard && fault.empty() && n < checks_.size(); ++n) {
+      const GradientCall call(record_, record_.cases[n], dtype, *registry_);
+      fault = TestHardCases(watched, call.op, checks_[n].inputs(), call.types);
+    }
     return !fault.empty() || IsExcused(kernel, record_.gradient_may_decline) ? fault
                                                                              : watched.NeverRan();
   }
@@ -323,6 +391,7 @@ class Runner {
 
 std::vector<std::string> RunRecord(const Record& record,
                                    const std::shared_ptr<const Registry>& registry) {
+  const NoPrimitiveCache uncached;
   return Runner(record, registry).Run();
 }
 

@@ -2,58 +2,20 @@
 
 #include <algorithm>
 #include <cstring>
+#include <dnnl.hpp>
 #include <utility>
 
 #include "oarlock/platform/buffer.h"
 #include "oarlock/tests/harness/array.h"
+#include "oarlock/tests/harness/guarded.h"
 
 namespace oarlock::test::internal {
 namespace {
 
-constexpr int64_t kGuardBytes = 256;
 // A NaN in every float type, and an ordinary number. What a kernel leaves unwritten, or reads
 // before writing, differs between the two.
 constexpr std::byte kNan{0xff};
 constexpr std::byte kNumber{0x4b};
-
-// A tensor between two guards, all filled with the poison.
-class Guarded {
- public:
-  Guarded(const TensorDesc& desc, std::byte poison) : poison_(poison) {
-    const Extent extent = ExtentOf(desc);
-    bytes_ = extent.size() * SizeOf(desc.dtype);
-    origin_ = -extent.begin * SizeOf(desc.dtype);
-    memory_ = Allocate(bytes_ + 2 * kGuardBytes);
-    std::fill_n(memory_.get(), bytes_ + 2 * kGuardBytes, poison);
-    tensor_ = Tensor::Borrow(start() + origin_, desc.dtype, desc.dims, desc.layout);
-  }
-
-  const Tensor& tensor() const { return tensor_; }
-  std::byte* start() const { return memory_.get() + kGuardBytes; }
-
-  // `source` lies as this tensor does.
-  void Fill(const Tensor& source) const {
-    if (bytes_ > 0) std::memcpy(start(), source.raw() - origin_, bytes_);
-  }
-  bool Equals(const Tensor& source) const {
-    return bytes_ == 0 || std::memcmp(start(), source.raw() - origin_, bytes_) == 0;
-  }
-  void CopyOut(Tensor& target) const {
-    if (bytes_ > 0) std::memcpy(target.mutable_raw() - origin_, start(), bytes_);
-  }
-
-  bool GuardsHold() const {
-    return std::count(memory_.get(), start(), poison_) == kGuardBytes &&
-           std::count(start() + bytes_, start() + bytes_ + kGuardBytes, poison_) == kGuardBytes;
-  }
-
- private:
-  std::byte poison_;
-  int64_t bytes_;
-  int64_t origin_;
-  std::shared_ptr<std::byte> memory_;
-  Tensor tensor_;
-};
 
 bool PaddingIsZero(const Tensor& tensor) {
   if (!IsPadded(tensor.desc())) return true;
@@ -73,6 +35,9 @@ bool PaddingIsZero(const Tensor& tensor) {
 // The first index at which two tensors that lie alike differ in their bits, or "".
 std::string FirstDifference(const Tensor& a, const Tensor& b) {
   const int64_t size = SizeOf(a.dtype());
+  const Extent extent = ExtentOf(a.desc());
+  const int64_t begin = extent.begin * size;
+  if (std::memcmp(a.raw() + begin, b.raw() + begin, extent.size() * size) == 0) return "";
   std::string where;
   ForEachIndex(a.dims(), [&](const Dims& index) {
     const int64_t at = a.layout().Offset(index) * size;
@@ -84,14 +49,18 @@ std::string FirstDifference(const Tensor& a, const Tensor& b) {
 
 class WatchedRun {
  public:
-  WatchedRun(const Op& op, const Contract& contract, ExecutionContext& real, SpyReport& report)
-      : contract_(contract), real_(real), report_(report), frame_{.op = &op} {}
+  // A fault's message starts with `kernel`.
+  WatchedRun(std::string_view kernel, const Op& op, const Contract& contract,
+             ExecutionContext& real, SpyReport& report)
+      : kernel_(kernel), contract_(contract), real_(real), report_(report), frame_{.op = &op} {}
 
   void RunAll() {
     report_.ran = true;
-    const std::vector<Guarded> first = RunOnce(kNan, {-1, -1});
+    RunOnce(kNumber, {-1, -1}, Touching::kPageBefore);
+    // The runs that are compared have the same alignment, on which the order of a sum may depend.
+    const std::vector<Guarded> first = RunOnce(kNan, {-1, -1}, Touching::kPageAfter);
     const auto repeat = [&](std::pair<int, int> alias, std::string_view how) {
-      const std::vector<Guarded> again = RunOnce(kNumber, alias);
+      const std::vector<Guarded> again = RunOnce(kNumber, alias, Touching::kPageAfter);
       for (size_t i = 0; i < first.size(); ++i) {
         const std::string where = FirstDifference(first[i].tensor(), again[i].tensor());
         Require(where.empty(), StrCat("output ", i, " at index ", where, " ", how));
@@ -109,72 +78,121 @@ class WatchedRun {
 
  private:
   void Require(bool holds, const std::string& fault) {
-    if (!holds && report_.fault.empty()) report_.fault = fault;
+    if (!holds && report_.fault.empty()) report_.fault = StrCat(kernel_, fault);
+  }
+  void RequireInside(const Guarded& memory, std::string_view name) {
+    const std::string_view how = memory.Trespass();
+    if (!how.empty()) Require(false, StrCat("it ", how, " outside ", name));
   }
 
-  std::vector<Guarded> RunOnce(std::byte poison, std::pair<int, int> alias) {
+  std::vector<Guarded> RunOnce(std::byte poison, std::pair<int, int> alias, Touching side) {
     std::vector<Guarded> inputs;
     std::vector<Guarded> outputs;
     frame_.inputs.clear();
     frame_.outputs.clear();
     for (int i = 0; i < real_.num_inputs(); ++i) {
-      inputs.emplace_back(real_.input(i).desc(), poison).Fill(real_.input(i));
+      const Tensor& input = real_.input(i);
+      const int64_t alignment = contract_.packings[i] ? kAlignment : SizeOf(input.dtype());
+      inputs.emplace_back(input.desc(), poison, side, alignment).Fill(input);
       frame_.inputs.push_back(inputs[i].tensor());
     }
     for (int i = 0; i < real_.num_outputs(); ++i) {
       outputs.push_back(i == alias.first ? inputs[alias.second]
-                                         : Guarded(real_.output(i).desc(), poison));
+                                         : Guarded(real_.output(i).desc(), poison, side,
+                                                   SizeOf(real_.output(i).dtype())));
       frame_.outputs.push_back(outputs[i].tensor());
     }
-    const Guarded scratch({{DType::kU8, {contract_.scratch_bytes}}, Layout({1})}, poison);
+    const Guarded scratch({{DType::kU8, {contract_.scratch_bytes}}, Layout({1})}, poison, side,
+                          kAlignment);
     frame_.scratch = scratch.start();
     ExecutionContext context(frame_);
     contract_.run(context);
 
-    Require(scratch.GuardsHold(), "it wrote outside its scratch memory");
+    // A test that follows the kernel may read what it left there.
+    if (contract_.conditions.afterwards)
+      std::copy_n(scratch.start(), contract_.scratch_bytes, real_.scratch());
+
+    RequireInside(scratch, "its scratch memory");
     for (int i = 0; i < real_.num_inputs(); ++i) {
-      Require(i == alias.second || (inputs[i].GuardsHold() && inputs[i].Equals(real_.input(i))),
-              StrCat("it changed input ", i));
+      if (i == alias.second) continue;
+      RequireInside(inputs[i], StrCat("input ", i));
+      Require(inputs[i].Equals(real_.input(i)), StrCat("it changed input ", i));
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
-      Require(outputs[i].GuardsHold(), StrCat("it wrote outside output ", i));
+      RequireInside(outputs[i], StrCat("output ", i));
       Require(PaddingIsZero(outputs[i].tensor()),
               StrCat("the padding of output ", i, " is not zero"));
     }
     return outputs;
   }
 
+  std::string_view kernel_;
   const Contract& contract_;
   ExecutionContext& real_;
   SpyReport& report_;
   KernelFrame frame_;
 };
 
+Prepared Watch(Prepared prepared, const Op& op, std::string kernel, SpyReport& report) {
+  const Contract contract = prepared.contract();
+  if (contract.is_view) report.ran = true;
+  if (!contract.run) return prepared;
+  return prepared.Run([kernel = std::move(kernel), op, contract, &report](ExecutionContext& c) {
+    WatchedRun(kernel, op, contract, c, report).RunAll();
+  });
+}
+
+std::shared_ptr<Registry> WithoutKernels(const Registry& registry) {
+  auto copy = std::make_shared<Registry>();
+  for (const Backend& backend : registry.backends()) copy->AddBackend(backend);
+  for (const std::string& op : registry.OpNames()) copy->AddOp(registry.MakeOp(op));
+  return copy;
+}
+
 }  // namespace
 
 std::shared_ptr<const Registry> SpyOn(const Registry& registry, const Kernel& kernel,
                                       SpyReport& report) {
-  auto spied = std::make_shared<Registry>();
-  for (const Backend& backend : registry.backends()) spied->AddBackend(backend);
-  for (const std::string& op : registry.OpNames()) {
-    spied->AddOp(registry.MakeOp(op));
-    for (const Kernel& other : registry.Kernels(op)) {
-      if (op != kernel.op && other.backend == kNativeBackend) spied->AddKernel(other);
-    }
-  }
+  const std::shared_ptr<Registry> spied = WithoutKernels(registry);
   Kernel watched = kernel;
   watched.prepare = [prepare = kernel.prepare, &report](PrepareContext& p) {
     Prepared prepared = prepare(p);
-    const Contract contract = prepared.contract();
-    if (contract.declined) report.declined = *contract.declined;
-    if (contract.is_view) report.ran = true;
-    if (!contract.run) return prepared;
-    return prepared.Run([op = p.op(), contract, &report](ExecutionContext& c) {
-      WatchedRun(op, contract, c, report).RunAll();
-    });
+    if (!prepared.declined()) return Watch(prepared, p.op(), "", report);
+    report.declined = *prepared.contract().declined;
+    Fail(ErrorCode::kUnsupported, report.declined);
   };
   spied->AddKernel(watched);
+  for (const std::string& op : registry.OpNames()) {
+    for (const Kernel& other : registry.Kernels(op)) {
+      if (other.backend == kNativeBackend && (op != kernel.op || &other > &kernel))
+        spied->AddKernel(other);
+    }
+  }
   return spied;
 }
+
+std::shared_ptr<const Registry> SpyOnAll(const Registry& registry, SpyReport& report) {
+  const std::shared_ptr<Registry> spied = WithoutKernels(registry);
+  for (const std::string& op : registry.OpNames()) {
+    for (Kernel kernel : registry.Kernels(op)) {
+      kernel.prepare = [prepare = kernel.prepare,
+                        name = StrCat(op, " ", kernel.backend, "/", kernel.name, " "),
+                        &report](PrepareContext& p) {
+        Prepared prepared = prepare(p);
+        return Watch(prepared, p.op(), StrCat(name, prepared.contract().implementation, ": "),
+                     report);
+      };
+      spied->AddKernel(kernel);
+    }
+  }
+  for (const Pattern& pattern : registry.patterns()) spied->AddPattern(pattern);
+  return spied;
+}
+
+NoPrimitiveCache::NoPrimitiveCache() : capacity_(dnnl::get_primitive_cache_capacity()) {
+  dnnl::set_primitive_cache_capacity(0);
+}
+
+NoPrimitiveCache::~NoPrimitiveCache() { dnnl_set_primitive_cache_capacity(capacity_); }
 
 }  // namespace oarlock::test::internal

@@ -16,10 +16,27 @@ struct SpyReport {
   std::string fault;  // The first breach of the kernel contract.
 };
 
-// A registry in which `kernel` is its op's only one, and every other op is native. The kernel runs
-// on guarded, poisoned memory: twice, and once more for each alias that it permits.
+// A registry in which `kernel`, one of this one's, must take its op, and every other op is native.
+// The op's later native kernels serve only as its fallback. The kernel runs on guarded, poisoned
+// memory: three times, and once more for each alias that it permits.
 std::shared_ptr<const Registry> SpyOn(const Registry& registry, const Kernel& kernel,
                                       SpyReport& report);
+
+// The whole registry, with every kernel run in that way.
+std::shared_ptr<const Registry> SpyOnAll(const Registry& registry, SpyReport& report);
+
+// Turns oneDNN's primitive cache off while it lasts. That cache ignores some strides, so a hit can
+// hide a descriptor that oneDNN would misread.
+class NoPrimitiveCache {
+ public:
+  NoPrimitiveCache();
+  ~NoPrimitiveCache();
+  NoPrimitiveCache(const NoPrimitiveCache&) = delete;
+  NoPrimitiveCache& operator=(const NoPrimitiveCache&) = delete;
+
+ private:
+  int capacity_;
+};
 
 }  // namespace oarlock::test::internal
 

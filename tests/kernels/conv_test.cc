@@ -7,8 +7,10 @@ namespace {
 
 OARLOCK_OP_TESTS(Conv, test) {
   const auto conv = [&](const Conv& op) -> OpTest& {
-    return test(op).Reference(
-        InFormat(op.data_format, [op](const Arrays& in) { return NaiveConv(op, in); }));
+    return test(op)
+        .Reference(InFormat(op.data_format, [op](const Arrays& in) { return NaiveConv(op, in); }))
+        .MayDecline(kOnednnBackend, !HasBrgemm())
+        .GradientMayDecline(kOnednnBackend, !HasBrgemm());
   };
   conv({})
       .Case({{2, 17, 4, 5}, {6, 17, 1, 1}, {6}})
@@ -35,16 +37,20 @@ OARLOCK_OP_TESTS(Conv, test) {
       .Case({{2, 6, 3}, {4, 3, 2}})
       .Case({{1, 3, 4, 2, 3}, {2, 3, 2, 2, 1}});
 
-  const auto back = [&](const Conv& op, const std::vector<Dims>& shapes) {
-    conv(op).Case(shapes).CheckGradient();
+  const auto back = [&](const Conv& op, const std::vector<Dims>& shapes) -> OpTest& {
+    return conv(op).Case(shapes).CheckGradient();
   };
   back({.pads = {1, 1, 1, 1}}, {{2, 8, 3, 3}, {8, 8, 3, 3}, {8}});
-  back({.strides = {2, 3}, .pads = {0, 2, 1, 0}, .dilations = {1, 2}},
-       {{2, 3, 5, 6}, {4, 3, 3, 2}});
+  // oneDNN has only reference code for some weight gradients of so few channels.
+  back({.strides = {2, 3}, .pads = {0, 2, 1, 0}, .dilations = {1, 2}}, {{2, 3, 5, 6}, {4, 3, 3, 2}})
+      .GradientMayDecline(kOnednnBackend);
   back({.strides = {2, 2}, .pads = {1, 1, 1, 1}, .groups = 8}, {{1, 8, 4, 3}, {8, 1, 3, 3}});
-  back({.strides = {2}, .pads = {3, 1}, .groups = 2}, {{2, 4, 70}, {6, 2, 2}, {6}});
-  back({.strides = {1, 2, 1}, .pads = {1, 0, 1, 0, 1, 1}}, {{1, 2, 2, 3, 2}, {3, 2, 2, 3, 2}});
-  back({.strides = {2, 2}, .data_format = kNHWC}, {{2, 3, 3, 3}, {3, 3, 1, 1}, {3}});
+  back({.strides = {2}, .pads = {3, 1}, .groups = 2}, {{2, 4, 70}, {6, 2, 2}, {6}})
+      .GradientMayDecline(kOnednnBackend);
+  back({.strides = {1, 2, 1}, .pads = {1, 0, 1, 0, 1, 1}}, {{1, 2, 2, 3, 2}, {3, 2, 2, 3, 2}})
+      .GradientMayDecline(kOnednnBackend);
+  back({.strides = {2, 2}, .data_format = kNHWC}, {{2, 3, 3, 3}, {3, 3, 1, 1}, {3}})
+      .GradientMayDecline(kOnednnBackend);
   // More than one tile of weights, and of pixels.
   back({}, {{1, 131, 1}, {2, 131, 1}});
   back({}, {{1, 1, 140}, {1, 1, 2}});
@@ -57,6 +63,8 @@ OARLOCK_OP_TESTS(Conv, test) {
                                    std::pair(AutoPad::kSameLower, Dims{1, 2, 0, 1})}) {
     test(Conv{.strides = {2, 1}, .auto_pad = mode})
         .Case({{1, 3, 6, 5}, {2, 3, 3, 4}})
+        .MayDecline(kOnednnBackend, !HasBrgemm())
+        .GradientMayDecline(kOnednnBackend, !HasBrgemm())
         .CheckGradient()
         .Reference(
             [pads](const Arrays& in) { return NaiveConv({.strides = {2, 1}, .pads = pads}, in); });
@@ -64,7 +72,10 @@ OARLOCK_OP_TESTS(Conv, test) {
 }
 
 OARLOCK_OP_TESTS(Matmul, test) {
-  test(Matmul{})
+  const auto matmul = [&](const Matmul& op) -> OpTest& {
+    return test(op).MayDecline(kOnednnBackend, !HasBrgemm());
+  };
+  matmul({})
       .Case({{5, 17}, {17, 3}})
       .Case({{2, 3, 4}, {4, 6}})
       .Case({{2, 1, 3, 4}, {3, 4, 2}})
@@ -75,21 +86,21 @@ OARLOCK_OP_TESTS(Matmul, test) {
       .Case({{130, 2}, {2, 3}})
       .Case({{3, 2}, {2, 130}})
       .Reference(NaiveMatmul);
-  test(Matmul{})
+  matmul({})
       .Case({{2, 3, 4}, {4, 2}})
       .Case({{2, 1, 3, 2}, {3, 2, 2}})
       .Case({{3, 2}, {2, 2, 4}})
       .Case({{3, 0}, {0, 4}})
       .Reference(NaiveMatmul)
       .CheckGradient();
-  test(Matmul{.transpose_x = true, .transpose_y = true})
+  matmul({.transpose_x = true, .transpose_y = true})
       .CheckGradient()
       .Case({{2, 4, 3}, {5, 4}})
       .Reference([](const Arrays& in) {
         return NaiveMatmul({in[0].Transposed({0, 2, 1}), in[1].Transposed({1, 0})});
       });
   const auto vectors = [&](const Dims& x, const Dims& y, const Dims& result) {
-    test(Matmul{}).Case({x, y}).CheckGradient().Reference([result](Arrays in) {
+    matmul({}).Case({x, y}).CheckGradient().Reference([result](Arrays in) {
       if (in[0].dims.size() == 1) in[0].dims = {1, in[0].dims[0]};
       if (in[1].dims.size() == 1) in[1].dims.push_back(1);
       return Array{result, NaiveMatmul(in).values};

@@ -33,15 +33,20 @@ OARLOCK_OP_TESTS(ConvTranspose, test) {
   record({.strides = {2, 2}, .data_format = kNHWC}).Case({{2, 3, 3, 3}, {3, 3, 2, 2}, {3}});
 
   const auto back = [&](const ConvTranspose& op, const std::vector<Dims>& shapes) -> OpTest& {
-    return record(op).Case(shapes).CheckGradient();
+    return record(op).Case(shapes).CheckGradient().GradientMayDecline(kOnednnBackend, !HasBrgemm());
   };
   back({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 8, 2, 2}, {8, 3, 3, 3}, {3}});
+  // oneDNN has only reference code for some weight gradients of so few channels.
   back({.strides = {3, 2}, .pads = {2, 0, 1, 1}, .output_padding = {2, 1}, .data_format = kNHWC},
-       {{2, 2, 2, 3}, {3, 3, 2, 3}});
-  back({.strides = {2}, .dilations = {2}}, {{1, 3, 4}, {3, 2, 3}});
+       {{2, 2, 2, 3}, {3, 3, 2, 3}})
+      .GradientMayDecline(kOnednnBackend);
+  back({.strides = {2}, .dilations = {2}}, {{1, 3, 4}, {3, 2, 3}})
+      .MayDecline(kOnednnBackend)
+      .GradientMayDecline(kOnednnBackend);
   back({.strides = {2, 2}, .groups = 8}, {{1, 8, 2, 3}, {8, 1, 2, 2}});
   // A tail that no tap reaches, longer than a stride.
   back({.dilations = {3}, .output_padding = {2}}, {{1, 2, 3}, {2, 2, 2}, {2}})
+      .GradientMayDecline(kOnednnBackend)
       .MayDecline(kOnednnBackend);
   // oneDNN has only scalar code for this bias.
   record({.strides = {2, 2}, .groups = 8})

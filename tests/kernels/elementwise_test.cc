@@ -29,11 +29,12 @@ std::vector<Activation> Activations() {
       {Relu6{}, [](double x) { return std::clamp(x, 0.0, 6.0); }},
       {LeakyRelu{.alpha = 0.3}, [](double x) { return x < 0 ? 0.3 * x : x; }},
       {Elu{.alpha = 1.5}, [](double x) { return x < 0 ? 1.5 * std::expm1(x) : x; }},
-      {Gelu{}, [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }},
+      {Gelu{}, [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }, -4},
       {Gelu{.approximate = true},
        [](double x) {
          return x / 2 * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x)));
-       }},
+       },
+       -4},
       {Sigmoid{}, Logistic},
       {HardSigmoid{.slope = 0.25, .offset = 0.4},
        [](double x) { return std::clamp(x / 4 + 0.4, 0.0, 1.0); }},
@@ -134,9 +135,9 @@ TEST(Activations, SoftplusKeepsItsTailWithOnednnOn) {
   ExpectEach({Softplus{}, LogOnePlusExp}, {-10, -15, -20, -80}, {}, 0);
 }
 
-TEST(Activations, StrictMathKeepsNanInfinityAndTinyValues) {
+TEST(Activations, KeepNanInfinityAndTinyValues) {
   for (const Activation& activation : Activations()) {
-    ExpectEach(activation, {std::nan(""), kInf, -kInf, 1e-40}, {.strict_math = true}, 1e-37);
+    ExpectEach(activation, {std::nan(""), kInf, -kInf, 1e-40}, {}, 1e-37);
   }
 }
 

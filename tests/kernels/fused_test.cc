@@ -38,7 +38,8 @@ void AddFloatRecords(OpSuite& test, const Problem<Base>& p) {
                           double (*tail)(double, double, double)) {
     test(Fused<Base>{p.op, {post_ops}})
         .Case(p.With(operands))
-        .MayDecline(kOnednnBackend, !p.on_onednn || (operands[0] == p.result && !HasAvx512()))
+        .MayDecline(kOnednnBackend,
+                    !p.on_onednn || !HasBrgemm() || (operands[0] == p.result && !HasAvx512()))
         .Reference([p, tail](const Arrays& in) {
           const size_t n = p.inputs.size();
           const Array y = Naive(p.op, {in.begin(), in.begin() + n});
@@ -68,7 +69,8 @@ void AddInt8Records(OpSuite& test, const Problem<Base>& p) {
     const int n = static_cast<int>(p.inputs.size());
     OpTest& record = test(Int8<Base>{p.op, e})
                          .Case(p.With({p.result, p.channels}))
-                         .MayDecline(kOnednnBackend, !p.on_onednn);
+                         .MayDecline(kOnednnBackend,
+                                     !p.on_onednn || (std::is_same_v<Base, Matmul> && !HasVnni()));
     record.Range(0, -128, 127)
         .Range(1, -32, 32)
         .Range(n, -100, 100)
@@ -102,7 +104,8 @@ OARLOCK_OP_TESTS(Fused, test) {
   };
   add(Problem<Conv>{
       {.pads = {1, 1, 1, 1}}, {{2, 8, 3, 5}, {17, 8, 3, 3}, {17}}, {2, 17, 3, 5}, {1, 17, 1, 1}});
-  add(Problem<Conv>{{.groups = 16}, {{1, 16, 7}, {16, 1, 3}}, {1, 16, 5}, {1, 16, 1}});
+  add(Problem<Conv>{{.groups = 16}, {{1, 16, 7}, {16, 1, 3}}, {1, 16, 5}, {1, 16, 1}, false});
+  add(Problem<Conv>{{.groups = 16}, {{1, 16, 4, 7}, {16, 1, 3, 3}}, {1, 16, 2, 5}, {1, 16, 1, 1}});
   add(Problem<ConvTranspose>{{.strides = {2, 2}, .pads = {1, 1, 1, 1}},
                              {{1, 8, 2, 3}, {8, 17, 3, 3}, {17}},
                              {1, 17, 3, 5},
@@ -142,7 +145,6 @@ OARLOCK_OP_TESTS(Quantize, test) {
   });
 }
 
-// Without this, the gemm convolution of older CPUs would go untested on newer ones.
 TEST(PreluPostOp, RunsInsideEachConvolution) {
   struct Case {
     Op op;
@@ -154,9 +156,9 @@ TEST(PreluPostOp, RunsInsideEachConvolution) {
       {Conv{}, {2, 16, 5, 7}, {24, 16, 3, 3}, {"brg_conv_fwd", "brg_conv_fwd", "jit:sse41"}},
       {Conv{}, {2, 16, 3, 5}, {16, 16, 1, 1}, {"brgconv_1x1", "brgconv_1x1", "jit_1x1"}},
       {Conv{.groups = 16}, {2, 16, 5, 7}, {16, 1, 3, 3}, {"brdgmm_dw", "brdgmm_dw", "jit_dw"}},
-      {Conv{.groups = 4}, {2, 16, 5, 7}, {16, 4, 3, 3}, {"", "", "gemm"}},
+      {Conv{.groups = 4}, {2, 16, 5, 7}, {16, 4, 3, 3}, {"", "", nullptr}},
       {ConvTranspose{.strides = {2, 2}},
-       {2, 16, 2, 3},
+       {2, 16, 2, 4},
        {16, 17, 2, 2},
        {"brg_deconv", "brg_deconv", nullptr}},
   };

@@ -84,7 +84,7 @@ OARLOCK_OP_TESTS(Winograd, test) {
     AddRecords(test, "winograd", Conv{.pads = pads}, inputs, post_ops);
   };
   conv({1, 1, 1, 1}, {{1, 19, 15, 14}, {13, 19, 3, 3}, {13}}, true);
-  conv({0, 3, 2, 0}, {{3, 12, 10, 11}, {12, 12, 3, 3}});
+  conv({0, 2, 2, 0}, {{3, 12, 10, 12}, {12, 12, 3, 3}});
   // Few tiles, and so small ones.
   conv({1, 1, 1, 1}, {{1, 30, 7, 7}, {70, 30, 3, 3}, {70}});
   // So many weights that AVX-512 transforms them in registers.
@@ -105,10 +105,10 @@ OARLOCK_OP_TESTS(WinogradTransposed, test) {
   };
   transposed({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 32, 8, 14}, {32, 15, 4, 4}, {15}},
              true);
-  transposed({.strides = {3, 2}, .pads = {4, 0, 0, 1}, .output_padding = {2, 0}},
+  transposed({.strides = {3, 2}, .pads = {4, 0, 2, 1}, .output_padding = {2, 0}},
              {{1, 33, 11, 14}, {33, 30, 6, 4}});
   transposed({.pads = {1, 1, 1, 1}}, {{1, 19, 15, 14}, {19, 13, 3, 3}, {13}});
-  transposed({.pads = {0, 3, 2, 0}, .output_padding = {3, 0}}, {{2, 16, 12, 13}, {16, 16, 3, 3}});
+  transposed({.pads = {0, 3, 2, 0}, .output_padding = {2, 0}}, {{2, 16, 12, 13}, {16, 16, 3, 3}});
 }
 
 OARLOCK_OP_TESTS(WeightsGrad, test) {
@@ -139,7 +139,7 @@ OARLOCK_OP_TESTS(WeightsGrad, test) {
   record("direct", {}, {1, 380, 1, 3}, {350, 380, 1, 1});
   record("winograd", {.pads = {1, 1, 1, 1}}, {2, 51, 7, 8}, {19, 51, 3, 3});
   // Several blocks of tiles.
-  record("winograd", {.pads = {0, 3, 2, 0}}, {2, 8, 39, 42}, {8, 8, 3, 3});
+  record("winograd", {.pads = {0, 2, 2, 0}}, {2, 8, 39, 43}, {8, 8, 3, 3});
 }
 
 OARLOCK_OP_TESTS(WinogradLine, test) {

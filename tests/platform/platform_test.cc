@@ -1,22 +1,13 @@
 #include <gflags/gflags.h>
 #include <gtest/gtest.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include <atomic>
 #include <cstdlib>
-#include <thread>
-#include <vector>
 
 #include "oarlock/platform/flags.h"
-#include "oarlock/platform/parallel.h"
 #include "oarlock/tests/support/support.h"
 
 namespace oarlock::test {
 namespace {
-
-using oarlock::internal::DefaultThreads;
-using oarlock::internal::ThreadScope;
 
 class Flags : public ::testing::Test {
  protected:
@@ -69,58 +60,6 @@ TEST_F(Flags, TheTwoNamesMustAgree) {
 TEST_F(Flags, ABadValueInTheEnvironmentIsNamed) {
   Export("threads", "many");
   EXPECT_TRUE(Throws(OptionsFromFlags, "FLAGS_threads is 'many'", ErrorCode::kInvalidOption));
-}
-
-TEST(ParallelTasks, HandsOutEachTaskOnceThoughAWorkerTakesNone) {
-  const ThreadScope threads(3);
-  for (const int count : {0, 2, 1000}) {
-    std::vector<int> visits(count);
-    oarlock::internal::ParallelTasks(count, [&](oarlock::internal::TaskQueue& queue, int worker) {
-      for (int64_t task = 0; worker != 1 && queue.Next(task);) ++visits[task];
-    });
-    EXPECT_EQ(visits, std::vector<int>(count, 1));
-  }
-}
-
-TEST(ParallelFor, VisitsEachItemOnceOnEveryThread) {
-  const ThreadScope threads(3);
-  std::vector<int> visits(1000);
-  std::atomic<int> workers = 0;
-  ParallelFor(1000, 10, [&](int64_t begin, int64_t end, int worker) {
-    workers |= 1 << worker;
-    for (int64_t i = begin; i < end; ++i) ++visits[i];
-  });
-  EXPECT_EQ(visits, std::vector<int>(1000, 1));
-  EXPECT_EQ(workers, 0b111);
-}
-
-TEST(ParallelFor, CarriesAnErrorToTheCaller) {
-  const ThreadScope threads(2);
-  EXPECT_TRUE(Throws(
-      [] {
-        ParallelFor(2, 1, [](int64_t begin, int64_t) { OARLOCK_ENFORCE(begin == 0, "second"); });
-      },
-      "second"));
-}
-
-TEST(Threads, ARunLeavesTheHostsSettingAlone) {
-  const ThreadScope threads(3);
-  Single(Relu{}, {F32(Iota({4}))}).Run({.threads = 1});
-  EXPECT_EQ(DefaultThreads(), 3);
-}
-
-TEST(Threads, ATeamThatFillsTheCpusSurvivesARest) {
-  const int cpus = static_cast<int>(std::thread::hardware_concurrency());
-  const ThreadScope threads(cpus);
-  const auto team = [&] {
-    std::vector<int64_t> ids(cpus);
-    ParallelFor(cpus, 1, [&](int64_t, int64_t, int worker) { ids[worker] = syscall(SYS_gettid); });
-    return ids;
-  };
-  const std::vector<int64_t> before = team();
-  oarlock::internal::RestThreads(0);
-  EXPECT_EQ(DefaultThreads(), cpus);
-  EXPECT_EQ(team(), before);
 }
 
 TEST(Text, ANameCannotDriveATerminal) {

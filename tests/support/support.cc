@@ -15,6 +15,14 @@ using ::testing::AssertionFailure;
 using ::testing::AssertionResult;
 using ::testing::AssertionSuccess;
 
+namespace {
+
+bool IsProduct(const StepInfo& step) {
+  return step.op.find("conv") != std::string::npos || step.op.ends_with("matmul");
+}
+
+}  // namespace
+
 Array Full(const Dims& dims, double value) {
   return Array::Generate(dims, [&](const Dims&) { return value; });
 }
@@ -39,6 +47,11 @@ Tensor Typed(DType dtype, const Array& array) {
 
 bool HasAvx512() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx512_core); }
 bool HasBrgemm() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx2); }
+bool HasVnni() {
+  using onednn::internal::HasIsa;
+  return HasIsa(dnnl::cpu_isa::avx512_core_vnni) ||
+         (HasIsa(dnnl::cpu_isa::avx2_vnni) && !HasAvx512());
+}
 bool HasBf16() { return onednn::internal::HasIsa(dnnl::cpu_isa::avx512_core_bf16); }
 
 Options Untuned(Options options) {
@@ -102,7 +115,9 @@ AssertionResult Net::Gives(const Arrays& expected, bool native_only) const {
     const bool onednn = options.use_onednn;
     const bool tuned = options.kernels_off.empty();
     const Session session(program, registry, options);
-    const bool used = std::ranges::any_of(session.Explain(inputs), [&](const StepInfo& step) {
+    const std::vector<StepInfo> steps = session.Explain(inputs);
+    native_only = native_only || (!HasBrgemm() && std::ranges::any_of(steps, IsProduct));
+    const bool used = std::ranges::any_of(steps, [&](const StepInfo& step) {
       return step.backend == kOnednnBackend && (!onednn || step.op != "reorder");
     });
     if (onednn ? !used && !native_only && !tuned : used) {

@@ -43,6 +43,7 @@ Tensor Typed(DType dtype, const Array& array);
 bool HasAvx512();
 bool HasBrgemm();
 bool HasBf16();
+bool HasVnni();
 
 // The same options, with the tuned kernels off.
 Options Untuned(Options options = {});
@@ -73,7 +74,8 @@ class Net {
   StepInfo OnlyStep(const Options& options = {}) const;
 
   // Runs with oneDNN on and off, tuned and not, fused and not, twice each. With it on and untuned,
-  // a step other than a reorder must use it, unless `native_only` says that none can.
+  // a step other than a reorder must use it, unless `native_only` says that none can. Below
+  // AVX2 it has no matmul and few convolutions, so a net with one of those is excused.
   ::testing::AssertionResult Gives(const Arrays& expected, bool native_only = false) const;
 
   Program program;

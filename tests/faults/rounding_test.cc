@@ -1,0 +1,154 @@
+// Rounding must not show: not through Winograd's tiles, a norm of equal values, or a long sum.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <limits>
+
+#include "oarlock/framework/graph/backward.h"
+#include "oarlock/tests/support/references.h"
+
+namespace oarlock::test {
+namespace {
+
+// A convolution that Winograd takes, in each of its forms.
+struct Layer {
+  Op op;
+  Dims x;
+  Dims w;
+
+  Array Exact(const Array& data, const Array& weights) const {
+    const auto* conv = op.TryAs<Conv>();
+    return conv != nullptr ? Naive(*conv, {data, weights})
+                           : Naive(op.As<ConvTranspose>(), {data, weights});
+  }
+  Net With(const Array& data, const Array& weights, const std::vector<Op>& after = {}) const {
+    Net net;
+    Value y = net(op, {net.In(data), net.Const(weights)});
+    for (const Op& next : after) y = net(next, {y});
+    return net.Out(y);
+  }
+};
+
+void PrintTo(const Layer& layer, std::ostream* out) { *out << ToString(layer.op); }
+
+class Winograd : public ::testing::TestWithParam<Layer> {
+ protected:
+  void SetUp() override {
+    if (!HasBrgemm()) GTEST_SKIP() << "Winograd needs AVX2";
+    ASSERT_TRUE(layer.With(x, w).OnlyStep().kernel.starts_with("winograd"));
+  }
+  static Array Positive(Array array) {
+    for (double& value : array.values) value = std::abs(value) + 0.125;
+    return array;
+  }
+
+  const Layer& layer = GetParam();
+  Array x = Positive(Random(layer.x, 1));
+  Array w = Positive(Random(layer.w, 2));
+};
+INSTANTIATE_TEST_SUITE_P(
+    Forms, Winograd,
+    ::testing::Values(Layer{Conv{.pads = {1, 1, 1, 1}}, {1, 16, 16, 16}, {16, 16, 3, 3}},
+                      Layer{Conv{.pads = {4, 4}, .dilations = {2}}, {1, 32, 200}, {32, 32, 5}},
+                      Layer{ConvTranspose{.pads = {1, 1, 1, 1}}, {1, 16, 16, 16}, {16, 16, 3, 3}},
+                      Layer{ConvTranspose{.strides = {2, 2}, .pads = {1, 1, 1, 1}},
+                            {1, 48, 11, 11},
+                            {48, 16, 4, 4}}));
+
+TEST_P(Winograd, KeepsAWindowOfZerosAtZero) {
+  ForEachIndex(x.dims, [&](const Dims& at) { x(at) *= at.back() > x.dims.back() / 2; });
+  const Array expected = layer.Exact(x, w);
+  const Array got = Array::Of(layer.With(x, w).Run()[0]);
+  ASSERT_GT(std::ranges::count(expected.values, 0.0), 0);
+  for (size_t i = 0; i < got.values.size(); ++i)
+    ASSERT_EQ(got.values[i] == 0, expected.values[i] == 0) << i;
+}
+
+TEST_P(Winograd, KeepsANoDataPixelToItsWindows) {
+  const Array before = layer.Exact(x, w);
+  for (const double no_data : {1e4, 1e6, -3.4e38, std::numeric_limits<double>::quiet_NaN()}) {
+    x.values[x.values.size() / 2 + 2 * x.dims.back() + 5] = no_data;
+    const Array after = layer.Exact(x, w);
+    const Array got = Array::Of(layer.With(x, w).Run()[0]);
+    for (size_t i = 0; i < got.values.size(); ++i) {
+      if (after.values[i] != before.values[i]) continue;
+      ASSERT_NEAR(got.values[i], before.values[i], 1e-5 * before.values[i])
+          << no_data << " at " << i;
+    }
+  }
+}
+
+TEST_P(Winograd, CountsExactly) {
+  for (double& value : x.values) value = value > 0.6;
+  const Array ones = Full(w.dims, 1);
+  const Array counts = layer.Exact(x, ones);
+  EXPECT_EQ(Array::Of(layer.With(x, ones).Run()[0]).values, counts.values);
+  EXPECT_EQ(Array::Of(Single(layer.op, {F32(x), F32(ones)}).Run()[0]).values, counts.values);
+}
+
+TEST_P(Winograd, GivesWayWhereAReaderWouldTell) {
+  for (double& value : x.values) value = value > 0.6;
+  const Array quarters = Full(w.dims, 0.25);
+  const Net net = layer.With(x, quarters, {Relu{}, Transpose{}, Floor{}, Transpose{}});
+  EXPECT_EQ(Array::Of(net.Run()[0]).values,
+            Elementwise([](double y) { return std::floor(y); })({layer.Exact(x, quarters)}).values);
+
+  for (const Op& reader : std::vector<Op>{Sqrt{}, Log{}, Sign{}, Cast{DType::kI32}}) {
+    for (const StepInfo& step : layer.With(x, w, {Abs{}, reader}).Steps())
+      EXPECT_FALSE(step.kernel.starts_with("winograd")) << reader.name();
+  }
+  EXPECT_TRUE(layer.With(x, w, {Sigmoid{}, Log{}})
+                  .Steps({.passes_off = {"all"}})[1]
+                  .kernel.starts_with("winograd"));
+}
+
+TEST(Rounding, AMaskedPixelLeavesTheWeightsGradientAlone) {
+  Array x = Random({2, 32, 16, 16}, 1);
+  Array dy = Random({2, 32, 14, 14}, 2);
+  ForEachIndex(dy.dims, [&](const Dims& at) { dy(at) *= at[3] > 5; });
+  const auto gradient = [&](DType dtype) {
+    return Single(Gradients{Conv{}, {1}},
+                  {Typed(dtype, x), Typed(dtype, Full({32, 32, 3, 3}, 0)), Typed(dtype, dy)})
+        .Run()[0];
+  };
+  const Array expected = Array::Of(gradient(DType::kF64));
+  x({0, 3, 6, 5}) = 1e6;
+  EXPECT_TRUE(Holds(gradient(DType::kF32), expected));
+}
+
+TEST(Rounding, ANormOfEqualValuesIsItsBias) {
+  for (const auto& [value, epsilon] : {std::pair(1234.567, 1e-5), std::pair(0.7, 1e-12)}) {
+    const Tensor x = F32(Full({2, 768}, value));
+    EXPECT_TRUE(Single(LayerNorm{.epsilon = epsilon}, {x}).Gives({Full({2, 768}, 0)}));
+
+    const std::vector<Tensor> batch =
+        Eager(DefaultRegistry())
+            .CallMany(BatchNormTraining{epsilon},
+                      {F32(Full({768, 2}, value)), F32(Full({2}, 1)), F32(Full({2}, 0))});
+    EXPECT_TRUE(Holds(batch[0], Full({768, 2}, 0)));
+
+    Net pieces;
+    const Value in = pieces.In(x);
+    pieces.Out(pieces(Sub{}, {in, pieces(ReduceMean{{1}, true}, {in})}));
+    EXPECT_TRUE(pieces.Gives({Full({2, 768}, 0)}));
+  }
+}
+
+TEST(Rounding, ALongProductDoesNotDrift) {
+  const auto full = [](const Dims& dims, float value) {
+    return Tensor::FromVector(dims, std::vector(NumElements(dims), value));
+  };
+  for (const int64_t depth : {50'000, 2'000'000}) {
+    const Tensor weights = full({depth, 2}, 1);
+    for (const Tensor& w : {weights, weights.AsConstant()}) {
+      const Tensor y = Eager(DefaultRegistry()).Call(Matmul{}, full({1, depth}, 0.1F), w);
+      EXPECT_NEAR(Array::Of(y).values[0] / (0.1F * static_cast<double>(depth)), 1, 6e-5) << depth;
+    }
+  }
+  const Tensor y = Eager(DefaultRegistry())
+                       .Call(Conv{}, full({1, 50'000, 2, 2}, 0.1F), full({2, 50'000, 2, 2}, 1));
+  EXPECT_NEAR(Array::Of(y).values[0] / (0.1F * 200'000.0), 1, 6e-5);
+}
+
+}  // namespace
+}  // namespace oarlock::test

@@ -1,0 +1,36 @@
+// Variations of an ordinary case on which kernels tend to go wrong. A record's reference need not
+// hold for them, so the right answer is that of the op's plain native kernel.
+
+#ifndef OARLOCK_TESTS_HARNESS_HARD_CASES_H_
+#define OARLOCK_TESTS_HARNESS_HARD_CASES_H_
+
+#include <string>
+#include <vector>
+
+#include "oarlock/tests/harness/array.h"
+
+namespace oarlock::test::internal {
+
+struct HardCase {
+  std::string name;
+  std::vector<Tensor> inputs;
+  // Terms may cancel in it, so errors count against the results of the ordinary case.
+  bool cancels = false;
+  // A sum of equal terms rounds the same way at each step, and so drifts further than others.
+  bool drifts = false;
+};
+
+// Each float input in turn with a NaN, an infinity, a huge value, only tiny values, or one value
+// throughout.
+std::vector<HardCase> SpecialValueCases(const Arrays& inputs, const std::vector<TensorType>& types);
+
+// Each axis in turn cut to size 1, under strides that no dense layout would give it. Some of these
+// are not valid for the op.
+std::vector<HardCase> UnitAxisCases(const Arrays& inputs, const std::vector<TensorType>& types);
+
+// The layout with `stride` for each axis of size 1, which moves no element.
+Layout WithUnitStrides(const Dims& dims, const Layout& layout, int64_t stride);
+
+}  // namespace oarlock::test::internal
+
+#endif  // OARLOCK_TESTS_HARNESS_HARD_CASES_H_
