@@ -1,6 +1,6 @@
 // Einsum, as matrix products of two operands at a time, from the left.
 #include <algorithm>
-#include <cctype>
+#include <locale>
 #include <map>
 #include <string>
 
@@ -24,8 +24,8 @@ bool Holds(std::string_view labels, char label) {
 std::string Expanded(std::string term, int ellipsis) {
   const size_t dots = term.find("...");
   if (dots != std::string::npos) term.erase(dots, 3);
-  OARLOCK_ENFORCE(std::ranges::all_of(term, [](unsigned char c) { return std::isalpha(c) != 0; }),
-                  "the equation has the term ", Quoted(term));
+  const auto is_letter = [](char c) { return std::isalpha(c, std::locale::classic()); };
+  OARLOCK_ENFORCE(std::ranges::all_of(term, is_letter), "the equation has the term ", Quoted(term));
   for (int code = 1; dots != std::string::npos && code <= ellipsis; ++code)
     term.insert(dots, 1, static_cast<char>(code));
   return term;

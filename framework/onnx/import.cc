@@ -1,5 +1,7 @@
 #include "oarlock/framework/onnx/import.h"
 
+#include <clocale>
+#include <new>
 #include <sstream>
 #include <utility>
 
@@ -10,6 +12,26 @@
 namespace oarlock {
 namespace internal {
 namespace {
+
+// ONNX's library parses numbers by the thread's locale, in text models and in its own function
+// bodies. While this lives, that is the C locale, whatever the host has set.
+class ScopedCLocale {
+ public:
+  ScopedCLocale() : c_(newlocale(LC_ALL_MASK, "C", nullptr)) {
+    if (c_ == nullptr) throw std::bad_alloc();
+    before_ = uselocale(c_);
+  }
+  ScopedCLocale(const ScopedCLocale&) = delete;
+  ScopedCLocale& operator=(const ScopedCLocale&) = delete;
+  ~ScopedCLocale() {
+    uselocale(before_);
+    freelocale(c_);
+  }
+
+ private:
+  locale_t c_;
+  locale_t before_ = nullptr;
+};
 
 class ProgramSink final : public GraphSink {
  public:
@@ -46,8 +68,12 @@ Program Import(onnx::ModelProto proto, const TensorSource& source) {
 
 Program ImportOnnxFile(const std::string& path, const Options& options, ExternalFiles* files) {
   try {
+    const ScopedCLocale locale;
     InputFile file = OpenFile(path);
-    return Import(ReadModel(file.stream, file.size), {path, options.max_tensor_bytes, files});
+    // A pipe behind a link, such as /dev/stdin, has no folder in which to look for external data.
+    const bool has_folder = file.size || !std::filesystem::is_symlink(path);
+    return Import(ReadModel(file.stream, file.size),
+                  {has_folder ? path : "", options.max_tensor_bytes, files});
   } catch (const Error& error) {
     Fail(error.code(), Printable(path), ": ", error.what());
   }
@@ -55,6 +81,7 @@ Program ImportOnnxFile(const std::string& path, const Options& options, External
 
 Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options,
                         ExternalFiles* files) {
+  const ScopedCLocale locale;
   std::istringstream stream{std::string(bytes)};
   onnx::ModelProto proto = ReadModel(stream, std::ssize(bytes));
   stream = {};

@@ -1,8 +1,10 @@
 #include "oarlock/framework/onnx/proto.h"
 
+#include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <onnx/defs/parser.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstring>
 #include <fstream>
@@ -22,6 +24,8 @@ namespace fs = std::filesystem;
 constexpr int kMaxBrackets = 100;
 // Protobuf stops at 100 messages, of which each graph takes three.
 constexpr int kMaxNesting = 30;
+// How much of a file is read to tell what kind it is.
+constexpr int64_t kHeadBytes = 4096;
 
 using Proto = onnx::TensorProto;
 // In the order of DType.
@@ -29,6 +33,23 @@ constexpr auto kElementTypes =
     std::to_array<int>({Proto::FLOAT, Proto::DOUBLE, Proto::FLOAT16, Proto::BFLOAT16, Proto::BOOL,
                         Proto::INT8, Proto::UINT8, Proto::INT16, Proto::UINT16, Proto::INT32,
                         Proto::UINT32, Proto::INT64, Proto::UINT64});
+
+void CheckFileSize(int64_t bytes) {
+  OARLOCK_ENFORCE(bytes < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
+}
+
+// Parses a message of which `head` has been read already. Protobuf stops at 2 GiB by itself.
+bool ParseBinary(std::string_view head, std::istream& rest,
+                 google::protobuf::MessageLite& message) {
+  namespace io = google::protobuf::io;
+  io::ArrayInputStream first(head.data(), static_cast<int>(head.size()));
+  io::IstreamInputStream second(&rest);
+  const std::array<io::ZeroCopyInputStream*, 2> parts = {&first, &second};
+  io::ConcatenatingInputStream whole(parts.data(), parts.size());
+  const bool parsed = message.ParseFromZeroCopyStream(&whole);
+  CheckFileSize(whole.ByteCount());
+  return parsed && rest.eof();
+}
 
 void CheckGraphs(const onnx::GraphProto& graph, int depth) {
   CheckNesting(depth);
@@ -112,10 +133,16 @@ Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
   OARLOCK_ENFORCE(LiesBeside(model, location), "its external data ", Quoted(location.string()),
                   " is outside the model's folder");
   const fs::path path = model.parent_path() / location;
+  const std::string what = "its external data " + Quoted(location.string());
+  std::error_code ignored;  // Opening the file gives the reason.
+  OARLOCK_ENFORCE(!fs::is_fifo(path, ignored), what, " is a pipe, and must be a regular file");
   InputFile file = OpenFile(path);
   if (source.files_read != nullptr) source.files_read->insert(fs::absolute(path));
-  OARLOCK_ENFORCE(offset <= file.size && bytes <= file.size - offset, "its external data ",
-                  Quoted(location.string()), " is cut off");
+  // A small tensor would fit within the pointer's text.
+  RefuseLfsPointer(ReadUpTo(file.stream, 64), what);
+  file.stream.clear();
+  const int64_t size = file.size.value_or(0);
+  OARLOCK_ENFORCE(offset <= size && bytes <= size - offset, what, " is cut off");
   Tensor tensor = Tensor::Empty(type.dtype, type.dims);
   file.stream.seekg(offset);
   file.Read(tensor.mutable_raw(), bytes);
@@ -165,28 +192,25 @@ void CheckNesting(int depth) {
                   ", or a function calls itself");
 }
 
-onnx::ModelProto ReadModel(std::istream& stream, int64_t size) {
-  OARLOCK_ENFORCE(size > 0, "the file is empty");
-  OARLOCK_ENFORCE(size < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
-  const auto read = [&](int64_t bytes) {
-    std::string text(bytes, '\0');
-    OARLOCK_ENFORCE(stream.read(text.data(), bytes), "the file is cut off");
-    return text;
-  };
-  const std::string head = read(std::min<int64_t>(size, 4096));
-  OARLOCK_ENFORCE(!head.starts_with("version https://git-lfs"),
-                  "the file is a Git LFS pointer, not the model: run 'git lfs pull'");
+onnx::ModelProto ReadModel(std::istream& stream, std::optional<int64_t> size) {
+  CheckFileSize(size.value_or(0));
+  std::string head = ReadUpTo(stream, kHeadBytes);
+  OARLOCK_ENFORCE(!head.empty(), "the file is empty");
+  RefuseLfsPointer(head);
   OARLOCK_ENFORCE(!head.starts_with("\xff\xfe") && !head.starts_with("\xfe\xff"),
                   "the file is UTF-16 text: save it as UTF-8");
-  const int start = head.starts_with("\xef\xbb\xbf") ? 3 : 0;
-  stream.seekg(start);
+  if (head.starts_with("\xef\xbb\xbf")) head.erase(0, 3);
 
   // Text starts with its header or a comment. No protobuf message does.
-  const size_t first = head.find_first_not_of(" \t\r\n", start);
-  if (first != std::string::npos && (head[first] == '<' || head[first] == '#'))
-    return ParseText(read(size - start));
+  const size_t first = head.find_first_not_of(" \t\r\n");
+  if (first != std::string::npos && (head[first] == '<' || head[first] == '#')) {
+    std::string text = std::move(head);
+    while (stream.good()) CheckFileSize(std::ssize(text += ReadUpTo(stream, 1 << 16)));
+    OARLOCK_ENFORCE(stream.eof(), "the file is cut off");
+    return ParseText(text);
+  }
   onnx::ModelProto model;
-  const bool parsed = model.ParseFromIstream(&stream);
+  const bool parsed = ParseBinary(head, stream, model);
   CheckGraphs(model.graph(), 0);  // On what was parsed, since depth may be why the rest was not.
   OARLOCK_ENFORCE(
       parsed && model.has_graph(),
@@ -240,7 +264,9 @@ Tensor ReadOnnxTensor(const std::string& path, int64_t max_tensor_bytes) {
   InputFile file = OpenFile(path);
   try {
     onnx::TensorProto proto;
-    OARLOCK_ENFORCE(proto.ParseFromIstream(&file.stream),
+    const std::string head = ReadUpTo(file.stream, kHeadBytes);
+    RefuseLfsPointer(head);
+    OARLOCK_ENFORCE(ParseBinary(head, file.stream, proto),
                     "not an ONNX tensor, or cut off or damaged");
     const Tensor constant = TakeTensor(proto, {path, max_tensor_bytes});
     return constant.CopyTo(constant.layout());

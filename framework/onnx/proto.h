@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <istream>
+#include <optional>
 
 #include "oarlock/framework/core/tensor.h"
 #include "oarlock/framework/onnx/import.h"
@@ -14,7 +15,8 @@
 
 namespace oarlock::internal {
 
-onnx::ModelProto ReadModel(std::istream& stream, int64_t size);
+// Reads to the end without seeking. A pipe has no size.
+onnx::ModelProto ReadModel(std::istream& stream, std::optional<int64_t> size);
 
 // Throws if graphs and functions lie this deep within each other.
 void CheckNesting(int depth);

@@ -1,7 +1,6 @@
 #include "oarlock/tools/cli/npy.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <string>
 
@@ -51,12 +50,13 @@ Dims ParseShape(std::string_view text) {
 }
 
 Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
-  std::array<char, 8> start{};
-  OARLOCK_ENFORCE(file.size > 0, "the file is empty");
-  file.Read(start.data(), std::min<int64_t>(file.size, start.size()));
-  OARLOCK_ENFORCE(std::string_view(start.data(), start.size()) != "version ",
-                  "the file is a Git LFS pointer: run 'git lfs pull'");
-  OARLOCK_ENFORCE(std::string_view(start.data(), kMagic.size()) == kMagic, "not a .npy file");
+  const std::string start = internal::ReadUpTo(file.stream, kMagic.size() + 2);
+  OARLOCK_ENFORCE(!start.empty(), "the file is empty");
+  if (!start.starts_with(kMagic)) {
+    internal::RefuseLfsPointer(start + internal::ReadUpTo(file.stream, 64));
+    Fail(ErrorCode::kInvalidArgument, "not a .npy file");
+  }
+  OARLOCK_ENFORCE(file.stream.good(), "the file is cut off");
   const int version = static_cast<unsigned char>(start[6]);
   OARLOCK_ENFORCE(version >= 1 && version <= 3, ".npy version ", version, " does not exist");
   uint32_t header_size = 0;
@@ -81,15 +81,19 @@ Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
   const TensorType type{*dtype, ParseShape(After(header, "shape"))};
   const int64_t size = SizeOf(type.dtype);
   const int64_t bytes = NumElements(type.dims) * size;
-  const int64_t left = file.size - file.stream.tellg();
-  OARLOCK_ENFORCE(left == bytes, type, " takes ", bytes, " bytes, but the file has ", left,
-                  left < bytes ? ": it is cut off" : "");
+  if (file.size) {
+    const int64_t left = *file.size - file.stream.tellg();
+    OARLOCK_ENFORCE(left == bytes, type, " takes ", bytes, " bytes, but the file has ", left,
+                    left < bytes ? ": it is cut off" : "");
+  }
   internal::CheckSize(type, max_tensor_bytes);
   Dims order = Dims::Iota(type.rank());
   if (fortran.starts_with("True")) std::ranges::reverse(order);
   Tensor tensor = Tensor::Empty(type.dtype, type.dims, Layout::Ordered(type.dims, order));
   std::byte* data = tensor.mutable_raw();
   file.Read(data, bytes);
+  OARLOCK_ENFORCE(internal::ReadUpTo(file.stream, 1).empty(), type, " takes ", bytes,
+                  " bytes, but the file has more");
   for (int64_t i = 0; descr[0] == '>' && i < bytes; i += size)
     std::reverse(data + i, data + i + size);
   internal::NormalizeBools(tensor);
