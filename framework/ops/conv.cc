@@ -8,8 +8,8 @@ template <class T>
 internal::Window Describe(const T& op, const Dims& x, const Dims& weights) {
   OARLOCK_ENFORCE(x.size() >= 3 && weights.size() == x.size(),
                   "x and the weights must have one rank, of 3 or more");
-  return internal::DescribeWindow(x, weights.Slice(2, weights.size()), op.strides, op.dilations,
-                                  op.pads);
+  return internal::DescribeWindow(x, weights.Slice(2, weights.size()), op.strides,
+                                  op.auto_pad == AutoPad::kSame ? Dims{} : op.dilations, op.pads);
 }
 
 template <class T>
@@ -45,6 +45,16 @@ void ConvTranspose::Attributes(AttributeVisitor& v) {
   VisitShared(*this, v);
   v("output_padding", output_padding);
   v("output_shape", output_shape);
+}
+
+// Patterns replace `auto_pad` by pads, so they must not meet dilations that it overrides.
+std::optional<Value> Conv::Lower(LowerBuilder& b) const {
+  if (auto_pad != AutoPad::kSame || dilations.empty()) return std::nullopt;
+  Conv undilated = *this;
+  undilated.dilations = {};
+  std::vector<Value> inputs = {b.in(0), b.in(1)};
+  if (b.inputs().size() == 3) inputs.push_back(b.in(2));
+  return b.Add(undilated, inputs);
 }
 
 TensorType Conv::Infer(const Inputs& in) const {

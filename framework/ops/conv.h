@@ -2,6 +2,7 @@
 #define OARLOCK_FRAMEWORK_OPS_CONV_H_
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "oarlock/framework/ops/family.h"
@@ -22,6 +23,7 @@ struct Conv {
   DataFormat data_format = DataFormat::kNCHW;
 
   void Attributes(AttributeVisitor& v);
+  std::optional<Value> Lower(LowerBuilder& b) const;
   TensorType Infer(const Inputs& in) const;
   void Grad(GradBuilder& g) const;
 };
@@ -37,7 +39,7 @@ struct ConvTranspose {
   int64_t groups = 1;
   Dims output_padding;  // Added at the end of each spatial axis.
   Dims output_shape;    // The spatial dims of the result. If given, it decides the pads.
-  AutoPad auto_pad = AutoPad::kNone;  // SAME gives input * stride.
+  AutoPad auto_pad = AutoPad::kNone;  // kSameUpper and kSameLower give input * stride.
   DataFormat data_format = DataFormat::kNCHW;
 
   void Attributes(AttributeVisitor& v);

@@ -14,7 +14,7 @@ std::span<const EnumName<AutoPad>> NamesOf(AutoPad) {
       {"SAME_LOWER", AutoPad::kSameLower},
       // Paddle's names.
       {"EXPLICIT", AutoPad::kNone},
-      {"SAME", AutoPad::kSameUpper},
+      {"SAME", AutoPad::kSame},
   });
   return kNames;
 }
@@ -81,13 +81,19 @@ Window Spread(Window w, AutoPad auto_pad, const Dims& output_padding, const Dims
   const int skipped = output_shape.size() == w.rank() + 2 ? 2 : 0;
   const Dims asked =
       PerAxis("output_shape", output_shape.Slice(skipped, output_shape.size()), w.rank(), 0);
+  if (auto_pad == AutoPad::kSame) {
+    w = Slide(w, auto_pad);
+    w.output = {};
+  }
   const bool same = auto_pad == AutoPad::kSameUpper || auto_pad == AutoPad::kSameLower;
   for (int i = 0; i < w.rank(); ++i) {
     const int64_t strided = NumElements({w.input[i], w.strides[i]});
     const int64_t reach = strided - w.strides[i] + w.Span(i);
     if (auto_pad == AutoPad::kValid) w.pads_begin[i] = w.pads_end[i] = 0;
     int64_t size = reach + extra[i] - w.pads_begin[i] - w.pads_end[i];
-    if (same || !output_shape.empty()) {
+    if (auto_pad == AutoPad::kSame) {
+      if (!output_shape.empty()) size = asked[i];
+    } else if (same || !output_shape.empty()) {
       size = output_shape.empty() ? strided : asked[i];
       const int64_t total = std::max<int64_t>(reach + extra[i] - size, 0);
       w.pads_begin[i] = auto_pad == AutoPad::kSameUpper ? total / 2 : total - total / 2;

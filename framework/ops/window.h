@@ -15,6 +15,9 @@ enum class AutoPad : uint8_t {
   kValid,      // No padding.
   kSameUpper,  // Output size ceil(input / stride). An odd element of padding goes at the end.
   kSameLower,  // The same, with the odd element at the start.
+  // Paddle's SAME. It is kSameUpper, but a convolution ignores its dilations, and a transposed one
+  // crops by the pads that a convolution of its input would have.
+  kSame,
 };
 std::span<const EnumName<AutoPad>> NamesOf(AutoPad);
 

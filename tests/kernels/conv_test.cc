@@ -61,6 +61,29 @@ OARLOCK_OP_TESTS(Conv, test) {
         .Reference(
             [pads](const Arrays& in) { return NaiveConv({.strides = {2, 1}, .pads = pads}, in); });
   }
+  test(Conv{.dilations = {2}, .auto_pad = AutoPad::kSame})
+      .Case({{1, 3, 6}, {2, 3, 4}})
+      .CheckGradient()
+      .Reference([](const Arrays& in) { return NaiveConv({.pads = {1, 2}}, in); });
+}
+
+// The results are Paddle's.
+TEST(PaddlesSame, DropsTheDilationsOfBothConvolutions) {
+  const auto gives = [](const Op& op, int64_t stride, const std::vector<double>& expected,
+                        bool padded = false) {
+    Net net;
+    const Value x = padded ? net(Pad{{0, 0, 1, 0, 0, 0}}, {net.In({{1, 1, 4}, {2, 3, 4, 5}})})
+                           : net.In({{1, 1, 5}, {1, 2, 3, 4, 5}});
+    const Op same =
+        op.With({{"auto_pad", "SAME"}, {"dilations", Dims{2}}, {"strides", Dims{stride}}});
+    net.Out(net(same, {x, net.Const({{1, 1, 3}, {1, 10, 100}})}));
+    return Holds(net.Run()[0], {{1, 1, std::ssize(expected)}, expected});
+  };
+  EXPECT_TRUE(gives(Conv{}, 1, {210, 321, 432, 543, 54}));
+  EXPECT_TRUE(gives(Conv{}, 1, {200, 320, 432, 543, 54}, /*padded=*/true));
+  EXPECT_TRUE(gives(Conv{}, 3, {321, 54}));
+  EXPECT_TRUE(gives(ConvTranspose{}, 1, {12, 123, 234, 345, 450}));
+  EXPECT_TRUE(gives(ConvTranspose{}, 2, {10, 102, 20, 203, 30, 304, 40, 405, 50}));
 }
 
 OARLOCK_OP_TESTS(Matmul, test) {
