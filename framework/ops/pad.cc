@@ -27,11 +27,12 @@ TensorType Pad::Infer(const TensorType& x) const {
   for (int axis = 0; axis < x.rank(); ++axis) {
     int64_t kept = x.dims[axis];
     for (const int64_t pad : {pads[axis], pads[x.rank() + axis]}) {
-      OARLOCK_ENFORCE(pad >= -kept && pad <= internal::kMaxElements, "a pad of ", pad,
-                      " does not fit axis ", axis);
+      OARLOCK_ENFORCE(pad >= -internal::kMaxElements && pad <= internal::kMaxElements, "a pad of ",
+                      pad, " does not fit axis ", axis);
       kept += std::min<int64_t>(pad, 0);
       result.dims[axis] += pad;
     }
+    OARLOCK_ENFORCE(result.dims[axis] >= 0, "the pads crop more than the whole of axis ", axis);
     OARLOCK_ENFORCE(mode == PadMode::kConstant || kept > 0 || result.dims[axis] == 0, "axis ", axis,
                     " has no element to repeat");
   }

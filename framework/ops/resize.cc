@@ -129,15 +129,14 @@ std::optional<double> internal::SourceOf(const Resize& op, const Dims& x, int ax
   const auto i = static_cast<double>(index);
   const auto size = static_cast<double>(x[axis]);
   const double scale = op.scales[axis];
-  // ONNX takes the result's length before it is rounded down.
-  const double length = scale * size;
-  const bool single = op.sizes[axis] == 1 || length <= 1;
+  const auto length = static_cast<double>(op.sizes[axis]);
+  const bool single = op.sizes[axis] == 1;
   const double centred = (i + 0.5) / scale - 0.5;
   switch (op.coordinates) {
     case kHalfPixel:
       return centred;
     case kHalfPixelSymmetric:
-      return centred + size / 2 * (1 - static_cast<double>(op.sizes[axis]) / length);
+      return centred + size / 2 * (1 - length / (scale * size));
     case kPytorchHalfPixel:
       return single ? 0 : centred;
     case kTfHalfPixelForNn:

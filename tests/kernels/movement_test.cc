@@ -80,6 +80,7 @@ OARLOCK_OP_TESTS(Pad, test) {
         });
   };
   pad(PadMode::kConstant, 2, -1, {-1, -1, 0, 1});
+  pad(PadMode::kConstant, -4, 3, {-1, -1});
   pad(PadMode::kEdge, 1, 2, {0, 0, 1, 2, 2, 2});
   pad(PadMode::kReflect, 2, 3, {2, 1, 0, 1, 2, 1, 0, 1});
   pad(PadMode::kWrap, 1, 2, {2, 0, 1, 2, 0, 1});
@@ -127,6 +128,8 @@ OARLOCK_OP_TESTS(Resize, test) {
   add({.mode = ResizeMode::kLinear}, {{0.75, 0.25, 0}, {0, 0.25, 0.75}});
   add({.mode = ResizeMode::kLinear, .coordinates = kAlignCorners},
       {{1, 0, 0}, {0.5, 0.5, 0}, {0, 1, 0}, {0, 0.5, 0.5}, {0, 0, 1}});
+  add({.scales = {1, 1, 0.8, 0.8}, .mode = ResizeMode::kLinear, .coordinates = kAlignCorners},
+      {{1, 0, 0}, {0, 0, 1}});
   add({.mode = ResizeMode::kLinear, .exclude_outside = true, .antialias = true},
       {{2.0 / 7, 3.0 / 7, 2.0 / 7}});
   add({.mode = ResizeMode::kCubic, .coordinates = kAsymmetric},
