@@ -126,18 +126,17 @@ double Samples(const ChannelRows& rows) {
 }
 
 template <class T>
-void Normalize(Passes<T>& passes, const Tensor& mean, const Tensor& variance, double epsilon,
-               ExecutionContext& c) {
-  passes.centre = Read<T>(mean);
-  passes.gain = Read<T>(c.input(1)) / (Read<T>(variance) + static_cast<T>(epsilon)).sqrt();
-  passes.bias = Read<T>(c.input(2));
-  passes.Apply();
+auto Gain(const Tensor& variance, double epsilon, ExecutionContext& c) {
+  return Read<T>(c.input(1)) / (Read<T>(variance) + static_cast<T>(epsilon)).sqrt();
 }
 
 template <class T>
 void Run(const BatchNorm& op, const ChannelRows& rows, ExecutionContext& c) {
   Passes<T> passes(rows, c);
-  Normalize(passes, c.input(3), c.input(4), op.epsilon, c);
+  passes.centre = Read<T>(c.input(3));
+  passes.gain = Gain<T>(c.input(4), op.epsilon, c);
+  passes.bias = Read<T>(c.input(2));
+  passes.Apply();
 }
 
 template <class T>
@@ -150,7 +149,10 @@ void Run(const BatchNormTraining& op, const ChannelRows& rows, ExecutionContext&
   const auto [rest, squares] = passes.Sums();
   Write<T>(c.output(1)) = passes.centre + (rest / n).template cast<T>();
   Write<T>(c.output(2)) = (squares / n - (rest / n).square()).abs().template cast<T>();
-  Normalize(passes, c.output(1), c.output(2), op.epsilon, c);
+  // The rest goes into the bias. Far from 0, adding it to the centre would round it away again.
+  passes.gain = Gain<T>(c.output(2), op.epsilon, c);
+  passes.bias = Read<T>(c.input(2)) - (rest / n).template cast<T>() * passes.gain;
+  passes.Apply();
 }
 
 template <class T>
