@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "oarlock/framework/core/resolver.h"
+#include "oarlock/framework/ops/building.h"
 #include "oarlock/framework/ops/cast.h"
 #include "oarlock/framework/ops/quantize.h"
+#include "oarlock/framework/ops/random.h"
 #include "oarlock/framework/ops/shape.h"
 
 namespace oarlock::internal {
@@ -51,19 +53,14 @@ class Graph::Lowering final : public LowerBuilder {
     return graph_.tape_.emplace_back(Node{op, values_, std::move(results)}).outputs;
   }
 
-  // An op with no kernel for 16-bit floats runs in f32. A chain of such ops stays in f32, and so
-  // fuses as an f32 one does.
+  // An op with no kernel for 16-bit floats runs in f32. Its results are rounded at once, so that
+  // every reader sees the same value, and sees an overflow.
   std::vector<Value> AddWidened(const Op& op, const std::vector<TensorType>& types) {
     std::vector<Value> values = values_;
-    for (Value& value : values) {
-      if (!IsHalf(type(value).dtype)) continue;
-      value = graph_[value].wide.id >= 0 ? graph_[value].wide : Add(Cast{DType::kF32}, {value});
-    }
+    for (Value& value : values) value = Widened(*this, value);
     std::vector<Value> results = AddMany(op, values);
     for (size_t i = 0; i < results.size(); ++i) {
-      if (!IsHalf(types[i].dtype)) continue;
-      const Value wide = std::exchange(results[i], Add(Cast{types[i].dtype}, {results[i]}));
-      graph_.values_[results[i].id].wide = wide;
+      if (IsHalf(types[i].dtype)) results[i] = Add(Cast{types[i].dtype}, {results[i]});
     }
     return results;
   }
@@ -175,6 +172,14 @@ std::vector<Value> Graph::Add(const Op& op, std::vector<Value> inputs, const std
       types.push_back(i < kMostShown ? ToString((*this)[inputs[i]].type) : "...");
     Fail(error.code(), op.name(), " ", Quoted(name), " on ", Join(types), ": ", error.what());
   }
+}
+
+Value Graph::NumberOfRun() {
+  if (!run_number_) {
+    const Value first = AddConstant(ScalarTensor(DType::kI64, 0), "first run");
+    run_number_ = Add(RunNumber{run_count_}, {first}, "run")[0];
+  }
+  return *run_number_;
 }
 
 void Graph::Rebuild(FunctionRef<bool(int node)> keep) {

@@ -1,11 +1,14 @@
 #ifndef OARLOCK_FRAMEWORK_GRAPH_GRAPH_H_
 #define OARLOCK_FRAMEWORK_GRAPH_GRAPH_H_
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <exception>
 #include <functional>
 #include <map>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,7 +25,6 @@ struct GraphValue {
   Tensor constant;    // Defined if the value is known.
   int producer = -1;  // A node.
   Value replacement;
-  Value wide;  // For the result of an op on 16-bit floats that ran in f32: that f32 value.
 };
 
 // What patterns did to a node, and what they could not.
@@ -74,6 +76,15 @@ class Graph {
     answers_ = answers;
     questions_ = 0;
   }
+  // Says where NumberOfRun comes from: a Session's count, unless an earlier stage has `taken` it.
+  void CountRuns(std::shared_ptr<std::atomic<int64_t>> count, std::optional<Value> taken) {
+    run_count_ = std::move(count);
+    run_number_ = taken;
+  }
+  // An i64 scalar that is 0 in the first run that asks for it, 1 in the next, and so on.
+  Value NumberOfRun();
+  // The same, if the graph has it already.
+  std::optional<Value> run_number() const { return run_number_; }
   void Rename(Value value, std::string name) { values_[value.id].name = std::move(name); }
   void AddOutput(Value value) { outputs_.push_back(value); }
 
@@ -118,6 +129,8 @@ class Graph {
 
   const Answers* answers_ = nullptr;
   int questions_ = 0;
+  std::shared_ptr<std::atomic<int64_t>> run_count_;
+  std::optional<Value> run_number_;
   // References to these stay valid as more are added.
   std::deque<GraphValue> values_;
   std::deque<GraphNode> nodes_;

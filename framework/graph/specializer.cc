@@ -37,9 +37,11 @@ std::optional<Cut> Specializer::Fill(Graph& graph, const Stage& stage,
           graph.AddConstant(data.constants[constant_[value.id]].second, data.names[value.id]);
     return entry->second;
   };
-  for (size_t i = 0; i < inputs.size(); ++i) {
+  for (size_t i = 0; i < stage.live.size(); ++i) {
     mapped[stage.live[i].id] = graph.AddInput(*inputs[i], data.names[stage.live[i].id]);
   }
+  graph.CountRuns(run_count_, stage.numbered ? std::optional(graph.AddInput(*inputs.back(), "run"))
+                                             : std::nullopt);
 
   const bool restarts = !parameters_.empty();
   int n = stage.node;
@@ -62,16 +64,20 @@ std::optional<Cut> Specializer::Fill(Graph& graph, const Stage& stage,
       }
     }
   } catch (const ValueNeeded& needed) {
+    Cut cut{restarts ? first_ : Stage{.node = n}, needed.question};
     if (restarts) {
-      for (const Value input : graph.inputs()) graph.AddOutput(input);
-      graph.AddOutput(needed.value);
-      return Cut{first_, needed.question};
+      for (size_t i = 0; i < first_.live.size(); ++i) graph.AddOutput(graph.inputs()[i]);
+    } else {
+      for (const auto& [id, value] : mapped) {
+        if (last_reader_[id] < n || constant_[id] >= 0) continue;
+        cut.next.live.push_back({id});
+        graph.AddOutput(value);
+      }
     }
-    Cut cut{{.node = n}, needed.question};
-    for (const auto& [id, value] : mapped) {
-      if (last_reader_[id] < n || constant_[id] >= 0) continue;
-      cut.next.live.push_back({id});
-      graph.AddOutput(value);
+    // A seeded node that the next stage adds again must draw the same values there.
+    if (const std::optional<Value> number = graph.run_number()) {
+      cut.next.numbered = true;
+      graph.AddOutput(*number);
     }
     graph.AddOutput(needed.value);
     return cut;

@@ -5,6 +5,8 @@
 #ifndef OARLOCK_FRAMEWORK_GRAPH_SPECIALIZER_H_
 #define OARLOCK_FRAMEWORK_GRAPH_SPECIALIZER_H_
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -17,9 +19,10 @@ namespace oarlock::internal {
 struct Stage {
   int node = 0;             // The first that it adds.
   std::vector<Value> live;  // The program's values that it takes as inputs.
+  bool numbered = false;    // Whether it takes the number of the run after those.
 };
 
-// How a graph ends early. Its outputs are the live values of `next`, and then the answer to a
+// How a graph ends early. Its outputs are the inputs of `next`, and then the answer to a
 // question of that stage's first node.
 struct Cut {
   Stage next;
@@ -40,6 +43,8 @@ class Specializer {
  private:
   Program program_;
   Stage first_;
+  // See Graph::NumberOfRun.
+  std::shared_ptr<std::atomic<int64_t>> run_count_ = std::make_shared<std::atomic<int64_t>>();
   // For each value.
   std::vector<int> last_reader_;
   std::vector<int> constant_;  // Its place among the program's constants, or -1.

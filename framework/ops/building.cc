@@ -1,5 +1,6 @@
 #include "oarlock/framework/ops/building.h"
 
+#include "oarlock/framework/ops/cast.h"
 #include "oarlock/framework/ops/reduce.h"
 #include "oarlock/framework/ops/shape.h"
 #include "oarlock/framework/ops/slice.h"
@@ -12,6 +13,10 @@ Value Filled(OpBuilder& b, const TensorType& type, double value) {
 
 Value Like(OpBuilder& b, Value like, double value) {
   return b.Constant(ScalarTensor(b.type(like).dtype, value));
+}
+
+Value Widened(OpBuilder& b, Value x) {
+  return IsHalf(b.type(x).dtype) ? b.Add(Cast{DType::kF32}, {x}) : x;
 }
 
 Value ReshapeTo(OpBuilder& b, Value x, const Dims& dims) {

@@ -12,6 +12,8 @@ namespace oarlock::internal {
 Value Filled(OpBuilder& b, const TensorType& type, double value);
 // A scalar with the dtype of `like`.
 Value Like(OpBuilder& b, Value like, double value);
+// x in f32 if it is a 16-bit float, and else as it is.
+Value Widened(OpBuilder& b, Value x);
 // A reshape to exactly these dims.
 Value ReshapeTo(OpBuilder& b, Value x, const Dims& dims);
 Dims AxesThatDiffer(const Dims& a, const Dims& b);

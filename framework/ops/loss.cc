@@ -1,6 +1,7 @@
 #include "oarlock/framework/ops/loss.h"
 
 #include "oarlock/framework/ops/activation.h"
+#include "oarlock/framework/ops/building.h"
 #include "oarlock/framework/ops/cast.h"
 #include "oarlock/framework/ops/elementwise.h"
 #include "oarlock/framework/ops/reduce.h"
@@ -13,6 +14,10 @@ std::optional<Value> SoftmaxCrossEntropy::Lower(LowerBuilder& b) const {
   const TensorType& logits = b.inputs()[0];
   const TensorType& labels = b.inputs()[1];
   OARLOCK_ENFORCE(IsFloat(logits.dtype), "the logits must be floats");
+  if (internal::IsHalf(logits.dtype)) {
+    const Value loss = b.Add(*this, {internal::Widened(b, b.in(0)), internal::Widened(b, b.in(1))});
+    return b.Add(Cast{logits.dtype}, {loss});
+  }
   const Dims kept = internal::KeptDims(logits.dims, {axis});
   const Dims samples = internal::InferReduce(logits, {axis}, false).dims;
   const Value logs = b.Add(LogSoftmax{axis}, {b.in(0)});

@@ -27,6 +27,7 @@ void RegisterOps(Registry& registry) {
   registry.AddOps<Cast, Expand, LayerNorm, Resize, Slice, Tile, Where>();
   registry.AddOps<Gather, GatherElements, GatherNd, NonZero, ScatterElements, ScatterNd>();
   registry.AddOps<ArgMax, ArgMin, CumProd, CumSum, RandomNormalLike, RandomUniformLike, TopK>();
+  registry.AddOps<RandomSequence, RunNumber>();
 }
 
 }  // namespace oarlock::internal

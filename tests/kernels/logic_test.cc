@@ -108,14 +108,16 @@ TEST(Casts, HoldAtTheEndsOfEachType) {
   EXPECT_EQ(cast(DType::kU8, big).ToVector<uint8_t>(), (std::vector<uint8_t>{1, 255}));
 }
 
-TEST(Halves, RunInF32AndRoundOnceAtTheEnd) {
+TEST(Halves, AreRoundedAfterEachOp) {
+  constexpr double kInf = std::numeric_limits<double>::infinity();
   Net net;
-  const Value x = net.In(Typed(DType::kF16, {{2}, {300, -2}}));
-  // 300 squared is past the largest f16.
-  const Tensor y = net.Out(net(Sqrt{}, {net(Mul{}, {x, x})})).Run()[0];
-  EXPECT_EQ(y.dtype(), DType::kF16);
-  EXPECT_TRUE(Holds(y, {{2}, {300, 2}}));
-  EXPECT_EQ(std::ranges::count(net.Ops(), "cast"), 2);
+  const Value x = net.In(Typed(DType::kF16, {{3}, {300, -2, 1 + 0x1p-10}}));
+  const Value square = net(Mul{}, {x, x});
+  const std::vector<Tensor> y = net.Out(net(Sqrt{}, {square})).Out(net(Sub{}, {square, x})).Run();
+  EXPECT_EQ(y[0].dtype(), DType::kF16);
+  // 300 squared is past the largest f16, and the last square loses its 2^-20.
+  EXPECT_EQ(Array::Of(y[0]).values[0], kInf);
+  EXPECT_EQ(Array::Of(y[1]).values, (std::vector<double>{kInf, 6, 0x1p-10}));
 }
 
 TEST(Remainders, OfIntegersNeverTrap) {
@@ -129,6 +131,22 @@ OARLOCK_OP_TESTS(Random, test) {
   for (const Op& op : {Op(RandomNormalLike{2, 0}), Op(RandomUniformLike{2, 0})}) {
     test(op).Shapes({{2, 3, 4}}).Reference(Elementwise([](double) { return 2; }));
   }
+  for (const bool normal : {false, true}) {
+    test(oarlock::internal::RandomSequence{normal, 2, 0})
+        .Case({{2, 3, 4}, {}})
+        .InputDType(1, DType::kI64)
+        .Reference([](const Arrays& in) { return Full(in[0].dims, 2); });
+  }
+  test(oarlock::internal::RunNumber{}).Case({Dims{}}).Reference([](const Arrays& in) {
+    return in[0];
+  });
+}
+
+TEST(RandomNumbers, AreTheSameInEveryRunWithASeed) {
+  const Net net = Single(RandomUniformLike{.seed = 7}, {F32(Full({8}, 0))});
+  const Session session(net.program, DefaultRegistry());
+  const std::vector<float> first = session.Run(net.inputs)[0].ToVector<float>();
+  EXPECT_EQ(session.Run(net.inputs)[0].ToVector<float>(), first);
 }
 
 TEST(RandomNumbers, HaveTheirMomentsAndAreNeverFoldedOrMerged) {
