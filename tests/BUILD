@@ -107,6 +107,30 @@ cli_test(
 )
 
 cli_test(
+    name = "onnx_composites",
+    src = "cli/onnx_composites_test.py",
+)
+
+cli_test(
+    name = "onnx_files",
+    src = "cli/onnx_files_test.py",
+)
+
+cli_test(
+    name = "onnx_forms",
+    src = "cli/onnx_forms_test.py",
+)
+
+oarlock_test(
+    name = "onnx_import",
+    srcs = ["onnx/import_test.cc"],
+    deps = [
+        ":support",
+        "//framework/onnx",
+    ],
+)
+
+cli_test(
     name = "onnx_cases",
     src = "cli/onnx_cases_test.py",
 )

@@ -1,5 +1,4 @@
-// Functions of one element or of a few: arithmetic, activations, logic, casts and random numbers.
-#include <bit>
+// Functions of one element or of a few: arithmetic, activations, logic and casts.
 #include <limits>
 
 #include "oarlock/framework/onnx/converters.h"
@@ -59,9 +58,63 @@ Value ConvertGelu(N& n) {
   return n(Gelu{approximate == "tanh"}, n.in(0));
 }
 
+// A dtype that holds both the base and the exponent. Rounding the exponent could change whether it
+// is odd or whole, and so the sign of the result.
+DType PowDType(const N& n) {
+  const DType base = n.dtype(0);
+  const DType exponent = n.dtype(1);
+  if (base == exponent) return base;
+  if (!IsFloat(base) && !IsFloat(exponent)) return exponent == DType::kU64 ? exponent : DType::kI64;
+  if (!IsFloat(base) || base == DType::kF64) return DType::kF64;
+  if (exponent == DType::kF32 || SizeOf(exponent) <= 2) return DType::kF32;
+  const Tensor* known = n.constant(1);
+  if (known == nullptr || known->size() != 1) return DType::kF64;
+  const double value = LoadAsDouble(exponent, known->raw());
+  return std::abs(value) <= 0x1p24 && static_cast<float>(value) == value ? DType::kF32
+                                                                         : DType::kF64;
+}
+
 Value ConvertPow(N& n) {
-  const DType dtype = !IsFloat(n.dtype()) && IsFloat(n.dtype(1)) ? DType::kF64 : n.dtype();
-  return n.As(n.dtype(), n(Pow{n.Get("axis", -1)}, n.As(dtype, n.in(0)), n.As(dtype, n.in(1))));
+  const DType dtype = PowDType(n);
+  const Value exponent = n.As(dtype, n.in(1));
+  const Value power = n(Pow{n.Get("axis", -1)}, n.As(dtype, n.in(0)), exponent);
+  if (IsFloat(n.dtype()) || !IsFloat(dtype)) return n.As(n.dtype(), power);
+  // A float power that is a last place short would be truncated to the wrong integer. So whole
+  // exponents run on integers, wherever the result fits.
+  const Value whole = n(Floor{}, n(Clip{0, 64}, exponent));
+  const Value exact = n(Pow{}, n.in(0), n.As(n.dtype(), whole));
+  const Value limit = n.Like(power, n.dtype() == DType::kI64 ? 0x1p53 : 0x1p31 - 1);
+  const Value fits =
+      n(BitwiseAnd{}, n(Equal{}, whole, exponent), n(Less{}, n(Abs{}, power), limit));
+  return n(Where{}, fits, exact, n.As(n.dtype(), power));
+}
+
+// Below 0 it is alpha (e^(x / alpha) - 1). Elu gives that difference without cancellation.
+Value ConvertCelu(N& n) {
+  const double alpha = n.Get("alpha", 1.0);
+  const Value x = n.in(0);
+  if (alpha == 1) return n(Elu{1}, x);
+  const Value z = n(Div{}, n(Clip{.max = 0}, x), n.Like(x, std::abs(alpha)));
+  Value below = n(Elu{std::abs(alpha)}, z);
+  if (alpha < 0) below = n(Mul{}, below, n(Exp{}, Times(n, z, -1)));
+  return n(Where{}, n(Less{}, x, n.Like(x, 0)), below, x);
+}
+
+Value ConvertShrink(N& n) {
+  const Value x = IsFloat(n.dtype()) ? n.in(0) : n.As(DType::kF64, n.in(0));
+  const double bound = n.Get("lambd", 0.5);
+  const Value bias = n.Like(x, n.Get("bias", 0.0));
+  const Value rest = n(Where{}, n(Greater{}, x, n.Like(x, bound)), n(Sub{}, x, bias), n.Like(x, 0));
+  return n.As(n.dtype(), n(Where{}, n(Less{}, x, n.Like(x, -bound)), n(Add{}, x, bias), rest));
+}
+
+Value ConvertThresholdedRelu(N& n) {
+  const Value x = n.in(0);
+  return n(Where{}, n(Greater{}, x, n.Like(x, n.Get("alpha", 1.0))), x, n.Like(x, 0));
+}
+
+Value ConvertMean(N& n) {
+  return Times(n, Fold<Add>(n), 1.0 / static_cast<double>(n.num_inputs()));
 }
 
 // Before opset 7, a vector of slopes runs along the channels.
@@ -96,16 +149,6 @@ Value ConvertDropout(N& n) {
   return n.in(0);
 }
 
-template <class T>
-Value ConvertRandom(N& n) {
-  const DType given = n.has(0) ? n.dtype() : DType::kF32;
-  const DType dtype = n.Has("dtype") ? DTypeOfOnnx(n.Get<int64_t>("dtype")) : given;
-  T op{n.Get("mean", 0.0), n.Get("scale", 1.0)};
-  if (!T::kNormal) op = {n.Get("low", 0.0), n.Get("high", 1.0) - n.Get("low", 0.0)};
-  if (n.Has("seed")) op.seed = std::bit_cast<uint32_t>(n.Get<float>("seed"));
-  return n(op, n.Full(dtype, n.has(0) ? n.dims() : n.Get<Dims>("shape"), 0));
-}
-
 }  // namespace
 
 Converters MathConverters() {
@@ -128,6 +171,7 @@ Converters MathConverters() {
       {"Cast", [](N& n) { return n.As(DTypeOfOnnx(n.Get<int64_t>("to")), n.in(0)); }},
       {"CastLike", [](N& n) { return n.As(n.dtype(1), n.in(0)); }},
       {"Ceil", Rounding<Ceil>},
+      {"Celu", InF32<ConvertCelu>},
       {"Clip", ConvertClip},
       {"Cos", Plain<Cos>},
       {"Cosh", Plain<Cosh>},
@@ -151,8 +195,7 @@ Converters MathConverters() {
       {"LessOrEqual", Binary<LessEqual>},
       {"Log", Plain<Log>},
       {"Max", Fold<Max>},
-      {"Mean",
-       [](N& n) { return Times(n, Fold<Add>(n), 1.0 / static_cast<double>(n.num_inputs())); }},
+      {"Mean", InF32<ConvertMean>},
       {"Min", Fold<Min>},
       {"Mish", Plain<Mish>},
       {"Mod", [](N& n) { return n.Get("fmod", false) ? Binary<Fmod>(n) : Binary<Mod>(n); }},
@@ -162,14 +205,11 @@ Converters MathConverters() {
       {"Or", Binary<BitwiseOr>},
       {"PRelu", ConvertPrelu},
       {"Pow", ConvertPow},
-      {"RandomNormal", ConvertRandom<RandomNormalLike>},
-      {"RandomNormalLike", ConvertRandom<RandomNormalLike>},
-      {"RandomUniform", ConvertRandom<RandomUniformLike>},
-      {"RandomUniformLike", ConvertRandom<RandomUniformLike>},
       {"Reciprocal", [](N& n) { return n(Div{}, n.Like(n.in(0), 1), n.in(0)); }},
       {"Relu", Plain<Relu>},
       {"Round", Rounding<Round>},
-      {"Selu", ConvertSelu},
+      {"Selu", InF32<ConvertSelu>},
+      {"Shrink", InF32<ConvertShrink>},
       {"Sigmoid", Plain<Sigmoid>},
       {"Sign",
        [](N& n) {
@@ -180,10 +220,11 @@ Converters MathConverters() {
       {"Softplus", Plain<Softplus>},
       {"Sqrt", Plain<Sqrt>},
       {"Sub", Binary<Sub>},
-      {"Sum", Fold<Add>},
+      {"Sum", InF32<Fold<Add>>},
       {"Swish", [](N& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
       {"Tan", Plain<Tan>},
       {"Tanh", Plain<Tanh>},
+      {"ThresholdedRelu", InF32<ConvertThresholdedRelu>},
       {"Where", Plain<Where>},
       {"Xor", Binary<BitwiseXor>},
   };

@@ -42,6 +42,10 @@ Value ConvertLpPool(N& n) {
       n, [&](Value x) { return Times(n, n(pool, x), static_cast<double>(NumElements(w.kernel))); });
 }
 
+Value ConvertGlobalLpPool(N& n) {
+  return Norm(n, [&](Value x) { return n(ReduceSum{SpatialAxes(n.rank()), true}, x); });
+}
+
 Value ConvertGemm(N& n) {
   OARLOCK_ENFORCE(n.rank(0) == 2 && n.rank(1) == 2, "A and B must be matrices");
   const Matmul matmul{n.Get("transA", 0) != 0, n.Get("transB", 0) != 0};
@@ -75,9 +79,13 @@ Value ConvertHardmax(N& n) {
 Value ConvertUpsample(N& n) {
   Resize op = WithAttributes(n, Resize{.coordinates = ResizeCoordinates::kAsymmetric}).As<Resize>();
   if (n.has(1)) op.scales = n.Floats(1);
-  const bool shrinks = std::ranges::any_of(op.scales, [](double scale) { return scale < 1; });
-  op.rounding = shrinks ? ResizeRounding::kCeil : ResizeRounding::kFloor;
-  return n(op, n.in(0));
+  op.rounding = ResizeRounding::kFloor;
+  if (op.mode != ResizeMode::kNearest) return n(op, n.in(0));
+  // The nearest index is rounded up on the axes that shrink, and down on the others.
+  Resize shrink = op;
+  shrink.rounding = ResizeRounding::kCeil;
+  for (size_t i = 0; i < op.scales.size(); ++i) (op.scales[i] < 1 ? op : shrink).scales[i] = 1;
+  return n(op, n(shrink, n.in(0)));
 }
 
 // One scale for all of `axes`, with which they fit into the op's sizes or cover them.
@@ -137,16 +145,13 @@ Converters NetworkConverters() {
       {"AveragePool", Windowed<AvgPool>},
       {"Conv", Windowed<Conv>},
       {"ConvTranspose", Windowed<ConvTranspose>},
-      {"Gemm", ConvertGemm},
+      {"Gemm", InF32<ConvertGemm>},
       {"GlobalAveragePool", Plain<GlobalAvgPool>},
-      {"GlobalLpPool",
-       [](N& n) {
-         return Norm(n, [&](Value x) { return n(ReduceSum{SpatialAxes(n.rank()), true}, x); });
-       }},
+      {"GlobalLpPool", InF32<ConvertGlobalLpPool>},
       {"GlobalMaxPool", Plain<GlobalMaxPool>},
       {"Hardmax", ConvertHardmax},
       {"LogSoftmax", ConvertSoftmax<LogSoftmax>},
-      {"LpPool", ConvertLpPool},
+      {"LpPool", InF32<ConvertLpPool>},
       {"MatMul", Plain<Matmul>},
       {"MaxPool", Windowed<MaxPool>},
       {"Resize", ConvertResize},

@@ -4,6 +4,7 @@
 
 #include "oarlock/framework/onnx/converters.h"
 #include "oarlock/framework/onnx/types.h"
+#include "oarlock/framework/ops/building.h"
 #include "oarlock/framework/ops/ops.h"
 
 namespace oarlock::internal {
@@ -12,26 +13,46 @@ namespace {
 using N = OnnxNode;
 
 // Statistics of 16-bit floats are taken in f32.
-Value Wide(N& n, Value x) { return IsHalf(n.type(x).dtype) ? n.As(DType::kF32, x) : x; }
+Value Wide(N& n, Value x) { return Widened(n.builder(), x); }
 
 Value InverseDeviation(N& n, Value variance) {
   return n(Div{}, n.Like(variance, 1),
            n(Sqrt{}, n(Scale{.bias = n.Get("epsilon", 1e-5)}, variance)));
 }
 
-// The mean and the variance, under any way to take a mean.
-std::pair<Value, Value> Moments(N& n, Value x, FunctionRef<Value(Value)> mean_of) {
-  const Value mean = mean_of(x);
-  const Value centred = n(Sub{}, x, mean);
-  return {mean, mean_of(n(Mul{}, centred, centred))};
+struct Moments {
+  Value mean;
+  Value centred;
+  Value variance;
+};
+
+// Under any way to take a mean. Far from 0 the first mean's rounding error is large beside the
+// deviation, so the mean of what is left corrects it.
+Moments MomentsOf(N& n, Value x, FunctionRef<Value(Value)> mean_of) {
+  const Value rough = mean_of(x);
+  const Value left = n(Sub{}, x, rough);
+  const Value error = mean_of(left);
+  const Value centred = n(Sub{}, left, error);
+  return {n(Add{}, rough, error), centred, mean_of(n(Mul{}, centred, centred))};
+}
+
+// The working dtype, or f64 if `stash_type` asks for that. Nothing is gained by a narrower one.
+DType StashDType(const N& n) {
+  return n.Get<int64_t>("stash_type") == OnnxTypeOf(DType::kF64) ? DType::kF64 : n.WorkingDType();
+}
+
+ReduceMean MeanFromAxis(const N& n) {
+  return {Dims::Iota(n.rank()).Slice(n.Axis(-1), n.rank()), true};
 }
 
 Value ConvertBatchNorm(N& n) {
-  const DType dtype = n.dtype() == n.dtype(1) ? n.dtype() : n.type(Wide(n, n.in(0))).dtype;
   std::vector<Value> in(5);
-  for (size_t i = 0; i < in.size(); ++i) in[i] = n.As(dtype, n.in(i));
+  for (size_t i = 0; i < in.size(); ++i) in[i] = n.As(n.WorkingDType(), n.in(i));
+  // A vector is a batch with one channel.
+  if (n.rank() == 1) in[0] = n(Unsqueeze{{1}}, in[0]);
+  const auto result = [&](Value y) { return n.As(n.dtype(), n.Shaped(y, n.dims())); };
   const double epsilon = n.Get("epsilon", 1e-5);
-  if (!n.Get("training_mode", false)) return n.As(n.dtype(), n(BatchNorm{epsilon}, in));
+  if (!n.Get("training_mode", false)) return result(n(BatchNorm{epsilon}, in));
   const std::vector<Value> out =
       n.builder().AddMany(BatchNormTraining{epsilon}, {in[0], in[1], in[2]});
   const double momentum = n.Get("momentum", 0.9);
@@ -39,23 +60,40 @@ Value ConvertBatchNorm(N& n) {
     n.Set(i, n.As(n.dtype(i + 2),
                   n(Add{}, Times(n, in[i + 2], momentum), Times(n, out[i], 1 - momentum))));
   }
-  return n.As(n.dtype(), out[0]);
+  return result(out[0]);
 }
 
+// The result has the scale's dtype, which ONNX Runtime's optimiser lets differ from that of x.
 Value ConvertLayerNorm(N& n) {
   const int axis = n.Axis(-1);
   const Dims row = n.dims().Slice(axis, n.rank());
+  std::vector<Value> in = n.given();
+  for (Value& value : in) value = n.As(StashDType(n), value);
   if (n.wants(1) || n.wants(2)) {
-    const ReduceMean reduce{Dims::Iota(n.rank()).Slice(axis, n.rank()), true};
-    const Value x = n.As(DTypeOfOnnx(n.Get("stash_type", 1)), n.in(0));
-    const auto [mean, variance] = Moments(n, x, [&](Value v) { return n(reduce, v); });
-    n.Set(1, mean);
-    n.Set(2, InverseDeviation(n, variance));
+    const DType stash = DTypeOfOnnx(n.Get("stash_type", 1));
+    const Moments moments = MomentsOf(n, in[0], [&](Value v) { return n(MeanFromAxis(n), v); });
+    n.Set(1, n.As(stash, moments.mean));
+    n.Set(2, n.As(stash, InverseDeviation(n, moments.variance)));
   }
   const LayerNorm op{axis, n.Get("epsilon", 1e-5)};
-  if (n.dims(1) == row && (!n.has(2) || n.dims(2) == row)) return n(op, n.given());
-  const Value y = n(Mul{}, n(op, n.in(0)), n.in(1));
-  return n.has(2) ? n(Add{}, y, n.in(2)) : y;
+  if (n.dims(1) == row && (!n.has(2) || n.dims(2) == row)) return n.As(n.dtype(1), n(op, in));
+  const Value y = n(Mul{}, n(op, in[0]), in[1]);
+  return n.As(n.dtype(1), n.has(2) ? n(Add{}, y, in[2]) : y);
+}
+
+Value ConvertRmsNorm(N& n) {
+  const Value x = n.As(StashDType(n), n.in(0));
+  const Value unit = n(Mul{}, x, InverseDeviation(n, n(MeanFromAxis(n), n(Mul{}, x, x))));
+  return n.As(n.dtype(1), n(Mul{}, unit, n.As(StashDType(n), n.in(1))));
+}
+
+// It runs in f64, since its epsilon is too small to hide the rounding errors of f32.
+Value ConvertMeanVarianceNorm(N& n) {
+  const ReduceMean reduce{n.Get("axes", Dims{0, 2, 3}), true};
+  const Moments moments =
+      MomentsOf(n, n.As(DType::kF64, n.in(0)), [&](Value v) { return n(reduce, v); });
+  return n.As(n.dtype(),
+              n(Div{}, moments.centred, n(Scale{.bias = 1e-9}, n(Sqrt{}, moments.variance))));
 }
 
 Value NormalizeGroups(N& n, int64_t groups) {
@@ -72,14 +110,14 @@ Value NormalizeGroups(N& n, int64_t groups) {
         n(Expand{{rows, groups, channels / groups}}, n(Reshape{{rows, groups, -1}}, v));
     return n.Shaped(all, Concatenate({rows, channels}, ones));
   };
-  const auto [mean, variance] = Moments(n, x, [&](Value v) {
+  const Moments moments = MomentsOf(n, x, [&](Value v) {
     if (n.rank() > 2) v = n(GlobalAvgPool{}, v);
     return groups == channels
                ? v
                : spread(n(ReduceMean{{2}}, n(Reshape{{batch, groups, -1}}, v)), batch);
   });
-  const Value gain = n(Mul{}, InverseDeviation(n, variance), spread(Wide(n, n.in(1)), 1));
-  return n.As(n.dtype(), n(Add{}, n(Mul{}, n(Sub{}, x, mean), gain), spread(Wide(n, n.in(2)), 1)));
+  const Value gain = n(Mul{}, InverseDeviation(n, moments.variance), spread(Wide(n, n.in(1)), 1));
+  return n.As(n.dtype(), n(Add{}, n(Mul{}, moments.centred, gain), spread(Wide(n, n.in(2)), 1)));
 }
 
 Value ConvertLrn(N& n) {
@@ -102,7 +140,8 @@ Value ConvertLrn(N& n) {
 Value ConvertLpNorm(N& n) {
   const int p = n.Get("p", 2);
   OARLOCK_ENFORCE(p == 1 || p == 2, "'p' must be 1 or 2");
-  const Value x = Wide(n, n.in(0));
+  const Value wide = Wide(n, n.in(0));
+  const Value x = n(Div{}, wide, SafeDivisor(n, n(ReduceMax{{n.Axis(-1)}, true}, n(Abs{}, wide))));
   const ReduceSum sum{{n.Axis(-1)}, true};
   const Value norm = p == 1 ? n(sum, n(Abs{}, x)) : n(Sqrt{}, n(sum, n(Mul{}, x, x)));
   return n.As(n.dtype(),
@@ -119,6 +158,8 @@ Converters NormConverters() {
       {"LRN", ConvertLrn},
       {"LayerNormalization", ConvertLayerNorm},
       {"LpNormalization", ConvertLpNorm},
+      {"MeanVarianceNormalization", ConvertMeanVarianceNorm},
+      {"RMSNormalization", ConvertRmsNorm},
   };
 }
 

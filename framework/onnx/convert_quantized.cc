@@ -1,4 +1,6 @@
 // The quantised ops. Most become dequantize, a float op and quantize, which the int8 patterns fuse.
+#include <algorithm>
+#include <array>
 #include <vector>
 
 #include "oarlock/framework/onnx/converters.h"
@@ -55,13 +57,39 @@ Value ConvertQLinearConv(N& n) {
   return n(Quantize{}, Operands(n, n(WithWindow(n, Conv{}), operands), 6));
 }
 
+// Whether `quantize` or `dequantize` takes the scale at `scale` and its zero point for x. They do
+// not take one that varies along several axes, as one for each row of each matrix does.
+bool FitsOneAxis(const N& n, Value x, size_t scale) {
+  return std::ranges::all_of(std::array{scale, scale + 1}, [&](size_t input) {
+    const int64_t count = NumElements(n.dims(input));
+    return n.rank(input) <= 1 || count == 1 ||
+           (n.rank(input) == n.type(x).rank() && n.dims(input).Contains(count));
+  });
+}
+
 Value ConvertQLinearMatMul(N& n) {
-  if (n.dtype(7) == DType::kI8) {
-    Fail(ErrorCode::kUnsupported,
-         "an i8 result, which ONNX's text saturates and its test data wraps round: use u8, or the "
-         "QDQ form");
-  }
-  return n(Quantize{-2}, Operands(n, n(Matmul{}, Dequantized(n, 0, -2), Dequantized(n, 3, -1)), 6));
+  const auto real = [&](size_t input) { return n.As(DType::kF32, n.in(input)); };
+  const auto operand = [&](size_t input, int axis) {
+    if (FitsOneAxis(n, n.in(input), input + 1)) return Dequantized(n, input, axis);
+    return n(Mul{}, n(Sub{}, real(input), real(input + 2)), real(input + 1));
+  };
+  const Value a = operand(0, -2);
+  const Value y = n(Matmul{}, a, operand(3, -1));
+  if (FitsOneAxis(n, y, 6)) return n(Quantize{-2}, Operands(n, y, 6));
+  return n.As(n.dtype(7), n(Add{}, n(Round{}, n(Div{}, y, real(6))), real(7)));
+}
+
+Value ConvertDynamicQuantize(N& n) {
+  const Value x = n.in(0);
+  const Value zero = n.Like(x, 0);
+  const Value low = n(Min{}, n(ReduceMin{}, x), zero);
+  const Value range = n(Sub{}, n(Max{}, n(ReduceMax{}, x), zero), low);
+  const Value scale =
+      n(Where{}, n(Equal{}, range, zero), n.Like(x, 1), n(Div{}, range, n.Like(x, 255)));
+  const Value zero_point = n.As(DType::kU8, n(Round{}, n(Div{}, n(Sub{}, zero, low), scale)));
+  n.Set(1, scale);
+  n.Set(2, zero_point);
+  return n(Quantize{}, x, scale, zero_point);
 }
 
 // An input less its zero point. A vector of those is followed by `trailing` axes of the input.
@@ -102,9 +130,13 @@ Value ConvertMatMulInteger(N& n) {
 
 Converters QuantizedConverters() {
   return {
-      {"ConvInteger", ConvertConvInteger},     {"DequantizeLinear", ConvertDequantize},
-      {"MatMulInteger", ConvertMatMulInteger}, {"QLinearConv", ConvertQLinearConv},
-      {"QLinearMatMul", ConvertQLinearMatMul}, {"QuantizeLinear", ConvertQuantize},
+      {"ConvInteger", ConvertConvInteger},
+      {"DequantizeLinear", ConvertDequantize},
+      {"DynamicQuantizeLinear", ConvertDynamicQuantize},
+      {"MatMulInteger", ConvertMatMulInteger},
+      {"QLinearConv", ConvertQLinearConv},
+      {"QLinearMatMul", ConvertQLinearMatMul},
+      {"QuantizeLinear", ConvertQuantize},
   };
 }
 

@@ -161,9 +161,9 @@ Value ConvertRecurrent(N& n) {
 
 Converters RecurrentConverters() {
   return {
-      {"GRU", ConvertRecurrent},
-      {"LSTM", ConvertRecurrent},
-      {"RNN", ConvertRecurrent},
+      {"GRU", InF32<ConvertRecurrent>},
+      {"LSTM", InF32<ConvertRecurrent>},
+      {"RNN", InF32<ConvertRecurrent>},
   };
 }
 

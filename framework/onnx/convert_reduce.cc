@@ -41,7 +41,18 @@ Value Real(N& n) { return IsFloat(n.dtype()) ? n.in(0) : n.As(DType::kF64, n.in(
 
 Value Sum(N& n, Value x) { return Reducer(n).Apply<ReduceSum>(x); }
 
-Value SumOfSquares(N& n, Value x) { return Sum(n, n(Mul{}, x, x)); }
+Value ConvertSumSquare(N& n) { return Sum(n, n(Mul{}, n.in(0), n.in(0))); }
+
+Value ConvertLogSum(N& n) { return n.As(n.dtype(), n(Log{}, Sum(n, Real(n)))); }
+
+Value ConvertL2(N& n) {
+  const auto norm_of = [&](Value x) { return n(Sqrt{}, Sum(n, n(Mul{}, x, x))); };
+  // Integers cannot overflow in f64, and a whole norm of them must stay whole.
+  if (!IsFloat(n.dtype())) return n.As(n.dtype(), norm_of(Real(n)));
+  const Value unit = SafeDivisor(n, Reducer(n).Apply<ReduceMax>(n(Abs{}, n.in(0)), true));
+  const Value norm = norm_of(n(Div{}, n.in(0), unit));
+  return n(Mul{}, norm, n.Shaped(unit, n.type(norm).dims));
+}
 
 Value ConvertL1(N& n) {
   const bool is_unsigned = ToString(n.dtype()).starts_with('u');
@@ -84,15 +95,15 @@ Converters ReduceConverters() {
       {"CumProd", Cumulative<CumProd>},
       {"CumSum", Cumulative<CumSum>},
       {"ReduceL1", ConvertL1},
-      {"ReduceL2", [](N& n) { return n.As(n.dtype(), n(Sqrt{}, SumOfSquares(n, Real(n)))); }},
-      {"ReduceLogSum", [](N& n) { return n.As(n.dtype(), n(Log{}, Sum(n, Real(n)))); }},
-      {"ReduceLogSumExp", ConvertLogSumExp},
+      {"ReduceL2", InF32<ConvertL2>},
+      {"ReduceLogSum", InF32<ConvertLogSum>},
+      {"ReduceLogSumExp", InF32<ConvertLogSumExp>},
       {"ReduceMax", Extreme<ReduceMax>},
       {"ReduceMean", Reduce<ReduceMean>},
       {"ReduceMin", Extreme<ReduceMin>},
       {"ReduceProd", Reduce<ReduceProd>},
       {"ReduceSum", Reduce<ReduceSum>},
-      {"ReduceSumSquare", [](N& n) { return SumOfSquares(n, n.in(0)); }},
+      {"ReduceSumSquare", InF32<ConvertSumSquare>},
       {"TopK", ConvertTopK},
   };
 }

@@ -94,6 +94,20 @@ Value ConvertPad(N& n) {
   return n(pad, n.in(0));
 }
 
+Value ConvertCenterCropPad(N& n) {
+  const Dims axes = NormalizeAxes(n.Get("axes", Dims::Iota(n.rank())), n.rank());
+  const Dims sizes = n.List("", 1);
+  OARLOCK_ENFORCE(sizes.size() == axes.size(), "it needs a size for each of the axes");
+  Pad pad{std::vector<int64_t>(2 * n.rank())};
+  for (int i = 0; i < axes.size(); ++i) {
+    OARLOCK_ENFORCE(sizes[i] >= 0, "a size is negative");
+    const int64_t growth = sizes[i] - n.dims()[axes[i]];
+    pad.pads[axes[i]] = growth / 2;
+    pad.pads[n.rank() + axes[i]] = growth - growth / 2;
+  }
+  return n(pad, n.in(0));
+}
+
 int64_t BlockSize(const N& n) {
   const auto block = n.Get<int64_t>("blocksize");
   OARLOCK_ENFORCE(n.rank() == 4 && block > 0 && block <= 1024,
@@ -126,6 +140,7 @@ Value ConvertSpaceToDepth(N& n) {
 
 Converters ShapeConverters() {
   return {
+      {"CenterCropPad", ConvertCenterCropPad},
       {"Concat", [](N& n) { return n(Concat{n.Axis(0)}, n.given()); }},
       {"ConstantOfShape", ConvertConstantOfShape},
       {"DepthToSpace", ConvertDepthToSpace},

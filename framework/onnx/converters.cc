@@ -1,18 +1,22 @@
 #include "oarlock/framework/onnx/converters.h"
 
+#include <limits>
+
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/ops/activation.h"
 #include "oarlock/framework/ops/elementwise.h"
+#include "oarlock/framework/ops/logic.h"
 
 namespace oarlock::internal {
 namespace {
 
 const Converters& AllConverters() {
   static const Converters converters = [] {
-    Converters all = {{"Einsum", ConvertEinsum}};
+    Converters all = {{"Einsum", InF32<ConvertEinsum>}};
     for (const auto family :
-         {IndexConverters, MathConverters, NetworkConverters, NormConverters, QuantizedConverters,
-          RecurrentConverters, ReduceConverters, ShapeConverters}) {
+         {AttentionConverters, GeneratorConverters, IndexConverters, LossConverters, MathConverters,
+          NetworkConverters, NormConverters, QuantizedConverters, RecurrentConverters,
+          ReduceConverters, ShapeConverters}) {
       all.merge(family());
     }
     return all;
@@ -65,7 +69,10 @@ Op WithWindow(const OnnxNode& n, const Op& op) {
   const Dims pads = n.Get<Dims>("pads");
   OARLOCK_ENFORCE(pads.empty() || pads.size() == 2 * (n.rank() - 2), "pads ", pads,
                   " do not fit rank ", n.rank());
-  return WithAttributes(n, op, {{"group", "groups"}, {"kernel_shape", "kernel"}});
+  const Op windowed = WithAttributes(n, op, {{"group", "groups"}, {"kernel_shape", "kernel"}});
+  // Some exporters write SAME for SAME_UPPER. It is not Paddle's SAME, which drops dilations.
+  const bool same = n.Get<std::string>("auto_pad") == "SAME";
+  return same ? windowed.With({{"auto_pad", "SAME_UPPER"}}) : windowed;
 }
 
 Value Times(OnnxNode& n, Value x, double factor) {
@@ -75,6 +82,12 @@ Value Times(OnnxNode& n, Value x, double factor) {
   if (std::abs(factor) < 128 && factor == std::round(factor))
     return n(Mul{}, x, n.As(dtype, n.Scalar(DType::kI64, factor)));
   return n.As(dtype, n(Scale{.scale = factor}, n.As(DType::kF64, x)));
+}
+
+Value SafeDivisor(OnnxNode& n, Value largest) {
+  const Value finite = n(Less{}, largest, n.Like(largest, std::numeric_limits<double>::infinity()));
+  const Value usable = n(BitwiseAnd{}, finite, n(Greater{}, largest, n.Like(largest, 0)));
+  return n(Where{}, usable, largest, n.Like(largest, 1));
 }
 
 }  // namespace oarlock::internal

@@ -18,6 +18,9 @@ std::string RefusalOf(const NodeDef& node);
 
 // The converters come in families, a file each.
 using Converters = std::map<std::string_view, Converter>;
+Converters AttentionConverters();
+Converters GeneratorConverters();
+Converters LossConverters();
 Converters MathConverters();
 Converters NetworkConverters();
 Converters NormConverters();
@@ -34,6 +37,12 @@ Value Plain(OnnxNode& n) {
   return n(T{}, n.given());
 }
 
+// For a converter that does arithmetic in several ops. See OnnxNode::InF32.
+template <Converter convert>
+Value InF32(OnnxNode& n) {
+  return n.InF32(convert);
+}
+
 // The op with the node's attributes, wherever it has one of that name or of a name that `renamed`
 // gives for it.
 Op WithAttributes(const OnnxNode& n, const Op& op,
@@ -44,6 +53,10 @@ Op WithWindow(const OnnxNode& n, const Op& op);
 
 // x times a factor, for floats and integers alike.
 Value Times(OnnxNode& n, Value x, double factor);
+
+// What to divide x by so that its squares neither overflow nor vanish, given the largest
+// magnitudes: those themselves, or 1 where they are 0 or not finite.
+Value SafeDivisor(OnnxNode& n, Value largest);
 
 }  // namespace oarlock::internal
 

@@ -2,10 +2,8 @@
 #ifndef OARLOCK_FRAMEWORK_ONNX_MODEL_H_
 #define OARLOCK_FRAMEWORK_ONNX_MODEL_H_
 
-#include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,9 +18,6 @@ struct GraphDef;
 // Adds what stands for a node, and returns its first output.
 using Converter = Value (*)(OnnxNode&);
 
-// For each input of a node. One that was left out is unset.
-using InputTypes = std::vector<std::optional<TensorType>>;
-
 struct NodeDef {
   std::string op_type;
   int opset = 0;
@@ -36,7 +31,6 @@ struct NodeDef {
   // One of these says what it does.
   Converter convert = nullptr;
   std::shared_ptr<const GraphDef> function;
-  std::function<std::shared_ptr<const GraphDef>(const InputTypes&)> function_for;
 };
 
 // The main graph, a branch, or the body of a function.

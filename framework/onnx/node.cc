@@ -1,6 +1,7 @@
 #include "oarlock/framework/onnx/node.h"
 
 #include "oarlock/framework/onnx/walk.h"
+#include "oarlock/framework/ops/building.h"
 #include "oarlock/framework/ops/cast.h"
 #include "oarlock/framework/ops/scan.h"
 #include "oarlock/framework/ops/slice.h"
@@ -80,6 +81,27 @@ Value OnnxNode::Iota(int64_t count, int trailing) {
 
 Value OnnxNode::As(DType dtype, Value value) {
   return type(value).dtype == dtype ? value : b_.Add(Cast{dtype}, {value});
+}
+
+DType OnnxNode::WorkingDType() const {
+  OARLOCK_ENFORCE(IsFloat(dtype()), "input 0 must hold floats");
+  for (const Value value : given()) {
+    if (type(value).dtype == DType::kF64) return DType::kF64;
+  }
+  return DType::kF32;
+}
+
+Value OnnxNode::InF32(Converter convert) {
+  const DType narrow = dtype();
+  if (!IsHalf(narrow)) return convert(*this);
+  for (std::optional<Value>& operand : operands_) {
+    if (operand) operand = Widened(b_, *operand);
+  }
+  Set(0, convert(*this));
+  for (Value& output : outputs_) {
+    if (output.id >= 0) output = As(narrow, output);
+  }
+  return outputs_[0];
 }
 
 Value OnnxNode::Shaped(Value value, const Dims& dims) {

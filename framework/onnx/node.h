@@ -71,6 +71,11 @@ class OnnxNode {
   // 0, 1, ..., count - 1 in i64, followed by `trailing` axes of size 1.
   Value Iota(int64_t count, int trailing = 0);
   Value As(DType dtype, Value value);
+  // The dtype in which to compute with the node's floats: f64 if one of them is, and else f32.
+  DType WorkingDType() const;
+  // Runs a converter with all 16-bit floats widened, and rounds its outputs to the dtype of input
+  // 0. A node that becomes several ops so rounds once, and cannot overflow on the way.
+  Value InF32(Converter convert);
   Value Shaped(Value value, const Dims& dims);
   // The indices from `start` up to `end` on one axis.
   Value Part(Value value, int axis, int64_t start, int64_t end);

@@ -55,13 +55,25 @@ InputSpec SpecOf(const onnx::ValueInfoProto& info) {
   return spec;
 }
 
-onnx::TypeProto ProtoOf(const std::optional<TensorType>& type) {
-  onnx::TypeProto proto;
-  if (!type) return proto;
-  proto.mutable_tensor_type()->set_elem_type(OnnxTypeOf(type->dtype));
-  onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
-  for (const int64_t dim : type->dims) shape.add_dim()->set_dim_value(dim);
-  return proto;
+// The op's definition at an opset, or null. ONNX Runtime defines two ops for the opsets before ONNX
+// did, in ONNX's own domain and with the same meaning, and its optimiser writes the first.
+const onnx::OpSchema* SchemaOf(const std::string& op_type, int opset) {
+  if (op_type == "LayerNormalization") opset = std::max(opset, 17);
+  if (op_type == "ThresholdedRelu") opset = std::max(opset, 10);
+  return OpSchemaRegistry::Schema(op_type, opset);
+}
+
+// An attribute that the op has never had up to this opset is taken to be of a later one, which
+// ONNX's library may not know. One that the op has lost is left for Verify to call an error.
+void RefuseLaterAttributes(const onnx::NodeProto& node, const onnx::OpSchema& schema) {
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    const std::string& name = attribute.name();
+    if (name.empty() || name.starts_with("__")) continue;  // Verify ignores the second kind.
+    const onnx::OpSchema* version = &schema;
+    while (version != nullptr && !version->attributes().contains(name))
+      version = OpSchemaRegistry::Schema(schema.Name(), version->SinceVersion() - 1);
+    if (version == nullptr) Fail(ErrorCode::kUnsupported, "the attribute ", Quoted(name));
+  }
 }
 
 // Puts a call's attributes where the function's body refers to them.
@@ -234,20 +246,20 @@ class Reader {
     const bool standard = IsStandard(proto.domain());
     OARLOCK_ENFORCE(!standard || node.opset > 0, "the model names no opset for it");
     if (standard && node.opset > NewestOpset()) return;
-    const onnx::OpSchema* schema =
-        standard ? OpSchemaRegistry::Schema(proto.op_type(), node.opset) : nullptr;
+    const onnx::OpSchema* schema = standard ? SchemaOf(proto.op_type(), node.opset) : nullptr;
     node.convert = standard ? FindConverter(proto.op_type()) : nullptr;
     const bool direct = node.convert != nullptr || node.op_type == "Constant";
-    if (!direct &&
-        (schema == nullptr || !(schema->HasFunction() || schema->HasContextDependentFunction()))) {
+    if (!direct && (schema == nullptr || !schema->HasFunction())) {
       missing_.insert(node.op_type);
       return;
     }
-    OARLOCK_ENFORCE(schema != nullptr, "opset ", node.opset, " has no such op");
-    if (node.opset < kOldestOpset &&
-        schema != OpSchemaRegistry::Schema(proto.op_type(), kOldestOpset)) {
+    // Runtimes have defined ops of their own under names that ONNX took later.
+    if (schema == nullptr)
+      Fail(ErrorCode::kUnsupported, "opset ", node.opset, ", which has no such op");
+    if (node.opset < kOldestOpset && schema != SchemaOf(proto.op_type(), kOldestOpset)) {
       Fail(ErrorCode::kUnsupported, "opset ", node.opset);
     }
+    RefuseLaterAttributes(proto, *schema);
     // Verify refuses an op that has been deprecated, though models still hold such ops.
     if (!schema->Deprecated()) InOnnx([&] { schema->Verify(proto); });
     direct ? ReadAttributes(proto, node) : UseFunction(*schema, proto, node);
@@ -282,27 +294,8 @@ class Reader {
       if (attribute.default_value.has_type()) defaults[name] = attribute.default_value;
     }
     // An op may be older than the ops of its first body.
-    if (!schema.HasContextDependentFunction()) {
-      const int opset = std::max(node.opset, schema.function_opset_versions()[0]);
-      node.function = Instantiate(*schema.GetFunction(opset), call, std::move(defaults), opset);
-      return;
-    }
-    const int opset = std::max(node.opset, schema.context_dependent_function_opset_versions()[0]);
-    node.function_for = [&schema, call, defaults, opset](const InputTypes& types) {
-      std::vector<onnx::TypeProto> protos(types.size());
-      std::ranges::transform(types, protos.begin(), ProtoOf);
-      onnx::FunctionProto function;
-      bool built = false;
-      InOnnx([&] {
-        built = schema.BuildContextDependentFunction(
-            onnx::FunctionBodyBuildContextImpl(call, protos), function, opset);
-      });
-      if (!built) Fail(ErrorCode::kUnsupported, "ONNX's library has no definition for such inputs");
-      Reader reader({});
-      const auto body = reader.Instantiate(function, call, defaults, opset);
-      reader.RequireNothingMissing();
-      return body;
-    };
+    const int opset = std::max(node.opset, schema.function_opset_versions()[0]);
+    node.function = Instantiate(*schema.GetFunction(opset), call, std::move(defaults), opset);
   }
 
   // ONNX's own inliner drops a function's default attributes, and has no bound on recursion. Equal
@@ -346,11 +339,9 @@ ModelDef ReadDefinition(onnx::ModelProto& model, const TensorSource& source) {
 std::vector<std::string> OpsDefinedByFunctions() {
   std::set<std::string> names;
   for (const onnx::OpSchema& schema : OpSchemaRegistry::get_all_schemas()) {
-    const bool defined = schema.HasFunction() || schema.HasContextDependentFunction();
-    if (defined && IsStandard(schema.domain()) && !FindConverter(schema.Name()))
+    if (schema.HasFunction() && IsStandard(schema.domain()) && !FindConverter(schema.Name()))
       names.insert(schema.Name());
   }
-  names.erase("SequenceMap");  // Its inputs are not tensors.
   return {names.begin(), names.end()};
 }
 

@@ -60,12 +60,7 @@ struct OnnxOp {
     for (int i = 0, next = 0; i < std::ssize(present); ++i) {
       if (present[i]) operands[i] = b.in(next++);
     }
-    if (node->convert != nullptr) return OnnxNode(*node, std::move(operands), b).Convert();
-    InputTypes types;
-    for (const std::optional<Value>& operand : operands)
-      types.push_back(operand ? std::optional(b.type(*operand)) : std::nullopt);
-    LoweringSink sink(b);
-    return Call(*node->function_for(types), *node, operands, sink, "");
+    return OnnxNode(*node, std::move(operands), b).Convert();
   }
 };
 
