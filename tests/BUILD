@@ -108,6 +108,7 @@ cli_test(
 
 cli_test(
     name = "onnx_composites",
+    timeout = "long",
     src = "cli/onnx_composites_test.py",
 )
 

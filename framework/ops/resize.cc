@@ -136,7 +136,8 @@ std::optional<double> internal::SourceOf(const Resize& op, const Dims& x, int ax
     case kHalfPixel:
       return centred;
     case kHalfPixelSymmetric:
-      return centred + size / 2 * (1 - length / (scale * size));
+      // From the middle, with one division, so that a whole source comes out whole.
+      return (size - 1) / 2 + (i - (length - 1) / 2) / scale;
     case kPytorchHalfPixel:
       return single ? 0 : centred;
     case kTfHalfPixelForNn:

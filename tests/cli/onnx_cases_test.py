@@ -46,7 +46,7 @@ def saturating_matmul(inputs):
 
 
 def resize_between_corners(inputs, mode, coordinate_transformation_mode):
-    """The corners are those of the result, whose length is rounded down. These are ONNX Runtime's."""
+    """The result's length is rounded down before it places the corners, as in ONNX Runtime."""
     assert coordinate_transformation_mode == b"align_corners"
     right = {b"linear": [[1, 4]], b"cubic": [[1, 2.5, 4], [7, 8.5, 10], [13, 14.5, 16]]}
     return [np.float32([[right[mode]]])]

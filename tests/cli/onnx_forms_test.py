@@ -41,6 +41,13 @@ def test_resize_spreads_the_rounded_length_between_the_corners(cli, coordinates,
     same(run(cli, body, feed)[0], np.float32(expected))
 
 
+def test_a_symmetric_resize_does_not_round_a_whole_source_up(cli):
+    body = """y = Resize<nearest_mode = "ceil",
+        coordinate_transformation_mode = "half_pixel_symmetric">(x, , s)"""
+    (y,) = run(cli, body, {"x": np.float32([0, 1, 2]), "s": np.float32([1.5])})
+    same(y, np.float32([0, 1, 2, 2]))
+
+
 @pytest.mark.parametrize(
     ("scales", "rows", "columns"),
     [
@@ -79,7 +86,8 @@ def test_batch_normalization_of_a_vector(cli):
     x, feed = np.float32([1, 2, 6]), {name: np.float32([i]) for i, name in enumerate("sbmv", 1)}
     (y,) = run(cli, "y = BatchNormalization<epsilon = 0.0>(x, s, b, m, v)", {"x": x, **feed})
     same(y, (x - 3) / 2 + 2)
-    body = "y, p, q = BatchNormalization<epsilon = 0.0, training_mode = 1, momentum = 0.5>(x, s, b, m, v)"
+    body = """y, p, q = BatchNormalization<epsilon = 0.0, training_mode = 1, momentum = 0.5>(
+        x, s, b, m, v)"""
     results = run(cli, body, {"x": x, **feed}, outputs="ypq")
     for result, value in zip(results, [(x - 3) / x.std() + 2, [3], [2 + x.var() / 2]], strict=True):
         np.testing.assert_allclose(result, np.float32(value), 1e-6, strict=True)
