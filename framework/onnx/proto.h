@@ -7,13 +7,16 @@
 #include <cstdint>
 #include <filesystem>
 #include <istream>
+#include <optional>
 
 #include "oarlock/framework/core/tensor.h"
+#include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/onnx/types.h"
 
 namespace oarlock::internal {
 
-onnx::ModelProto ReadModel(std::istream& stream, int64_t size);
+// Reads to the end without seeking. A pipe has no size.
+onnx::ModelProto ReadModel(std::istream& stream, std::optional<int64_t> size);
 
 // Throws if graphs and functions lie this deep within each other.
 void CheckNesting(int depth);
@@ -21,6 +24,7 @@ void CheckNesting(int depth);
 struct TensorSource {
   std::filesystem::path file;  // External data must lie within its folder.
   int64_t max_tensor_bytes = 1 << 20;
+  ExternalFiles* files_read = nullptr;
 };
 
 // These take the proto's data, and give a constant.
