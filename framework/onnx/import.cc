@@ -30,8 +30,8 @@ class ProgramSink final : public GraphSink {
   Program& program_;
 };
 
-Program Import(onnx::ModelProto proto, const std::string& path, const Options& options) {
-  const ModelDef model = ReadDefinition(proto, {path, options.max_tensor_bytes});
+Program Import(onnx::ModelProto proto, const TensorSource& source) {
+  const ModelDef model = ReadDefinition(proto, source);
   Program program;
   Scope scope;
   for (const InputSpec& spec : model.inputs) scope[spec.name] = program.Input(spec);
@@ -44,22 +44,27 @@ Program Import(onnx::ModelProto proto, const std::string& path, const Options& o
 
 }  // namespace
 
-Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options) {
+Program ImportOnnxFile(const std::string& path, const Options& options, ExternalFiles* files) {
+  try {
+    InputFile file = OpenFile(path);
+    return Import(ReadModel(file.stream, file.size), {path, options.max_tensor_bytes, files});
+  } catch (const Error& error) {
+    Fail(error.code(), Printable(path), ": ", error.what());
+  }
+}
+
+Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options,
+                        ExternalFiles* files) {
   std::istringstream stream{std::string(bytes)};
   onnx::ModelProto proto = ReadModel(stream, std::ssize(bytes));
   stream = {};
-  return Import(std::move(proto), path, options);
+  return Import(std::move(proto), {path, options.max_tensor_bytes, files});
 }
 
 }  // namespace internal
 
 Program ImportOnnx(const std::string& path, const Options& options) {
-  try {
-    internal::InputFile file = internal::OpenFile(path);
-    return internal::Import(internal::ReadModel(file.stream, file.size), path, options);
-  } catch (const Error& error) {
-    Fail(error.code(), internal::Printable(path), ": ", error.what());
-  }
+  return internal::ImportOnnxFile(path, options, nullptr);
 }
 
 }  // namespace oarlock

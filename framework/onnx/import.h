@@ -2,6 +2,8 @@
 #define OARLOCK_FRAMEWORK_ONNX_IMPORT_H_
 
 #include <cstdint>
+#include <filesystem>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,8 +21,16 @@ Program ImportOnnx(const std::string& path, const Options& options = {});
 
 namespace internal {
 
+// The files of external data that an import has read, as absolute paths with their links left as
+// they are. The model's own file is not among them.
+using ExternalFiles = std::set<std::filesystem::path>;
+
+// The same, and adds to `files` unless that is null.
+Program ImportOnnxFile(const std::string& path, const Options& options, ExternalFiles* files);
+
 // The same from memory. External data is looked for beside `path`, unless that is empty.
-Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options);
+Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options,
+                        ExternalFiles* files = nullptr);
 
 // A file that holds one TensorProto, as ONNX's test data does.
 Tensor ReadOnnxTensor(const std::string& path, int64_t max_tensor_bytes);

@@ -95,7 +95,9 @@ bool LiesBeside(const fs::path& model, const fs::path& location) {
              });
 }
 
-Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type, const fs::path& model) {
+Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
+                    const TensorSource& source) {
+  const fs::path& model = source.file;
   const int64_t bytes = NumElements(type.dims) * SizeOf(type.dtype);
   fs::path location;
   int64_t offset = 0;
@@ -109,7 +111,9 @@ Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type, cons
   OARLOCK_ENFORCE(!model.empty(), "it has external data, so the model must be loaded by its path");
   OARLOCK_ENFORCE(LiesBeside(model, location), "its external data ", Quoted(location.string()),
                   " is outside the model's folder");
-  InputFile file = OpenFile(model.parent_path() / location);
+  const fs::path path = model.parent_path() / location;
+  InputFile file = OpenFile(path);
+  if (source.files_read != nullptr) source.files_read->insert(fs::absolute(path));
   OARLOCK_ENFORCE(offset <= file.size && bytes <= file.size - offset, "its external data ",
                   Quoted(location.string()), " is cut off");
   Tensor tensor = Tensor::Empty(type.dtype, type.dims);
@@ -130,8 +134,8 @@ Tensor FromField(const Field& field, const TensorType& type) {
   return tensor;
 }
 
-Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const fs::path& model) {
-  if (proto.data_location() == Proto::EXTERNAL) return ReadExternal(proto, type, model);
+Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const TensorSource& source) {
+  if (proto.data_location() == Proto::EXTERNAL) return ReadExternal(proto, type, source);
   if (proto.has_raw_data()) {
     const std::shared_ptr<std::string> raw(proto.release_raw_data());
     const int64_t bytes = NumElements(type.dims) * SizeOf(type.dtype);
@@ -206,7 +210,7 @@ Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source) {
                         Dims(proto.dims().begin(), proto.dims().end())};
   // Data within the file is in memory already, and a wrong count of it is the better message.
   if (proto.data_location() == Proto::EXTERNAL) CheckSize(type, source.max_tensor_bytes);
-  Tensor tensor = TakeData(proto, type, source.file);
+  Tensor tensor = TakeData(proto, type, source);
   CheckSize(type, source.max_tensor_bytes);
   NormalizeBools(tensor);
   return tensor.AsConstant();

@@ -9,6 +9,7 @@
 #include <istream>
 
 #include "oarlock/framework/core/tensor.h"
+#include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/onnx/types.h"
 
 namespace oarlock::internal {
@@ -21,6 +22,7 @@ void CheckNesting(int depth);
 struct TensorSource {
   std::filesystem::path file;  // External data must lie within its folder.
   int64_t max_tensor_bytes = 1 << 20;
+  ExternalFiles* files_read = nullptr;
 };
 
 // These take the proto's data, and give a constant.
