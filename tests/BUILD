@@ -121,3 +121,8 @@ cli_test(
     name = "pictures",
     src = "cli/pictures_test.py",
 )
+
+cli_test(
+    name = "files",
+    src = "cli/files_test.py",
+)

@@ -1,4 +1,10 @@
-load(":rules.bzl", "COPTS")
+load(":rules.bzl", "COPTS", "oarlock_library")
+
+oarlock_library(
+    name = "version",
+    hdrs = ["version.h"],
+    visibility = ["//tools:__subpackages__"],
+)
 
 cc_binary(
     name = "oarlock",
@@ -6,6 +12,7 @@ cc_binary(
     copts = COPTS,
     visibility = ["//visibility:public"],
     deps = [
+        ":version",
         "//platform:flags",
         "//tools/cli",
         "@conda//:gflags",

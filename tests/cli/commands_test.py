@@ -1,5 +1,7 @@
 """The commands, their flags and their exit codes."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -147,3 +149,45 @@ def test_a_bad_flag_exits_with_1(cli, flag):
 def test_all_that_is_unsupported_is_listed_at_once(cli):
     model = cli.model("g (float[2,2] x) => (float y) { a = Det(x) b = Relu(a) y = my.Own(b) }")
     assert cli("run", model, code=3).stderr.split()[-2:] == ["Det", "my.Own"]
+
+
+def test_version_gives_the_version(cli):
+    assert re.fullmatch(r"oarlock \d+\.\d+\.\d+\n", cli("--version").stdout)
+
+
+def test_run_makes_up_a_forgotten_input_only_on_request(cli):
+    model = cli.model("""g (float[2] x, float[2] k, float[2] m, float d) => (float[2] y)
+        <float d = {1}> { y = Sum(x, k, m, d) }""")
+    np.save(cli.folder / "x.npy", np.float32([1, 2]))
+    assert "input 'k', 'm':" in cli("run", model, "x=x.npy", "--output_dir=out", code=2).stderr
+    assert not (cli.folder / "out").exists()
+    assert "'k' was not given" in cli("run", model, "x=x.npy", "--seed_missing").stdout
+    assert "'k' was not given" in cli("explain", model, "x=x.npy").stdout
+    assert "[4, 7]" in cli("run", model, "x=x.npy", "k=x.npy", "m=x.npy").stdout
+
+
+RANDOM = {
+    "plain": "r = RandomUniformLike(x) y = Neg(x)",
+    "as a shape": """u = RandomUniformLike(x) k = Less(u, x) i = NonZero(k) r = Cast<to = 1>(i)
+        y = Neg(x)""",
+    "in a branch": """c = Constant<value = bool {1}>() r, y = If(c) <
+        then_branch = t () => (float[] a, float[] b) { a = RandomUniformLike(x) b = Neg(x) },
+        else_branch = e () => (float[] a, float[] b) { a = Abs(x) b = Abs(x) }>""",
+}
+
+
+@pytest.mark.parametrize("body", RANDOM.values(), ids=RANDOM)
+@pytest.mark.parametrize("order", ["ry", "yr"])
+@pytest.mark.parametrize(
+    ("signs", "verdict", "code"), [([-1], "unsupported", 0), ([1], "wrong", 1), ([-1, 1], "wrong", 1)]
+)
+def test_a_random_output_does_not_excuse_a_wrong_one(cli, body, order, signs, verdict, code):
+    model = cli.model(f"g (float[2] x) => (float[] {order[0]}, float[] {order[1]}) {{ {body} }}")
+    (cli.folder / model).rename(cli.folder / "model.onnx")
+    x = np.float32([5, 6])
+    for i, sign in enumerate(signs):
+        (folder := cli.folder / f"test_data_set_{i}").mkdir()
+        files = {"input_0": x, f"output_{order.index('r')}": x, f"output_{order.index('y')}": sign * x}
+        for name, value in files.items():
+            onnx.save_tensor(onnx.numpy_helper.from_array(value), folder / f"{name}.pb")
+    assert cli.json("check", ".", code=code)["cases"][0]["verdict"] == verdict

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 #include <iostream>
+#include <ranges>
+#include <set>
 
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/runtime/session.h"
@@ -53,25 +55,63 @@ std::vector<Tensor> ReadTensors(const fs::path& folder, std::string_view prefix,
   return tensors;
 }
 
-// Says how an output differs from the stored one, or returns "".
-std::string RunDataSet(const Session& session, const fs::path& folder, const Request& request) {
+// The part of a program that one output needs. It has all the inputs.
+Program PartFor(const Program& whole, size_t output) {
+  const internal::ProgramData& data = whole.data();
+  std::set<int> needed = {data.outputs[output].id};
+  for (const internal::Node& node : std::views::reverse(data.nodes)) {
+    if (std::ranges::none_of(node.outputs, [&](Value v) { return needed.contains(v.id); }))
+      continue;
+    for (const Value input : node.inputs) needed.insert(input.id);
+    for (const Value result : node.outputs) needed.insert(result.id);
+  }
+  Program part;
+  std::vector<Value> mapped(data.names.size());
+  for (size_t i = 0; i < data.inputs.size(); ++i)
+    mapped[data.inputs[i].id] = part.Input(whole.inputs()[i]);
+  for (const auto& [value, tensor] : data.constants) mapped[value.id] = part.Constant(tensor);
+  for (const internal::Node& node : data.nodes) {
+    if (!needed.contains(node.outputs[0].id)) continue;
+    std::vector<Value> operands = node.inputs;
+    for (Value& operand : operands) operand = mapped[operand.id];
+    const std::vector<Value> results = part.AddMany(node.op, operands);
+    for (size_t i = 0; i < results.size(); ++i) mapped[node.outputs[i].id] = results[i];
+  }
+  part.Output("", mapped[data.outputs[output].id]);
+  return part;
+}
+
+bool DrawsRandomNumbers(Program program, const std::vector<Tensor>& inputs,
+                        const Options& options) {
+  const auto registry = DefaultRegistry();
+  return std::ranges::any_of(
+      Session(std::move(program), registry, options).Explain(inputs),
+      [&](const StepInfo& step) { return !registry->MakeOp(step.op).model().pure(); });
+}
+
+// An output that is wrong outweighs one that differs because it is random.
+CaseResult RunDataSet(const Session& session, const fs::path& folder, const Request& request) {
+  using enum CaseResult::Verdict;
   const std::vector<Tensor> inputs = ReadTensors(folder, "input", request.options);
   const std::vector<Tensor> outputs = session.Run(inputs);
   const std::vector<Tensor> stored = ReadTensors(folder, "output", request.options);
   OARLOCK_ENFORCE(stored.size() == outputs.size(), Quoted(folder.string()), " has ", stored.size(),
                   " outputs, and the model ", outputs.size());
+  CaseResult result{{}, kPassed};
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tolerance tolerance{std::max(request.rtol, LastPlace(stored[i].dtype())), request.atol};
     const std::string difference = Difference(outputs[i], stored[i], tolerance, "the file");
     if (difference.empty()) continue;
-    for (const StepInfo& step : session.Explain(inputs)) {
-      if (DefaultRegistry()->MakeOp(step.op).model().pure()) continue;
-      Fail(ErrorCode::kUnsupported, "it draws random numbers, which no stored output can hold");
-    }
-    return StrCat("output ", Quoted(session.program().output_names()[i]), " of ",
-                  Quoted(folder.filename().string()), ": ", difference);
+    const std::string subject = "output " + Quoted(session.program().output_names()[i]);
+    // A draw may decide values and sizes, but no dtype.
+    if (outputs[i].dtype() != stored[i].dtype() ||
+        !DrawsRandomNumbers(PartFor(session.program(), i), inputs, request.options))
+      return {{},
+              kWrong,
+              StrCat(subject, " of ", Quoted(folder.filename().string()), ": ", difference)};
+    result = {{}, kUnsupported, subject + " draws random numbers, which no stored output can hold"};
   }
-  return "";
+  return result;
 }
 
 CaseResult RunCase(const fs::path& folder, const Request& request) {
@@ -84,11 +124,13 @@ CaseResult RunCase(const fs::path& folder, const Request& request) {
       return !set.filename().string().starts_with("test_data_set");
     });
     OARLOCK_ENFORCE(!sets.empty(), "it has no folder test_data_set_0");
+    CaseResult worst{folder, kPassed};
     for (const fs::path& set : sets) {
-      std::string difference = RunDataSet(session, set, request);
-      if (!difference.empty()) return {folder, kWrong, std::move(difference)};
+      const CaseResult result = RunDataSet(session, set, request);
+      if (result.verdict > worst.verdict) worst = {folder, result.verdict, result.reason};
+      if (worst.verdict == kWrong) break;
     }
-    return {folder, kPassed};
+    return worst;
   } catch (const Error& error) {
     return {folder, error.code() == ErrorCode::kUnsupported ? kUnsupported : kFailed, error.what()};
   }

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <filesystem>
 #include <iostream>
+#include <set>
 
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/runtime/session.h"
@@ -14,6 +15,7 @@
 #include "oarlock/tools/cli/inputs.h"
 #include "oarlock/tools/cli/npy.h"
 #include "oarlock/tools/cli/output_file.h"
+#include "oarlock/tools/cli/overwrite.h"
 #include "oarlock/tools/cli/page.h"
 #include "oarlock/tools/cli/report.h"
 #include "oarlock/tools/cli/timing.h"
@@ -28,18 +30,25 @@ using internal::StrCat;
 struct Job {
   Session session;
   std::vector<Tensor> inputs;
+  std::set<std::filesystem::path> read;  // Every file that went into it.
 };
 
 Job Load(const Request& request, const Options& options) {
   const std::vector<std::string>& arguments = request.arguments;
-  const auto registry = DefaultRegistry();
-  Session session(arguments.empty() ? DemoProgram() : ImportOnnx(arguments[0], options), registry,
-                  options);
+  std::set<std::filesystem::path> read(request.flag_files.begin(), request.flag_files.end());
+  InputRequest wanted{.shapes = request.shapes, .max_tensor_bytes = options.max_tensor_bytes};
+  if (!arguments.empty()) {
+    read.insert(arguments[0]);
+    wanted.arguments.assign(arguments.begin() + 1, arguments.end());
+  }
+  // Results from some real inputs and some made-up ones would pass for real.
+  wanted.may_seed = request.command != "run" || wanted.arguments.empty() || request.seed_missing;
+  Session session(
+      arguments.empty() ? DemoProgram() : internal::ImportOnnxFile(arguments[0], options, &read),
+      DefaultRegistry(), options);
   std::vector<Tensor> inputs =
-      GatherInputs(session.program().inputs(),
-                   {arguments.begin() + (arguments.empty() ? 0 : 1), arguments.end()},
-                   request.shapes, options.max_tensor_bytes, request.json ? std::cerr : std::cout);
-  return {std::move(session), std::move(inputs)};
+      GatherInputs(session.program().inputs(), wanted, read, request.json ? std::cerr : std::cout);
+  return {std::move(session), std::move(inputs), std::move(read)};
 }
 
 std::string FileName(size_t index, std::string name) {
@@ -56,18 +65,20 @@ int Run(const Request& request, const Job& job) {
     std::cout << "\n";
   }
   const std::vector<Tensor> outputs = job.session.Run(job.inputs);
-  const std::filesystem::path folder = request.output_dir;
-  if (!folder.empty()) {
+  const std::vector<std::string>& names = job.session.program().output_names();
+  std::vector<std::filesystem::path> files;
+  if (const std::filesystem::path folder = request.output_dir; !folder.empty()) {
     std::error_code error;
     std::filesystem::create_directories(folder, error);
     OARLOCK_ENFORCE(!error, "cannot make ", Quoted(request.output_dir), ": ", error.message());
+    for (size_t i = 0; i < names.size(); ++i) files.push_back(folder / FileName(i, names[i]));
+    CheckTargets(files, job.read);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const std::string& name = job.session.program().output_names()[i];
-    PrintSummary(name, outputs[i]);
-    if (folder.empty()) continue;
-    WriteNpy(folder / FileName(i, name), outputs[i]);
-    std::cout << "  wrote " << (folder / FileName(i, name)).string() << "\n";
+    PrintSummary(names[i], outputs[i]);
+    if (files.empty()) continue;
+    WriteNpy(files[i], outputs[i]);
+    std::cout << "  wrote " << files[i].string() << "\n";
   }
   if (!request.verify) return 0;
   return Verify(job.session.program(), request.options, job.inputs) ? 0 : 1;
@@ -89,6 +100,9 @@ std::string Trace(const Job& job) {
 }
 
 int Explain(const Request& request, const Job& job) {
+  std::vector<std::filesystem::path> reports = {request.html, request.trace};
+  std::erase(reports, "");
+  CheckTargets(reports, job.read);
   const std::vector<StepInfo> steps = job.session.Explain(job.inputs);
   std::vector<double> medians;
   if (request.profile) {
@@ -135,8 +149,9 @@ int RunCommand(const Request& request) {
   require(command == "run" || command == "explain" || command == "bench" || command == "check" ||
               command == "ops",
           "no command ", Quoted(command), "; use run, explain, bench, check or ops");
-  require(command == "run" || (!request.verify && request.output_dir.empty()),
-          "--verify and --output_dir go with 'run'");
+  require(
+      command == "run" || (!request.verify && !request.seed_missing && request.output_dir.empty()),
+      "--verify, --seed_missing and --output_dir go with 'run'");
   require(!request.verify || request.options.precision == Precision::kF32,
           "--verify goes with --precision=f32");
   require(command == "explain" || !request.profile, "--profile goes with 'explain'");
@@ -157,6 +172,8 @@ int RunCommand(const Request& request) {
     require(request.rtol >= 0 && request.atol >= 0, "--rtol and --atol must not be negative");
     return Check(request) ? 0 : 1;
   }
+  CheckReportTarget("--html", request.html);
+  CheckReportTarget("--trace", request.trace);
   const Job job = Load(request, options);
   if (command == "run") return Run(request, job);
   return command == "explain" ? Explain(request, job) : Bench(request, job);

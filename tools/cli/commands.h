@@ -21,6 +21,8 @@ struct Request {
   double atol = 0;
   std::string html;
   std::string trace;
+  bool seed_missing = false;
+  std::vector<std::string> flag_files;
 };
 
 // Returns the exit code, or throws Error.

@@ -88,6 +88,16 @@ Dims ShapeFor(const InputSpec& spec, const Sizes& symbols, bool& guessed) {
   return dims;
 }
 
+void RequireAll(const std::vector<InputSpec>& specs, const std::vector<Tensor>& inputs) {
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (!inputs[i].defined() && !specs[i].default_value.defined())
+      missing.push_back(Quoted(specs[i].name));
+  }
+  OARLOCK_ENFORCE(missing.empty(), "no file is given for input ", internal::Join(missing),
+                  ": add NAME=FILE.npy, or --seed_missing for made-up values");
+}
+
 }  // namespace
 
 Tensor SeededTensor(const TensorType& type, uint32_t seed) {
@@ -105,11 +115,9 @@ Tensor SeededTensor(const TensorType& type, uint32_t seed) {
   return tensor;
 }
 
-std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs,
-                                 const std::vector<std::string>& arguments,
-                                 const std::string& shapes, int64_t max_tensor_bytes,
-                                 std::ostream& notes) {
-  const Sizes sizes = ParseShapes(shapes, specs);
+std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs, const InputRequest& request,
+                                 std::set<std::filesystem::path>& read, std::ostream& notes) {
+  const Sizes sizes = ParseShapes(request.shapes, specs);
   Sizes symbols = sizes;
   std::erase_if(symbols, [](const auto& entry) { return entry.second.size() != 1; });
   const auto whole_shape = [&](const InputSpec& spec) {
@@ -118,15 +126,18 @@ std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs,
   };
 
   std::vector<Tensor> inputs(specs.size());
-  for (const std::string& argument : arguments) {
+  for (const std::string& argument : request.arguments) {
     const size_t i = InputFor(specs, argument);
     OARLOCK_ENFORCE(!inputs[i].defined(), "input ", Quoted(specs[i].name), " is given twice");
-    inputs[i] = ReadNpy(argument.substr(specs[i].name.size() + 1), max_tensor_bytes);
+    const std::filesystem::path file = argument.substr(specs[i].name.size() + 1);
+    inputs[i] = ReadNpy(file, request.max_tensor_bytes);
+    read.insert(file);
     OARLOCK_ENFORCE(!whole_shape(specs[i]) || sizes.at(specs[i].name) == inputs[i].dims(),
                     "the file of input ", Quoted(specs[i].name), " has shape ", inputs[i].dims(),
                     ", and --shapes gives another");
     Learn(specs[i], inputs[i].dims(), symbols);
   }
+  if (!request.may_seed) RequireAll(specs, inputs);
   for (const InputSpec& spec : specs) {
     if (whole_shape(spec)) Learn(spec, sizes.at(spec.name), symbols);
   }
@@ -136,7 +147,7 @@ std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs,
     bool guessed = false;
     const TensorType type{
         spec.dtype, whole_shape(spec) ? sizes.at(spec.name) : ShapeFor(spec, symbols, guessed)};
-    internal::CheckSize(type, max_tensor_bytes);
+    internal::CheckSize(type, request.max_tensor_bytes);
     inputs[i] = SeededTensor(type, i + 1);
     notes << "input " << Quoted(spec.name) << " was not given: using seeded values, "
           << ToString(type) << (guessed ? " (1 for each open dim; set them with --shapes)" : "")

@@ -2,7 +2,9 @@
 #define OARLOCK_TOOLS_CLI_INPUTS_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <ostream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,12 +12,17 @@
 
 namespace oarlock::cli {
 
-// A tensor for each of `specs`: from the NAME=FILE.npy `arguments`, or else undefined if it has a
-// default, or else seeded, with a line to `notes` that says so. `shapes` is the flag.
-std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs,
-                                 const std::vector<std::string>& arguments,
-                                 const std::string& shapes, int64_t max_tensor_bytes,
-                                 std::ostream& notes);
+struct InputRequest {
+  std::vector<std::string> arguments;  // Each is NAME=FILE.npy.
+  std::string shapes;                  // The flag.
+  bool may_seed = true;
+  int64_t max_tensor_bytes = 0;
+};
+
+// A tensor for each of `specs`: from its file, which is added to `read`, or else undefined if it
+// has a default, or else seeded, with a line to `notes` that says so.
+std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs, const InputRequest& request,
+                                 std::set<std::filesystem::path>& read, std::ostream& notes);
 
 // Floats in [-1, 1), bools, or narrow integers from 1 to 4. Wide ones are mostly indices, masks or
 // lengths, for all of which 1 is valid.

@@ -11,9 +11,14 @@
 #include "oarlock/platform/error.h"
 #include "oarlock/platform/flags.h"
 #include "oarlock/tools/cli/commands.h"
+#include "oarlock/tools/version.h"
+
+DECLARE_bool(version);
+DECLARE_string(flagfile);
 
 DEFINE_string(output_dir, "", "run: write each output there as <index>_<name>.npy.");
 DEFINE_string(shapes, "", "Sizes of symbolic dims, as batch=4,width=320, or x=4x3x224x224.");
+DEFINE_bool(seed_missing, false, "run: make up the inputs that are not given, though others are.");
 DEFINE_bool(verify, false, "run: compare each step with the native kernels.");
 DEFINE_bool(profile, false, "explain: time each step.");
 DEFINE_string(html, "",
@@ -71,27 +76,34 @@ int main(int argc, char** argv) try {
   std::vector<gflags::CommandLineFlagInfo> flags;
   gflags::GetAllFlags(&flags);
   if (std::ranges::any_of(flags, [](const auto& flag) {
-        return !flag.is_default && (flag.name.starts_with("help") || flag.name == "version");
+        return !flag.is_default && flag.name.starts_with("help");
       })) {
     PrintHelp(flags);
+    return 0;
+  }
+  if (FLAGS_version) {
+    std::cout << "oarlock " << oarlock::kVersion << "\n";
     return 0;
   }
   if (argc < 2) {
     std::cerr << kUsage;
     return 1;
   }
-  const int code = oarlock::cli::RunCommand({.command = argv[1],
-                                             .arguments = {argv + 2, argv + argc},
-                                             .options = oarlock::OptionsFromFlags(),
-                                             .output_dir = FLAGS_output_dir,
-                                             .shapes = FLAGS_shapes,
-                                             .verify = FLAGS_verify,
-                                             .profile = FLAGS_profile,
-                                             .json = FLAGS_json,
-                                             .rtol = FLAGS_rtol,
-                                             .atol = FLAGS_atol,
-                                             .html = FLAGS_html,
-                                             .trace = FLAGS_trace});
+  const int code =
+      oarlock::cli::RunCommand({.command = argv[1],
+                                .arguments = {argv + 2, argv + argc},
+                                .options = oarlock::OptionsFromFlags(),
+                                .output_dir = FLAGS_output_dir,
+                                .shapes = FLAGS_shapes,
+                                .verify = FLAGS_verify,
+                                .profile = FLAGS_profile,
+                                .json = FLAGS_json,
+                                .rtol = FLAGS_rtol,
+                                .atol = FLAGS_atol,
+                                .html = FLAGS_html,
+                                .trace = FLAGS_trace,
+                                .seed_missing = FLAGS_seed_missing,
+                                .flag_files = oarlock::internal::Split(FLAGS_flagfile, ',')});
   OARLOCK_ENFORCE(std::cout.flush(), "cannot write to the standard output");
   return code;
 } catch (const oarlock::Error& error) {

@@ -1,24 +1,110 @@
 #include "oarlock/tools/cli/output_file.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <fstream>
+#include <iostream>
+#include <random>
+#include <string>
+#include <system_error>
+#include <utility>
 
 #include "oarlock/platform/error.h"
 
 namespace oarlock::cli {
+namespace {
 
-void WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
-  const std::filesystem::path partial = internal::StrCat(path.string(), ".partial", getpid());
-  std::ofstream file(partial, std::ios::binary);
-  for (const std::string_view part : parts) file << part;
-  file.close();
-  std::error_code error(file ? 0 : (errno != 0 ? errno : EIO), std::generic_category());
-  if (!error) std::filesystem::rename(partial, path, error);
+namespace fs = std::filesystem;
+using Parts = std::initializer_list<std::string_view>;
+
+// Passes on the result of a system call, or throws its error.
+template <class T>
+T Checked(T result) {
+  if (result < 0) throw std::system_error(errno, std::generic_category());
+  return result;
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int opened) : number_(Checked(opened)) {}
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  void TakeAccessOf(const struct stat& old) const {
+    // Only root may give a file away. What one group was allowed must not pass to another.
+    const bool same_group =
+        fchown(number_, old.st_uid, old.st_gid) == 0 || fchown(number_, -1, old.st_gid) == 0;
+    // A file system that has no modes refuses this, and loses nothing.
+    fchmod(number_, old.st_mode & (S_IRWXU | (same_group ? S_IRWXG : 0) | S_IRWXO));
+  }
+
+  void WriteAndClose(Parts parts) {
+    for (std::string_view part : parts) {
+      while (!part.empty()) part.remove_prefix(Checked(write(number_, part.data(), part.size())));
+    }
+    Checked(close(std::exchange(number_, -1)));
+  }
+
+ private:
+  int number_;
+};
+
+// /dev/stdout and /dev/fd lead there. Its links stand for open files, which may have no name.
+bool IsOwnDescriptor(const fs::path& path) {
   std::error_code ignored;
-  std::filesystem::remove(partial, ignored);
-  OARLOCK_ENFORCE(!error, "cannot write ", internal::Quoted(path.string()), ": ", error.message());
+  return fs::equivalent(path.parent_path(), "/proc/self/fd", ignored);
+}
+
+// `old` describes the file that is there, if there is one.
+void Replace(const fs::path& path, const struct stat* old, Parts parts) {
+  const fs::path partial =
+      path.parent_path() / internal::StrCat("oarlock", std::random_device()(), ".partial");
+  Descriptor file(
+      open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old != nullptr ? 0600 : 0666));
+  try {
+    if (old != nullptr) file.TakeAccessOf(*old);
+    file.WriteAndClose(parts);
+    fs::rename(partial, path);
+  } catch (...) {
+    unlink(partial.c_str());
+    throw;
+  }
+}
+
+}  // namespace
+
+fs::path FollowLinks(const fs::path& path) {
+  constexpr int kMostLinks = 40;  // As in Linux, which reports a loop when the file is opened.
+  fs::path at = fs::absolute(path);
+  std::error_code error;
+  for (int i = 0; i < kMostLinks && fs::is_symlink(at, error) && !IsOwnDescriptor(at); ++i)
+    at = at.parent_path() / fs::read_symlink(at);
+  const fs::path folder = fs::canonical(at.parent_path(), error);
+  return error ? at : folder / at.filename();
+}
+
+void WriteFile(const fs::path& path, Parts parts) try {
+  const fs::path target = FollowLinks(path);
+  struct stat old{};
+  std::cout.flush();  // The file may be the standard output.
+  if (const int result = stat(target.c_str(), &old); result != 0) {
+    if (errno != ENOENT) Checked(result);
+    Replace(target, nullptr, parts);
+  } else if (!S_ISDIR(old.st_mode) && IsOwnDescriptor(target)) {
+    Descriptor(dup(std::stoi(target.filename()))).WriteAndClose(parts);
+  } else if (S_ISREG(old.st_mode)) {
+    Replace(target, &old, parts);
+  } else {
+    Descriptor(open(target.c_str(), O_WRONLY | O_CLOEXEC)).WriteAndClose(parts);
+  }
+} catch (const std::system_error& error) {
+  Fail(ErrorCode::kInvalidArgument, "cannot write ", internal::Quoted(path.string()), ": ",
+       error.code().message());
 }
 
 }  // namespace oarlock::cli

@@ -7,8 +7,12 @@
 
 namespace oarlock::cli {
 
-// The file appears whole or not at all.
+// A regular file appears whole or not at all, and keeps the mode and the owner of the one that it
+// replaces. Symbolic links are followed. A pipe, a device or an open descriptor is written to.
 void WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
+
+// The absolute path that the links in `path` lead to. The file need not exist.
+std::filesystem::path FollowLinks(const std::filesystem::path& path);
 
 }  // namespace oarlock::cli
 
