@@ -51,7 +51,9 @@ Value OperandGrad(BinaryKind kind, int operand, GradBuilder& g) {
       return times(g.in(1 - operand));
     case kDiv:
       if (operand == 0) return sum(g.Add(Div{}, {dz, g.in(1)}));
-      return g.Add(Scale{-1}, {g.Add(Div{}, {times(g.out(0)), g.in(1)})});
+      // The slope comes first, as in PyTorch. The upstream gradient times the quotient may overflow
+      // where the result does not.
+      return g.Add(Scale{-1}, {times(g.Add(Div{}, {g.out(0), g.in(1)}))});
     case kPow:
       return times(PowSlope(g, operand));
     default:

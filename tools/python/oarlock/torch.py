@@ -1,12 +1,13 @@
 """Importing this adds Oarlock's ops to torch.ops.oarlock, with their gradients."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 import torch
+from torch.autograd import forward_ad
 
-from . import _core
+from . import _core, _gradients, _tangents
 from ._errors import InvalidArgument, Unsupported
 
 __all__: list[str] = []
@@ -21,6 +22,7 @@ _FAMILIES = {
     "col2im": False,
 }
 _SCHEMA_TYPES = {bool: "bool", int: "int", float: "float", str: "str", list: "int[]"}
+_LIBRARY = torch.library.Library("oarlock", "FRAGMENT")
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -40,17 +42,42 @@ def _type_of(tensor: torch.Tensor) -> tuple[int, int, list[int]]:
     return code, 8 * dtype.itemsize, [int(size) for size in tensor.shape]
 
 
+def _format_of(tensor: torch.Tensor) -> torch.memory_format:
+    last = _CHANNELS_LAST.get(tensor.dim())
+    # With one channel or one pixel, only the strides tell.
+    if last and tensor.is_contiguous(memory_format=last) and tensor.stride(1) < tensor.stride(2):
+        return last
+    return torch.contiguous_format
+
+
 def _empty(shape: Sequence[int], like: Sequence[torch.Tensor]) -> torch.Tensor:
     """Channels-last if one of `like` is. Tracing needs a rule that knows no kernel."""
     order = torch.contiguous_format
     for t in like:
         if t.device != like[0].device:
             raise InvalidArgument(f"the operands are on {like[0].device} and on {t.device}")
-        last = _CHANNELS_LAST.get(t.dim()) if t.dim() == len(shape) else None
-        # With one channel or one pixel, only the strides tell.
-        if last and t.is_contiguous(memory_format=last) and t.stride(1) < t.stride(2):
-            order = last
+        if t.dim() == len(shape) and order == torch.contiguous_format:
+            order = _format_of(t)
     return torch.empty(shape, dtype=like[0].dtype, device=like[0].device, memory_format=order)
+
+
+def _unpack_dual(argument: Any) -> tuple[Any, torch.Tensor | None]:
+    """The primal and the tangent."""
+    if not isinstance(argument, torch.Tensor) or argument.is_inference():
+        return argument, None
+    # There is only one level, and compiled code enters it without telling forward_ad.
+    primal, tangent = forward_ad.unpack_dual(argument, level=0)
+    return (argument, None) if tangent is None else (primal, tangent)
+
+
+def _check_slopes(x: torch.Tensor, slope: torch.Tensor, attributes: dict[str, Any]) -> None:
+    """PyTorch's prelu lays a vector along axis 1, and Oarlock's by default along the last axis."""
+    ambiguous = x.dim() > 2 and slope.dim() == 1 and slope.numel() > 1
+    if ambiguous and "mode" not in attributes and attributes.get("data_format") != "NHWC":
+        raise InvalidArgument(
+            'prelu needs a mode for a vector of slopes: mode="channel" for axis 1, as in PyTorch, '
+            'or mode="broadcast" for the last axis'
+        )
 
 
 class _Op:
@@ -72,15 +99,18 @@ class _Op:
         axis = [named.pop("axis")] if "axis" in named else []
         arguments = ", ".join(tensors + axis + (["*", *named.values()] if named else []))
 
-        forward, backward = f"oarlock::{name}", f"oarlock::_{name}_backward"
-        torch.library.define(forward, f"({arguments}) -> Tensor")
-        torch.library.impl(forward, "cpu", self.forward)
-        torch.library.register_fake(forward, self.result)
-        torch.library.register_autograd(forward, self.differentiate, setup_context=self.save)
-        torch.library.define(backward, f"(Tensor upstream, int of, {arguments}) -> Tensor")
-        torch.library.impl(backward, "cpu", self.backward)
-        torch.library.register_fake(backward, self.gradient)
-        torch.library.register_autograd(backward, self.refuse)
+        forward, backward = name, f"_{name}_backward"
+        _LIBRARY.define(f"{forward}({arguments}) -> Tensor")
+        _LIBRARY.define(f"{backward}(Tensor upstream, int of, {arguments}) -> Tensor")
+        for op, kernel, fake, reverse_mode, forward_mode in [
+            (forward, self.forward, self.result, _Reverse, self.with_tangent),
+            (backward, self.backward, self.gradient, _NoReverse, self.refuse),
+        ]:
+            _LIBRARY.impl(op, kernel, "CPU")
+            torch.library.register_fake(f"oarlock::{op}", fake, lib=_LIBRARY)
+            overload = getattr(torch.ops.oarlock, op).default
+            autograd = functools.partial(self.autograd, overload, reverse_mode, forward_mode)
+            _LIBRARY.impl(op, autograd, "Autograd")
 
     def split(
         self, arguments: Sequence[Any], named: dict[str, Any]
@@ -91,6 +121,8 @@ class _Op:
 
     def result(self, *arguments: Any, **named: Any) -> torch.Tensor:
         tensors, attributes = self.split(arguments, named)
+        if self.name == "prelu":
+            _check_slopes(tensors[0], tensors[1], attributes)
         return _empty(
             _context().infer(self.name, attributes, [_type_of(t) for t in tensors]), tensors
         )
@@ -103,47 +135,120 @@ class _Op:
     def fill(
         self,
         output: torch.Tensor,
+        op: str,
         tensors: list[torch.Tensor],
         attributes: dict[str, Any],
-        of: int | None,
+        of: int | None = None,
     ) -> torch.Tensor:
-        # PyTorch would take a custom op's tangent for zero.
-        if torch.autograd.forward_ad._current_level >= 0:
-            raise Unsupported(f"oarlock.{self.name} has no forward-mode derivative")
         context = _context(torch.get_num_threads(), self.strict)
-        context.call_into(output, self.name, attributes, [t.detach() for t in tensors], of)
+        context.call_into(output, op, attributes, [t.detach() for t in tensors], of)
         return output
 
     def forward(self, *arguments: Any, **named: Any) -> torch.Tensor:
-        return self.fill(self.result(*arguments, **named), *self.split(arguments, named), None)
+        return self.fill(self.result(*arguments, **named), self.name, *self.split(arguments, named))
 
     def backward(
         self, upstream: torch.Tensor, of: int, *arguments: Any, **named: Any
     ) -> torch.Tensor:
         tensors, attributes = self.split(arguments, named)
-        return self.fill(
-            self.gradient(upstream, of, *arguments), [*tensors, upstream], attributes, of
-        )
+        result = self.gradient(upstream, of, *arguments)
+        if self.name in _gradients.FROM_OUTPUT:
+            return self.fill(result, f"{self.name}_grad", [*tensors, upstream], attributes)
+        return self.fill(result, self.name, [*tensors, upstream], attributes, of)
 
-    def save(
+    def autograd(
         self,
-        ctx: Any,
-        inputs: Sequence[Any],
-        output: torch.Tensor,
-        keyword_only_inputs: dict[str, Any] | None = None,
-    ) -> None:
-        ctx.save_for_backward(*inputs[: self.most])
-        ctx.axis, ctx.named = inputs[self.most :], keyword_only_inputs or {}
+        overload: Callable[..., torch.Tensor],
+        reverse_mode: type[torch.autograd.Function],
+        forward_mode: Callable[..., torch.Tensor],
+        /,
+        *arguments: Any,
+        **named: Any,
+    ) -> torch.Tensor:
+        """In place of torch.library.register_autograd, which takes every tangent for zero."""
+        primals, tangents = zip(*map(_unpack_dual, arguments), strict=True)
+        if any(tangent is not None for tangent in tangents):
+            return forward_mode(primals, tangents, named)
 
-    def differentiate(self, ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        backward = getattr(torch.ops.oarlock, f"_{self.name}_backward")
-        return tuple(
-            backward(upstream, i, *ctx.saved_tensors, *ctx.axis, **ctx.named) if wanted else None
-            for i, wanted in enumerate(ctx.needs_input_grad)
+        def compute() -> torch.Tensor:
+            with torch._C._AutoDispatchBelowAutograd():
+                return overload(*arguments, **named)
+
+        if torch.is_grad_enabled() and any(getattr(a, "requires_grad", False) for a in arguments):
+            return reverse_mode.apply(self, compute, named, *arguments)
+        return compute()
+
+    def with_tangent(
+        self, primals: Sequence[Any], tangents: Sequence[Any], named: dict[str, Any]
+    ) -> torch.Tensor:
+        output = getattr(torch.ops.oarlock, self.name)(*primals, **named)
+        if output.requires_grad:
+            # A gradient that is taken while the tangents live would need one of its own.
+            witness = forward_ad.make_dual(torch.zeros(()), torch.zeros(()), level=0)
+            output.register_hook(
+                lambda _: None if _unpack_dual(witness)[1] is None else self.refuse()
+            )
+        tensors, attributes = self.split(primals, named)
+        terms = (
+            _tangents.tangent(self.name, tensors, attributes, output, of, change.to(output.dtype))
+            for of, change in enumerate(tangents)
+            if change is not None
         )
+        return forward_ad.make_dual(output, functools.reduce(torch.add, terms), level=0)
 
-    def refuse(self, _ctx: Any, _upstream: torch.Tensor) -> None:
+    def refuse(self, *_: object) -> NoReturn:
         raise Unsupported(f"oarlock.{self.name} has no second derivative")
+
+
+class _Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        op: _Op,
+        compute: Callable[[], torch.Tensor],
+        named: dict[str, Any],
+        *arguments: Any,
+    ) -> torch.Tensor:
+        output = compute()
+        tensors, ctx.attributes = op.split(arguments, named)
+        ctx.name = op.name
+        ctx.wanted = [of for of, t in enumerate(tensors) if t.requires_grad]
+        ctx.forms = [(t.shape, _format_of(t)) for t in tensors]
+        ctx.save_for_backward(
+            output if op.name in _gradients.FROM_OUTPUT else None,
+            *(
+                t if any(_gradients.reads(op.name, of, i) for of in ctx.wanted) else None
+                for i, t in enumerate(tensors)
+            ),
+        )
+        return output
+
+    @staticmethod
+    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        output, *saved = ctx.saved_tensors  # A checkpoint lets them be unpacked only once.
+        # Of an operand that was not saved, only the shape and the layout are read.
+        like = {"dtype": upstream.dtype, "device": upstream.device}
+        operands = [
+            torch.empty(shape, memory_format=order, **like) if t is None else t
+            for t, (shape, order) in zip(saved, ctx.forms, strict=True)
+        ]
+        gradients = {
+            of: _gradients.gradient(ctx.name, operands, ctx.attributes, output, of, upstream)
+            for of in ctx.wanted
+        }
+        # The operands come after forward's three other arguments.
+        return tuple(gradients.get(i - 3) for i in range(len(ctx.needs_input_grad)))
+
+
+class _NoReverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, op: _Op, compute: Callable[[], torch.Tensor], *_: object) -> torch.Tensor:
+        ctx.op = op
+        return compute()
+
+    @staticmethod
+    def backward(ctx: Any, _upstream: torch.Tensor) -> None:
+        ctx.op.refuse()
 
 
 for _name, _kernel, _least, _most, _has_gradient, _defaults in _context().ops():
