@@ -6,13 +6,11 @@
 #include <vector>
 
 #include "oarlock/framework/core/attribute.h"
-#include "oarlock/platform/options.h"
 #include "oarlock/tools/c_api/oarlock.h"
 
 namespace oarlock::c_api {
 
 AttributeMap MapOf(const oarlock_attribute* list);
-Options OptionsOf(const AttributeMap& map);
 
 // A map that can be read as a list.
 class AttributeList {

@@ -29,12 +29,13 @@ std::span<T> Array(T* first, size_t count, std::string_view name) {
   return {count == 0 ? first : &Required(first, name), count};
 }
 
-// For a struct that carries its size. Every struct is still in its first version.
+// For a struct that carries its size. If it has grown, `first_size` is the size of its first
+// version, and the later fields must not be read.
 template <class T>
-const T& Sized(const T* pointer, std::string_view name) {
+const T& Sized(const T* pointer, std::string_view name, size_t first_size = sizeof(T)) {
   const size_t size = Required(pointer, name).size;
-  OARLOCK_ENFORCE(size == sizeof(T), "the size of '", name, "' is ", size, ", but version ",
-                  OARLOCK_API_VERSION, " of the library takes ", sizeof(T));
+  OARLOCK_ENFORCE(size == sizeof(T) || size == first_size, "the size of '", name, "' is ", size,
+                  ", but version ", OARLOCK_API_VERSION, " of the library takes ", sizeof(T));
   return *pointer;
 }
 

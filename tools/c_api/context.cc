@@ -10,6 +10,7 @@
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/platform/parallel.h"
 #include "oarlock/tools/c_api/boundary.h"
+#include "oarlock/tools/c_api/options.h"
 #include "oarlock/tools/c_api/tensors.h"
 
 using namespace oarlock;
@@ -23,7 +24,7 @@ Op OpOf(const oarlock_context* context, const char* op, const oarlock_attribute*
 
 void CallInto(const oarlock_context& context, const Op& op, const DLTensor* inputs,
               size_t num_inputs, const DLTensor* output) {
-  Tensor target = Borrow(Required(output, "output"));
+  Tensor target = BorrowOutput(Required(output, "output"));
   context.eager.CallManyInto(target, op, Borrow(inputs, num_inputs));
 }
 
@@ -97,20 +98,16 @@ oarlock_status oarlock_infer(const oarlock_context* context, const char* op,
     const Op made = OpOf(context, op, attributes);
     CheckRoom(outputs, num_outputs, made.model().arity().outputs);
     internal::Graph graph(*context->registry, context->options.max_tensor_bytes);
-    for (const DLTensor& input : Array(inputs, num_inputs, "inputs")) {
-      const TensorType type = TypeOf(input);
-      graph.AddInput(
-          internal::TensorAccess::Make({type, Layout::RowMajor(type.dims)}, nullptr, nullptr),
-          "input");
-    }
-    std::vector<TensorType> types;
+    for (const DLTensor& input : Array(inputs, num_inputs, "inputs"))
+      graph.AddInput(Placeholder(TypeOf(input)), "input");
+    std::vector<Tensor> results;
     try {
       for (const Value output : graph.Add(made, graph.inputs(), "result"))
-        types.push_back(graph[output].type);
+        results.push_back(Placeholder(graph[output].type));
     } catch (const internal::ValueNeeded&) {
       Fail(ErrorCode::kUnsupported, "the shape of the result of ", op, " depends on the data");
     }
-    HandOver(types, outputs);
+    HandOver(std::move(results), outputs);
   });
 }
 

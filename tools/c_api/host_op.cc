@@ -1,6 +1,7 @@
 // Ops and kernels that a host gives as callbacks.
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -43,12 +44,16 @@ struct HostOp {
   std::vector<TensorType> Infer(const Inputs& in) const {
     std::vector<TensorType> types(definition->arity.outputs, in[0]);
     if (definition->infer == nullptr) return types;
-    std::vector<DLTensor> inputs(in.size());
-    for (int i = 0; i < in.size(); ++i) inputs[i] = ViewOf(in[i]);
-    // Dims have room for the highest rank.
+    // The callback writes the outputs' dims in place. They have room for the highest rank.
     static_assert(kMaxRank == OARLOCK_MAX_RANK);
+    std::deque<Tensor> held;
+    const auto view = [&](const TensorType& type) {
+      return ViewOf(held.emplace_back(Placeholder(type)));
+    };
+    std::vector<DLTensor> inputs(in.size());
+    for (int i = 0; i < in.size(); ++i) inputs[i] = view(in[i]);
     std::vector<DLTensor> outputs(types.size());
-    for (size_t i = 0; i < types.size(); ++i) outputs[i] = ViewOf(types[i]);
+    std::ranges::transform(types, outputs.begin(), view);
     Invoke(definition->infer, definition->user, AttributeList(Op(*this).attributes()), inputs,
            outputs);
     for (size_t i = 0; i < types.size(); ++i) {
@@ -76,6 +81,7 @@ Prepared Prepare(const oarlock_kernel& kernel, PrepareContext& p) {
     for (int i = 0; i < c.num_inputs(); ++i) inputs[i] = ViewOf(c.input(i));
     for (int i = 0; i < c.num_outputs(); ++i) outputs[i] = ViewOf(c.output(i));
     HostOp::Invoke(kernel.run, kernel.user, *attributes, inputs, outputs);
+    for (int i = 0; i < c.num_outputs(); ++i) internal::NormalizeBools(c.output(i));
   });
 }
 

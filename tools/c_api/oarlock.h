@@ -3,7 +3,7 @@
 // - A function that can fail returns a status, and then leaves its results as they were.
 // - Set a struct's `size` to its sizeof, and unused fields to zero. Later versions only add fields.
 // - Inputs are borrowed for the call, with any strides. They are in CPU memory, aligned to their
-// elements.
+//   elements. A bool is true if its byte is not 0.
 // - Threads may share a context or a session, but for the two calls that register.
 
 #ifndef OARLOCK_TOOLS_C_API_OARLOCK_H_
@@ -19,7 +19,7 @@ extern "C" {
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is C.
 
-#define OARLOCK_API_VERSION 1
+#define OARLOCK_API_VERSION 2
 #define OARLOCK_MAX_RANK 12
 
 // The library's OARLOCK_API_VERSION. It serves programs built with that version or an earlier one.
@@ -97,7 +97,7 @@ oarlock_status oarlock_call(const oarlock_context* context, const char* op,
                             const oarlock_attribute* attributes, const DLTensor* inputs,
                             size_t num_inputs, DLManagedTensorVersioned** outputs,
                             size_t num_outputs);
-// The same with no data: it reads and gives dtypes and shapes alone.
+// The same with no data: it reads and gives dtypes and shapes alone, with row-major strides.
 oarlock_status oarlock_infer(const oarlock_context* context, const char* op,
                              const oarlock_attribute* attributes, const DLTensor* inputs,
                              size_t num_inputs, DLManagedTensorVersioned** outputs,
@@ -125,6 +125,8 @@ typedef struct oarlock_value_info {
   const int64_t* shape;        // -1 is any size.
   const char* const* symbols;  // NULL, or for each axis a name such as "batch", or "".
   int32_t has_default;         // Only a loaded model's inputs do.
+  // Since version 2. A loaded model's name may hold NULs, so a session gives its length too.
+  size_t name_length;
 } oarlock_value_info;
 
 oarlock_status oarlock_program_create(const oarlock_context* context, oarlock_program** program);
@@ -160,6 +162,10 @@ void oarlock_session_destroy(oarlock_session* session);
 // NULL past the last. They are valid as long as the session.
 const oarlock_value_info* oarlock_session_input(const oarlock_session* session, size_t index);
 const oarlock_value_info* oarlock_session_output(const oarlock_session* session, size_t index);
+
+// The absolute paths of the external data that its model has read, in the same way. Since
+// version 2.
+const char* oarlock_session_external_file(const oarlock_session* session, size_t index);
 
 // An input that has a default may be all zero, or be left out at the end. The outputs are
 // row-major, in new memory: call their deleters.

@@ -3,8 +3,10 @@
 #include "oarlock/framework/runtime/session.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "oarlock/framework/graph/backward.h"
@@ -24,11 +26,13 @@ struct oarlock_program {
   std::shared_ptr<const Registry> registry;
   Options options;
   Program program;
+  internal::ExternalFiles files;
 };
 
 struct oarlock_session {
   explicit oarlock_session(const oarlock_program& from)
-      : session(from.program, from.registry, from.options) {
+      : session(from.program, from.registry, from.options),
+        files(from.files.begin(), from.files.end()) {
     const Program& program = session.program();
     for (const InputSpec& spec : program.inputs()) inputs.push_back(InfoOf(spec));
     for (const std::string& name : program.output_names()) {
@@ -37,7 +41,8 @@ struct oarlock_session {
                             ? InfoOf(declared->second)
                             : oarlock_value_info{.size = sizeof(oarlock_value_info),
                                                  .name = name.c_str(),
-                                                 .ndim = -1});
+                                                 .ndim = -1,
+                                                 .name_length = name.size()});
     }
   }
 
@@ -50,10 +55,12 @@ struct oarlock_session {
             spec.dims ? spec.dims->size() : -1,
             spec.dims ? spec.dims->begin() : nullptr,
             names.empty() ? nullptr : names.data(),
-            spec.default_value.defined() ? 1 : 0};
+            spec.default_value.defined() ? 1 : 0,
+            spec.name.size()};
   }
 
   Session session;
+  std::vector<std::string> files;
   std::deque<std::vector<const char*>> symbols;
   std::vector<oarlock_value_info> inputs;
   std::vector<oarlock_value_info> outputs;
@@ -70,25 +77,29 @@ std::vector<Value> ValuesOf(const oarlock_value* ids, size_t count) {
 }
 
 void Create(const oarlock_context* context, oarlock_program** program,
-            FunctionRef<Program(const Options&)> make) {
+            FunctionRef<Program(const Options&, internal::ExternalFiles*)> make) {
   const oarlock_context& from = Required(context, "context");
   oarlock_program*& result = Required(program, "program");
-  result = new oarlock_program{from.registry, from.options, make(from.options)};
+  internal::ExternalFiles files;
+  Program made = make(from.options, &files);
+  result = new oarlock_program{from.registry, from.options, std::move(made), std::move(files)};
 }
 
 }  // namespace
 
 oarlock_status oarlock_program_create(const oarlock_context* context, oarlock_program** program) {
-  return Guard([&] { Create(context, program, [](const Options&) { return Program(); }); });
+  return Guard([&] {
+    Create(context, program, [](const Options&, internal::ExternalFiles*) { return Program(); });
+  });
 }
 
 oarlock_status oarlock_program_load(const oarlock_context* context, const char* path,
                                     const void* bytes, size_t size, oarlock_program** program) {
   return Guard([&] {
-    Create(context, program, [&](const Options& options) {
-      if (bytes == nullptr) return ImportOnnx(Text(path, "path"), options);
+    Create(context, program, [&](const Options& options, internal::ExternalFiles* files) {
+      if (bytes == nullptr) return internal::ImportOnnxFile(Text(path, "path"), options, files);
       return internal::ImportOnnxBytes({static_cast<const char*>(bytes), size},
-                                       path == nullptr ? "" : path, options);
+                                       path == nullptr ? "" : path, options, files);
     });
   });
 }
@@ -100,7 +111,8 @@ void oarlock_program_destroy(oarlock_program* program) {
 oarlock_status oarlock_program_input(oarlock_program* program, const oarlock_value_info* input,
                                      oarlock_value* value) {
   return Guard([&] {
-    const oarlock_value_info& info = Sized(input, "input");
+    const oarlock_value_info& info =
+        Sized(input, "input", offsetof(oarlock_value_info, name_length));
     OARLOCK_ENFORCE(info.has_default == 0, "only the inputs of a loaded model have defaults");
     InputSpec spec{Text(info.name, "name"), FromDlpack(info.dtype)};
     if (info.ndim >= 0) {
@@ -171,6 +183,11 @@ const oarlock_value_info* oarlock_session_input(const oarlock_session* session, 
 
 const oarlock_value_info* oarlock_session_output(const oarlock_session* session, size_t index) {
   return session != nullptr && index < session->outputs.size() ? &session->outputs[index] : nullptr;
+}
+
+const char* oarlock_session_external_file(const oarlock_session* session, size_t index) {
+  return session != nullptr && index < session->files.size() ? session->files[index].c_str()
+                                                             : nullptr;
 }
 
 oarlock_status oarlock_session_run(const oarlock_session* session, const DLTensor* inputs,

@@ -1,39 +1,48 @@
 #include "oarlock/tools/c_api/tensors.h"
 
+#include <array>
+#include <functional>
 #include <memory>
+#include <numeric>
 #include <utility>
 
+#include "oarlock/layout/loops.h"
 #include "oarlock/tools/c_api/boundary.h"
 
 namespace oarlock::c_api {
 namespace {
 
-template <class Held>
-void HandOverEach(const std::vector<Held>& all, DLManagedTensorVersioned** outputs) {
-  struct Managed {
-    Held held;
-    DLManagedTensorVersioned tensor;
-  };
-  std::vector<std::unique_ptr<Managed>> made;
-  made.reserve(all.size());
-  for (const Held& held : all) made.push_back(std::make_unique<Managed>(held));
-  for (std::unique_ptr<Managed>& one : made) {
-    Managed* managed = one.release();
-    managed->tensor = {
-        .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
-        .manager_ctx = managed,
-        .deleter =
-            [](DLManagedTensorVersioned* self) { delete static_cast<Managed*>(self->manager_ctx); },
-        .dl_tensor = ViewOf(managed->held)};
-    *outputs++ = &managed->tensor;
-  }
+bool HoldsOnlyZerosAndOnes(const Tensor& bools) {
+  const std::vector<internal::Loop> loops =
+      internal::CompactLoops(std::array<Geometry, 1>{bools.desc()});
+  const int64_t stride = loops.back().strides[0];
+  uint8_t bits = 0;
+  internal::ForEachRun(loops, 0, bools.size(), [&](const internal::Offsets& at, int64_t count) {
+    const uint8_t* first = bools.raw<uint8_t>() + at[0];
+    if (stride == 1) {
+      bits |= std::reduce(first, first + count, uint8_t{0}, std::bit_or<uint8_t>());
+    } else {
+      for (int64_t i = 0; i < count; ++i) bits |= first[i * stride];
+    }
+  });
+  return bits <= 1;
 }
 
-DLTensor ViewOf(DType dtype, const Dims& dims) {
-  return {.device = {kDLCPU, 0},
-          .ndim = dims.size(),
-          .dtype = ToDlpack(dtype),
-          .shape = const_cast<int64_t*>(dims.begin())};
+// An axis that is broadcast is read once, and stays broadcast.
+Tensor WithOneForTrue(const Tensor& bools) {
+  TensorDesc distinct = bools.desc();
+  for (int axis = 0; axis < distinct.rank(); ++axis) {
+    if (distinct.layout.strides()[axis] == 0) distinct.dims[axis] = 1;
+  }
+  const Tensor given = internal::TensorAccess::View(bools, distinct);
+  if (HoldsOnlyZerosAndOnes(given)) return bools;
+  Tensor copy = given.CopyTo(DenseLike(distinct));
+  internal::NormalizeBools(copy);
+  Dims strides = copy.layout().strides();
+  for (int axis = 0; axis < distinct.rank(); ++axis) {
+    if (distinct.dims[axis] != bools.dims()[axis]) strides[axis] = 0;
+  }
+  return internal::TensorAccess::View(copy, {bools.desc().type(), Layout(strides)});
 }
 
 }  // namespace
@@ -65,7 +74,7 @@ TensorType TypeOf(const DLTensor& tensor) {
   return type;
 }
 
-Tensor Borrow(const DLTensor& tensor) {
+Tensor BorrowOutput(const DLTensor& tensor) {
   if (tensor.device.device_type != kDLCPU)
     Fail(ErrorCode::kUnsupported, "a tensor's device type is ",
          static_cast<int>(tensor.device.device_type), ", not kDLCPU");
@@ -77,6 +86,12 @@ Tensor Borrow(const DLTensor& tensor) {
                             : Layout(Dims(tensor.strides, tensor.strides + tensor.ndim)));
 }
 
+Tensor Borrow(const DLTensor& tensor) {
+  Tensor given = BorrowOutput(tensor);
+  if (given.dtype() == DType::kBool && given.size() > 0) return WithOneForTrue(given);
+  return given;
+}
+
 std::vector<Tensor> Borrow(const DLTensor* tensors, size_t count) {
   std::vector<Tensor> all;
   for (const DLTensor& tensor : Array(tensors, count, "inputs"))
@@ -84,26 +99,42 @@ std::vector<Tensor> Borrow(const DLTensor* tensors, size_t count) {
   return all;
 }
 
-DLTensor ViewOf(const TensorType& type) { return ViewOf(type.dtype, type.dims); }
+Tensor Placeholder(const TensorType& type) {
+  return internal::TensorAccess::Make({type, Layout::RowMajor(type.dims)}, nullptr, nullptr);
+}
 
 DLTensor ViewOf(const Tensor& tensor) {
-  DLTensor view = ViewOf(tensor.dtype(), tensor.dims());
-  view.data = internal::TensorAccess::Data(tensor);
-  view.strides = const_cast<int64_t*>(tensor.layout().strides().begin());
-  return view;
+  return {.data = internal::TensorAccess::Data(tensor),
+          .device = {kDLCPU, 0},
+          .ndim = tensor.dims().size(),
+          .dtype = ToDlpack(tensor.dtype()),
+          .shape = const_cast<int64_t*>(tensor.dims().begin()),
+          .strides = const_cast<int64_t*>(tensor.layout().strides().begin())};
 }
 
 void HandOver(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs) {
+  struct Managed {
+    Tensor held;
+    DLManagedTensorVersioned tensor;
+  };
+  std::vector<std::unique_ptr<Managed>> made;
+  made.reserve(tensors.size());
   for (Tensor& tensor : tensors) {
     // DLPack has no blocks, and a plan keeps its constants.
     if (tensor.layout().blocked() || tensor.is_constant())
       tensor = tensor.CopyTo(internal::PlainLike(tensor.desc()));
+    made.push_back(std::make_unique<Managed>(std::move(tensor)));
   }
-  HandOverEach(tensors, outputs);
-}
-
-void HandOver(const std::vector<TensorType>& types, DLManagedTensorVersioned** outputs) {
-  HandOverEach(types, outputs);
+  for (std::unique_ptr<Managed>& one : made) {
+    Managed* managed = one.release();
+    managed->tensor = {
+        .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+        .manager_ctx = managed,
+        .deleter =
+            [](DLManagedTensorVersioned* self) { delete static_cast<Managed*>(self->manager_ctx); },
+        .dl_tensor = ViewOf(managed->held)};
+    *outputs++ = &managed->tensor;
+  }
 }
 
 }  // namespace oarlock::c_api

@@ -10,11 +10,10 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
 #include <map>
 #include <optional>
 #include <string>
-
+#include <string_view>
 #include <vector>
 
 #include "oarlock/tools/c_api/handles.h"
@@ -45,10 +44,11 @@ std::vector<DLTensor> ViewsOf(const std::vector<std::optional<Array>>& arrays) {
   return views;
 }
 
-// A name from a model need not be UTF-8.
-nb::object TextOf(const char* text) {
-  return nb::steal(
-      PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "backslashreplace"));
+// Text from a model need not be UTF-8. `errors` is as for bytes.decode.
+nb::object TextOf(std::string_view text, const char* errors = "backslashreplace") {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), errors);
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal(decoded);
 }
 
 std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
@@ -124,10 +124,18 @@ struct Session {
                      : named             ? TextOf(v->symbols[axis])
                                          : nb::none());
       }
-      values.append(nb::make_tuple(TextOf(v->name), v->dtype.code, v->dtype.bits, shape,
-                                   v->has_default != 0));
+      // Names that differ as bytes must differ as text.
+      values.append(nb::make_tuple(TextOf({v->name, v->name_length}, "surrogateescape"),
+                                   v->dtype.code, v->dtype.bits, shape, v->has_default != 0));
     }
     return values;
+  }
+
+  nb::list ExternalFiles() const {
+    nb::list files;
+    while (const char* path = oarlock_session_external_file(handle.get(), files.size()))
+      files.append(nb::bytes(path));
+    return files;
   }
 
   nb::list Run(const std::vector<std::optional<Array>>& inputs) const {
@@ -187,6 +195,7 @@ NB_MODULE(_core, m) {            // NOLINT(performance-unnecessary-value-param)
       .def(nb::init<const Context&, const nb::bytes&, const std::optional<nb::bytes>&>(), nb::arg(),
            nb::arg(), nb::arg().none())
       .def("values", &Session::Values)
+      .def("external_files", &Session::ExternalFiles)
       .def("run", &Session::Run)
       .def("explain", &Session::Explain);
 }

@@ -2,14 +2,13 @@ import dataclasses
 import json
 import os
 import pathlib
-import pickle
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _core
+from . import _core, _pickle
 from ._errors import InvalidArgument, Unsupported
 
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}  # By DLPack's code.
@@ -20,6 +19,7 @@ class Options(TypedDict, total=False):
     """The command's flags."""
 
     use_onednn: bool
+    use_mkldnn: bool
     onednn_ops_on: Sequence[str]
     onednn_ops_off: Sequence[str]
     threads: int
@@ -69,14 +69,6 @@ class _Value:
         return np.require(array, self.dtype, ["ALIGNED"])
 
 
-def _stamp(file: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(file)
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns
-
-
 def _as_flag(value: object) -> str:
     return ",".join(value) if isinstance(value, list | tuple | set) else str(value)
 
@@ -86,15 +78,20 @@ class Session:
 
     def __init__(self, model: str | os.PathLike[str] | bytes, **options: Unpack[Options]) -> None:
         if isinstance(model, bytes | bytearray | memoryview):
-            self.__setstate__(("", bytes(model), options))
+            self._load("", bytes(model), options)
         else:
-            self.__setstate__((str(pathlib.Path(model).absolute()), None, options))
+            path = str(pathlib.Path(model).absolute())
+            self._load(path, _pickle.File(path), options)
 
-    def __setstate__(self, state: tuple[str, bytes | None, Options]) -> None:
-        self._path, self._model, self._options = state
-        self._stamp = _stamp(self._path)
-        context = _core.Context({name: _as_flag(value) for name, value in self._options.items()})
-        self._session = _core.Session(context, os.fsencode(self._path), self._model)
+    def _load(self, path: str, model: bytes | _pickle.File, options: Mapping[str, object]) -> None:
+        self._path, self._model = path, model
+        self._flags = {name: _as_flag(value) for name, value in options.items()}
+        self._session = _core.Session(
+            _core.Context(self._flags),
+            os.fsencode(path),
+            model if isinstance(model, bytes) else None,
+        )
+        self._data = [_pickle.File(os.fsdecode(name)) for name in self._session.external_files()]
         self._inputs, self._outputs = (
             [
                 _Value(name, "bool" if code == 6 else f"{_KINDS[code]}{bits}", shape, default)
@@ -103,13 +100,14 @@ class Session:
             for outputs in (False, True)
         )
 
-    def __getstate__(self) -> tuple[str, bytes | None, Options]:
-        if self._model is not None:
-            return self._path, self._model, self._options
-        if _stamp(self._path) != self._stamp:
-            raise pickle.PicklingError(f"{self._path} has changed or gone since it was loaded")
-        with open(self._path, "rb") as file:
-            return self._path, file.read(), self._options
+    def __getstate__(self) -> object:
+        return _pickle.pack(self._path, self._model, self._flags, self._data)
+
+    def __setstate__(self, state: object) -> None:
+        path, model, options, digest = _pickle.unpack(state)
+        self._load(path, model, options)
+        if digest is not None:
+            _pickle.verify(digest, model, self._flags, self._data)
 
     def get_inputs(self) -> list[NodeArg]:
         return [value.arg() for value in self._inputs if not value.has_default]

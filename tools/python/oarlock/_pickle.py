@@ -1,0 +1,105 @@
+"""What a Session is made from, and the form in which that is pickled."""
+
+import hashlib
+import json
+import os
+import pickle
+import stat
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+_VERSION = 2
+# The coarsest step in which file systems count time.
+_TICK_NS = 2 * 10**9
+
+
+def _stamp(path: str) -> tuple[int, int, int, int] | None:
+    """None unless it is a regular file. A pipe cannot be read a second time."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class File:
+    """A file as it is now. It is hashed only on demand, since few sessions are ever pickled."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._stamp = _stamp(path)
+        self._digest: str | None = None
+        # A file that is this young could change again and keep its stamp.
+        if self._stamp and time.time_ns() - self._stamp[-1] < _TICK_NS:
+            self.digest()
+
+    def digest(self) -> str | None:
+        """None if the file has changed or gone before it was hashed."""
+        if self._digest is None and self._unchanged():
+            try:
+                with open(self.path, "rb") as file:
+                    digest = hashlib.file_digest(file, "sha256").hexdigest()
+            except OSError:
+                return None
+            if self._unchanged():
+                self._digest = digest
+        return self._digest
+
+    def read(self) -> bytes | None:
+        """None if the file has changed or gone."""
+        if _stamp(self.path) is None:
+            return None
+        with open(self.path, "rb") as file:
+            content = file.read()
+        return content if hashlib.sha256(content).hexdigest() == self.digest() else None
+
+    def _unchanged(self) -> bool:
+        return self._stamp is not None and _stamp(self.path) == self._stamp
+
+
+def _changed(file: File) -> pickle.PicklingError:
+    return pickle.PicklingError(f"{file.path} has changed or gone since it was loaded")
+
+
+def _digest(model: bytes, flags: Mapping[str, str], data: Iterable[File]) -> str:
+    parts = [hashlib.sha256(model).hexdigest(), flags, [file.digest() for file in data]]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def pack(
+    path: str, model: bytes | File, flags: Mapping[str, str], data: Sequence[File]
+) -> dict[str, Any]:
+    """The state of a session that has read `data` as its external data."""
+    if isinstance(model, File):
+        if (content := model.read()) is None:
+            raise _changed(model)
+        model = content
+    for file in data:
+        if file.digest() is None:
+            raise _changed(file)
+    digest = _digest(model, flags, data)
+    return {"version": _VERSION, "path": path, "model": model, "options": flags, "digest": digest}
+
+
+def unpack(state: Any) -> tuple[str, bytes, Mapping[str, object], str | None]:
+    """The path, the model, the options and the digest."""
+    if isinstance(state, tuple):  # Version 1, which has no digest.
+        path, model, options = state
+        return path, model, options, None
+    if state["version"] != _VERSION:
+        raise pickle.UnpicklingError(
+            f"the Session was pickled in format {state['version']}, "
+            f"and this release of Oarlock reads formats up to {_VERSION}"
+        )
+    return state["path"], state["model"], state["options"], state["digest"]
+
+
+def verify(digest: str, model: bytes, flags: Mapping[str, str], data: Sequence[File]) -> None:
+    if _digest(model, flags, data) != digest:
+        suspects = [*(file.path for file in data), "the pickle itself"]
+        raise pickle.UnpicklingError(
+            f"{' or '.join(suspects)} has changed since the Session was pickled"
+        )
