@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import tarfile
@@ -16,6 +17,9 @@ import tempfile
 SYSTEM = ("ld-linux", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread.", "librt.")
 # One OpenMP runtime should serve the host and us, so this keeps its name, and the first one loaded wins.
 SHARED = "libgomp.so.1"
+# The system's serves, since a process must have one unwinder. manylinux_2_28 promises its symbols up
+# to this version. A library that needs later ones, and no unwinder, gets a private copy.
+LIBGCC, NEWEST_LIBGCC = "libgcc_s.so.1", 7
 LINKER_SYMBOLS = {"_init", "_fini", "_end", "_edata", "__bss_start"}
 COMPILED_IN = {"dlpack", "eigen", "nanobind", "nlohmann_json", "onnxruntime-cpp"}
 PRIVATE = pathlib.Path("lib/oarlock")
@@ -44,26 +48,41 @@ class Bundle:
         target.chmod(0o755)
         self.tool("x86_64-conda-linux-gnu-strip", "--strip-unneeded", target)
         self.binaries.append(target)
-        for name in self.needed(target):
-            if not name.startswith((*SYSTEM, "liboarlock")) and name not in self.libraries:
+        for name in self.private_needs(target):
+            if name not in self.libraries:
                 place = PRIVATE / (name if name == SHARED else f"liboarlock-{name.removeprefix('lib')}")
                 self.libraries[name] = self.root / place
                 self.add(self.prefix / "lib" / name, place)
 
+    def private_needs(self, binary: pathlib.Path) -> list[str]:
+        names = [name for name in self.needed(binary) if not name.startswith((*SYSTEM, "liboarlock"))]
+        imports = self.tool("x86_64-conda-linux-gnu-nm", "-DP", "--undefined-only", binary)
+        if all(int(major) <= NEWEST_LIBGCC for major in re.findall(r"@GCC_(\d+)", imports)):
+            return names
+        if "_Unwind_" in imports:
+            raise SystemExit(f"{binary.name} needs a later {LIBGCC} than GCC {NEWEST_LIBGCC}'s")
+        return [*names, LIBGCC]
+
+    def symbols(self, library: pathlib.Path) -> set[str]:
+        listing = self.tool("x86_64-conda-linux-gnu-nm", "-DP", "--defined-only", library)
+        rows = (line.split() for line in listing.splitlines())
+        return {row[0].split("@")[0] for row in rows if row[1] != "A"} - LINKER_SYMBOLS
+
     def isolate(self) -> None:
         renamed = {name: path for name, path in self.libraries.items() if name != SHARED}
-        listing = self.tool("x86_64-conda-linux-gnu-nm", "-DP", "--defined-only", *renamed.values())
-        rows = (line.split() for line in listing.splitlines())
-        symbols = {row[0].split("@")[0] for row in rows if len(row) > 2 and row[1] != "A"}
-        with tempfile.NamedTemporaryFile("w") as names:
-            names.writelines(f"{name} {name}.oarlock\n" for name in sorted(symbols - LINKER_SYMBOLS))
-            names.flush()
-            for binary in self.binaries:
+        symbols = {name: self.symbols(path) for name, path in renamed.items()}
+        for binary in self.binaries:
+            needs = self.private_needs(binary)
+            own_libgcc = LIBGCC in needs or binary == renamed.get(LIBGCC)
+            private = set().union(*(s for name, s in symbols.items() if name != LIBGCC or own_libgcc))
+            with tempfile.NamedTemporaryFile("w") as names:
+                names.writelines(f"{name} {name}.oarlock\n" for name in sorted(private))
+                names.flush()
                 self.tool("patchelf", "--rename-dynamic-symbols", names.name, binary)
-                folders = (os.path.relpath(self.root / f, binary.parent) for f in ("lib", PRIVATE))
-                self.tool("patchelf", "--force-rpath", "--set-rpath", ":".join(f"$ORIGIN/{f}" for f in folders), binary)
-                for name in sorted(renamed.keys() & self.needed(binary)):
-                    self.tool("patchelf", "--replace-needed", name, renamed[name].name, binary)
+            folders = (os.path.relpath(self.root / f, binary.parent) for f in ("lib", PRIVATE))
+            self.tool("patchelf", "--force-rpath", "--set-rpath", ":".join(f"$ORIGIN/{f}" for f in folders), binary)
+            for name in sorted(renamed.keys() & needs):
+                self.tool("patchelf", "--replace-needed", name, renamed[name].name, binary)
         for path in renamed.values():
             self.tool("patchelf", "--set-soname", path.name, path)
 

@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -12,8 +13,15 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
+def _remove(path: pathlib.Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 class BuildHook(BuildHookInterface):
-    def initialize(self, _version: str, build_data: dict[str, Any]) -> None:
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._work = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         work = pathlib.Path(self._work.name)
         # No server and no output stay behind. The toolchain's cache keeps the objects.
@@ -33,7 +41,14 @@ class BuildHook(BuildHookInterface):
         with tarfile.open(work / "bin/tools/python/binaries.tar") as archive:
             archive.extractall(work, filter="data")
         python = f"cp{sys.version_info.major}{sys.version_info.minor}"
-        build_data["force_include"][str(work / "oarlock")] = "oarlock"
+        if version == "editable":
+            # The package is then imported from the checkout, so its binaries must lie there.
+            package = pathlib.Path(self.root, "tools/python/oarlock")
+            for built in (work / "oarlock").iterdir():
+                _remove(package / built.name)
+                shutil.move(built, package)
+        else:
+            build_data["force_include"][str(work / "oarlock")] = "oarlock"
         build_data.update(
             pure_python=False, tag=f"{python}-{python}{sys.abiflags}-manylinux_2_28_x86_64"
         )
