@@ -3,12 +3,15 @@
 #include <pthread.h>
 
 #include <exception>
+#include <new>
 #include <string>
 
 namespace oarlock::c_api {
 namespace {
 
-thread_local std::string last_error;
+constexpr const char* kOutOfMemory = "out of memory";
+
+thread_local const char* last_error = "";
 thread_local int depth = 0;  // A host's kernel may call in again.
 
 // Calls share it. A fork takes it whole, so that the child inherits no lock that is held, in
@@ -28,6 +31,16 @@ void InChild() {
 
 [[maybe_unused]] const int kWatchingForks = pthread_atfork(BeforeFork, InParent, InChild);
 
+// Keeping the message takes memory too.
+oarlock_status Record(oarlock_status status, const char* message) noexcept try {
+  thread_local std::string copy;
+  last_error = copy.assign(message).c_str();
+  return status;
+} catch (const std::bad_alloc&) {
+  last_error = kOutOfMemory;
+  return OARLOCK_OUT_OF_MEMORY;
+}
+
 }  // namespace
 
 oarlock_status Guard(FunctionRef<void()> body) noexcept {
@@ -35,15 +48,15 @@ oarlock_status Guard(FunctionRef<void()> body) noexcept {
   oarlock_status status = OARLOCK_OK;
   try {
     body();
+  } catch (const Error& error) {
+    static_assert(static_cast<int>(ErrorCode::kOutOfMemory) + 1 == OARLOCK_OUT_OF_MEMORY);
+    status = Record(static_cast<oarlock_status>(static_cast<int>(error.code()) + 1), error.what());
+  } catch (const std::bad_alloc&) {
+    status = Record(OARLOCK_OUT_OF_MEMORY, kOutOfMemory);
   } catch (const std::exception& error) {
-    const auto* own = dynamic_cast<const Error*>(&error);
-    static_assert(static_cast<int>(ErrorCode::kInternal) + 1 == OARLOCK_INTERNAL);
-    status = own != nullptr ? static_cast<oarlock_status>(static_cast<int>(own->code()) + 1)
-                            : OARLOCK_INTERNAL;
-    last_error = error.what();
+    status = Record(OARLOCK_INTERNAL, error.what());
   } catch (...) {
-    status = OARLOCK_INTERNAL;
-    last_error = "a callback threw an exception";
+    status = Record(OARLOCK_INTERNAL, "a callback threw an exception");
   }
   if (--depth == 0) pthread_rwlock_unlock(&calls);
   return status;
@@ -52,4 +65,4 @@ oarlock_status Guard(FunctionRef<void()> body) noexcept {
 }  // namespace oarlock::c_api
 
 uint32_t oarlock_api_version() { return OARLOCK_API_VERSION; }
-const char* oarlock_last_error() { return oarlock::c_api::last_error.c_str(); }
+const char* oarlock_last_error() { return oarlock::c_api::last_error; }

@@ -8,7 +8,7 @@
 #include "oarlock/framework/graph/backward.h"
 #include "oarlock/framework/graph/graph.h"
 #include "oarlock/kernels/builtins.h"
-#include "oarlock/platform/parallel.h"
+#include "oarlock/platform/thread_pool.h"
 #include "oarlock/tools/c_api/boundary.h"
 #include "oarlock/tools/c_api/options.h"
 #include "oarlock/tools/c_api/tensors.h"
@@ -17,6 +17,28 @@ using namespace oarlock;
 using namespace oarlock::c_api;
 
 namespace {
+
+class HostPool final : public ThreadPool {
+ public:
+  explicit HostPool(const oarlock_thread_pool& pool) : pool_(pool) {
+    OARLOCK_ENFORCE(pool.run != nullptr, "the pool's 'run' is NULL");
+    OARLOCK_ENFORCE(pool.threads >= 0, "the pool's 'threads' is ", pool.threads);
+  }
+
+  int threads() const override {
+    return pool_.threads > 0 ? pool_.threads : internal::BuiltinPool().threads();
+  }
+
+  void Run(int count, FunctionRef<void(int)> task) override {
+    const auto one = [](void* data, int32_t i) {
+      (*static_cast<FunctionRef<void(int)>*>(data))(i);
+    };
+    pool_.run(pool_.user, count, one, &task);
+  }
+
+ private:
+  oarlock_thread_pool pool_;
+};
 
 Op OpOf(const oarlock_context* context, const char* op, const oarlock_attribute* attributes) {
   return Required(context, "context").registry->MakeOp(Text(op, "op"), MapOf(attributes));
@@ -57,9 +79,17 @@ void oarlock_context::Extend(FunctionRef<void(Registry&)> change) {
 }
 
 oarlock_status oarlock_context_create(const oarlock_attribute* options, oarlock_context** context) {
+  return oarlock_context_create_with_pool(options, nullptr, context);
+}
+
+oarlock_status oarlock_context_create_with_pool(const oarlock_attribute* options,
+                                                const oarlock_thread_pool* pool,
+                                                oarlock_context** context) {
   return Guard([&] {
     oarlock_context*& result = Required(context, "context");
-    result = new oarlock_context(DefaultRegistry(), OptionsOf(MapOf(options)));
+    Options settings = OptionsOf(MapOf(options));
+    if (pool != nullptr) settings.thread_pool = std::make_shared<HostPool>(Sized(pool, "pool"));
+    result = new oarlock_context(DefaultRegistry(), settings);
   });
 }
 

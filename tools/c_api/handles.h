@@ -5,6 +5,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <variant>
@@ -69,7 +70,8 @@ inline const oarlock_attribute* Linked(std::vector<oarlock_attribute>& attribute
   return attributes.empty() ? nullptr : attributes.data();
 }
 
-inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::string>& options) {
+inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::string>& options,
+                                          const std::optional<oarlock_thread_pool>& pool = {}) {
   std::vector<oarlock_attribute> list;
   list.reserve(options.size());
   for (const auto& [name, text] : options)
@@ -78,7 +80,7 @@ inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::strin
                     .type = OARLOCK_STRING,
                     .text = text.c_str()});
   oarlock_context* context = nullptr;
-  Check(oarlock_context_create(Linked(list), &context));
+  Check(oarlock_context_create_with_pool(Linked(list), pool ? &*pool : nullptr, &context));
   return Owned<oarlock_context>(context);
 }
 

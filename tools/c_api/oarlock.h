@@ -30,8 +30,9 @@ typedef enum oarlock_status {
   OARLOCK_OK = 0,
   OARLOCK_INVALID_ARGUMENT = 1,  // Wrong input, or a damaged file.
   OARLOCK_INVALID_OPTION = 2,
-  OARLOCK_UNSUPPORTED = 3,  // A valid request that Oarlock cannot serve.
-  OARLOCK_INTERNAL = 4,     // A fault in Oarlock.
+  OARLOCK_UNSUPPORTED = 3,    // A valid request that Oarlock cannot serve.
+  OARLOCK_INTERNAL = 4,       // A fault in Oarlock.
+  OARLOCK_OUT_OF_MEMORY = 5,  // Later calls may succeed. Since version 2.
 } oarlock_status;
 
 // Why this thread's last call failed. It is valid until the next one fails.
@@ -71,6 +72,28 @@ oarlock_status oarlock_context_create(const oarlock_attribute* options, oarlock_
 // Programs and sessions may outlive it. Like the other two, it takes NULL.
 void oarlock_context_destroy(oarlock_context* context);
 
+typedef void (*oarlock_task)(void* data, int32_t index);
+
+// A host's own threads. Since version 2.
+typedef struct oarlock_thread_pool {
+  size_t size;
+  // How many tasks it runs at once, counting the caller, or 0 for as many as there are CPUs. It is
+  // the default of the option "threads".
+  int32_t threads;
+  // Calls task(data, i) once for each i below `count`, and returns when all are done. Tasks never
+  // wait for each other, so they may run in any order and on any threads, or all on the caller. It
+  // is called on the threads that call Oarlock, so perhaps on several at once.
+  void (*run)(void* user, int32_t count, oarlock_task task, void* data);
+  void* user;
+} oarlock_thread_pool;
+
+// A context whose calls and sessions run on `pool`, and start no threads. NULL is Oarlock's own
+// pool. The struct is copied. What `user` points to must outlive the context, and its programs and
+// sessions.
+oarlock_status oarlock_context_create_with_pool(const oarlock_attribute* options,
+                                                const oarlock_thread_pool* pool,
+                                                oarlock_context** context);
+
 typedef struct oarlock_op_info {
   size_t size;
   const char* name;
@@ -85,8 +108,8 @@ typedef struct oarlock_op_info {
 // NULL past the last. It is valid until the next registration.
 const oarlock_op_info* oarlock_context_op(const oarlock_context* context, size_t index);
 
-// Idle workers spin for some milliseconds after a call or a run. This stops those of the calling
-// thread, for a host whose own threads need the cores next.
+// The idle workers of Oarlock's own pool spin briefly after a call or a run. This sends them to
+// sleep at once, for a host whose own threads need the cores next.
 oarlock_status oarlock_rest_threads(const oarlock_context* context);
 
 // ---- One op by name

@@ -5,6 +5,7 @@
 #include <exception>
 #include <filesystem>
 #include <iostream>
+#include <new>
 #include <string>
 #include <vector>
 
@@ -39,7 +40,8 @@ constexpr const char* kUsage = R"(usage: oarlock COMMAND [MODEL] [NAME=FILE.npy]
   ops      list ops, kernels and dtypes
 
 MODEL is an ONNX file, binary or text. Without one, a small built-in network runs.
-Exit codes: 1 failed comparison or bad flag, 2 damaged file or wrong input, 3 unsupported.
+Exit codes: 1 failed comparison or bad flag, 2 damaged file or wrong input, 3 unsupported,
+4 a fault in Oarlock, 5 out of memory.
 )";
 
 void PrintHelp(const std::vector<gflags::CommandLineFlagInfo>& flags) {
@@ -60,6 +62,8 @@ int ExitCode(oarlock::ErrorCode code) {
       return 2;
     case oarlock::ErrorCode::kUnsupported:
       return 3;
+    case oarlock::ErrorCode::kOutOfMemory:
+      return 5;
     default:
       return 4;
   }
@@ -109,6 +113,9 @@ int main(int argc, char** argv) try {
 } catch (const oarlock::Error& error) {
   std::cerr << "oarlock: " << error.what() << "\n";
   return ExitCode(error.code());
+} catch (const std::bad_alloc&) {
+  std::cerr << "oarlock: out of memory\n";
+  return ExitCode(oarlock::ErrorCode::kOutOfMemory);
 } catch (const std::exception& error) {
   std::cerr << "oarlock: " << error.what() << "\n";
   return ExitCode(oarlock::ErrorCode::kInternal);

@@ -15,8 +15,6 @@ import tarfile
 import tempfile
 
 SYSTEM = ("ld-linux", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread.", "librt.")
-# One OpenMP runtime should serve the host and us, so this keeps its name, and the first one loaded wins.
-SHARED = "libgomp.so.1"
 # The system's serves, since a process must have one unwinder. manylinux_2_28 promises its symbols up
 # to this version. A library that needs later ones, and no unwinder, gets a private copy.
 LIBGCC, NEWEST_LIBGCC = "libgcc_s.so.1", 7
@@ -50,7 +48,7 @@ class Bundle:
         self.binaries.append(target)
         for name in self.private_needs(target):
             if name not in self.libraries:
-                place = PRIVATE / (name if name == SHARED else f"liboarlock-{name.removeprefix('lib')}")
+                place = PRIVATE / f"liboarlock-{name.removeprefix('lib')}"
                 self.libraries[name] = self.root / place
                 self.add(self.prefix / "lib" / name, place)
 
@@ -69,11 +67,10 @@ class Bundle:
         return {row[0].split("@")[0] for row in rows if row[1] != "A"} - LINKER_SYMBOLS
 
     def isolate(self) -> None:
-        renamed = {name: path for name, path in self.libraries.items() if name != SHARED}
-        symbols = {name: self.symbols(path) for name, path in renamed.items()}
+        symbols = {name: self.symbols(path) for name, path in self.libraries.items()}
         for binary in self.binaries:
             needs = self.private_needs(binary)
-            own_libgcc = LIBGCC in needs or binary == renamed.get(LIBGCC)
+            own_libgcc = LIBGCC in needs or binary == self.libraries.get(LIBGCC)
             private = set().union(*(s for name, s in symbols.items() if name != LIBGCC or own_libgcc))
             with tempfile.NamedTemporaryFile("w") as names:
                 names.writelines(f"{name} {name}.oarlock\n" for name in sorted(private))
@@ -81,9 +78,9 @@ class Bundle:
                 self.tool("patchelf", "--rename-dynamic-symbols", names.name, binary)
             folders = (os.path.relpath(self.root / f, binary.parent) for f in ("lib", PRIVATE))
             self.tool("patchelf", "--force-rpath", "--set-rpath", ":".join(f"$ORIGIN/{f}" for f in folders), binary)
-            for name in sorted(renamed.keys() & needs):
-                self.tool("patchelf", "--replace-needed", name, renamed[name].name, binary)
-        for path in renamed.values():
+            for name in sorted(self.libraries.keys() & needs):
+                self.tool("patchelf", "--replace-needed", name, self.libraries[name].name, binary)
+        for path in self.libraries.values():
             self.tool("patchelf", "--set-soname", path.name, path)
 
     def add_licences(self) -> None:

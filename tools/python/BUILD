@@ -1,10 +1,22 @@
-load("//tools:rules.bzl", "shared_library")
+load("//tools:rules.bzl", "oarlock_library", "shared_library")
 load("//tools/dist:bundle.bzl", "bundle")
+
+oarlock_library(
+    name = "openmp",
+    srcs = ["openmp.cc"],
+    hdrs = ["openmp.h"],
+    linkopts = [
+        "-ldl",
+        "-pthread",
+    ],
+    deps = ["//tools/c_api"],
+)
 
 shared_library(
     name = "_core.so",
     srcs = ["core.cc"],
     deps = [
+        ":openmp",
         "//tools/c_api",
         "@conda//:nanobind",
     ],

@@ -11,12 +11,14 @@
 #include <nanobind/stl/vector.h>
 
 #include <map>
+#include <new>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "oarlock/tools/c_api/handles.h"
+#include "oarlock/tools/python/openmp.h"
 
 namespace oarlock::python {
 namespace {
@@ -58,8 +60,9 @@ std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
 }
 
 struct Context {
-  explicit Context(const std::map<std::string, std::string>& options)
-      : handle(MakeContext(options)) {}
+  Context(const std::map<std::string, std::string>& options,
+          const std::optional<nb::bytes>& openmp_of)
+      : handle(MakeContext(options, openmp_of ? OpenMpPool(openmp_of->c_str()) : std::nullopt)) {}
 
   nb::list Ops() const {
     nb::list ops;
@@ -168,15 +171,22 @@ struct Session {
   Owned<oarlock_session> handle;
 };
 
+void Raise(oarlock_status status, const char* message) {
+  const char* kind = status == OARLOCK_UNSUPPORTED     ? "Unsupported"
+                     : status == OARLOCK_OUT_OF_MEMORY ? "OutOfMemory"
+                     : status == OARLOCK_INTERNAL      ? "Error"
+                                                       : "InvalidArgument";
+  const nb::object type = nb::module_::import_("oarlock._errors").attr(kind);
+  PyErr_SetObject(type.ptr(), TextOf(message).ptr());
+}
+
 void Translate(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Failure& failure) {
-    const char* kind = failure.status == OARLOCK_UNSUPPORTED ? "Unsupported"
-                       : failure.status == OARLOCK_INTERNAL  ? "Error"
-                                                             : "InvalidArgument";
-    const nb::object type = nb::module_::import_("oarlock._errors").attr(kind);
-    PyErr_SetObject(type.ptr(), TextOf(failure.what()).ptr());
+    Raise(failure.status, failure.what());
+  } catch (const std::bad_alloc&) {
+    Raise(OARLOCK_OUT_OF_MEMORY, "out of memory");
   }
 }
 
@@ -186,7 +196,8 @@ NB_MODULE(_core, m) {            // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // Caches and daemon threads hold sessions until the end.
   nb::register_exception_translator(Translate);
   nb::class_<Context>(m, "Context")
-      .def(nb::init<const std::map<std::string, std::string>&>())
+      .def(nb::init<const std::map<std::string, std::string>&, const std::optional<nb::bytes>&>(),
+           nb::arg(), nb::arg().none())
       .def("ops", &Context::Ops)
       .def("infer", &Context::Infer)
       .def("call_into", &Context::CallInto, nb::arg(), nb::arg(), nb::arg(), nb::arg(),

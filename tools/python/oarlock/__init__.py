@@ -2,7 +2,7 @@
 
 import pathlib
 
-from ._errors import Error, InvalidArgument, Unsupported
+from ._errors import Error, InvalidArgument, OutOfMemory, Unsupported
 from ._session import NodeArg, Options, Session
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "InvalidArgument",
     "NodeArg",
     "Options",
+    "OutOfMemory",
     "Session",
     "Unsupported",
     "onnxruntime_plugin_path",

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 _Attributes = Mapping[str, bool | int | float | str | Sequence[int] | Sequence[float]]
 
 class Context:
-    def __init__(self, options: Mapping[str, str], /) -> None: ...
+    def __init__(self, options: Mapping[str, str], openmp_of: bytes | None, /) -> None:
+        """It runs on the OpenMP threads of the loaded library `openmp_of`, if that has any."""
+
     def ops(self) -> list[tuple[str, str, int, int, bool, dict[str, Any]]]:
         """The name, kernel, least and most inputs, gradient, and attributes of each."""
 

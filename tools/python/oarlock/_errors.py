@@ -8,3 +8,7 @@ class InvalidArgument(Error, ValueError):
 
 class Unsupported(Error, NotImplementedError):
     """A valid request that Oarlock cannot serve."""
+
+
+class OutOfMemory(Error, MemoryError):
+    """The call failed for lack of memory. Later ones may succeed."""

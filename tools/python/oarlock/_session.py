@@ -87,7 +87,7 @@ class Session:
         self._path, self._model = path, model
         self._flags = {name: _as_flag(value) for name, value in options.items()}
         self._session = _core.Session(
-            _core.Context(self._flags),
+            _core.Context(self._flags, None),
             os.fsencode(path),
             model if isinstance(model, bytes) else None,
         )

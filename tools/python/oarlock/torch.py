@@ -1,6 +1,7 @@
 """Importing this adds Oarlock's ops to torch.ops.oarlock, with their gradients."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -12,24 +13,17 @@ from ._errors import InvalidArgument, Unsupported
 
 __all__: list[str] = []
 
-# The families of ops that are offered, by the name of their kernel, and whether each runs under
-# strict_math. Without it relu would hide a NaN. A convolution hides none, and would lose Winograd.
-_FAMILIES = {
-    "activation": True,
-    "elementwise": True,
-    "softmax": True,
-    "im2col": False,
-    "col2im": False,
-}
+# The families of ops that are offered, by the name of their kernel.
+_FAMILIES = {"activation", "elementwise", "softmax", "im2col", "col2im"}
 _SCHEMA_TYPES = {bool: "bool", int: "int", float: "float", str: "str", list: "int[]"}
 _LIBRARY = torch.library.Library("oarlock", "FRAGMENT")
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 @functools.cache
-def _context(threads: int = 1, strict: bool = False) -> _core.Context:
-    options = {"threads": threads, "strict_math": strict, "max_tensor_bytes": 2**47}
-    return _core.Context({name: str(value) for name, value in options.items()})
+def _context(threads: int = 1) -> _core.Context:
+    options = {"threads": str(threads), "max_tensor_bytes": str(2**47)}
+    return _core.Context(options, os.fsencode(torch._C.__file__))
 
 
 def _type_of(tensor: torch.Tensor) -> tuple[int, int, list[int]]:
@@ -83,11 +77,8 @@ def _check_slopes(x: torch.Tensor, slope: torch.Tensor, attributes: dict[str, An
 class _Op:
     """Its arguments are its tensors and `axis`, and then its other attributes by name alone."""
 
-    def __init__(
-        self, name: str, strict: bool, least: int, most: int, defaults: dict[str, Any]
-    ) -> None:
+    def __init__(self, name: str, least: int, most: int, defaults: dict[str, Any]) -> None:
         self.name = name
-        self.strict = strict
         self.most = most
         tensors = [
             f"Tensor {'xyz'[i]}" if i < least else f"Tensor? {'xyz'[i]}=None" for i in range(most)
@@ -140,7 +131,7 @@ class _Op:
         attributes: dict[str, Any],
         of: int | None = None,
     ) -> torch.Tensor:
-        context = _context(torch.get_num_threads(), self.strict)
+        context = _context(torch.get_num_threads())
         context.call_into(output, op, attributes, [t.detach() for t in tensors], of)
         return output
 
@@ -253,4 +244,4 @@ class _NoReverse(torch.autograd.Function):
 
 for _name, _kernel, _least, _most, _has_gradient, _defaults in _context().ops():
     if _has_gradient and _kernel in _FAMILIES:
-        _Op(_name, _FAMILIES[_kernel], _least, _most, _defaults)
+        _Op(_name, _least, _most, _defaults)
