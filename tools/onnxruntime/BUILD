@@ -6,6 +6,7 @@ oarlock_library(
     hdrs = glob(["*.h"]),
     local_defines = ["ORT_API_MANUAL_INIT"],
     deps = [
+        "//tools:version",
         "//tools/c_api",
         "@conda//:onnx",
         "@conda//:onnxruntime_headers",

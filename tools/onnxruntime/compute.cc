@@ -1,70 +1,64 @@
 #include "oarlock/tools/onnxruntime/compute.h"
 
 #include <cstring>
-#include <exception>
-#include <functional>
-#include <latch>
-#include <thread>
-#include <utility>
-#include <vector>
+#include <set>
+#include <stdexcept>
 
 #include "oarlock/tools/onnxruntime/status.h"
 #include "oarlock/tools/onnxruntime/subgraph.h"
+#include "oarlock/tools/onnxruntime/threads.h"
 
 namespace oarlock::ort {
-namespace {
 
-// Each pool's idle threads spin, and would take the cores from the other's. So while `work` runs on
-// this thread, ONNX Runtime's are given tasks in which they sleep.
-void RunAlone(const Ort::KernelContext& context, const std::function<void()>& work) {
-  struct Turn {
-    const std::function<void()>& work;
-    std::thread::id caller = std::this_thread::get_id();
-    std::latch over{1};
-    std::exception_ptr failure;
-
-    void Task() {
-      if (std::this_thread::get_id() != caller) return over.wait();
-      if (over.try_wait()) return;
-      try {
-        work();
-      } catch (...) {
-        failure = std::current_exception();
-      }
-      over.count_down();
-    }
-  } turn{work};
-  // More tasks than any pool has threads, so that one is left for the caller.
-  constexpr size_t kTasks = 2048;
-  context.ParallelFor([](void* self, size_t) { static_cast<Turn*>(self)->Task(); }, kTasks, 0,
-                      &turn);
-  if (turn.failure) std::rethrow_exception(turn.failure);
-}
-
-}  // namespace
-
-CompiledNode::CompiledNode(const oarlock_context* context, handles::Owned<oarlock_session> session,
-                           bool takes_turns)
-    : OrtNodeComputeInfo{ORT_API_VERSION},
-      context_(context),
-      session_(std::move(session)),
-      takes_turns_(takes_turns) {
+CompiledNode::CompiledNode(const oarlock_context* context, const Ort::ConstGraph& graph,
+                           const Ort::ConstNode& fused)
+    : OrtNodeComputeInfo{ORT_API_VERSION}, context_(context) {
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
     return nullptr;
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
-    return Guard([&] { static_cast<const CompiledNode*>(self)->Run(Ort::KernelContext(context)); });
+    const NodeScope scope(context);
+    return Guard([&] { static_cast<CompiledNode*>(self)->Run(Ort::KernelContext(context)); });
   };
+  if (fused.GetOutputs().empty()) return;
+
+  std::set<std::string> constant;
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    for (const Ort::ConstValueInfo& input : node.GetInputs()) {
+      if (input != nullptr && input.IsConstantInitializer()) constant.insert(input.GetName());
+    }
+  }
+  const std::vector<Ort::ConstValueInfo> given = fused.GetInputs();
+  std::vector<Ort::ConstValueInfo> inputs;
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (constant.contains(given[i].GetName())) {
+      constants_.emplace(given[i].GetName(), i);
+    } else {
+      inputs_.push_back(i);
+      inputs.push_back(given[i]);
+    }
+  }
+  model_ = ModelOf(graph.GetNodes(), inputs, fused.GetOutputs());
 }
 
-void CompiledNode::Run(const Ort::KernelContext& context) const {
-  if (!session_) return;
-  std::vector<std::vector<int64_t>> shapes(context.GetInputCount());
+const oarlock_session* CompiledNode::Session(const Ort::KernelContext& context) {
+  const std::scoped_lock lock(loading_);
+  if (!session_) {
+    Constants constants;
+    for (const auto& [name, i] : constants_) constants.emplace(name, context.GetInput(i));
+    session_ = ort::Compile(context_, model_, constants);
+  }
+  return session_.get();
+}
+
+void CompiledNode::Run(const Ort::KernelContext& context) {
+  if (model_.empty()) return;
+  std::vector<std::vector<int64_t>> shapes(inputs_.size());
   std::vector<DLTensor> inputs(shapes.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const Ort::ConstValue value = context.GetInput(i);
+    const Ort::ConstValue value = context.GetInput(inputs_[i]);
     const auto info = value.GetTensorTypeAndShapeInfo();
     shapes[i] = info.GetShape();
     inputs[i] = {const_cast<void*>(value.GetTensorRawData()),
@@ -73,15 +67,7 @@ void CompiledNode::Run(const Ort::KernelContext& context) const {
                  DlpackType(info.GetElementType()).value_or(DLDataType()),
                  shapes[i].data()};
   }
-  std::vector<handles::Result> results;
-  if (takes_turns_) {
-    RunAlone(context, [&] {
-      results = handles::Run(session_.get(), inputs);
-      handles::Check(oarlock_rest_threads(context_));
-    });
-  } else {
-    results = handles::Run(session_.get(), inputs);
-  }
+  const std::vector<handles::Result> results = handles::Run(Session(context), inputs);
   for (size_t i = 0; i < results.size(); ++i) {
     const DLTensor& result = results[i]->dl_tensor;
     Ort::UnownedValue output = context.GetOutput(i, result.shape, result.ndim);

@@ -3,6 +3,11 @@
 
 #include <onnxruntime_cxx_api.h>
 
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
 #include "oarlock/tools/c_api/handles.h"
 
 namespace oarlock::ort {
@@ -10,17 +15,23 @@ namespace oarlock::ort {
 // A session as one of ONNX Runtime's nodes.
 class CompiledNode : public OrtNodeComputeInfo {
  public:
-  // With `takes_turns`, ONNX Runtime has nodes of its own to run, on its own threads. A node whose
-  // results nothing reads has no session.
-  CompiledNode(const oarlock_context* context, handles::Owned<oarlock_session> session,
-               bool takes_turns);
+  // `fused` stands for `graph` in the model.
+  CompiledNode(const oarlock_context* context, const Ort::ConstGraph& graph,
+               const Ort::ConstNode& fused);
 
  private:
-  void Run(const Ort::KernelContext& context) const;
+  // The first run makes it. Only then do the constants show as they are in the end, with those that
+  // the session's options replace.
+  const oarlock_session* Session(const Ort::KernelContext& context);
+  void Run(const Ort::KernelContext& context);
 
   const oarlock_context* context_;
+  std::string model_;  // Empty if nothing reads the node's results.
+  // Which of the node's inputs are the session's, and which are its constants.
+  std::vector<size_t> inputs_;
+  std::map<std::string, size_t> constants_;
+  std::mutex loading_;
   handles::Owned<oarlock_session> session_;
-  bool takes_turns_;
 };
 
 }  // namespace oarlock::ort

@@ -2,22 +2,44 @@
 
 #include <onnxruntime_cxx_api.h>
 
+#include <cstring>
 #include <deque>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "oarlock/tools/onnxruntime/compute.h"
 #include "oarlock/tools/onnxruntime/partition.h"
 #include "oarlock/tools/onnxruntime/status.h"
 #include "oarlock/tools/onnxruntime/subgraph.h"
+#include "oarlock/tools/onnxruntime/threads.h"
+#include "oarlock/tools/version.h"
 
 namespace oarlock::ort {
 namespace {
 
 constexpr const char* kName = "OarlockExecutionProvider";
+
+// Before 1.24.4, ONNX Runtime numbers the fused nodes of each graph anew, and their names clash.
+bool one_graph_only = false;
+
+// ONNX Runtime gives names as C strings, which end at the first NUL.
+bool HasDistinctNames(const std::vector<Ort::ConstNode>& nodes) {
+  std::unordered_map<std::string, const OrtValueInfo*> values;
+  for (const Ort::ConstNode& node : nodes) {
+    for (const auto& list : {node.GetInputs(), node.GetOutputs()}) {
+      for (const Ort::ConstValueInfo& value : list) {
+        const OrtValueInfo* own = value;
+        if (own != nullptr && values.emplace(value.GetName(), own).first->second != own)
+          return false;
+      }
+    }
+  }
+  return true;
+}
 
 // ONNX Runtime keeps a provider's options among the session's.
 std::map<std::string, std::string> OptionsOf(const OrtSessionOptions* session) {
@@ -37,7 +59,7 @@ class Provider : public OrtEp {
  public:
   Provider(const OrtSessionOptions* options, const OrtLogger* logger)
       : OrtEp{ORT_API_VERSION},
-        context_(handles::MakeContext(OptionsOf(options))),
+        context_(handles::MakeContext(OptionsOf(options), IntraOpPool())),
         logger_(logger) {
     GetName = [](const OrtEp*) noexcept { return kName; };
     GetCapability = [](OrtEp* self, const OrtGraph* graph,
@@ -58,33 +80,31 @@ class Provider : public OrtEp {
 
  private:
   void Claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* support) {
-    takes_turns_ = graph.GetParentNode() != nullptr;
+    if (one_graph_only && (graph.GetParentNode() != nullptr || !nodes_.empty()))
+      return Log("a graph", "ONNX Runtime before 1.24.4 lets a plugin compile only one");
+    const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
+    if (!HasDistinctNames(nodes)) return Log("a graph", "two of its names differ only after a NUL");
     const auto claims = [&](const Ort::ConstNode& node) {
       const std::string why = Refusal(context_.get(), node);
-      if (why.empty()) return true;
-      takes_turns_ = true;
-      ORT_CXX_LOG(logger_, ORT_LOGGING_LEVEL_INFO,
-                  ("Oarlock leaves " + node.GetOperatorType() + " '" + node.GetName() + "': " + why)
-                      .c_str());
-      return false;
+      if (!why.empty()) Log(node.GetOperatorType() + " '" + node.GetName() + "'", why);
+      return why.empty();
     };
-    const OrtNodeFusionOptions fusion{ORT_API_VERSION, /*drop_constant_initializers=*/true};
-    for (const std::vector<const OrtNode*>& set : Partition(graph.GetNodes(), claims))
+    const OrtNodeFusionOptions fusion{ORT_API_VERSION, /*drop_constant_initializers=*/false};
+    for (const std::vector<const OrtNode*>& set : Partition(nodes, claims))
       Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, set.data(),
                                                                           set.size(), &fusion));
   }
 
   CompiledNode* Build(const Ort::ConstGraph& graph, const Ort::ConstNode& fused) {
-    if (fused.GetOutputs().empty()) return &nodes_.emplace_back(nullptr, nullptr, false);
-    return &nodes_.emplace_back(
-        context_.get(),
-        ort::Compile(context_.get(), graph.GetNodes(), fused.GetInputs(), fused.GetOutputs()),
-        takes_turns_);
+    return &nodes_.emplace_back(context_.get(), graph, fused);
+  }
+
+  void Log(const std::string& what, const std::string& why) const {
+    ORT_CXX_LOG(logger_, ORT_LOGGING_LEVEL_INFO, ("Oarlock leaves " + what + ": " + why).c_str());
   }
 
   handles::Owned<oarlock_context> context_;
   Ort::Logger logger_;
-  bool takes_turns_ = false;  // In the graph that was claimed last, which is compiled next.
   std::deque<CompiledNode> nodes_;
 };
 
@@ -94,7 +114,7 @@ struct Factory : OrtEpFactory {
     GetName = [](const OrtEpFactory*) noexcept { return kName; };
     GetVendor = [](const OrtEpFactory*) noexcept { return "Oarlock"; };
     GetVendorId = [](const OrtEpFactory*) noexcept { return uint32_t{0}; };
-    GetVersion = [](const OrtEpFactory*) noexcept { return "1.0.0"; };
+    GetVersion = [](const OrtEpFactory*) noexcept { return kVersion; };
     GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices,
                              size_t count, OrtEpDevice** supported, size_t room,
                              size_t* found) noexcept -> OrtStatus* {
@@ -140,6 +160,7 @@ extern "C" OrtStatus* CreateEpFactories(const char*, const OrtApiBase* base, con
   if (api == nullptr)
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "Oarlock needs ONNX Runtime 1.24 or later");
   Ort::InitApi(api);
+  oarlock::ort::one_graph_only = strverscmp(base->GetVersionString(), "1.24.4") < 0;
   *count = room > 0 ? 1 : 0;
   return oarlock::ort::Guard([&] {
     if (room > 0) factories[0] = new oarlock::ort::Factory();

@@ -4,6 +4,7 @@
 #include <onnxruntime_cxx_api.h>
 
 #include <exception>
+#include <new>
 
 #include "oarlock/tools/c_api/handles.h"
 
@@ -15,10 +16,14 @@ OrtStatus* Guard(const Body& body) noexcept try {
   body();
   return nullptr;
 } catch (const handles::Failure& failure) {
+  const bool callers_fault =
+      failure.status == OARLOCK_INVALID_ARGUMENT || failure.status == OARLOCK_INVALID_OPTION;
   return Ort::GetApi().CreateStatus(failure.status == OARLOCK_UNSUPPORTED ? ORT_NOT_IMPLEMENTED
-                                    : failure.status == OARLOCK_INTERNAL  ? ORT_EP_FAIL
-                                                                          : ORT_INVALID_ARGUMENT,
+                                    : callers_fault                       ? ORT_INVALID_ARGUMENT
+                                                                          : ORT_EP_FAIL,
                                     failure.what());
+} catch (const std::bad_alloc&) {
+  return Ort::GetApi().CreateStatus(ORT_EP_FAIL, "out of memory");
 } catch (const std::exception& error) {
   return Ort::GetApi().CreateStatus(ORT_EP_FAIL, error.what());
 }

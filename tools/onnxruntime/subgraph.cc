@@ -8,17 +8,13 @@
 #include <set>
 #include <stdexcept>
 
+#include "oarlock/tools/onnxruntime/differences.h"
+
 namespace oarlock::ort {
 namespace {
 
 // A constant up to this size may be a shape, an axis or a mode, and so decide what is supported.
 constexpr size_t kTellingBytes = 1024;
-
-Ort::ConstValue ConstantOf(const Ort::ConstValueInfo& value) {
-  Ort::ConstValue constant{nullptr};
-  Ort::ThrowOnError(value.GetInitializer(constant));
-  return constant;
-}
 
 void Write(const Ort::ConstValue& value, onnx::TensorProto& tensor) {
   const auto info = value.GetTensorTypeAndShapeInfo();
@@ -92,45 +88,6 @@ int64_t OpsetOf(const std::vector<Ort::ConstNode>& nodes) {
   return opset;
 }
 
-std::string ModelOf(const std::vector<Ort::ConstNode>& nodes,
-                    const std::vector<Ort::ConstValueInfo>& inputs,
-                    const std::vector<Ort::ConstValueInfo>& outputs) {
-  onnx::ModelProto model;
-  model.add_opset_import()->set_version(OpsetOf(nodes));
-  onnx::GraphProto& graph = *model.mutable_graph();
-  std::set<std::string> declared;
-  for (const Ort::ConstValueInfo& input : inputs) {
-    onnx::ValueInfoProto& info = *graph.add_input();
-    info.set_name(*declared.insert(input.GetName()).first);
-    info.mutable_type()->mutable_tensor_type()->set_elem_type(TensorInfo(input).GetElementType());
-  }
-  for (const Ort::ConstValueInfo& output : outputs) graph.add_output()->set_name(output.GetName());
-  for (const Ort::ConstNode& node : nodes) {
-    onnx::NodeProto& proto = *graph.add_node();
-    proto.set_op_type(node.GetOperatorType());
-    for (const Ort::ConstOpAttr& attribute : node.GetAttributes())
-      Write(attribute, *proto.add_attribute());
-    for (const Ort::ConstValueInfo& output : node.GetOutputs()) proto.add_output(NameOf(output));
-    for (const Ort::ConstValueInfo& input : node.GetInputs()) {
-      proto.add_input(NameOf(input));
-      if (input == nullptr || !input.IsConstantInitializer() ||
-          !declared.insert(input.GetName()).second)
-        continue;
-      onnx::TensorProto& tensor = *graph.add_initializer();
-      tensor.set_name(input.GetName());
-      Write(ConstantOf(input), tensor);
-    }
-  }
-  return model.SerializeAsString();
-}
-
-// A seed starts a sequence in ONNX Runtime, and Dropout's third input may turn it on in any run.
-bool UsesGenerator(const Ort::ConstNode& node) {
-  return (node.GetOperatorType() == "Dropout" && node.GetInputs().size() > 2) ||
-         std::ranges::any_of(node.GetAttributes(),
-                             [](const auto& a) { return a.GetName() == "seed"; });
-}
-
 // Plans the node for inputs like its own, since some of what Oarlock lacks shows only then.
 void TryToPlan(const oarlock_session* session, const std::vector<Ort::ConstValueInfo>& inputs) {
   constexpr int64_t kSomeSize = 32;
@@ -178,30 +135,66 @@ std::optional<DLDataType> DlpackType(ONNXTensorElementDataType type) {
   return found == kTypes.end() ? std::nullopt : std::optional(found->second);
 }
 
+Ort::ConstValue ConstantOf(const Ort::ConstValueInfo& value) {
+  Ort::ConstValue constant{nullptr};
+  Ort::ThrowOnError(value.GetInitializer(constant));
+  return constant;
+}
+
 size_t ConstantBytes(const Ort::ConstValueInfo& value) {
   return value != nullptr && value.IsConstantInitializer()
              ? ConstantOf(value).GetTensorSizeInBytes()
              : 0;
 }
 
-handles::Owned<oarlock_session> Compile(const oarlock_context* context,
-                                        const std::vector<Ort::ConstNode>& nodes,
-                                        const std::vector<Ort::ConstValueInfo>& inputs,
-                                        const std::vector<Ort::ConstValueInfo>& outputs) {
-  const std::string model = ModelOf(nodes, inputs, outputs);
+std::string ModelOf(const std::vector<Ort::ConstNode>& nodes,
+                    const std::vector<Ort::ConstValueInfo>& inputs,
+                    const std::vector<Ort::ConstValueInfo>& outputs) {
+  onnx::ModelProto model;
+  model.add_opset_import()->set_version(OpsetOf(nodes));
+  onnx::GraphProto& graph = *model.mutable_graph();
+  for (const Ort::ConstValueInfo& input : inputs) {
+    onnx::ValueInfoProto& info = *graph.add_input();
+    info.set_name(input.GetName());
+    info.mutable_type()->mutable_tensor_type()->set_elem_type(TensorInfo(input).GetElementType());
+  }
+  for (const Ort::ConstValueInfo& output : outputs) graph.add_output()->set_name(output.GetName());
+  for (const Ort::ConstNode& node : nodes) {
+    onnx::NodeProto& proto = *graph.add_node();
+    proto.set_op_type(node.GetOperatorType());
+    for (const Ort::ConstOpAttr& attribute : node.GetAttributes())
+      Write(attribute, *proto.add_attribute());
+    for (const Ort::ConstValueInfo& output : node.GetOutputs()) proto.add_output(NameOf(output));
+    for (const Ort::ConstValueInfo& input : node.GetInputs()) proto.add_input(NameOf(input));
+  }
+  return model.SerializeAsString();
+}
+
+handles::Owned<oarlock_session> Compile(const oarlock_context* context, std::string model,
+                                        const Constants& constants) {
+  // Protobuf merges messages that follow each other.
+  if (onnx::ModelProto weights; !constants.empty()) {
+    for (const auto& [name, value] : constants) {
+      onnx::TensorProto& tensor = *weights.mutable_graph()->add_initializer();
+      tensor.set_name(name);
+      Write(value, tensor);
+    }
+    if (!weights.AppendToString(&model)) throw std::runtime_error("the constants exceed 2 GiB");
+  }
   return handles::Load(context, nullptr, model.data(), model.size());
 }
 
 std::string Refusal(const oarlock_context* context, const Ort::ConstNode& node) try {
   if (!node.GetDomain().empty()) return "it is of the domain " + node.GetDomain();
-  if (UsesGenerator(node)) return "its random values would not be ONNX Runtime's";
   std::vector<Ort::ConstValueInfo> inputs;
   std::vector<Ort::ConstValueInfo> outputs;
+  Constants constants;
   std::set<std::string> seen;
   for (const Ort::ConstValueInfo& input : node.GetInputs()) {
     if (input == nullptr) continue;
     TensorInfo(input);
     const bool telling = input.IsConstantInitializer() && ConstantBytes(input) <= kTellingBytes;
+    if (telling) constants.emplace(input.GetName(), ConstantOf(input));
     if (!telling && seen.insert(input.GetName()).second) inputs.push_back(input);
   }
   for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
@@ -209,7 +202,8 @@ std::string Refusal(const oarlock_context* context, const Ort::ConstNode& node) 
     TensorInfo(output);
     outputs.push_back(output);
   }
-  TryToPlan(Compile(context, {node}, inputs, outputs).get(), inputs);
+  if (const std::string_view why = Difference(node); !why.empty()) return std::string(why);
+  TryToPlan(Compile(context, ModelOf({node}, inputs, outputs), constants).get(), inputs);
   return "";
 } catch (const std::exception& error) {
   return error.what();
