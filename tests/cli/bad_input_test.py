@@ -275,3 +275,14 @@ def test_an_output_is_written_whole_or_not_at_all(cli):
     done = cli("run", model, "--shapes=N=999", "--output_dir=out", code=2, before=fill_the_disk)
     assert "cannot write" in done.stderr
     assert [path.read_bytes() for path in (cli.folder / "out").iterdir()] == [before]
+
+
+def test_a_lack_of_memory_has_its_own_exit_code(cli):
+    if "AddressSanitizer" in cli("--version", env={"ASAN_OPTIONS": "help=1"}).stderr:
+        pytest.skip("AddressSanitizer cannot start in a limited address space")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+
+    done = cli("run", cli.model(RELU), "--shapes=N=300000000", "--threads=1", code=5, before=limit)
+    assert "out of memory" in done.stderr

@@ -48,11 +48,12 @@ def test_names_stay_text(cli):
 
 
 def test_verify_names_the_first_step_that_differs(cli):
-    # oneDNN's relu turns NaN into 0, unless strict_math is set.
-    model = cli.model("g (float[1] x) => (float[1] y) { a = Abs(x) b = Relu(a) y = Tanh(b) }")
-    np.save(cli.folder / "x.npy", np.float32([np.nan]))
-    assert "differs is 1, relu 'b'" in cli("run", model, "x=x.npy", "--verify", code=1).stdout
-    cli("run", model, "x=x.npy", "--verify", "--strict_math")
+    # The two tanh kernels differ in the last place, which the sine of a large multiple brings out.
+    model = cli.model("""g (float[4096] x) => (float[4096] y) <float k = {1e7}> {
+        a = Tanh(x) m = Mul(a, k) b = Sin(m) y = Abs(b) }""")
+    flags = ["--verify", "--passes_off=all"]
+    assert "differs is 2, sin 'b'" in cli("run", model, *flags, code=1).stdout
+    cli("run", model, *flags, "--use_onednn=false")
 
 
 def test_verify_is_not_upset_by_ties_in_quantised_values(cli):
@@ -179,7 +180,8 @@ RANDOM = {
 @pytest.mark.parametrize("body", RANDOM.values(), ids=RANDOM)
 @pytest.mark.parametrize("order", ["ry", "yr"])
 @pytest.mark.parametrize(
-    ("signs", "verdict", "code"), [([-1], "unsupported", 0), ([1], "wrong", 1), ([-1, 1], "wrong", 1)]
+    ("signs", "verdict", "code"),
+    [([-1], "unsupported", 0), ([1], "wrong", 1), ([-1, 1], "wrong", 1)],
 )
 def test_a_random_output_does_not_excuse_a_wrong_one(cli, body, order, signs, verdict, code):
     model = cli.model(f"g (float[2] x) => (float[] {order[0]}, float[] {order[1]}) {{ {body} }}")
@@ -187,7 +189,11 @@ def test_a_random_output_does_not_excuse_a_wrong_one(cli, body, order, signs, ve
     x = np.float32([5, 6])
     for i, sign in enumerate(signs):
         (folder := cli.folder / f"test_data_set_{i}").mkdir()
-        files = {"input_0": x, f"output_{order.index('r')}": x, f"output_{order.index('y')}": sign * x}
+        files = {
+            "input_0": x,
+            f"output_{order.index('r')}": x,
+            f"output_{order.index('y')}": sign * x,
+        }
         for name, value in files.items():
             onnx.save_tensor(onnx.numpy_helper.from_array(value), folder / f"{name}.pb")
     assert cli.json("check", ".", code=code)["cases"][0]["verdict"] == verdict

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <cstddef>
+#include <new>
 #include <string>
 #include <vector>
 
@@ -182,6 +184,95 @@ TEST_F(CApi, RunsAHostsOpWithItsShapeRuleAndAttribute) {
   EXPECT_EQ(oarlock_register_kernel(context.get(), &kernel), OARLOCK_INVALID_ARGUMENT);
   context = MakeContext({});
   Fails("my.head", x.View(), OARLOCK_UNSUPPORTED, "my.head");
+}
+
+TEST_F(CApi, InfersStridesToo) {
+  const DLTensor input = x.View();
+  DLManagedTensorVersioned* output = nullptr;
+  Check(oarlock_infer(context.get(), "transpose", nullptr, &input, 1, &output, 1));
+  const Result y(output);
+  ASSERT_NE(y->dl_tensor.strides, nullptr);
+  EXPECT_EQ(Integers(y->dl_tensor.strides, y->dl_tensor.strides + 2), (Integers{2, 1}));
+}
+
+TEST_F(CApi, KeepsTheRangeOfADivisorsGradient) {
+  Buffer dividend{{1e36}, {1}};
+  Buffer divisor{{1e3}, {1}};
+  Buffer upstream{{1e6}, {1}};
+  const std::array inputs = {dividend.View(), divisor.View(), upstream.View()};
+  Check(oarlock_gradient_into(context.get(), "div", nullptr, inputs.data(), 3, 1, &inputs[2]));
+  EXPECT_FLOAT_EQ(upstream.values[0], -1e36);
+}
+
+TEST_F(CApi, TakesAnyByteButZeroForTrue) {
+  using Bytes = std::vector<uint8_t>;
+  const auto bytes_of = [](const Result& result) {
+    const auto* data = static_cast<const uint8_t*>(result->dl_tensor.data);
+    return Bytes(data, data + 3);
+  };
+  Bytes bytes = {255, 0, 2};
+  int64_t size = 3;
+  const DLTensor mask = {bytes.data(), {kDLCPU, 0}, 1, {kDLBool, 8, 1}, &size};
+  EXPECT_EQ(bytes_of(Call("bitwise_and", {mask, mask})), (Bytes{1, 0, 1}));
+  EXPECT_EQ(bytes, (Bytes{255, 0, 2}));
+
+  const oarlock_op op = {sizeof(op), "my.all", 1, 1, 1};
+  const oarlock_kernel kernel = {
+      sizeof(kernel), "my.all", mask.dtype, [](const oarlock_invocation* call) -> const char* {
+        std::fill_n(static_cast<uint8_t*>(call->outputs[0].data), 3, 255);
+        return nullptr;
+      }};
+  Check(oarlock_register_op(context.get(), &op));
+  Check(oarlock_register_kernel(context.get(), &kernel));
+  EXPECT_EQ(bytes_of(Call("my.all", {mask})), (Bytes{1, 1, 1}));
+}
+
+TEST_F(CApi, TakesOptionsAsTheFlagsDo) {
+  EXPECT_NO_THROW(
+      MakeContext({{"use_mkldnn", "yes"}, {"strict_math", "TRUE"}, {"threads", "0x2"}}));
+  EXPECT_THROW(MakeContext({{"use_mkldnn", "yes"}, {"use_onednn", "no"}}), Failure);
+}
+
+TEST_F(CApi, TakesAStructOfVersion1) {
+  oarlock_program* made = nullptr;
+  Check(oarlock_program_create(context.get(), &made));
+  const Owned<oarlock_program> program(made);
+  constexpr size_t kSizeInVersion1 = 48;
+  const oarlock_value_info input = {kSizeInVersion1, "x", kF32, -1};
+  oarlock_value value = 0;
+  EXPECT_EQ(oarlock_program_input(made, &input, &value), OARLOCK_OK);
+}
+
+TEST_F(CApi, ReportsALackOfMemory) {
+  const oarlock_op op = {
+      sizeof(op), "my.greedy", 1, 1, 1, nullptr, [](const oarlock_invocation*) -> const char* {
+        throw std::bad_alloc();
+      }};
+  Check(oarlock_register_op(context.get(), &op));
+  Fails("my.greedy", x.View(), OARLOCK_OUT_OF_MEMORY, "out of memory");
+  EXPECT_EQ(ValuesOf(Call("abs", {x.View()}), 2), (Floats{1, 2}));
+}
+
+TEST_F(CApi, RunsOnAHostsPool) {
+  int most = 0;
+  oarlock_thread_pool pool = {sizeof(pool), 3,
+                              [](void* user, int32_t count, oarlock_task task, void* data) {
+                                int& seen = *static_cast<int*>(user);
+                                seen = std::max(seen, count);
+                                while (count > 0) task(data, --count);
+                              },
+                              &most};
+  constexpr int kSide = 512;
+  Buffer ones{Floats(size_t{kSide} * kSide, 1), {kSide, kSide}};
+  for (const char* use_onednn : {"true", "false"}) {
+    most = 0;
+    context = MakeContext({{"use_onednn", use_onednn}}, pool);
+    EXPECT_THAT(ValuesOf(Call("matmul", {ones.View(), ones.View()}), kSide * kSide),
+                ::testing::Each(kSide));
+    EXPECT_EQ(most, 3);
+  }
+  pool.run = nullptr;
+  EXPECT_THROW(MakeContext({}, pool), Failure);
 }
 
 }  // namespace

@@ -2,11 +2,13 @@
 
 import concurrent.futures
 import json
+import os
 import pathlib
 import sys
 
 import numpy as np
 import oarlock
+import onnx
 import onnxruntime as ort
 import pytest
 
@@ -26,9 +28,9 @@ def options(threads=2, **flags):
     return made
 
 
-def who_ran(model, feed):
+def who_ran(model, feed, **flags):
     """Checks the results, and gives the nodes that ran, with Oarlock's as "ours"."""
-    profiled = options()
+    profiled = options(**flags)
     profiled.enable_profiling = True
     profiled.profile_file_prefix = str(model)
     session = ort.InferenceSession(model, profiled, enable_fallback=False)
@@ -111,3 +113,149 @@ def test_errors_reach_the_caller(host):
     session = ort.InferenceSession(model, options(), enable_fallback=False)
     with pytest.raises(Exception, match="broadcast"):
         session.run(None, {"a": np.ones(2, "f"), "b": np.ones(3, "f")})
+
+
+def test_options_are_spelled_as_flags(host):
+    model = host.model("g (float[3, 4, 4] x) => (float[3, 4, 4] y) { y = Tanh(x) }")
+    assert who_ran(model, {"x": X}, use_mkldnn="no", strict_math="TRUE") == ["ours"]
+
+
+IMAGE = np.arange(50, dtype=np.float32).reshape(1, 2, 5, 5) ** 2 % 251
+SAME = 'auto_pad = "SAME_UPPER"'
+# The type of x and y, the constants, and the node.
+DIFFERENT = [
+    *(
+        (
+            "float",
+            f"{t}[1] s = {{3}}, {t}[1] e = {{{end}}}, {t}[1] a = {{-1}}",
+            "Slice(x, s, e, a, a)",
+        )
+        for t, end in [("int64", 2**63 - 1), ("int64", 2**31 - 1), ("int32", 2**31 - 1)]
+    ),
+    ("float", "float[1, 2, 1, 1] w = {1, 2}", f"Conv<{SAME}, strides = [5, 5]>(x, w)"),
+    ("float", "float[2, 1, 1, 1] w = {1, 2}", f"ConvTranspose<{SAME}, strides = [4, 4]>(x, w)"),
+    ("float", "", f"MaxPool<{SAME}, kernel_shape = [2, 2], dilations = [2, 2]>(x)"),
+    ("uint8", "float[4] s = {1, 1, 1.7, 1.7}", 'Resize<mode = "linear">(x, , s)'),
+    ("int32", "float[4] s = {1, 1, 1.7, 1.7}", 'Resize<mode = "linear">(x, , s)'),
+    ("float", "", "AveragePool<kernel_shape = [7, 7], strides = [7, 7]>(x)"),
+    ("float", "", "MaxPool<kernel_shape = [3, 3], dilations = [3, 3], strides = [4, 4]>(x)"),
+]
+ALIKE = [
+    ("float", "int64[1] s = {3}, int64[1] e = {-9}, int64[1] a = {-1}", "Slice(x, s, e, a, a)"),
+    ("float", "", f"MaxPool<{SAME}, kernel_shape = [3, 3], strides = [2, 2]>(x)"),
+    ("float", "", "MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)"),
+    ("uint8", "float[4] s = {1, 1, 2, 2}", "Resize(x, , s)"),
+]
+
+
+@pytest.mark.parametrize("case", DIFFERENT + ALIKE, ids=lambda case: case[2])
+@pytest.mark.parametrize("shape", ["1, 2, 5, 5", "n, 2, h, w"])
+def test_the_answers_are_onnx_runtimes(host, case, shape):
+    kind, constants, node = case
+    model = host.model(f"g ({kind}[{shape}] x) => ({kind}[] y) <{constants}> {{ y = {node} }}")
+    ran = who_ran(model, {"x": IMAGE.astype({"float": "f"}.get(kind, kind))})
+    assert ("ours" in ran) == (case in ALIKE)
+
+
+def test_a_slice_whose_bounds_come_late_is_onnx_runtimes(host):
+    model = host.model("""g (float[3, 4, 4] x, int64[1] e, int64[1] a) => (float[] y)
+        <int64[1] s = {2}> { y = Slice(x, s, e, a, a) }""")
+    assert who_ran(model, {"x": X, "e": [2**63 - 1], "a": [-1]}) == ["Slice"]
+
+
+@pytest.mark.parametrize("kind", ["uint8", "int8", "int16", "int32", "int64"])
+def test_a_cast_out_of_range_is_onnx_runtimes(host, kind):
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(kind))
+    model = host.model(f"g (float[5] x) => ({kind}[5] y) {{ y = Cast<to = {code}>(x) }}")
+    assert who_ran(model, {"x": np.float32([-1, 256, 300, 1e30, np.nan])}) == ["Cast"]
+
+
+@pytest.mark.parametrize("op", ["RandomUniformLike", "RandomNormalLike", "Bernoulli"])
+def test_set_seed_decides_random_values(host, op):
+    model = host.model(f"g (float[3, 4, 4] x) => (float[3, 4, 4] y) {{ y = {op}(x) }}")
+
+    def draw(made):
+        ort.set_seed(7)
+        return ort.InferenceSession(model, made).run(None, {"x": np.full_like(X, 0.5)})
+
+    np.testing.assert_array_equal(draw(options()), draw(None))
+
+
+@pytest.mark.parametrize("size", [2, 4096])
+def test_an_initializer_may_be_replaced_through_the_options(host, size):
+    path = host.model("g (float[n] x) => (float[n] y) { y = Mul(x, w) }")
+    model, w = onnx.load(path), np.arange(1, size + 1, dtype="f")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(w, "w"))
+    made, other = options(), ort.OrtValue.ortvalue_from_numpy(10 * w)
+    made.add_initializer("w", other)
+    session = ort.InferenceSession(model.SerializeToString(), made, enable_fallback=False)
+    np.testing.assert_array_equal(session.run(None, {"x": np.ones_like(w)})[0], 10 * w)
+
+
+def test_any_byte_but_zero_is_true(host):
+    model = host.model(
+        "g (bool[3] x) => (bool[3] n, int32[3] c) { n = Not(x) c = Cast<to = 6>(x) }"
+    )
+    session = ort.InferenceSession(model, options(), enable_fallback=False)
+    n, c = session.run(None, {"x": np.uint8([255, 0, 2]).view(bool)})
+    assert (n.view(np.uint8).tolist(), c.tolist()) == ([0, 1, 0], [1, 0, 1])
+
+
+def test_names_that_differ_only_after_a_nul_stay_apart(host):
+    model = host.model(
+        "g (float[3, 4, 4] x) => (float[] y) { tAA = Neg(x) tBB = Abs(x) y = Sub(tAA, tBB) }"
+    )
+    model.write_bytes(model.read_bytes().replace(b"tAA", b"t\0a").replace(b"tBB", b"t\0b"))
+    assert who_ran(model, {"x": X}) == ["Abs", "Neg", "Sub"]
+
+
+# Starts a script in which `session` runs model.onnx with the plugin.
+PRELUDE = """import os, sys, numpy as np, oarlock, onnxruntime as ort
+ort.register_execution_provider_library("oarlock", oarlock.onnxruntime_plugin_path())
+options = ort.SessionOptions()
+options.intra_op_num_threads = 2
+options.log_severity_level = 3
+options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+devices = [d for d in ort.get_ep_devices() if d.ep_name == "OarlockExecutionProvider"]
+options.add_provider_for_devices(devices, {"threads": "2"})
+session = ort.InferenceSession("model.onnx", options, enable_fallback=False)
+"""
+
+
+@pytest.mark.parametrize("oldest", [False, True])
+def test_both_branches_of_an_if_run(host, oldest):
+    host.model("""g (float[2] x, bool c) => (float[2] y) { a = Neg(x) y = If(c) <
+        then_branch = t () => (float[2] p) { p = Relu(a) },
+        else_branch = e () => (float[2] q) { q = Abs(a) }> }""")
+    script = """print(ort.__version__ == "1.24.1")
+for c in True, False:
+    print(*session.run(None, {"x": np.float32([1, -2]), "c": np.array(c)}))"""
+    env = {"PYTHONPATH": os.environ["OARLOCK_OLDEST_ORT"]} if oldest else {}
+    printed = host(sys.executable, "-c", PRELUDE + script, env={**os.environ, **env})
+    assert printed.endswith(f"{oldest}\n[0. 2.]\n[1. 2.]\n")
+
+
+def test_it_runs_on_onnx_runtimes_threads_and_starts_none(host):
+    host.model("g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }")
+    script = """def wakeups():
+    threads = sorted(set(os.listdir("/proc/self/task")) - {str(os.getpid())})
+    status = (open(f"/proc/self/task/{thread}/status").read() for thread in threads)
+    return threads, sum(int(text.split("\\nvoluntary_ctxt_switches:")[1].split()[0]) for text in status)
+before = wakeups()
+for _ in range(100):
+    assert (session.run(None, {"x": np.ones((256, 256), "f")})[0] == 256).all()
+after = wakeups()
+print(after[0] == before[0], after[1] > before[1] + 5)"""
+    assert host(sys.executable, "-c", PRELUDE + script).endswith("True True\n")
+
+
+def test_a_lack_of_memory_is_named(host):
+    host.model("g (float[n] x, int64[1] size) => (float[] y) { y = Tile(x, size) }")
+    script = """import resource
+resource.setrlimit(resource.RLIMIT_AS, (2**34, 2**34))
+for size in 2**33, 2:
+    try:
+        print(*session.run(None, {"x": np.float32([1, 2]), "size": [size]}))
+    except Exception as error:
+        print("out of memory" in str(error))"""
+    assert "True\n[1. 2. 1. 2.]\n" in host(sys.executable, "-c", PRELUDE + script)

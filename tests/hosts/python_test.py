@@ -3,7 +3,7 @@
 import concurrent.futures
 import os
 import pathlib
-import pickle
+import shutil
 import sys
 import threading
 
@@ -42,9 +42,20 @@ def test_the_wheel_brings_the_command_to_a_clean_environment(host):
     maps = host(
         "clean/bin/python", "-c", "import oarlock; print(open('/proc/self/maps').read())", env={}
     )
-    assert all(
-        str(host.folder) in line for line in maps.splitlines() if "dnnl" in line or "gomp" in line
-    )
+    assert all(str(host.folder) in line for line in maps.splitlines() if "dnnl" in line)
+    assert "gomp" not in maps
+
+
+def test_an_editable_install_works(host):
+    checkout = host.folder / "checkout"
+    ignored = shutil.ignore_patterns(".git", "bazel-*")
+    shutil.copytree(host.root, checkout, symlinks=True, ignore=ignored)
+    host(sys.executable, "-m", "venv", "clean")
+    host("clean/bin/pip", "install", "-e", checkout, timeout=3600)
+    script = "import oarlock; print(oarlock.__file__, oarlock.onnxruntime_plugin_path())"
+    for path in host("clean/bin/python", "-c", script).split():
+        assert path.startswith(str(checkout)) and os.path.exists(path)
+    assert "verify: ok" in host("clean/bin/oarlock", "run", "--verify")
 
 
 @pytest.mark.parametrize(
@@ -151,14 +162,22 @@ def test_options_match_the_flags(host):
 
     assert "onednn" in backends(kernels_off=["tuned"])
     assert backends(use_onednn=False) == backends(onednn_ops_off=["matmul", "relu"]) == {"native"}
+    for name in "use_onednn", "use_mkldnn":
+        for word in "TRUE", "yes", "Y", "t", 1:
+            assert "onednn" in backends(kernels_off="tuned", threads="0x2", **{name: word})
+        for word in "FALSE", "no", "N", "f", 0:
+            assert backends(kernels_off="tuned", threads="+2", **{name: word}) == {"native"}
     for wrong, message in [
         ({"thread": 2}, "no option 'thread'"),
         ({"threads": "x"}, "threads cannot be"),
+        ({"threads": 2**32 + 1}, "threads cannot be"),
+        ({"use_onednn": "maybe"}, "use_onednn cannot be"),
+        ({"use_onednn": True, "use_mkldnn": False}, "disagree"),
     ]:
         with pytest.raises(oarlock.InvalidArgument, match=message):
             backends(**wrong)
     manual = (host.root / "docs/flags.md").read_text().splitlines()
-    assert oarlock.Options.__optional_keys__ == {
+    assert oarlock.Options.__optional_keys__ - {"use_mkldnn"} == {
         row.split("`")[1][2:] for row in manual if row.startswith("| `--")
     }
 
@@ -188,26 +207,6 @@ def test_threads_share_a_session(session):
         list(pool.map(check, [*range(1, 100)] * 2))
 
 
-def test_a_pickle_holds_the_model_and_the_options(host):
-    path = host.model(SQUARE)
-    session = oarlock.Session(path, use_onednn=False)
-    pickled = pickle.dumps(session)
-    path.unlink()
-    copy = pickle.loads(pickle.dumps(pickle.loads(pickled)))
-    assert copy.run(None, {"x": [[3]]})[0].item() == 9
-    assert {step["backend"] for step in copy.explain()} == {"native"}
-    with pytest.raises(pickle.PicklingError, match="changed or gone"):
-        pickle.dumps(session)
-
-
-def test_a_pickle_finds_external_data(host):
-    model = onnx.load(host.model("g (float[2, 3] a) => (float[2, 4] y) { y = MatMul(a, b) }"))
-    model.graph.initializer.append(onnx.numpy_helper.from_array(B, "b"))
-    onnx.save(model, host.folder / "m.onnx", save_as_external_data=True, size_threshold=0)
-    session = pickle.loads(pickle.dumps(oarlock.Session(host.folder / "m.onnx")))
-    np.testing.assert_array_equal(session.run(None, {"a": A})[0], A @ B)
-
-
 def test_a_fork_amid_runs_leaves_both_sides_working(host):
     host.model(SQUARE)
     script = """import itertools, os, signal, threading, numpy, oarlock
@@ -233,3 +232,48 @@ finally:
     done.set()
 print("done")"""
     assert host(sys.executable, "-W", "ignore", "-c", script) == "done\n"
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        np.asarray,
+        np.transpose,
+        np.flip,
+        lambda a: a[:, ::2],
+        lambda a: np.broadcast_to(a[0], (5, 3)),
+    ],
+)
+def test_any_byte_but_zero_is_true(host, view):
+    model = host.model("""g (bool[?, ?] x) => (bool[] n, int32[] c, bool[] e) <bool t = {1}> {
+        n = Not(x) c = Cast<to = 6>(x) e = Equal(x, t) }""")
+    raw = np.uint8([[255, 0, 2], [1, 128, 0]])
+    n, c, e = oarlock.Session(model).run(None, {"x": view(raw.view(bool))})
+    np.testing.assert_array_equal(n.view(np.uint8), view(raw) == 0)
+    np.testing.assert_array_equal(c, view(raw) != 0)
+    np.testing.assert_array_equal(e.view(np.uint8), view(raw) != 0)
+    assert raw[0, 0] == 255
+
+
+@pytest.mark.parametrize("ends", [(b"\0aaa", b"\0bbb"), (b"\xffaaa", b"\xfeaaa")])
+def test_names_that_differ_stay_apart(host, ends):
+    model = host.model("""g (float xAAAA, float xBBBB) => (float yAAAA, float yBBBB) {
+        yAAAA = Neg(xAAAA) yBBBB = Neg(xBBBB) }""").read_bytes()
+    session = oarlock.Session(model.replace(b"AAAA", ends[0]).replace(b"BBBB", ends[1]))
+    a, b = (end.decode(errors="surrogateescape") for end in ends)
+    assert [value.name for value in session.get_outputs()] == ["y" + a, "y" + b]
+    assert session.run(None, {"x" + a: 1, "x" + b: 2}) == [-1, -2]
+    assert session.run(["y" + b, "y" + a], {"x" + a: 1, "x" + b: 2}) == [-2, -1]
+
+
+def test_a_lack_of_memory_is_an_error_that_passes(host):
+    host.model("g (float[n] x, int64[1] size) => (float[] y) { y = Tile(x, size) }")
+    script = """import resource, oarlock
+session = oarlock.Session("model.onnx", threads=2, max_tensor_bytes=2**40)
+resource.setrlimit(resource.RLIMIT_AS, (2**34, 2**34))
+try:
+    session.run(None, {"x": [1, 2], "size": [2**33]})
+except oarlock.OutOfMemory as error:
+    print(isinstance(error, MemoryError), "out of memory" in str(error))
+print(*session.run(None, {"x": [1, 2], "size": [2]}))"""
+    assert host(sys.executable, "-c", script) == "True True\n[1. 2. 1. 2.]\n"

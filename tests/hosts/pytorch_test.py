@@ -1,12 +1,15 @@
 """torch.ops.oarlock against PyTorch's own ops."""
 
 import functools
+import os
 import sys
 
 import oarlock.torch
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 ops = torch.ops.oarlock
 IMAGE = (2, 4, 5, 3)
@@ -117,6 +120,10 @@ def test_channels_last_is_not_copied():
     assert {event.name for event in profile.events() if event.name.startswith("aten::")} <= {
         "aten::empty",
         "aten::detach",
+        # These look for a tangent, through a view.
+        "aten::_unpack_dual",
+        "aten::_fw_primal",
+        "aten::alias",
     }
 
 
@@ -137,8 +144,8 @@ def test_wrong_calls_name_their_cause():
     (slope,) = torch.autograd.grad(ops.tanh(x).sum(), x, create_graph=True)
     with pytest.raises(oarlock.Unsupported, match="second derivative"):
         slope.sum().backward()
-    with pytest.raises(oarlock.Unsupported, match="forward-mode"):
-        torch.func.jvp(ops.tanh, (torch.ones(2),), (torch.ones(2),))
+    with forward_ad.dual_level(), pytest.raises(oarlock.Unsupported, match="second derivative"):
+        torch.autograd.grad(ops.tanh(forward_ad.make_dual(x, torch.ones(2))).sum(), x)
     with pytest.raises(oarlock.InvalidArgument, match="meta"):
         ops.add(x, x.to("meta"))
     with pytest.raises(RuntimeError, match="positional"):
@@ -152,3 +159,161 @@ def test_a_nan_is_kept():
 def test_an_image_of_one_channel_stays_channels_last():
     x, w = operands("conv", [(2, 1, 4, 4), (3, 1, 2, 2)], True)
     assert ops.conv(x, w).stride() == torch.conv2d(x, w).stride() == (27, 1, 9, 3)
+
+
+@each_case
+def test_checkpointing(name, theirs, shapes, attributes):
+    inputs = operands(name, shapes, False)
+    got = checkpoint(getattr(ops, name), *inputs, use_reentrant=False, **attributes)
+    upstream = torch.randn(got.shape)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y, inputs, upstream) for y in (got, theirs(*inputs))),
+        rtol=1e-5,
+        atol=1e-5,
+    )
+
+
+@each_case
+def test_tangents_are_pytorchs(name, theirs, shapes, attributes):
+    inputs = tuple(t.detach() for t in operands(name, shapes, True))
+    tangents = tuple(torch.randn(shape) for shape in shapes)
+    ours = functools.partial(getattr(ops, name), **attributes)
+    torch.testing.assert_close(
+        *(torch.func.jvp(f, inputs, tangents) for f in (ours, theirs)), rtol=1e-5, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager", "inductor"])
+def test_compiled_forward_mode(backend):
+    def with_jvp(t):
+        return torch.func.jvp(lambda t: ops.mul(t, t), (t,), (torch.ones(3),))[1]
+
+    def with_duals(t):
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(t, torch.ones(3))
+            return forward_ad.unpack_dual(ops.mul(dual, dual)).tangent
+
+    for function in with_jvp, with_duals:
+        compiled = torch.compile(function, backend=backend)
+        assert compiled(torch.tensor([1.0, 2, 3])).tolist() == [2, 4, 6]
+
+
+def test_a_gradient_may_follow_forward_mode():
+    x = torch.tensor([3.0], requires_grad=True)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, torch.ones(1))
+        y, tangent = forward_ad.unpack_dual(ops.mul(dual, dual))
+    assert tangent.item() == torch.autograd.grad(y, x)[0].item() == 6
+
+
+def test_compiled_reverse_mode():
+    def loss(sigmoid, conv, x, w):
+        return sigmoid(conv(x, w)).sum()
+
+    inputs = operands("conv", [IMAGE, (3, 4, 2, 2)], True)
+    got = torch.compile(loss, backend="aot_eager", fullgraph=True)(ops.sigmoid, ops.conv, *inputs)
+    expected = loss(torch.sigmoid, torch.conv2d, *inputs)
+    torch.testing.assert_close(*(torch.autograd.grad(y, inputs) for y in (got, expected)))
+
+
+@each_case
+def test_what_pytorch_lets_change_in_place_may_change(name, theirs, shapes, attributes):
+    def gradient(function, of, changed):
+        inputs = [t.detach() for t in operands(name, shapes, False)]
+        leaf = inputs[of].requires_grad_()
+        inputs[of] = leaf * 1
+        output = function(*inputs)
+        loss = (output * torch.randn(output.shape)).sum()
+        [*inputs, output][changed].detach().fill_(torch.nan)
+        return torch.autograd.grad(loss, leaf)
+
+    ours = functools.partial(getattr(ops, name), **attributes)
+    for of in range(len(shapes)):
+        for changed in range(len(shapes) + 1):
+            try:
+                expected = gradient(theirs, of, changed)
+            except RuntimeError as error:
+                assert "inplace operation" in str(error)
+                continue
+            torch.testing.assert_close(gradient(ours, of, changed), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_a_change_to_what_a_gradient_reads_is_an_error():
+    a, b = operands("mul", [(2,), (2,)], False)
+    h = b * 2
+    y = ops.mul(a, h)
+    h.relu_()
+    with pytest.raises(RuntimeError, match="inplace operation"):
+        y.sum().backward()
+
+
+@pytest.mark.parametrize("x, y, upstream", [(1e36, 1e3, 1e6), (1e-30, 1e-10, 1e-30)])
+def test_the_divisors_gradient_keeps_its_range(x, y, upstream):
+    divisor = torch.tensor([y], requires_grad=True)
+    ops.div(torch.tensor([x]), divisor).backward(torch.tensor([upstream]))
+    assert divisor.grad.item() == pytest.approx(-upstream * x / y**2, rel=1e-4, abs=0)
+
+
+def test_prelu_asks_for_a_mode_where_pytorchs_would_differ():
+    x, w = operands("prelu", [(1, 3, 3, 3), (3,)], False)
+    with pytest.raises(oarlock.InvalidArgument, match="mode"):
+        ops.prelu(x, w)
+    torch.testing.assert_close(ops.prelu(x, w, mode="broadcast"), torch.where(x > 0, x, x * w))
+    for pair in (x[0, 0], w), (x, w[:1]):
+        torch.testing.assert_close(ops.prelu(*pair), torch.prelu(*pair))
+
+
+def test_inference_tensors_mix_with_others():
+    with torch.inference_mode():
+        x = ops.abs(-torch.ones(2))
+    assert ops.add(x, torch.ones(2)).tolist() == [2, 2]
+
+
+def test_a_bool_tensor_is_true_for_any_byte_but_zero(host):
+    x = torch.tensor([255, 0, 2], dtype=torch.uint8).view(torch.bool)
+    session = oarlock.Session(host.model("g (bool[3] x) => (int32[3] y) { y = Cast<to = 6>(x) }"))
+    assert session.run(None, {"x": x})[0].tolist() == [1, 0, 1]
+
+
+# Starts a script in which `works` runs a convolution and its gradients on two threads.
+PRELUDE = """import ctypes, os, signal, torch, oarlock.torch
+torch.set_num_threads(2)
+x, w = torch.ones(4, 16, 32, 32), torch.ones(16, 16, 1, 1, requires_grad=True)
+def works():
+    torch.set_num_threads(2)
+    y = torch.ops.oarlock.conv(x, w)
+    (dw,) = torch.autograd.grad(y, w, x)
+    return bool((y.detach().numpy() == 16).all() and (dw.numpy() == 4096).all())
+"""
+
+
+@pytest.mark.parametrize("env", [{}, {"OMP_THREAD_LIMIT": "1"}, {"OMP_MAX_ACTIVE_LEVELS": "0"}])
+def test_any_openmp_team_will_do(host, env):
+    script = """results = [works()]
+body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: results.append(works()))
+ctypes.CDLL(torch._C.__file__).GOMP_parallel(body, None, 2, 0)
+print(len(results) > 1 and all(results))"""
+    assert host(sys.executable, "-c", PRELUDE + script, env={**os.environ, **env}) == "True\n"
+
+
+def test_it_runs_on_pytorchs_threads_and_starts_none(host):
+    script = """def wakeups():
+    threads = sorted(set(os.listdir("/proc/self/task")) - {str(os.getpid())})
+    status = (open(f"/proc/self/task/{thread}/status").read() for thread in threads)
+    return threads, sum(int(text.split("\\nvoluntary_ctxt_switches:")[1].split()[0]) for text in status)
+x.exp()
+before = wakeups()
+assert all(works() for _ in range(100))
+after = wakeups()
+print(after[0] == before[0], after[1] > before[1] + 5)"""
+    env = {**os.environ, "OMP_WAIT_POLICY": "passive"}
+    assert host(sys.executable, "-c", PRELUDE + script, env=env) == "True True\n"
+
+
+def test_both_sides_of_a_fork_work(host):
+    script = """assert works()
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    os._exit(not works())
+print(os.waitpid(child, 0)[1], works())"""
+    assert host(sys.executable, "-W", "ignore", "-c", PRELUDE + script) == "0 True\n"
