@@ -135,8 +135,10 @@ DIFFERENT = [
     ("float", "float[1, 2, 1, 1] w = {1, 2}", f"Conv<{SAME}, strides = [5, 5]>(x, w)"),
     ("float", "float[2, 1, 1, 1] w = {1, 2}", f"ConvTranspose<{SAME}, strides = [4, 4]>(x, w)"),
     ("float", "", f"MaxPool<{SAME}, kernel_shape = [2, 2], dilations = [2, 2]>(x)"),
-    ("uint8", "float[4] s = {1, 1, 1.7, 1.7}", 'Resize<mode = "linear">(x, , s)'),
-    ("int32", "float[4] s = {1, 1, 1.7, 1.7}", 'Resize<mode = "linear">(x, , s)'),
+    ("uint8", "float[4] s = {1, 1, 2.7, 2.7}", 'Resize<mode = "linear">(x, , s)'),
+    ("int32", "float[4] s = {1, 1, 2.7, 2.7}", 'Resize<mode = "linear">(x, , s)'),
+    ("float", "float[4] s = {1, 1, 1.19, 1.19}", "Resize(x, , s)"),
+    ("int32", "int32 e = {-1}", "Pow(x, e)"),
     ("float", "", "AveragePool<kernel_shape = [7, 7], strides = [7, 7]>(x)"),
     ("float", "", "MaxPool<kernel_shape = [3, 3], dilations = [3, 3], strides = [4, 4]>(x)"),
 ]

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -75,6 +76,21 @@ bool MayStepBackToLargestInteger(const std::vector<Ort::ConstValueInfo>& inputs)
          (!steps || std::ranges::any_of(*steps, [](int64_t step) { return step < 0; }));
 }
 
+// ONNX Runtime copies an image whose shape stays, as a small one's does under scales below 2.
+bool MayScaleToSameShape(const std::vector<Ort::ConstValueInfo>& inputs) {
+  const size_t at = inputs.size() == 2 ? 1 : 2;  // There is no region before opset 11.
+  // With sizes, no scale is rounded away.
+  if (at >= inputs.size() || (inputs.size() > 3 && inputs[3] != nullptr) || inputs[at] == nullptr)
+    return false;
+  if (!inputs[at].IsConstantInitializer()) return true;
+  const Ort::ConstValue constant = ConstantOf(inputs[at]);
+  const std::span scales(constant.GetTensorData<float>(),
+                         constant.GetTensorTypeAndShapeInfo().GetElementCount());
+  if (scales.empty()) return false;
+  const auto [least, most] = std::ranges::minmax(scales);
+  return least >= 1 && most > 1 && most < 2;
+}
+
 // Of a convolution or a pool. `weights` may be null.
 std::string_view WindowDifference(const Ort::ConstNode& node, const Ort::ConstValueInfo& weights) {
   auto kernel = AttributeOf<Integers>(node, "kernel_shape");
@@ -125,6 +141,10 @@ std::string_view Difference(const Ort::ConstNode& node) {
   if ((op == "Resize" || op == "Upsample") && IsInteger(inputs[0]) &&
       AttributeOf<std::string>(node, "mode", "nearest") != "nearest")
     return "ONNX does not say how interpolated integers are rounded";
+  if ((op == "Resize" || op == "Upsample") && MayScaleToSameShape(inputs))
+    return "ONNX Runtime ignores scales that leave the shape as it is";
+  if ((op == "Pow" || op.starts_with("ReduceLog")) && IsInteger(inputs[0]))
+    return "ONNX Runtime computes it in floats, whose range the integers may lack";
   if (op == "Conv" || op == "ConvInteger" || op == "ConvTranspose")
     return WindowDifference(node, inputs.at(1));
   if (op == "QLinearConv") return WindowDifference(node, inputs.at(3));
