@@ -8,8 +8,9 @@
 #include "oarlock/framework/graph/backward.h"
 #include "oarlock/framework/graph/graph.h"
 #include "oarlock/kernels/builtins.h"
-#include "oarlock/platform/parallel.h"
+#include "oarlock/platform/thread_pool.h"
 #include "oarlock/tools/c_api/boundary.h"
+#include "oarlock/tools/c_api/options.h"
 #include "oarlock/tools/c_api/tensors.h"
 
 using namespace oarlock;
@@ -17,13 +18,35 @@ using namespace oarlock::c_api;
 
 namespace {
 
+class HostPool final : public ThreadPool {
+ public:
+  explicit HostPool(const oarlock_thread_pool& pool) : pool_(pool) {
+    OARLOCK_ENFORCE(pool.run != nullptr, "the pool's 'run' is NULL");
+    OARLOCK_ENFORCE(pool.threads >= 0, "the pool's 'threads' is ", pool.threads);
+  }
+
+  int threads() const override {
+    return pool_.threads > 0 ? pool_.threads : internal::BuiltinPool().threads();
+  }
+
+  void Run(int count, FunctionRef<void(int)> task) override {
+    const auto one = [](void* data, int32_t i) {
+      (*static_cast<FunctionRef<void(int)>*>(data))(i);
+    };
+    pool_.run(pool_.user, count, one, &task);
+  }
+
+ private:
+  oarlock_thread_pool pool_;
+};
+
 Op OpOf(const oarlock_context* context, const char* op, const oarlock_attribute* attributes) {
   return Required(context, "context").registry->MakeOp(Text(op, "op"), MapOf(attributes));
 }
 
 void CallInto(const oarlock_context& context, const Op& op, const DLTensor* inputs,
               size_t num_inputs, const DLTensor* output) {
-  Tensor target = Borrow(Required(output, "output"));
+  Tensor target = BorrowOutput(Required(output, "output"));
   context.eager.CallManyInto(target, op, Borrow(inputs, num_inputs));
 }
 
@@ -56,9 +79,17 @@ void oarlock_context::Extend(FunctionRef<void(Registry&)> change) {
 }
 
 oarlock_status oarlock_context_create(const oarlock_attribute* options, oarlock_context** context) {
+  return oarlock_context_create_with_pool(options, nullptr, context);
+}
+
+oarlock_status oarlock_context_create_with_pool(const oarlock_attribute* options,
+                                                const oarlock_thread_pool* pool,
+                                                oarlock_context** context) {
   return Guard([&] {
     oarlock_context*& result = Required(context, "context");
-    result = new oarlock_context(DefaultRegistry(), OptionsOf(MapOf(options)));
+    Options settings = OptionsOf(MapOf(options));
+    if (pool != nullptr) settings.thread_pool = std::make_shared<HostPool>(Sized(pool, "pool"));
+    result = new oarlock_context(DefaultRegistry(), settings);
   });
 }
 
@@ -97,20 +128,16 @@ oarlock_status oarlock_infer(const oarlock_context* context, const char* op,
     const Op made = OpOf(context, op, attributes);
     CheckRoom(outputs, num_outputs, made.model().arity().outputs);
     internal::Graph graph(*context->registry, context->options.max_tensor_bytes);
-    for (const DLTensor& input : Array(inputs, num_inputs, "inputs")) {
-      const TensorType type = TypeOf(input);
-      graph.AddInput(
-          internal::TensorAccess::Make({type, Layout::RowMajor(type.dims)}, nullptr, nullptr),
-          "input");
-    }
-    std::vector<TensorType> types;
+    for (const DLTensor& input : Array(inputs, num_inputs, "inputs"))
+      graph.AddInput(Placeholder(TypeOf(input)), "input");
+    std::vector<Tensor> results;
     try {
       for (const Value output : graph.Add(made, graph.inputs(), "result"))
-        types.push_back(graph[output].type);
+        results.push_back(Placeholder(graph[output].type));
     } catch (const internal::ValueNeeded&) {
       Fail(ErrorCode::kUnsupported, "the shape of the result of ", op, " depends on the data");
     }
-    HandOver(types, outputs);
+    HandOver(std::move(results), outputs);
   });
 }
 

@@ -3,7 +3,7 @@
 // - A function that can fail returns a status, and then leaves its results as they were.
 // - Set a struct's `size` to its sizeof, and unused fields to zero. Later versions only add fields.
 // - Inputs are borrowed for the call, with any strides. They are in CPU memory, aligned to their
-// elements.
+//   elements. A bool is true if its byte is not 0.
 // - Threads may share a context or a session, but for the two calls that register.
 
 #ifndef OARLOCK_TOOLS_C_API_OARLOCK_H_
@@ -19,7 +19,7 @@ extern "C" {
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is C.
 
-#define OARLOCK_API_VERSION 1
+#define OARLOCK_API_VERSION 2
 #define OARLOCK_MAX_RANK 12
 
 // The library's OARLOCK_API_VERSION. It serves programs built with that version or an earlier one.
@@ -30,8 +30,9 @@ typedef enum oarlock_status {
   OARLOCK_OK = 0,
   OARLOCK_INVALID_ARGUMENT = 1,  // Wrong input, or a damaged file.
   OARLOCK_INVALID_OPTION = 2,
-  OARLOCK_UNSUPPORTED = 3,  // A valid request that Oarlock cannot serve.
-  OARLOCK_INTERNAL = 4,     // A fault in Oarlock.
+  OARLOCK_UNSUPPORTED = 3,    // A valid request that Oarlock cannot serve.
+  OARLOCK_INTERNAL = 4,       // A fault in Oarlock.
+  OARLOCK_OUT_OF_MEMORY = 5,  // Later calls may succeed. Since version 2.
 } oarlock_status;
 
 // Why this thread's last call failed. It is valid until the next one fails.
@@ -71,6 +72,28 @@ oarlock_status oarlock_context_create(const oarlock_attribute* options, oarlock_
 // Programs and sessions may outlive it. Like the other two, it takes NULL.
 void oarlock_context_destroy(oarlock_context* context);
 
+typedef void (*oarlock_task)(void* data, int32_t index);
+
+// A host's own threads. Since version 2.
+typedef struct oarlock_thread_pool {
+  size_t size;
+  // How many tasks it runs at once, counting the caller, or 0 for as many as there are CPUs. It is
+  // the default of the option "threads".
+  int32_t threads;
+  // Calls task(data, i) once for each i below `count`, and returns when all are done. Tasks never
+  // wait for each other, so they may run in any order and on any threads, or all on the caller. It
+  // is called on the threads that call Oarlock, so perhaps on several at once.
+  void (*run)(void* user, int32_t count, oarlock_task task, void* data);
+  void* user;
+} oarlock_thread_pool;
+
+// A context whose calls and sessions run on `pool`, and start no threads. NULL is Oarlock's own
+// pool. The struct is copied. What `user` points to must outlive the context, and its programs and
+// sessions.
+oarlock_status oarlock_context_create_with_pool(const oarlock_attribute* options,
+                                                const oarlock_thread_pool* pool,
+                                                oarlock_context** context);
+
 typedef struct oarlock_op_info {
   size_t size;
   const char* name;
@@ -85,8 +108,8 @@ typedef struct oarlock_op_info {
 // NULL past the last. It is valid until the next registration.
 const oarlock_op_info* oarlock_context_op(const oarlock_context* context, size_t index);
 
-// Idle workers spin for some milliseconds after a call or a run. This stops those of the calling
-// thread, for a host whose own threads need the cores next.
+// The idle workers of Oarlock's own pool spin briefly after a call or a run. This sends them to
+// sleep at once, for a host whose own threads need the cores next.
 oarlock_status oarlock_rest_threads(const oarlock_context* context);
 
 // ---- One op by name
@@ -97,7 +120,7 @@ oarlock_status oarlock_call(const oarlock_context* context, const char* op,
                             const oarlock_attribute* attributes, const DLTensor* inputs,
                             size_t num_inputs, DLManagedTensorVersioned** outputs,
                             size_t num_outputs);
-// The same with no data: it reads and gives dtypes and shapes alone.
+// The same with no data: it reads and gives dtypes and shapes alone, with row-major strides.
 oarlock_status oarlock_infer(const oarlock_context* context, const char* op,
                              const oarlock_attribute* attributes, const DLTensor* inputs,
                              size_t num_inputs, DLManagedTensorVersioned** outputs,
@@ -125,6 +148,8 @@ typedef struct oarlock_value_info {
   const int64_t* shape;        // -1 is any size.
   const char* const* symbols;  // NULL, or for each axis a name such as "batch", or "".
   int32_t has_default;         // Only a loaded model's inputs do.
+  // Since version 2. A loaded model's name may hold NULs, so a session gives its length too.
+  size_t name_length;
 } oarlock_value_info;
 
 oarlock_status oarlock_program_create(const oarlock_context* context, oarlock_program** program);
@@ -160,6 +185,10 @@ void oarlock_session_destroy(oarlock_session* session);
 // NULL past the last. They are valid as long as the session.
 const oarlock_value_info* oarlock_session_input(const oarlock_session* session, size_t index);
 const oarlock_value_info* oarlock_session_output(const oarlock_session* session, size_t index);
+
+// The absolute paths of the external data that its model has read, in the same way. Since
+// version 2.
+const char* oarlock_session_external_file(const oarlock_session* session, size_t index);
 
 // An input that has a default may be all zero, or be left out at the end. The outputs are
 // row-major, in new memory: call their deleters.

@@ -5,15 +5,21 @@
 #include <exception>
 #include <filesystem>
 #include <iostream>
+#include <new>
 #include <string>
 #include <vector>
 
 #include "oarlock/platform/error.h"
 #include "oarlock/platform/flags.h"
 #include "oarlock/tools/cli/commands.h"
+#include "oarlock/tools/version.h"
+
+DECLARE_bool(version);
+DECLARE_string(flagfile);
 
 DEFINE_string(output_dir, "", "run: write each output there as <index>_<name>.npy.");
 DEFINE_string(shapes, "", "Sizes of symbolic dims, as batch=4,width=320, or x=4x3x224x224.");
+DEFINE_bool(seed_missing, false, "run: make up the inputs that are not given, though others are.");
 DEFINE_bool(verify, false, "run: compare each step with the native kernels.");
 DEFINE_bool(profile, false, "explain: time each step.");
 DEFINE_string(html, "",
@@ -34,7 +40,8 @@ constexpr const char* kUsage = R"(usage: oarlock COMMAND [MODEL] [NAME=FILE.npy]
   ops      list ops, kernels and dtypes
 
 MODEL is an ONNX file, binary or text. Without one, a small built-in network runs.
-Exit codes: 1 failed comparison or bad flag, 2 damaged file or wrong input, 3 unsupported.
+Exit codes: 1 failed comparison or bad flag, 2 damaged file or wrong input, 3 unsupported,
+4 a fault in Oarlock, 5 out of memory.
 )";
 
 void PrintHelp(const std::vector<gflags::CommandLineFlagInfo>& flags) {
@@ -55,6 +62,8 @@ int ExitCode(oarlock::ErrorCode code) {
       return 2;
     case oarlock::ErrorCode::kUnsupported:
       return 3;
+    case oarlock::ErrorCode::kOutOfMemory:
+      return 5;
     default:
       return 4;
   }
@@ -71,32 +80,42 @@ int main(int argc, char** argv) try {
   std::vector<gflags::CommandLineFlagInfo> flags;
   gflags::GetAllFlags(&flags);
   if (std::ranges::any_of(flags, [](const auto& flag) {
-        return !flag.is_default && (flag.name.starts_with("help") || flag.name == "version");
+        return !flag.is_default && flag.name.starts_with("help");
       })) {
     PrintHelp(flags);
+    return 0;
+  }
+  if (FLAGS_version) {
+    std::cout << "oarlock " << oarlock::kVersion << "\n";
     return 0;
   }
   if (argc < 2) {
     std::cerr << kUsage;
     return 1;
   }
-  const int code = oarlock::cli::RunCommand({.command = argv[1],
-                                             .arguments = {argv + 2, argv + argc},
-                                             .options = oarlock::OptionsFromFlags(),
-                                             .output_dir = FLAGS_output_dir,
-                                             .shapes = FLAGS_shapes,
-                                             .verify = FLAGS_verify,
-                                             .profile = FLAGS_profile,
-                                             .json = FLAGS_json,
-                                             .rtol = FLAGS_rtol,
-                                             .atol = FLAGS_atol,
-                                             .html = FLAGS_html,
-                                             .trace = FLAGS_trace});
+  const int code =
+      oarlock::cli::RunCommand({.command = argv[1],
+                                .arguments = {argv + 2, argv + argc},
+                                .options = oarlock::OptionsFromFlags(),
+                                .output_dir = FLAGS_output_dir,
+                                .shapes = FLAGS_shapes,
+                                .verify = FLAGS_verify,
+                                .profile = FLAGS_profile,
+                                .json = FLAGS_json,
+                                .rtol = FLAGS_rtol,
+                                .atol = FLAGS_atol,
+                                .html = FLAGS_html,
+                                .trace = FLAGS_trace,
+                                .seed_missing = FLAGS_seed_missing,
+                                .flag_files = oarlock::internal::Split(FLAGS_flagfile, ',')});
   OARLOCK_ENFORCE(std::cout.flush(), "cannot write to the standard output");
   return code;
 } catch (const oarlock::Error& error) {
   std::cerr << "oarlock: " << error.what() << "\n";
   return ExitCode(error.code());
+} catch (const std::bad_alloc&) {
+  std::cerr << "oarlock: out of memory\n";
+  return ExitCode(oarlock::ErrorCode::kOutOfMemory);
 } catch (const std::exception& error) {
   std::cerr << "oarlock: " << error.what() << "\n";
   return ExitCode(oarlock::ErrorCode::kInternal);

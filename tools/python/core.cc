@@ -10,14 +10,15 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
 #include <map>
+#include <new>
 #include <optional>
 #include <string>
-
+#include <string_view>
 #include <vector>
 
 #include "oarlock/tools/c_api/handles.h"
+#include "oarlock/tools/python/openmp.h"
 
 namespace oarlock::python {
 namespace {
@@ -45,10 +46,11 @@ std::vector<DLTensor> ViewsOf(const std::vector<std::optional<Array>>& arrays) {
   return views;
 }
 
-// A name from a model need not be UTF-8.
-nb::object TextOf(const char* text) {
-  return nb::steal(
-      PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "backslashreplace"));
+// Text from a model need not be UTF-8. `errors` is as for bytes.decode.
+nb::object TextOf(std::string_view text, const char* errors = "backslashreplace") {
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), errors);
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal(decoded);
 }
 
 std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
@@ -58,8 +60,9 @@ std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
 }
 
 struct Context {
-  explicit Context(const std::map<std::string, std::string>& options)
-      : handle(MakeContext(options)) {}
+  Context(const std::map<std::string, std::string>& options,
+          const std::optional<nb::bytes>& openmp_of)
+      : handle(MakeContext(options, openmp_of ? OpenMpPool(openmp_of->c_str()) : std::nullopt)) {}
 
   nb::list Ops() const {
     nb::list ops;
@@ -124,10 +127,18 @@ struct Session {
                      : named             ? TextOf(v->symbols[axis])
                                          : nb::none());
       }
-      values.append(nb::make_tuple(TextOf(v->name), v->dtype.code, v->dtype.bits, shape,
-                                   v->has_default != 0));
+      // Names that differ as bytes must differ as text.
+      values.append(nb::make_tuple(TextOf({v->name, v->name_length}, "surrogateescape"),
+                                   v->dtype.code, v->dtype.bits, shape, v->has_default != 0));
     }
     return values;
+  }
+
+  nb::list ExternalFiles() const {
+    nb::list files;
+    while (const char* path = oarlock_session_external_file(handle.get(), files.size()))
+      files.append(nb::bytes(path));
+    return files;
   }
 
   nb::list Run(const std::vector<std::optional<Array>>& inputs) const {
@@ -160,15 +171,22 @@ struct Session {
   Owned<oarlock_session> handle;
 };
 
+void Raise(oarlock_status status, const char* message) {
+  const char* kind = status == OARLOCK_UNSUPPORTED     ? "Unsupported"
+                     : status == OARLOCK_OUT_OF_MEMORY ? "OutOfMemory"
+                     : status == OARLOCK_INTERNAL      ? "Error"
+                                                       : "InvalidArgument";
+  const nb::object type = nb::module_::import_("oarlock._errors").attr(kind);
+  PyErr_SetObject(type.ptr(), TextOf(message).ptr());
+}
+
 void Translate(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Failure& failure) {
-    const char* kind = failure.status == OARLOCK_UNSUPPORTED ? "Unsupported"
-                       : failure.status == OARLOCK_INTERNAL  ? "Error"
-                                                             : "InvalidArgument";
-    const nb::object type = nb::module_::import_("oarlock._errors").attr(kind);
-    PyErr_SetObject(type.ptr(), TextOf(failure.what()).ptr());
+    Raise(failure.status, failure.what());
+  } catch (const std::bad_alloc&) {
+    Raise(OARLOCK_OUT_OF_MEMORY, "out of memory");
   }
 }
 
@@ -178,7 +196,8 @@ NB_MODULE(_core, m) {            // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // Caches and daemon threads hold sessions until the end.
   nb::register_exception_translator(Translate);
   nb::class_<Context>(m, "Context")
-      .def(nb::init<const std::map<std::string, std::string>&>())
+      .def(nb::init<const std::map<std::string, std::string>&, const std::optional<nb::bytes>&>(),
+           nb::arg(), nb::arg().none())
       .def("ops", &Context::Ops)
       .def("infer", &Context::Infer)
       .def("call_into", &Context::CallInto, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
@@ -187,6 +206,7 @@ NB_MODULE(_core, m) {            // NOLINT(performance-unnecessary-value-param)
       .def(nb::init<const Context&, const nb::bytes&, const std::optional<nb::bytes>&>(), nb::arg(),
            nb::arg(), nb::arg().none())
       .def("values", &Session::Values)
+      .def("external_files", &Session::ExternalFiles)
       .def("run", &Session::Run)
       .def("explain", &Session::Explain);
 }
