@@ -41,6 +41,7 @@ Provenance ProvenanceOf(const Graph& graph, const GraphMatch& match, const Patte
       all.fused.insert(all.fused.end(), own.fused.begin(), own.fused.end());
       AddNew(all.patterns, own.patterns);
       AddNew(all.not_fused, own.not_fused);
+      all.needs_exact = all.needs_exact || own.needs_exact;
     }
   }
   all.patterns.push_back(pattern.name);

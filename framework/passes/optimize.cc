@@ -7,6 +7,7 @@
 
 #include "oarlock/framework/core/tensor_key.h"
 #include "oarlock/framework/graph/rewriter.h"
+#include "oarlock/framework/passes/exactness.h"
 #include "oarlock/framework/passes/move_views.h"
 
 namespace oarlock::internal {
@@ -86,6 +87,8 @@ void Optimize(Graph& graph, const Registry& registry, const Options& options) {
   finish(kFoldConstants);
   run(kMoveViews, MoveViews);
   run(kDuplicateNodes, MergeDuplicateNodes);
+  // This is no optimisation, and cannot be turned off. Patterns carry its marks along.
+  MarkExactConvolutions(graph);
   for (const Pattern& pattern : registry.patterns()) {
     if (!PassIsOn(options, kPatterns) || !PassIsOn(options, pattern.name)) continue;
     if (ApplyPattern(graph, pattern, registry, options)) finish(pattern.name);

@@ -107,6 +107,7 @@ class Planner {
  private:
   Problem ProblemOf(const GraphNode& node) {
     Problem problem{.op = node.op,
+                    .needs_exact = node.provenance.needs_exact,
                     .range_of = [this](const Tensor& constant) { return KnownRange(constant); }};
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Value input = graph_.Current(node.inputs[i]);
