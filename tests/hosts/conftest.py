@@ -12,6 +12,13 @@ class Host:
     """A folder outside the checkout, in which commands run."""
 
     root = ROOT
+    # For a script: its other threads, and how often they have slept.
+    WAKEUPS = """import os, re
+def wakeups():
+    threads = sorted(set(os.listdir("/proc/self/task")) - {str(os.getpid())})
+    status = "".join(open(f"/proc/self/task/{thread}/status").read() for thread in threads)
+    return threads, sum(map(int, re.findall(r"^voluntary_ctxt_switches:(.*)", status, re.M)))
+"""
 
     def __init__(self, folder):
         self.folder = folder

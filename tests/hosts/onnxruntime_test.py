@@ -239,16 +239,12 @@ for c in True, False:
 
 def test_it_runs_on_onnx_runtimes_threads_and_starts_none(host):
     host.model("g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }")
-    script = """def wakeups():
-    threads = sorted(set(os.listdir("/proc/self/task")) - {str(os.getpid())})
-    status = (open(f"/proc/self/task/{thread}/status").read() for thread in threads)
-    return threads, sum(int(text.split("\\nvoluntary_ctxt_switches:")[1].split()[0]) for text in status)
-before = wakeups()
+    script = """before = wakeups()
 for _ in range(100):
     assert (session.run(None, {"x": np.ones((256, 256), "f")})[0] == 256).all()
 after = wakeups()
 print(after[0] == before[0], after[1] > before[1] + 5)"""
-    assert host(sys.executable, "-c", PRELUDE + script).endswith("True True\n")
+    assert host(sys.executable, "-c", PRELUDE + host.WAKEUPS + script).endswith("True True\n")
 
 
 def test_a_lack_of_memory_is_named(host):

@@ -9,7 +9,6 @@ import threading
 
 import numpy as np
 import oarlock
-import onnx
 import pytest
 
 PRODUCT = """g (float[n, 3] a, float[3, ?] b, float shift) => (float[n, ?] y, int64[2] size)

@@ -297,17 +297,13 @@ print(len(results) > 1 and all(results))"""
 
 
 def test_it_runs_on_pytorchs_threads_and_starts_none(host):
-    script = """def wakeups():
-    threads = sorted(set(os.listdir("/proc/self/task")) - {str(os.getpid())})
-    status = (open(f"/proc/self/task/{thread}/status").read() for thread in threads)
-    return threads, sum(int(text.split("\\nvoluntary_ctxt_switches:")[1].split()[0]) for text in status)
-x.exp()
+    script = """x.exp()
 before = wakeups()
 assert all(works() for _ in range(100))
 after = wakeups()
 print(after[0] == before[0], after[1] > before[1] + 5)"""
     env = {**os.environ, "OMP_WAIT_POLICY": "passive"}
-    assert host(sys.executable, "-c", PRELUDE + script, env=env) == "True True\n"
+    assert host(sys.executable, "-c", PRELUDE + host.WAKEUPS + script, env=env) == "True True\n"
 
 
 def test_both_sides_of_a_fork_work(host):

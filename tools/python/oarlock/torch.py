@@ -90,18 +90,26 @@ class _Op:
         axis = [named.pop("axis")] if "axis" in named else []
         arguments = ", ".join(tensors + axis + (["*", *named.values()] if named else []))
 
-        forward, backward = name, f"_{name}_backward"
-        _LIBRARY.define(f"{forward}({arguments}) -> Tensor")
-        _LIBRARY.define(f"{backward}(Tensor upstream, int of, {arguments}) -> Tensor")
-        for op, kernel, fake, reverse_mode, forward_mode in [
-            (forward, self.forward, self.result, _Reverse, self.with_tangent),
-            (backward, self.backward, self.gradient, _NoReverse, self.refuse),
-        ]:
-            _LIBRARY.impl(op, kernel, "CPU")
-            torch.library.register_fake(f"oarlock::{op}", fake, lib=_LIBRARY)
-            overload = getattr(torch.ops.oarlock, op).default
-            autograd = functools.partial(self.autograd, overload, reverse_mode, forward_mode)
-            _LIBRARY.impl(op, autograd, "Autograd")
+        self.register(
+            f"{name}({arguments})", self.forward, self.result, _Reverse, self.with_tangent
+        )
+        backward = f"_{name}_backward(Tensor upstream, int of, {arguments})"
+        self.register(backward, self.backward, self.gradient, _NoReverse, self.refuse)
+
+    def register(
+        self,
+        signature: str,
+        kernel: Callable[..., torch.Tensor],
+        fake: Callable[..., torch.Tensor],
+        reverse_mode: type[torch.autograd.Function],
+        forward_mode: Callable[..., torch.Tensor],
+    ) -> None:
+        op = _LIBRARY.define(f"{signature} -> Tensor")
+        _LIBRARY.impl(op, kernel, "CPU")
+        torch.library.register_fake(f"oarlock::{op}", fake, lib=_LIBRARY)
+        overload = getattr(torch.ops.oarlock, op).default
+        autograd = functools.partial(self.autograd, overload, reverse_mode, forward_mode)
+        _LIBRARY.impl(op, autograd, "Autograd")
 
     def split(
         self, arguments: Sequence[Any], named: dict[str, Any]
