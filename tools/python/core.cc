@@ -48,7 +48,8 @@ std::vector<DLTensor> ViewsOf(const std::vector<std::optional<Array>>& arrays) {
 
 // Text from a model need not be UTF-8. `errors` is as for bytes.decode.
 nb::object TextOf(std::string_view text, const char* errors = "backslashreplace") {
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), errors);
+  PyObject* decoded =
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), errors);
   if (decoded == nullptr) throw nb::python_error();
   return nb::steal(decoded);
 }
