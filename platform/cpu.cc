@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+#include <locale>
 #include <string>
 
 #include "oarlock/platform/error.h"
@@ -35,7 +35,8 @@ namespace internal {
 
 Isa ParseIsa(std::string_view name) {
   std::string key(name);
-  std::ranges::transform(key, key.begin(), [](unsigned char c) { return std::tolower(c); });
+  std::ranges::transform(key, key.begin(),
+                         [](char c) { return std::tolower(c, std::locale::classic()); });
   // oneDNN's spellings and the everyday one.
   if (key == "sse4.1") key = "sse41";
   if (key == "avx512_core") key = "avx512";

@@ -76,6 +76,8 @@ Program ImportOnnxFile(const std::string& path, const Options& options, External
                   {has_folder ? path : "", options.max_tensor_bytes, files});
   } catch (const Error& error) {
     Fail(error.code(), Printable(path), ": ", error.what());
+  } catch (const std::bad_alloc&) {
+    FailOutOfMemory();
   }
 }
 

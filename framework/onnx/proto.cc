@@ -84,6 +84,8 @@ onnx::ModelProto ParseText(const std::string& text) {
   try {
     const auto status = onnx::OnnxParser::Parse(model, text.c_str());
     if (!status.IsOK()) fault = status.ErrorMessage();
+  } catch (const std::bad_alloc&) {
+    FailOutOfMemory();
   } catch (const std::exception& error) {
     fault = StrCat("a number cannot be read (", error.what(), ")");
   }

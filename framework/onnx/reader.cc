@@ -34,6 +34,8 @@ int NewestOpset() { return OpSchemaRegistry::DomainToVersionRange::Instance().Ma
 void InOnnx(FunctionRef<void()> call) {
   try {
     call();
+  } catch (const std::bad_alloc&) {
+    FailOutOfMemory();
   } catch (const std::exception& error) {
     Fail(ErrorCode::kInvalidArgument, Printable(error.what()));
   }

@@ -26,11 +26,30 @@ struct Sum {
   static HWY_INLINE V OfLanes(V a) { return hn::SumOfLanes(S::d, a); }
   static HWY_INLINE V Done(V a) { return a; }
 };
+// For log-softmax the sum leaves out the 1 of the largest value, beside which a small rest would be
+// lost. See LogTerm.
 template <class T, bool log, class S = Simd<T>, class V = typename S::V>
 struct Norm : Sum<T> {
   static HWY_INLINE V Done(V sum) { return log ? Log(sum) : hn::Div(S::Set(1), sum); }
-  static HWY_NOINLINE V Log(V sum) { return S::Log(hn::Mul(sum, S::Set(1 / S::kExpScale))); }
+  static HWY_NOINLINE V Log(V sum) {
+    return S::KeepNan(sum, hn::Log1p(S::d, hn::Mul(sum, S::Set(1 / S::kExpScale))));
+  }
 };
+
+// 1 for a value that is the largest of its softmax, and else 0. `shifted` has the largest taken
+// off.
+template <class T, class S = Simd<T>, class V = typename S::V>
+HWY_INLINE V IsLargest(V shifted) {
+  return hn::IfThenElseZero(hn::Eq(shifted, S::Set(0)), S::Set(1));
+}
+
+// The exponential, less an equal share of 1 for each of the `ties` values that are the largest.
+template <class T, class S = Simd<T>, class V = typename S::V>
+HWY_INLINE V LogTerm(V shifted, V ties) {
+  const V share = hn::Div(S::Set(S::kExpScale), ties);
+  return hn::IfThenElse(hn::Eq(shifted, S::Set(0)), hn::Sub(S::Set(S::kExpScale), share),
+                        S::ScaledExp(shifted));
+}
 
 template <class T, bool log, class S = Simd<T>>
 HWY_INLINE auto GradientTerm(const T* y, const T* dy, int64_t width) {
@@ -112,8 +131,14 @@ class Short {
       Prefetch(y + i);
       const V shifted = hn::Sub(S::Load(x + i, width), hn::Load(S::d, &spread_[i]));
       if (log) S::Store(shifted, y + i, width);
-      hn::Store(S::ScaledExp(shifted), S::d, &terms_[i]);
+      hn::Store(log ? IsLargest<T>(shifted) : S::ScaledExp(shifted), S::d, &terms_[i]);
     });
+    if constexpr (log) {
+      Spread<Sum<T>>(terms_.data(), size);
+      S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
+        hn::Store(LogTerm<T>(S::Load(y + i, width), hn::Load(S::d, &spread_[i])), S::d, &terms_[i]);
+      });
+    }
     Spread<Norm<T, log>>(terms_.data(), size);
     S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
       const V norm = hn::Load(S::d, &spread_[i]);
@@ -225,9 +250,17 @@ class Long {
   void Forward(const T* x, T* y) {
     Reduce<Largest<T>>(first_, [&](int64_t at, int64_t, int64_t width)
                                    OARLOCK_INLINE { return S::Load(x + at, width); });
+    const auto shift = [&](int64_t at, int64_t column, int64_t width) OARLOCK_INLINE {
+      return hn::Sub(S::Load(x + at, width), hn::Load(S::d, &first_[column]));
+    };
+    if constexpr (log) {
+      Reduce<Sum<T>>(ties_, [&](int64_t at, int64_t column, int64_t width)
+                                OARLOCK_INLINE { return IsLargest<T>(shift(at, column, width)); });
+    }
     Reduce<Norm<T, log>>(second_, [&](int64_t at, int64_t column, int64_t width) OARLOCK_INLINE {
-      const V shifted = hn::Sub(S::Load(x + at, width), hn::Load(S::d, &first_[column]));
-      const V term = S::ScaledExp(shifted);
+      const V shifted = shift(at, column, width);
+      const V term =
+          log ? LogTerm<T>(shifted, hn::Load(S::d, &ties_[column])) : S::ScaledExp(shifted);
       Prefetch(y + at + 4 * step_);
       S::Store(log ? shifted : term, y + at, width);
       return term;
@@ -306,6 +339,7 @@ class Long {
   int64_t end_;
   HWY_ALIGN Row first_;
   HWY_ALIGN Row second_;
+  HWY_ALIGN Row ties_;
   HWY_ALIGN Row part_;
 };
 

@@ -75,6 +75,7 @@ struct BatchNormTrainingHandler : Handler<dnnl::batch_normalization_forward> {
                 {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, vector),
                  In(2, DNNL_ARG_SHIFT, vector), Out(0, DNNL_ARG_DST, layout),
                  Out(1, DNNL_ARG_MEAN, vector), Out(2, DNNL_ARG_VARIANCE, vector)})
+        .OnlyFor(1, kFinite)
         .KeepIf([epsilon = op.epsilon](ExecutionContext& c) {
           return AreCentred(c.output(1).raw<float>(), c.output(2).raw<float>(), c.output(1).size(),
                             epsilon);

@@ -1,6 +1,8 @@
 #include "oarlock/framework/ops/softmax.h"
 
-#include "oarlock/framework/core/fallback.h"
+#include <algorithm>
+#include <cmath>
+
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/limits.h"
 #include "oarlock/kernels/onednn/register.h"
@@ -33,9 +35,12 @@ struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
     Prepared prepared = Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)});
     // oneDNN's exponential is 0 below -87.
     if (!T::kLog) return prepared.OnlyFor(0, ValueRange::UpTo(40)).MayAlias(0, 0);
-    // Its logarithm is off by 3e-6, which swamps a result near zero and can even make it positive.
-    return prepared.KeepIf([](ExecutionContext& c) {
-      return ValueRange{.high = 0, .tiniest = 0x1p-5F}.Contains(RangeOf(c.output(0)));
+    // Its logarithm is off by up to 5e-6, which swamps a result near zero and can even make it
+    // positive. That of a single value is exactly zero.
+    return prepared.KeepIf([most = split.length > 1 ? -0x1p-4F : 1e-30F](ExecutionContext& c) {
+      const auto* y = c.output(0).raw<float>();
+      return std::all_of(y, y + c.output(0).size(),
+                         [&](float value) { return std::isfinite(value) && value < most; });
     });
   }
 };

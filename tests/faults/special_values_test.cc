@@ -115,14 +115,16 @@ TEST(SpecialValues, TheBatchSizeDoesNotDecide) {
   }
 }
 
-TEST(SpecialValues, ALogProbabilityIsNeverAboveZero) {
-  for (double gap = 0; gap < 40; gap += 0.5) {
-    const double first =
-        Array::Of(Single(LogSoftmax{}, {F32({{2}, {0, -gap}})}).Run()[0]).values[0];
-    EXPECT_LE(first, 0) << gap;
-    // The sum of the exponentials is next to 1, and is rounded there.
-    const double exact = -std::log1p(std::exp(-gap));
-    EXPECT_NEAR(first, exact, 1.2e-7 - 1e-4 * exact) << gap;
+TEST(SpecialValues, ALogProbabilityNextToZeroKeepsItsDigits) {
+  const Eager eager(DefaultRegistry());
+  for (const int64_t length : {2, 5000}) {
+    for (double gap = 0; gap < 60; gap += 1.5) {
+      Array x = Full({length}, -gap);
+      x.values[1] = 0;
+      const double exact = -std::log1p(static_cast<double>(length - 1) * std::exp(-gap));
+      EXPECT_NEAR(Array::Of(eager.Call(LogSoftmax{}, F32(x))).values[1], exact, -1e-4 * exact)
+          << gap;
+    }
   }
 }
 

@@ -71,6 +71,8 @@ OARLOCK_OP_TESTS(Conv, test) {
   }
   test(Conv{.dilations = {2}, .auto_pad = AutoPad::kSame})
       .Case({{1, 3, 6}, {2, 3, 4}})
+      .MayDecline(kOnednnBackend, !HasBrgemm())
+      .GradientMayDecline(kOnednnBackend, !HasBrgemm())
       .CheckGradient()
       .Reference([](const Arrays& in) { return NaiveConv({.pads = {1, 2}}, in); });
 }

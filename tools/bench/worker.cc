@@ -83,8 +83,10 @@ int main(int argc, char** argv) try {
       std::vector<std::string> files;
       for (const auto& [name, path] : request["run"].items())
         files.push_back(name + "=" + path.get<std::string>());
-      inputs = cli::GatherInputs(session->program().inputs(), files, "", options.max_tensor_bytes,
-                                 std::cerr);
+      std::set<std::filesystem::path> read;
+      inputs = cli::GatherInputs(session->program().inputs(),
+                                 {.arguments = files, .max_tensor_bytes = options.max_tensor_bytes},
+                                 read, std::cerr);
       seconds = cli::Seconds(run);
     } else if (request.contains("save")) {
       cli::WriteNpy(request["save"].get<std::string>(), outputs.at(request["output"]));

@@ -107,7 +107,8 @@ Tensor ReadNpy(const std::filesystem::path& path, int64_t max_tensor_bytes) {
   try {
     return Read(file, max_tensor_bytes);
   } catch (const Error& error) {
-    Fail(ErrorCode::kInvalidArgument, internal::Printable(path.string()), ": ", error.what());
+    Fail(error.code() == ErrorCode::kOutOfMemory ? error.code() : ErrorCode::kInvalidArgument,
+         internal::Printable(path.string()), ": ", error.what());
   }
 }
 
