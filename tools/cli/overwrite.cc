@@ -17,8 +17,8 @@ using internal::Quoted;
 // A binary model has control characters from its first fields on, even if it is damaged.
 bool IsBinary(const fs::path& path) {
   internal::InputFile file = internal::OpenFile(path);
-  std::string start(std::min<int64_t>(file.size, 4096), '\0');
-  file.Read(start.data(), std::ssize(start));
+  std::string start(4096, '\0');
+  start.resize(file.stream.read(start.data(), std::ssize(start)).gcount());
   return std::ranges::any_of(start,
                              [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; });
 }
