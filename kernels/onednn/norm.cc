@@ -65,6 +65,7 @@ constexpr std::string_view kAlwaysData = "oneDNN always computes the gradient of
 
 struct BatchNormTrainingHandler : Handler<dnnl::batch_normalization_forward> {
   static Prepared Prepare(const BatchNormTraining& op, PrepareContext& p) {
+    if (IsLarge(p)) return Decline(kNativeIsFaster);
     if (const std::string why = SumRefusal(p.input(0)); !why.empty()) return Decline(why);
     Layout layout;
     const Description pd = DescribeImage(p.input(0), layout, [&](const dnnl::memory::desc& md) {
