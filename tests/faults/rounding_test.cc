@@ -37,8 +37,9 @@ class Winograd : public ::testing::TestWithParam<Layer> {
     if (!HasBrgemm()) GTEST_SKIP() << "Winograd needs AVX2";
     ASSERT_TRUE(layer.With(x, w).OnlyStep().kernel.starts_with("winograd"));
   }
+  // They use all their digits, so that the transforms round.
   static Array Positive(Array array) {
-    for (double& value : array.values) value = std::abs(value) + 0.125;
+    for (double& value : array.values) value = static_cast<float>(1.1 * std::abs(value) + 0.1);
     return array;
   }
 
@@ -56,18 +57,21 @@ INSTANTIATE_TEST_SUITE_P(
                             {48, 16, 4, 4}}));
 
 TEST_P(Winograd, KeepsAWindowOfZerosAtZero) {
-  ForEachIndex(x.dims, [&](const Dims& at) { x(at) *= at.back() > x.dims.back() / 2; });
-  const Array expected = layer.Exact(x, w);
-  const Array got = Array::Of(layer.With(x, w).Run()[0]);
-  ASSERT_GT(std::ranges::count(expected.values, 0.0), 0);
-  for (size_t i = 0; i < got.values.size(); ++i)
-    ASSERT_EQ(got.values[i] == 0, expected.values[i] == 0) << i;
+  // The edge of the zeros takes each place within a tile.
+  for (int64_t edge = 4; edge < 8; ++edge) {
+    ForEachIndex(x.dims, [&](const Dims& at) { x(at) *= at.back() > edge; });
+    const Array expected = layer.Exact(x, w);
+    const Array got = Array::Of(layer.With(x, w).Run()[0]);
+    ASSERT_GT(std::ranges::count(expected.values, 0.0), 0);
+    for (size_t i = 0; i < got.values.size(); ++i)
+      ASSERT_EQ(got.values[i] == 0, expected.values[i] == 0) << edge << " at " << i;
+  }
 }
 
 TEST_P(Winograd, KeepsANoDataPixelToItsWindows) {
   const Array before = layer.Exact(x, w);
   for (const double no_data : {1e4, 1e6, -3.4e38, std::numeric_limits<double>::quiet_NaN()}) {
-    x.values[x.values.size() / 2 + 2 * x.dims.back() + 5] = no_data;
+    x.values[x.values.size() / 2 + 3 * x.dims.back() + 6] = no_data;
     const Array after = layer.Exact(x, w);
     const Array got = Array::Of(layer.With(x, w).Run()[0]);
     for (size_t i = 0; i < got.values.size(); ++i) {
