@@ -64,8 +64,23 @@ class Taps {
   double divisor_ = 1;
 };
 
+// The average of a large window, summed in f64 so that it does not drift.
+template <class T>
+void AverageInF64(const Taps& taps, int64_t lanes, const T* plane, T* out) {
+  constexpr int64_t kLanes = 64;
+  for (int64_t first = 0; first < lanes; first += kLanes) {
+    const int64_t count = std::min(kLanes, lanes - first);
+    std::array<double, kLanes> sums{};
+    taps.ForEach([&](int64_t offset) {
+      for (int64_t l = 0; l < count; ++l) sums[l] += plane[offset + first + l];
+    });
+    for (int64_t l = 0; l < count; ++l) out[first + l] = static_cast<T>(sums[l] / taps.divisor());
+  }
+}
+
 template <class T, bool is_max>
 void PoolPixel(const Taps& taps, int64_t lanes, const T* plane, T* out) {
+  if (!is_max && taps.divisor() > 1024) return AverageInF64(taps, lanes, plane, out);
   using Limits = std::numeric_limits<T>;
   const T lowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
   std::fill_n(out, lanes, is_max ? lowest : T{0});

@@ -63,6 +63,10 @@ struct WeightsGradHandler : Handler<dnnl::convolution_backward_weights> {
     const TensorType& w = p.output(0);
     const Window window = WindowOf(op.forward, p.input(0).dims, w.dims);
     if (IsHuge(window, /*transposed=*/false)) return Decline(kHugeWindow);
+    // Gradients have both signs, and so drift far less than other sums. Groups have no other fast
+    // kernel either.
+    const int64_t pixels = p.input(1).dims[0] * NumElements(window.output);
+    if (pixels > 64 * kLongestSum) return Decline(Drifts(pixels));
     const TensorDesc weights = WeightsAsSeen(w, op.forward.groups, /*transposed=*/false);
     const Description pd = DescribeBack<dnnl::convolution_backward_weights>(
         p.input(0).type(), weights, p.input(1).type(), window);

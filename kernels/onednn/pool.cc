@@ -129,6 +129,8 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
   static Prepared Prepare(const Pooling& pooling, PrepareContext& p) {
     const PoolWindow window(pooling);
     if (!window.refusal().empty()) return Decline(window.refusal());
+    const int64_t taps = NumElements(pooling.window.kernel);
+    if (!pooling.max && taps > kLongestSum) return Decline(Drifts(taps));
     for (const auto& [x, y] : Placements(p.input(0), p.output(0))) {
       const auto pd =
           window.Pass(x, y, [](const auto&... all) { return Describe(kInference, all...); });

@@ -138,7 +138,7 @@ TEST(Rounding, ANormOfEqualValuesIsItsBias) {
   }
 }
 
-TEST(Rounding, ALongProductDoesNotDrift) {
+TEST(Rounding, ALongSumDoesNotDrift) {
   const auto full = [](const Dims& dims, float value) {
     return Tensor::FromVector(dims, std::vector(NumElements(dims), value));
   };
@@ -152,6 +152,10 @@ TEST(Rounding, ALongProductDoesNotDrift) {
   const Tensor y = Eager(DefaultRegistry())
                        .Call(Conv{}, full({1, 50'000, 2, 2}, 0.1F), full({2, 50'000, 2, 2}, 1));
   EXPECT_NEAR(Array::Of(y).values[0] / (0.1F * 200'000.0), 1, 6e-5);
+
+  const Tensor mean =
+      Eager(DefaultRegistry()).Call(AvgPool{.kernel = {999, 999}}, full({1, 2, 1000, 1000}, 0.1F));
+  EXPECT_TRUE(Holds(mean, Full({1, 2, 2, 2}, 0.1F)));
 }
 
 }  // namespace
