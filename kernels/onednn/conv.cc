@@ -75,9 +75,12 @@ class ConvHandler : Handler<Primitive> {
     // Wrong at any stride.
     if (is("brgconv_strided") && (x.dtype == DType::kI8 || epilogue_.input.zero_point != 0))
       return true;
-    // On a narrow image, it reads past the operands of its post-ops.
-    const bool narrow = window_.output.back() < 4 * window_.strides.back();
-    if (is("brgconv_strided") && narrow && p_.num_inputs() > (has_bias_ ? 3 : 2)) return true;
+    // It reads past the operands of binary post-ops. Only an 8-bit result still brings any here.
+    const auto reads_operand = [](const PostOp& post) {
+      return BinaryOf(post.op) && !post.operand;
+    };
+    if (is("brgconv_strided") && std::ranges::any_of(epilogue_.post_ops, reads_operand))
+      return true;
     if (is("brg_conv_fwd")) return Is8Bit(x.dtype) && group_channels == 1;
     // It reads past the last channel.
     return is("jit_dw:sse41") && x.dims[1] % 8 != 0;

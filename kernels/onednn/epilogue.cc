@@ -12,10 +12,18 @@
 namespace oarlock::onednn::internal {
 namespace {
 
+bool IsStridedTranspose(const Op& fused) {
+  const auto strided = [](const auto* op) { return op != nullptr && !AllOnes(op->base.strides); };
+  return strided(fused.TryAs<Fused<ConvTranspose>>()) ||
+         strided(fused.TryAs<Int8<ConvTranspose>>());
+}
+
 // `operand` is the input that a binary post-op reads.
 bool IsRightForEveryValue(const PostOp& post, int operand, const PrepareContext& p) {
   const std::optional<BinaryKind> kind = BinaryOf(post.op);
   if (!kind) return !AlgorithmFor(*UnaryOf(post.op)).range;
+  // oneDNN's kernel for those reads past the end of the operand.
+  if (IsStridedTranspose(p.op())) return false;
   if (kind == BinaryKind::kPrelu) {
     // One constant slope becomes a leaky relu.
     const Tensor* slopes = p.constant(operand);

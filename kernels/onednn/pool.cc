@@ -21,11 +21,6 @@ bool IsJit(const auto& pd) {
 // oneDNN's maximum skips a NaN, and starts from the lowest float and not from minus infinity.
 constexpr ValueRange kAboveTheLowest = {-3e38F, kNumbers.high};
 
-// oneDNN's sums may overflow where a mean would not, and it takes some sums by way of the mean.
-bool SumsAreNormal(ExecutionContext& c) {
-  return ValueRange{.tiniest = 1e-30F}.Contains(RangeOf(c.output(0)));
-}
-
 // Whether some mean lies close to both the first and the last of its terms, without being equal to
 // them. Such terms are nearly constant, and a norm that subtracts the mean from them would be left
 // with little but the rounding of oneDNN's sum.
@@ -150,18 +145,11 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
       const Dims dims = {s.outer, s.inner, height, 1};
       return Desc({{DType::kF32, dims}, Layout::ChannelsLast(dims)});
     };
-    dnnl::primitive_attr attributes;
-    if (kind == ReduceKind::kSum) {
-      dnnl::post_ops undo_mean;
-      undo_mean.append_eltwise(eltwise_linear, static_cast<float>(s.length), 0);
-      attributes.set_post_ops(undo_mean);
-    }
     const dnnl::memory::dims none = {0, 0};
     const dnnl::memory::dims whole = {s.length, 1};
     const auto pd =
-        DescribeWith(attributes, kInference,
-                     kind == ReduceKind::kMax ? pooling_max : pooling_avg_include_padding,
-                     image(s.length), image(1), whole, whole, none, none, none);
+        Describe(kInference, kind == ReduceKind::kMax ? pooling_max : pooling_avg_include_padding,
+                 image(s.length), image(1), whole, whole, none, none, none);
     return Bind(
         p, IsJit(pd) ? pd : std::nullopt,
         {Reshaped(In(0, DNNL_ARG_SRC, plan.input)), Reshaped(Out(0, DNNL_ARG_DST, plan.output))});
@@ -182,11 +170,15 @@ struct ReduceHandler : Handler<dnnl::reduction> {
     if (split.length == 1) return Decline("there is nothing to reduce");
     if (kind != ReduceKind::kMax && split.length > kLongestSum)
       return Decline(Drifts(split.length));
+    if (kind == ReduceKind::kSum && split.inner > 1)
+      return Decline("oneDNN takes such a sum by way of the mean, which leaves a count inexact");
     Prepared prepared =
         split.inner > 1 ? PoolHandler::Reduce(kind, split, plan, p) : Rows(kind, split, plan, p);
     if (kind == ReduceKind::kMax) return prepared.OnlyFor(0, kAboveTheLowest);
     return prepared.KeepIf([kind, split](ExecutionContext& c) {
-      return SumsAreNormal(c) && !(kind == ReduceKind::kMean && HasInexactMeanOfEquals(split, c));
+      // oneDNN's sum may overflow where the mean would not.
+      return kFinite.Contains(RangeOf(c.output(0))) &&
+             !(kind == ReduceKind::kMean && HasInexactMeanOfEquals(split, c));
     });
   }
 

@@ -119,7 +119,7 @@ TEST(Sweep, PostOps) {
 TEST(Sweep, PostOpsOfStridedTransposesAtEveryWidth) {
   Sweep({"fused_conv_transpose"}, [](Choices& c) {
     const int64_t pad = c.Below(3);
-    const ConvTranspose op{.strides = {2, 2 + c.Below(3)},
+    const ConvTranspose op{.strides = {c.OneOf({2, 3}), 2 + c.Below(3)},
                            .pads = {0, pad, 0, c.Below(2)},
                            .output_padding = {0, c.Below(2)}};
     return WithPostOp(
