@@ -56,6 +56,25 @@ def test_a_report_does_not_replace_what_is_read(cli, flag, target):
     refused(cli, "explain", "m.onnx", "x=x.npy", "--flagfile=flags", f"{flag}={target}")
 
 
+@pytest.mark.parametrize("target", ["first", "outer", "flags"])
+def test_a_report_does_not_replace_any_flag_file(cli, target):
+    (cli.folder / "first").write_text("--threads=1\n")
+    (cli.folder / "outer").write_text("--flagfile=flags\n")
+    refused(cli, "explain", "--flagfile", "first", "--flagfile=outer", f"--trace={target}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<ir_version: 8, opset_import: ["": 17]> g (float x',
+        "version https://git-lfs.github.com/spec/v1\n",
+    ],
+)
+def test_a_report_does_not_replace_a_model_that_cannot_be_read(cli, text):
+    (cli.folder / "draft").write_text(text)
+    refused(cli, "explain", "--trace", "draft")
+
+
 def test_two_reports_do_not_share_a_file(cli):
     (cli.folder / "link").symlink_to("report")
     refused(cli, "explain", "--html=report", "--trace=./link")
@@ -121,7 +140,8 @@ def test_a_fifo_is_written_to(cli):
 
 def test_a_redirected_standard_output_keeps_all_that_is_printed(cli):
     (cli.folder / "out").symlink_to("/proc/self/fd/1")  # As /dev/stdout is.
-    with (cli.folder / "log").open("w") as log:
+    (cli.folder / "log").write_text("\x1b[1mearlier\n")
+    with (cli.folder / "log").open("a") as log:
         cli("explain", "m.onnx", "--trace=out", before=lambda: os.dup2(log.fileno(), 1))
     text = (cli.folder / "log").read_text()
     assert text.index("seeded values") < text.index("traceEvents") < text.index("reorders: ")

@@ -12,10 +12,10 @@
 #include "oarlock/platform/error.h"
 #include "oarlock/platform/flags.h"
 #include "oarlock/tools/cli/commands.h"
+#include "oarlock/tools/cli/overwrite.h"
 #include "oarlock/tools/version.h"
 
 DECLARE_bool(version);
-DECLARE_string(flagfile);
 
 DEFINE_string(output_dir, "", "run: write each output there as <index>_<name>.npy.");
 DEFINE_string(shapes, "", "Sizes of symbolic dims, as batch=4,width=320, or x=4x3x224x224.");
@@ -75,6 +75,7 @@ int main(int argc, char** argv) try {
   // `bazel run` starts in its own tree.
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY"))
     std::filesystem::current_path(folder);
+  const std::vector<std::string> flag_files = oarlock::cli::FlagFiles({argv + 1, argv + argc});
   gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
   // Of gflags' own reports, --helpfull and the like, there is one answer.
   std::vector<gflags::CommandLineFlagInfo> flags;
@@ -93,21 +94,20 @@ int main(int argc, char** argv) try {
     std::cerr << kUsage;
     return 1;
   }
-  const int code =
-      oarlock::cli::RunCommand({.command = argv[1],
-                                .arguments = {argv + 2, argv + argc},
-                                .options = oarlock::OptionsFromFlags(),
-                                .output_dir = FLAGS_output_dir,
-                                .shapes = FLAGS_shapes,
-                                .verify = FLAGS_verify,
-                                .profile = FLAGS_profile,
-                                .json = FLAGS_json,
-                                .rtol = FLAGS_rtol,
-                                .atol = FLAGS_atol,
-                                .html = FLAGS_html,
-                                .trace = FLAGS_trace,
-                                .seed_missing = FLAGS_seed_missing,
-                                .flag_files = oarlock::internal::Split(FLAGS_flagfile, ',')});
+  const int code = oarlock::cli::RunCommand({.command = argv[1],
+                                             .arguments = {argv + 2, argv + argc},
+                                             .options = oarlock::OptionsFromFlags(),
+                                             .output_dir = FLAGS_output_dir,
+                                             .shapes = FLAGS_shapes,
+                                             .verify = FLAGS_verify,
+                                             .profile = FLAGS_profile,
+                                             .json = FLAGS_json,
+                                             .rtol = FLAGS_rtol,
+                                             .atol = FLAGS_atol,
+                                             .html = FLAGS_html,
+                                             .trace = FLAGS_trace,
+                                             .seed_missing = FLAGS_seed_missing,
+                                             .flag_files = flag_files});
   OARLOCK_ENFORCE(std::cout.flush(), "cannot write to the standard output");
   return code;
 } catch (const oarlock::Error& error) {

@@ -54,12 +54,6 @@ class Descriptor {
   int number_;
 };
 
-// /dev/stdout and /dev/fd lead there. Its links stand for open files, which may have no name.
-bool IsOwnDescriptor(const fs::path& path) {
-  std::error_code ignored;
-  return fs::equivalent(path.parent_path(), "/proc/self/fd", ignored);
-}
-
 // `old` describes the file that is there, if there is one.
 void Replace(const fs::path& path, const struct stat* old, Parts parts) {
   const fs::path partial =
@@ -77,6 +71,11 @@ void Replace(const fs::path& path, const struct stat* old, Parts parts) {
 }
 
 }  // namespace
+
+bool IsOwnDescriptor(const fs::path& path) {
+  std::error_code ignored;
+  return fs::equivalent(path.parent_path(), "/proc/self/fd", ignored);
+}
 
 fs::path FollowLinks(const fs::path& path) {
   constexpr int kMostLinks = 40;  // As in Linux, which reports a loop when the file is opened.

@@ -14,6 +14,10 @@ void WriteFile(const std::filesystem::path& path, std::initializer_list<std::str
 // The absolute path that the links in `path` lead to. The file need not exist.
 std::filesystem::path FollowLinks(const std::filesystem::path& path);
 
+// Whether the path lies in /proc/self/fd, where /dev/stdout and /dev/fd lead. The links there stand
+// for open files, which may have no name.
+bool IsOwnDescriptor(const std::filesystem::path& path);
+
 }  // namespace oarlock::cli
 
 #endif  // OARLOCK_TOOLS_CLI_OUTPUT_FILE_H_

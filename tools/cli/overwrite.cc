@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
+#include <fstream>
+#include <regex>
 #include <string>
 
 #include "oarlock/framework/onnx/import.h"
@@ -14,12 +16,14 @@ namespace {
 namespace fs = std::filesystem;
 using internal::Quoted;
 
-// A binary model has control characters from its first fields on, even if it is damaged.
-bool IsBinary(const fs::path& path) {
+// This finds a damaged model too. A binary one has control characters from its first fields on.
+bool LooksLikeModel(const fs::path& path) {
   internal::InputFile file = internal::OpenFile(path);
   const std::string start = internal::ReadUpTo(file.stream, 4096);
-  return std::ranges::any_of(start,
-                             [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; });
+  static const std::regex kText(R"(\b(ir_version|opset_import)\s{0,20}:|^version https://git-lfs)");
+  return std::regex_search(start, kText) || std::ranges::any_of(start, [](unsigned char c) {
+           return c < ' ' && std::isspace(c) == 0;
+         });
 }
 
 bool IsModel(const fs::path& path) try {
@@ -31,6 +35,27 @@ bool IsModel(const fs::path& path) try {
 }
 
 }  // namespace
+
+std::vector<std::string> FlagFiles(std::vector<std::string> words) {
+  std::vector<std::string> files;
+  // The lines of each file join the words.
+  for (size_t i = 0; i < words.size(); ++i) {
+    std::string_view word = words[i];
+    word.remove_prefix(std::min(word.find_first_not_of(" \t-"), word.size()));
+    if (word != "flagfile" && !word.starts_with("flagfile=")) continue;
+    const std::string list(
+        word == "flagfile" ? words[std::min(i + 1, words.size() - 1)]
+                           : word.substr(word.find('=') + 1, word.find('\r') - word.find('=') - 1));
+    for (const std::string& name : internal::Split(list, ',')) {
+      std::error_code ignored;
+      // A pipe can be read only once, and that is left to gflags.
+      if (!fs::is_regular_file(name, ignored) || std::ranges::count(files, name) > 0) continue;
+      std::ifstream file(files.emplace_back(name));
+      for (std::string line; std::getline(file, line);) words.push_back(line);
+    }
+  }
+  return files;
+}
 
 void CheckTargets(const std::vector<fs::path>& targets, const std::set<fs::path>& read) {
   std::set<fs::path> written;
@@ -52,8 +77,10 @@ void CheckTargets(const std::vector<fs::path>& targets, const std::set<fs::path>
 void CheckReportTarget(std::string_view flag, const fs::path& target) {
   std::error_code ignored;
   if (!fs::is_regular_file(target, ignored) || fs::is_empty(target, ignored)) return;
-  OARLOCK_ENFORCE(!IsBinary(target) && !IsModel(target), "will not write ", Quoted(target.string()),
-                  ": it holds a model or binary data. ", flag,
+  // What the shell has opened for us is written to, and never replaced.
+  if (IsOwnDescriptor(FollowLinks(target))) return;
+  OARLOCK_ENFORCE(!LooksLikeModel(target) && !IsModel(target), "will not write ",
+                  Quoted(target.string()), ": it holds a model or binary data. ", flag,
                   " takes the file for its report, as in ", "'oarlock explain MODEL ", flag,
                   "=FILE'");
 }

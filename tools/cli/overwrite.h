@@ -5,10 +5,15 @@
 
 #include <filesystem>
 #include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
 namespace oarlock::cli {
+
+// Every file that a --flagfile among the command's words names, and those that they name in turn.
+// gflags remembers only the last.
+std::vector<std::string> FlagFiles(std::vector<std::string> words);
 
 // Throws if one of `targets` is a file that the command has read, or if two are the same file,
 // under whatever names.
