@@ -24,6 +24,7 @@ class GuardedKernel {
   GuardedKernel(const Problem& problem, Contract& contract, std::function<Contract()> prepare_next)
       : op_(problem.op),
         constants_(problem.constants),
+        derived_(problem.derived),
         run_(std::move(contract.run)),
         conditions_(std::exchange(contract.conditions, {})),
         prepare_next_(std::move(prepare_next)) {
@@ -69,12 +70,13 @@ class GuardedKernel {
 
   const StandaloneKernel& Next() {
     const std::scoped_lock lock(mutex_);
-    if (!next_) next_.emplace(op_, prepare_next_(), constants_);
+    if (!next_) next_.emplace(op_, prepare_next_(), constants_, derived_);
     return *next_;
   }
 
   Op op_;
   std::vector<Tensor> constants_;
+  DerivedConstants* derived_;
   KernelFunction run_;
   Conditions conditions_;
   std::vector<LatePacking> late_;
@@ -97,7 +99,14 @@ void CheckConstants(const Problem& problem, Contract& contract) {
     const auto& [input, allowed] = condition;
     const Tensor& constant = problem.constants[input];
     if (!constant.defined()) return false;
-    if (!allowed.Contains(problem.range_of ? problem.range_of(constant) : RangeOf(constant))) {
+    // The range is kept, so that a new shape does not scan the weights again.
+    const auto scan = [&] {
+      const auto [low, high, tiniest] = RangeOf(constant);
+      return Tensor::FromVector<float>({3}, {low, high, tiniest});
+    };
+    const auto* known =
+        contract.held.emplace_back(Derive(problem.derived, "range", constant, scan))->raw<float>();
+    if (!allowed.Contains({known[0], known[1], known[2]})) {
       contract.declined =
           StrCat("input ", input, " holds a value for which it is not right: a NaN",
                  ", or one that is tiny or outside [", allowed.low, ", ", allowed.high, "]");

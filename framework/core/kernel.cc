@@ -1,4 +1,5 @@
 #include "oarlock/framework/core/kernel.h"
+#include "oarlock/framework/core/tensor_key.h"
 
 namespace oarlock {
 
@@ -65,6 +66,14 @@ Prepared& Prepared::OnlyIf(KernelCondition condition) {
 Prepared& Prepared::KeepIf(KernelCondition condition) {
   contract_.conditions.afterwards = std::move(condition);
   return *this;
+}
+
+std::shared_ptr<const Tensor> internal::Derive(DerivedConstants* derived, std::string_view what,
+                                               const Tensor& constant, FunctionRef<Tensor()> make) {
+  if (derived == nullptr) return std::make_shared<const Tensor>(make());
+  std::string key = "derived";
+  AppendTensorKey(key, constant);
+  return derived->Get(key.append(what), make);
 }
 
 bool internal::MayRoundToBf16(const PrepareContext& p, int64_t depth) {

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -16,6 +17,7 @@
 #include "oarlock/framework/core/execution_context.h"
 #include "oarlock/framework/core/op.h"
 #include "oarlock/framework/core/tensor.h"
+#include "oarlock/platform/function_ref.h"
 #include "oarlock/platform/options.h"
 #include "oarlock/platform/value_range.h"
 
@@ -32,6 +34,16 @@ using PackFunction = std::function<void(const Tensor& source, std::byte* packed)
 
 namespace internal {
 
+// What is computed from constants, once for all the plans of a Session or an Eager.
+class DerivedConstants {
+ public:
+  // The constant under `key`. `make` runs if nothing holds one.
+  virtual std::shared_ptr<const Tensor> Get(const std::string& key, FunctionRef<Tensor()> make) = 0;
+
+ protected:
+  ~DerivedConstants() = default;
+};
+
 struct Problem {
   Op op;
   std::vector<TensorDesc> inputs;
@@ -43,8 +55,8 @@ struct Problem {
   int least_priority = std::numeric_limits<int>::min();
   // A later op would tell an exact zero or a whole number from one that rounding has moved.
   bool needs_exact = false;
-  // The range of a constant's values, from a cache. If it is not set, the constant is scanned.
-  std::function<ValueRange(const Tensor&)> range_of;
+  // Null where nothing is shared between plans, as in constant folding.
+  DerivedConstants* derived = nullptr;
 };
 
 // What must hold of a call's data for a kernel to be right.
@@ -73,6 +85,8 @@ struct Contract {
   std::string implementation;
   KernelFunction run;
   Conditions conditions;
+  // Derived constants that the plan holds on to, so that the plan for another shape finds them.
+  std::vector<std::shared_ptr<const Tensor>> held;
 };
 
 }  // namespace internal
@@ -109,6 +123,10 @@ class PrepareContext {
 };
 
 namespace internal {
+// The result of `make`, which depends on `what` and the constant alone. It is shared if it can be.
+std::shared_ptr<const Tensor> Derive(DerivedConstants* derived, std::string_view what,
+                                     const Tensor& constant, FunctionRef<Tensor()> make);
+
 // Whether the options and the CPU let input 0 meet constant weights, input 1, in bf16. A sum over
 // few channels, its `depth`, would gain nothing.
 bool MayRoundToBf16(const PrepareContext& p, int64_t depth);

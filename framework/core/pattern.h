@@ -30,6 +30,9 @@ class Match {
   virtual const std::vector<Value>& inputs(Value value) const = 0;
   virtual const Options& options() const = 0;
 
+  // For the framework: whether a later op would tell this product from a rounded one.
+  virtual bool needs_exact(Value value) const = 0;
+
  protected:
   ~Match() = default;
 };

@@ -75,9 +75,8 @@ Resolution ResolveAmong(Candidates candidates, const Registry& registry, const O
 // Has the candidates in `rest` take the calls whose data the kernel is not right for.
 void FallBackTo(Candidates rest, const Registry& registry, const Options& options,
                 const Problem& problem, Contract& contract) {
-  // They get the inputs as the kernel does. The cache of ranges does not outlive the planning.
+  // They get the inputs as the kernel does.
   Problem same = problem;
-  same.range_of = nullptr;
   for (size_t i = 0; i < same.inputs.size(); ++i) {
     if (!same.constants[i].defined()) same.inputs[i].layout = contract.inputs[i];
   }

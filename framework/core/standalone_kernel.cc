@@ -8,10 +8,16 @@
 
 namespace oarlock::internal {
 
-StandaloneKernel::StandaloneKernel(Op op, Contract contract, std::vector<Tensor> constants)
+StandaloneKernel::StandaloneKernel(Op op, Contract contract, std::vector<Tensor> constants,
+                                   DerivedConstants* derived)
     : op_(std::move(op)), contract_(std::move(contract)), constants_(std::move(constants)) {
   for (int i = 0; i < std::ssize(constants_); ++i) {
-    if (constants_[i].defined()) constants_[i] = AsWanted(i, constants_[i]);
+    if (!constants_[i].defined()) continue;
+    const auto make = [&] { return AsWanted(i, constants_[i]); };
+    const std::optional<Packing>& packing = contract_.packings[i];
+    constants_[i] = packing ? *contract_.held.emplace_back(
+                                  Derive(derived, "packed " + packing->format, constants_[i], make))
+                            : make();
   }
 }
 

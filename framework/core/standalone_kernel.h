@@ -12,8 +12,9 @@ namespace oarlock::internal {
 class StandaloneKernel {
  public:
   // `constants` has a tensor for each input, which is defined if the input never changes. Those are
-  // packed here, once.
-  StandaloneKernel(Op op, Contract contract, std::vector<Tensor> constants);
+  // packed here, once, or taken from `derived`.
+  StandaloneKernel(Op op, Contract contract, std::vector<Tensor> constants,
+                   DerivedConstants* derived = nullptr);
 
   // Gives the outputs in the kernel's own layouts. A view shares its input's memory.
   std::vector<Tensor> Run(const std::vector<Tensor>& inputs,

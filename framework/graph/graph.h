@@ -32,7 +32,8 @@ struct Provenance {
   std::vector<std::string> patterns;
   std::vector<std::string> fused;
   std::vector<std::string> not_fused;
-  // The node is, or stands for, a convolution whose zeros and whole numbers must be exact.
+  // The node is, or stands for, a convolution or a matmul whose zeros and whole numbers must be
+  // exact.
   bool needs_exact = false;
 };
 

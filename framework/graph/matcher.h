@@ -21,6 +21,7 @@ class GraphMatch final : public Match {
   const Op& op(Value value) const override { return NodeOf(value).op; }
   const std::vector<Value>& inputs(Value value) const override { return NodeOf(value).inputs; }
   const Options& options() const override { return *options_; }
+  bool needs_exact(Value value) const override { return NodeOf(value).provenance.needs_exact; }
 
   struct Label {
     std::string_view name;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <vector>
 
 #include "oarlock/framework/ops/ops.h"
@@ -31,26 +32,43 @@ bool Tells(const Graph& graph, const Node& node, size_t input) {
                  Greater, GreaterEqual>(op);
 }
 
+bool IsProduct(const Op& op) { return IsAnyOf<Conv, ConvTranspose, Matmul>(op); }
+
+// A filter made by hand, such as a blur, keeps zeros and counts. For trained weights this ends at
+// one of the first.
+bool HasNoNegativeWeight(const Graph& graph, const Node& product) {
+  const Tensor& weights = graph[product.inputs[1]].constant;
+  if (!weights.defined() || weights.dtype() != DType::kF32) return false;
+  const Tensor dense =
+      Equivalent(weights.desc(), Layout::Ordered(weights.dims(), AxisOrder(weights.desc())))
+          ? weights
+          : weights.ToRowMajor();
+  const std::span values(dense.raw<float>(), dense.size());
+  return std::ranges::none_of(values, [](float weight) { return weight < 0; });
+}
+
 // Whether the op's results are not exact anyway. Without these, the square root in a norm, or the
 // logarithm in a loss, would reach back through a whole network.
 bool Blurs(const Graph& graph, const Node& node) {
-  if (IsAnyOf<ReduceSum>(node.op)) {
+  if (IsProduct(node.op)) return !HasNoNegativeWeight(graph, node);
+  if (IsAnyOf<ReduceSum, ReduceMean, GlobalAvgPool>(node.op)) {
     const GraphNode* terms = graph.Producer(node.inputs[0]);
     return terms != nullptr && (IsAnyOf<Pow>(terms->op) ||
                                 (IsAnyOf<Mul>(terms->op) && terms->inputs[0] == terms->inputs[1]));
   }
-  return IsAnyOf<Conv, ConvTranspose, Matmul, BatchNorm, BatchNormTraining, LayerNorm, ReduceMean,
-                 GlobalAvgPool, Softmax, LogSoftmax, Sigmoid, Exp, Softplus, Quantize>(node.op);
+  return IsAnyOf<BatchNormTraining, LayerNorm, Softmax, LogSoftmax, Sigmoid, Exp, Softplus,
+                 Quantize>(node.op);
 }
 
 }  // namespace
 
-void MarkExactConvolutions(Graph& graph) {
+void MarkExactProducts(Graph& graph, bool goes_on) {
   std::vector<bool> told(graph.num_values());
+  for (const Value output : graph.outputs()) told[output.id] = goes_on;
   for (auto id = graph.order().rbegin(); id != graph.order().rend(); ++id) {
     GraphNode& node = graph.node(*id);
     const bool reaches = std::ranges::any_of(node.outputs, [&](Value v) { return told[v.id]; });
-    node.provenance.needs_exact = reaches && IsAnyOf<Conv, ConvTranspose>(node.op);
+    node.provenance.needs_exact = reaches && IsProduct(node.op);
     const bool passes = reaches && !Blurs(graph, node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (passes || Tells(graph, node, i)) told[node.inputs[i].id] = true;

@@ -5,10 +5,11 @@
 
 namespace oarlock::internal {
 
-// Marks each convolution whose result reaches an op that would tell an exact zero or a whole number
-// from a rounded one, such as a square root, a comparison or floor. Kernels that do not keep those
-// exact then decline it.
-void MarkExactConvolutions(Graph& graph);
+// Marks each convolution and matmul whose result reaches an op that would tell an exact zero or a
+// whole number from a rounded one, such as a square root, a comparison or floor. Kernels and
+// patterns that do not keep those exact then leave it alone. If the graph `goes_on` in a later
+// stage, any output may reach such an op.
+void MarkExactProducts(Graph& graph, bool goes_on);
 
 }  // namespace oarlock::internal
 

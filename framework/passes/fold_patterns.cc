@@ -110,9 +110,11 @@ Value FoldSteps(const Match& m, Rewriter& r) {
   return folding.Finish();
 }
 
+// A scale rounds the weights: 49 ones, each divided by 49, do not add up to 1.
 bool HasFoldableWeights(const Match& m, Value head) {
   const std::vector<Value>& in = m.inputs(head);
-  return IsFloat(m.type(head).dtype) && NumElements(m.type(in[1]).dims) > 0 &&
+  return !m.needs_exact(head) && IsFloat(m.type(head).dtype) &&
+         NumElements(m.type(in[1]).dims) > 0 &&
          std::all_of(in.begin() + 1, in.end(), [&](Value v) { return IsConstant(m, v); });
 }
 

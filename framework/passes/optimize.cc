@@ -73,7 +73,7 @@ void CheckPassNames(const Registry& registry, const Options& options) {
   }
 }
 
-void Optimize(Graph& graph, const Registry& registry, const Options& options) {
+void Optimize(Graph& graph, const Registry& registry, const Options& options, bool goes_on) {
   // What a pass leaves dead would count as a reader in the next.
   const auto finish = [&](std::string_view pass) {
     graph.Verify(pass);
@@ -88,7 +88,7 @@ void Optimize(Graph& graph, const Registry& registry, const Options& options) {
   run(kMoveViews, MoveViews);
   run(kDuplicateNodes, MergeDuplicateNodes);
   // This is no optimisation, and cannot be turned off. Patterns carry its marks along.
-  MarkExactConvolutions(graph);
+  MarkExactProducts(graph, goes_on);
   for (const Pattern& pattern : registry.patterns()) {
     if (!PassIsOn(options, kPatterns) || !PassIsOn(options, pattern.name)) continue;
     if (ApplyPattern(graph, pattern, registry, options)) finish(pattern.name);

@@ -18,8 +18,9 @@ void CheckPassNames(const Registry& registry, const Options& options);
 
 void DropDeadNodes(Graph& graph);
 
-// Runs the passes and then the registry's patterns, and verifies the graph after each.
-void Optimize(Graph& graph, const Registry& registry, const Options& options);
+// Runs the passes and then the registry's patterns, and verifies the graph after each. A graph that
+// `goes_on` is a stage of its program, and not the last.
+void Optimize(Graph& graph, const Registry& registry, const Options& options, bool goes_on);
 
 }  // namespace oarlock::internal
 

@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-#include "oarlock/framework/core/fallback.h"
 #include "oarlock/framework/core/reorder.h"
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/framework/runtime/memory_planner.h"
@@ -106,9 +105,8 @@ class Planner {
 
  private:
   Problem ProblemOf(const GraphNode& node) {
-    Problem problem{.op = node.op,
-                    .needs_exact = node.provenance.needs_exact,
-                    .range_of = [this](const Tensor& constant) { return KnownRange(constant); }};
+    Problem problem{
+        .op = node.op, .needs_exact = node.provenance.needs_exact, .derived = &weights_};
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Value input = graph_.Current(node.inputs[i]);
       const int slot = Copies(input)[0];
@@ -121,18 +119,6 @@ class Planner {
     if (!node.backend.empty())
       problem.least_priority = registry_.FindBackend(node.backend).priority;
     return problem;
-  }
-
-  // The weight store remembers the range, so that a new shape does not scan the weights again.
-  ValueRange KnownRange(const Tensor& constant) {
-    if (constant.size() <= kSmallConstant) return RangeOf(constant);
-    std::string key = "range";
-    AppendTensorKey(key, constant);
-    const Tensor& known = *plan_.folded.emplace_back(weights_.Get(key, [&] {
-      const auto [low, high, tiniest] = RangeOf(constant);
-      return Tensor::FromVector<float>({3}, {low, high, tiniest});
-    }));
-    return {known.raw<float>()[0], known.raw<float>()[1], known.raw<float>()[2]};
   }
 
   // Whether the outputs need no kernel: they are empty, or constant.
@@ -241,6 +227,7 @@ class Planner {
   Step& AddStep(const Problem& problem, Resolution resolution, std::vector<int> inputs,
                 const std::string& name) {
     Contract& contract = resolution.contract;
+    plan_.folded.insert(plan_.folded.end(), contract.held.begin(), contract.held.end());
     Step step{.op = problem.op,
               .run = std::move(contract.run),
               .inputs = std::move(inputs),

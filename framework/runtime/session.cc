@@ -99,7 +99,7 @@ class Passage {
       ConstantFolder folder(planning);
       Graph graph(planning.registry, planning.options.max_tensor_bytes, folder.evaluator());
       std::optional<Cut> cut = specializer_.Fill(graph, stage, inputs_, answers_);
-      Optimize(graph, planning.registry, planning.options);
+      Optimize(graph, planning.registry, planning.options, cut.has_value());
       const auto mode = cut ? Delivery::Mode::kAsComputed : Delivery::Mode::kRowMajor;
       std::shared_ptr<Plan> plan = BuildPlan(graph, inputs_, {mode}, planning);
       std::ranges::move(folder.Release(), std::back_inserter(plan->folded));

@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "oarlock/framework/core/kernel.h"
 #include "oarlock/framework/core/tensor_key.h"
 #include "oarlock/platform/function_ref.h"
 
@@ -13,10 +14,10 @@ namespace oarlock::internal {
 
 // Tensors derived from constants, shared between plans. Plans own them, so the store never outgrows
 // the plan cache.
-class WeightStore {
+class WeightStore final : public DerivedConstants {
  public:
   // The constant under `key`. `make` runs, outside the lock, if no plan holds one.
-  std::shared_ptr<const Tensor> Get(const std::string& key, FunctionRef<Tensor()> make);
+  std::shared_ptr<const Tensor> Get(const std::string& key, FunctionRef<Tensor()> make) override;
 
  private:
   std::mutex mutex_;

@@ -43,6 +43,20 @@ class Winograd : public ::testing::TestWithParam<Layer> {
     return array;
   }
 
+  // Outputs whose windows miss the pixel stay as they were.
+  void ExpectNoTraceOf(double no_data) const {
+    Array holed = x;
+    holed.values[x.values.size() / 2 + 3 * x.dims.back() + 6] = no_data;
+    const Array before = layer.Exact(x, w);
+    const Array after = layer.Exact(holed, w);
+    const Array got = Array::Of(layer.With(holed, w).Run()[0]);
+    for (size_t i = 0; i < got.values.size(); ++i) {
+      if (after.values[i] != before.values[i]) continue;
+      ASSERT_NEAR(got.values[i], before.values[i], 1e-5 * before.values[i])
+          << no_data << " at " << i;
+    }
+  }
+
   const Layer& layer = GetParam();
   Array x = Positive(Random(layer.x, 1));
   Array w = Positive(Random(layer.w, 2));
@@ -69,17 +83,8 @@ TEST_P(Winograd, KeepsAWindowOfZerosAtZero) {
 }
 
 TEST_P(Winograd, KeepsANoDataPixelToItsWindows) {
-  const Array before = layer.Exact(x, w);
-  for (const double no_data : {1e4, 1e6, -3.4e38, std::numeric_limits<double>::quiet_NaN()}) {
-    x.values[x.values.size() / 2 + 3 * x.dims.back() + 6] = no_data;
-    const Array after = layer.Exact(x, w);
-    const Array got = Array::Of(layer.With(x, w).Run()[0]);
-    for (size_t i = 0; i < got.values.size(); ++i) {
-      if (after.values[i] != before.values[i]) continue;
-      ASSERT_NEAR(got.values[i], before.values[i], 1e-5 * before.values[i])
-          << no_data << " at " << i;
-    }
-  }
+  for (const double no_data : {1e4, 1e6, -3.4e38, std::numeric_limits<double>::quiet_NaN()})
+    ExpectNoTraceOf(no_data);
 }
 
 TEST_P(Winograd, CountsExactly) {
@@ -101,9 +106,61 @@ TEST_P(Winograd, GivesWayWhereAReaderWouldTell) {
     for (const StepInfo& step : layer.With(x, w, {Abs{}, reader}).Steps())
       EXPECT_FALSE(step.kernel.starts_with("winograd")) << reader.name();
   }
+  // A mean keeps zeros, and a later stage may hold any reader.
+  for (const std::vector<Op>& after : {std::vector<Op>{ReduceMean{{1}}, Sqrt{}}, {NonZero{}}}) {
+    for (const StepInfo& step : layer.With(x, w, after).Steps())
+      EXPECT_FALSE(step.kernel.starts_with("winograd"));
+  }
   EXPECT_TRUE(layer.With(x, w, {Sigmoid{}, Log{}})
                   .Steps({.passes_off = {"all"}})[1]
                   .kernel.starts_with("winograd"));
+}
+
+TEST_P(Winograd, SeesAnOutlierBesideALoudChannel) {
+  const int axis = layer.op.TryAs<Conv>() != nullptr ? 1 : 0;
+  ForEachIndex(x.dims, [&](const Dims& at) { x(at) *= at[1] == 0 ? 0x1p17 : 1; });
+  ForEachIndex(w.dims, [&](const Dims& at) { w(at) *= at[axis] == 0 ? 0x1p-17 : 1; });
+  ExpectNoTraceOf(1e6);
+}
+
+TEST(Rounding, EachGroupKeepsItsOwnZeros) {
+  Array x = Random({1, 32, 16, 16}, 1);
+  ForEachIndex(x.dims, [&](const Dims& at) { x(at) *= at[1] < 16 || at[3] > 6; });
+  const Array grouped = Random({32, 16, 3, 3}, 2);
+  // The same filters, written as a dense convolution.
+  const Array dense = Array::Generate({32, 32, 3, 3}, [&](const Dims& at) {
+    return at[0] / 16 == at[1] / 16 ? grouped({at[0], at[1] % 16, at[2], at[3]}) : 0;
+  });
+  const Array expected = NaiveConv({.groups = 2}, {x, grouped});
+  const Eager eager(DefaultRegistry());
+  for (const auto& [op, w] : {std::pair(Conv{.groups = 2}, grouped), std::pair(Conv{}, dense)}) {
+    const Array got = Array::Of(eager.Call(op, F32(x), F32(w).AsConstant()));
+    EXPECT_EQ(std::ranges::count(got.values, 0.0), std::ranges::count(expected.values, 0.0));
+  }
+}
+
+TEST(Rounding, AScaleIsNotFoldedIntoACount) {
+  Net erosion;
+  const Value sums =
+      erosion(Conv{}, {erosion.In(Full({1, 1, 8, 8}, 1)), erosion.Const(Full({1, 1, 7, 7}, 1))});
+  erosion.Out(erosion(Floor{}, {erosion(Div{}, {sums, erosion.Const(Full({}, 49))})}));
+  EXPECT_TRUE(erosion.Gives({Full({1, 1, 2, 2}, 1)}));
+}
+
+TEST(Rounding, ASumOrMeanOfWholeNumbersIsExact) {
+  for (int64_t length = 2; length < 60; ++length) {
+    // Column k has `length` in its first k rows.
+    const Array x = Array::Generate({length, length + 1},
+                                    [&](const Dims& at) { return (at[0] < at[1]) * length; });
+    for (const int axis : {0, 1}) {
+      const Tensor in = F32(axis == 0 ? x : x.Transposed({1, 0}));
+      const Array sums = Array::Of(Single(ReduceSum{{axis}}, {in}).Run()[0]);
+      EXPECT_EQ(sums.values,
+                Elementwise([&](double k) { return k * length; })({Iota({length + 1})}).values);
+      EXPECT_EQ(Array::Of(Single(ReduceMean{{axis}}, {in}).Run()[0]).values,
+                Iota({length + 1}).values);
+    }
+  }
 }
 
 TEST(Rounding, AMaskedPixelLeavesTheWeightsGradientAlone) {

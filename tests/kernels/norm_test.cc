@@ -81,8 +81,8 @@ OARLOCK_OP_TESTS(BatchNormTraining, test) {
   };
   add(DataFormat::kNCHW, {{2, 16, 3}, {19, 17}, {4, 1, 2}});
   add(kNHWC, {{2, 3, 3, 3}});
-  // Enough for threads.
-  add(DataFormat::kNCHW, {{2000, 17}});
+  // Enough for threads, and then few enough for oneDNN.
+  add(DataFormat::kNCHW, {{2000, 17}, {900, 17}});
 }
 
 TEST(BatchNorms, ALongSumDoesNotDrift) {

@@ -73,12 +73,16 @@ OARLOCK_OP_TESTS(Reduce, test) {
     for (const Fold fold : {Fold::kSum, Fold::kMean}) {
       OpTest& record =
           test(fold == Fold::kSum ? Op(ReduceSum{axes, keep}) : Op(ReduceMean{axes, keep}));
-      record.Shapes({{2, 17, 3, 5}, {3, 16, 2, 2}, {1, 300, 1, 2}, {1, 1, 1, 1}})
+      // oneDNN takes a sum only if its axes lie innermost, which these do in none of the layouts.
+      const bool apart = fold == Fold::kSum && (axes == Dims{1, 2} || axes == Dims{0, 2});
+      record.MayDecline(kOnednnBackend, apart)
+          .Shapes({{2, 17, 3, 5}, {3, 16, 2, 2}, {1, 300, 1, 2}, {1, 1, 1, 1}})
           .Range(0, -1, 3)
           .Reference([=](const Arrays& in) { return NaiveReduce(in[0], axes, keep, fold); });
       if (fold == Fold::kSum) record.Shapes({{2, 0, 3, 2}});
       test(record.record().op)
           .Shapes({{2, 8, 3, 2}})
+          .MayDecline(kOnednnBackend, apart)
           .ReferenceMany(record.record().reference)
           .CheckGradient()
           .GradientMayDecline(kOnednnBackend, axes.empty());

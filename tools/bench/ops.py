@@ -14,9 +14,8 @@ COUNTERS = {"memcpy": "Over a memcpy", "off": "Over oneDNN off", "raw": "Over ra
 def main() -> None:
     with tempfile.NamedTemporaryFile() as report:
         command = [os.environ["OARLOCK_OPS"], f"--benchmark_out={report.name}", *sys.argv[1:]]
-        subprocess.run(
-            command, check=True, stdout=sys.stderr, env={"OMP_NUM_THREADS": "2", **os.environ}
-        )
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # So that it takes 2 threads.
+        subprocess.run(command, check=True, stdout=sys.stderr)
         rows = json.load(report)["benchmarks"]
     families = collections.defaultdict(list)
     for row in rows:

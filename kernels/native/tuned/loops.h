@@ -96,8 +96,10 @@ using CopyRowsLoop = void (*)(const float* x, int64_t width, int64_t rows, float
                               int64_t stride);
 CopyRowsLoop SimdCopyRows();
 
-// Raises each pixel's size to the largest magnitude among its channels. A NaN is the largest.
-using PixelSizeLoop = void (*)(const float* x, int64_t channels, int64_t pixels, float* sizes);
+// Raises each pixel's size to the largest magnitude among its channels, each times its gain. A NaN
+// is the largest. The pixels lie `stride` apart.
+using PixelSizeLoop = void (*)(const float* x, int64_t stride, const float* gains, int64_t channels,
+                               int64_t pixels, float* sizes);
 PixelSizeLoop SimdPixelSizes();
 
 // One channels-last image, with its window.

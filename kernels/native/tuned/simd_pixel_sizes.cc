@@ -32,20 +32,19 @@ HWY_INLINE Bits LargestOfEach(const std::array<Bits, count>& vectors) {
   }
 }
 
-void PixelSizes(const float* x, int64_t channels, int64_t pixels, float* sizes) {
+void PixelSizes(const float* x, int64_t stride, const float* gains, int64_t channels,
+                int64_t pixels, float* sizes) {
   constexpr int kLanes = F::kLanes;
   F::ForEachVector(pixels, [&](int64_t first, int64_t count) OARLOCK_INLINE {
     std::array<Bits, kLanes> largest;
-    Unrolled<kLanes>([&](int i) OARLOCK_INLINE {
-      const float* pixel = x + (first + std::min<int64_t>(i, count - 1)) * channels;
-      const auto bits = [](Floats value)
-                            OARLOCK_INLINE { return hn::BitCast(kBits, hn::Abs(value)); };
-      if (channels < kLanes) return void(largest[i] = bits(F::Load(pixel, channels)));
-      // The last vector may overlap the one before it.
-      Bits most = bits(hn::LoadU(F::d, pixel + channels - kLanes));
-      for (int64_t c = 0; c < channels - kLanes; c += kLanes)
-        most = hn::Max(most, bits(hn::LoadU(F::d, pixel + c)));
-      largest[i] = most;
+    Unrolled<kLanes>([&](int i) OARLOCK_INLINE { largest[i] = hn::Zero(kBits); });
+    F::ForEachVector(channels, [&](int64_t c, int64_t width) OARLOCK_INLINE {
+      const Floats gain = F::Load(gains + c, width);
+      Unrolled<kLanes>([&](int i) OARLOCK_INLINE {
+        const float* pixel = x + (first + std::min<int64_t>(i, count - 1)) * stride;
+        largest[i] =
+            hn::Max(largest[i], hn::BitCast(kBits, hn::Abs(F::Load(pixel + c, width) * gain)));
+      });
     });
     const Bits before = hn::BitCast(kBits, F::Load(sizes + first, count));
     F::Store(hn::BitCast(F::d, hn::Max(before, LargestOfEach<kLanes>(largest))), sizes + first,

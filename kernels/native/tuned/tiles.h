@@ -40,6 +40,8 @@ class Tiles {
 
   const Image& image() const { return image_; }
   int64_t side() const { return side_; }
+  int64_t groups() const { return groups_; }
+  bool transposed() const { return transposed_; }
   const Panels& panels() const { return panels_; }
 
   std::string format() const {

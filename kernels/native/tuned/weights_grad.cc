@@ -291,12 +291,14 @@ Prepared PrepareWinograd(const ConvWeightsGrad& op, PrepareContext& p) {
     return Decline(kNoGain);
   // An outlier of x must not show through where the upstream gradient is zero. Every result depends
   // on all of that gradient, so it is enough that the result is finite.
-  const EvennessTest is_even(image, x.dims[0], /*reach=*/3, PlainOpening(p).parts);
+  const EvennessTest is_even(image, x.dims[0], /*groups=*/1, /*reach=*/3, PlainOpening(p).parts);
   if (is_even.HasEmptyWindows()) return Decline(kEmptyWindows);
   Prepared prepared = PrepareFor(Winograd(image, x, w[0], p.threads()), p);
   return prepared
       .Scratch(std::max(prepared.contract().scratch_bytes, is_even.ScratchBytes(p.threads())))
-      .OnlyIf(is_even)
+      .OnlyIf([is_even, gains = std::vector(w[1], 1.F)](ExecutionContext& c) {
+        return is_even(c, gains.data());
+      })
       .KeepIf([](ExecutionContext& c) { return ValueRange().Contains(RangeOf(c.output(0))); });
 }
 

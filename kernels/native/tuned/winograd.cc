@@ -37,6 +37,8 @@ class LateWinograd {
 
   const Image& image() const { return image_; }
   static int64_t side() { return 4; }
+  static int64_t groups() { return 1; }
+  static bool transposed() { return false; }
   static std::string format() { return "F4late"; }
   int64_t packed_bytes() const { return strips_.bytes(); }
   int64_t worker_floats() const { return CeilDiv(tiles_, 4) * group_floats() + kGroup; }
@@ -100,7 +102,9 @@ Prepared PrepareFor(const Form& form, const std::vector<Part>& parts, const Endi
       .Scratch(form.worker_floats() * sizeof(float) * p.threads())
       .Implementation(StrCat(SimdName(), ":", form.format()))
       .Run([=](ExecutionContext& c) { form.Run(parts, finisher, c); });
-  return GuardWinograd(prepared, {form.image(), p.input(0).dims[0], form.side() - 1, parts}, p);
+  return GuardWinograd(prepared,
+                       {form.image(), p.input(0).dims[0], form.groups(), form.side() - 1, parts},
+                       form.groups(), form.transposed(), p);
 }
 
 Prepared PrepareConv(const Conv& op, const Ending& ending, PrepareContext& p,

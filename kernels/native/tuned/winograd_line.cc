@@ -188,10 +188,9 @@ Prepared Prepare(const Conv& op, const Ending& ending, PrepareContext& p, const 
       });
   // A tile has three more outputs, and the last four of taps may have three that are zero.
   constexpr int64_t kReach = 6;
-  return GuardWinograd(prepared,
-                       {*image, x[0], kReach, opening.parts,
-                        opening.pre_ops.empty() ? std::nullopt : std::optional(prefix)},
-                       p);
+  const EvennessTest is_even(*image, x[0], /*groups=*/1, kReach, opening.parts,
+                             opening.pre_ops.empty() ? std::nullopt : std::optional(prefix));
+  return GuardWinograd(prepared, is_even, /*groups=*/1, /*transposed=*/false, p);
 }
 
 }  // namespace
