@@ -1,4 +1,4 @@
-"""Times this build against another one, such as that of an earlier commit, in interleaved rounds."""
+"""Times this build against another, such as that of an earlier commit, in interleaved rounds."""
 
 import argparse
 import pathlib
