@@ -88,6 +88,7 @@ class alignas(64) Worker {
 
  private:
   // kAwaited is kRunning with the caller asleep.
+  // NOLINTNEXTLINE(performance-enum-size): a futex is 32 bits wide.
   enum State : uint32_t { kIdle, kAsleep, kOffered, kRunning, kAwaited };
 
   bool Change(State from, State to) { return state_.compare_exchange_strong(from, to); }

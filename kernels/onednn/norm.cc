@@ -55,9 +55,10 @@ bool AreCentred(const float* means, const float* variances, int64_t count, doubl
 
 // The same for a kernel whose first two temporaries are the means and the variances of its rows.
 KernelCondition RowsAreCentred(int64_t rows, double epsilon) {
+  const size_t padded_rows = AlignUp(rows * sizeof(float)) / sizeof(float);
   return [=](ExecutionContext& c) {
     const float* means = c.scratch<float>();
-    return AreCentred(means, means + AlignUp(rows * sizeof(float)) / sizeof(float), rows, epsilon);
+    return AreCentred(means, means + padded_rows, rows, epsilon);
   };
 }
 

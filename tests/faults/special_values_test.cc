@@ -118,7 +118,8 @@ TEST(SpecialValues, TheBatchSizeDoesNotDecide) {
 TEST(SpecialValues, ALogProbabilityNextToZeroKeepsItsDigits) {
   const Eager eager(DefaultRegistry());
   for (const int64_t length : {2, 5000}) {
-    for (double gap = 0; gap < 60; gap += 1.5) {
+    for (int step = 0; step < 40; ++step) {
+      const double gap = 1.5 * step;
       Array x = Full({length}, -gap);
       x.values[1] = 0;
       const double exact = -std::log1p(static_cast<double>(length - 1) * std::exp(-gap));

@@ -249,6 +249,7 @@ class Runner {
       }
     };
     std::vector<Tensor> tensors;
+    tensors.reserve(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i)
       tensors.push_back(inputs[i].ToTensor(types[i].dtype, Layout::RowMajor(inputs[i].dims)));
     double ordinary = kLeastScale;
@@ -272,6 +273,7 @@ class Runner {
         }
         if (fault.empty()) continue;
         std::vector<TensorDesc> descs;
+        descs.reserve(hard.inputs.size());
         for (const Tensor& input : hard.inputs) descs.push_back(input.desc());
         return StrCat("on ", Join(descs), " with ", hard.name, ": ", fault);
       }

@@ -39,9 +39,9 @@ std::vector<float> WindowMaxima(const float* x, int64_t outer, const WindowAxis&
       if (first == last) continue;
       const float* from = x + (line * axis.input + start + first) * inner;
       float* to = maxima.data() + (line * axis.output + first) * inner;
+      const int64_t count = (last - first) * inner;
 #pragma omp simd
-      for (int64_t i = 0; i < (last - first) * inner; ++i)
-        to[i] = from[i] > to[i] ? from[i] : to[i];
+      for (int64_t i = 0; i < count; ++i) to[i] = from[i] > to[i] ? from[i] : to[i];
     }
   }
   return maxima;
