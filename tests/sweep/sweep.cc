@@ -24,6 +24,7 @@ constexpr int kMostFailures = 10;
 std::vector<Tensor> InF64(const Call& call) {
   static const Eager eager(DefaultRegistry(), {.use_onednn = false, .plan_cache_capacity = 0});
   std::vector<Tensor> inputs;
+  inputs.reserve(call.inputs.size());
   for (const Tensor& input : call.inputs) {
     inputs.push_back(
         Typed(input.dtype() == DType::kF32 ? DType::kF64 : input.dtype(), Array::Of(input)));
@@ -34,6 +35,7 @@ std::vector<Tensor> InF64(const Call& call) {
 
 std::string Describe(const Call& call) {
   std::vector<std::string> inputs;
+  inputs.reserve(call.inputs.size());
   for (const Tensor& input : call.inputs)
     inputs.push_back(StrCat(input.desc(), " strides ", input.layout().strides()));
   return StrCat(call.op, " of ", Join(inputs));

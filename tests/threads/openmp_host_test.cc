@@ -30,6 +30,7 @@ TEST(OpenmpHost, GetsGradientsFromWithinItsParallelRegion) {
   for (const auto& call : calls) {
     const auto run = [&](const Eager& eager, DType dtype) {
       std::vector<Tensor> tensors;
+      tensors.reserve(call.second.size());
       for (const Array& array : call.second) tensors.push_back(Typed(dtype, array));
       if (dtype == DType::kF32) {
         EXPECT_EQ(eager.Explain(call.first, tensors).back().backend, "onednn");
