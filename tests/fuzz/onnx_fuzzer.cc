@@ -1,4 +1,6 @@
 // Imports a model and runs it, since converters run only once shapes are known.
+#include <filesystem>
+#include <set>
 #include <sstream>
 
 #include "oarlock/framework/onnx/import.h"
@@ -13,7 +15,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const Options options{.use_onednn = size % 2 == 0, .threads = 1, .max_tensor_bytes = 1 << 16};
     const Session session(ImportOnnx(path, options), DefaultRegistry(), options);
     std::ostringstream notes;
-    session.Run(
-        cli::GatherInputs(session.program().inputs(), {}, "", options.max_tensor_bytes, notes));
+    std::set<std::filesystem::path> read;
+    session.Run(cli::GatherInputs(session.program().inputs(),
+                                  {.max_tensor_bytes = options.max_tensor_bytes}, read, notes));
   });
 }
