@@ -21,6 +21,14 @@ bool IsJit(const auto& pd) {
 // oneDNN's maximum skips a NaN, and starts from the lowest float and not from minus infinity.
 constexpr ValueRange kAboveTheLowest = {-3e38F, kNumbers.high};
 
+// oneDNN's int8 pooling moves a whole vector that starts at a pixel or, near the tensor's end, one
+// that ends with the pixel. In a tensor of less than two vectors, both may reach outside.
+bool IsTooShortForInt8(const TensorType& type) {
+  constexpr int64_t kVectorBytes = 32;
+  return (type.dtype == DType::kI8 || type.dtype == DType::kU8) &&
+         NumElements(type.dims) < 2 * kVectorBytes;
+}
+
 // Whether some mean lies close to both the first and the last of its terms, without being equal to
 // them. Such terms are nearly constant, and a norm that subtracts the mean from them would be left
 // with little but the rounding of oneDNN's sum.
@@ -126,6 +134,8 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
     if (!window.refusal().empty()) return Decline(window.refusal());
     const int64_t taps = NumElements(pooling.window.kernel);
     if (!pooling.max && taps > kLongestSum) return Decline(Drifts(taps));
+    if (IsTooShortForInt8(p.input(0).type()) || IsTooShortForInt8(p.output(0)))
+      return Decline("oneDNN reaches outside an int8 tensor this short");
     for (const auto& [x, y] : Placements(p.input(0), p.output(0))) {
       const auto pd =
           window.Pass(x, y, [](const auto&... all) { return Describe(kInference, all...); });

@@ -168,6 +168,19 @@ TEST(Sweep, PoolingAndItsGradient) {
   });
 }
 
+TEST(Sweep, Int8Pooling) {
+  Sweep({"max_pool"}, [](Choices& c) {
+    const Dims dims = {c.OneOf({1, 2}), c.OneOf({3, 8, 20, 33}), c.OneOf({1, 2, 5}),
+                       c.OneOf({2, 3})};
+    const int64_t stride = c.OneOf({1, 2});
+    const int64_t pad = c.OneOf({0, 1});
+    Array values = Array::Of(c.In(dims, Layout::RowMajor(dims)));
+    for (double& value : values.values) value = std::round(value * 30) + 60;
+    return Call{MaxPool{.kernel = {2, 2}, .strides = {stride, stride}, .pads = {pad, pad}},
+                {values.ToTensor(c.OneOf({DType::kI8, DType::kU8}), Layout::ChannelsLast(dims))}};
+  });
+}
+
 TEST(Sweep, ReductionsAndTheirGradient) {
   Sweep({"reduce_sum", "reduce_mean", "reduce_sum_grad"}, [](Choices& c) {
     const Dims dims = c.Shape(c.OneOf({2, 3, 4}), {1, 3});
