@@ -40,7 +40,7 @@ oarlock_test(
 
 oarlock_test(
     name = "kernels",
-    timeout = "long",
+    timeout = "eternal",  # It takes eight times as long under ASan.
     srcs = glob(["kernels/*.cc"]),
     isas = [
         "avx2",
@@ -51,6 +51,7 @@ oarlock_test(
 
 oarlock_test(
     name = "faults",
+    timeout = "long",
     srcs = glob(["faults/*.cc"]),
     isas = [
         "avx2",
@@ -119,6 +120,7 @@ oarlock_library(
 
 oarlock_test(
     name = "sweep",
+    timeout = "long",
     srcs = ["sweep/handlers_test.cc"],
     isas = [
         "avx2",
@@ -137,6 +139,7 @@ oarlock_library(
 
 oarlock_test(
     name = "random",
+    timeout = "long",
     srcs = ["random/random_graph_test.cc"],
     isas = [
         "avx2",

@@ -56,13 +56,15 @@ OARLOCK_OP_TESTS(Pool, test) {
   pools({.kernel = {2, 2}, .strides = {2, 2}},
         {{2, 17, 4, 6}, {1, 16, 5, 7}, {1, 1, 4, 6}, {0, 2, 4, 6}}, {2, 3});
   pools({.kernel = {3, 2}, .strides = {2, 1}, .pads = {1, 0, 2, 1}}, {{1, 8, 5, 4}}, {3, 4});
-  pools({.kernel = {3, 3}, .strides = {2, 2}, .ceil_mode = true}, {{1, 3, 6, 4}}, {3, 2});
+  pools({.kernel = {3, 3}, .strides = {2, 2}, .ceil_mode = true}, {{1, 3, 6, 4}, {1, 11, 6, 4}},
+        {3, 2});
   pools({.kernel = {3, 2}, .strides = {2, 2}, .pads = {1, 1, 1, 1}, .ceil_mode = true},
-        {{1, 3, 6, 3}}, {4, 2});
+        {{1, 3, 6, 3}, {1, 9, 6, 3}}, {4, 2});
   pools({.kernel = {2, 2}, .pads = {1, 1, 1, 1}, .dilations = {2, 3}}, {{1, 3, 5, 6}}, {5, 5});
   pools({.kernel = {3}, .strides = {2}, .pads = {1, 1}}, {{2, 5, 9}, {1, 70, 9}}, {5});
-  pools({.kernel = {2, 1, 3}, .pads = {1, 0, 0, 0, 0, 1}}, {{1, 3, 3, 2, 4}}, {3, 2, 3});
-  pools({.kernel = {2, 2}, .data_format = kNHWC}, {{2, 3, 3, 3}}, {2, 2});
+  pools({.kernel = {2, 1, 3}, .pads = {1, 0, 0, 0, 0, 1}}, {{1, 3, 3, 2, 4}, {1, 5, 3, 2, 4}},
+        {3, 2, 3});
+  pools({.kernel = {2, 2}, .data_format = kNHWC}, {{2, 3, 3, 3}, {2, 3, 3, 9}}, {2, 2});
 }
 
 OARLOCK_OP_TESTS(Reduce, test) {
