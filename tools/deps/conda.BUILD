@@ -33,6 +33,17 @@ cc_library(
 ]
 
 cc_library(
+    name = "absl",
+    hdrs = glob(["include/absl/**"]),
+    linkopts = [
+        "-labsl_city",
+        "-labsl_hash",
+        "-labsl_strings",
+    ],
+    deps = [":base"],
+)
+
+cc_library(
     name = "eigen",
     hdrs = glob(["include/eigen3/Eigen/**"]),
     includes = ["include/eigen3"],
@@ -41,7 +52,6 @@ cc_library(
 cc_library(
     name = "onnx",
     hdrs = glob([
-        "include/absl/**",
         "include/google/protobuf/**",
         "include/onnx/**",
         "include/utf8_*.h",
@@ -58,7 +68,7 @@ cc_library(
         "-labsl_log_internal_message",
         "-labsl_log_internal_nullguard",
     ],
-    deps = [":base"],
+    deps = [":absl"],
 )
 
 cc_library(
