@@ -6,8 +6,9 @@
 
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/passes/rewrites.h"
-#include "oarlock/kernels/native/register.h"
-#include "oarlock/kernels/onednn/register.h"
+#include "oarlock/kernels/native/backend.h"
+#include "oarlock/kernels/onednn/backend.h"
+#include "oarlock/kernels/tuned/backend.h"
 
 namespace oarlock {
 namespace {
@@ -30,8 +31,9 @@ Registry BuiltinRegistry() {
   Registry registry;
   internal::RegisterOps(registry);
   internal::RegisterRewrites(registry);
-  internal::native::RegisterBackend(registry);
-  internal::RegisterOnednnBackend(registry);
+  internal::kernels::native::RegisterBackend(registry);
+  onednn::internal::RegisterBackend(registry);
+  internal::kernels::tuned::RegisterBackend(registry);
   return registry;
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "oarlock/framework/core/registry.h"
+#include "oarlock/kernels/backend_names.h"
 
 namespace oarlock {
 

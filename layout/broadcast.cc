@@ -52,4 +52,12 @@ BroadcastPlan PlanBroadcast(const Geometry& a, const Geometry& b) {
   return PlanBroadcast(std::array{a, b});
 }
 
+int64_t BatchOffset(const Geometry& operand, const Dims& result, int64_t batch) {
+  int64_t offset = 0;
+  for (int axis = result.size() - 3; axis >= 0; batch /= result[axis--]) {
+    if (operand.dims[axis] != 1) offset += batch % result[axis] * operand.layout.strides()[axis];
+  }
+  return offset;
+}
+
 }  // namespace oarlock::internal

@@ -32,6 +32,10 @@ BroadcastPlan PlanBroadcast(const Geometry& a, const Geometry& b);
 // the smaller is the one reordered. On a tie, one that a kernel has already taken out of row-major.
 Geometry Leader(const Geometry& a, const Geometry& b);
 
+// Returns the offset of the operand's matrix that goes into matrix number `batch` of a matmul's
+// result. The operand broadcasts to the result along all but its last two axes.
+int64_t BatchOffset(const Geometry& operand, const Dims& result, int64_t batch);
+
 }  // namespace oarlock::internal
 
 #endif  // OARLOCK_LAYOUT_BROADCAST_H_

@@ -9,10 +9,11 @@ oarlock_library(
         "dtype.cc",
         "error.cc",
         "file.cc",
+        "options.cc",
         "parallel.cc",
+        "simd_value_range.cc",
         "text.cc",
         "thread_pool.cc",
-        "value_range.cc",
     ],
     hdrs = [
         "buffer.h",
@@ -31,7 +32,10 @@ oarlock_library(
     linkopts = ["-pthread"],
     local_defines = HIGHWAY_DEFINES,
     visibility = ["//:__subpackages__"],
-    deps = ["@conda//:hwy"],
+    deps = [
+        "@conda//:absl",
+        "@conda//:hwy",
+    ],
 )
 
 oarlock_library(

@@ -4,16 +4,16 @@
 
 #include <algorithm>
 #include <array>
-#include <locale>
 #include <string>
 
+#include <absl/strings/ascii.h>
 #include "oarlock/platform/error.h"
 
 namespace oarlock {
 namespace {
 
-constexpr std::array<std::string_view, 6> kNames = {"sse41",  "avx2",        "avx2_vnni",
-                                                    "avx512", "avx512_vnni", "all"};
+constexpr std::array<std::string_view, 6> kIsaNames = {"sse41",  "avx2",        "avx2_vnni",
+                                                       "avx512", "avx512_vnni", "all"};
 
 Isa CapNativeKernels(Isa isa) {
   // Highway gives better targets lower bits.
@@ -29,23 +29,21 @@ Isa FirstCap(Isa requested) {
 
 }  // namespace
 
-std::string_view ToString(Isa isa) { return kNames[static_cast<size_t>(isa)]; }
+std::string_view ToString(Isa isa) { return kIsaNames[static_cast<size_t>(isa)]; }
 
 namespace internal {
 
 Isa ParseIsa(std::string_view name) {
-  std::string key(name);
-  std::ranges::transform(key, key.begin(),
-                         [](char c) { return std::tolower(c, std::locale::classic()); });
+  std::string key = absl::AsciiStrToLower(name);
   // oneDNN's spellings and the everyday one.
   if (key == "sse4.1") key = "sse41";
   if (key == "avx512_core") key = "avx512";
   if (key == "avx512_core_vnni") key = "avx512_vnni";
-  const auto* found = std::ranges::find(kNames, key);
-  if (found == kNames.end()) {
-    Fail(ErrorCode::kInvalidOption, "max_isa is ", Quoted(name), "; use one of ", Join(kNames));
+  const auto* found = std::ranges::find(kIsaNames, key);
+  if (found == kIsaNames.end()) {
+    Fail(ErrorCode::kInvalidOption, "max_isa is ", Quoted(name), "; use one of ", Join(kIsaNames));
   }
-  return static_cast<Isa>(found - kNames.begin());
+  return static_cast<Isa>(found - kIsaNames.begin());
 }
 
 void FixMaxIsa(Isa isa) {

@@ -5,17 +5,17 @@
 namespace oarlock {
 namespace {
 
-constexpr std::array<std::string_view, 13> kNames = {
+constexpr std::array<std::string_view, 13> kDTypeNames = {
     "f32", "f64", "f16", "bf16", "bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"};
 
 }  // namespace
 
-std::string_view ToString(DType dtype) { return kNames[static_cast<size_t>(dtype)]; }
+std::string_view ToString(DType dtype) { return kDTypeNames[static_cast<size_t>(dtype)]; }
 
 namespace internal {
 
 std::vector<DType> AllDTypes() {
-  std::vector<DType> all(kNames.size());
+  std::vector<DType> all(kDTypeNames.size());
   for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<DType>(i);
   return all;
 }

@@ -2,33 +2,34 @@
 
 #include <gflags/gflags.h>
 
-#include <cstdint>
 #include <cstdlib>
-#include <string>
-
-#include "oarlock/platform/error.h"
-
-DEFINE_bool(use_onednn, true, "Run ops on oneDNN where it is fast and right.");
-DEFINE_bool(use_mkldnn, true, "Paddle's older name for --use_onednn.");
-DEFINE_string(onednn_ops_on, "", "If set, only these ops use oneDNN: names, with commas.");
-DEFINE_string(onednn_ops_off, "", "Ops that never use oneDNN: names, with commas.");
-DEFINE_int32(threads, 0, "Threads for each run. 0 takes the CPUs that the process may use.");
-DEFINE_string(max_isa, "all", "Cap: sse41, avx2, avx2_vnni, avx512, avx512_vnni or all.");
-DEFINE_int32(plan_cache_capacity, 64, "Plans kept, one for each set of input shapes.");
-DEFINE_string(passes_off, "", "Passes and patterns to leave out: names with commas, or all.");
-DEFINE_string(kernels_off, "", "Kernels to leave out: names with commas, or tuned.");
-DEFINE_bool(strict_math, false, "Use neither Winograd nor bf16, which round more.");
-DEFINE_string(precision, "f32", "f32, or bf16 for faster products on a CPU that has it.");
-DEFINE_int64(max_tensor_bytes, oarlock::Options().max_tensor_bytes, "Refuse larger tensors.");
 
 namespace oarlock {
 namespace {
 
+// Gives an option's default in the type of its flag.
+auto AsFlag(std::integral auto value) { return value; }
+int AsFlag(std::optional<int> capacity) { return capacity.value_or(64); }
+std::string AsFlag(const std::vector<std::string>& names) { return internal::Join(names, ","); }
+std::string AsFlag(Isa isa) { return std::string(ToString(isa)); }
+std::string AsFlag(Precision precision) { return precision == Precision::kF32 ? "f32" : "bf16"; }
+
+}  // namespace
+}  // namespace oarlock
+
+#define OARLOCK_FLAG(type, flag_type, name, initial, help) \
+  DEFINE_##flag_type(name, oarlock::AsFlag(oarlock::Options().name), help);
+OARLOCK_INTERNAL_OPTIONS(OARLOCK_FLAG)
+DEFINE_bool(use_mkldnn, true, "Paddle's older name for --use_onednn.");
+
+namespace oarlock {
+namespace {
+
+// Where a flag's value comes from, from the weakest source to the strongest.
 enum class Source : uint8_t { kDefault, kEnvironment, kProgram };
 
-// Says where a flag's value comes from. The environment's value becomes the flag's default, so the
-// command line and assignments win over it.
-Source Settle(const std::string& name) {
+// Applies FLAGS_<name> from the environment, unless the command line or the program set the flag.
+Source ApplyEnvironment(const std::string& name) {
   if (!gflags::GetCommandLineFlagInfoOrDie(name.c_str()).is_default) return Source::kProgram;
   const std::string variable = "FLAGS_" + name;
   const char* value = std::getenv(variable.c_str());
@@ -41,37 +42,23 @@ Source Settle(const std::string& name) {
   return Source::kEnvironment;
 }
 
-bool UseOnednn() {
-  const Source onednn = Settle("use_onednn");
-  const Source mkldnn = Settle("use_mkldnn");
-  if (onednn == mkldnn && FLAGS_use_onednn != FLAGS_use_mkldnn) {
-    Fail(ErrorCode::kInvalidOption, "use_onednn and its older name use_mkldnn disagree");
-  }
-  return mkldnn > onednn ? FLAGS_use_mkldnn : FLAGS_use_onednn;
-}
-
 }  // namespace
 
 Options OptionsFromFlags() {
-  for (const char* name : {"onednn_ops_on", "onednn_ops_off", "threads", "max_isa", "strict_math",
-                           "max_tensor_bytes", "passes_off", "precision", "kernels_off"}) {
-    Settle(name);
+#define OARLOCK_NAME(type, flag_type, name, initial, help) #name,
+  std::map<std::string, Source> sources;
+  std::map<std::string, std::string> values;
+  for (const char* name : {OARLOCK_INTERNAL_OPTIONS(OARLOCK_NAME) "use_mkldnn"}) {
+    sources[name] = ApplyEnvironment(name);
+    gflags::GetCommandLineOption(name, &values[name]);
   }
-  Options options;
-  options.use_onednn = UseOnednn();
-  options.onednn_ops_on = internal::Split(FLAGS_onednn_ops_on, ',');
-  options.onednn_ops_off = internal::Split(FLAGS_onednn_ops_off, ',');
-  options.threads = FLAGS_threads;
-  options.max_isa = internal::ParseIsa(FLAGS_max_isa);
-  if (Settle("plan_cache_capacity") != Source::kDefault) {
-    options.plan_cache_capacity = FLAGS_plan_cache_capacity;
-  }
-  options.strict_math = FLAGS_strict_math;
-  options.max_tensor_bytes = FLAGS_max_tensor_bytes;
-  options.passes_off = internal::Split(FLAGS_passes_off, ',');
-  options.kernels_off = internal::Split(FLAGS_kernels_off, ',');
-  options.precision = internal::ParsePrecision(FLAGS_precision);
-  return options;
+  // A Session and an Eager have different defaults for this one, so it stays unset if nobody set
+  // it.
+  if (sources["plan_cache_capacity"] == Source::kDefault) values.erase("plan_cache_capacity");
+  // Of the two names for oneDNN's switch, the one with the stronger source counts.
+  if (sources["use_mkldnn"] != sources["use_onednn"])
+    values.erase(sources["use_mkldnn"] < sources["use_onednn"] ? "use_mkldnn" : "use_onednn");
+  return internal::ParseOptions(values);
 }
 
 }  // namespace oarlock

@@ -2,6 +2,7 @@
 #define OARLOCK_PLATFORM_OPTIONS_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,42 +16,45 @@ namespace oarlock {
 
 enum class Precision : uint8_t { kF32, kBF16 };
 
-namespace internal {
+// Every option is declared here, once. The fields of Options, the gflags, and the names that C and
+// Python take all come from this list. A row has the field's type, the flag's type, the name, the
+// default and the help text. New rows go last, since designated initialisers depend on the order.
+// clang-format off
+#define OARLOCK_INTERNAL_OPTIONS(X) \
+  X(bool, bool, use_onednn, true, "Run ops on oneDNN where it is fast and right.") \
+  X(std::vector<std::string>, string, onednn_ops_on, {}, "If set, only these ops use oneDNN.") \
+  X(std::vector<std::string>, string, onednn_ops_off, {}, "These ops never use oneDNN.") \
+  X(int, int32, threads, 0, "Threads for each run. 0 takes the CPUs that the process may use.") \
+  X(Isa, string, max_isa, Isa::kAll, "Cap: sse41, avx2, avx2_vnni, avx512, avx512_vnni or all.") \
+  X(std::optional<int>, int32, plan_cache_capacity, {}, \
+    "Plans kept, one for each set of input shapes. If unset, a Session keeps 64, an Eager 1024.") \
+  X(bool, bool, strict_math, false, "Use no method that rounds more than a plain sum in f32.") \
+  X(int64_t, int64, max_tensor_bytes, int64_t{4} << 30, "Refuse tensors larger than this.") \
+  X(std::vector<std::string>, string, passes_off, {}, \
+    "Passes and patterns to leave out: their names, patterns or all.") \
+  X(Precision, string, precision, Precision::kF32, \
+    "f32, or bf16 for faster convolutions and matmuls on a CPU that has it.") \
+  X(std::vector<std::string>, string, kernels_off, {}, \
+    "Kernels to leave out, by their own names or by their backend's, such as tuned.")
+// clang-format on
 
-inline Precision ParsePrecision(std::string_view name) {
-  if (name != "f32" && name != "bf16")
-    Fail(ErrorCode::kInvalidOption, "precision is ", Quoted(name), "; use f32 or bf16");
-  return name == "bf16" ? Precision::kBF16 : Precision::kF32;
-}
-
-}  // namespace internal
-
-// How a Session or an Eager runs. Each field has a flag of the same name: see docs/flags.md.
+// Says how a Session or an Eager runs. docs/flags.md describes each field.
 struct Options {
-  bool use_onednn = true;
-  // If not empty, only these ops may use oneDNN.
-  std::vector<std::string> onednn_ops_on;
-  std::vector<std::string> onednn_ops_off;
-  // Zero takes the pool's number. For Oarlock's own, that is the CPUs which the process may use.
-  int threads = 0;
-  Isa max_isa = Isa::kAll;
-  // Plans kept, one for each set of input shapes. Unset: 64 in a Session, 1024 in an Eager.
-  std::optional<int> plan_cache_capacity;
-  // Rules out the methods that round more than a plain sum in f32: Winograd and bf16.
-  bool strict_math = false;
-  // A larger tensor is refused before any memory is taken.
-  int64_t max_tensor_bytes = int64_t{4} << 30;
-  // Passes and patterns that a Session leaves out. "patterns" and "all" name many at once.
-  std::vector<std::string> passes_off;
-  // With kBF16, convolutions and matmuls round their f32 operands to bf16 if the CPU multiplies
-  // that.
-  Precision precision = Precision::kF32;
-  // Kernels that are never asked, by name. "tuned" names those that come before their backend.
-  std::vector<std::string> kernels_off;
-  // The host's threads. If null, kernels run on Oarlock's own pool. It has no flag.
+#define OARLOCK_INTERNAL_FIELD(type, flag_type, name, initial, help) type name = initial;
+  OARLOCK_INTERNAL_OPTIONS(OARLOCK_INTERNAL_FIELD)
+#undef OARLOCK_INTERNAL_FIELD
+
+  // The host's threads. If it is null, kernels run on Oarlock's own pool. It has no flag.
   std::shared_ptr<ThreadPool> thread_pool;
 };
 
+namespace internal {
+
+// Reads options from their names and values, spelt as on a command line: a list has commas.
+// "use_mkldnn" is Paddle's older name for "use_onednn". Throws kInvalidOption.
+Options ParseOptions(const std::map<std::string, std::string>& values);
+
+}  // namespace internal
 }  // namespace oarlock
 
 #endif  // OARLOCK_PLATFORM_OPTIONS_H_

@@ -1,58 +1,56 @@
-// Building messages without the compile time of <format> or <sstream>.
+// Text for messages. Abseil does the work, but stays out of this header: a host may have another
+// version of it, and every file would pay for compiling it.
 
 #ifndef OARLOCK_PLATFORM_TEXT_H_
 #define OARLOCK_PLATFORM_TEXT_H_
 
 #include <concepts>
-#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace oarlock::internal {
 
+// Gives seven significant digits, whatever the host's locale is.
 std::string FloatToString(double value);
 
-// Appends text, a number, or anything with a ToString found by argument-dependent lookup.
+// Turns one part of a message into text. A type of your own needs a ToString in its namespace.
 template <class T>
-void Append(std::string& out, const T& value) {
+auto AsText(const T& value) {
   if constexpr (std::convertible_to<const T&, std::string_view>) {
-    out += std::string_view(value);
+    return std::string_view(value);
   } else if constexpr (std::integral<T>) {
-    out += std::to_string(value);
+    return std::to_string(value);
   } else if constexpr (std::floating_point<T>) {
-    out += FloatToString(value);
+    return FloatToString(value);
   } else {
-    out += ToString(value);
+    return ToString(value);
   }
 }
 
+std::string Concatenated(std::initializer_list<std::string_view> parts);
+std::string Joined(std::span<const std::string> items, std::string_view separator);
+
+// These are Abseil's StrCat and StrJoin for any type that AsText takes.
 template <class... Parts>
 std::string StrCat(const Parts&... parts) {
-  std::string out;
-  (Append(out, parts), ...);
-  return out;
+  return Concatenated({AsText(parts)...});
 }
-
 template <class Range>
 std::string Join(const Range& items, std::string_view separator = ", ") {
-  std::string out;
-  std::string_view before;
-  for (const auto& item : items) {
-    out += before;
-    Append(out, item);
-    before = separator;
-  }
-  return out;
+  std::vector<std::string> texts;
+  for (const auto& item : items) texts.emplace_back(AsText(item));
+  return Joined(texts, separator);
 }
 
-// The non-empty parts of `text`, without the blanks around them.
+// Returns the non-empty parts of `text`, without the blanks around them.
 std::vector<std::string> Split(std::string_view text, char separator);
 
 // Spells out control characters, so that a name from a model cannot drive a terminal.
 std::string Printable(std::string_view text);
 
-// Printable, in single quotes.
+// Returns the printable form of a name, in single quotes.
 std::string Quoted(std::string_view name);
 
 }  // namespace oarlock::internal

@@ -46,7 +46,10 @@ oarlock_test(
         "avx2",
         "sse41",
     ],
-    deps = [":support"],
+    deps = [
+        ":support",
+        "//kernels/tuned",
+    ],
 )
 
 oarlock_test(
@@ -196,7 +199,7 @@ cli_test(
 oarlock_test(
     name = "c_api",
     srcs = ["hosts/c_api_test.cc"],
-    deps = ["//tools/c_api:functions"],
+    deps = ["//tools/hosts/c:functions"],
 )
 
 cli_test(

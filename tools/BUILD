@@ -1,5 +1,11 @@
 load(":rules.bzl", "COPTS", "oarlock_library")
 
+config_setting(
+    name = "separate_files",
+    define_values = {"oarlock_files": "separate"},
+    visibility = ["//visibility:public"],
+)
+
 oarlock_library(
     name = "version",
     hdrs = ["version.h"],

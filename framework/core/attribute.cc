@@ -54,11 +54,6 @@ void Attribute::Get(std::vector<double>& out) const {
   }
 }
 
-void Attribute::AppendTo(std::string& key) const {
-  key += static_cast<char>(value_.index());
-  std::visit([&](const auto& value) { internal::AppendKey(key, value); }, value_);
-}
-
 std::string ToString(const Attribute& attribute) {
   return std::visit(
       []<class T>(const T& value) -> std::string {

@@ -12,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "oarlock/framework/core/keys.h"
 #include "oarlock/layout/dims.h"
 #include "oarlock/platform/dtype.h"
 
@@ -47,7 +48,6 @@ class Attribute {
   // For the framework.
   using Held =
       std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
-  void AppendTo(std::string& key) const;
   const Held& held() const { return value_; }
   friend std::string ToString(const Attribute& attribute);
 
@@ -70,35 +70,18 @@ struct EnumName {
 
 std::span<const EnumName<DType>> NamesOf(DType);
 
-namespace internal {
-
-// Cache keys are bytes. Lists carry their length, so that no two keys run together.
-template <class T>
-void AppendKey(std::string& key, const T& value) {
-  if constexpr (std::is_scalar_v<T>) {
-    key.append(reinterpret_cast<const char*>(&value), sizeof(T));
-  } else {
-    AppendKey(key, static_cast<uint32_t>(value.size()));
-    if (value.empty()) return;
-    key.append(reinterpret_cast<const char*>(&*value.begin()),
-               value.size() * sizeof(*value.begin()));
-  }
-}
-
-}  // namespace internal
-
 // An op lists its fields once, as `void Attributes(AttributeVisitor& v) { v("axis", axis); }`. That
 // one list serves to call it by name, to show it, and to build its cache key.
 class AttributeVisitor {
  public:
-  explicit AttributeVisitor(std::string& key) : key_(&key) {}
+  explicit AttributeVisitor(internal::OpKey& key) : key_(&key) {}
   // Fills `map` from the fields; then, given `source`, sets the fields that it names.
   explicit AttributeVisitor(AttributeMap& map, const AttributeMap* source = nullptr)
       : map_(&map), source_(source) {}
 
   template <class T>
   void operator()(std::string_view name, T& field) {
-    if (key_ != nullptr) return internal::AppendKey(*key_, field);
+    if (key_ != nullptr) return key_->Add(field);
     if constexpr (std::is_enum_v<T>) {
       std::vector<EnumName<int>> names;
       for (const auto& entry : NamesOf(field)) {
@@ -113,14 +96,14 @@ class AttributeVisitor {
   }
 
   // For the framework: the key being built, or null. Fields that no Attribute can hold go there.
-  std::string* key() const { return key_; }
+  internal::OpKey* key() const { return key_; }
 
  private:
   void Visit(std::string_view name, Attribute current, void* field,
              void (*set)(const Attribute&, void*));
   int VisitEnum(std::string_view name, std::span<const EnumName<int>> names, int current);
 
-  std::string* key_ = nullptr;
+  internal::OpKey* key_ = nullptr;
   AttributeMap* map_ = nullptr;
   const AttributeMap* source_ = nullptr;
 };

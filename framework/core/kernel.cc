@@ -1,5 +1,5 @@
 #include "oarlock/framework/core/kernel.h"
-#include "oarlock/framework/core/tensor_key.h"
+#include "oarlock/framework/core/resolver.h"
 
 namespace oarlock {
 
@@ -71,16 +71,17 @@ Prepared& Prepared::KeepIf(KernelCondition condition) {
 std::shared_ptr<const Tensor> internal::Derive(DerivedConstants* derived, std::string_view what,
                                                const Tensor& constant, FunctionRef<Tensor()> make) {
   if (derived == nullptr) return std::make_shared<const Tensor>(make());
-  std::string key = "derived";
-  AppendTensorKey(key, constant);
-  return derived->Get(key.append(what), make);
+  return derived->Get({{TensorKey(constant)}, std::string(what)}, make);
 }
 
 bool internal::MayRoundToBf16(const PrepareContext& p, int64_t depth) {
   constexpr int64_t kLeastDepth = 16;
+  const auto would = [&](const Backend& backend) {
+    return backend.multiplies_bf16 && WhyDisabled(backend, p.options(), p.op().name()).empty();
+  };
   return p.options().precision == Precision::kBF16 && !p.options().strict_math &&
          p.input(0).dtype == DType::kF32 && p.constant(1) != nullptr && depth >= kLeastDepth &&
-         HasBf16Products();
+         HasBf16Products() && std::ranges::any_of(p.registry().backends(), would);
 }
 
 }  // namespace oarlock

@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -38,7 +37,7 @@ namespace internal {
 class DerivedConstants {
  public:
   // The constant under `key`. `make` runs if nothing holds one.
-  virtual std::shared_ptr<const Tensor> Get(const std::string& key, FunctionRef<Tensor()> make) = 0;
+  virtual std::shared_ptr<const Tensor> Get(const DerivedKey& key, FunctionRef<Tensor()> make) = 0;
 
  protected:
   ~DerivedConstants() = default;
@@ -51,11 +50,9 @@ struct Problem {
   std::vector<TensorType> outputs;
   // Inputs that nothing reads afterwards, so that an alias of them is likely to be granted.
   std::vector<int> expendable;
-  // Kernels of a lower priority are not asked.
-  int least_priority = std::numeric_limits<int>::min();
   // A later op would tell an exact zero or a whole number from one that rounding has moved.
   bool needs_exact = false;
-  // Null where nothing is shared between plans, as in constant folding.
+  // It is null only where a kernel is prepared outside any plan, as in a benchmark.
   DerivedConstants* derived = nullptr;
 };
 
@@ -127,8 +124,8 @@ namespace internal {
 std::shared_ptr<const Tensor> Derive(DerivedConstants* derived, std::string_view what,
                                      const Tensor& constant, FunctionRef<Tensor()> make);
 
-// Whether the options and the CPU let input 0 meet constant weights, input 1, in bf16. A sum over
-// few channels, its `depth`, would gain nothing.
+// Whether the options, the CPU and a backend let input 0 meet constant weights, input 1, in bf16. A
+// sum over few channels, its `depth`, would gain nothing.
 bool MayRoundToBf16(const PrepareContext& p, int64_t depth);
 }  // namespace internal
 

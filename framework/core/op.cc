@@ -51,6 +51,18 @@ std::string ToString(const Op& op) {
   return internal::StrCat(op.name(), "(", internal::Join(fields), ")");
 }
 
+void internal::SetKey(OpKey& key, const Op& op) {
+  key.Reset(op.model().type());
+  AttributeVisitor visitor(key);
+  op.model().Visit(visitor);
+}
+
+internal::OpKey internal::KeyOf(const Op& op) {
+  OpKey key;
+  SetKey(key, op);
+  return key;
+}
+
 void internal::CheckArity(const Op& op, size_t inputs) {
   const Arity arity = op.model().arity();
   const auto count = static_cast<int64_t>(inputs);

@@ -72,7 +72,7 @@ class Op;
 
 namespace internal {
 
-class Graph;
+class GraphBuilder;
 
 template <class T>
 concept OpStruct = requires { std::string_view(T::kName); };
@@ -107,10 +107,10 @@ void VisitAttributes(const T& op, AttributeVisitor& visitor) {
   if constexpr (!std::is_empty_v<T>) const_cast<T&>(op).Attributes(visitor);
 }
 
-// The op's part of a cache key: its type and every attribute.
-template <class T>
-void AppendOpKey(std::string& key, const T& op) {
-  AppendKey(key, &typeid(T));
+// Makes `key` stand for the op, by its type and every attribute.
+template <OpStruct T>
+void SetKey(OpKey& key, const T& op) {
+  key.Reset(typeid(T));
   AttributeVisitor visitor(key);
   VisitAttributes(op, visitor);
 }
@@ -176,7 +176,7 @@ class LowerBuilder : public OpBuilder {
   virtual Tensor Known(Value value) = 0;
 
   // For the framework.
-  virtual internal::Graph& graph() = 0;
+  virtual internal::GraphBuilder& graph_builder() = 0;
 
  protected:
   ~LowerBuilder() = default;
@@ -200,11 +200,8 @@ class GradBuilder : public OpBuilder {
 
 namespace internal {
 
-inline void AppendOpKey(std::string& key, const Op& op) {
-  AppendKey(key, &op.model().type());
-  AttributeVisitor visitor(key);
-  op.model().Visit(visitor);
-}
+void SetKey(OpKey& key, const Op& op);
+OpKey KeyOf(const Op& op);
 
 // Throws unless the op takes this many inputs.
 void CheckArity(const Op& op, size_t inputs);

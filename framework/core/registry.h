@@ -16,15 +16,24 @@
 
 namespace oarlock {
 
-inline constexpr std::string_view kNativeBackend = "native";  // Priority 0.
-inline constexpr std::string_view kOnednnBackend = "onednn";  // Priority 100.
-
 struct Backend {
   std::string name;
   // Kernels of a backend with a higher priority are asked first.
   int priority = 0;
   // Why the options rule this backend out for an op, or "" if they do not. May be left unset.
   std::function<std::string(const Options&, std::string_view op)> disabled;
+
+  enum class Role : uint8_t {
+    // It is the usual home of its ops, so patterns of lower backends leave those ops alone.
+    kGeneral,
+    // Its kernels take only the problems on which they are fastest, so it keeps no pattern away.
+    kSelective,
+    // Its kernels take every problem. They fold constants, and are the last fallback.
+    kReference,
+  };
+  Role role = Role::kGeneral;
+  // Whether its convolutions and matmuls honour Precision::kBF16.
+  bool multiplies_bf16 = false;
 };
 
 // Ops, backends, kernels and patterns. Fill one, then hand it to a Session or an Eager as a pointer

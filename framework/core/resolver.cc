@@ -1,11 +1,7 @@
 #include "oarlock/framework/core/resolver.h"
 
 #include <algorithm>
-#include <set>
 #include <span>
-
-#include "oarlock/framework/core/fallback.h"
-#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal {
 namespace {
@@ -14,25 +10,8 @@ bool Takes(const Kernel& kernel, DType dtype) {
   return std::ranges::find(kernel.dtypes, dtype) != kernel.dtypes.end();
 }
 
-constexpr std::string_view kTuned = "tuned";
-
-bool IsOff(const Registry& registry, const Kernel& kernel, const Options& options) {
-  return std::ranges::any_of(options.kernels_off, [&](const std::string& name) {
-    return name == kernel.name || (name == kTuned && IsTuned(registry, kernel));
-  });
-}
-
-void CheckKernelNames(const Registry& registry, const Options& options) {
-  if (options.kernels_off.empty()) return;
-  std::set<std::string_view> names = {kTuned};
-  for (const std::string& op : registry.OpNames()) {
-    for (const Kernel& kernel : registry.Kernels(op)) names.insert(kernel.name);
-  }
-  for (const std::string& name : options.kernels_off) {
-    if (!names.contains(name))
-      Fail(ErrorCode::kInvalidOption, "kernels_off names ", Quoted(name), "; use any of ",
-           Join(names));
-  }
+bool IsOff(const Options& options, std::string_view name) {
+  return std::ranges::count(options.kernels_off, name) > 0;
 }
 
 // A kernel's mistakes show here, with its name, and not later as a stray write.
@@ -63,82 +42,80 @@ void CheckContract(const Kernel& kernel, const Problem& problem, const Contract&
   }
 }
 
-using Candidates = std::span<const Kernel>;
-
-DType KeyDType(const Problem& problem) {
-  return problem.inputs.empty() ? problem.outputs[0].dtype : problem.inputs[0].dtype;
-}
-
-Resolution ResolveAmong(Candidates candidates, const Registry& registry, const Options& options,
-                        const Problem& problem, bool as_fallback);
-
-// Has the candidates in `rest` take the calls whose data the kernel is not right for.
-void FallBackTo(Candidates rest, const Registry& registry, const Options& options,
-                const Problem& problem, Contract& contract) {
-  // They get the inputs as the kernel does.
-  Problem same = problem;
-  for (size_t i = 0; i < same.inputs.size(); ++i) {
-    if (!same.constants[i].defined()) same.inputs[i].layout = contract.inputs[i];
-  }
-  const auto resolve = [rest, &registry, options, same] {
-    return ResolveAmong(rest, registry, options, same, /*as_fallback=*/true);
-  };
-  // A plain kernel takes every problem, so it need not be asked before it is needed.
-  const bool plain = !rest.empty() && rest.back().backend == kNativeBackend &&
-                     !IsTuned(registry, rest.back()) && Takes(rest.back(), KeyDType(problem));
-  if (!plain && resolve().kernel == nullptr) {
-    contract.declined = "it is right for some values only, and no kernel would take the others";
-    return;
-  }
-  AddFallback(problem, contract, [resolve] {
-    Resolution next = resolve();
-    if (next.kernel == nullptr) Fail(ErrorCode::kUnsupported, "no kernel takes these values");
-    return std::move(next.contract);
+// Checks the conditions on constant inputs now, and removes them from the contract. If one does not
+// hold, the kernel has declined.
+void CheckConstants(const Problem& problem, Contract& contract) {
+  std::erase_if(contract.conditions.ranges, [&](const std::pair<int, ValueRange>& condition) {
+    const auto& [input, allowed] = condition;
+    const Tensor& constant = problem.constants[input];
+    if (!constant.defined()) return false;
+    // The range is kept, so that a new shape does not scan the weights again.
+    const auto scan = [&] {
+      const auto [low, high, tiniest] = RangeOf(constant);
+      return Tensor::FromVector<float>({3}, {low, high, tiniest});
+    };
+    const auto* known =
+        contract.held.emplace_back(Derive(problem.derived, "range", constant, scan))->raw<float>();
+    if (!allowed.Contains({known[0], known[1], known[2]})) {
+      contract.declined =
+          StrCat("input ", input, " holds a value for which it is not right: a NaN",
+                 ", or one that is tiny or outside [", allowed.low, ", ", allowed.high, "]");
+    }
+    return true;
   });
 }
 
-Resolution ResolveAmong(Candidates candidates, const Registry& registry, const Options& options,
-                        const Problem& problem, bool as_fallback) {
-  const DType dtype = KeyDType(problem);
+// Whether a later kernel would take the calls whose data this one is not right for.
+bool HasFallback(const Registry& registry, const Options& options, const Problem& problem,
+                 const Kernel& kernel) {
+  const Candidates rest = FallbacksOf(registry, kernel);
+  // A reference kernel takes every problem, so it need not be prepared before it is needed.
+  return !rest.kernels.empty() &&
+         (IsReferenceFor(registry, rest.kernels.back(), KeyDType(problem)) ||
+          Resolve(registry, options, problem, rest).kernel != nullptr);
+}
+
+// Prepares the kernel, and checks its answer.
+Contract Ask(const Registry& registry, const Options& options, const Problem& problem,
+             const Kernel& kernel) {
+  if (!Takes(kernel, KeyDType(problem))) return {StrCat("does not take ", KeyDType(problem))};
+  PrepareContext context(problem, options, registry);
+  Contract contract = std::move(kernel.prepare(context).contract());
+  if (contract.declined) return contract;
+  CheckContract(kernel, problem, contract);
+  CheckConstants(problem, contract);
+  if (!contract.declined && !contract.conditions.empty() &&
+      !HasFallback(registry, options, problem, kernel))
+    contract.declined = "it is right for some values only, and no kernel would take the others";
+  return contract;
+}
+
+}  // namespace
+
+Resolution Resolve(const Registry& registry, const Options& options, const Problem& problem,
+                   const Candidates& candidates) {
   Resolution result;
-  for (; !candidates.empty(); candidates = candidates.subspan(1)) {
-    const Kernel& kernel = candidates.front();
-    if (!as_fallback && kernel.priority < problem.least_priority) break;
+  for (const Kernel& kernel : candidates.kernels) {
     const Backend& backend = registry.FindBackend(kernel.backend);
     std::string reason = backend.disabled ? backend.disabled(options, kernel.op) : "";
-    const bool last_resort = as_fallback && candidates.size() == 1;
-    if (!last_resort && IsOff(registry, kernel, options)) reason = "kernels_off names it";
-    if (reason.empty() && !Takes(kernel, dtype)) reason = StrCat("does not take ", dtype);
+    const bool last_resort = candidates.is_fallback && &kernel == &candidates.kernels.back();
+    if (!last_resort && (IsOff(options, kernel.name) || IsOff(options, backend.name)))
+      reason = "kernels_off names it";
     if (reason.empty()) {
-      PrepareContext context(problem, options, registry);
-      Contract contract = std::move(kernel.prepare(context).contract());
-      if (!contract.declined) {
-        CheckContract(kernel, problem, contract);
-        CheckConstants(problem, contract);
-      }
-      if (!contract.declined && !contract.conditions.empty())
-        FallBackTo(candidates.subspan(1), registry, options, problem, contract);
-      if (!contract.declined) {
+      result.contract = Ask(registry, options, problem, kernel);
+      if (!result.contract.declined) {
         result.kernel = &kernel;
-        result.contract = std::move(contract);
         break;
       }
-      reason = *contract.declined;
+      reason = *result.contract.declined;
     }
     result.refusals.push_back({kernel.backend, kernel.name, std::move(reason)});
   }
   return result;
 }
 
-}  // namespace
-
-Resolution Resolve(const Registry& registry, const Options& options, const Problem& problem) {
-  return ResolveAmong(registry.Kernels(problem.op.name()), registry, options, problem,
-                      /*as_fallback=*/false);
-}
-
-bool IsTuned(const Registry& registry, const Kernel& kernel) {
-  return kernel.priority > registry.FindBackend(kernel.backend).priority;
+Candidates FallbacksOf(const Registry& registry, const Kernel& kernel) {
+  return {{&kernel + 1, &registry.Kernels(kernel.op).back() + 1}, /*is_fallback=*/true};
 }
 
 bool HasKernel(const Registry& registry, std::string_view op, DType dtype) {
@@ -147,40 +124,28 @@ bool HasKernel(const Registry& registry, std::string_view op, DType dtype) {
          });
 }
 
-std::string Disowned(const Registry& registry, const Options& options, const Backend& backend,
-                     std::string_view op, DType dtype) {
-  const auto disabled = [&](const Backend& b) { return b.disabled ? b.disabled(options, op) : ""; };
+bool IsReferenceFor(const Registry& registry, const Kernel& kernel, DType dtype) {
+  const Backend& backend = registry.FindBackend(kernel.backend);
+  return backend.role == Backend::Role::kReference && kernel.priority <= backend.priority &&
+         Takes(kernel, dtype);
+}
+
+std::string WhyDisabled(const Backend& backend, const Options& options, std::string_view op) {
+  if (IsOff(options, backend.name)) return "kernels_off names it";
+  return backend.disabled ? backend.disabled(options, op) : "";
+}
+
+std::string WhyNotFusible(const Registry& registry, const Options& options, const Backend& backend,
+                          std::string_view op, DType dtype) {
   if (!registry.HasOp(op)) return "it is not registered";
   for (const Kernel& kernel : registry.Kernels(op)) {
     const Backend& other = registry.FindBackend(kernel.backend);
-    if (other.priority > backend.priority && Takes(kernel, dtype) && disabled(other).empty()) {
+    if (other.priority > backend.priority && other.role != Backend::Role::kSelective &&
+        Takes(kernel, dtype) && WhyDisabled(other, options, op).empty()) {
       return StrCat("backend ", Quoted(other.name), " comes first");
     }
   }
-  return disabled(backend);
-}
-
-Options SettleOptions(const Registry& registry, Options options) {
-  const auto require = [](bool holds, const auto&... message) {
-    if (!holds) Fail(ErrorCode::kInvalidOption, message...);
-  };
-  for (const std::string& op : options.onednn_ops_on) {
-    require(registry.HasOp(op), "onednn_ops_on names an unknown op: ", Quoted(op));
-  }
-  for (const std::string& op : options.onednn_ops_off) {
-    require(registry.HasOp(op), "onednn_ops_off names an unknown op: ", Quoted(op));
-  }
-  require(options.threads >= 0 && options.threads <= kMaxThreads, "threads is ", options.threads,
-          "; it must be from 0 to ", kMaxThreads);
-  require(options.plan_cache_capacity.value_or(0) >= 0, "plan_cache_capacity must not be negative");
-  require(options.max_tensor_bytes > 0, "max_tensor_bytes must be positive");
-  CheckKernelNames(registry, options);
-  FixMaxIsa(options.max_isa);
-  if (options.threads == 0) {
-    const ThreadPool& pool = options.thread_pool ? *options.thread_pool : BuiltinPool();
-    options.threads = std::clamp(pool.threads(), 1, kMaxThreads);
-  }
-  return options;
+  return WhyDisabled(backend, options, op);
 }
 
 }  // namespace oarlock::internal

@@ -1,13 +1,12 @@
-// Choosing a kernel. Eager calls and programs both come through here.
+// The resolver chooses the kernel for one op. Every call comes through here when it is compiled.
 
 #ifndef OARLOCK_FRAMEWORK_CORE_RESOLVER_H_
 #define OARLOCK_FRAMEWORK_CORE_RESOLVER_H_
 
+#include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "oarlock/framework/core/kernel.h"
 #include "oarlock/framework/core/registry.h"
 
 namespace oarlock {
@@ -21,28 +20,46 @@ struct Refusal {
 
 namespace internal {
 
+// Some of one op's kernels, in the order in which they are asked.
+struct Candidates {
+  std::span<const Kernel> kernels;
+  // They take the calls that another kernel is not right for. The last is then asked even if
+  // kernels_off names it.
+  bool is_fallback = false;
+};
+
 struct Resolution {
-  const Kernel* kernel = nullptr;  // Null if every candidate declined.
+  const Kernel* kernel = nullptr;  // It is null if every candidate declined.
   Contract contract;
   std::vector<Refusal> refusals;
 };
 
-// Asks the op's candidates in order, and takes the first that accepts.
-Resolution Resolve(const Registry& registry, const Options& options, const Problem& problem);
+// Asks the candidates in order, and takes the first that accepts. Its conditions on constants are
+// checked here, so those left in the contract are on the data of each call.
+Resolution Resolve(const Registry& registry, const Options& options, const Problem& problem,
+                   const Candidates& candidates);
+
+// A kernel is chosen by the dtype of its first input, or of its output if it has no input.
+inline DType KeyDType(const Problem& problem) {
+  return problem.inputs.empty() ? problem.outputs[0].dtype : problem.inputs[0].dtype;
+}
+
+// Returns the kernels of its op that come after this one.
+Candidates FallbacksOf(const Registry& registry, const Kernel& kernel);
 
 // Whether any kernel of the op takes the dtype.
 bool HasKernel(const Registry& registry, std::string_view op, DType dtype);
 
-// Whether the kernel is asked before its backend is.
-bool IsTuned(const Registry& registry, const Kernel& kernel);
+// Whether the kernel takes this dtype, and belongs to a backend that takes every problem.
+bool IsReferenceFor(const Registry& registry, const Kernel& kernel, DType dtype);
 
-// Why `backend` may not fuse this op: the options rule it out, or a backend of a higher priority
-// has a kernel for it. Else "".
-std::string Disowned(const Registry& registry, const Options& options, const Backend& backend,
-                     std::string_view op, DType dtype);
+// Says why the options rule the backend out for this op, or gives "" if they do not.
+std::string WhyDisabled(const Backend& backend, const Options& options, std::string_view op);
 
-// Checks the options, fixes the ISA cap, and fills in the number of threads.
-Options SettleOptions(const Registry& registry, Options options);
+// Says why a pattern of `backend` may not swallow this op, or gives "" if it may. Either the
+// options rule the backend out, or one of a higher priority would run the op.
+std::string WhyNotFusible(const Registry& registry, const Options& options, const Backend& backend,
+                          std::string_view op, DType dtype);
 
 }  // namespace internal
 }  // namespace oarlock

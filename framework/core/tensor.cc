@@ -68,6 +68,13 @@ std::vector<double> internal::ToDoubles(const Tensor& tensor) {
   return values;
 }
 
+ValueRange internal::RangeOf(const Tensor& tensor) {
+  const Extent extent = ExtentOf(tensor.desc());
+  if (extent.size() == tensor.size() && !MayOverlapItself(tensor.desc()))
+    return RangeOf(tensor.raw<float>() + extent.begin, extent.size());
+  return RangeOf(tensor.ToRowMajor().raw<float>(), tensor.size());
+}
+
 void internal::NormalizeBools(Tensor& tensor) {
   if (tensor.dtype() != DType::kBool) return;
   auto* bytes = tensor.mutable_raw<uint8_t>();

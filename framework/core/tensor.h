@@ -9,6 +9,7 @@
 
 #include "oarlock/layout/layout.h"
 #include "oarlock/platform/dtype.h"
+#include "oarlock/platform/value_range.h"
 
 namespace oarlock {
 
@@ -129,6 +130,9 @@ namespace internal {
 
 // The elements of any dtype and layout, in logical order.
 std::vector<double> ToDoubles(const Tensor& tensor);
+
+// Scans the elements of an f32 tensor in any layout.
+ValueRange RangeOf(const Tensor& tensor);
 
 // Files may hold any byte for true, and kernels expect 1. Does nothing to other dtypes. The tensor
 // is dense.

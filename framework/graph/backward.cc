@@ -5,30 +5,31 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "oarlock/framework/graph/graph.h"
+#include "oarlock/framework/graph/builder.h"
 #include "oarlock/framework/ops/building.h"
-#include "oarlock/framework/ops/elementwise.h"
-#include "oarlock/framework/ops/shape.h"
+#include "oarlock/framework/ops/math/elementwise.h"
+#include "oarlock/framework/ops/tensor/shape.h"
 
 namespace oarlock {
 namespace internal {
 namespace {
 
 // One walk back along a graph's tape. As a GradBuilder, it stands at one op.
-class Walk final : public GradBuilder {
+class BackwardPass final : public GradBuilder {
  public:
   // Takes the part of the tape that depends on the parameters.
-  Walk(Graph& graph, const std::vector<Value>& parameters) : graph_(graph) {
-    int first = graph.num_values();
+  BackwardPass(GraphBuilder& builder, const std::vector<Value>& parameters)
+      : builder_(builder), graph_(builder.graph()) {
+    int first = graph_.num_values();
     for (const Value parameter : parameters) {
-      OARLOCK_ENFORCE(IsFloat(type(parameter).dtype), Quoted(graph[parameter].name), " is ",
+      OARLOCK_ENFORCE(IsFloat(type(parameter).dtype), Quoted(graph_[parameter].name), " is ",
                       type(parameter), ", and only floats have gradients");
       if (CanVary(parameter)) varying_.insert(parameter.id);
       first = std::min(first, parameter.id);
     }
     const auto earlier = [&](const Node& node) { return node.outputs[0].id <= first; };
-    for (auto node = std::ranges::partition_point(graph.tape(), earlier);
-         node != graph.tape().end(); ++node) {
+    for (auto node = std::ranges::partition_point(builder.tape(), earlier);
+         node != builder.tape().end(); ++node) {
       if (std::ranges::none_of(node->inputs, [&](Value input) { return Varies(input); })) continue;
       path_.push_back(*node);
       for (const Value output : node->outputs) {
@@ -44,7 +45,7 @@ class Walk final : public GradBuilder {
     if (!Varies(value)) return;
     const auto [sum, fresh] = gradients_.try_emplace(value.id, gradient);
     if (!fresh)
-      sum->second = graph_.Add(oarlock::Add{}, {sum->second, gradient}, NameFor(value))[0];
+      sum->second = builder_.Add(oarlock::Add{}, {sum->second, gradient}, NameFor(value))[0];
   }
 
   std::vector<Value> Run(const std::vector<Value>& parameters) {
@@ -60,14 +61,12 @@ class Walk final : public GradBuilder {
   const Inputs& inputs() const override { return inputs_; }
   Value in(int i) const override { return node_->inputs.at(i); }
   const TensorType& type(Value value) const override { return graph_[value].type; }
-  const Tensor* constant(Value value) const override {
-    return graph_[value].constant.defined() ? &graph_[value].constant : nullptr;
-  }
+  const Tensor* constant(Value value) const override { return graph_.Constant(value); }
   std::vector<Value> AddMany(const Op& op, std::vector<Value> inputs) override {
-    return graph_.Add(op, std::move(inputs), StrCat(name_, "/", added_++));
+    return builder_.Add(op, std::move(inputs), StrCat(name_, "/", added_++));
   }
   Value Constant(const Tensor& tensor) override {
-    return graph_.AddConstant(tensor, StrCat(name_, "/", added_++));
+    return builder_.AddConstant(tensor, StrCat(name_, "/", added_++));
   }
   Value out(int i) const override { return node_->outputs.at(i); }
   Value dout(int i) override { return GradientOf(out(i)); }
@@ -106,7 +105,8 @@ class Walk final : public GradBuilder {
     }
   }
 
-  Graph& graph_;
+  GraphBuilder& builder_;
+  const Graph& graph_;
   std::vector<Node> path_;
   std::unordered_set<int> varying_;
   std::unordered_map<int, Value> gradients_;
@@ -125,9 +125,9 @@ std::vector<Value> Backward::Lower(LowerBuilder& b) const {
                   "the loss must be one float, not ", loss);
   std::vector<Value> wanted(parameters);
   for (int i = 0; i < parameters; ++i) wanted[i] = b.in(1 + i);
-  Walk walk(b.graph(), wanted);
-  walk.Accumulate(b.in(0), Filled(b, loss, 1));
-  return walk.Run(wanted);
+  BackwardPass pass(b.graph_builder(), wanted);
+  pass.Accumulate(b.in(0), Filled(b, loss, 1));
+  return pass.Run(wanted);
 }
 
 }  // namespace internal
@@ -153,7 +153,7 @@ std::pair<std::string_view, Arity> Gradients::signature() const {
 }
 
 void Gradients::Attributes(AttributeVisitor& v) {
-  if (v.key() != nullptr) internal::AppendOpKey(*v.key(), op);
+  if (v.key() != nullptr) v.key()->Add(internal::KeyOf(op));
   v("inputs", inputs);
   v("outputs", outputs);
 }
@@ -166,18 +166,19 @@ std::vector<Value> Gradients::Lower(LowerBuilder& b) const {
   };
   // Values of their own, since one may be given twice, or be made from another.
   std::vector<Value> operands(count);
+  internal::Graph& graph = b.graph_builder().graph();
   for (int i = 0; i < count; ++i) {
     operands[i] =
         inputs.Contains(i) ? internal::ReshapeTo(b, b.in(i), b.inputs()[i].dims) : b.in(i);
-    if (inputs.Contains(i)) b.graph().Rename(operands[i], b.graph()[b.in(i)].name);
+    if (inputs.Contains(i)) graph.Rename(operands[i], graph[b.in(i)].name);
   }
   std::vector<Value> wanted;
   for (const int64_t i : inputs) wanted.push_back(pick(operands, i, "input"));
   const std::vector<Value> results = b.AddMany(op, operands);
-  internal::Walk walk(b.graph(), wanted);
+  internal::BackwardPass pass(b.graph_builder(), wanted);
   for (int i = 0; i < outputs.size(); ++i)
-    walk.Accumulate(pick(results, outputs[i], "output"), b.in(count + i));
-  return walk.Run(wanted);
+    pass.Accumulate(pick(results, outputs[i], "output"), b.in(count + i));
+  return pass.Run(wanted);
 }
 
 }  // namespace oarlock

@@ -58,7 +58,7 @@ class Matcher {
   void TryAt(int id, Matches& matches) {
     const Value start = graph_.node(id).outputs[0];
     // Where the backend does not own the first op, there is no near match to speak of.
-    if (!Disowns(start).empty()) return;
+    if (!WhyNotSwallowed(start).empty()) return;
     budget_ = kBudget;
     reason_.clear();
     const bool found =
@@ -88,12 +88,12 @@ class Matcher {
     return Refuse(NameOf(value), output ? " is an output" : " has another reader");
   }
 
-  std::string Disowns(Value value) const {
+  std::string WhyNotSwallowed(Value value) const {
     if (pattern_.backend.empty()) return "";
     const GraphNode& node = *graph_.Producer(value);
-    return Disowned(registry_, match_.options(), registry_.FindBackend(pattern_.backend),
-                    node.op.name(),
-                    graph_[node.inputs.empty() ? value : node.inputs[0]].type.dtype);
+    return WhyNotFusible(registry_, match_.options(), registry_.FindBackend(pattern_.backend),
+                         node.op.name(),
+                         graph_[node.inputs.empty() ? value : node.inputs[0]].type.dtype);
   }
 
   bool Start(const TermData& term, Value value, RestFrom rest) {
@@ -158,7 +158,7 @@ class Matcher {
       return false;
     }
     const auto bind = [&] {
-      const std::string reason = term.shared ? "" : Disowns(value);
+      const std::string reason = term.shared ? "" : WhyNotSwallowed(value);
       return reason.empty() ? Bind(term, value, rest)
                             : Refuse(node->op.name(), " ", NameOf(value), ": ", reason);
     };
@@ -230,11 +230,6 @@ std::vector<Value> GraphMatch::All(std::string_view label) const {
     if (name == label) values.push_back(outside ? graph_->Current(value) : value);
   }
   return values;
-}
-
-const Tensor* GraphMatch::constant(Value value) const {
-  const Tensor& tensor = (*graph_)[value].constant;
-  return tensor.defined() ? &tensor : nullptr;
 }
 
 const GraphNode& GraphMatch::NodeOf(Value value) const {

@@ -17,11 +17,11 @@ class GraphMatch final : public Match {
 
   std::vector<Value> All(std::string_view label) const override;
   const TensorType& type(Value value) const override { return (*graph_)[value].type; }
-  const Tensor* constant(Value value) const override;
+  const Tensor* constant(Value value) const override { return graph_->Constant(value); }
   const Op& op(Value value) const override { return NodeOf(value).op; }
   const std::vector<Value>& inputs(Value value) const override { return NodeOf(value).inputs; }
   const Options& options() const override { return *options_; }
-  bool needs_exact(Value value) const override { return NodeOf(value).provenance.needs_exact; }
+  bool needs_exact(Value value) const override { return NodeOf(value).needs_exact; }
 
   struct Label {
     std::string_view name;

@@ -11,14 +11,15 @@ namespace {
 
 class GraphRewriter final : public Rewriter {
  public:
-  GraphRewriter(Graph& graph, std::string name) : graph_(graph), name_(std::move(name)) {}
+  GraphRewriter(GraphBuilder& builder, std::string name)
+      : builder_(builder), name_(std::move(name)) {}
 
   Value Add(const Op& op, std::vector<Value> inputs) override {
-    return graph_.Add(op, std::move(inputs), StrCat(name_, "~", added_++))[0];
+    return builder_.Add(op, std::move(inputs), StrCat(name_, "~", added_++))[0];
   }
 
  private:
-  Graph& graph_;
+  GraphBuilder& builder_;
   std::string name_;
   int added_ = 0;
 };
@@ -41,17 +42,17 @@ Provenance ProvenanceOf(const Graph& graph, const GraphMatch& match, const Patte
       all.fused.insert(all.fused.end(), own.fused.begin(), own.fused.end());
       AddNew(all.patterns, own.patterns);
       AddNew(all.not_fused, own.not_fused);
-      all.needs_exact = all.needs_exact || own.needs_exact;
     }
   }
   all.patterns.push_back(pattern.name);
   return all;
 }
 
-void Rewrite(Graph& graph, const GraphMatch& match, const Pattern& pattern) {
+void Rewrite(GraphBuilder& builder, const GraphMatch& match, const Pattern& pattern) {
+  Graph& graph = builder.graph();
   const int first_new = graph.num_values();
   const std::string& name = graph[match.result].name;
-  GraphRewriter rewriter(graph, name);
+  GraphRewriter rewriter(builder, name);
   Value value;
   try {
     value = pattern.rewrite(match, rewriter);
@@ -67,12 +68,16 @@ void Rewrite(Graph& graph, const GraphMatch& match, const Pattern& pattern) {
   if (node.outputs.size() == 1) node.replaced = match.result;
   node.backend = pattern.backend;
   node.provenance = ProvenanceOf(graph, match, pattern);
+  const auto exact = [&](int id) { return graph.node(id).needs_exact; };
+  node.needs_exact =
+      std::ranges::any_of(match.swallowed, exact) || std::ranges::any_of(match.shared, exact);
 }
 
 }  // namespace
 
-bool ApplyPattern(Graph& graph, const Pattern& pattern, const Registry& registry,
+bool ApplyPattern(GraphBuilder& builder, const Pattern& pattern, const Registry& registry,
                   const Options& options) {
+  Graph& graph = builder.graph();
   const Matches matches = FindMatches(graph, pattern, registry, options);
   for (const auto& [id, reason] : matches.near) {
     AddNew(graph.node(id).provenance.not_fused, {StrCat(pattern.name, ": ", reason)});
@@ -86,7 +91,7 @@ bool ApplyPattern(Graph& graph, const Pattern& pattern, const Registry& registry
   graph.Rebuild([&](int id) {
     const auto owner = owners.find(id);
     if (owner == owners.end()) return true;
-    if (graph[owner->second->result].producer == id) Rewrite(graph, *owner->second, pattern);
+    if (graph[owner->second->result].producer == id) Rewrite(builder, *owner->second, pattern);
     return false;
   });
   return true;

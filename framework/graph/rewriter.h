@@ -2,12 +2,12 @@
 #define OARLOCK_FRAMEWORK_GRAPH_REWRITER_H_
 
 #include "oarlock/framework/core/registry.h"
-#include "oarlock/framework/graph/graph.h"
+#include "oarlock/framework/graph/builder.h"
 
 namespace oarlock::internal {
 
 // Replaces each match of the pattern, and notes near matches. Returns whether there was a match.
-bool ApplyPattern(Graph& graph, const Pattern& pattern, const Registry& registry,
+bool ApplyPattern(GraphBuilder& builder, const Pattern& pattern, const Registry& registry,
                   const Options& options);
 
 }  // namespace oarlock::internal

@@ -2,9 +2,10 @@ load("//tools:rules.bzl", "oarlock_library")
 
 oarlock_library(
     name = "onnx",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(["**/*.cc"]),
+    hdrs = glob(["**/*.h"]),
     implementation_deps = ["@conda//:onnx"],
+    unit_per_folder = True,
     visibility = ["//visibility:public"],
     deps = [
         "//framework/core",

@@ -5,8 +5,8 @@
 #include <sstream>
 #include <utility>
 
-#include "oarlock/framework/onnx/reader.h"
-#include "oarlock/framework/onnx/walk.h"
+#include "oarlock/framework/onnx/converters/walk.h"
+#include "oarlock/framework/onnx/reader/reader.h"
 #include "oarlock/platform/file.h"
 
 namespace oarlock {

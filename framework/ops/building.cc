@@ -1,9 +1,9 @@
 #include "oarlock/framework/ops/building.h"
 
-#include "oarlock/framework/ops/cast.h"
-#include "oarlock/framework/ops/reduce.h"
-#include "oarlock/framework/ops/shape.h"
-#include "oarlock/framework/ops/slice.h"
+#include "oarlock/framework/ops/math/reduce.h"
+#include "oarlock/framework/ops/tensor/cast.h"
+#include "oarlock/framework/ops/tensor/shape.h"
+#include "oarlock/framework/ops/tensor/slice.h"
 
 namespace oarlock::internal {
 

@@ -1,7 +1,5 @@
 #include "oarlock/framework/ops/ops.h"
 
-#include "oarlock/framework/ops/composite.h"
-
 namespace oarlock::internal {
 
 void RegisterOps(Registry& registry) {
@@ -23,7 +21,6 @@ void RegisterOps(Registry& registry) {
   registry.AddOps<BatchNormTraining, NllLoss, SoftmaxCrossEntropy>();
   registry.AddOps<BatchNormTrainingGrad, ConcatGrad, ConvWeightsGrad, LayerNormGrad, NllLossGrad,
                   PreluGrad, ReduceSumGrad>();
-  registry.AddOps<Attention, Chain, DepthwiseBlock, PrefixedConv>();
   registry.AddOps<Cast, Expand, LayerNorm, Resize, Slice, Tile, Where>();
   registry.AddOps<Gather, GatherElements, GatherNd, NonZero, ScatterElements, ScatterNd>();
   registry.AddOps<ArgMax, ArgMin, CumProd, CumSum, RandomNormalLike, RandomUniformLike, TopK>();

@@ -9,5 +9,6 @@ oarlock_library(
         "//framework/core",
         "//framework/graph",
         "//framework/ops",
+        "@conda//:absl",
     ],
 )

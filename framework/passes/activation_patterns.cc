@@ -1,8 +1,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "oarlock/framework/ops/activation.h"
-#include "oarlock/framework/ops/elementwise.h"
+#include "oarlock/framework/ops/math/activation.h"
+#include "oarlock/framework/ops/math/elementwise.h"
 #include "oarlock/framework/passes/rewrites.h"
 #include "oarlock/framework/passes/terms.h"
 

@@ -23,7 +23,7 @@ bool HasWholeExponent(const Graph& graph, const Node& pow) {
 }
 
 // Whether the op has a jump or a pole at a whole value of this input.
-bool Tells(const Graph& graph, const Node& node, size_t input) {
+bool IsDiscontinuousIn(const Graph& graph, const Node& node, size_t input) {
   const Op& op = node.op;
   if (IsAnyOf<Div>(op)) return input == 1;
   if (IsAnyOf<Pow>(op)) return !HasWholeExponent(graph, node);
@@ -49,7 +49,7 @@ bool HasNoNegativeWeight(const Graph& graph, const Node& product) {
 
 // Whether the op's results are not exact anyway. Without these, the square root in a norm, or the
 // logarithm in a loss, would reach back through a whole network.
-bool Blurs(const Graph& graph, const Node& node) {
+bool RoundsAnyway(const Graph& graph, const Node& node) {
   if (IsProduct(node.op)) return !HasNoNegativeWeight(graph, node);
   if (IsAnyOf<ReduceSum, ReduceMean, GlobalAvgPool>(node.op)) {
     const GraphNode* terms = graph.Producer(node.inputs[0]);
@@ -62,16 +62,17 @@ bool Blurs(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-void MarkExactProducts(Graph& graph, bool goes_on) {
-  std::vector<bool> told(graph.num_values());
-  for (const Value output : graph.outputs()) told[output.id] = goes_on;
+void MarkExactProducts(Graph& graph, bool has_later_stage) {
+  std::vector<bool> sensitive(graph.num_values());
+  for (const Value output : graph.outputs()) sensitive[output.id] = has_later_stage;
   for (auto id = graph.order().rbegin(); id != graph.order().rend(); ++id) {
     GraphNode& node = graph.node(*id);
-    const bool reaches = std::ranges::any_of(node.outputs, [&](Value v) { return told[v.id]; });
-    node.provenance.needs_exact = reaches && IsProduct(node.op);
-    const bool passes = reaches && !Blurs(graph, node);
+    const bool reaches =
+        std::ranges::any_of(node.outputs, [&](Value v) { return sensitive[v.id]; });
+    node.needs_exact = reaches && IsProduct(node.op);
+    const bool passes = reaches && !RoundsAnyway(graph, node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (passes || Tells(graph, node, i)) told[node.inputs[i].id] = true;
+      if (passes || IsDiscontinuousIn(graph, node, i)) sensitive[node.inputs[i].id] = true;
     }
   }
 }

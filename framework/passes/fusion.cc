@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "oarlock/framework/ops/quantize.h"
+#include "oarlock/framework/ops/quantized/quantize.h"
 #include "oarlock/framework/passes/rewrites.h"
 #include "oarlock/framework/passes/terms.h"
 
@@ -189,9 +189,9 @@ void RegisterRoundingPattern(Registry& registry) {
                        .priority = 15,
                        .term = Term::Of<Dequantize>({down}).Where(IsPerTensor).Where(undoes),
                        .rewrite = [](const Match& m, Rewriter& r) {
-                         const Snap snap{QuantizationOf(m, m["down"]).scale,
-                                         LowestStep(m, m["down"])};
-                         return r.Add(snap, {m.inputs(m["down"])[0]});
+                         const FakeQuantize rounding{QuantizationOf(m, m["down"]).scale,
+                                                     LowestStep(m, m["down"])};
+                         return r.Add(rounding, {m.inputs(m["down"])[0]});
                        }});
 }
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "oarlock/framework/core/registry.h"
-#include "oarlock/framework/ops/fused.h"
+#include "oarlock/framework/ops/fused/fused.h"
 
 namespace oarlock {
 

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "oarlock/framework/ops/fused.h"
-#include "oarlock/framework/ops/quantize.h"
-#include "oarlock/framework/ops/reduce.h"
-#include "oarlock/framework/ops/shape.h"
+#include "oarlock/framework/ops/fused/fused.h"
+#include "oarlock/framework/ops/math/reduce.h"
+#include "oarlock/framework/ops/quantized/quantize.h"
+#include "oarlock/framework/ops/tensor/shape.h"
 
 namespace oarlock::internal {
 namespace {
@@ -25,21 +25,23 @@ std::string Turned(const Graph& graph, Value value, const Dims& perm) {
   return StrCat(graph[value].name, "~", perm);
 }
 
-Value Transposed(Graph& graph, Value value, const Dims& perm) {
+Value Transposed(GraphBuilder& b, Value value, const Dims& perm) {
+  const Graph& graph = b.graph();
   if (perm == Dims::Iota(perm.size())) return value;
   if (const GraphNode* inner = ProducedBy<Transpose>(graph, value)) {
-    return Transposed(graph, inner->inputs[0], Permute(PermOf(graph, *inner), perm));
+    return Transposed(b, inner->inputs[0], Permute(PermOf(graph, *inner), perm));
   }
   if (const GraphNode* dequantize = ProducedBy<Dequantize>(graph, value)) {
     std::vector<Value> inputs = dequantize->inputs;
-    for (Value& input : inputs) input = Transposed(graph, input, perm);
-    return graph.Add(dequantize->op, inputs, Turned(graph, value, perm))[0];
+    for (Value& input : inputs) input = Transposed(b, input, perm);
+    return b.Add(dequantize->op, inputs, Turned(graph, value, perm))[0];
   }
-  return graph.Add(Transpose{perm}, {value}, Turned(graph, value, perm))[0];
+  return b.Add(Transpose{perm}, {value}, Turned(graph, value, perm))[0];
 }
 
 // Matmul puts ones before the dims of its weights.
-std::optional<Value> RaiseRank(Graph& graph, const GraphNode& reshape) {
+std::optional<Value> RaiseRank(GraphBuilder& b, const GraphNode& reshape) {
+  const Graph& graph = b.graph();
   const GraphNode* dequantize = ProducedBy<Dequantize>(graph, reshape.inputs[0]);
   const Dims& from = graph[reshape.inputs[0]].type.dims;
   const GraphValue& result = graph[reshape.outputs[0]];
@@ -49,11 +51,12 @@ std::optional<Value> RaiseRank(Graph& graph, const GraphNode& reshape) {
     return std::nullopt;
   std::vector<Value> inputs = dequantize->inputs;
   for (Value& input : inputs)
-    input = graph.Add(Unsqueeze{Dims::Iota(added)}, {input}, graph[input].name + "~")[0];
-  return graph.Add(dequantize->op, inputs, result.name)[0];
+    input = b.Add(Unsqueeze{Dims::Iota(added)}, {input}, graph[input].name + "~")[0];
+  return b.Add(dequantize->op, inputs, result.name)[0];
 }
 
-std::optional<Value> SinkBelow(Graph& graph, const GraphNode& node) {
+std::optional<Value> SinkBelow(GraphBuilder& b, const GraphNode& node) {
+  const Graph& graph = b.graph();
   const Value result = node.outputs[0];
   for (const Value operand : node.inputs) {
     const GraphNode* transpose = ProducedBy<Transpose>(graph, operand);
@@ -61,44 +64,46 @@ std::optional<Value> SinkBelow(Graph& graph, const GraphNode& node) {
     const Dims perm = PermOf(graph, *transpose);
     const Dims inverse = Inverse(perm);
     std::vector<Value> inputs = node.inputs;
-    for (Value& input : inputs) input = Transposed(graph, input, inverse);
-    return Transposed(graph, graph.Add(node.op, inputs, Turned(graph, result, inverse))[0], perm);
+    for (Value& input : inputs) input = Transposed(b, input, inverse);
+    return Transposed(b, b.Add(node.op, inputs, Turned(graph, result, inverse))[0], perm);
   }
   return std::nullopt;
 }
 
 // A mean that keeps its dims is the same mean of other axes before the transpose.
-std::optional<Value> SinkBelowMean(Graph& graph, const GraphNode& node, ReduceMean op) {
+std::optional<Value> SinkBelowMean(GraphBuilder& b, const GraphNode& node, ReduceMean op) {
+  const Graph& graph = b.graph();
   const GraphNode* transpose = ProducedBy<Transpose>(graph, node.inputs[0]);
   if (transpose == nullptr || !op.keep_dims) return std::nullopt;
   const Dims perm = PermOf(graph, *transpose);
   op.axes = Permute(perm, NormalizeAxes(op.axes, perm.size()));
   return Transposed(
-      graph, graph.Add(op, transpose->inputs, Turned(graph, node.outputs[0], Inverse(perm)))[0],
-      perm);
+      b, b.Add(op, transpose->inputs, Turned(graph, node.outputs[0], Inverse(perm)))[0], perm);
 }
 
-std::optional<Value> Moved(Graph& graph, const GraphNode& node) {
+std::optional<Value> Moved(GraphBuilder& b, const GraphNode& node) {
+  const Graph& graph = b.graph();
   if (node.op.TryAs<Transpose>() != nullptr) {
     const Value x = node.inputs[0];
     const Dims perm = PermOf(graph, node);
     const bool moves = ProducedBy<Transpose>(graph, x) != nullptr ||
                        ProducedBy<Dequantize>(graph, x) != nullptr ||
                        perm == Dims::Iota(perm.size());
-    return moves ? std::optional(Transposed(graph, x, perm)) : std::nullopt;
+    return moves ? std::optional(Transposed(b, x, perm)) : std::nullopt;
   }
-  if (node.op.TryAs<Reshape>() != nullptr) return RaiseRank(graph, node);
-  if (const auto* mean = node.op.TryAs<ReduceMean>()) return SinkBelowMean(graph, node, *mean);
+  if (node.op.TryAs<Reshape>() != nullptr) return RaiseRank(b, node);
+  if (const auto* mean = node.op.TryAs<ReduceMean>()) return SinkBelowMean(b, node, *mean);
   const bool elementwise =
       UnaryOf(node.op) || BinaryOf(node.op) || node.op.TryAs<Quantize>() != nullptr;
-  return elementwise ? SinkBelow(graph, node) : std::nullopt;
+  return elementwise ? SinkBelow(b, node) : std::nullopt;
 }
 
 }  // namespace
 
-void MoveViews(Graph& graph) {
+void MoveViews(GraphBuilder& builder) {
+  Graph& graph = builder.graph();
   graph.Rebuild([&](int id) {
-    const std::optional<Value> moved = Moved(graph, graph.node(id));
+    const std::optional<Value> moved = Moved(builder, graph.node(id));
     if (moved) graph.Replace(graph.node(id).outputs[0], *moved);
     return !moved;
   });

@@ -1,13 +1,11 @@
 #include "oarlock/framework/passes/optimize.h"
 
 #include <algorithm>
-#include <set>
 #include <string>
 #include <unordered_map>
 
-#include "oarlock/framework/core/tensor_key.h"
+#include <absl/hash/hash.h>
 #include "oarlock/framework/graph/rewriter.h"
-#include "oarlock/framework/passes/exactness.h"
 #include "oarlock/framework/passes/move_views.h"
 
 namespace oarlock::internal {
@@ -19,17 +17,19 @@ constexpr std::string_view kMoveViews = "move_views";
 constexpr std::string_view kPatterns = "patterns";
 constexpr std::string_view kAll = "all";
 
+// Nodes with equal keys compute the same. An operand is a constant, or else the id of a value.
+using NodeKey = std::pair<OpKey, std::vector<std::variant<int, TensorKey>>>;
+
 void MergeDuplicateNodes(Graph& graph) {
-  std::unordered_map<std::string, int> seen;
+  std::unordered_map<NodeKey, int, absl::Hash<NodeKey>> seen;
   graph.Rebuild([&](int id) {
     const GraphNode& node = graph.node(id);
     if (!node.op.model().pure()) return true;
-    std::string key;
-    AppendOpKey(key, node.op);
-    for (const Value input : node.inputs) {
-      const Tensor& constant = graph[input].constant;
-      AppendKey(key, constant.defined() ? -1 : input.id);
-      if (constant.defined()) AppendConstantKey(key, constant);
+    NodeKey key(KeyOf(node.op), node.inputs.size());
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      key.second[i] = node.inputs[i].id;
+      if (const Tensor* constant = graph.Constant(node.inputs[i]))
+        key.second[i] = TensorKey::ByValueIfSmall(*constant);
     }
     const auto [first, fresh] = seen.emplace(std::move(key), id);
     for (size_t i = 0; !fresh && i < node.outputs.size(); ++i) {
@@ -37,6 +37,12 @@ void MergeDuplicateNodes(Graph& graph) {
     }
     return fresh;
   });
+}
+
+// What a pass leaves dead would count as a reader in the next, so it is dropped at once.
+void FinishPass(Graph& graph, std::string_view pass, const Options& options) {
+  graph.Verify(pass);
+  if (PassIsOn(options, kDeadNodes)) DropDeadNodes(graph);
 }
 
 }  // namespace
@@ -60,40 +66,28 @@ bool PassIsOn(const Options& options, std::string_view pass) {
                               [&](const std::string& off) { return off == pass || off == kAll; });
 }
 
-void CheckPassNames(const Registry& registry, const Options& options) {
-  if (options.passes_off.empty()) return;
-  std::set<std::string_view> names = {kAll,           kDeadNodes, kDuplicateNodes,
-                                      kFoldConstants, kMoveViews, kPatterns};
+std::set<std::string> PassNames(const Registry& registry) {
+  const auto passes = {kAll, kDeadNodes, kDuplicateNodes, kFoldConstants, kMoveViews, kPatterns};
+  std::set<std::string> names(passes.begin(), passes.end());
   for (const Pattern& pattern : registry.patterns()) names.insert(pattern.name);
-  for (const std::string& name : options.passes_off) {
-    if (!names.contains(name)) {
-      Fail(ErrorCode::kInvalidOption, "passes_off names ", Quoted(name), "; use any of ",
-           Join(names));
-    }
-  }
+  return names;
 }
 
-void Optimize(Graph& graph, const Registry& registry, const Options& options, bool goes_on) {
-  // What a pass leaves dead would count as a reader in the next.
-  const auto finish = [&](std::string_view pass) {
-    graph.Verify(pass);
-    if (PassIsOn(options, kDeadNodes)) DropDeadNodes(graph);
-  };
-  const auto run = [&](std::string_view name, void (*pass)(Graph&)) {
-    if (!PassIsOn(options, name)) return;
-    pass(graph);
-    finish(name);
-  };
-  finish(kFoldConstants);
-  run(kMoveViews, MoveViews);
-  run(kDuplicateNodes, MergeDuplicateNodes);
-  // This is no optimisation, and cannot be turned off. Patterns carry its marks along.
-  MarkExactProducts(graph, goes_on);
+void Simplify(GraphBuilder& builder, const Options& options) {
+  FinishPass(builder.graph(), kFoldConstants, options);
+  if (PassIsOn(options, kMoveViews)) MoveViews(builder);
+  FinishPass(builder.graph(), kMoveViews, options);
+  if (PassIsOn(options, kDuplicateNodes)) MergeDuplicateNodes(builder.graph());
+  FinishPass(builder.graph(), kDuplicateNodes, options);
+}
+
+void ApplyPatterns(GraphBuilder& builder, const Registry& registry, const Options& options) {
   for (const Pattern& pattern : registry.patterns()) {
     if (!PassIsOn(options, kPatterns) || !PassIsOn(options, pattern.name)) continue;
-    if (ApplyPattern(graph, pattern, registry, options)) finish(pattern.name);
+    if (ApplyPattern(builder, pattern, registry, options))
+      FinishPass(builder.graph(), pattern.name, options);
   }
-  graph.Verify(kDeadNodes);
+  builder.graph().Verify(kDeadNodes);
 }
 
 }  // namespace oarlock::internal

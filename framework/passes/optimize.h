@@ -1,26 +1,28 @@
+// The passes that Options::passes_off can turn off. The graph is verified after each of them.
+
 #ifndef OARLOCK_FRAMEWORK_PASSES_OPTIMIZE_H_
 #define OARLOCK_FRAMEWORK_PASSES_OPTIMIZE_H_
 
-#include <string_view>
+#include <set>
 
-#include "oarlock/framework/core/registry.h"
-#include "oarlock/framework/graph/graph.h"
+#include "oarlock/framework/graph/builder.h"
 
 namespace oarlock::internal {
 
-// It runs as nodes are added: see Graph's evaluator.
+// This pass runs as each op is added: see GraphBuilder.
 inline constexpr std::string_view kFoldConstants = "fold_constants";
 
+// Returns every name that Options::passes_off may hold.
+std::set<std::string> PassNames(const Registry& registry);
 bool PassIsOn(const Options& options, std::string_view pass);
-
-// Throws kInvalidOption if passes_off has a name that is neither a pass nor a pattern.
-void CheckPassNames(const Registry& registry, const Options& options);
 
 void DropDeadNodes(Graph& graph);
 
-// Runs the passes and then the registry's patterns, and verifies the graph after each. A graph that
-// `goes_on` is a stage of its program, and not the last.
-void Optimize(Graph& graph, const Registry& registry, const Options& options, bool goes_on);
+// Moves views out of the way of the patterns, and drops dead and duplicate nodes.
+void Simplify(GraphBuilder& builder, const Options& options);
+
+// Applies the registry's patterns, from the highest priority down.
+void ApplyPatterns(GraphBuilder& builder, const Registry& registry, const Options& options);
 
 }  // namespace oarlock::internal
 

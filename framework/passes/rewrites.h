@@ -15,9 +15,6 @@ void RegisterNormPatterns(Registry& registry);
 // Batch norm, scales, pads and quantisation, into the op beside them.
 void RegisterFoldPatterns(Registry& registry);
 
-// Attention, chains of elementwise ops, and what joins a convolution to the op before it.
-void RegisterCompositePatterns(Registry& registry);
-
 // A quantize and its dequantize, as one activation.
 void RegisterRoundingPattern(Registry& registry);
 
@@ -25,7 +22,6 @@ inline void RegisterRewrites(Registry& registry) {
   RegisterActivationPatterns(registry);
   RegisterNormPatterns(registry);
   RegisterFoldPatterns(registry);
-  RegisterCompositePatterns(registry);
   RegisterRoundingPattern(registry);
 }
 

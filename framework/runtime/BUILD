@@ -9,5 +9,6 @@ oarlock_library(
         "//framework/core",
         "//framework/graph",
         "//framework/passes",
+        "@conda//:absl",
     ],
 )

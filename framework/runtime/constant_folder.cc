@@ -1,42 +1,40 @@
 #include "oarlock/framework/runtime/constant_folder.h"
 
-#include <string>
+#include <algorithm>
 
-#include "oarlock/framework/core/resolver.h"
-#include "oarlock/framework/core/standalone_kernel.h"
-#include "oarlock/framework/passes/optimize.h"
+#include "oarlock/framework/runtime/executor.h"
 
 namespace oarlock::internal {
 namespace {
 
-// A result with more elements than this, and than its inputs, is left to each run. Else every plan
-// would hold a mask or a broadcast of its own.
+// A result with more elements than this, and than its inputs, is left to each run. Otherwise every
+// plan would hold a mask or a broadcast of its own.
 constexpr int64_t kMostGrowth = 1 << 14;
+
+// A folded op runs once, so a faster kernel would not repay its set-up. The reference kernel also
+// makes a constant the same whichever backends are on. Only an op without one asks the others.
+Tensor Compute(const Problem& problem, const CompileContext& context) {
+  const std::vector<Kernel>& kernels = context.registry.Kernels(problem.op.name());
+  const auto reference = std::ranges::find_if(kernels, [&](const Kernel& kernel) {
+    return IsReferenceFor(context.registry, kernel, KeyDType(problem));
+  });
+  const Candidates candidates{
+      {reference != kernels.end() ? reference : kernels.begin(), kernels.end()}};
+  std::vector<Tensor> outputs;
+  Execute(*PlanOneOp(problem, "constant", candidates, {OutputPolicy::Mode::kAsComputed}, context),
+          {}, outputs);
+  return outputs[0].AsConstant();
+}
 
 }  // namespace
 
-ConstantFolder::ConstantFolder(const Planning& planning)
-    : planning_(planning), options_(planning.options) {
-  options_.use_onednn = false;
-}
-
-Evaluator ConstantFolder::evaluator() {
-  if (!PassIsOn(options_, kFoldConstants)) return {};
-  return [this](const Op& op, const std::vector<Tensor>& inputs, const TensorType& output) {
-    try {
-      return Evaluate(op, inputs, output);
-    } catch (const Error& error) {
-      if (error.code() == ErrorCode::kOutOfMemory) throw;
-      return Tensor();  // If the value is needed, the step that computes it fails with its name.
-    }
-  };
-}
-
-Tensor ConstantFolder::Evaluate(const Op& op, const std::vector<Tensor>& inputs,
-                                const TensorType& output) {
+Tensor FoldConstant(const Op& op, const std::vector<Tensor>& inputs, const TensorType& output,
+                    const CompileContext& context,
+                    std::vector<std::shared_ptr<const Tensor>>& held) {
   if (!op.model().pure() || op.model().arity().outputs != 1) return {};
   const int64_t count = NumElements(output.dims);
   if (count == 0) return Tensor::Empty(output.dtype, output.dims).AsConstant();
+
   Problem problem{.op = op, .constants = inputs, .outputs = {output}};
   int64_t read = 0;
   for (const Tensor& input : inputs) {
@@ -45,18 +43,18 @@ Tensor ConstantFolder::Evaluate(const Op& op, const std::vector<Tensor>& inputs,
   }
   if (count > std::max(read, kMostGrowth)) return {};
 
-  const auto compute = [&] {
-    Resolution resolution = Resolve(planning_.registry, options_, problem);
-    OARLOCK_ENFORCE(resolution.kernel != nullptr, "no kernel");
-    return StandaloneKernel(op, std::move(resolution.contract), inputs)
-        .Run(inputs, {output})[0]
-        .AsConstant();
-  };
-  if (count <= kSmallConstant) return compute();
-  std::string key = "folded";
-  AppendOpKey(key, op);
-  for (const Tensor& input : inputs) AppendConstantKey(key, input);
-  return *held_.emplace_back(planning_.weights.Get(key, compute));
+  try {
+    if (count <= kSmallConstant) return Compute(problem, context);
+    DerivedKey key{.op = KeyOf(op)};
+    for (const Tensor& input : inputs) key.sources.push_back(TensorKey::ByValueIfSmall(input));
+    return *held.emplace_back(context.weights.Get(key, [&] { return Compute(problem, context); }));
+  } catch (const Error& error) {
+    // Bad data or a missing kernel does no harm in a value that nothing reads. If the value is
+    // needed, the step that computes it fails with its name. Any other error is raised at once.
+    if (error.code() != ErrorCode::kInvalidArgument && error.code() != ErrorCode::kUnsupported)
+      throw;
+    return {};
+  }
 }
 
 }  // namespace oarlock::internal

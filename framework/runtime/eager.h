@@ -18,7 +18,7 @@
 namespace oarlock {
 
 namespace internal {
-class Executor;
+class Runtime;
 struct Plan;
 
 template <class T>
@@ -35,7 +35,7 @@ class Eager {
   template <internal::AnyOp T, std::same_as<Tensor>... Ts>
   Tensor Call(const T& op, const Ts&... inputs) const {
     const std::array<const Tensor*, sizeof...(Ts)> addresses = {&inputs...};
-    std::vector<Tensor> outputs = Invoke(KeyOf(op), [&] { return Op(op); }, addresses);
+    std::vector<Tensor> outputs = Invoke(KeySetter(op), [&] { return Op(op); }, addresses);
     OARLOCK_ENFORCE(outputs.size() == 1, "the op has several outputs: use CallMany");
     return std::move(outputs[0]);
   }
@@ -44,7 +44,7 @@ class Eager {
   template <internal::AnyOp T, std::same_as<Tensor>... Ts>
   void CallInto(Tensor& output, const T& op, const Ts&... inputs) const {
     const std::array<const Tensor*, sizeof...(Ts)> addresses = {&inputs...};
-    InvokeInto(KeyOf(op), [&] { return Op(op); }, addresses, output);
+    InvokeInto(KeySetter(op), [&] { return Op(op); }, addresses, output);
   }
 
   // With any number of inputs, and for CallMany of outputs.
@@ -62,24 +62,21 @@ class Eager {
  private:
   using Addresses = std::span<const Tensor* const>;
 
-  // This thread's key buffer, emptied.
-  static std::string& NewKey();
+  // A call that hits the cache only sets its key, and never builds an Op, which would allocate.
+  using SetOpKey = FunctionRef<void(internal::OpKey&)>;
+  using MakeOp = FunctionRef<Op()>;
 
   template <class T>
-  static std::string& KeyOf(const T& op) {
-    std::string& key = NewKey();
-    internal::AppendOpKey(key, op);
-    return key;
+  static auto KeySetter(const T& op) {
+    return [&op](internal::OpKey& key) { internal::SetKey(key, op); };
   }
+  // Returns the plan of a call, and compiles it if the cache has none. `target` may be empty.
+  std::shared_ptr<const internal::Plan> FindPlan(SetOpKey set_key, MakeOp make_op, Addresses inputs,
+                                                 std::span<const Tensor> target) const;
+  std::vector<Tensor> Invoke(SetOpKey set_key, MakeOp make_op, Addresses inputs) const;
+  void InvokeInto(SetOpKey set_key, MakeOp make_op, Addresses inputs, Tensor& output) const;
 
-  // Null if a shape depends on the data.
-  std::shared_ptr<const internal::Plan> PlanFor(std::string& key, FunctionRef<Op()> make_op,
-                                                Addresses inputs, const Tensor* target) const;
-  std::vector<Tensor> Invoke(std::string& key, FunctionRef<Op()> make_op, Addresses inputs) const;
-  void InvokeInto(std::string& key, FunctionRef<Op()> make_op, Addresses inputs,
-                  Tensor& output) const;
-
-  std::shared_ptr<internal::Executor> executor_;
+  std::shared_ptr<internal::Runtime> runtime_;
 };
 
 }  // namespace oarlock

@@ -1,20 +1,26 @@
 #include "oarlock/framework/runtime/plan_cache.h"
 
+#include <absl/hash/hash.h>
+
 namespace oarlock::internal {
 
-std::shared_ptr<const Plan> PlanCache::Find(int stage, std::string_view key) {
+size_t PlanCache::Hash::operator()(const PlanKey& key) const {
+  return absl::HashOf(key.op, key.inputs, key.answers);
+}
+
+std::shared_ptr<const Plan> PlanCache::Find(int stage, const PlanKey& key) {
   const std::scoped_lock lock(mutex_);
-  auto& [entries, index] = shelves_[stage];
+  auto& [entries, index] = stages_[stage];
   const auto found = index.find(key);
   if (found == index.end()) return nullptr;
   entries.splice(entries.begin(), entries, found->second);
   return found->second->second;
 }
 
-void PlanCache::Keep(int stage, std::string key, std::shared_ptr<const Plan> plan) {
-  Entries evicted;  // Destroyed after the lock is gone.
+void PlanCache::Keep(int stage, PlanKey key, std::shared_ptr<const Plan> plan) {
+  Entries evicted;  // It is declared first so that it is destroyed after the lock is released.
   const std::scoped_lock lock(mutex_);
-  auto& [entries, index] = shelves_[stage];
+  auto& [entries, index] = stages_[stage];
   if (index.contains(key)) return;
   entries.emplace_front(std::move(key), std::move(plan));
   index.emplace(entries.front().first, entries.begin());

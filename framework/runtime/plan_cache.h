@@ -5,35 +5,48 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <string>
-#include <string_view>
 #include <unordered_map>
-#include <utility>
 
+#include "oarlock/framework/runtime/output_policy.h"
 #include "oarlock/framework/runtime/plan.h"
 
 namespace oarlock::internal {
 
-// Keeps the plans that were used last. Each stage of a program has the whole capacity, or else one
-// run of many stages would push out its own first plans, and their packed weights with them.
+// A Signature as a value that can be stored and compared, with the op of an eager call.
+struct PlanKey {
+  OpKey op;
+  std::vector<TensorKey> inputs;
+  std::vector<std::pair<int, TensorKey>> answers;
+  OutputPolicy outputs;
+
+  bool operator==(const PlanKey&) const = default;
+};
+
+// Keeps the plans that were used last. Each stage of a program has the whole capacity. Otherwise
+// one run of many stages would push out its own first plans, and their packed weights with them.
 class PlanCache {
  public:
   explicit PlanCache(size_t capacity) : capacity_(capacity) {}
 
-  // Null if there is none.
-  std::shared_ptr<const Plan> Find(int stage, std::string_view key);
-  void Keep(int stage, std::string key, std::shared_ptr<const Plan> plan);
+  // Returns null if there is no such plan. A stage is named by its first node.
+  std::shared_ptr<const Plan> Find(int stage, const PlanKey& key);
+  void Keep(int stage, PlanKey key, std::shared_ptr<const Plan> plan);
 
  private:
-  using Entries = std::list<std::pair<std::string, std::shared_ptr<const Plan>>>;
-  struct Shelf {
-    Entries entries;  // The most recently used first.
-    std::unordered_map<std::string_view, Entries::iterator> index;
+  struct Hash {
+    size_t operator()(const PlanKey& key) const;
+  };
+  using Entries = std::list<std::pair<PlanKey, std::shared_ptr<const Plan>>>;
+  struct StagePlans {
+    Entries entries;  // The most recently used comes first.
+    std::unordered_map<std::reference_wrapper<const PlanKey>, Entries::iterator, Hash,
+                       std::equal_to<PlanKey>>
+        index;
   };
 
   size_t capacity_;
   std::mutex mutex_;
-  std::map<int, Shelf> shelves_;
+  std::map<int, StagePlans> stages_;
 };
 
 }  // namespace oarlock::internal

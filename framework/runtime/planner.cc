@@ -7,6 +7,7 @@
 
 #include "oarlock/framework/core/reorder.h"
 #include "oarlock/framework/core/resolver.h"
+#include "oarlock/framework/runtime/executor.h"
 #include "oarlock/framework/runtime/memory_planner.h"
 
 namespace oarlock::internal {
@@ -35,21 +36,40 @@ std::string Reasons(const Resolution& resolution) {
   return reasons;
 }
 
+std::unique_ptr<Guard> MakeGuard(const Problem& problem, const std::string& name,
+                                 const Kernel& kernel, Contract& contract,
+                                 const CompileContext& context) {
+  auto guard = std::make_unique<Guard>();
+  guard->conditions = std::move(contract.conditions);
+  Problem same = problem;  // The fallback gets the inputs in the layouts that the kernel wanted.
+  for (int i = 0; i < std::ssize(problem.inputs); ++i) {
+    if (problem.constants[i].defined()) continue;
+    same.inputs[i].layout = contract.inputs[i];
+    if (contract.packings[i]) guard->packed_inputs.push_back(i);
+  }
+  guard->compile_fallback = [same, name, &kernel, context](const KernelFrame& frame) {
+    OutputPolicy policy;
+    policy.SetTargets(frame.outputs, Addresses(frame.inputs));
+    return PlanOneOp(same, name, FallbacksOf(context.registry, kernel), policy, context);
+  };
+  return guard;
+}
+
+// Walks a graph in order, and keeps track of the layouts in which each value exists so far.
 class Planner {
  public:
-  Planner(const Graph& graph, const Planning& planning, Plan& plan)
+  Planner(const Graph& graph, const CompileContext& context, Plan& plan, FoldFunction fold = {})
       : graph_(graph),
-        registry_(planning.registry),
-        options_(planning.options),
-        weights_(planning.weights),
+        context_(context),
+        fold_(std::move(fold)),
         plan_(plan),
         copies_(graph.num_values()),
         uses_left_(graph.CountUses()) {}
 
-  void AddInput(int index, const Tensor& example) {
+  void AddInput(int index, const TensorDesc& desc) {
     const Value value = graph_.inputs()[index];
     if (graph_[value].constant.defined()) return;
-    copies_[value.id] = {NewSlot(example.desc(), {.kind = Kind::kInput, .index = index})};
+    copies_[value.id] = {NewSlot(desc, {.kind = Kind::kInput, .index = index})};
   }
 
   // A fused node that no kernel takes is split again: the nodes that it replaced are still in the
@@ -64,7 +84,7 @@ class Planner {
       });
       if (missing != next->inputs.end()) {
         pending.emplace_back(graph_.Producer(graph_.Current(*missing)), false);
-      } else if (split || TryNode(*next)) {
+      } else if (split || TryNode(*next, CandidatesFor(*next))) {
         if (split) copies_[next->outputs[0].id] = copies_[next->replaced->id];
         pending.pop_back();
       } else {
@@ -75,26 +95,28 @@ class Planner {
     for (const Value input : node.inputs) --uses_left_[input.id];
   }
 
-  void AddOutput(Value value, const Delivery& delivery) {
+  void AddOutput(Value value, const OutputPolicy& policy) {
     const GraphValue& info = graph_[value];
     int slot = Copies(value)[0];
-    if (delivery.mode == Delivery::Mode::kAsComputed) {
+    if (policy.mode == OutputPolicy::Mode::kAsComputed) {
       const Kind kind = StorageOf(slot).kind;
       if (kind == Kind::kInput || kind == Kind::kConstant) return plan_.outputs.push_back(slot);
     }
     const TensorDesc& computed = plan_.slots[slot].desc;
     Layout layout = MayOverlapItself(computed) ? DenseLike(computed) : computed.layout;
-    if (delivery.mode == Delivery::Mode::kRowMajor) layout = Layout::RowMajor(info.type.dims);
-    if (delivery.mode == Delivery::Mode::kInto) {
-      OARLOCK_ENFORCE(delivery.target.type() == info.type, "the result is ", info.type,
-                      ", but the tensor given for it is ", delivery.target.type());
-      layout = delivery.target.layout;
+    if (policy.mode == OutputPolicy::Mode::kRowMajor) layout = Layout::RowMajor(info.type.dims);
+    if (policy.mode == OutputPolicy::Mode::kInto) {
+      const TensorKey& target = policy.targets[plan_.outputs.size()];
+      const TensorType given{target.dtype, target.dims};
+      OARLOCK_ENFORCE(given == info.type, "the result is ", info.type,
+                      ", but the tensor given for it is ", given);
+      layout = target.layout;
     }
 
     if (StorageOf(slot).kind != Kind::kConstant) {
       slot = InLayout(value, layout, "the caller wants the output");
     }
-    while (!CanBeOutput(slot, delivery)) {
+    while (!CanBeOutput(slot, policy)) {
       slot = AddReorder(slot, layout, info.name, "the output needs memory of its own");
     }
     plan_.slots[slot].desc.layout = layout;
@@ -103,47 +125,14 @@ class Planner {
     plan_.outputs.push_back(slot);
   }
 
- private:
-  Problem ProblemOf(const GraphNode& node) {
-    Problem problem{
-        .op = node.op, .needs_exact = node.provenance.needs_exact, .derived = &weights_};
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      const Value input = graph_.Current(node.inputs[i]);
-      const int slot = Copies(input)[0];
-      problem.inputs.push_back(plan_.slots[slot].desc);
-      problem.constants.push_back(ConstantIn(slot));
-      if (uses_left_[input.id] == 1 && StorageOf(slot).kind == Kind::kArena)
-        problem.expendable.push_back(i);
-    }
-    for (const Value output : node.outputs) problem.outputs.push_back(graph_[output].type);
-    if (!node.backend.empty())
-      problem.least_priority = registry_.FindBackend(node.backend).priority;
-    return problem;
-  }
-
-  // Whether the outputs need no kernel: they are empty, or constant.
-  bool Settle(const Node& node, const Problem& problem) {
-    if (std::ranges::all_of(problem.outputs, [](const auto& t) { return t.dims.Contains(0); })) {
-      for (const Value output : node.outputs) {
-        const TensorType& type = graph_[output].type;
-        copies_[output.id] = {NewArenaSlot({type, Layout::RowMajor(type.dims)})};
-      }
-      return true;
-    }
-    if (!graph_.evaluator() || !std::ranges::all_of(problem.constants, &Tensor::defined))
-      return false;
-    const Tensor folded = graph_.evaluator()(node.op, problem.constants, problem.outputs[0]);
-    if (folded.defined())
-      copies_[node.outputs[0].id] = {NewConstantSlot(std::make_shared<Tensor>(folded))};
-    return folded.defined();
-  }
-
-  // Returns false for a fused node that every kernel declined.
-  bool TryNode(const GraphNode& node) {
+  // Adds the step for a node, after the reorders that its kernel needs. It returns false for a
+  // fused node that every candidate declined.
+  bool TryNode(const GraphNode& node, const Candidates& candidates) {
     const Problem problem = ProblemOf(node);
-    if (Settle(node, problem)) return true;
+    if (NeedsNoKernel(node, problem)) return true;
     const std::string& name = graph_[node.outputs[0]].name;
-    Resolution resolution = Choose(problem, name, /*optional=*/node.replaced.has_value());
+    Resolution resolution =
+        Choose(problem, name, candidates, /*optional=*/node.replaced.has_value());
     if (resolution.kernel == nullptr) {
       splits_.push_back(
           StrCat(node.provenance.patterns.back(), ": split again, as ", Reasons(resolution)));
@@ -152,15 +141,18 @@ class Planner {
 
     const Contract& contract = resolution.contract;
     const std::string reader = StrCat(node.op.name(), " ", Quoted(name));
-    std::vector<int> inputs;
+    std::vector<int> inputs(node.inputs.size());
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Value input = graph_.Current(node.inputs[i]);
       const std::string why = StrCat(reader, " wants input ", i);
       const std::optional<Packing>& packing = contract.packings[i];
-      inputs.push_back(
-          packing ? Packed(input, contract.inputs[i], *packing, resolution.kernel->backend, why)
-                  : InLayout(input, contract.inputs[i], why));
+      inputs[i] = packing
+                      ? Packed(input, contract.inputs[i], *packing, resolution.kernel->backend, why)
+                      : InLayout(input, contract.inputs[i], why);
+      if (packing && !problem.constants[i].defined() && !contract.conditions.empty())
+        inputs.push_back(InLayout(input, contract.inputs[i], why));  // See Guard::packed_inputs.
     }
+
     if (contract.is_view) {
       plan_.slots.push_back(
           {{problem.outputs[0], contract.outputs[0]}, plan_.slots[inputs[0]].storage});
@@ -175,6 +167,46 @@ class Planner {
     step.info.not_fused = std::exchange(splits_, {});
     std::ranges::copy(node.provenance.not_fused, std::back_inserter(step.info.not_fused));
     return true;
+  }
+
+ private:
+  // The result of a backend's pattern is only for that backend, and for those of a higher priority.
+  Candidates CandidatesFor(const GraphNode& node) const {
+    const std::vector<Kernel>& kernels = context_.registry.Kernels(node.op.name());
+    if (node.backend.empty()) return {kernels};
+    const int least = context_.registry.FindBackend(node.backend).priority;
+    return {{kernels.begin(),
+             std::ranges::find_if(kernels, [&](const Kernel& k) { return k.priority < least; })}};
+  }
+
+  Problem ProblemOf(const GraphNode& node) {
+    Problem problem{.op = node.op, .needs_exact = node.needs_exact, .derived = &context_.weights};
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const Value input = graph_.Current(node.inputs[i]);
+      const int slot = Copies(input)[0];
+      problem.inputs.push_back(plan_.slots[slot].desc);
+      problem.constants.push_back(ConstantIn(slot));
+      if (uses_left_[input.id] == 1 && StorageOf(slot).kind == Kind::kArena)
+        problem.expendable.push_back(i);
+    }
+    for (const Value output : node.outputs) problem.outputs.push_back(graph_[output].type);
+    return problem;
+  }
+
+  // Whether the outputs need no kernel: they are empty, or constant.
+  bool NeedsNoKernel(const Node& node, const Problem& problem) {
+    if (std::ranges::all_of(problem.outputs, [](const auto& t) { return t.dims.Contains(0); })) {
+      for (const Value output : node.outputs) {
+        const TensorType& type = graph_[output].type;
+        copies_[output.id] = {NewArenaSlot({type, Layout::RowMajor(type.dims)})};
+      }
+      return true;
+    }
+    if (!fold_ || !std::ranges::all_of(problem.constants, &Tensor::defined)) return false;
+    const Tensor folded = fold_(node.op, problem.constants, problem.outputs[0]);
+    if (folded.defined())
+      copies_[node.outputs[0].id] = {NewConstantSlot(std::make_shared<Tensor>(folded))};
+    return folded.defined();
   }
 
   Storage& StorageOf(int slot) { return plan_.storages[plan_.slots[slot].storage]; }
@@ -209,13 +241,14 @@ class Planner {
     return TensorAccess::View(*storage.constant, plan_.slots[slot].desc);
   }
 
-  Resolution Choose(const Problem& problem, const std::string& name, bool optional = false) const {
+  Resolution Choose(const Problem& problem, const std::string& name, const Candidates& candidates,
+                    bool optional = false) const {
     const auto fail = [&](ErrorCode code, std::string_view cause) {
       Fail(code, problem.op.name(), " ", Quoted(name), " on ", Join(problem.inputs), ": ", cause);
     };
     Resolution resolution;
     try {
-      resolution = Resolve(registry_, options_, problem);
+      resolution = Resolve(context_.registry, context_.options, problem, candidates);
     } catch (const Error& error) {
       fail(error.code(), error.what());
     }
@@ -227,7 +260,7 @@ class Planner {
   Step& AddStep(const Problem& problem, Resolution resolution, std::vector<int> inputs,
                 const std::string& name) {
     Contract& contract = resolution.contract;
-    plan_.folded.insert(plan_.folded.end(), contract.held.begin(), contract.held.end());
+    plan_.held.insert(plan_.held.end(), contract.held.begin(), contract.held.end());
     Step step{.op = problem.op,
               .run = std::move(contract.run),
               .inputs = std::move(inputs),
@@ -246,6 +279,11 @@ class Planner {
       step.outputs.push_back(
           NewArenaSlot(step.info.outputs.emplace_back(problem.outputs[i], contract.outputs[i])));
     }
+    if (!contract.conditions.empty()) {
+      // After the kernel has run, its fallback must still find the inputs.
+      if (contract.conditions.afterwards) step.aliases.clear();
+      step.guard = MakeGuard(problem, name, *resolution.kernel, contract, context_);
+    }
     return plan_.steps.emplace_back(std::move(step));
   }
 
@@ -253,7 +291,7 @@ class Planner {
     const TensorDesc source = plan_.slots[slot].desc;
     if (source.dims.Contains(0)) return NewArenaSlot({source.type(), layout});
     const Problem problem{Reorder::To(layout), {source}, {Tensor()}, {source.type()}};
-    Resolution resolution = Choose(problem, name);
+    Resolution resolution = Choose(problem, name, {context_.registry.Kernels(Reorder::kName)});
     if (!Equivalent(source, resolution.contract.inputs[0]) ||
         !Equivalent({source.dims, layout}, resolution.contract.outputs[0])) {
       Fail(ErrorCode::kInternal,
@@ -276,10 +314,9 @@ class Planner {
     }
     const Tensor constant = ConstantIn(copies[0]);
     if (constant.defined()) {
-      std::string key = "layout";
-      AppendTensorKey(key, constant);
-      AppendOpKey(key, Reorder::To(layout));
-      copies.push_back(NewConstantSlot(weights_.Get(key, [&] { return constant.CopyTo(layout); })));
+      const DerivedKey key{.sources = {TensorKey(constant)}, .op = KeyOf(Reorder::To(layout))};
+      copies.push_back(
+          NewConstantSlot(context_.weights.Get(key, [&] { return constant.CopyTo(layout); })));
     } else {
       copies.push_back(
           AddReorder(copies[0], layout, graph_[value].name, why + " " + LayoutName(wanted)));
@@ -292,9 +329,9 @@ class Planner {
     const TensorDesc packed({DType::kU8, {packing.bytes}}, Layout({1}));
     const Tensor constant = ConstantIn(Copies(value)[0]);
     if (constant.defined()) {
-      std::string key = "packed";
-      AppendTensorKey(key, constant);
-      return NewConstantSlot(weights_.Get(key + backend + ":" + packing.format, [&] {
+      const DerivedKey key{{TensorKey(constant)},
+                           StrCat("packed by ", backend, ": ", packing.format)};
+      return NewConstantSlot(context_.weights.Get(key, [&] {
         Tensor result = Tensor::Empty(packed.dtype, packed.dims);
         packing.pack(Equivalent(constant.desc(), layout) ? constant : constant.CopyTo(layout),
                      result.mutable_raw());
@@ -320,7 +357,7 @@ class Planner {
   }
 
   // Whether the slot's storage can be handed to the caller, or be the caller's own.
-  bool CanBeOutput(int slot, const Delivery& delivery) {
+  bool CanBeOutput(int slot, const OutputPolicy& policy) {
     const Slot& result = plan_.slots[slot];
     const Storage& storage = StorageOf(slot);
     if (storage.kind != Kind::kArena ||
@@ -330,8 +367,8 @@ class Planner {
     // Where the target overlaps an input, the step that writes it must be the last to read that
     // input, and be able to work in place. In-place chains could start earlier, so it must also be
     // the only step, or a reorder, which permits none.
-    if (std::ranges::count(delivery.overlaps, Delivery::Overlap::kNone) ==
-            std::ssize(delivery.overlaps) ||
+    if (std::ranges::count(policy.overlaps, OutputPolicy::Overlap::kNone) ==
+            std::ssize(policy.overlaps) ||
         storage.bytes == 0) {
       return true;
     }
@@ -341,32 +378,53 @@ class Planner {
     return std::ranges::all_of(last.inputs, [&](int input) {
       const Storage& read = StorageOf(input);
       if (read.kind != Kind::kInput) return true;
-      const Delivery::Overlap overlap = delivery.overlaps[read.index];
-      return overlap == Delivery::Overlap::kNone ||
-             (overlap == Delivery::Overlap::kSameStart && MayOverwrite(plan_, last, 0, input));
+      const OutputPolicy::Overlap overlap = policy.overlaps[read.index];
+      return overlap == OutputPolicy::Overlap::kNone ||
+             (overlap == OutputPolicy::Overlap::kSameStart && MayOverwrite(plan_, last, 0, input));
     });
   }
 
   const Graph& graph_;
-  const Registry& registry_;
-  const Options& options_;
-  WeightStore& weights_;
+  const CompileContext& context_;
+  FoldFunction fold_;
   Plan& plan_;
+  // For each value, these give the slots that hold it, and how many of its readers are still to
+  // come.
   std::vector<std::vector<int>> copies_;
   std::vector<int> uses_left_;
-  std::vector<std::string> splits_;  // For the next step to tell.
+  // These say why fused nodes were split again. `explain` shows them on the next step that is
+  // added.
+  std::vector<std::string> splits_;
 };
 
 }  // namespace
 
-std::shared_ptr<Plan> BuildPlan(const Graph& graph, std::span<const Tensor* const> inputs,
-                                const Delivery& delivery, const Planning& planning) {
-  CheckSupported(graph, planning.registry);
+std::shared_ptr<Plan> PlanSteps(const Graph& graph, std::span<const Tensor* const> inputs,
+                                const OutputPolicy& outputs, const CompileContext& context,
+                                const FoldFunction& fold) {
+  CheckSupported(graph, context.registry);
   auto plan = std::make_shared<Plan>();
-  Planner planner(graph, planning, *plan);
-  for (int i = 0; i < std::ssize(inputs); ++i) planner.AddInput(i, *inputs[i]);
+  Planner planner(graph, context, *plan, fold);
+  for (int i = 0; i < std::ssize(inputs); ++i) planner.AddInput(i, inputs[i]->desc());
   for (const int id : graph.order()) planner.AddNode(graph.node(id));
-  for (const Value output : graph.outputs()) planner.AddOutput(output, delivery);
+  for (const Value output : graph.outputs()) planner.AddOutput(output, outputs);
+  return plan;
+}
+
+std::shared_ptr<Plan> PlanOneOp(const Problem& problem, const std::string& name,
+                                const Candidates& candidates, const OutputPolicy& outputs,
+                                const CompileContext& context) {
+  Graph graph;
+  for (size_t i = 0; i < problem.inputs.size(); ++i)
+    graph.AddInput(problem.inputs[i].type(), name, problem.constants[i]);
+  GraphNode& node = graph.AddNode(problem.op, graph.inputs(), problem.outputs, name);
+  node.needs_exact = problem.needs_exact;
+
+  auto plan = std::make_shared<Plan>();
+  Planner planner(graph, context, *plan);
+  for (int i = 0; i < std::ssize(problem.inputs); ++i) planner.AddInput(i, problem.inputs[i]);
+  planner.TryNode(node, candidates);
+  for (const Value output : node.outputs) planner.AddOutput(output, outputs);
   PlanMemory(*plan);
   return plan;
 }

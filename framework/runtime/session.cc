@@ -1,18 +1,16 @@
 #include "oarlock/framework/runtime/session.h"
 
 #include <algorithm>
-#include <iterator>
 #include <string>
 #include <utility>
 
-#include "oarlock/framework/passes/optimize.h"
-#include "oarlock/framework/runtime/constant_folder.h"
 #include "oarlock/framework/runtime/executor.h"
+#include "oarlock/framework/runtime/runtime.h"
 
 namespace oarlock {
 namespace {
 
-constexpr int kDefaultPlans = 64;
+constexpr int kSessionPlans = 64;
 
 // Symbols are not held to one size: exporters reuse a name for dims that differ.
 void CheckInput(const InputSpec& spec, const Tensor& input) {
@@ -45,76 +43,63 @@ Tensor Detached(const Tensor& tensor) {
   return tensor.CopyTo(Layout::RowMajor(tensor.dims())).AsConstant();
 }
 
-// One run on its way through the program's stages.
-class Passage {
+// One run on its way through the stages of a program. Most programs have only one.
+class StagedRun {
  public:
-  Passage(const internal::Specializer& specializer, internal::Executor& executor,
-          const std::vector<Tensor>& inputs)
-      : specializer_(specializer),
-        executor_(executor),
-        inputs_(WithDefaults(specializer.program().inputs(), inputs)) {
-    std::string key;
-    internal::AppendInputKeys(key, inputs_);
-    Enter(specializer.first(), key);
+  StagedRun(const internal::StagedProgram& program, internal::Runtime& runtime,
+            const std::vector<Tensor>& inputs)
+      : program_(program),
+        runtime_(runtime),
+        stage_(&program.first_stage()),
+        inputs_(WithDefaults(program.program().inputs(), inputs)) {}
+
+  // Returns the plan of the current stage, and compiles it if the cache has none.
+  std::shared_ptr<const internal::Plan> FindPlan() const {
+    using internal::TensorKey;
+    internal::PlanKey key;
+    key.inputs.reserve(inputs_.size());
+    // Small constants from an earlier stage are new tensors on each run, so their values count.
+    for (const Tensor* input : inputs_)
+      key.inputs.push_back(answers_.empty() ? TensorKey(*input)
+                                            : TensorKey::ByValueIfSmall(*input));
+    for (const auto& [question, answer] : answers_)
+      key.answers.emplace_back(question, TensorKey::ByValue(answer));
+
+    if (auto plan = runtime_.plans().Find(stage_->first_node, key)) return plan;
+    auto plan = Compile(program_, {*stage_, inputs_, answers_, key.outputs}, runtime_.context());
+    runtime_.plans().Keep(stage_->first_node, std::move(key), plan);
+    return plan;
   }
 
-  const internal::Plan& plan() const { return *plan_; }
-
-  std::vector<Tensor> Run(const StepObserver* observer) const {
+  std::vector<Tensor> Run(const internal::Plan& plan, const StepObserver* observer) const {
     std::vector<Tensor> outputs;
-    executor_.Run(*plan_, inputs_, outputs, observer);
+    runtime_.Run(plan, inputs_, outputs, observer);
     return outputs;
   }
 
-  // Runs a plan that has a cut, and finds the next.
-  void Advance(const StepObserver* observer) {
-    live_ = Run(observer);
-    const internal::Cut& cut = *plan_->cut;
-    if (cut.next.node != node_) answers_.clear();
-    answers_[cut.question] = Detached(live_.back());
+  // Runs a plan that ends in a cut, and moves on to the next stage.
+  void Advance(const std::shared_ptr<const internal::Plan>& plan, const StepObserver* observer) {
+    live_ = Run(*plan, observer);
+    if (plan->cut->next.first_node != stage_->first_node) answers_.clear();
+    answers_[plan->cut->question] = Detached(live_.back());
     live_.pop_back();
-    inputs_ = internal::Addresses(live_);
-
-    // No key of the first stage starts so, since its first byte would be a rank.
-    std::string key = "\xff";
-    internal::AppendKey(key, answers_.size());
-    for (const auto& [question, answer] : answers_) {
-      internal::AppendKey(key, question);
-      internal::AppendContentKey(key, answer);
-    }
     for (Tensor& tensor : live_) {
-      internal::AppendKey(key, tensor.is_constant());
       if (tensor.is_constant() && tensor.size() <= internal::kSmallConstant)
         tensor = Detached(tensor);
-      (tensor.is_constant() ? internal::AppendConstantKey : internal::AppendTensorKey)(key, tensor);
     }
-    Enter(cut.next, key);
+    inputs_ = internal::Addresses(live_);
+    previous_plan_ = plan;
+    stage_ = &plan->cut->next;
   }
 
  private:
-  void Enter(const internal::Stage& stage, const std::string& key) {
-    using namespace internal;
-    node_ = stage.node;
-    plan_ = executor_.PlanFor(node_, key, [&](const Planning& planning) {
-      ConstantFolder folder(planning);
-      Graph graph(planning.registry, planning.options.max_tensor_bytes, folder.evaluator());
-      std::optional<Cut> cut = specializer_.Fill(graph, stage, inputs_, answers_);
-      Optimize(graph, planning.registry, planning.options, cut.has_value());
-      const auto mode = cut ? Delivery::Mode::kAsComputed : Delivery::Mode::kRowMajor;
-      std::shared_ptr<Plan> plan = BuildPlan(graph, inputs_, {mode}, planning);
-      std::ranges::move(folder.Release(), std::back_inserter(plan->folded));
-      plan->cut = std::move(cut);
-      return plan;
-    });
-  }
-
-  const internal::Specializer& specializer_;
-  internal::Executor& executor_;
-  std::vector<Tensor> live_;  // What `inputs_` point to after the first stage.
+  const internal::StagedProgram& program_;
+  internal::Runtime& runtime_;
+  std::shared_ptr<const internal::Plan> previous_plan_;  // After the first stage, it owns `stage_`.
+  const internal::Stage* stage_;
+  std::vector<Tensor> live_;  // After the first stage, `inputs_` point to these.
   std::vector<const Tensor*> inputs_;
-  int node_ = 0;
   internal::Answers answers_;
-  std::shared_ptr<const internal::Plan> plan_;
 };
 
 }  // namespace
@@ -122,30 +107,33 @@ class Passage {
 Session::Session(Program program, std::shared_ptr<const Registry> registry,
                  const Options& options) {
   internal::CatchingBadAlloc([&] {
-    specializer_ = std::make_shared<internal::Specializer>(std::move(program));
-    executor_ = std::make_shared<internal::Executor>(std::move(registry), options, kDefaultPlans);
+    program_ = std::make_shared<internal::StagedProgram>(std::move(program));
+    runtime_ = std::make_shared<internal::Runtime>(std::move(registry), options, kSessionPlans);
   });
 }
 
-const Program& Session::program() const { return specializer_->program(); }
+const Program& Session::program() const { return program_->program(); }
 
 std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs,
                                  const StepObserver& observer) const {
   const StepObserver* watching = observer ? &observer : nullptr;
   return internal::CatchingBadAlloc([&] {
-    Passage passage(*specializer_, *executor_, inputs);
-    while (passage.plan().cut) passage.Advance(watching);
-    return passage.Run(watching);
+    for (StagedRun run(*program_, *runtime_, inputs);;) {
+      const auto plan = run.FindPlan();
+      if (!plan->cut) return run.Run(*plan, watching);
+      run.Advance(plan, watching);
+    }
   });
 }
 
 std::vector<StepInfo> Session::Explain(const std::vector<Tensor>& inputs) const {
   return internal::CatchingBadAlloc([&] {
-    std::vector<StepInfo> steps;
-    std::vector<StepInfo::Source> sources = internal::InputSources(program().inputs().size());
-    for (Passage passage(*specializer_, *executor_, inputs);; passage.Advance(nullptr)) {
-      AppendSteps(passage.plan(), sources, steps);
-      if (!passage.plan().cut) return steps;
+    internal::Explanation explanation(program().inputs().size());
+    for (StagedRun run(*program_, *runtime_, inputs);;) {
+      const auto plan = run.FindPlan();
+      explanation.Append(*plan);
+      if (!plan->cut) return explanation.steps();
+      run.Advance(plan, nullptr);
     }
   });
 }

@@ -13,8 +13,8 @@
 namespace oarlock {
 
 namespace internal {
-class Executor;
-class Specializer;
+class Runtime;
+class StagedProgram;
 }  // namespace internal
 
 // Runs a Program. It plans once for each set of input shapes and layouts. Any threads may share it.
@@ -35,8 +35,8 @@ class Session {
   const Program& program() const;
 
  private:
-  std::shared_ptr<const internal::Specializer> specializer_;
-  std::shared_ptr<internal::Executor> executor_;
+  std::shared_ptr<const internal::StagedProgram> program_;
+  std::shared_ptr<internal::Runtime> runtime_;
 };
 
 }  // namespace oarlock

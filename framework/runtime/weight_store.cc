@@ -1,8 +1,12 @@
 #include "oarlock/framework/runtime/weight_store.h"
 
+#include <absl/hash/hash.h>
+
 namespace oarlock::internal {
 
-std::shared_ptr<const Tensor> WeightStore::Get(const std::string& key, FunctionRef<Tensor()> make) {
+size_t WeightStore::Hash::operator()(const DerivedKey& key) const { return absl::HashOf(key); }
+
+std::shared_ptr<const Tensor> WeightStore::Get(const DerivedKey& key, FunctionRef<Tensor()> make) {
   {
     const std::scoped_lock lock(mutex_);
     const auto found = entries_.find(key);

@@ -7,7 +7,6 @@
 #include <unordered_map>
 
 #include "oarlock/framework/core/kernel.h"
-#include "oarlock/framework/core/tensor_key.h"
 #include "oarlock/platform/function_ref.h"
 
 namespace oarlock::internal {
@@ -17,11 +16,15 @@ namespace oarlock::internal {
 class WeightStore final : public DerivedConstants {
  public:
   // The constant under `key`. `make` runs, outside the lock, if no plan holds one.
-  std::shared_ptr<const Tensor> Get(const std::string& key, FunctionRef<Tensor()> make) override;
+  std::shared_ptr<const Tensor> Get(const DerivedKey& key, FunctionRef<Tensor()> make) override;
 
  private:
+  struct Hash {
+    size_t operator()(const DerivedKey& key) const;
+  };
+
   std::mutex mutex_;
-  std::unordered_map<std::string, std::weak_ptr<const Tensor>> entries_;
+  std::unordered_map<DerivedKey, std::weak_ptr<const Tensor>, Hash> entries_;
   size_t sweep_at_ = 0;
 };
 

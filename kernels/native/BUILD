@@ -1,18 +1,18 @@
-load("//tools:rules.bzl", "HIGHWAY_DEFINES", "oarlock_library")
+load("//tools:rules.bzl", "oarlock_library")
 
 oarlock_library(
     name = "native",
     srcs = glob(["**/*.cc"]),
     hdrs = glob(["**/*.h"]),
     copts = ["-fopenmp-simd"],
-    # ParallelFor does all the threading.
-    local_defines = ["EIGEN_DONT_PARALLELIZE"] + HIGHWAY_DEFINES,
+    # ParallelFor does all the threading, so Eigen must do none.
+    local_defines = ["EIGEN_DONT_PARALLELIZE"],
+    unit_per_folder = True,
     visibility = ["//kernels:__pkg__"],
     deps = [
-        "//framework/core",
-        "//framework/ops",
         "//framework/passes",
+        "//kernels:backend_names",
+        "//kernels/common",
         "@conda//:eigen",
-        "@conda//:hwy",
     ],
 )

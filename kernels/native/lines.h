@@ -6,7 +6,7 @@
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
 
-namespace oarlock::internal::native {
+namespace oarlock::internal::kernels::native {
 
 // Input 0 and the outputs are [outer, length, inner], in the input's axis order.
 struct Lines {
@@ -54,6 +54,6 @@ void ParallelLines(const AxisSplit& split, const Run& run) {
               });
 }
 
-}  // namespace oarlock::internal::native
+}  // namespace oarlock::internal::kernels::native
 
 #endif  // OARLOCK_KERNELS_NATIVE_LINES_H_

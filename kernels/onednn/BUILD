@@ -43,5 +43,7 @@ oarlock_library(
         ":handler",
         "//framework/ops",
         "//framework/passes",
+        "//kernels:backend_names",
+        "//kernels/common",
     ],
 )

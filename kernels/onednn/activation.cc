@@ -1,25 +1,16 @@
 
 
-#include "oarlock/framework/ops/activation_grad.h"
+#include "oarlock/framework/ops/math/activation_grad.h"
 #include "oarlock/kernels/onednn/algorithms.h"
-#include "oarlock/kernels/onednn/limits.h"
-#include "oarlock/kernels/onednn/register.h"
-#include "oarlock/platform/onednn.h"
+#include "oarlock/kernels/onednn/backend.h"
 
 namespace oarlock::onednn::internal {
 namespace {
-
-// Before AVX-512, oneDNN's tanh gathers from a table, and takes three times as long as ours. The
-// other functions would need a scan of the input too.
-bool IsFaster(UnaryKind kind) {
-  return kind == UnaryKind::kTanh && HasIsa(dnnl::cpu_isa::avx512_core);
-}
 
 struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
   static Prepared Prepare(const Unary& function, PrepareContext& p) {
     const Algorithm algorithm = AlgorithmFor(function);
     if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
-    if (IsLarge(p) && !IsFaster(function.kind)) return Decline(kNativeIsFaster);
     // As one axis: oneDNN is slow with gaps or padding, and wrong with gaps above rank 5.
     const TensorDesc& x = p.input(0);
     const Layout layout = DenseLike(x);
@@ -43,7 +34,6 @@ dnnl::algorithm OnOutput(UnaryKind kind) {
 
 struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
   static Prepared Prepare(const Unary& function, PrepareContext& p) {
-    if (IsLarge(p)) return Decline(kNativeIsFaster);
     if (function.kind == UnaryKind::kMish || function.kind == UnaryKind::kGeluTanh)
       return Decline("oneDNN's gradient overflows on large values");
     if (function.kind == UnaryKind::kRelu || function.kind == UnaryKind::kClip)

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string_view>
 
-#include "oarlock/framework/ops/activation.h"
-#include "oarlock/framework/ops/elementwise.h"
+#include "oarlock/framework/ops/math/activation.h"
+#include "oarlock/framework/ops/math/elementwise.h"
 #include "oarlock/kernels/onednn/handler.h"
 
 namespace oarlock::onednn::internal {

@@ -1,5 +1,5 @@
 // Convolution and its transpose, with post-ops and in int8.
-#include "oarlock/framework/ops/conv.h"
+#include "oarlock/framework/ops/nn/conv.h"
 
 #include <optional>
 #include <string_view>
@@ -58,7 +58,7 @@ class ConvHandler : Handler<Primitive> {
         window_(WindowOf(op, p.input(0).dims, p.input(1).dims)),
         weights_(WeightsAsSeen(p.input(1).type(), op.groups, std::is_same_v<Op, ConvTranspose>)),
         grouped_(op.groups > 1),
-        has_bias_(FirstOperand(epilogue.post_ops, p.num_inputs()) == 3) {}
+        bias_(OperandsOf(epilogue.post_ops, p.num_inputs()).bias) {}
 
   DType Seen(DType operand) const { return bf16_ ? DType::kBF16 : operand; }
   bool done() const { return best_ && !IsGemm(*best_); }
@@ -93,7 +93,7 @@ class ConvHandler : Handler<Primitive> {
       return Base::DescribeWith(
           attributes, Base::kInference, kAlgorithm, src,
           AnyDesc(Seen(weights_.dtype), weights_.dims),
-          has_bias_ ? PlainDesc(DType::kF32, p_.input(2).dims) : dnnl::memory::desc(), dst,
+          bias_ ? PlainDesc(DType::kF32, p_.input(*bias_).dims) : dnnl::memory::desc(), dst,
           window...);
     });
     while (pd && IsFaulty(pd->impl_info_str())) {
@@ -125,7 +125,7 @@ class ConvHandler : Handler<Primitive> {
         bf16_ ? Packed(0, DNNL_ARG_SRC, x.layout, Desc(x)) : In(0, DNNL_ARG_SRC, x.layout),
         Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(p_.input(1).dims), Desc(weights_)),
         Out(0, DNNL_ARG_DST, *LayoutOf(best_->dst_desc()))};
-    if (has_bias_) arguments.push_back(In(2, DNNL_ARG_BIAS, Layout({1})));
+    if (bias_) arguments.push_back(In(*bias_, DNNL_ARG_BIAS, Layout({1})));
     Prepared prepared = post_ops_->Bind(*best_, arguments);
     // oneDNN skips the padding, whose zeros times an infinite weight make a NaN.
     return weights_.dtype == DType::kF32 ? prepared.OnlyFor(1, kFinite) : prepared;
@@ -137,7 +137,7 @@ class ConvHandler : Handler<Primitive> {
   Window window_;
   TensorDesc weights_;
   bool grouped_;
-  bool has_bias_;
+  std::optional<int> bias_;
   typename Base::Description best_;
   std::optional<PostOps> post_ops_;
 };

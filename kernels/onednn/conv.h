@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "oarlock/framework/ops/conv.h"
+#include "oarlock/framework/ops/nn/conv.h"
 #include "oarlock/kernels/onednn/handler.h"
 
 namespace oarlock::onednn::internal {

@@ -1,10 +1,9 @@
 #include <optional>
 #include <utility>
 
-#include "oarlock/framework/core/fallback.h"
 #include "oarlock/kernels/onednn/algorithms.h"
+#include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/kernels/onednn/conv.h"
-#include "oarlock/kernels/onednn/register.h"
 
 namespace oarlock::onednn::internal {
 namespace {

@@ -1,6 +1,5 @@
 #include "oarlock/kernels/onednn/algorithms.h"
-#include "oarlock/kernels/onednn/limits.h"
-#include "oarlock/kernels/onednn/register.h"
+#include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/layout/broadcast.h"
 
 namespace oarlock::onednn::internal {
@@ -48,7 +47,6 @@ struct BinaryHandler : Handler<dnnl::binary> {
 
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
-    if (p.input(0).dims != p.input(1).dims && IsLarge(p)) return Decline(kNativeIsFaster);
     Description pd;
     for (const auto& [big, little] :
          Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 1 + small))) {
@@ -74,7 +72,6 @@ struct PreluHandler : Handler<dnnl::prelu_forward> {
     }
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
-    if (plan.loops.size() > 1 && IsLarge(p)) return Decline(kNativeIsFaster);
     Description pd;
     for (const auto& [big, little] :
          Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 2))) {
@@ -92,7 +89,6 @@ struct PreluGradHandler : Handler<dnnl::prelu_backward> {
   static Prepared Prepare(const PreluGrad&, PrepareContext& p) {
     if (!IsWanted(p.output(0)) || !IsWanted(p.output(1)))
       return Decline("oneDNN always computes both gradients");
-    if (IsLarge(p)) return Decline(kNativeIsFaster);
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
     Description pd;

@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "oarlock/framework/core/resolver.h"
-#include "oarlock/framework/ops/composite.h"
+#include "oarlock/kernels/common/post_ops.h"
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/limits.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -18,52 +18,37 @@ bool IsStridedTranspose(const Op& fused) {
          strided(fused.TryAs<Int8<ConvTranspose>>());
 }
 
-// `operand` is the input that a binary post-op reads.
-bool IsRightForEveryValue(const PostOp& post, int operand, const PrepareContext& p) {
+bool IsRightForEveryValue(const BoundPostOp& post, const PrepareContext& p) {
   const std::optional<BinaryKind> kind = BinaryOf(post.op);
   if (!kind) return !AlgorithmFor(*UnaryOf(post.op)).range;
   // oneDNN's kernel for those reads past the end of the operand.
   if (IsStridedTranspose(p.op())) return false;
   if (kind == BinaryKind::kPrelu) {
     // One constant slope becomes a leaky relu.
-    const Tensor* slopes = p.constant(operand);
+    const Tensor* slopes = p.constant(*post.input);
     return slopes == nullptr || slopes->size() > 1 || *slopes->raw<float>() != 0;
   }
   // A reversed division goes by the reciprocal, which overflows for a denormal.
   return !AlgorithmFor(*kind).range && !(post.reversed && kind == BinaryKind::kDiv);
 }
 
-// Applies `rest` to the result of `head`, in place. Its operands are the inputs that `head` lacks.
-Prepared WithSecondPass(Contract head, const Chain& rest, const PrepareContext& p) {
-  const int first = static_cast<int>(head.inputs.size());
-  const TensorDesc result(p.output(0), head.outputs[0]);
-  Problem problem{rest, {result}, {Tensor()}, {result.type()}};
-  for (int i = first; i < p.num_inputs(); ++i) {
-    problem.inputs.emplace_back(p.input(i).type(), DenseLike(result, p.input(i).dims));
-    problem.constants.emplace_back();
-  }
-  Resolution second = Resolve(p.registry(), p.options(), problem);
-  if (second.kernel == nullptr || !Equivalent(result, second.contract.inputs[0]))
+// Extends the answer `head`, which knows only the op's first inputs, with a pass that applies
+// `rest` to its result in place.
+Prepared WithSecondPass(Prepared head, std::span<const BoundPostOp> rest, const PrepareContext& p) {
+  Contract& contract = head.contract();
+  const TensorDesc result(p.output(0), contract.outputs[0]);
+  if (!Equivalent(result, DenseLike(result)))
     return Decline("no kernel applies the post-ops that oneDNN gets wrong");
-
-  head.inputs.insert(head.inputs.end(), second.contract.inputs.begin() + 1,
-                     second.contract.inputs.end());
-  head.packings.resize(p.num_inputs());
-  head.implementation += StrCat(", then ", second.contract.implementation);
-  head.run = [primitive = std::move(head.run), pass = std::move(second.contract.run),
-              op = problem.op, first](ExecutionContext& c) {
-    // The context's state holds both frames, since the primitive has a state of its own.
-    auto& [inner, outer] = c.State([&] { return std::pair(c.frame(), KernelFrame{.op = &op}); });
-    inner.inputs = c.frame().inputs;
-    inner.outputs = outer.outputs = outer.inputs = c.frame().outputs;
-    inner.scratch = c.scratch();
-    outer.inputs.insert(outer.inputs.end(), inner.inputs.begin() + first, inner.inputs.end());
-    ExecutionContext first_pass(inner);
-    primitive(first_pass);
-    ExecutionContext second_pass(outer);
-    pass(second_pass);
-  };
-  return Prepared(std::move(head));
+  contract.inputs.resize(p.num_inputs());
+  contract.packings.resize(p.num_inputs());
+  const kernels::PostOpChain chain(rest, result, p, head);
+  return head.Implementation(StrCat(contract.implementation, ", then ", kernels::SimdName()))
+      .Run([primitive = contract.run, chain, grain = GrainFor(rest.size())](ExecutionContext& c) {
+        primitive(c);
+        ParallelFor(c.output(0).size(), grain, [&](int64_t begin, int64_t end) {
+          chain.Apply(c, c.output(0).mutable_raw(), begin, end);
+        });
+      });
 }
 
 }  // namespace
@@ -82,23 +67,21 @@ Prepared PrepareWithEpilogue(const Epilogue& epilogue, PrepareContext& p,
     return prepared;
   }
 
-  const std::vector<PostOp>& post_ops = epilogue.post_ops;
-  int inputs = FirstOperand(post_ops, p.num_inputs());
-  auto split = post_ops.begin();
-  for (; split != post_ops.end() && IsRightForEveryValue(*split, inputs, p); ++split) {
-    if (BinaryOf(split->op)) ++inputs;
-  }
-  if (split == post_ops.end()) return prepare(epilogue, p);
+  const FusedOperands operands = OperandsOf(epilogue.post_ops, p.num_inputs());
+  const auto split = std::ranges::find_if_not(
+      operands.post_ops, [&](const BoundPostOp& post) { return IsRightForEveryValue(post, p); });
+  if (split == operands.post_ops.end()) return prepare(epilogue, p);
 
   Epilogue share = epilogue;
-  share.post_ops.assign(post_ops.begin(), split);
+  share.post_ops.assign(operands.post_ops.begin(), split);
+  const int inputs = operands.base_inputs() + CountOperands(share.post_ops);
   Problem problem = p.problem();
   problem.inputs.resize(inputs);
   problem.constants.resize(inputs);
   PrepareContext context(problem, p.options(), p.registry());
   Prepared head = prepare(share, context);
   if (head.declined()) return head;
-  return WithSecondPass(std::move(head.contract()), Chain{{split, post_ops.end()}}, p);
+  return WithSecondPass(std::move(head), {split, operands.post_ops.end()}, p);
 }
 
 }  // namespace oarlock::onednn::internal

@@ -6,7 +6,7 @@
 #define OARLOCK_KERNELS_ONEDNN_EPILOGUE_H_
 
 #include "oarlock/framework/core/registry.h"
-#include "oarlock/framework/ops/fused.h"
+#include "oarlock/framework/ops/fused/fused.h"
 #include "oarlock/platform/function_ref.h"
 
 namespace oarlock::onednn::internal {

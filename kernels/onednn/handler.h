@@ -92,13 +92,19 @@ class Handler {
   }
 
   template <class... Args>
-  static Description DescribeWith(dnnl::primitive_attr attributes, const Args&... args) {
+  static Description DescribeWith(const dnnl::primitive_attr& attributes, const Args&... args) {
+    const Description pd = DescribeAnyCode(attributes, args...);
+    return pd && !internal::IsReference(pd->impl_info_str()) ? pd : std::nullopt;
+  }
+  // For the framework. This also accepts oneDNN's reference code, which is many times slower.
+  template <class... Args>
+  static Description DescribeAnyCode(dnnl::primitive_attr attributes, const Args&... args) {
     internal::RequireHeadroom();
     // The library's own scratchpad ties a primitive to one thread.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     try {
       typename Primitive::primitive_desc pd(Engine(), args..., attributes, true);
-      if (pd && !internal::IsReference(pd.impl_info_str())) return pd;
+      if (pd) return pd;
     } catch (const dnnl::error&) {
       return std::nullopt;  // Some arguments are refused even where an empty result is allowed.
     }

@@ -35,13 +35,12 @@ std::string PostOpRefusal(const Epilogue& epilogue, const Inputs& in, const Dims
                           int channel_axis) {
   int count = Is8Bit(epilogue.output_dtype) && epilogue.output.zero_point % 2 != 0 ? 2 : 0;
   int sums = 0;
-  int input = FirstOperand(epilogue.post_ops, in.size());
-  for (const PostOp& post : epilogue.post_ops) {
+  for (const BoundPostOp& post : OperandsOf(epilogue.post_ops, in.size()).post_ops) {
     const std::optional<BinaryKind> kind = BinaryOf(post.op);
     count += (post.reversed && kind == BinaryKind::kSub) || post.operand ? 2 : 1;
     std::string_view why;
     if (Is8Bit(epilogue.output_dtype) &&
-        MayLeaveTheNumbers(post, kind ? in.constant(input) : nullptr)) {
+        MayLeaveTheNumbers(post, post.input ? in.constant(*post.input) : nullptr)) {
       why = "it may give a NaN, which oneDNN quantizes differently on each CPU";
     } else if (!kind) {
       why = AlgorithmFor(*UnaryOf(post.op)).refusal;
@@ -50,13 +49,12 @@ std::string PostOpRefusal(const Epilogue& epilogue, const Inputs& in, const Dims
         why = "oneDNN dequantizes only one added operand, for an 8-bit result";
     } else if (kind == BinaryKind::kPrelu) {
       if (post.reversed) why = "the running value is the slope";
-    } else if (BroadcastOf(in[input].dims, result, channel_axis) == Broadcast::kOther) {
+    } else if (BroadcastOf(in[*post.input].dims, result, channel_axis) == Broadcast::kOther) {
       why = "oneDNN runs this broadcast as reference code";
     } else {
       why = AlgorithmFor(*kind).refusal;
     }
     if (!why.empty()) return StrCat(post.op.name(), ": ", why);
-    if (kind) ++input;
   }
   return count > kMostPostOps ? StrCat("oneDNN takes at most ", kMostPostOps, " post-ops") : "";
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "oarlock/framework/ops/fused.h"
+#include "oarlock/framework/ops/fused/fused.h"
 #include "oarlock/kernels/onednn/handler.h"
 
 namespace oarlock::onednn::internal {
@@ -19,13 +19,6 @@ Broadcast BroadcastOf(const Dims& operand, const Dims& result, int channel_axis)
 // Why oneDNN must not run this Fused or Int8 op, or "".
 std::string FusionRefusal(const Op& fused, const Inputs& in);
 std::string FusionRefusal(const PrepareContext& p);
-
-// For ops whose native kernel is faster, as tools/bench/ops.cc shows. On less than fills the first
-// cache, the difference is a few microseconds.
-inline bool IsLarge(const PrepareContext& p) {
-  return std::max(NumElements(p.input(0).dims), NumElements(p.output(0).dims)) >= 1 << 14;
-}
-inline constexpr std::string_view kNativeIsFaster = "the native kernel is faster at this size";
 
 // Whether this implementation gets an int8 problem wrong for lack of VNNI. oneDNN falls back to
 // such a one even on a CPU that has VNNI.

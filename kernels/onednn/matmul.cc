@@ -1,4 +1,4 @@
-#include "oarlock/framework/ops/matmul.h"
+#include "oarlock/framework/ops/math/matmul.h"
 
 #include <optional>
 #include <vector>

@@ -1,9 +1,8 @@
 #include "oarlock/framework/core/reorder.h"
-#include "oarlock/framework/ops/reduce.h"
-#include "oarlock/framework/ops/shape.h"
+#include "oarlock/framework/ops/math/reduce.h"
+#include "oarlock/framework/ops/tensor/shape.h"
+#include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/kernels/onednn/handler.h"
-#include "oarlock/kernels/onednn/limits.h"
-#include "oarlock/kernels/onednn/register.h"
 #include "oarlock/layout/axis_plans.h"
 #include "oarlock/layout/views.h"
 
@@ -32,7 +31,6 @@ struct ConcatHandler : Handler<dnnl::concat> {
   static Prepared Prepare(const Concat& op, PrepareContext& p) {
     if (p.num_inputs() > kMostInputs)
       return Decline("oneDNN takes at most ", kMostInputs, " inputs");
-    if (IsLarge(p)) return Decline(kNativeIsFaster);
     const std::vector<Geometry> inputs(p.inputs().begin(), p.inputs().end());
     const TensorType& y = p.output(0);
     const ConcatPlan plan = PlanConcat(inputs, NormalizeAxis(op.axis, y.rank()), y.dims);
@@ -51,7 +49,6 @@ struct ConcatHandler : Handler<dnnl::concat> {
 struct CopyBackHandler : Handler<dnnl::reorder> {
   static Prepared Copy(PrepareContext& p, int input, const Layout& layout,
                        const dnnl::memory::desc& view, const Layout& result) {
-    if (IsLarge(p)) return Decline(kNativeIsFaster);
     return Bind(p, Describe(view, Engine(), Desc({p.output(0), result})),
                 {{Argument::Kind::kAttribute, input, DNNL_ARG_FROM, layout, view},
                  Out(0, DNNL_ARG_TO, result)});

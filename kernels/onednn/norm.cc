@@ -1,10 +1,9 @@
-#include "oarlock/framework/ops/batch_norm.h"
 #include "oarlock/framework/ops/family.h"
-#include "oarlock/framework/ops/layer_norm.h"
+#include "oarlock/framework/ops/nn/batch_norm.h"
+#include "oarlock/framework/ops/nn/layer_norm.h"
 #include "oarlock/kernels/onednn/algorithms.h"
+#include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/kernels/onednn/handler.h"
-#include "oarlock/kernels/onednn/limits.h"
-#include "oarlock/kernels/onednn/register.h"
 #include "oarlock/layout/axis_plans.h"
 #include "oarlock/platform/buffer.h"
 
@@ -66,7 +65,6 @@ constexpr std::string_view kAlwaysData = "oneDNN always computes the gradient of
 
 struct BatchNormTrainingHandler : Handler<dnnl::batch_normalization_forward> {
   static Prepared Prepare(const BatchNormTraining& op, PrepareContext& p) {
-    if (IsLarge(p)) return Decline(kNativeIsFaster);
     if (const std::string why = SumRefusal(p.input(0)); !why.empty()) return Decline(why);
     Layout layout;
     const Description pd = DescribeImage(p.input(0), layout, [&](const dnnl::memory::desc& md) {
@@ -146,7 +144,6 @@ struct LayerNormHandler : Handler<dnnl::layer_normalization_forward> {
 struct LayerNormGradHandler : Handler<dnnl::layer_normalization_backward> {
   static Prepared Prepare(const LayerNormGrad& op, PrepareContext& p) {
     if (!IsWanted(p.output(0))) return Decline(kAlwaysData);
-    if (IsLarge(p)) return Decline(kNativeIsFaster);
     const TensorDesc& x = p.input(0);
     const Layout layout = WithInnermost(x, x.rank() - 1);
     const auto md = PlainDesc(x.dtype, {NumElements(x.dims) / x.dims.back(), x.dims.back()});

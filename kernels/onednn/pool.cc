@@ -1,12 +1,11 @@
 // Pooling, and reductions: oneDNN's pooling is its only fast way to reduce an axis that is not
 // last.
 
-#include "oarlock/framework/ops/pool.h"
+#include "oarlock/framework/ops/nn/pool.h"
 
-#include "oarlock/framework/core/fallback.h"
-#include "oarlock/framework/ops/reduce.h"
+#include "oarlock/framework/ops/math/reduce.h"
 #include "oarlock/kernels/onednn/algorithms.h"
-#include "oarlock/kernels/onednn/register.h"
+#include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/layout/axis_plans.h"
 
 namespace oarlock::onednn::internal {

@@ -39,16 +39,15 @@ KernelFunction StartingFrom(int input, KernelFunction run) {
 PostOps::PostOps(const Epilogue& epilogue, const PrepareContext& p, const Destination& dst,
                  bool accumulate)
     : p_(&p), dst_(dst) {
-  int input = FirstOperand(epilogue.post_ops, p.num_inputs());
   const bool int8 = Is8Bit(p.input(0).dtype);
-  for (const PostOp& post : epilogue.post_ops) {
+  for (const BoundPostOp& post : OperandsOf(epilogue.post_ops, p.num_inputs()).post_ops) {
     if (const std::optional<Unary> function = UnaryOf(post.op)) {
       const Algorithm algorithm = AlgorithmFor(*function);
       chain_.append_eltwise(algorithm.id, algorithm.alpha, algorithm.beta);
     } else if (BinaryOf(post.op) == BinaryKind::kPrelu) {
-      AddPrelu(input++);
+      AddPrelu(*post.input);
     } else {
-      AddBinary(post, input++, accumulate && !int8);
+      AddBinary(post, *post.input, accumulate && !int8);
     }
   }
   if (int8) AddQuantization(epilogue);

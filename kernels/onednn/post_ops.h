@@ -4,10 +4,10 @@
 #include <optional>
 #include <vector>
 
-#include "oarlock/framework/ops/fused.h"
+#include "oarlock/framework/ops/fused/fused.h"
+#include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/kernels/onednn/handler.h"
 #include "oarlock/kernels/onednn/limits.h"
-#include "oarlock/kernels/onednn/register.h"
 
 namespace oarlock::onednn::internal {
 

@@ -1,11 +1,10 @@
-#include "oarlock/framework/ops/softmax.h"
+#include "oarlock/framework/ops/nn/softmax.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "oarlock/kernels/onednn/algorithms.h"
-#include "oarlock/kernels/onednn/limits.h"
-#include "oarlock/kernels/onednn/register.h"
+#include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/layout/axis_plans.h"
 
 namespace oarlock::onednn::internal {
@@ -29,7 +28,6 @@ struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
     const int axis = SoftmaxAxis(op.axis, x.rank());
     const Layout layout = SplittableLike(x, axis);
     const AxisSplit split = SplitAround({x.dims, layout}, axis);
-    if (IsLarge(p)) return Decline(kNativeIsFaster);
     const auto md = SplitDesc(split);
     const auto pd = Describe(kInference, SoftmaxAlgorithm(T::kLog), md, md, 1);
     Prepared prepared = Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)});
@@ -62,11 +60,12 @@ struct SoftmaxGradHandler : Handler<dnnl::softmax_backward> {
     const int axis = SoftmaxAxis(op.axis, y.rank());
     const Layout layout = GradientLayout(p, axis);
     const AxisSplit split = SplitAround({y.dims, layout}, axis);
-    if (IsLarge(p)) return Decline(kNativeIsFaster);
     const auto md = SplitDesc(split);
     const dnnl::softmax_forward::primitive_desc hint(Engine(), dnnl::prop_kind::forward_training,
                                                      SoftmaxAlgorithm(T::kLog), md, md, 1);
-    const auto pd = Describe(SoftmaxAlgorithm(T::kLog), md, md, md, 1, hint);
+    // Before AVX-512, reference code is all that oneDNN has for this. By default a faster kernel
+    // comes first there, so this one runs for those who ask for it, and for the tests.
+    const auto pd = DescribeAnyCode({}, SoftmaxAlgorithm(T::kLog), md, md, md, 1, hint);
     return Bind(p, pd,
                 {In(0, DNNL_ARG_DST, layout), In(1, DNNL_ARG_DIFF_DST, layout),
                  Out(0, DNNL_ARG_DIFF_SRC, layout)})

@@ -4,12 +4,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "oarlock/framework/graph/graph.h"
+#include "oarlock/framework/graph/builder.h"
 
 namespace oarlock::test::internal {
 namespace {
 
 using oarlock::internal::Graph;
+using oarlock::internal::GraphBuilder;
 using oarlock::internal::StrCat;
 
 // Each sample costs two runs of the reference, so a large case gets fewer.
@@ -24,22 +25,23 @@ constexpr double kTolerance = 1e-4;
 GradientCall::GradientCall(const Record& record, const std::vector<Dims>& shapes, DType dtype,
                            const Registry& registry)
     : op{record.op, {}, {}} {
-  Graph graph(registry, Options().max_tensor_bytes);
+  GraphBuilder builder(registry, Options().max_tensor_bytes);
+  const Graph& graph = builder.graph();
   const auto take = [&](const TensorType& type) {
-    graph.AddInput(Tensor::Empty(type.dtype, type.dims), "");
+    builder.AddInput(Tensor::Empty(type.dtype, type.dims), "");
     types.push_back(type);
   };
   for (int i = 0; i < std::ssize(shapes); ++i) {
     take({record.DTypeOfInput(i, dtype), shapes[i]});
     if (IsFloat(types[i].dtype)) op.inputs.push_back(i);
   }
-  const std::vector<Value> outputs = graph.Add(record.op, graph.inputs(), "");
+  const std::vector<Value> outputs = builder.Add(record.op, graph.inputs(), "");
   for (int i = 0; i < std::ssize(outputs); ++i) {
     if (!IsFloat(graph[outputs[i]].type.dtype)) continue;
     take(graph[outputs[i]].type);
     op.outputs.push_back(i);
   }
-  graph.Add(op, graph.inputs(), "");
+  builder.Add(op, graph.inputs(), "");
   for (const int id : graph.order()) {
     const std::string_view name = graph.node(id).op.name();
     if (name.ends_with("_grad")) gradient_ops.emplace(name);

@@ -7,7 +7,7 @@
 #include <iostream>
 #include <set>
 
-#include "oarlock/framework/core/resolver.h"
+#include "oarlock/framework/runtime/runtime.h"
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/platform/flags.h"
 #include "oarlock/tests/harness/gradient.h"
@@ -144,7 +144,8 @@ std::vector<std::string> UntestedOps(const Registry& registry) {
     if (kernels.empty()) return general;
     return std::ranges::all_of(kernels, [&](const Kernel& kernel) {
       return tested.contains({op, kernel.name}) ||
-             (general && !oarlock::internal::IsTuned(registry, kernel));
+             (general && !internal::IsSelective(registry, kernel)) ||
+             internal::IsPromoted(registry, kernel);
     });
   });
   return ops;
@@ -160,7 +161,7 @@ int RunAllTests(int argc, char** argv, const std::shared_ptr<const Registry>& re
   gflags::ParseCommandLineFlags(&argc, &argv, /*remove_flags=*/true);
   try {
     // This also fixes the ISA cap, for tests that make Options of their own.
-    oarlock::internal::SettleOptions(*registry, OptionsFromFlags());
+    oarlock::internal::ValidatedOptions(*registry, OptionsFromFlags());
     internal::CheckHarnessFlags(*registry);
   } catch (const Error& error) {
     std::cerr << error.what() << "\n";

@@ -12,6 +12,7 @@
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/framework/runtime/eager.h"
 #include "oarlock/framework/runtime/session.h"
+#include "oarlock/kernels/backend_names.h"
 #include "oarlock/platform/flags.h"
 #include "oarlock/tests/harness/compare.h"
 #include "oarlock/tests/harness/gradient.h"
@@ -135,7 +136,8 @@ class Runner {
   void ForEachDType(const Kernel& kernel, const std::function<std::string(DType)>& test) {
     const Backend& backend = registry_->FindBackend(kernel.backend);
     if (!FLAGS_test_backend.empty() && FLAGS_test_backend != backend.name) return;
-    if (backend.disabled && !backend.disabled(options_, kernel.op).empty()) return;
+    if (!WhyDisabled(backend, options_, kernel.op).empty() || IsPromoted(*registry_, kernel))
+      return;
     const std::string owner = kernel.op == record_.op.name() ? "" : " of " + kernel.op;
     for (const DType dtype : kernel.dtypes) {
       const std::string fault = test(dtype);
@@ -224,7 +226,8 @@ class Runner {
 
   bool IsExcused(const Kernel& kernel, const std::vector<std::string>& backends) const {
     return std::ranges::count(backends, kernel.backend) > 0 || !FLAGS_test_layout.empty() ||
-           (IsTuned(*registry_, kernel) && (options_.strict_math || record_.kernel != kernel.name));
+           (IsSelective(*registry_, kernel) &&
+            (options_.strict_math || record_.kernel != kernel.name));
   }
 
   // The kernel must agree with the op's plain native one on the hard variations of a case.
@@ -234,8 +237,9 @@ class Runner {
     constexpr double kLeastScale = 1e-36;
     // The built-in kernels keep their sums short enough to stay within this.
     constexpr double kDrift = 1e-4;
-    const Eager plain(registry_,
-                      {.use_onednn = false, .threads = options_.threads, .kernels_off = {"tuned"}});
+    const Eager plain(registry_, {.use_onednn = false,
+                                  .threads = options_.threads,
+                                  .kernels_off = {std::string(kTunedBackend)}});
     const auto answer = [&](std::vector<Tensor> tensors) -> std::optional<Arrays> {
       for (Tensor& tensor : tensors) tensor = tensor.CopyTo(Layout::RowMajor(tensor.dims()));
       try {
@@ -390,6 +394,20 @@ class Runner {
 };
 
 }  // namespace
+
+bool IsSelective(const Registry& registry, const Kernel& kernel) {
+  const Backend& backend = registry.FindBackend(kernel.backend);
+  if (kernel.priority > backend.priority) return true;
+  // The only kernel of an op must take that op's records, whatever its backend is.
+  return backend.role == Backend::Role::kSelective && registry.Kernels(kernel.op).size() > 1;
+}
+
+bool IsPromoted(const Registry& registry, const Kernel& kernel) {
+  return registry.FindBackend(kernel.backend).role == Backend::Role::kSelective &&
+         std::ranges::any_of(registry.Kernels(kernel.op), [&](const Kernel& other) {
+           return other.name == kernel.name && IsReferenceFor(registry, other, kernel.dtypes[0]);
+         });
+}
 
 std::vector<std::string> RunRecord(const Record& record,
                                    const std::shared_ptr<const Registry>& registry) {

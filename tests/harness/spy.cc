@@ -5,6 +5,7 @@
 #include <dnnl.hpp>
 #include <utility>
 
+#include "oarlock/kernels/backend_names.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/tests/harness/array.h"
 #include "oarlock/tests/harness/guarded.h"
@@ -164,8 +165,8 @@ std::shared_ptr<const Registry> SpyOn(const Registry& registry, const Kernel& ke
   spied->AddKernel(watched);
   for (const std::string& op : registry.OpNames()) {
     for (const Kernel& other : registry.Kernels(op)) {
-      if (other.backend == kNativeBackend && (op != kernel.op || &other > &kernel))
-        spied->AddKernel(other);
+      const bool ours = other.backend == kNativeBackend || other.backend == kTunedBackend;
+      if (ours && (op != kernel.op || &other > &kernel)) spied->AddKernel(other);
     }
   }
   return spied;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "oarlock/tools/c_api/handles.h"
+#include "oarlock/tools/hosts/c/handles.h"
 
 namespace oarlock::handles {
 namespace {

@@ -22,13 +22,11 @@ OARLOCK_OP_TESTS(Softmax, test) {
       test(log ? Op(LogSoftmax{axis}) : Op(Softmax{axis}))
           .Shapes(shapes)
           .Reference(forward)
-          .CheckGradient()
-          .GradientMayDecline(kOnednnBackend, !HasAvx512());
+          .CheckGradient();
       test(log ? Op(LogSoftmaxGrad{axis}) : Op(SoftmaxGrad{axis}))
           .Shapes(shapes)
           .Adjust([=](Arrays& in) { in[0] = forward(in); })
-          .Reference([=](const Arrays& in) { return NaiveGradient(in[0], in[1], axis, log); })
-          .MayDecline(kOnednnBackend, !HasAvx512());
+          .Reference([=](const Arrays& in) { return NaiveGradient(in[0], in[1], axis, log); });
     }
   }
   // Each way in which softmaxes can share a vector: by their length, and the stride between
@@ -53,8 +51,7 @@ OARLOCK_OP_TESTS(Softmax, test) {
   }
   test(SoftmaxGrad{1})
       .Shapes({{9, 3, 1}, {5, 9, 3}, {2, 700, 3}, {1, 5, 531}})
-      .Reference([](const Arrays& in) { return NaiveGradient(in[0], in[1], 1, false); })
-      .MayDecline(kOnednnBackend, !HasAvx512());
+      .Reference([](const Arrays& in) { return NaiveGradient(in[0], in[1], 1, false); });
 }
 
 OARLOCK_OP_TESTS(CrossEntropy, test) {
@@ -82,8 +79,7 @@ OARLOCK_OP_TESTS(CrossEntropy, test) {
         return Array{{3, 4},
                      picked(NaiveSoftmax(in[0], 1, true), {{3, 1, 4}, in[1].values}).values};
       })
-      .CheckGradient()
-      .GradientMayDecline(kOnednnBackend, !HasAvx512());
+      .CheckGradient();
   test(SoftmaxCrossEntropy{})
       .Shapes({{2, 3, 5}})
       .Range(1, 0, 1)
@@ -93,8 +89,7 @@ OARLOCK_OP_TESTS(CrossEntropy, test) {
                                return -logs(i) * in[1](i);
                              }).values};
       })
-      .CheckGradient()
-      .GradientMayDecline(kOnednnBackend, !HasAvx512());
+      .CheckGradient();
 }
 
 TEST(Labels, MustBeClasses) {

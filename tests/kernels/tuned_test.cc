@@ -5,11 +5,13 @@
 #include <functional>
 #include <vector>
 
-#include "oarlock/framework/ops/composite.h"
+#include "oarlock/kernels/tuned/ops.h"
 #include "oarlock/tests/support/references.h"
 
 namespace oarlock::test {
 namespace {
+
+namespace tuned = oarlock::internal::kernels::tuned;
 
 // Adds the op alone, and with each kind of post-op that stays in registers and some that do not.
 template <class Base>
@@ -229,10 +231,10 @@ TEST(TunedKernels, HugeWindowsDoNotOverflow) {
   EXPECT_TRUE(gives({.strides = {1, 4 * kFar}, .groups = 512}, {1, 512, 3, 3}, {512, 1, 3, 3}));
 }
 
-OARLOCK_OP_TESTS(PrefixedConv, test) {
+OARLOCK_OP_TESTS(PrologueConv, test) {
   const auto record = [&](const Conv& op, const Dims& x, const Dims& weights, const Dims& gate,
                           const Dims& result, std::string_view kernel = "direct") {
-    test(oarlock::internal::PrefixedConv{{{Mul{}}, {Scale{1, 2}}}, {op, {{{Add{}}}}}})
+    test(tuned::PrologueConv{{{Mul{}}, {Scale{1, 2}}}, {op, {{{Add{}}}}}})
         .ForKernel(kernel)
         .MayDecline(kNativeBackend, kernel != "direct" && !HasBrgemm())
         .Case({x, weights, {weights[0]}, gate, result})
@@ -257,7 +259,7 @@ OARLOCK_OP_TESTS(JoinedConv, test) {
     second[1] = 16;
     Dims third = x;
     third[1] = weights[1] - x[1] - 16;
-    oarlock::internal::PrefixedConv op{.more_parts = 2};
+    tuned::PrologueConv op{.more_parts = 2};
     op.conv.base.pads = Dims::Filled(2 * (x.size() - 2), weights[2] / 2);
     std::vector<Dims> shapes = {x, weights, {weights[0]}, second, third};
     if (gated) {
@@ -285,8 +287,7 @@ OARLOCK_OP_TESTS(JoinedConv, test) {
 OARLOCK_OP_TESTS(DepthwiseBlock, test) {
   const auto record = [&](Conv op, const Dims& x, int64_t channels, int64_t taps) {
     op.groups = channels;
-    test(oarlock::internal::DepthwiseBlock{
-             {{Relu{}}, {Scale{0.1, 1}}}, op, {{Abs{}}, {Scale{2, 1}}}})
+    test(tuned::DepthwiseBlock{{{Relu{}}, {Scale{0.1, 1}}}, op, {{Abs{}}, {Scale{2, 1}}}})
         .ForKernel("depthwise")
         .MayDecline(kNativeBackend, !HasBrgemm())
         .Case({x, {channels, x[1], 1, 1}, {channels}, {channels, 1, taps, taps}, {channels}})
@@ -303,7 +304,7 @@ OARLOCK_OP_TESTS(DepthwiseBlock, test) {
 }
 
 OARLOCK_OP_TESTS(Attention, test) {
-  test(oarlock::internal::Attention{0.3})
+  test(tuned::Attention{0.3})
       .Case({{2, 3, 5, 8}, {2, 3, 8, 7}, {2, 3, 7, 6}})
       .Case({{2, 2, 3, 5}, {2, 1, 5, 20}, {1, 2, 20, 17}, {2, 1, 1, 20}})
       .Case({{1, 53, 4}, {1, 4, 70}, {1, 70, 3}, {1, 53, 70}})
@@ -318,15 +319,15 @@ OARLOCK_OP_TESTS(Attention, test) {
       });
 }
 
-OARLOCK_OP_TESTS(Snap, test) {
-  test(oarlock::internal::Snap{.scale = 1.0 / 64, .lowest = -100})
+OARLOCK_OP_TESTS(FakeQuantize, test) {
+  test(oarlock::internal::FakeQuantize{.scale = 1.0 / 64, .lowest = -100})
       .Shapes({{2, 17, 3, 5}, {}})
       .Reference(Elementwise(
           [](double x) { return std::clamp(std::nearbyint(x * 64), -100.0, 155.0) / 64; }));
 }
 
 OARLOCK_OP_TESTS(Chain, test) {
-  test(oarlock::internal::Chain{{{Sub{}, true}, {Relu{}}, {Mul{}}}})
+  test(tuned::Chain{{{Sub{}, true}, {Relu{}}, {Mul{}}}})
       .Case({{2, 16, 3, 5}, {1, 16, 1, 1}, {2, 16, 3, 5}})
       .Case({{2, 3, 37, 41}, {2, 1, 37, 1}, {1, 3, 1, 41}})
       .Case({{}, {}, {}})

@@ -35,8 +35,9 @@ void Compare(benchmark::State& state, const T& op, const Ts&... inputs) {
   const Tensor output = eager.Call(op, inputs...);
   const internal::Problem problem{
       op, {inputs.desc()...}, std::vector<Tensor>(sizeof...(Ts)), {output.desc().type()}};
-  const internal::Contract kernel =
-      internal::Resolve(*DefaultRegistry(), options, problem).contract;
+  const internal::Contract kernel = internal::Resolve(*DefaultRegistry(), options, problem,
+                                                      {DefaultRegistry()->Kernels(T::kName)})
+                                        .contract;
   const auto scratch = internal::Allocate(kernel.scratch_bytes);
   internal::KernelFrame frame{&problem.op, {inputs...}, {output}, scratch.get()};
   ExecutionContext context(frame);

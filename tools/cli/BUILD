@@ -19,6 +19,7 @@ oarlock_library(
     deps = [
         "//:oarlock",
         "//framework/onnx",
+        "//tools/report",
         "@conda//:json",
     ],
 )

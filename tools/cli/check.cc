@@ -10,7 +10,7 @@
 #include "oarlock/framework/runtime/session.h"
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/tools/cli/difference.h"
-#include "oarlock/tools/cli/report.h"
+#include "oarlock/tools/cli/print.h"
 
 namespace oarlock::cli {
 namespace {

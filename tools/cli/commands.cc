@@ -8,6 +8,7 @@
 #include <set>
 
 #include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/runtime/runtime.h"
 #include "oarlock/framework/runtime/session.h"
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/tools/cli/check.h"
@@ -16,10 +17,10 @@
 #include "oarlock/tools/cli/npy.h"
 #include "oarlock/tools/cli/output_file.h"
 #include "oarlock/tools/cli/overwrite.h"
-#include "oarlock/tools/cli/page.h"
-#include "oarlock/tools/cli/report.h"
+#include "oarlock/tools/cli/print.h"
 #include "oarlock/tools/cli/timing.h"
 #include "oarlock/tools/cli/verify.h"
+#include "oarlock/tools/report/page.h"
 
 namespace oarlock::cli {
 namespace {
@@ -160,7 +161,7 @@ int RunCommand(const Request& request) {
   require(command != "run" || !request.json,
           "--json goes with 'explain', 'bench', 'check' and 'ops'");
   // A bad flag is reported before a model is read.
-  const Options options = internal::SettleOptions(*DefaultRegistry(), request.options);
+  const Options options = internal::ValidatedOptions(*DefaultRegistry(), request.options);
   if (command == "ops") {
     require(request.arguments.empty(), "'ops' takes no arguments");
     PrintOps(*DefaultRegistry(), request.json);

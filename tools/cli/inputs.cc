@@ -5,7 +5,7 @@
 #include <map>
 #include <random>
 
-#include "oarlock/framework/graph/graph.h"
+#include "oarlock/framework/graph/builder.h"
 #include "oarlock/tools/cli/npy.h"
 
 namespace oarlock::cli {

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <string>
 
-#include "oarlock/framework/graph/graph.h"
+#include "oarlock/framework/graph/builder.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/file.h"
 #include "oarlock/tools/cli/output_file.h"

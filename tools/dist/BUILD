@@ -10,7 +10,7 @@ bundle(
     out = "oarlock.tar.gz",
     files = {
         "include/dlpack/dlpack.h": "@conda//:include/dlpack/dlpack.h",
-        "include/oarlock.h": "//tools/c_api:oarlock.h",
+        "include/oarlock.h": "//tools/hosts/c:oarlock.h",
         "lib/cmake/oarlock/oarlockConfig.cmake": "oarlockConfig.cmake",
         "lib/cmake/oarlock/oarlockConfigVersion.cmake": "oarlockConfigVersion.cmake",
         "lib/pkgconfig/oarlock.pc": "oarlock.pc",

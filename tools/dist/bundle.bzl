@@ -4,8 +4,8 @@ load("@conda//:prefix.bzl", "PREFIX")
 
 _BINARIES = {
     "bin/oarlock": "//tools:oarlock",
-    "lib/liboarlock.so": "//tools/c_api:liboarlock.so",
-    "lib/liboarlock_onnxruntime.so": "//tools/onnxruntime:liboarlock_onnxruntime.so",
+    "lib/liboarlock.so": "//tools/hosts/c:liboarlock.so",
+    "lib/liboarlock_onnxruntime.so": "//tools/hosts/onnxruntime:liboarlock_onnxruntime.so",
 }
 
 def bundle(name, out, files, **kwargs):

@@ -1,0 +1,93 @@
+#include "oarlock/framework/onnx/converters/converters.h"
+
+#include <limits>
+
+#include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/ops/math/activation.h"
+#include "oarlock/framework/ops/math/elementwise.h"
+#include "oarlock/framework/ops/math/logic.h"
+
+namespace oarlock::internal {
+namespace {
+
+const Converters& AllConverters() {
+  static const Converters converters = [] {
+    Converters all = {{"Einsum", InF32<ConvertEinsum>}};
+    for (const auto family :
+         {AttentionConverters, GeneratorConverters, IndexConverters, LossConverters, MathConverters,
+          NetworkConverters, NormConverters, QuantizedConverters, RecurrentConverters,
+          ReduceConverters, ShapeConverters}) {
+      all.merge(family());
+    }
+    return all;
+  }();
+  return converters;
+}
+
+}  // namespace
+
+Converter FindConverter(std::string_view op_type) {
+  const auto found = AllConverters().find(op_type);
+  return found == AllConverters().end() ? nullptr : found->second;
+}
+
+std::vector<std::string> ConvertedOps() {
+  std::vector<std::string> names = {"Constant"};
+  for (const auto& entry : AllConverters()) names.emplace_back(entry.first);
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string RefusalOf(const NodeDef& node) {
+  const auto is = [&](std::string_view name, const Attribute& value) {
+    const auto found = node.attributes.find(name);
+    return found != node.attributes.end() && found->second == value;
+  };
+  const bool more_outputs = std::any_of(node.outputs.begin() + 1, node.outputs.end(),
+                                        [](const std::string& name) { return !name.empty(); });
+  if (node.op_type == "MaxPool" && more_outputs) return "indices";
+  if (node.op_type == "BatchNormalization" && node.opset < 14 && more_outputs) return "statistics";
+  if (is("spatial", 0)) return "spatial=0";
+  if (is("input_forget", 1)) return "input_forget";
+  if (node.attributes.contains("activation_alpha")) return "activation_alpha";
+  return "";
+}
+
+Op WithAttributes(const OnnxNode& n, const Op& op,
+                  const std::map<std::string_view, std::string_view>& renamed) {
+  const AttributeMap known = op.attributes();
+  AttributeMap given;
+  for (const auto& [name, value] : n.def().attributes) {
+    const std::string_view ours = renamed.contains(name) ? renamed.at(name) : name;
+    if (known.contains(ours) && value != Attribute("")) given.emplace(ours, value);
+  }
+  return op.With(given);
+}
+
+Op WithWindow(const OnnxNode& n, const Op& op) {
+  // Oarlock's pads may have one value for each axis, and ONNX's may not.
+  const Dims pads = n.Get<Dims>("pads");
+  OARLOCK_ENFORCE(pads.empty() || pads.size() == 2 * (n.rank() - 2), "pads ", pads,
+                  " do not fit rank ", n.rank());
+  const Op windowed = WithAttributes(n, op, {{"group", "groups"}, {"kernel_shape", "kernel"}});
+  // Some exporters write SAME for SAME_UPPER. It is not Paddle's SAME, which drops dilations.
+  const bool same = n.Get<std::string>("auto_pad") == "SAME";
+  return same ? windowed.With({{"auto_pad", "SAME_UPPER"}}) : windowed;
+}
+
+Value Times(OnnxNode& n, Value x, double factor) {
+  if (factor == 1) return x;
+  const DType dtype = n.type(x).dtype;
+  if (IsFloat(dtype)) return n(Scale{.scale = factor}, x);
+  if (std::abs(factor) < 128 && factor == std::round(factor))
+    return n(Mul{}, x, n.As(dtype, n.Scalar(DType::kI64, factor)));
+  return n.As(dtype, n(Scale{.scale = factor}, n.As(DType::kF64, x)));
+}
+
+Value SafeDivisor(OnnxNode& n, Value largest) {
+  const Value finite = n(Less{}, largest, n.Like(largest, std::numeric_limits<double>::infinity()));
+  const Value usable = n(BitwiseAnd{}, finite, n(Greater{}, largest, n.Like(largest, 0)));
+  return n(Where{}, usable, largest, n.Like(largest, 1));
+}
+
+}  // namespace oarlock::internal

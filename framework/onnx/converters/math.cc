@@ -1,0 +1,233 @@
+// Functions of one element or of a few: arithmetic, activations, logic and casts.
+#include <limits>
+
+#include "oarlock/framework/onnx/converters/converters.h"
+#include "oarlock/framework/onnx/reader/types.h"
+#include "oarlock/framework/ops/ops.h"
+
+namespace oarlock::internal {
+namespace {
+
+using N = OnnxNode;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Before opset 7, `axis` is Paddle's.
+template <class T>
+Value Binary(N& n) {
+  return n(T{n.Get("axis", -1)}, n.in(0), n.in(1));
+}
+
+template <class T>
+Value Fold(N& n) {
+  Value result = n.in(0);
+  for (size_t i = 1; i < n.num_inputs(); ++i) result = n(T{}, result, n.in(i));
+  return result;
+}
+
+bool IsUnsigned(DType dtype) { return ToString(dtype).starts_with('u'); }
+
+// An op that leaves integers as they are.
+template <class T>
+Value Rounding(N& n) {
+  return IsFloat(n.dtype()) ? Plain<T>(n) : n.in(0);
+}
+
+Value ConvertClip(N& n) {
+  if (n.opset() < 11) {
+    constexpr double kMax = std::numeric_limits<float>::max();
+    return n(Clip{n.Get("min", -kMax), n.Get("max", kMax)}, n.in(0));
+  }
+  Clip clip;
+  bool constant = IsFloat(n.dtype());
+  for (const size_t i : {1, 2}) {
+    if (!n.has(i)) continue;
+    const Tensor* bound = n.constant(i);
+    constant = constant && bound != nullptr && bound->size() == 1;
+    if (constant) (i == 1 ? clip.min : clip.max) = LoadAsDouble(bound->dtype(), bound->raw());
+  }
+  if (constant) return n(clip, n.in(0));
+  const Value low = n.has(1) ? n(Max{}, n.in(0), n.Shaped(n.in(1), {})) : n.in(0);
+  return n.has(2) ? n(Min{}, low, n.Shaped(n.in(2), {})) : low;
+}
+
+Value ConvertGelu(N& n) {
+  const auto approximate = n.Get<std::string>("approximate", "none");
+  OARLOCK_ENFORCE(approximate == "none" || approximate == "tanh", "'approximate' is ",
+                  Quoted(approximate));
+  return n(Gelu{approximate == "tanh"}, n.in(0));
+}
+
+// A dtype that holds both the base and the exponent. Rounding the exponent could change whether it
+// is odd or whole, and so the sign of the result.
+DType PowDType(const N& n) {
+  const DType base = n.dtype(0);
+  const DType exponent = n.dtype(1);
+  if (base == exponent) return base;
+  if (!IsFloat(base) && !IsFloat(exponent)) return exponent == DType::kU64 ? exponent : DType::kI64;
+  if (!IsFloat(base) || base == DType::kF64) return DType::kF64;
+  if (exponent == DType::kF32 || SizeOf(exponent) <= 2) return DType::kF32;
+  const Tensor* known = n.constant(1);
+  if (known == nullptr || known->size() != 1) return DType::kF64;
+  const double value = LoadAsDouble(exponent, known->raw());
+  return std::abs(value) <= 0x1p24 && static_cast<float>(value) == value ? DType::kF32
+                                                                         : DType::kF64;
+}
+
+Value ConvertPow(N& n) {
+  const DType dtype = PowDType(n);
+  const Value exponent = n.As(dtype, n.in(1));
+  const Value power = n(Pow{n.Get("axis", -1)}, n.As(dtype, n.in(0)), exponent);
+  if (IsFloat(n.dtype()) || !IsFloat(dtype)) return n.As(n.dtype(), power);
+  // A float power that is a last place short would be truncated to the wrong integer. So whole
+  // exponents run on integers, wherever the result fits.
+  const Value whole = n(Floor{}, n(Clip{0, 64}, exponent));
+  const Value exact = n(Pow{}, n.in(0), n.As(n.dtype(), whole));
+  const Value limit = n.Like(power, n.dtype() == DType::kI64 ? 0x1p53 : 0x1p31 - 1);
+  const Value fits =
+      n(BitwiseAnd{}, n(Equal{}, whole, exponent), n(Less{}, n(Abs{}, power), limit));
+  return n(Where{}, fits, exact, n.As(n.dtype(), power));
+}
+
+// Below 0 it is alpha (e^(x / alpha) - 1). Elu gives that difference without cancellation.
+Value ConvertCelu(N& n) {
+  const double alpha = n.Get("alpha", 1.0);
+  const Value x = n.in(0);
+  if (alpha == 1) return n(Elu{1}, x);
+  const Value z = n(Div{}, n(Clip{.max = 0}, x), n.Like(x, std::abs(alpha)));
+  Value below = n(Elu{std::abs(alpha)}, z);
+  if (alpha < 0) below = n(Mul{}, below, n(Exp{}, Times(n, z, -1)));
+  return n(Where{}, n(Less{}, x, n.Like(x, 0)), below, x);
+}
+
+Value ConvertShrink(N& n) {
+  const Value x = IsFloat(n.dtype()) ? n.in(0) : n.As(DType::kF64, n.in(0));
+  const double bound = n.Get("lambd", 0.5);
+  const Value bias = n.Like(x, n.Get("bias", 0.0));
+  const Value rest = n(Where{}, n(Greater{}, x, n.Like(x, bound)), n(Sub{}, x, bias), n.Like(x, 0));
+  return n.As(n.dtype(), n(Where{}, n(Less{}, x, n.Like(x, -bound)), n(Add{}, x, bias), rest));
+}
+
+Value ConvertThresholdedRelu(N& n) {
+  const Value x = n.in(0);
+  return n(Where{}, n(Greater{}, x, n.Like(x, n.Get("alpha", 1.0))), x, n.Like(x, 0));
+}
+
+Value ConvertMean(N& n) {
+  return Times(n, Fold<Add>(n), 1.0 / static_cast<double>(n.num_inputs()));
+}
+
+// Before opset 7, a vector of slopes runs along the channels.
+Value ConvertPrelu(N& n) {
+  const bool per_channel = n.opset() < 7 && n.rank(1) == 1 && n.dim(1, 0) > 1 && n.rank() > 1;
+  return n(Prelu{per_channel ? PreluMode::kChannel : PreluMode::kBroadcast}, n.in(0), n.in(1));
+}
+
+Value ConvertSelu(N& n) {
+  return Times(n, n(Elu{n.Get("alpha", 1.6732632423543772)}, n.in(0)),
+               n.Get("gamma", 1.0507009873554805));
+}
+
+Value ConvertIsInf(N& n) {
+  const auto is = [&](std::string_view attribute, double value) {
+    return n(Equal{}, n.in(0), n.Like(n.in(0), n.Get(attribute, true) ? value : std::nan("")));
+  };
+  return n(BitwiseOr{}, is("detect_positive", kInfinity), is("detect_negative", -kInfinity));
+}
+
+Value ConvertShift(N& n) {
+  const auto direction = n.Get<std::string>("direction");
+  OARLOCK_ENFORCE(direction == "LEFT" || direction == "RIGHT", "'direction' is ",
+                  Quoted(direction));
+  return direction == "LEFT" ? Binary<ShiftLeft>(n) : Binary<ShiftRight>(n);
+}
+
+Value ConvertDropout(N& n) {
+  if (n.has(2) && n.Int(2) != 0 && (!n.has(1) || n.Float(1) != 0))
+    Fail(ErrorCode::kUnsupported, "training_mode");
+  if (n.wants(1)) n.Set(1, n.Full(n.opset() < 10 ? n.dtype() : DType::kBool, n.dims(), 1));
+  return n.in(0);
+}
+
+}  // namespace
+
+Converters MathConverters() {
+  return {
+      {"Abs", [](N& n) { return IsUnsigned(n.dtype()) ? n.in(0) : Plain<Abs>(n); }},
+      {"Acos", Plain<Acos>},
+      {"Acosh", Plain<Acosh>},
+      {"Add", Binary<Add>},
+      {"And", Binary<BitwiseAnd>},
+      {"Asin", Plain<Asin>},
+      {"Asinh", Plain<Asinh>},
+      {"Atan", Plain<Atan>},
+      {"Atanh", Plain<Atanh>},
+      {"BitShift", ConvertShift},
+      {"BitwiseAnd", Binary<BitwiseAnd>},
+      {"BitwiseNot",
+       [](N& n) { return n(BitwiseXor{}, n.in(0), n.As(n.dtype(), n.Scalar(DType::kI64, -1))); }},
+      {"BitwiseOr", Binary<BitwiseOr>},
+      {"BitwiseXor", Binary<BitwiseXor>},
+      {"Cast", [](N& n) { return n.As(DTypeOfOnnx(n.Get<int64_t>("to")), n.in(0)); }},
+      {"CastLike", [](N& n) { return n.As(n.dtype(1), n.in(0)); }},
+      {"Ceil", Rounding<Ceil>},
+      {"Celu", InF32<ConvertCelu>},
+      {"Clip", ConvertClip},
+      {"Cos", Plain<Cos>},
+      {"Cosh", Plain<Cosh>},
+      {"Div", Binary<Div>},
+      {"Dropout", ConvertDropout},
+      {"Elu", [](N& n) { return n(Elu{n.Get("alpha", 1.0)}, n.in(0)); }},
+      {"Equal", Binary<Equal>},
+      {"Erf", Plain<Erf>},
+      {"Exp", Plain<Exp>},
+      {"Floor", Rounding<Floor>},
+      {"Gelu", ConvertGelu},
+      {"Greater", Binary<Greater>},
+      {"GreaterOrEqual", Binary<GreaterEqual>},
+      {"HardSigmoid",
+       [](N& n) { return n(HardSigmoid{n.Get("alpha", 0.2), n.Get("beta", 0.5)}, n.in(0)); }},
+      {"HardSwish", Plain<HardSwish>},
+      {"IsInf", ConvertIsInf},
+      {"IsNaN", [](N& n) { return n(NotEqual{}, n.in(0), n.in(0)); }},
+      {"LeakyRelu", [](N& n) { return n(LeakyRelu{n.Get("alpha", 0.01)}, n.in(0)); }},
+      {"Less", Binary<Less>},
+      {"LessOrEqual", Binary<LessEqual>},
+      {"Log", Plain<Log>},
+      {"Max", Fold<Max>},
+      {"Mean", InF32<ConvertMean>},
+      {"Min", Fold<Min>},
+      {"Mish", Plain<Mish>},
+      {"Mod", [](N& n) { return n.Get("fmod", false) ? Binary<Fmod>(n) : Binary<Mod>(n); }},
+      {"Mul", Binary<Mul>},
+      {"Neg", [](N& n) { return n(Mul{}, n.in(0), n.Like(n.in(0), -1)); }},
+      {"Not", [](N& n) { return n(BitwiseXor{}, n.in(0), n.Scalar(DType::kBool, 1)); }},
+      {"Or", Binary<BitwiseOr>},
+      {"PRelu", ConvertPrelu},
+      {"Pow", ConvertPow},
+      {"Reciprocal", [](N& n) { return n(Div{}, n.Like(n.in(0), 1), n.in(0)); }},
+      {"Relu", Plain<Relu>},
+      {"Round", Rounding<Round>},
+      {"Selu", InF32<ConvertSelu>},
+      {"Shrink", InF32<ConvertShrink>},
+      {"Sigmoid", Plain<Sigmoid>},
+      {"Sign",
+       [](N& n) {
+         return IsUnsigned(n.dtype()) ? n(Min{}, n.in(0), n.Like(n.in(0), 1)) : Plain<Sign>(n);
+       }},
+      {"Sin", Plain<Sin>},
+      {"Sinh", Plain<Sinh>},
+      {"Softplus", Plain<Softplus>},
+      {"Sqrt", Plain<Sqrt>},
+      {"Sub", Binary<Sub>},
+      {"Sum", InF32<Fold<Add>>},
+      {"Swish", [](N& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
+      {"Tan", Plain<Tan>},
+      {"Tanh", Plain<Tanh>},
+      {"ThresholdedRelu", InF32<ConvertThresholdedRelu>},
+      {"Where", Plain<Where>},
+      {"Xor", Binary<BitwiseXor>},
+  };
+}
+
+}  // namespace oarlock::internal

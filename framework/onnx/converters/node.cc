@@ -1,0 +1,140 @@
+#include "oarlock/framework/onnx/converters/node.h"
+
+#include "oarlock/framework/onnx/converters/walk.h"
+#include "oarlock/framework/ops/building.h"
+#include "oarlock/framework/ops/math/cumulative.h"
+#include "oarlock/framework/ops/tensor/cast.h"
+#include "oarlock/framework/ops/tensor/slice.h"
+
+namespace oarlock::internal {
+
+std::vector<Value> OnnxNode::Convert() {
+  Set(0, def_.convert(*this));
+  std::vector<Value> wanted;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    if (!wants(i)) continue;
+    OARLOCK_ENFORCE(outputs_[i].id >= 0, "it has no output ", i);
+    wanted.push_back(outputs_[i]);
+  }
+  return wanted;
+}
+
+Value OnnxNode::in(size_t input) const {
+  OARLOCK_ENFORCE(has(input), "input ", input, " is missing");
+  return *operands_[input];
+}
+
+std::vector<Value> OnnxNode::given() const {
+  std::vector<Value> values;
+  for (size_t i = 0; i < num_inputs(); ++i) {
+    if (has(i)) values.push_back(in(i));
+  }
+  return values;
+}
+
+Tensor OnnxNode::Known(size_t input) {
+  // Split has the longest list: a size for each output.
+  const int64_t most = std::max<int64_t>(2 * kMaxRank, std::ssize(outputs_));
+  OARLOCK_ENFORCE(NumElements(dims(input)) <= most, "input ", input, " must be a short list");
+  return b_.Known(in(input));
+}
+
+std::vector<int64_t> OnnxNode::Ints(size_t input) {
+  OARLOCK_ENFORCE(!IsFloat(dtype(input)), "input ", input, " must hold integers");
+  const Tensor known = Known(input);
+  if (known.dtype() == DType::kI64) return known.ToVector<int64_t>();
+  std::vector<int64_t> values;
+  for (const double value : ToDoubles(known)) values.push_back(Saturated<int64_t>(value));
+  return values;
+}
+
+std::vector<double> OnnxNode::Floats(size_t input) { return ToDoubles(Known(input)); }
+
+void OnnxNode::RequireOne(size_t input) const {
+  OARLOCK_ENFORCE(NumElements(dims(input)) == 1, "input ", input, " must have one element");
+}
+
+int64_t OnnxNode::Int(size_t input) {
+  RequireOne(input);
+  return Ints(input)[0];
+}
+
+double OnnxNode::Float(size_t input) {
+  RequireOne(input);
+  return Floats(input)[0];
+}
+
+Dims OnnxNode::List(std::string_view attribute, size_t input) {
+  if (!has(input)) return Get<Dims>(attribute);
+  const std::vector<int64_t> values = Ints(input);
+  return {values.begin(), values.end()};
+}
+
+Value OnnxNode::Full(DType dtype, const Dims& dims, double value) {
+  return b_.Add(Expand{dims}, {Scalar(dtype, value)});
+}
+
+Value OnnxNode::Iota(int64_t count, int trailing) {
+  return b_.Add(CumSum{.axis = 0, .exclusive = true},
+                {Full(DType::kI64, Concatenate({count}, Dims::Filled(trailing, 1)), 1)});
+}
+
+Value OnnxNode::As(DType dtype, Value value) {
+  return type(value).dtype == dtype ? value : b_.Add(Cast{dtype}, {value});
+}
+
+DType OnnxNode::WorkingDType() const {
+  OARLOCK_ENFORCE(IsFloat(dtype()), "input 0 must hold floats");
+  for (const Value value : given()) {
+    if (type(value).dtype == DType::kF64) return DType::kF64;
+  }
+  return DType::kF32;
+}
+
+Value OnnxNode::InF32(Converter convert) {
+  const DType narrow = dtype();
+  if (!IsHalf(narrow)) return convert(*this);
+  for (std::optional<Value>& operand : operands_) {
+    if (operand) operand = Widened(b_, *operand);
+  }
+  Set(0, convert(*this));
+  for (Value& output : outputs_) {
+    if (output.id >= 0) output = As(narrow, output);
+  }
+  return outputs_[0];
+}
+
+Value OnnxNode::Shaped(Value value, const Dims& dims) {
+  return type(value).dims == dims ? value : ReshapeTo(b_, value, dims);
+}
+
+Value OnnxNode::Part(Value value, int axis, int64_t start, int64_t end) {
+  return b_.Add(Slice{{start}, {end}, {axis}}, {value});
+}
+
+std::vector<Value> OnnxNode::Inline(const std::string& attribute) {
+  const auto found = def_.graphs.find(attribute);
+  OARLOCK_ENFORCE(found != def_.graphs.end(), "it has no graph ", Quoted(attribute));
+  const GraphDef& graph = *found->second;
+  Scope scope;
+  for (size_t i = 0; i < def_.captures.size(); ++i)
+    scope[def_.captures[i]] = operands_[num_inputs() + i];
+  Walk(graph, scope, b_);
+  std::vector<Value> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const std::string& name : graph.outputs) outputs.push_back(Require(scope, name));
+  return outputs;
+}
+
+void OnnxNode::Set(size_t output, Value value) {
+  if (output < outputs_.size()) outputs_[output] = value;
+}
+
+Value OnnxNode::SetAll(const std::vector<Value>& values) {
+  OARLOCK_ENFORCE(values.size() == outputs_.size(), "it gives ", values.size(), " outputs, not ",
+                  outputs_.size());
+  outputs_ = values;
+  return values[0];
+}
+
+}  // namespace oarlock::internal

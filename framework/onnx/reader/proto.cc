@@ -1,0 +1,280 @@
+#include "oarlock/framework/onnx/reader/proto.h"
+
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <onnx/defs/parser.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstring>
+#include <fstream>
+#include <memory>
+#include <string>
+
+#include "oarlock/framework/graph/builder.h"
+#include "oarlock/framework/onnx/import.h"
+#include "oarlock/platform/file.h"
+
+namespace oarlock::internal {
+namespace {
+
+namespace fs = std::filesystem;
+
+// ONNX's text parser recurses once for each open bracket.
+constexpr int kMaxBrackets = 100;
+// Protobuf stops at 100 messages, of which each graph takes three.
+constexpr int kMaxNesting = 30;
+// How much of a file is read to tell what kind it is.
+constexpr int64_t kHeadBytes = 4096;
+
+using Proto = onnx::TensorProto;
+// In the order of DType.
+constexpr auto kElementTypes =
+    std::to_array<int>({Proto::FLOAT, Proto::DOUBLE, Proto::FLOAT16, Proto::BFLOAT16, Proto::BOOL,
+                        Proto::INT8, Proto::UINT8, Proto::INT16, Proto::UINT16, Proto::INT32,
+                        Proto::UINT32, Proto::INT64, Proto::UINT64});
+
+void CheckFileSize(int64_t bytes) {
+  OARLOCK_ENFORCE(bytes < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
+}
+
+// Parses a message of which `head` has been read already. Protobuf stops at 2 GiB by itself.
+bool ParseBinary(std::string_view head, std::istream& rest,
+                 google::protobuf::MessageLite& message) {
+  namespace io = google::protobuf::io;
+  io::ArrayInputStream first(head.data(), static_cast<int>(head.size()));
+  io::IstreamInputStream second(&rest);
+  const std::array<io::ZeroCopyInputStream*, 2> parts = {&first, &second};
+  io::ConcatenatingInputStream whole(parts.data(), parts.size());
+  const bool parsed = message.ParseFromZeroCopyStream(&whole);
+  CheckFileSize(whole.ByteCount());
+  return parsed && rest.eof();
+}
+
+void CheckGraphs(const onnx::GraphProto& graph, int depth) {
+  CheckNesting(depth);
+  for (const onnx::NodeProto& node : graph.node()) {
+    for (const auto& attribute : node.attribute()) {
+      if (attribute.has_g()) CheckGraphs(attribute.g(), depth + 1);
+    }
+  }
+}
+
+void CheckBrackets(std::string_view text) {
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '#') {
+      i = std::min(text.find('\n', i), text.size());
+    } else if (c == '"') {
+      for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
+    } else if (c == '(' || c == '{' || c == '[') {
+      OARLOCK_ENFORCE(++depth <= kMaxBrackets, "brackets nest deeper than ", kMaxBrackets);
+    } else if (c == ')' || c == '}' || c == ']') {
+      depth = std::max(depth - 1, 0);
+    }
+  }
+}
+
+onnx::ModelProto ParseText(const std::string& text) {
+  OARLOCK_ENFORCE(text.find('\0') == std::string::npos, "the text holds a zero byte");
+  CheckBrackets(text);
+  onnx::ModelProto model;
+  std::string fault;
+  try {
+    const auto status = onnx::OnnxParser::Parse(model, text.c_str());
+    if (!status.IsOK()) fault = status.ErrorMessage();
+  } catch (const std::bad_alloc&) {
+    FailOutOfMemory();
+  } catch (const std::exception& error) {
+    fault = StrCat("a number cannot be read (", error.what(), ")");
+  }
+  std::ranges::replace(fault, '\n', ' ');
+  OARLOCK_ENFORCE(fault.empty(), "not valid ONNX text: ", Printable(fault.substr(0, 400)));
+  return model;
+}
+
+int64_t ParseSize(const std::string& text) {
+  int64_t value = -1;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  OARLOCK_ENFORCE(error == std::errc() && end == text.data() + text.size() && value >= 0,
+                  "its external data has the offset or length ", Quoted(text));
+  return value;
+}
+
+// Links are followed. A download cache makes both the model and its data links into one folder of
+// blobs, so the folder in which the model really lies counts too.
+bool LiesBeside(const fs::path& model, const fs::path& location) {
+  const auto real = [](const fs::path& path) {
+    std::error_code ignored;  // Opening the file gives the reason.
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  const fs::path folder = model.parent_path() / ".";
+  return location.is_relative() &&
+         std::ranges::any_of(
+             std::array{real(folder), real(model).parent_path()}, [&](const fs::path& base) {
+               const fs::path within = real(folder / location).lexically_relative(base);
+               return !within.empty() && *within.begin() != "..";
+             });
+}
+
+Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
+                    const TensorSource& source) {
+  const fs::path& model = source.file;
+  const int64_t bytes = NumElements(type.dims) * SizeOf(type.dtype);
+  fs::path location;
+  int64_t offset = 0;
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if (entry.key() == "offset") offset = ParseSize(entry.value());
+    OARLOCK_ENFORCE(entry.key() != "length" || ParseSize(entry.value()) == bytes, type, " takes ",
+                    bytes, " bytes, but its external data has ", entry.value());
+  }
+  OARLOCK_ENFORCE(!location.empty(), "its external data has no location");
+  OARLOCK_ENFORCE(!model.empty(), "it has external data, so the model must be loaded by its path");
+  OARLOCK_ENFORCE(LiesBeside(model, location), "its external data ", Quoted(location.string()),
+                  " is outside the model's folder");
+  const fs::path path = model.parent_path() / location;
+  const std::string what = "its external data " + Quoted(location.string());
+  std::error_code ignored;  // Opening the file gives the reason.
+  OARLOCK_ENFORCE(!fs::is_fifo(path, ignored), what, " is a pipe, and must be a regular file");
+  InputFile file = OpenFile(path);
+  if (source.files_read != nullptr) source.files_read->insert(fs::absolute(path));
+  // A small tensor would fit within the pointer's text.
+  RefuseLfsPointer(ReadUpTo(file.stream, 64), what);
+  file.stream.clear();
+  const int64_t size = file.size.value_or(0);
+  OARLOCK_ENFORCE(offset <= size && bytes <= size - offset, what, " is cut off");
+  Tensor tensor = Tensor::Empty(type.dtype, type.dims);
+  file.stream.seekg(offset);
+  file.Read(tensor.mutable_raw(), bytes);
+  return tensor;
+}
+
+// Narrow types are stored one to a wider number. On a little-endian CPU they are its first bytes.
+template <class Field>
+Tensor FromField(const Field& field, const TensorType& type) {
+  OARLOCK_ENFORCE(field.size() == NumElements(type.dims), type, " needs ", NumElements(type.dims),
+                  " values, but has ", field.size());
+  Tensor tensor = Tensor::Empty(type.dtype, type.dims);
+  const int64_t size = SizeOf(type.dtype);
+  for (int i = 0; i < field.size(); ++i)
+    std::memcpy(tensor.mutable_raw() + i * size, &field[i], size);
+  return tensor;
+}
+
+Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const TensorSource& source) {
+  if (proto.data_location() == Proto::EXTERNAL) return ReadExternal(proto, type, source);
+  if (proto.has_raw_data()) {
+    const std::shared_ptr<std::string> raw(proto.release_raw_data());
+    const int64_t bytes = NumElements(type.dims) * SizeOf(type.dtype);
+    OARLOCK_ENFORCE(std::ssize(*raw) == bytes, type, " takes ", bytes, " bytes, but has ",
+                    raw->size());
+    return Tensor::Borrow(raw->data(), type.dtype, type.dims, Layout::RowMajor(type.dims), raw);
+  }
+  switch (type.dtype) {
+    case DType::kF32:
+      return FromField(proto.float_data(), type);
+    case DType::kF64:
+      return FromField(proto.double_data(), type);
+    case DType::kI64:
+      return FromField(proto.int64_data(), type);
+    case DType::kU32:
+    case DType::kU64:
+      return FromField(proto.uint64_data(), type);
+    default:
+      return FromField(proto.int32_data(), type);
+  }
+}
+
+}  // namespace
+
+void CheckNesting(int depth) {
+  OARLOCK_ENFORCE(depth <= kMaxNesting, "graphs and functions nest deeper than ", kMaxNesting,
+                  ", or a function calls itself");
+}
+
+onnx::ModelProto ReadModel(std::istream& stream, std::optional<int64_t> size) {
+  CheckFileSize(size.value_or(0));
+  std::string head = ReadUpTo(stream, kHeadBytes);
+  OARLOCK_ENFORCE(!head.empty(), "the file is empty");
+  RefuseLfsPointer(head);
+  OARLOCK_ENFORCE(!head.starts_with("\xff\xfe") && !head.starts_with("\xfe\xff"),
+                  "the file is UTF-16 text: save it as UTF-8");
+  if (head.starts_with("\xef\xbb\xbf")) head.erase(0, 3);
+
+  // Text starts with its header or a comment. No protobuf message does.
+  const size_t first = head.find_first_not_of(" \t\r\n");
+  if (first != std::string::npos && (head[first] == '<' || head[first] == '#')) {
+    std::string text = std::move(head);
+    while (stream.good()) CheckFileSize(std::ssize(text += ReadUpTo(stream, 1 << 16)));
+    OARLOCK_ENFORCE(stream.eof(), "the file is cut off");
+    return ParseText(text);
+  }
+  onnx::ModelProto model;
+  const bool parsed = ParseBinary(head, stream, model);
+  CheckGraphs(model.graph(), 0);  // On what was parsed, since depth may be why the rest was not.
+  OARLOCK_ENFORCE(
+      parsed && model.has_graph(),
+      "not an ONNX model, or cut off or damaged. (Text starts with <ir_version: ...>.)");
+  return model;
+}
+
+DType DTypeOfOnnx(int64_t element_type) {
+  const auto* found = std::ranges::find(kElementTypes, element_type);
+  if (found != kElementTypes.end()) return static_cast<DType>(found - kElementTypes.begin());
+  const auto code = static_cast<int>(element_type);
+  OARLOCK_ENFORCE(code == element_type && code != Proto::UNDEFINED && Proto::DataType_IsValid(code),
+                  "element type ", element_type, " does not exist");
+  Fail(ErrorCode::kUnsupported, "element type ", Proto::DataType_Name(code));
+}
+
+int OnnxTypeOf(DType dtype) { return kElementTypes[static_cast<size_t>(dtype)]; }
+
+Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source) {
+  const TensorType type{DTypeOfOnnx(proto.data_type()),
+                        Dims(proto.dims().begin(), proto.dims().end())};
+  // Data within the file is in memory already, and a wrong count of it is the better message.
+  if (proto.data_location() == Proto::EXTERNAL) CheckSize(type, source.max_tensor_bytes);
+  Tensor tensor = TakeData(proto, type, source);
+  CheckSize(type, source.max_tensor_bytes);
+  NormalizeBools(tensor);
+  return tensor.AsConstant();
+}
+
+Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source) {
+  const auto list = [](const auto& field, DType dtype) {
+    return FromField(field, {dtype, {field.size()}}).AsConstant();
+  };
+  switch (proto.type()) {
+    case onnx::AttributeProto::TENSOR:
+      return TakeTensor(*proto.mutable_t(), source);
+    case onnx::AttributeProto::FLOAT:
+      return Tensor::FromVector<float>({}, {proto.f()}).AsConstant();
+    case onnx::AttributeProto::INT:
+      return Tensor::FromVector<int64_t>({}, {proto.i()}).AsConstant();
+    case onnx::AttributeProto::FLOATS:
+      return list(proto.floats(), DType::kF32);
+    case onnx::AttributeProto::INTS:
+      return list(proto.ints(), DType::kI64);
+    default:
+      Fail(ErrorCode::kUnsupported, Printable(proto.name()));
+  }
+}
+
+Tensor ReadOnnxTensor(const std::string& path, int64_t max_tensor_bytes) {
+  InputFile file = OpenFile(path);
+  try {
+    onnx::TensorProto proto;
+    const std::string head = ReadUpTo(file.stream, kHeadBytes);
+    RefuseLfsPointer(head);
+    OARLOCK_ENFORCE(ParseBinary(head, file.stream, proto),
+                    "not an ONNX tensor, or cut off or damaged");
+    const Tensor constant = TakeTensor(proto, {path, max_tensor_bytes});
+    return constant.CopyTo(constant.layout());
+  } catch (const Error& error) {
+    Fail(error.code(), Printable(path), ": ", error.what());
+  }
+}
+
+}  // namespace oarlock::internal

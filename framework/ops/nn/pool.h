@@ -1,0 +1,80 @@
+#ifndef OARLOCK_FRAMEWORK_OPS_NN_POOL_H_
+#define OARLOCK_FRAMEWORK_OPS_NN_POOL_H_
+
+#include <string_view>
+
+#include "oarlock/framework/ops/building.h"
+#include "oarlock/framework/ops/family.h"
+#include "oarlock/framework/ops/nn/window.h"
+
+namespace oarlock {
+
+// Both take x [N, C, spatial...] with 1 to 3 spatial axes. Lists are as in Conv.
+struct MaxPool {
+  static constexpr std::string_view kName = "max_pool";
+  Dims kernel;
+  Dims strides;
+  Dims pads;
+  Dims dilations;
+  bool ceil_mode = false;
+  AutoPad auto_pad = AutoPad::kNone;
+  DataFormat data_format = DataFormat::kNCHW;
+
+  void Attributes(AttributeVisitor& v);
+  TensorType Infer(const TensorType& x) const;
+  void Grad(GradBuilder& g) const;
+};
+
+struct AvgPool {
+  static constexpr std::string_view kName = "avg_pool";
+  Dims kernel;
+  Dims strides;
+  Dims pads;
+  Dims dilations;
+  bool ceil_mode = false;
+  // Whether `pads` count towards the divisor. What ceil_mode adds never does.
+  bool count_include_pad = false;
+  AutoPad auto_pad = AutoPad::kNone;
+  DataFormat data_format = DataFormat::kNCHW;
+
+  void Attributes(AttributeVisitor& v);
+  TensorType Infer(const TensorType& x) const;
+  void Grad(GradBuilder& g) const;
+};
+
+// "max_pool_grad" and "avg_pool_grad". Takes x and the upstream gradient. Of equal values in a
+// window, the first is the maximum.
+template <class Pool>
+struct PoolGrad {
+  static constexpr std::string_view kName =
+      std::is_same_v<Pool, MaxPool> ? "max_pool_grad" : "avg_pool_grad";
+  Pool forward;
+
+  void Attributes(AttributeVisitor& v) { forward.Attributes(v); }
+  std::vector<Value> Lower(LowerBuilder& b) const {
+    return internal::LowerDataFormat(*this, b, {0, 1});
+  }
+  TensorType Infer(const TensorType& x, const TensorType& dy) const {
+    internal::RequireUpstream(dy, forward.Infer(x));
+    return x;
+  }
+};
+
+namespace internal {
+
+using PoolOps = Family<MaxPool, AvgPool>;
+using PoolGradOps = Family<PoolGrad<MaxPool>, PoolGrad<AvgPool>>;
+
+// The form in which kernels see both.
+struct Pooling {
+  Window window;
+  bool max = false;
+  bool count_include_pad = false;
+};
+Pooling PoolingOf(const MaxPool& op, const Dims& x);
+Pooling PoolingOf(const AvgPool& op, const Dims& x);
+
+}  // namespace internal
+}  // namespace oarlock
+
+#endif  // OARLOCK_FRAMEWORK_OPS_NN_POOL_H_

@@ -1,0 +1,71 @@
+#include "oarlock/framework/ops/quantized/quantize.h"
+
+#include "oarlock/framework/ops/tensor/shape.h"
+
+namespace oarlock {
+namespace {
+
+std::optional<Value> Align(const Op& aligned, int axis, DType integer, LowerBuilder& b) {
+  const Inputs& in = b.inputs();
+  const int rank = in[0].rank();
+  if (in.size() == 3 && in[1].rank() == rank && in[2].rank() == rank) return std::nullopt;
+  std::vector<Value> operands = {b.in(0)};
+  for (int i = 1; i < in.size(); ++i) {
+    Dims dims = Dims::Filled(rank, 1);
+    if (in[i].rank() == rank) {
+      dims = in[i].dims;
+    } else if (NumElements(in[i].dims) != 1) {
+      OARLOCK_ENFORCE(in[i].rank() == 1, "a scale or a zero point must be a scalar or a vector");
+      dims[NormalizeAxis(axis, rank)] = in[i].dims[0];
+    }
+    operands.push_back(internal::ReshapeTo(b, b.in(i), dims));
+  }
+  if (in.size() == 2) operands.push_back(b.Constant(internal::ScalarTensor(integer, 0, rank)));
+  return b.Add(aligned, operands);
+}
+
+void Check(const Inputs& in, DType real) {
+  if (real != DType::kF32 || in[1].dtype != DType::kF32)
+    Fail(ErrorCode::kUnsupported, "only f32 values and scales are quantised");
+  internal::QuantizationAxis(in[0].dims, in[1].dims, in[2].dims);
+}
+
+}  // namespace
+
+int internal::QuantizationAxis(const Dims& x, const Dims& scale, const Dims& zero_point) {
+  int found = -1;
+  for (const Dims* dims : {&scale, &zero_point}) {
+    for (int axis = 0; axis < x.size(); ++axis) {
+      if ((*dims)[axis] == 1) continue;
+      OARLOCK_ENFORCE(
+          (*dims)[axis] == x[axis] && (found < 0 || found == axis),
+          "the scale and the zero point must have one element, or one for each index of an axis");
+      found = axis;
+    }
+  }
+  return found;
+}
+
+std::optional<Value> Quantize::Lower(LowerBuilder& b) const {
+  return Align(Quantize{}, axis, dtype, b);
+}
+
+std::optional<Value> Dequantize::Lower(LowerBuilder& b) const {
+  return Align(Dequantize{}, axis, b.inputs()[0].dtype, b);
+}
+
+TensorType Quantize::Infer(const Inputs& in) {
+  Check(in, in[0].dtype);
+  const DType integer = in[2].dtype;
+  OARLOCK_ENFORCE(integer >= DType::kI8 && integer <= DType::kU16,
+                  "the result must be an integer of 8 or 16 bits, not ", integer);
+  return {integer, in[0].dims};
+}
+
+TensorType Dequantize::Infer(const Inputs& in) {
+  Check(in, DType::kF32);
+  internal::RequireSameDType(in[0], in[2]);
+  return {DType::kF32, in[0].dims};
+}
+
+}  // namespace oarlock

@@ -1,0 +1,80 @@
+#include "oarlock/kernels/common/simd/loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/common/simd/norm.cc"
+#include <hwy/foreach_target.h>
+
+#include "oarlock/kernels/common/simd/math_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::internal::kernels::HWY_NAMESPACE {
+
+// The sum of `term(at)`. A long one goes in stretches, so that it does not drift.
+template <class T, bool is_row, class Term>
+HWY_INLINE auto Total(const Vectors<T, is_row>& v, const Term& term) {
+  const auto zero = Simd<T>::Set(0);
+  auto total = zero;
+  for (int64_t i = 0; i < v.end;) {
+    auto part = zero;
+    for (const int64_t stop = std::min(v.end, i + 128 * v.stride); i < stop; i += v.stride)
+      part = hn::Add(part, v.Trim(term(i), i, zero));
+    total = hn::Add(total, part);
+  }
+  return v.Sum(total);
+}
+
+template <class T, bool is_row>
+HWY_INLINE void Normalize(const Vectors<T, is_row>& v, const NormTask& task, int64_t offset) {
+  using S = Simd<T>;
+  const T* x = static_cast<const T*>(task.x) + offset;
+  const auto length = S::Set(static_cast<double>(task.length));
+  // The values are measured from the first of them. Those that lie close together far from zero
+  // then keep their differences, and equal ones give exactly zero.
+  const auto origin = is_row ? hn::Set(S::d, *x) : v.Load(x, 0);
+  const auto shifted = [&](int64_t i) HWY_ATTR { return hn::Sub(v.Load(x, i), origin); };
+  const auto mean = hn::Div(Total(v, shifted), length);
+  const auto squares = Total(v, [&](int64_t i) HWY_ATTR {
+    const auto centred = hn::Sub(shifted(i), mean);
+    return hn::Mul(centred, centred);
+  });
+  const auto gain =
+      hn::Div(S::Set(1), hn::Sqrt(hn::Add(hn::Div(squares, length), S::Set(task.epsilon))));
+  for (int64_t i = 0, k = 0; i < v.end; i += v.stride, ++k) {
+    const auto parameter = [&](const void* data) HWY_ATTR {
+      return is_row ? v.Load(static_cast<const T*>(data), i)
+                    : hn::Set(S::d, static_cast<const T*>(data)[k]);
+    };
+    const auto unit = hn::Mul(hn::Sub(shifted(i), mean), gain);
+    v.Store(hn::MulAdd(unit, parameter(task.scale), parameter(task.bias)),
+            static_cast<T*>(task.y) + offset, i);
+  }
+}
+
+template <class T>
+void LayerNormFor(const NormTask& task) {
+  constexpr int64_t kLanes = Simd<T>::kLanes;
+  for (int64_t i = 0; i < task.count; i += task.stride == 1 ? 1 : kLanes) {
+    if (task.stride == 1) {
+      Normalize(Vectors<T, true>{task.length, kLanes, 0}, task, i * task.length);
+    } else {
+      Normalize(Vectors<T, false>{task.length * task.stride, task.stride, task.count - i}, task, i);
+    }
+  }
+}
+
+NormLoop PickLayerNorm(DType dtype) {
+  return dtype == DType::kF32 ? LayerNormFor<float> : LayerNormFor<double>;
+}
+
+}  // namespace oarlock::internal::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace oarlock::internal::kernels {
+
+HWY_EXPORT(PickLayerNorm);
+
+NormLoop SimdLayerNorm(DType dtype) { return HWY_DYNAMIC_DISPATCH(PickLayerNorm)(dtype); }
+
+}  // namespace oarlock::internal::kernels
+#endif

@@ -1,0 +1,32 @@
+#include "oarlock/kernels/native/backend.h"
+
+namespace oarlock::internal::kernels::native {
+
+void RegisterBackend(Registry& registry) {
+  registry.AddBackend(
+      {.name = std::string(kNativeBackend), .priority = 0, .role = Backend::Role::kReference});
+  RegisterActivations(registry);
+  RegisterBatchNorm(registry);
+  RegisterLayerNorm(registry);
+  RegisterElementwiseGrads(registry);
+  RegisterLoss(registry);
+  RegisterConv(registry);
+  RegisterConvTranspose(registry);
+  RegisterFused(registry);
+  RegisterCast(registry);
+  RegisterIndexing(registry);
+  RegisterLogic(registry);
+  RegisterRandom(registry);
+  RegisterRemap(registry);
+  RegisterResize(registry);
+  RegisterCumulative(registry);
+  RegisterQuantize(registry);
+  RegisterElementwise(registry);
+  RegisterMatmul(registry);
+  RegisterMovement(registry);
+  RegisterPool(registry);
+  RegisterReduce(registry);
+  RegisterSoftmax(registry);
+}
+
+}  // namespace oarlock::internal::kernels::native

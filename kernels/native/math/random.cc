@@ -1,0 +1,57 @@
+#include "oarlock/framework/ops/math/random.h"
+
+#include <random>
+
+#include "oarlock/kernels/native/backend.h"
+
+namespace oarlock::internal::kernels::native {
+namespace {
+
+template <bool normal>
+void Fill(Tensor& y, double offset, double scale, uint64_t seed) {
+  std::mt19937_64 bits(seed);
+  FloatTypes::Dispatch(y.dtype(), [&]<class T>() {
+    std::conditional_t<normal, std::normal_distribution<T>, std::uniform_real_distribution<T>>
+        distribution;
+    std::generate_n(y.mutable_raw<T>(), y.size(),
+                    [&] { return static_cast<T>(offset + scale * distribution(bits)); });
+  });
+}
+
+template <class Op>
+void Draw(ExecutionContext& c) {
+  const Op& op = c.op<Op>();
+  Fill<Op::kNormal>(c.output(0), op.offset, op.scale,
+                    op.seed >= 0 ? op.seed : std::random_device()());
+}
+
+void DrawFromSequence(ExecutionContext& c) {
+  const auto& op = c.op<RandomSequence>();
+  const uint64_t seed = (*c.input(1).raw<uint64_t>() << 32) + op.seed;
+  (op.normal ? Fill<true> : Fill<false>)(c.output(0), op.offset, op.scale, seed);
+}
+
+void CountRun(ExecutionContext& c) {
+  const auto& count = c.op<RunNumber>().count;
+  *c.output(0).mutable_raw<uint64_t>() = *c.input(0).raw<uint64_t>() + (count ? (*count)++ : 0);
+}
+
+}  // namespace
+
+void RegisterRandom(Registry& registry) {
+  Family<RandomNormalLike, RandomUniformLike>::ForEach([&]<class T>() {
+    registry.AddKernel<T>(kNativeBackend, "random", FloatTypes::DTypes(),
+                          [](const T&, PrepareContext& p) {
+                            return Prepared(p).Want(0, p.input(0).layout).Run(Draw<T>);
+                          });
+  });
+  registry.AddKernel<RandomSequence>(
+      kNativeBackend, "random", FloatTypes::DTypes(), [](const RandomSequence&, PrepareContext& p) {
+        return Prepared(p).Want(0, p.input(0).layout).Run(DrawFromSequence);
+      });
+  registry.AddKernel<RunNumber>(
+      kNativeBackend, "random", {DType::kI64},
+      [](const RunNumber&, PrepareContext& p) { return Prepared(p).Run(CountRun); });
+}
+
+}  // namespace oarlock::internal::kernels::native

@@ -1,0 +1,50 @@
+#include "oarlock/framework/ops/nn/softmax.h"
+
+#include "oarlock/kernels/common/simd/loops.h"
+#include "oarlock/kernels/native/backend.h"
+#include "oarlock/kernels/native/lines.h"
+
+namespace oarlock::internal::kernels::native {
+namespace {
+
+// The forward op has one input and the gradient two.
+Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
+  const TensorDesc& x = p.input(0);
+  const int axis = SoftmaxAxis(op_axis, x.rank());
+  const Layout layout = SplittableLike(x, axis);
+  const AxisSplit split = SplitAround({x.dims, layout}, axis);
+  const SoftmaxLoop loop = SimdSoftmax(x.dtype);
+  const int64_t size = SizeOf(x.dtype);
+
+  Prepared prepared(p);
+  for (int i = 0; i < p.num_inputs(); ++i) prepared.Want(i, layout).MayAlias(0, i);
+  return prepared.Give(0, layout).Implementation(SimdName()).Run([=](ExecutionContext& c) {
+    // Slabs that are narrow or short are shared out whole, as if they were rows.
+    const bool whole = split.inner < 32 || split.length * split.inner <= kShortSlab;
+    const auto run = [&](int64_t offset, int64_t count) {
+      loop({.log = log,
+            .x = c.input(0).raw() + offset * size,
+            .dy = c.num_inputs() == 2 ? c.input(1).raw() + offset * size : nullptr,
+            .y = c.output(0).mutable_raw() + offset * size,
+            .slabs = whole ? count : 1,
+            .count = whole ? split.inner : count,
+            .length = split.length,
+            .stride = split.inner});
+    };
+    ParallelLines(whole ? AxisSplit{split.outer, split.length * split.inner, 1} : split, run);
+  });
+}
+
+}  // namespace
+
+void RegisterSoftmax(Registry& registry) {
+  const auto add = [&]<class T>() {
+    registry.AddKernel<T>(
+        kNativeBackend, "softmax", FloatTypes::DTypes(),
+        [](const T& op, PrepareContext& p) { return PrepareSoftmax(T::kLog, op.axis, p); });
+  };
+  SoftmaxOps::ForEach(add);
+  SoftmaxGradOps::ForEach(add);
+}
+
+}  // namespace oarlock::internal::kernels::native

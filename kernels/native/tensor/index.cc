@@ -1,0 +1,172 @@
+// Every gather and scatter moves slices between a dense list and places in x that indices pick.
+#include "oarlock/framework/ops/tensor/index.h"
+
+#include <array>
+#include <cstring>
+
+#include "oarlock/kernels/common/broadcast.h"
+#include "oarlock/kernels/native/backend.h"
+#include "oarlock/layout/loops.h"
+#include "oarlock/platform/parallel.h"
+
+namespace oarlock::internal::kernels::native {
+namespace {
+
+// For row-major tensors.
+struct Indexing {
+  // Over the slices. The operands are the list, the indices, and x without the indexed axes.
+  std::vector<Loop> loops;
+  Dims x;
+  int first_axis;  // The indices of one slice are for `axes` axes of x from this one on.
+  int axes;
+  int64_t width;  // The elements in a slice.
+
+  // Calls `visit` with the offset of each slice in the list and in x.
+  template <class Visit>
+  void ForEachSlice(const int64_t* indices, int64_t begin, int64_t end, const Visit& visit) const {
+    const Dims strides = Layout::RowMajor(x).strides();
+    const Offsets steps = loops.back().strides;
+    ForEachRun(loops, begin, end, [&](const Offsets& at, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) {
+        int64_t offset = at[2] + i * steps[2];
+        for (int k = 0; k < axes; ++k) {
+          const int64_t index = indices[at[1] + i * steps[1] + k];
+          const int64_t size = x[first_axis + k];
+          OARLOCK_ENFORCE(index >= -size && index < size, "index ", index,
+                          " is out of range for axis ", first_axis + k, ", which has ", size,
+                          " elements");
+          offset += (index < 0 ? index + size : index) * strides[first_axis + k];
+        }
+        visit((at[0] + i * steps[0]) * width, offset);
+      }
+    });
+  }
+};
+
+Indexing IndexingOf(const Gather& op, const Dims& x, const Dims& indices) {
+  const int axis = NormalizeAxis(op.axis, x.size());
+  const int64_t count = NumElements(indices);
+  const int64_t width = NumElements(x.Slice(axis + 1, x.size()));
+  return {{{NumElements(x.Slice(0, axis)), {count, 0, x[axis] * width}}, {count, {1, 1, 0}}},
+          x,
+          axis,
+          1,
+          width};
+}
+
+Indexing IndexingOf(const GatherElements& op, const Dims& x, const Dims& indices) {
+  const int axis = NormalizeAxis(op.axis, x.size());
+  Dims strides = Layout::RowMajor(x).strides();
+  strides[axis] = 0;
+  const Geometry list{indices, Layout::RowMajor(indices)};
+  std::vector<Loop> loops =
+      CompactLoops(std::array{list, list, Geometry{indices, Layout(strides)}});
+  return {std::move(loops), x, axis, 1, 1};
+}
+
+Indexing IndexingOf(const GatherNd& op, const Dims& x, const Dims& indices) {
+  const int batch = op.batch_dims;
+  const auto axes = static_cast<int>(indices.back());
+  const int64_t rows = NumElements(indices.Slice(batch, indices.size() - 1));
+  return {
+      {{NumElements(x.Slice(0, batch)), {rows, rows * axes, NumElements(x.Slice(batch, x.size()))}},
+       {rows, {1, axes, 0}}},
+      x,
+      batch,
+      axes,
+      NumElements(x.Slice(batch + axes, x.size()))};
+}
+
+template <class Word>
+void CopySlice(const Word* from, int64_t width, Word* to) {
+  if (width == 1) {
+    *to = *from;
+  } else {
+    std::memcpy(to, from, width * sizeof(Word));
+  }
+}
+
+Prepared PrepareGather(const Indexing& indexing, PrepareContext& p) {
+  return Prepared(p).Run([indexing](ExecutionContext& c) {
+    ParallelFor(TripCount(indexing.loops), GrainFor(4 + indexing.width / 2),
+                [&](int64_t begin, int64_t end) {
+                  DispatchWord(c.input(0).dtype(), [&]<class Word>() {
+                    const Word* x = c.input(0).raw<Word>();
+                    Word* y = c.output(0).mutable_raw<Word>();
+                    indexing.ForEachSlice(c.input(1).raw<int64_t>(), begin, end,
+                                          [&](int64_t listed, int64_t at) {
+                                            CopySlice(x + at, indexing.width, y + listed);
+                                          });
+                  });
+                });
+  });
+}
+
+// On one thread, since updates may meet.
+Prepared PrepareScatter(const Indexing& indexing, ScatterReduction reduction, PrepareContext& p) {
+  using enum BinaryKind;
+  const DType dtype = p.input(0).dtype;
+  // For bool, a sum is the larger of the two.
+  const std::array kinds = {dtype == DType::kBool ? kMax : kAdd, kMul, kMin, kMax};
+  const bool combines = reduction != ScatterReduction::kNone;
+  const Binary combine =
+      combines ? BinaryFor(kinds[static_cast<size_t>(reduction) - 1], BoolAsByte(dtype)) : Binary();
+  const std::array<Loop, 1> slice = {{{indexing.width, {1, 1, 1}}}};
+  return Prepared(p).MayAlias(0, 0).Run([=](ExecutionContext& c) {
+    DispatchWord(dtype, [&]<class Word>() {
+      const Word* x = c.input(0).raw<Word>();
+      const Word* updates = c.input(2).raw<Word>();
+      Word* y = c.output(0).mutable_raw<Word>();
+      if (x != y) CopySlice(x, c.input(0).size(), y);
+      indexing.ForEachSlice(c.input(1).raw<int64_t>(), 0, TripCount(indexing.loops),
+                            [&](int64_t listed, int64_t at) {
+                              if (!combines)
+                                return CopySlice(updates + listed, indexing.width, y + at);
+                              auto* to = reinterpret_cast<std::byte*>(y + at);
+                              combine(slice, 0, indexing.width, {to},
+                                      {reinterpret_cast<const std::byte*>(updates + listed)}, to);
+                            });
+    });
+  });
+}
+
+void NonZeroKernel(ExecutionContext& c) {
+  const Dims& dims = c.input(0).dims();
+  const int64_t count = c.op<NonZero>().count;
+  const auto* x = c.input(0).raw<uint8_t>();
+  const int64_t size = c.input(0).size();
+  OARLOCK_ENFORCE(size - std::count(x, x + size, 0) == count, "x does not have ", count,
+                  " elements that are not zero");
+  auto* y = c.output(0).mutable_raw<int64_t>();
+  Dims index = Dims::Filled(dims.size(), 0);
+  for (int64_t i = 0; i < size; ++i, NextIndex(dims, index)) {
+    if (x[i] == 0) continue;
+    for (int axis = 0; axis < dims.size(); ++axis) y[axis * count] = index[axis];
+    ++y;
+  }
+}
+
+}  // namespace
+
+void RegisterIndexing(Registry& registry) {
+  const auto indexing = [](const auto& op, const PrepareContext& p) {
+    return IndexingOf(op, p.input(0).dims, p.input(1).dims);
+  };
+  Family<Gather, GatherElements, GatherNd>::ForEach([&]<class T>() {
+    registry.AddKernel<T>(
+        kNativeBackend, "gather", AllDTypes(),
+        [=](const T& op, PrepareContext& p) { return PrepareGather(indexing(op, p), p); });
+  });
+  registry.AddKernel<ScatterElements>(kNativeBackend, "scatter", NumbersAndBool(),
+                                      [=](const ScatterElements& op, PrepareContext& p) {
+                                        return PrepareScatter(indexing(GatherElements{op.axis}, p),
+                                                              op.reduction, p);
+                                      });
+  registry.AddKernel<ScatterNd>(kNativeBackend, "scatter", NumbersAndBool(),
+                                [=](const ScatterNd& op, PrepareContext& p) {
+                                  return PrepareScatter(indexing(GatherNd{}, p), op.reduction, p);
+                                });
+  registry.AddKernel<NonZero>(kNativeBackend, "non_zero", {DType::kBool}, NonZeroKernel);
+}
+
+}  // namespace oarlock::internal::kernels::native

@@ -1,0 +1,24 @@
+#ifndef OARLOCK_KERNELS_ONEDNN_BACKEND_H_
+#define OARLOCK_KERNELS_ONEDNN_BACKEND_H_
+
+#include "oarlock/framework/core/registry.h"
+#include "oarlock/kernels/backend_names.h"
+
+namespace oarlock::onednn::internal {
+
+// Adds the backend, its handlers and its fusion patterns.
+void RegisterBackend(Registry& registry);
+
+void RegisterActivations(Registry& registry);
+void RegisterNorms(Registry& registry);
+void RegisterConv(Registry& registry);
+void RegisterConvGrad(Registry& registry);
+void RegisterElementwise(Registry& registry);
+void RegisterMatmul(Registry& registry);
+void RegisterMovement(Registry& registry);
+void RegisterPool(Registry& registry);
+void RegisterSoftmax(Registry& registry);
+
+}  // namespace oarlock::onednn::internal
+
+#endif  // OARLOCK_KERNELS_ONEDNN_BACKEND_H_

@@ -1,0 +1,25 @@
+#include "oarlock/kernels/tuned/backend.h"
+
+#include "oarlock/kernels/tuned/ops.h"
+
+namespace oarlock::internal::kernels::tuned {
+
+void RegisterBackend(Registry& registry) {
+  registry.AddBackend(
+      {.name = std::string(kTunedBackend), .priority = 101, .role = Backend::Role::kSelective});
+  registry.AddOps<Attention, Chain, DepthwiseBlock, PrologueConv>();
+  // The kernels of one op are asked in this order, so the more special ones come first.
+  RegisterDepthwise(registry);
+  RegisterWinogradTransposed(registry);
+  RegisterOverlapAdd(registry);
+  RegisterWinograd(registry);
+  RegisterWinogradLine(registry);
+  RegisterDirect(registry);
+  RegisterWeightsGrad(registry);
+  RegisterAttention(registry);
+  RegisterChain(registry);
+  RegisterLargeTensors(registry);
+  RegisterPatterns(registry);
+}
+
+}  // namespace oarlock::internal::kernels::tuned

@@ -1,0 +1,29 @@
+// The tuned backend holds kernels that are faster than a general library on some problems. They are
+// asked first, and each declines where it would not win. docs/kernels.md has their cost rules.
+
+#ifndef OARLOCK_KERNELS_TUNED_BACKEND_H_
+#define OARLOCK_KERNELS_TUNED_BACKEND_H_
+
+#include "oarlock/framework/core/registry.h"
+#include "oarlock/kernels/backend_names.h"
+
+namespace oarlock::internal::kernels::tuned {
+
+// Adds the backend with its ops, kernels and patterns. The reference backend must be there already.
+void RegisterBackend(Registry& registry);
+
+void RegisterAttention(Registry& registry);
+void RegisterChain(Registry& registry);
+void RegisterDepthwise(Registry& registry);
+void RegisterDirect(Registry& registry);
+void RegisterLargeTensors(Registry& registry);
+void RegisterOverlapAdd(Registry& registry);
+void RegisterPatterns(Registry& registry);
+void RegisterWeightsGrad(Registry& registry);
+void RegisterWinograd(Registry& registry);
+void RegisterWinogradLine(Registry& registry);
+void RegisterWinogradTransposed(Registry& registry);
+
+}  // namespace oarlock::internal::kernels::tuned
+
+#endif  // OARLOCK_KERNELS_TUNED_BACKEND_H_

@@ -1,0 +1,100 @@
+#include "oarlock/kernels/tuned/gemm/gemm.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "oarlock/platform/buffer.h"
+
+namespace oarlock::internal::kernels::tuned {
+namespace {
+
+constexpr int64_t kSliceFloats = 6144;  // Most of the first cache.
+
+int64_t PartsOf(const Panels& panels) {
+  return std::max(CeilDiv(panels.depth() * panels.widest() * sizeof(float), CacheBytes() / 4),
+                  CeilDiv(panels.depth(), Panels::kLongestPart));
+}
+
+}  // namespace
+
+Gemm::Gemm(const Panels& panels, std::vector<int64_t> taps, int64_t rows, int64_t row_floats,
+           int threads, int64_t step)
+    : panels_(panels),
+      taps_(std::move(taps)),
+      parts_(PartsOf(panels)),
+      schedule_({rows, row_floats * int64_t{sizeof(float)}, panels.bytes(), step}, panels,
+                threads) {}
+
+bool Gemm::OnePass(const Panels& panels) { return PartsOf(panels) == 1; }
+
+void Gemm::Multiply(const Product& whole, int64_t width) const {
+  if (parts_ == 1) return panels_.simd().multiply(whole);
+  const bool by_taps = taps_.size() > 1;
+  const int64_t length = by_taps ? std::ssize(taps_) : whole.depth;
+  const int64_t parts = std::min(length, parts_);
+  for (int64_t i = 0; i < parts; ++i) {
+    const int64_t begin = i * length / parts;
+    const int64_t count = (i + 1) * length / parts - begin;
+    Product part = whole;
+    if (by_taps) {
+      part.taps = whole.taps.subspan(begin, count);
+    } else {
+      part.a.data += begin;
+      part.depth = count;
+    }
+    part.panel += begin * (by_taps ? whole.depth : 1) * width;
+    if (parts > 1) part.next = After(part.panel, part.depth * std::ssize(part.taps) * width);
+    part.accumulate = i > 0;
+    if (i + 1 < parts) part.tail = {.bias = whole.tail.bias};
+    panels_.simd().multiply(part);
+  }
+}
+
+void Gemm::Run(Source source, const float* weights, const Result& y, Done done) const {
+  schedule_.Run(y.rows, [&](const Schedule::Task& task) {
+    if (task.fresh) task.kept = source(task.begin, task.end, task.worker);
+    // With several panels at hand, a few rows at a time: those are then read from the first cache,
+    // and the result is written in order.
+    const bool several = task.last_panel - task.first_panel > 1;
+    const int64_t count = task.end - task.begin;
+    const Rows& a = task.kept;
+    const std::span<const float> following = a.offsets ? a.next : After(a.data, count * a.stride);
+    const int64_t tile = panels_.simd().tile_rows;
+    const int64_t slice =
+        std::max<int64_t>(4, kSliceFloats / (panels_.depth() + panels_.columns()) / tile) * tile;
+    const int64_t first = panels_.Begin(task.first_panel);
+    const int64_t columns = std::min(panels_.columns(), panels_.Begin(task.last_panel)) - first;
+    for (int64_t row = 0, height = 0; row < count; row += height) {
+      height = several && count - row >= 2 * slice ? slice : count - row;
+      const int64_t start = (task.begin + row) * y.stride;
+      for (int64_t panel = task.first_panel; panel < task.last_panel; ++panel) {
+        const int64_t column = panels_.Begin(panel);
+        // Weights that are yet to be fetched come first. Else each call fetches its share of the
+        // rows that follow.
+        std::span<const float> next;
+        if (several ? !task.first || row > 0 : panels_.count() == 1 && schedule_.resident()) {
+          const int64_t calls = count * panels_.count();
+          const int64_t done = row * panels_.count() + panel * height;
+          next =
+              following.subspan(following.size() * done / calls, following.size() * height / calls);
+        } else {
+          next = After(weights + panels_.Offset(panel), panels_.depth() * panels_.Width(panel));
+        }
+        Multiply({.a = a.From(row),
+                  .rows = height,
+                  .taps = taps_,
+                  .depth = panels_.depth() / std::ssize(taps_),
+                  .panel = weights + panels_.Offset(panel),
+                  .columns = panels_.Columns(panel),
+                  .y = y.data + start + column,
+                  .y_stride = y.stride,
+                  .next = next,
+                  .tail = y.tail.At(start + column, column)},
+                 panels_.Width(panel));
+      }
+      done(start + first, columns, height, y.stride);
+    }
+  });
+}
+
+}  // namespace oarlock::internal::kernels::tuned

@@ -1,0 +1,80 @@
+#include "oarlock/kernels/tuned/ops.h"
+#include "oarlock/framework/ops/tensor/shape.h"
+
+namespace oarlock::internal::kernels::tuned {
+
+TensorType Attention::Infer(const Inputs& in) {
+  for (int i = 0; i < in.size(); ++i) {
+    OARLOCK_ENFORCE(in[i].rank() >= 2 && in[i].rank() == in[0].rank(),
+                    "the inputs must have one rank, 2 or more");
+  }
+  const TensorType scores = Matmul::Infer(in[kQueries], in[kKeys]);
+  OARLOCK_ENFORCE(in.size() <= kMask || InferBroadcast(scores, in[kMask]) == scores,
+                  "the mask does not fit the scores, ", scores);
+  return Matmul::Infer(scores, in[kValues]);
+}
+
+TensorType Chain::Infer(const Inputs& in) const {
+  OARLOCK_ENFORCE(!post_ops.empty() && in.size() == 1 + CountOperands(post_ops),
+                  "it needs a post-op, and an input for each that is binary");
+  CheckPostOps(BindPostOps(post_ops, 1), in[0], in, /*int8=*/false);
+  return in[0];
+}
+
+void PrologueConv::Attributes(AttributeVisitor& v) {
+  VisitEpilogue({pre_ops}, v, "pre_ops");
+  conv.Attributes(v);
+  v("more_parts", more_parts);
+}
+
+PrologueConv::Operands PrologueConv::OperandsAmong(int num_inputs) const {
+  const int own = more_parts + CountOperands(pre_ops);
+  Operands operands{OperandsOf(conv.epilogue.post_ops, num_inputs - own), {FusedOperands::kData}};
+  const int next = operands.conv.base_inputs();
+  for (int i = 0; i < more_parts; ++i) operands.parts.push_back(next + i);
+  operands.pre_ops = BindPostOps(pre_ops, next + more_parts);
+  operands.conv.post_ops = BindPostOps(conv.epilogue.post_ops, next + own);
+  return operands;
+}
+
+TensorType PrologueConv::Infer(const Inputs& in) const {
+  const int base_inputs =
+      in.size() - more_parts - CountOperands(pre_ops) - CountOperands(conv.epilogue.post_ops);
+  OARLOCK_ENFORCE(more_parts >= 0 && base_inputs >= 2,
+                  "it needs x, weights, and an input for each further part and each binary op");
+  const Operands operands = OperandsAmong(in.size());
+  Inputs parts;
+  for (const int part : operands.parts) parts.Add(in[part]);
+  Inputs base;
+  base.Add(Concat{1}.Infer(parts));
+  for (int i = FusedOperands::kWeights; i < base_inputs; ++i) base.Add(in[i]);
+  const TensorType result = Fused<Conv>{conv.base}.Infer(base);
+  CheckPostOps(operands.pre_ops, base[0], in, /*int8=*/false);
+  CheckPostOps(operands.conv.post_ops, result, in, /*int8=*/false);
+  return result;
+}
+
+void DepthwiseBlock::Attributes(AttributeVisitor& v) {
+  VisitEpilogue({between}, v, "between");
+  depthwise.Attributes(v);
+  VisitEpilogue({after}, v);
+}
+
+TensorType DepthwiseBlock::Infer(const Inputs& in) const {
+  const auto stage = [&](const Conv& conv, const std::vector<PostOp>& post_ops, const TensorType& x,
+                         int weights) {
+    OARLOCK_ENFORCE(CountOperands(post_ops) == 0, "only activations may follow its convolutions");
+    Inputs own;
+    for (const TensorType& type : {x, in[weights], in[weights + 1]}) own.Add(type);
+    return Fused<Conv>{conv, {post_ops}}.Infer(own);
+  };
+  const TensorType wide = stage({}, between, in[kData], kPointwiseWeights);
+  const TensorType result = stage(depthwise, after, wide, kDepthwiseWeights);
+  const Dims& pointwise = in[kPointwiseWeights].dims;
+  OARLOCK_ENFORCE(AllOnes(pointwise.Slice(2, pointwise.size())) &&
+                      depthwise.groups == wide.dims[1] && result.dims[1] == wide.dims[1],
+                  "it needs a 1 x 1 convolution and a depthwise one");
+  return result;
+}
+
+}  // namespace oarlock::internal::kernels::tuned

@@ -1,0 +1,246 @@
+#include <cmath>
+
+#include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/passes/terms.h"
+#include "oarlock/kernels/tuned/backend.h"
+#include "oarlock/kernels/tuned/ops.h"
+
+namespace oarlock::internal::kernels::tuned {
+namespace {
+
+// Around the priorities of fusion into a product, which are from 10 to 30.
+constexpr int kAttentionPriority = 100;
+constexpr int kChainPriority = 5;
+constexpr int kBlockPriority = 4;
+constexpr int kProloguePriority = 3;
+constexpr int kJoinPriority = 2;
+
+// A smaller tensor stays in the first cache from one op to the next anyway.
+constexpr int64_t kLeastChained = 1 << 13;
+constexpr int kLongestChain = 32;
+
+bool IsModestScalar(const Match& m, Value value) {
+  const double size = std::abs(ScalarOf(m, value).value_or(0));
+  return size > 1e-6 && size < 1e6;
+}
+
+Value RewriteAttention(const Match& m, Rewriter& r) {
+  Attention op;
+  for (const Value scaled : m.All("scaled")) {
+    const std::vector<Value>& in = m.inputs(scaled);
+    const double factor = *ScalarOf(m, in[IsModestScalar(m, in[1]) ? 1 : 0]);
+    op.scale *= m.op(scaled).TryAs<Div>() != nullptr ? 1 / factor : factor;
+  }
+  std::vector<Value> inputs = {m["queries"], m["keys"], m["values"]};
+  for (const Value mask : m.All("mask")) inputs.push_back(mask);
+  return r.Add(op, inputs);
+}
+
+void AddAttentionPattern(Registry& registry) {
+  const Term previous = Term::Previous();
+  const auto scaled = [](const Term& x) {
+    const Term factor = Term::Any().Where(IsModestScalar);
+    return Term::Either({Term::Of<Mul>({x, factor}).AnyOrder().As("scaled"),
+                         Term::Of<Div>({x, factor}).As("scaled")});
+  };
+  const auto operand = [&](const char* label) {
+    const Term x =
+        Term::Any(label).Where([](const Match& m, Value v) { return !IsConstant(m, v); });
+    return Term::Either({scaled(x), x});
+  };
+  const Term scores = Term::Of<Matmul>({operand("queries"), operand("keys")})
+                          .As("scores")
+                          .Where([](const Match& m, Value v) {
+                            return m.type(v).dtype == DType::kF32 && m.type(v).rank() > 2;
+                          });
+  const Term masked = Term::Of<Add>({previous, Term::Any("mask")}).AnyOrder();
+  const Term softmax = Term::Of<Softmax>({previous}).Where([](const Match& m, Value v) {
+    const int rank = m.type(v).rank();
+    return m.type(v) == m.type(m["scores"]) &&
+           NormalizeAxis(m.op(v).As<Softmax>().axis, rank) == rank - 1;
+  });
+  registry.AddPattern({.name = "attention",
+                       .backend = std::string(kTunedBackend),
+                       .priority = kAttentionPriority,
+                       .term = scores.Then(Term::Optional(scaled(previous)))
+                                   .Then(Term::Optional(masked))
+                                   .Then(softmax)
+                                   .Then(Term::Of<Matmul>({previous, Term::Any("values")})),
+                       .rewrite = RewriteAttention});
+}
+
+// The ops labelled "step", as one chain on "x", with its inputs.
+std::pair<Chain, std::vector<Value>> ChainOf(const Match& m, Rewriter& r) {
+  Chain op;
+  std::vector<Value> inputs = {m["x"]};
+  Value last = inputs[0];
+  for (const Value step : m.All("step")) {
+    const std::vector<Value>& in = m.inputs(step);
+    if (const auto* chain = m.op(step).TryAs<Chain>()) return {*chain, in};
+    if (const auto* norm = m.op(step).TryAs<BatchNorm>()) {
+      const Value gain =
+          r.Add(Div{}, {in[1], r.Add(Sqrt{}, {r.Add(Scale{.bias = norm->epsilon}, {in[4]})})});
+      Dims channels = Dims::Filled(m.type(step).rank(), 1);
+      channels[1] = -1;
+      op.post_ops = {{Sub{}}, {Mul{}}, {Add{}}};
+      for (const Value vector : {in[3], gain, in[2]})
+        inputs.push_back(r.Add(Reshape{channels}, {vector}));
+    } else {
+      const bool reversed = in[0] != last;
+      op.post_ops.push_back({m.op(step), reversed});
+      if (in.size() == 2) inputs.push_back(in[reversed ? 0 : 1]);
+    }
+    last = step;
+  }
+  return {std::move(op), std::move(inputs)};
+}
+
+// An elementwise op on `x` whose result has the dims of the value labelled "x".
+Term Step(const Term& x) {
+  const auto keeps_dims = [](const Match& m, Value v) {
+    return m.type(v).dims == m.type(m["x"]).dims;
+  };
+  return Term::Either(
+      {Term::Of(NamesIn<ActivationOps>(), {x}).As("step"),
+       Term::Of(NamesIn<BinaryOps>(), {x, Term::Any()}).AnyOrder().As("step").Where(keeps_dims)});
+}
+
+Term LargeInput() {
+  return Term::Any("x").Where([](const Match& m, Value v) {
+    return m.type(v).dtype == DType::kF32 && NumElements(m.type(v).dims) >= kLeastChained;
+  });
+}
+
+void AddChainPattern(Registry& registry) {
+  const Term known = Term::Any().Where(IsConstant);
+  const Term norm = Term::Of<BatchNorm>({LargeInput(), known, known, known, known}).As("step");
+  registry.AddPattern({.name = "elementwise_chain",
+                       .backend = std::string(kTunedBackend),
+                       .priority = kChainPriority,
+                       .term = Term::Either({Step(LargeInput()), norm})
+                                   .Then(Term::Repeat(Step(Term::Previous()), 1, kLongestChain)),
+                       .rewrite = [](const Match& m, Rewriter& r) {
+                         const auto [chain, inputs] = ChainOf(m, r);
+                         return r.Add(chain, inputs);
+                       }});
+}
+
+// A convolution, with or without post-ops.
+Term AnyConv(const Term& x) { return Term::Of<Conv, Fused<Conv>>({x}); }
+
+Fused<Conv> ConvOf(const Match& m, Value value) {
+  if (const auto* prefixed = m.op(value).TryAs<PrologueConv>()) return prefixed->conv;
+  const auto* plain = m.op(value).TryAs<Conv>();
+  return plain != nullptr ? Fused<Conv>{*plain} : m.op(value).As<Fused<Conv>>();
+}
+
+Window WindowIn(const Match& m, Value conv) {
+  return WindowOf(ConvOf(m, conv).base, m.type(m.inputs(conv)[0]).dims,
+                  m.type(m.inputs(conv)[1]).dims);
+}
+
+// Other convolutions have kernels that gain more than a fused input would.
+bool IsWideAndDense(const Match& m, Value conv) {
+  return ConvOf(m, conv).base.groups == 1 && m.type(conv).dims[1] > 8;
+}
+
+void AddProloguePattern(Registry& registry) {
+  const auto is_direct = [](const Match& m, Value v) {
+    return IsWideAndDense(m, v) && !SuitsWinograd(WindowIn(m, v));
+  };
+  const Term before =
+      Term::Either({Term::Of<Chain>({LargeInput()}).As("step"), Step(LargeInput())});
+  registry.AddPattern({.name = "conv_input_ops",
+                       .backend = std::string(kTunedBackend),
+                       .priority = kProloguePriority,
+                       .term = AnyConv(before).As("conv").Where(is_direct),
+                       .rewrite = [](const Match& m, Rewriter& r) {
+                         const auto [chain, operands] = ChainOf(m, r);
+                         const Fused<Conv> conv = ConvOf(m, m["conv"]);
+                         std::vector<Value> in = m.inputs(m["conv"]);
+                         in[0] = operands[0];
+                         in.insert(in.begin() +
+                                       OperandsOf(conv.epilogue.post_ops, in.size()).base_inputs(),
+                                   operands.begin() + 1, operands.end());
+                         return r.Add(PrologueConv{chain.post_ops, conv}, in);
+                       }});
+}
+
+void AddJoinPattern(Registry& registry) {
+  const Term joined = Term::Of<Concat>().As("x").Where([](const Match& m, Value v) {
+    const TensorType& x = m.type(v);
+    return x.dtype == DType::kF32 && NumElements(x.dims) >= kLeastChained &&
+           NormalizeAxis(m.op(v).As<Concat>().axis, x.rank()) == 1;
+  });
+  // Winograd transforms each part where it lies, in whole vectors.
+  const auto reads_parts = [](const Match& m, Value v) {
+    const auto whole = [&](Value part) { return m.type(part).dims[1] % 16 == 0; };
+    return IsWideAndDense(m, v) &&
+           (!SuitsWinograd(WindowIn(m, v)) || std::ranges::all_of(m.inputs(m["x"]), whole));
+  };
+  const auto is_whole = [](const Match& m, Value v) {
+    const auto* prefixed = m.op(v).TryAs<PrologueConv>();
+    return prefixed == nullptr || prefixed->more_parts == 0;
+  };
+  registry.AddPattern(
+      {.name = "conv_input_concat",
+       .backend = std::string(kTunedBackend),
+       .priority = kJoinPriority,
+       .term = Term::Of<Conv, Fused<Conv>, PrologueConv>({joined}).As("conv").Where(is_whole).Where(
+           reads_parts),
+       .rewrite = [](const Match& m, Rewriter& r) {
+         const auto* prefixed = m.op(m["conv"]).TryAs<PrologueConv>();
+         PrologueConv op = prefixed != nullptr ? *prefixed : PrologueConv{{}, ConvOf(m, m["conv"])};
+         const std::vector<Value>& parts = m.inputs(m["x"]);
+         std::vector<Value> in = m.inputs(m["conv"]);
+         in[0] = parts[0];
+         in.insert(in.begin() + op.OperandsAmong(in.size()).conv.base_inputs(), parts.begin() + 1,
+                   parts.end());
+         op.more_parts = static_cast<int>(parts.size()) - 1;
+         return r.Add(op, in);
+       }});
+}
+
+void AddBlockPattern(Registry& registry) {
+  const auto has_only_a_bias = [](const Match& m, Value v) {
+    const std::vector<PostOp> post_ops = ConvOf(m, v).epilogue.post_ops;
+    return m.type(v).dtype == DType::kF32 && CountOperands(post_ops) == 0 &&
+           OperandsOf(post_ops, m.inputs(v).size()).bias;
+  };
+  const auto widens = [](const Match& m, Value v) {
+    const Window w = WindowIn(m, v);
+    return AllOnes(w.kernel) && AllOnes(w.strides) && w.output == w.input &&
+           ConvOf(m, v).base.groups == 1 && m.type(v).dims[1] >= 2 * m.type(m.inputs(v)[0]).dims[1];
+  };
+  const auto is_depthwise = [](const Match& m, Value v) {
+    const int64_t channels = m.type(m["wide"]).dims[1];
+    return ConvOf(m, v).base.groups == channels && m.type(v).dims[1] == channels;
+  };
+  const Term wide = AnyConv(Term::Any()).As("wide").Where(has_only_a_bias).Where(widens);
+  registry.AddPattern(
+      {.name = "depthwise_block",
+       .backend = std::string(kTunedBackend),
+       .priority = kBlockPriority,
+       .term = AnyConv(wide).As("depthwise").Where(has_only_a_bias).Where(is_depthwise),
+       .rewrite = [](const Match& m, Rewriter& r) {
+         std::vector<Value> in = m.inputs(m["wide"]);
+         const std::vector<Value>& more = m.inputs(m["depthwise"]);
+         in.insert(in.end(), more.begin() + 1, more.end());
+         const Fused<Conv> second = ConvOf(m, m["depthwise"]);
+         return r.Add(DepthwiseBlock{ConvOf(m, m["wide"]).epilogue.post_ops, second.base,
+                                     second.epilogue.post_ops},
+                      in);
+       }});
+}
+
+}  // namespace
+
+void RegisterPatterns(Registry& registry) {
+  AddAttentionPattern(registry);
+  AddChainPattern(registry);
+  AddBlockPattern(registry);
+  AddProloguePattern(registry);
+  AddJoinPattern(registry);
+}
+
+}  // namespace oarlock::internal::kernels::tuned

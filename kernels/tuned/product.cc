@@ -1,0 +1,43 @@
+#include "oarlock/kernels/tuned/product.h"
+#include <algorithm>
+
+namespace oarlock::internal::kernels::tuned {
+
+std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {
+  const double multiply_adds = static_cast<double>(sums) * depth;
+  const int64_t weights = NumElements(p.input(1).dims);
+  if (weights == 0 || p.input(0).dims.Contains(0)) return "an operand is empty";
+  // Large weights are taken at every input size, so that oneDNN does not pack them a second time.
+  if (weights < 4096 && multiply_adds < 1 << 17) return "the problem is too small to gain";
+  if (p.constant(1) == nullptr && multiply_adds / weights < 128)
+    return "the weights are not constant, and too little used to be packed each time";
+  return "";
+}
+
+std::string_view WinogradRefusal(const PrepareContext& p) {
+  if (p.options().strict_math) return "strict_math is on, and it rounds more than a plain sum";
+  if (p.problem().needs_exact)
+    return "a later op would tell a zero or a whole number from a rounded one";
+  return SimdWinograd(2).input == nullptr ? "it needs AVX2" : "";
+}
+
+std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {
+  const std::string_view why = WinogradRefusal(p);
+  if (why.empty() && depth > 4 * kLongestRun) return std::string(kWouldDrift);
+  return why.empty() ? ProductRefusal(p, sums, depth) : std::string(why);
+}
+
+void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared) {
+  prepared.Pack(1, "conv panels", panels.bytes(), [=](const Tensor& weights, std::byte* packed) {
+    panels.Pack({weights.raw<float>(), panels.depth(), taps, taps, 1}, packed);
+  });
+}
+
+std::optional<Image> ImageOf(const Window& window, int64_t channels) {
+  if (window.rank() > 2) return std::nullopt;
+  const auto [unused, h, w] = To3d(window);
+  const bool one_row = h.input == 1 && h.output == 1 && h.kernel == 1 && h.pad_begin == 0;
+  return one_row ? Image{w, {}, channels} : Image{h, w, channels};
+}
+
+}  // namespace oarlock::internal::kernels::tuned

@@ -1,0 +1,68 @@
+#include "oarlock/platform/options.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/numbers.h>
+
+#include <ranges>
+
+namespace oarlock::internal {
+namespace {
+
+// Each of these returns whether the text is a value of its type.
+bool Parse(std::string_view text, bool& field) { return absl::SimpleAtob(text, &field); }
+
+template <std::signed_integral T>
+bool Parse(std::string_view text, T& field) {
+  return absl::StartsWithIgnoreCase(text, "0x") ? absl::SimpleHexAtoi(text, &field)
+                                                : absl::SimpleAtoi(text, &field);
+}
+
+bool Parse(std::string_view text, std::optional<int>& field) {
+  return Parse(text, field.emplace());
+}
+
+bool Parse(std::string_view text, std::vector<std::string>& field) {
+  field = Split(text, ',');
+  return true;
+}
+
+bool Parse(std::string_view text, Isa& field) {
+  field = ParseIsa(text);
+  return true;
+}
+
+bool Parse(std::string_view text, Precision& field) {
+  if (text != "f32" && text != "bf16")
+    Fail(ErrorCode::kInvalidOption, "precision is ", Quoted(text), "; use f32 or bf16");
+  field = text == "bf16" ? Precision::kBF16 : Precision::kF32;
+  return true;
+}
+
+template <auto field>
+bool ParseField(std::string_view text, Options& options) {
+  return Parse(text, options.*field);
+}
+
+}  // namespace
+
+Options ParseOptions(const std::map<std::string, std::string>& values) {
+#define OARLOCK_PARSER(type, flag_type, name, initial, help) {#name, ParseField<&Options::name>},
+  const std::map<std::string_view, bool (*)(std::string_view, Options&)> parsers = {
+      {"use_mkldnn", ParseField<&Options::use_onednn>}, OARLOCK_INTERNAL_OPTIONS(OARLOCK_PARSER)};
+  Options options;
+  std::optional<bool> use_mkldnn;
+  for (const auto& [name, text] : values) {
+    if (!parsers.contains(name))
+      Fail(ErrorCode::kInvalidOption, "no option ", Quoted(name), "; use any of ",
+           Join(std::views::keys(parsers)));
+    if (!parsers.at(name)(text, options))
+      Fail(ErrorCode::kInvalidOption, name, " cannot be ", Quoted(text));
+    if (name == "use_mkldnn") use_mkldnn = options.use_onednn;
+  }
+  // The names come in alphabetical order, so "use_onednn" was read after its older name.
+  if (use_mkldnn && use_mkldnn != options.use_onednn)
+    Fail(ErrorCode::kInvalidOption, "use_onednn and its older name use_mkldnn disagree");
+  return options;
+}
+
+}  // namespace oarlock::internal

@@ -1,0 +1,68 @@
+#include "oarlock/tools/hosts/c/boundary.h"
+
+#include <pthread.h>
+
+#include <exception>
+#include <new>
+#include <string>
+
+namespace oarlock::c_api {
+namespace {
+
+constexpr const char* kOutOfMemory = "out of memory";
+
+thread_local const char* last_error = "";
+thread_local int depth = 0;  // A host's kernel may call in again.
+
+// Calls share it. A fork takes it whole, so that the child inherits no lock that is held, in
+// Oarlock or in oneDNN.
+pthread_rwlock_t calls = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+void BeforeFork() {
+  if (depth > 0) return;
+  pthread_rwlock_wrlock(&calls);
+}
+void InParent() {
+  if (depth == 0) pthread_rwlock_unlock(&calls);
+}
+void InChild() {
+  if (depth == 0) calls = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+}
+
+[[maybe_unused]] const int kWatchingForks = pthread_atfork(BeforeFork, InParent, InChild);
+
+// Keeping the message takes memory too.
+oarlock_status Record(oarlock_status status, const char* message) noexcept try {
+  thread_local std::string copy;
+  last_error = copy.assign(message).c_str();
+  return status;
+} catch (const std::bad_alloc&) {
+  last_error = kOutOfMemory;
+  return OARLOCK_OUT_OF_MEMORY;
+}
+
+}  // namespace
+
+oarlock_status Guard(FunctionRef<void()> body) noexcept {
+  if (depth++ == 0) pthread_rwlock_rdlock(&calls);
+  oarlock_status status = OARLOCK_OK;
+  try {
+    body();
+  } catch (const Error& error) {
+    static_assert(static_cast<int>(ErrorCode::kOutOfMemory) + 1 == OARLOCK_OUT_OF_MEMORY);
+    status = Record(static_cast<oarlock_status>(static_cast<int>(error.code()) + 1), error.what());
+  } catch (const std::bad_alloc&) {
+    status = Record(OARLOCK_OUT_OF_MEMORY, kOutOfMemory);
+  } catch (const std::exception& error) {
+    status = Record(OARLOCK_INTERNAL, error.what());
+  } catch (...) {
+    status = Record(OARLOCK_INTERNAL, "a callback threw an exception");
+  }
+  if (--depth == 0) pthread_rwlock_unlock(&calls);
+  return status;
+}
+
+}  // namespace oarlock::c_api
+
+uint32_t oarlock_api_version() { return OARLOCK_API_VERSION; }
+const char* oarlock_last_error() { return oarlock::c_api::last_error; }

@@ -1,0 +1,114 @@
+// The C interface's types, for C++.
+
+#ifndef OARLOCK_TOOLS_HOSTS_C_HANDLES_H_
+#define OARLOCK_TOOLS_HOSTS_C_HANDLES_H_
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "oarlock/tools/hosts/c/oarlock.h"
+
+namespace oarlock::handles {
+
+struct Failure : std::runtime_error {
+  explicit Failure(oarlock_status code) : std::runtime_error(oarlock_last_error()), status(code) {}
+  oarlock_status status;
+};
+
+inline void Check(oarlock_status status) {
+  if (status != OARLOCK_OK) throw Failure(status);
+}
+
+struct Destroy {
+  void operator()(oarlock_context* context) const { oarlock_context_destroy(context); }
+  void operator()(oarlock_program* program) const { oarlock_program_destroy(program); }
+  void operator()(oarlock_session* session) const { oarlock_session_destroy(session); }
+  void operator()(DLManagedTensorVersioned* tensor) const { tensor->deleter(tensor); }
+};
+template <class T>
+using Owned = std::unique_ptr<T, Destroy>;
+using Result = Owned<DLManagedTensorVersioned>;
+
+using AttributeValue =
+    std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
+
+// It points into its arguments.
+inline oarlock_attribute LinkTo(const std::string& name, const AttributeValue& value) {
+  // The types are in the order of the variant's.
+  oarlock_attribute a{sizeof(a), name.c_str(),
+                      static_cast<oarlock_type>(OARLOCK_BOOL + value.index())};
+  std::visit(
+      [&]<class T>(const T& held) {
+        if constexpr (std::is_integral_v<T>) a.integer = held;
+        if constexpr (std::is_same_v<T, double>) a.real = held;
+        if constexpr (std::is_same_v<T, std::string>) a.text = held.c_str();
+        if constexpr (std::is_same_v<T, std::vector<int64_t>>) a.integers = held.data();
+        if constexpr (std::is_same_v<T, std::vector<double>>) a.reals = held.data();
+        if constexpr (std::is_class_v<T>) a.count = held.size();
+      },
+      value);
+  return a;
+}
+
+inline AttributeValue ValueOf(const oarlock_attribute& a) {
+  if (a.type == OARLOCK_BOOL) return a.integer != 0;
+  if (a.type == OARLOCK_INT) return a.integer;
+  if (a.type == OARLOCK_FLOAT) return a.real;
+  if (a.type == OARLOCK_STRING) return a.text;
+  if (a.type == OARLOCK_INTS) return std::vector(a.integers, a.integers + a.count);
+  return std::vector(a.reals, a.reals + a.count);
+}
+
+// Links the attributes, and returns the list.
+inline const oarlock_attribute* Linked(std::vector<oarlock_attribute>& attributes) {
+  for (size_t i = 1; i < attributes.size(); ++i) attributes[i - 1].next = &attributes[i];
+  return attributes.empty() ? nullptr : attributes.data();
+}
+
+inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::string>& options,
+                                          const std::optional<oarlock_thread_pool>& pool = {}) {
+  std::vector<oarlock_attribute> list;
+  list.reserve(options.size());
+  for (const auto& [name, text] : options)
+    list.push_back({.size = sizeof(oarlock_attribute),
+                    .name = name.c_str(),
+                    .type = OARLOCK_STRING,
+                    .text = text.c_str()});
+  oarlock_context* context = nullptr;
+  Check(oarlock_context_create_with_pool(Linked(list), pool ? &*pool : nullptr, &context));
+  return Owned<oarlock_context>(context);
+}
+
+// The arguments are those of oarlock_program_load.
+inline Owned<oarlock_session> Load(const oarlock_context* context, const char* path,
+                                   const void* bytes, size_t size) {
+  oarlock_program* loaded = nullptr;
+  Check(oarlock_program_load(context, path, bytes, size, &loaded));
+  const Owned<oarlock_program> program(loaded);
+  oarlock_session* session = nullptr;
+  Check(oarlock_session_create(loaded, &session));
+  return Owned<oarlock_session>(session);
+}
+
+inline std::vector<Result> Run(const oarlock_session* session,
+                               const std::vector<DLTensor>& inputs) {
+  std::vector<DLManagedTensorVersioned*> outputs;
+  while (oarlock_session_output(session, outputs.size()) != nullptr) outputs.emplace_back();
+  Check(oarlock_session_run(session, inputs.data(), inputs.size(), outputs.data(), outputs.size()));
+  return {outputs.begin(), outputs.end()};
+}
+
+inline const char* Explain(const oarlock_session* session, const std::vector<DLTensor>& inputs) {
+  const char* json = nullptr;
+  Check(oarlock_session_explain(session, inputs.data(), inputs.size(), &json));
+  return json;
+}
+
+}  // namespace oarlock::handles
+
+#endif  // OARLOCK_TOOLS_HOSTS_C_HANDLES_H_

@@ -1,0 +1,211 @@
+// Programs and sessions.
+
+#include "oarlock/framework/runtime/session.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "oarlock/framework/graph/backward.h"
+#include "oarlock/framework/graph/builder.h"
+#include "oarlock/framework/onnx/import.h"
+#include "oarlock/tools/hosts/c/boundary.h"
+#include "oarlock/tools/hosts/c/context.h"
+#include "oarlock/tools/hosts/c/tensors.h"
+#include "oarlock/tools/report/report.h"
+
+using namespace oarlock;
+using namespace oarlock::c_api;
+
+// NOLINTBEGIN(readability-identifier-naming): the C interface names them.
+
+struct oarlock_program {
+  std::shared_ptr<const Registry> registry;
+  Options options;
+  Program program;
+  internal::ExternalFiles files;
+};
+
+struct oarlock_session {
+  explicit oarlock_session(const oarlock_program& from)
+      : session(from.program, from.registry, from.options),
+        files(from.files.begin(), from.files.end()) {
+    const Program& program = session.program();
+    for (const InputSpec& spec : program.inputs()) inputs.push_back(InfoOf(spec));
+    for (const std::string& name : program.output_names()) {
+      const auto declared = program.data().declared.find(name);
+      outputs.push_back(declared != program.data().declared.end()
+                            ? InfoOf(declared->second)
+                            : oarlock_value_info{.size = sizeof(oarlock_value_info),
+                                                 .name = name.c_str(),
+                                                 .ndim = -1,
+                                                 .name_length = name.size()});
+    }
+  }
+
+  oarlock_value_info InfoOf(const InputSpec& spec) {
+    std::vector<const char*>& names = symbols.emplace_back();
+    for (const std::string& symbol : spec.symbols) names.push_back(symbol.c_str());
+    return {sizeof(oarlock_value_info),
+            spec.name.c_str(),
+            ToDlpack(spec.dtype),
+            spec.dims ? spec.dims->size() : -1,
+            spec.dims ? spec.dims->begin() : nullptr,
+            names.empty() ? nullptr : names.data(),
+            spec.default_value.defined() ? 1 : 0,
+            spec.name.size()};
+  }
+
+  Session session;
+  std::vector<std::string> files;
+  std::deque<std::vector<const char*>> symbols;
+  std::vector<oarlock_value_info> inputs;
+  std::vector<oarlock_value_info> outputs;
+};
+
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+std::vector<Value> ValuesOf(const oarlock_value* ids, size_t count) {
+  std::vector<Value> values;
+  for (const oarlock_value id : Array(ids, count, "the values")) values.push_back({id});
+  return values;
+}
+
+void Create(const oarlock_context* context, oarlock_program** program,
+            FunctionRef<Program(const Options&, internal::ExternalFiles*)> make) {
+  const oarlock_context& from = Required(context, "context");
+  oarlock_program*& result = Required(program, "program");
+  internal::ExternalFiles files;
+  Program made = make(from.options, &files);
+  result = new oarlock_program{from.registry, from.options, std::move(made), std::move(files)};
+}
+
+}  // namespace
+
+oarlock_status oarlock_program_create(const oarlock_context* context, oarlock_program** program) {
+  return Guard([&] {
+    Create(context, program, [](const Options&, internal::ExternalFiles*) { return Program(); });
+  });
+}
+
+oarlock_status oarlock_program_load(const oarlock_context* context, const char* path,
+                                    const void* bytes, size_t size, oarlock_program** program) {
+  return Guard([&] {
+    Create(context, program, [&](const Options& options, internal::ExternalFiles* files) {
+      if (bytes == nullptr) return internal::ImportOnnxFile(Text(path, "path"), options, files);
+      return internal::ImportOnnxBytes({static_cast<const char*>(bytes), size},
+                                       path == nullptr ? "" : path, options, files);
+    });
+  });
+}
+
+void oarlock_program_destroy(oarlock_program* program) {
+  Guard([&] { delete program; });
+}
+
+oarlock_status oarlock_program_input(oarlock_program* program, const oarlock_value_info* input,
+                                     oarlock_value* value) {
+  return Guard([&] {
+    const oarlock_value_info& info =
+        Sized(input, "input", offsetof(oarlock_value_info, name_length));
+    OARLOCK_ENFORCE(info.has_default == 0, "only the inputs of a loaded model have defaults");
+    InputSpec spec{Text(info.name, "name"), FromDlpack(info.dtype)};
+    if (info.ndim >= 0) {
+      const std::span<const int64_t> shape = Array(info.shape, info.ndim, "shape");
+      OARLOCK_ENFORCE(std::ranges::all_of(shape, [](int64_t size) { return size >= -1; }),
+                      "a size is below -1");
+      spec.dims = Dims(shape.begin(), shape.end());
+    }
+    for (int axis = 0; info.symbols != nullptr && axis < info.ndim; ++axis)
+      spec.symbols.emplace_back(Text(info.symbols[axis], "a symbol"));
+    oarlock_value& result = Required(value, "value");
+    result = Required(program, "program").program.Input(spec).id;
+  });
+}
+
+oarlock_status oarlock_program_constant(oarlock_program* program, const DLTensor* tensor,
+                                        oarlock_value* value) {
+  return Guard([&] {
+    const Tensor given = Borrow(Required(tensor, "tensor"));
+    internal::CheckSize(given.desc().type(), Required(program, "program").options.max_tensor_bytes);
+    oarlock_value& result = Required(value, "value");
+    result = program->program.Constant(given.CopyTo(Layout::RowMajor(given.dims()))).id;
+  });
+}
+
+oarlock_status oarlock_program_add(oarlock_program* program, const char* op,
+                                   const oarlock_attribute* attributes, const oarlock_value* inputs,
+                                   size_t num_inputs, oarlock_value* outputs, size_t num_outputs) {
+  return Guard([&] {
+    const Op made =
+        Required(program, "program").registry->MakeOp(Text(op, "op"), MapOf(attributes));
+    CheckRoom(outputs, num_outputs, made.model().arity().outputs);
+    std::ranges::transform(program->program.AddMany(made, ValuesOf(inputs, num_inputs)), outputs,
+                           &Value::id);
+  });
+}
+
+oarlock_status oarlock_program_backward(oarlock_program* program, oarlock_value loss,
+                                        const oarlock_value* parameters, size_t count,
+                                        oarlock_value* gradients) {
+  return Guard([&] {
+    CheckRoom(gradients, count, count);
+    std::ranges::transform(
+        AppendBackward(Required(program, "program").program, {loss}, ValuesOf(parameters, count)),
+        gradients, &Value::id);
+  });
+}
+
+oarlock_status oarlock_program_output(oarlock_program* program, const char* name,
+                                      oarlock_value value) {
+  return Guard([&] { Required(program, "program").program.Output(Text(name, "name"), {value}); });
+}
+
+oarlock_status oarlock_session_create(const oarlock_program* program, oarlock_session** session) {
+  return Guard([&] {
+    oarlock_session*& result = Required(session, "session");
+    result = new oarlock_session(Required(program, "program"));
+  });
+}
+
+void oarlock_session_destroy(oarlock_session* session) {
+  Guard([&] { delete session; });
+}
+
+const oarlock_value_info* oarlock_session_input(const oarlock_session* session, size_t index) {
+  return session != nullptr && index < session->inputs.size() ? &session->inputs[index] : nullptr;
+}
+
+const oarlock_value_info* oarlock_session_output(const oarlock_session* session, size_t index) {
+  return session != nullptr && index < session->outputs.size() ? &session->outputs[index] : nullptr;
+}
+
+const char* oarlock_session_external_file(const oarlock_session* session, size_t index) {
+  return session != nullptr && index < session->files.size() ? session->files[index].c_str()
+                                                             : nullptr;
+}
+
+oarlock_status oarlock_session_run(const oarlock_session* session, const DLTensor* inputs,
+                                   size_t num_inputs, DLManagedTensorVersioned** outputs,
+                                   size_t num_outputs) {
+  return Guard([&] {
+    CheckRoom(outputs, num_outputs, Required(session, "session").outputs.size());
+    HandOver(session->session.Run(Borrow(inputs, num_inputs)), outputs);
+  });
+}
+
+oarlock_status oarlock_session_explain(const oarlock_session* session, const DLTensor* inputs,
+                                       size_t num_inputs, const char** json) {
+  return Guard([&] {
+    thread_local std::string text;
+    const char*& result = Required(json, "json");
+    text = report::PlanAsJson(
+        Required(session, "session").session.Explain(Borrow(inputs, num_inputs)), {});
+    result = text.c_str();
+  });
+}

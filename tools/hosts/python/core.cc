@@ -1,0 +1,215 @@
+// oarlock._core: the C interface for Python. _core.pyi has its types.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <map>
+#include <new>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "oarlock/tools/hosts/c/handles.h"
+#include "oarlock/tools/hosts/python/openmp.h"
+
+namespace oarlock::python {
+namespace {
+
+namespace nb = nanobind;
+using namespace handles;
+
+using Array = nb::ndarray<nb::ro, nb::device::cpu>;
+using Integers = std::vector<int64_t>;
+using Attributes = std::map<std::string, AttributeValue>;
+using Type = std::tuple<uint8_t, uint8_t, Integers>;  // DLPack's code and bits, and the shape.
+
+DLTensor ViewOf(const Array& array) {
+  const auto [code, bits, lanes] = array.dtype();
+  return {const_cast<void*>(array.data()),         {kDLCPU, 0},
+          static_cast<int32_t>(array.ndim()),      {code, bits, lanes},
+          const_cast<int64_t*>(array.shape_ptr()), const_cast<int64_t*>(array.stride_ptr())};
+}
+
+std::vector<DLTensor> ViewsOf(const std::vector<std::optional<Array>>& arrays) {
+  std::vector<DLTensor> views;
+  views.reserve(arrays.size());
+  for (const std::optional<Array>& array : arrays)
+    views.push_back(array ? ViewOf(*array) : DLTensor());
+  return views;
+}
+
+// Text from a model need not be UTF-8. `errors` is as for bytes.decode.
+nb::object TextOf(std::string_view text, const char* errors = "backslashreplace") {
+  PyObject* decoded =
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), errors);
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal(decoded);
+}
+
+std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
+  std::vector<oarlock_attribute> links;
+  for (const auto& [name, value] : attributes) links.push_back(LinkTo(name, value));
+  return links;
+}
+
+struct Context {
+  Context(const std::map<std::string, std::string>& options,
+          const std::optional<nb::bytes>& openmp_of)
+      : handle(MakeContext(options, openmp_of ? OpenMpPool(openmp_of->c_str()) : std::nullopt)) {}
+
+  nb::list Ops() const {
+    nb::list ops;
+    while (const oarlock_op_info* op = oarlock_context_op(handle.get(), ops.size())) {
+      Attributes defaults;
+      for (const oarlock_attribute* a = op->attributes; a != nullptr; a = a->next)
+        defaults[a->name] = ValueOf(*a);
+      ops.append(nb::make_tuple(op->name, op->kernel, op->min_inputs, op->max_inputs,
+                                op->has_gradient != 0, defaults));
+    }
+    return ops;
+  }
+
+  Integers Infer(const char* op, const Attributes& attributes, std::vector<Type> types) const {
+    std::vector<DLTensor> inputs;
+    inputs.reserve(types.size());
+    for (auto& [code, bits, shape] : types)
+      inputs.push_back({.device = {kDLCPU, 0},
+                        .ndim = static_cast<int32_t>(shape.size()),
+                        .dtype = {code, bits, 1},
+                        .shape = shape.data()});
+    std::vector<oarlock_attribute> links = LinksOf(attributes);
+    DLManagedTensorVersioned* output = nullptr;
+    Check(oarlock_infer(handle.get(), op, Linked(links), inputs.data(), inputs.size(), &output, 1));
+    const Result owner(output);
+    return {output->dl_tensor.shape, output->dl_tensor.shape + output->dl_tensor.ndim};
+  }
+
+  void CallInto(const Array& output, const char* op, const Attributes& attributes,
+                const std::vector<std::optional<Array>>& arrays,
+                std::optional<size_t> gradient_of) const {
+    const nb::gil_scoped_release unlocked;
+    std::vector<oarlock_attribute> links = LinksOf(attributes);
+    const std::vector<DLTensor> inputs = ViewsOf(arrays);
+    const DLTensor target = ViewOf(output);
+    Check(gradient_of ? oarlock_gradient_into(handle.get(), op, Linked(links), inputs.data(),
+                                              inputs.size(), *gradient_of, &target)
+                      : oarlock_call_into(handle.get(), op, Linked(links), inputs.data(),
+                                          inputs.size(), &target));
+  }
+
+  Owned<oarlock_context> handle;
+};
+
+struct Session {
+  Session(const Context& context, const nb::bytes& path, const std::optional<nb::bytes>& model) {
+    const char* name = path.c_str();
+    const void* bytes = model ? model->data() : nullptr;
+    const size_t size = model ? model->size() : 0;
+    const nb::gil_scoped_release unlocked;
+    handle = Load(context.handle.get(), name, bytes, size);
+  }
+
+  nb::list Values(bool outputs) const {
+    nb::list values;
+    while (const oarlock_value_info* v = (outputs ? oarlock_session_output : oarlock_session_input)(
+               handle.get(), values.size())) {
+      nb::list shape;
+      for (int axis = 0; axis < v->ndim; ++axis) {
+        const bool named = v->symbols != nullptr && *v->symbols[axis] != '\0';
+        shape.append(v->shape[axis] >= 0 ? nb::cast(v->shape[axis])
+                     : named             ? TextOf(v->symbols[axis])
+                                         : nb::none());
+      }
+      // Names that differ as bytes must differ as text.
+      values.append(nb::make_tuple(TextOf({v->name, v->name_length}, "surrogateescape"),
+                                   v->dtype.code, v->dtype.bits, shape, v->has_default != 0));
+    }
+    return values;
+  }
+
+  nb::list ExternalFiles() const {
+    nb::list files;
+    while (const char* path = oarlock_session_external_file(handle.get(), files.size()))
+      files.append(nb::bytes(path));
+    return files;
+  }
+
+  nb::list Run(const std::vector<std::optional<Array>>& inputs) const {
+    std::vector<Result> results;
+    {
+      const nb::gil_scoped_release unlocked;
+      results = handles::Run(handle.get(), ViewsOf(inputs));
+    }
+    nb::list arrays;
+    for (Result& result : results) {
+      const DLTensor t = result->dl_tensor;
+      const nb::capsule owner(result.release(), [](void* held) noexcept {
+        Destroy()(static_cast<DLManagedTensorVersioned*>(held));
+      });
+      const std::vector<size_t> shape(t.shape, t.shape + t.ndim);
+      // numpy has no bf16, and so gets None.
+      arrays.append(t.dtype.code == kDLBfloat ? nb::none()
+                                              : nb::cast(nb::ndarray<nb::numpy>(
+                                                    t.data, shape.size(), shape.data(), owner,
+                                                    t.strides, {t.dtype.code, t.dtype.bits, 1})));
+    }
+    return arrays;
+  }
+
+  std::string Explain(const std::vector<std::optional<Array>>& inputs) const {
+    const nb::gil_scoped_release unlocked;
+    return handles::Explain(handle.get(), ViewsOf(inputs));
+  }
+
+  Owned<oarlock_session> handle;
+};
+
+void Raise(oarlock_status status, const char* message) {
+  const char* kind = status == OARLOCK_UNSUPPORTED     ? "Unsupported"
+                     : status == OARLOCK_OUT_OF_MEMORY ? "OutOfMemory"
+                     : status == OARLOCK_INTERNAL      ? "Error"
+                                                       : "InvalidArgument";
+  const nb::object type = nb::module_::import_("oarlock._errors").attr(kind);
+  PyErr_SetObject(type.ptr(), TextOf(message).ptr());
+}
+
+void Translate(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Failure& failure) {
+    Raise(failure.status, failure.what());
+  } catch (const std::bad_alloc&) {
+    Raise(OARLOCK_OUT_OF_MEMORY, "out of memory");
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_core, m) {            // NOLINT(performance-unnecessary-value-param)
+  nb::set_leak_warnings(false);  // Caches and daemon threads hold sessions until the end.
+  nb::register_exception_translator(Translate);
+  nb::class_<Context>(m, "Context")
+      .def(nb::init<const std::map<std::string, std::string>&, const std::optional<nb::bytes>&>(),
+           nb::arg(), nb::arg().none())
+      .def("ops", &Context::Ops)
+      .def("infer", &Context::Infer)
+      .def("call_into", &Context::CallInto, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none());
+  nb::class_<Session>(m, "Session")
+      .def(nb::init<const Context&, const nb::bytes&, const std::optional<nb::bytes>&>(), nb::arg(),
+           nb::arg(), nb::arg().none())
+      .def("values", &Session::Values)
+      .def("external_files", &Session::ExternalFiles)
+      .def("run", &Session::Run)
+      .def("explain", &Session::Explain);
+}
+
+}  // namespace oarlock::python

@@ -1,0 +1,19 @@
+#ifndef OARLOCK_TOOLS_REPORT_PAGE_H_
+#define OARLOCK_TOOLS_REPORT_PAGE_H_
+
+#include <string>
+#include <vector>
+
+#include "oarlock/framework/graph/program.h"
+#include "oarlock/framework/runtime/step_info.h"
+
+namespace oarlock::report {
+
+// A plan as one HTML page that needs no other file and no script. `seconds` has a time for each
+// step, or is empty.
+std::string PlanAsPage(const std::string& title, const Program& program,
+                       const std::vector<StepInfo>& steps, const std::vector<double>& seconds);
+
+}  // namespace oarlock::report
+
+#endif  // OARLOCK_TOOLS_REPORT_PAGE_H_
