@@ -202,9 +202,11 @@ oarlock_test(
 cli_test(
     name = "pictures",
     src = "cli/pictures_test.py",
+    graphviz = True,
 )
 
 cli_test(
     name = "files",
     src = "cli/files_test.py",
+    graphviz = True,
 )

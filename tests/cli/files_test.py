@@ -3,13 +3,12 @@
 import json
 import os
 import stat
-import sys
 
 import numpy as np
 import onnx
 import pytest
 
-GRAPHVIZ = {"PATH": os.path.dirname(sys.executable)}
+GRAPHVIZ = {"PATH": os.path.dirname(os.path.abspath(os.environ["OARLOCK_DOT"]))}
 
 
 @pytest.fixture(autouse=True)

@@ -3,11 +3,10 @@
 import html.parser
 import json
 import os
-import sys
 
 import onnx
 
-GRAPHVIZ = {"PATH": os.path.dirname(sys.executable)}
+GRAPHVIZ = {"PATH": os.path.dirname(os.path.abspath(os.environ["OARLOCK_DOT"]))}
 NET = """g (float[1,16,8,8] x) => (float[1,16,4,4] y) {
     p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x) y = Erf(p) }"""
 

@@ -1,1 +1,1 @@
-exports_files(["conda.BUILD"])
+exports_files(glob(["*.BUILD"]))

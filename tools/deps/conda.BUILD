@@ -1,9 +1,6 @@
 package(default_visibility = ["//visibility:public"])
 
-exports_files([
-    "include/dlpack/dlpack.h",
-    "pytest.sh",
-])
+exports_files(["include/dlpack/dlpack.h"])
 
 cc_library(
     name = "base",
@@ -22,7 +19,6 @@ cc_library(
         deps = [":base"],
     )
     for name, headers, libs in [
-        ("benchmark", ["benchmark/**"], ["benchmark"]),
         ("dlpack", ["dlpack/**"], []),
         ("gflags", ["gflags/**"], ["gflags"]),
         ("gtest", ["gtest/**", "gmock/**"], ["gmock", "gtest"]),
@@ -71,29 +67,18 @@ cc_library(
     deps = [":absl"],
 )
 
-cc_library(
-    name = "onnxruntime_headers",
-    hdrs = glob(["include/onnxruntime/core/session/*.h"]),
-    includes = ["include/onnxruntime/core/session"],
-)
-
-cc_library(
-    name = "nanobind",
-    srcs = ["nanobind/src/nb_combined.cpp"],
-    hdrs = glob([
-        "nanobind/ext/robin_map/include/**",
-        "nanobind/include/**",
-    ]),
-    copts = [
-        "-fno-strict-aliasing",
-        "-w",
-    ],
-    # Its types stay apart from those of other extensions, which have another C++ runtime.
-    defines = ["NB_DOMAIN=oarlock"],
-    includes = [
-        "nanobind/ext/robin_map/include",
-        "nanobind/include",
-    ],
-    textual_hdrs = glob(["nanobind/src/*"]),
-    deps = ["@oarlock_python//:headers"],
-)
+# Bazel fetches these repositories, and so installs their packages, only for a target that uses them.
+[
+    alias(
+        name = name,
+        actual = "@conda_%s//:%s" % (group, name),
+    )
+    for group, name in [
+        ("benchmark", "benchmark"),
+        ("graphviz", "dot"),
+        ("packaging", "nanobind"),
+        ("packaging", "onnxruntime_headers"),
+        ("packaging", "python.sh"),
+        ("python", "pytest.sh"),
+    ]
+]

@@ -2,6 +2,8 @@
 
 load("@conda//:prefix.bzl", "PREFIX")
 
+_PYTHON = "@conda//:python.sh"
+
 _BINARIES = {
     "bin/oarlock": "//tools:oarlock",
     "lib/liboarlock.so": "//tools/c_api:liboarlock.so",
@@ -15,10 +17,11 @@ def bundle(name, out, files, **kwargs):
         name = name,
         srcs = files.values(),
         outs = [out],
-        cmd = "'{0}/bin/python' -B $(location //tools/dist:bundle.py) '{0}' $@ {1}".format(
+        cmd = "$(location {}) $(location //tools/dist:bundle.py) '{}' $@ {}".format(
+            _PYTHON,
             PREFIX,
             " ".join(["%s=$(location %s)" % pair for pair in files.items()]),
         ),
-        tools = ["//tools/dist:bundle.py"],
+        tools = ["//tools/dist:bundle.py", _PYTHON],
         **kwargs
     )

@@ -11,6 +11,7 @@ import pathlib
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
 
@@ -21,6 +22,8 @@ LIBGCC, NEWEST_LIBGCC = "libgcc_s.so.1", 7
 LINKER_SYMBOLS = {"_init", "_fini", "_end", "_edata", "__bss_start"}
 COMPILED_IN = {"dlpack", "eigen", "nanobind", "nlohmann_json", "onnxruntime-cpp"}
 PRIVATE = pathlib.Path("lib/oarlock")
+# This runs on the Python of the "packaging" group, which has patchelf and the hosts' headers too.
+PACKAGING = pathlib.Path(sys.prefix)
 
 
 class Bundle:
@@ -31,7 +34,8 @@ class Bundle:
         self.libraries: dict[str, pathlib.Path] = {}  # By their former names.
 
     def tool(self, name: str, *arguments: object) -> str:
-        return subprocess.check_output([self.prefix / "bin" / name, *map(str, arguments)], text=True)
+        prefix = PACKAGING if name == "patchelf" else self.prefix
+        return subprocess.check_output([prefix / "bin" / name, *map(str, arguments)], text=True)
 
     def needed(self, binary: pathlib.Path) -> list[str]:
         return self.tool("patchelf", "--print-needed", binary).split()
@@ -86,12 +90,14 @@ class Bundle:
     def add_licences(self) -> None:
         files = {f"lib/{(self.prefix / 'lib' / name).resolve().name}" for name in self.libraries}
         lines = []
-        for record in sorted(self.prefix.glob("conda-meta/*.json")):
-            package = json.loads(record.read_text())
-            if package["name"] not in COMPILED_IN and files.isdisjoint(package["files"]):
+        records = [*self.prefix.glob("conda-meta/*.json"), *PACKAGING.glob("conda-meta/*.json")]
+        for record in sorted(records, key=lambda record: record.name):
+            package, prefix = json.loads(record.read_text()), record.parents[1]
+            bundled = prefix == self.prefix and not files.isdisjoint(package["files"])
+            if not bundled and package["name"] not in COMPILED_IN:
                 continue
             lines.append(f"{package['name']} {package['version']}: {package['license']}\n")
-            texts = self.prefix / "share/licenses"
+            texts = prefix / "share/licenses"
             target = self.root / "share/licenses" / package["name"]
             if package["license"].startswith("GPL-3.0"):
                 # GCC's runtime comes with the exception alone, and binutils with the GPL's text.

@@ -1,0 +1,11 @@
+cc_library(
+    name = "benchmark",
+    hdrs = glob(["include/benchmark/**"]),
+    includes = ["include"],
+    linkopts = [
+        "-L%{prefix}/lib",
+        "-Wl,-rpath,%{prefix}/lib",
+        "-lbenchmark",
+    ],
+    visibility = ["//visibility:public"],
+)
