@@ -3,8 +3,8 @@ cc_library(
     hdrs = glob(["include/benchmark/**"]),
     includes = ["include"],
     linkopts = [
-        "-L%{prefix}/lib",
-        "-Wl,-rpath,%{prefix}/lib",
+        "-L'%{prefix}/lib'",
+        "-Wl,-rpath,'%{prefix}/lib'",
         "-lbenchmark",
     ],
     visibility = ["//visibility:public"],

@@ -6,8 +6,8 @@ cc_library(
     name = "base",
     includes = ["include"],
     linkopts = [
-        "-L%{prefix}/lib",
-        "-Wl,-rpath,%{prefix}/lib",
+        "-L'%{prefix}/lib'",
+        "-Wl,-rpath,'%{prefix}/lib'",
     ],
 )
 

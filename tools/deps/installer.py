@@ -61,7 +61,12 @@ def configured_index() -> str | None:
     settings = configparser.RawConfigParser()
     home = Path.home()
     user = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
-    files = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", home / ".pip/pip.conf", user / "pip/pip.conf"]
+    files = [
+        "/etc/xdg/pip/pip.conf",
+        "/etc/pip.conf",
+        home / ".pip/pip.conf",
+        user / "pip/pip.conf",
+    ]
     settings.read([*map(str, files), os.environ.get("PIP_CONFIG_FILE", "")])
     return (
         os.environ.get("PIP_INDEX_URL")
@@ -176,7 +181,9 @@ async def install_packages(group: str, lines: list[str], prefix: Path) -> None:
     )
     while not (await asyncio.wait([task], timeout=SECONDS_BETWEEN_REPORTS))[0]:
         size = sum(list(progress.downloaded.values())) / 1e6
-        say(f"{group}: {size:.0f} MB downloaded, {len(progress.linked)} of {len(records)} installed")
+        say(
+            f"{group}: {size:.0f} MB downloaded, {len(progress.linked)} of {len(records)} installed"
+        )
     await task
 
     # The archive ships these texts, which a package does not install by itself.
@@ -196,6 +203,14 @@ def install(group: str, lines: list[str], prefix: Path) -> None:
     if prefix.exists():
         shutil.rmtree(prefix)
     asyncio.run(install_packages(group, lines, prefix))
+    # GCC's settings name the prefix, and would split that name at a space.
+    for specs in prefix.glob("lib/gcc/*/*/specs") if " " in str(prefix) else ():
+        text = specs.read_text().replace(str(prefix), str(prefix).replace(" ", "\\ "))
+        specs.unlink()  # It may be a hard link to the package's own file.
+        specs.write_text(text)
+    # Graphviz's list of fonts cannot be written later from a test's sandbox.
+    if (prefix / "bin/fc-cache").exists():
+        subprocess.run([prefix / "bin/fc-cache"], capture_output=True, check=False)
     (prefix / ".complete").touch()
     say(f"{group}: ready after {time.monotonic() - start:.0f} s")
 
