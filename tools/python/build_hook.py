@@ -24,12 +24,15 @@ class BuildHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._work = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         work = pathlib.Path(self._work.name)
-        # No server and no output stay behind. The toolchain's cache keeps the objects.
+        # Where Bazel has built before, its own tree has objects that the disk cache lacks: after a
+        # change to a header, it keeps those that could include it and do not, but the disk cache's
+        # keys for them change. Anywhere else, no server and no output stay behind.
+        built_before = pathlib.Path(self.root, "bazel-out").exists()
+        startup = [] if built_before else ["--batch", f"--output_base={work}/output"]
         subprocess.run(
             [
                 "tools/bazel",
-                "--batch",
-                f"--output_base={work}/output",
+                *startup,
                 "build",
                 f"--symlink_prefix={work}/",
                 "//tools/python:binaries",
