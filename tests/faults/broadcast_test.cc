@@ -6,8 +6,6 @@
 namespace oarlock::test {
 namespace {
 
-constexpr bool kNativeOnly = true;
-
 Net Binary(const Op& op, const Array& a, const Array& b) { return Single(op, {F32(a), F32(b)}); }
 
 TEST(BroadcastFaults, TheLeftOperandBroadcasts) {

@@ -7,8 +7,6 @@
 namespace oarlock::test {
 namespace {
 
-constexpr bool kNativeOnly = true;
-
 // Makes the gradients of the sum of `y` the net's next outputs.
 void OutGradients(Net& net, Value y, const std::vector<Value>& parameters) {
   for (const Value gradient : AppendBackward(net.program, net(ReduceSum{}, {y}), parameters))

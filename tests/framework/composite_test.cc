@@ -10,7 +10,6 @@
 namespace oarlock::test {
 namespace {
 
-constexpr bool kNativeOnly = true;
 const Dims kLarge = {1, 16, 23, 23};
 
 Array Rectified(const Array& x) {

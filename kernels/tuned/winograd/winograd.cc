@@ -109,7 +109,7 @@ Prepared PrepareFor(const Form& form, const std::vector<Part>& parts, const Epil
 }
 
 Prepared PrepareWinogradConv(const Conv& op, const EpilogueSpec& ending, PrepareContext& p,
-                         const PrologueSpec& opening) {
+                             const PrologueSpec& opening) {
   const Dims& x = p.input(0).dims;
   const Dims& w = p.input(1).dims;
   const Dims& y = p.output(0).dims;
@@ -194,7 +194,9 @@ Prepared PrepareWinogradTransposed(const ConvTranspose& op, const EpilogueSpec& 
 
 }  // namespace
 
-void RegisterWinograd(Registry& registry) { AddTunedConv(registry, "winograd", PrepareWinogradConv); }
+void RegisterWinograd(Registry& registry) {
+  AddTunedConv(registry, "winograd", PrepareWinogradConv);
+}
 
 void RegisterWinogradTransposed(Registry& registry) {
   AddTuned<ConvTranspose>(registry, "winograd", PrepareWinogradTransposed);
