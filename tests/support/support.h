@@ -48,6 +48,9 @@ bool HasVnni();
 // The same options, with the tuned kernels off.
 Options Untuned(Options options = {});
 
+// The second argument of Net::Gives, for a net none of whose ops oneDNN takes.
+inline constexpr bool kNativeOnly = true;
+
 // A program together with its inputs.
 class Net {
  public:
