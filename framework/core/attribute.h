@@ -1,3 +1,5 @@
+// The attributes of ops: their values in a call by name, and the visitor that lists an op's fields.
+
 #ifndef OARLOCK_FRAMEWORK_CORE_ATTRIBUTE_H_
 #define OARLOCK_FRAMEWORK_CORE_ATTRIBUTE_H_
 
@@ -18,8 +20,8 @@
 
 namespace oarlock {
 
-// One value in the attribute map of an op that is called by name. Numbers convert where nothing is
-// lost but rounding: an integer serves as a float, and not the other way.
+// One value in the attribute map of an op that is called by name. An integer may be given for a
+// float, but not a float for an integer.
 class Attribute {
  public:
   Attribute(bool value) : value_(value) {}
@@ -33,7 +35,7 @@ class Attribute {
   Attribute(std::vector<double> values) : value_(std::move(values)) {}
   Attribute(const Dims& values) : value_(std::vector<int64_t>(values.begin(), values.end())) {}
 
-  // Each throws if the attribute holds another kind.
+  // Each of these throws if the attribute holds another kind of value.
   void Get(bool& out) const;
   void Get(int& out) const;
   void Get(int64_t& out) const;
@@ -60,8 +62,9 @@ class Attribute {
 
 using AttributeMap = std::map<std::string, Attribute, std::less<>>;
 
-// An enum serves as an attribute once `std::span<const EnumName<E>> NamesOf(E)` stands beside it.
-// In a map it is a string. A value may have several names; the first is the one shown.
+// An enum can be an attribute once a function `std::span<const EnumName<E>> NamesOf(E)` is declared
+// in its namespace. In a map it is a string. A value may have several names, of which the first is
+// shown.
 template <class E>
 struct EnumName {
   std::string_view name;
@@ -74,8 +77,10 @@ std::span<const EnumName<DType>> NamesOf(DType);
 // one list serves to call it by name, to show it, and to build its cache key.
 class AttributeVisitor {
  public:
+  // This visitor adds each field to `key`.
   explicit AttributeVisitor(internal::OpKey& key) : key_(&key) {}
-  // Fills `map` from the fields; then, given `source`, sets the fields that it names.
+  // This visitor copies the fields to `map`. Given a `source`, it then sets the fields that are
+  // named there.
   explicit AttributeVisitor(AttributeMap& map, const AttributeMap* source = nullptr)
       : map_(&map), source_(source) {}
 
@@ -95,7 +100,8 @@ class AttributeVisitor {
     }
   }
 
-  // For the framework: the key being built, or null. Fields that no Attribute can hold go there.
+  // For the framework. It returns the key that is being built, or null. An op adds to it those of
+  // its fields that no Attribute can hold.
   internal::OpKey* key() const { return key_; }
 
  private:

@@ -1,3 +1,5 @@
+// What a kernel sees while it runs.
+
 #ifndef OARLOCK_FRAMEWORK_CORE_EXECUTION_CONTEXT_H_
 #define OARLOCK_FRAMEWORK_CORE_EXECUTION_CONTEXT_H_
 
@@ -13,8 +15,8 @@ namespace oarlock {
 
 namespace internal {
 
-// What stands behind an ExecutionContext. The framework points the tensors at their memory before
-// each run.
+// The data behind an ExecutionContext. A frame lasts from run to run, and the executor points its
+// tensors at their memory before each.
 struct KernelFrame {
   const Op* op = nullptr;
   std::vector<Tensor> inputs;
@@ -39,17 +41,19 @@ class ExecutionContext {
   int num_inputs() const { return static_cast<int>(frame_.inputs.size()); }
   int num_outputs() const { return static_cast<int>(frame_.outputs.size()); }
   const Tensor& input(int i) const { return frame_.inputs.at(i); }
-  // Allocated, and uninitialised. The kernel writes every element, and zeros in any padding.
+  // An output is allocated but not initialised. The kernel must write every element, and zeros in
+  // any padding.
   Tensor& output(int i) { return frame_.outputs.at(i); }
 
-  // The memory asked for with Prepared::Scratch: uninitialised, on a cache line.
+  // Returns the memory that Prepared::Scratch asked for. It starts on a cache line, and is not
+  // initialised.
   template <class T = std::byte>
   T* scratch() {
     return reinterpret_cast<T*>(frame_.scratch);
   }
 
-  // An object of the kernel's own that lasts from run to run of this context, such as library
-  // handles. `make` builds it on first use.
+  // Returns an object of the kernel's own, such as a library's handles, that lasts from one run of
+  // this context to the next. `make` builds it on first use.
   template <class Make>
   auto& State(const Make& make) {
     using T = decltype(make());

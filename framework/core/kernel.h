@@ -28,29 +28,35 @@ using KernelFunction = std::function<void(ExecutionContext&)>;
 
 // Says from the data of one call whether a kernel is right for it.
 using KernelCondition = std::function<bool(ExecutionContext&)>;
-// Writes an input, in the layout wanted for it, to memory in a format of the kernel's own.
+// Rewrites an input in a format of the kernel's own. `source` is in the layout that the kernel
+// wants.
 using PackFunction = std::function<void(const Tensor& source, std::byte* packed)>;
 
 namespace internal {
 
-// What is computed from constants, once for all the plans of a Session or an Eager.
+// A store of tensors that are computed from constants, once for all the plans of a Session or an
+// Eager.
 class DerivedConstants {
  public:
-  // The constant under `key`. `make` runs if nothing holds one.
+  // Returns the constant under `key`, and calls `make` if no plan holds one.
   virtual std::shared_ptr<const Tensor> Get(const DerivedKey& key, FunctionRef<Tensor()> make) = 0;
 
  protected:
   ~DerivedConstants() = default;
 };
 
+// One op with the types and layouts of its operands, as it is put to a kernel.
 struct Problem {
   Op op;
   std::vector<TensorDesc> inputs;
-  std::vector<Tensor> constants;  // For each input. Not defined unless it is constant.
+  // Each input has an entry, which is defined only if that input is constant.
+  std::vector<Tensor> constants;
   std::vector<TensorType> outputs;
-  // Inputs that nothing reads afterwards, so that an alias of them is likely to be granted.
+  // Nothing reads these inputs after this op, so the kernel will probably be allowed to overwrite
+  // them.
   std::vector<int> expendable;
-  // A later op would tell an exact zero or a whole number from one that rounding has moved.
+  // It is set if a later op, such as a comparison, would notice an exact zero or a whole number
+  // being moved by rounding.
   bool needs_exact = false;
   // It is null only where a kernel is prepared outside any plan, as in a benchmark.
   DerivedConstants* derived = nullptr;
@@ -58,31 +64,36 @@ struct Problem {
 
 // What must hold of a call's data for a kernel to be right.
 struct Conditions {
-  std::vector<std::pair<int, ValueRange>> ranges;  // Of inputs.
+  // Each of these inputs must lie in its range.
+  std::vector<std::pair<int, ValueRange>> ranges;
   KernelCondition before;
   KernelCondition afterwards;
 
   bool empty() const { return ranges.empty() && !before && !afterwards; }
 };
 
+// A kernel's request to get an input in a format of its own.
 struct Packing {
   std::string format;
   int64_t bytes = 0;
   PackFunction pack;
 };
 
+// A kernel's answer to a Problem. Prepared is the public way to fill it in.
 struct Contract {
   std::optional<std::string> declined;
   std::vector<Layout> inputs;
-  std::vector<std::optional<Packing>> packings;  // For each input.
+  std::vector<std::optional<Packing>> packings;  // Each input has an entry.
   std::vector<Layout> outputs;
-  std::vector<std::pair<int, int>> aliases;  // Output, input.
+  // Each pair is an output, and an input that it may overwrite.
+  std::vector<std::pair<int, int>> aliases;
   int64_t scratch_bytes = 0;
   bool is_view = false;
   std::string implementation;
   KernelFunction run;
   Conditions conditions;
-  // Derived constants that the plan holds on to, so that the plan for another shape finds them.
+  // The plan holds on to these derived constants, so that the plan for another shape still finds
+  // them.
   std::vector<std::shared_ptr<const Tensor>> held;
 };
 
@@ -97,11 +108,11 @@ class PrepareContext {
   const Op& op() const { return problem_.op; }
   int num_inputs() const { return static_cast<int>(problem_.inputs.size()); }
   int num_outputs() const { return static_cast<int>(problem_.outputs.size()); }
-  // The input as it now lies, before any reorder.
+  // Describes the input as it now lies, before any reorder.
   const TensorDesc& input(int i) const { return problem_.inputs.at(i); }
   const std::vector<TensorDesc>& inputs() const { return problem_.inputs; }
   const TensorType& output(int i) const { return problem_.outputs.at(i); }
-  // The value of an input that never changes, else null.
+  // Returns the value of an input that never changes, and null for any other.
   const Tensor* constant(int i) const {
     return problem_.constants.at(i).defined() ? &problem_.constants[i] : nullptr;
   }
@@ -120,35 +131,40 @@ class PrepareContext {
 };
 
 namespace internal {
-// The result of `make`, which depends on `what` and the constant alone. It is shared if it can be.
+// Returns the result of `make`, which must depend on `what` and the constant alone. Plans share it
+// through `derived`, unless that is null.
 std::shared_ptr<const Tensor> Derive(DerivedConstants* derived, std::string_view what,
                                      const Tensor& constant, FunctionRef<Tensor()> make);
 
-// Whether the options, the CPU and a backend let input 0 meet constant weights, input 1, in bf16. A
-// sum over few channels, its `depth`, would gain nothing.
+// Says whether this convolution or matmul may be computed in bf16. The options must ask for that,
+// the CPU and an enabled backend must support it, and the weights must be constant. A sum over few
+// channels, its `depth`, would gain nothing.
 bool MayRoundToBf16(const PrepareContext& p, int64_t depth);
 }  // namespace internal
 
-// A kernel's answer: what it wants, what it gives, and a function to run. Or a refusal.
+// A kernel's answer when it is prepared. It says which layouts the kernel wants and gives, and
+// holds the function to run. Decline makes an answer that refuses the problem.
 class Prepared {
  public:
-  // Starts with every input and output row-major.
+  // Every input and output starts out as row-major.
   explicit Prepared(const PrepareContext& p);
   explicit Prepared(internal::Contract contract) : contract_(std::move(contract)) {}
 
-  // The framework reorders the input if it lies otherwise.
+  // Asks for the input in this layout. The framework reorders it if it lies otherwise.
   Prepared& Want(int input, const Layout& layout);
+  // Says in which layout the kernel writes this output.
   Prepared& Give(int output, const Layout& layout);
   // The kernel gets the input as `bytes` of u8 made by `pack`. A constant is packed once, and
   // shared by all who name the same `format`.
   Prepared& Pack(int input, std::string format, int64_t bytes, PackFunction pack);
-  // Permits the output to take the input's memory. It is granted only where both lie alike.
+  // Permits the output to take the input's memory. The planner does so only if both have the same
+  // layout, and nothing reads the input later.
   Prepared& MayAlias(int output, int input);
   Prepared& Scratch(int64_t bytes);
-  // A name for the code that will run, shown by `explain`.
+  // Names the code that will run, for `explain` to show.
   Prepared& Implementation(std::string name);
   Prepared& Run(KernelFunction run);
-  // In place of Run: output 0 is the memory of input 0, read with this layout.
+  // Use this in place of Run if output 0 is just the memory of input 0, read with this layout.
   Prepared& View(const Layout& layout);
 
   // The kernel is right only while the elements of this f32 input lie in `range`. The framework
@@ -156,12 +172,12 @@ class Prepared {
   // next candidate.
   Prepared& OnlyFor(int input, const ValueRange& range);
 
-  // The same with a test of the kernel's own, which may use the scratch memory. It sees a packed
-  // input as it was before packing, unless that is constant.
+  // Like OnlyFor, with a test of the kernel's own that runs before it. The test may use the scratch
+  // memory. It sees a packed input as it was before packing, unless that input is constant.
   Prepared& OnlyIf(KernelCondition condition);
 
-  // The same with a test that follows the kernel, and sees its outputs and what it left in scratch.
-  // Such a kernel never runs in place.
+  // Like OnlyIf, but the test runs after the kernel, and sees its outputs and what it left in
+  // scratch. Such a kernel never runs in place, since the next candidate may still need the inputs.
   Prepared& KeepIf(KernelCondition condition);
 
   bool declined() const { return contract_.declined.has_value(); }
@@ -181,14 +197,14 @@ Prepared Decline(const Parts&... reason) {
 
 using PrepareFunction = std::function<Prepared(PrepareContext&)>;
 
-// One candidate for an op. It is chosen by the dtype of input 0.
+// One candidate for running an op. It is asked only if `dtypes` has the dtype of input 0.
 struct Kernel {
   std::string op;
   std::string backend;
   std::string name;
   std::vector<DType> dtypes;
   PrepareFunction prepare;
-  // Its place among the op's candidates, if that is not its backend's priority.
+  // If it is set, it replaces the backend's priority in the order of the op's candidates.
   std::optional<int> priority;
 };
 

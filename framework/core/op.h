@@ -29,7 +29,7 @@
 
 namespace oarlock {
 
-// Which axis holds the channels, at any rank: the second or the last.
+// Says which axis holds the channels, at any rank: the second or the last.
 enum class DataFormat : uint8_t { kNCHW, kNHWC };
 std::span<const EnumName<DataFormat>> NamesOf(DataFormat);
 
@@ -57,7 +57,7 @@ class Inputs {
 
   int size() const { return static_cast<int>(inputs_.size()); }
   const TensorType& operator[](int i) const { return inputs_[i].first; }
-  // The value of an input that is constant, else null.
+  // Returns the value of a constant input, and null for any other.
   const Tensor* constant(int i) const {
     return inputs_[i].second.defined() ? &inputs_[i].second : nullptr;
   }
@@ -77,7 +77,7 @@ class GraphBuilder;
 template <class T>
 concept OpStruct = requires { std::string_view(T::kName); };
 
-// An op of any type.
+// The interface behind Op. TypedOp implements it for each op struct.
 class OpModel {
  public:
   virtual ~OpModel() = default;
@@ -87,11 +87,11 @@ class OpModel {
   virtual const void* get() const = 0;
   virtual Arity arity() const = 0;
   virtual void Visit(AttributeVisitor& visitor) const = 0;
-  // A copy, with the visitor applied to it.
+  // Returns a copy whose fields the visitor has set.
   virtual Op Changed(AttributeVisitor& visitor) const = 0;
   virtual bool channels_last() const = 0;
   virtual std::vector<TensorType> Infer(const Inputs& inputs) const = 0;
-  // Empty if the op stays as it is.
+  // Returns no values if the op stays as it is.
   virtual std::vector<Value> Lower(LowerBuilder& builder) const = 0;
   virtual bool pure() const = 0;
   virtual bool has_gradient() const = 0;
@@ -117,7 +117,7 @@ void SetKey(OpKey& key, const T& op) {
 
 }  // namespace internal
 
-// An op struct of any type, with its attributes. Cheap to copy.
+// Holds an op struct of any type, with its attributes. It is cheap to copy.
 class Op {
  public:
   template <internal::OpStruct T>
@@ -125,10 +125,11 @@ class Op {
 
   std::string_view name() const { return model_->name(); }
   AttributeMap attributes() const;
-  // A copy with these attributes set. Throws for a name or a kind that the op does not have.
+  // Returns a copy with these attributes set. It throws for a name or a kind of value that the op
+  // does not have.
   Op With(const AttributeMap& attributes) const;
 
-  // The struct, or null if it is of another type.
+  // Returns the struct, or null if it is of another type.
   template <class T>
   const T* TryAs() const {
     return model_->type() == typeid(T) ? static_cast<const T*>(model_->get()) : nullptr;
@@ -147,16 +148,16 @@ class Op {
   std::shared_ptr<const internal::OpModel> model_;
 };
 
-// "softmax(axis=1)".
+// Gives text such as "softmax(axis=1)".
 std::string ToString(const Op& op);
 
-// Adds ops on behalf of one op. They are lowered in their turn.
+// Lets one op add others to the graph, in its Lower or its Grad. They are lowered in their turn.
 class OpBuilder {
  public:
   virtual const Inputs& inputs() const = 0;
   virtual Value in(int i) const = 0;
   virtual const TensorType& type(Value value) const = 0;
-  // Null unless the value is constant.
+  // Returns null unless the value is constant.
   virtual const Tensor* constant(Value value) const = 0;
   virtual std::vector<Value> AddMany(const Op& op, std::vector<Value> inputs) = 0;
   Value Add(const Op& op, std::vector<Value> inputs) { return AddMany(op, std::move(inputs))[0]; }
@@ -166,13 +167,13 @@ class OpBuilder {
   ~OpBuilder() = default;
 };
 
-// Given to Lower, which returns the value that replaces the op's output, or nothing if the op stays
-// as it is. For several outputs it returns a vector.
+// An op's Lower gets this. Lower returns the value that replaces the op's output, or nothing if the
+// op stays as it is. For several outputs it returns a vector.
 class LowerBuilder : public OpBuilder {
  public:
-  // The elements of a small value on which a shape depends, in row-major order. If it is not
-  // constant, the plan ends here, and Lower is called again once it has been computed. So Lower
-  // must ask the same questions whenever it has had the same answers.
+  // Returns the elements of a small value on which a shape depends, in row-major order. If the
+  // value is not constant, the plan ends here, and Lower is called again once it has been computed.
+  // So Lower must ask the same questions whenever it has had the same answers.
   virtual Tensor Known(Value value) = 0;
 
   // For the framework.
@@ -182,15 +183,16 @@ class LowerBuilder : public OpBuilder {
   ~LowerBuilder() = default;
 };
 
-// Given to Grad, which sees the op as its kernels do, and calls Set for each input whose gradient
-// is not zero. It is called only if some input's gradient is wanted.
+// An op's Grad gets this. Grad sees the op as its kernels do, and calls Set for each input whose
+// gradient is not zero. It is called only if some input's gradient is wanted.
 class GradBuilder : public OpBuilder {
  public:
   virtual Value out(int i) const = 0;
-  // The upstream gradient of output i: zeros, unless has_dout(i).
+  // Returns the upstream gradient of output i, which is all zeros unless has_dout(i).
   virtual Value dout(int i) = 0;
   virtual bool has_dout(int i) const = 0;
-  // False for an input that the op was not given. Set ignores a gradient that is not wanted.
+  // Says whether this input's gradient is needed. It is false for an optional input that the op was
+  // not given. Set ignores a gradient that is not wanted.
   virtual bool wants(int input) const = 0;
   virtual void Set(int input, Value gradient) = 0;
 
@@ -206,6 +208,8 @@ OpKey KeyOf(const Op& op);
 // Throws unless the op takes this many inputs.
 void CheckArity(const Op& op, size_t inputs);
 
+// Adapts an op struct to OpModel. It finds out at compile time which optional members the struct
+// has.
 template <class T>
 class TypedOp final : public OpModel {
  public:
@@ -272,7 +276,8 @@ class TypedOp final : public OpModel {
   }
 
  private:
-  // A struct that stands for many ops, as an importer's does, gives the name and the arity of each.
+  // One struct may stand for many ops, as an importer's does. Its signature() then gives the name
+  // and the arity of each.
   static constexpr bool kVaries = requires(const T& op) { op.signature(); };
   static constexpr bool kUnary = requires(const T& op, const TensorType& x) { op.Infer(x); };
   static constexpr bool kBinary = requires(const T& op, const TensorType& x) { op.Infer(x, x); };

@@ -1,3 +1,6 @@
+// Builds the terms of patterns, and checks that a pattern is well formed. graph/matcher.cc matches
+// them.
+
 #include "oarlock/framework/core/pattern.h"
 
 #include <algorithm>
@@ -9,9 +12,10 @@ namespace {
 using internal::TermData;
 using Kind = TermData::Kind;
 
-// The matcher recurses once for each repetition.
+// The matcher recurses once for each repetition, so this bounds its use of the stack.
 constexpr int kMostRepetitions = 256;
 
+// Where a term stands within a pattern, which decides the kinds that it may have.
 enum class Place : uint8_t { kStart, kOperand, kStep, kOperandOfStep };
 
 bool Fits(const Term& term, Place place, FunctionRef<bool(std::string_view)> known) {

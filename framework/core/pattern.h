@@ -14,30 +14,34 @@
 
 namespace oarlock {
 
-// What has matched so far. Ops are in their canonical form: NCHW, with operands of one rank.
+// Shows a pattern's predicates and its rewrite what has matched so far. Ops are in their canonical
+// form: NCHW, with operands of one rank.
 class Match {
  public:
-  // The values with this label, in the order in which they matched.
+  // Returns the values with this label, in the order in which they matched.
   virtual std::vector<Value> All(std::string_view label) const = 0;
-  // The first of them. Throws if there is none.
+  // Returns the first value with this label, and throws if there is none.
   Value operator[](std::string_view label) const;
 
   virtual const TensorType& type(Value value) const = 0;
-  // Null unless the value is constant.
+  // Returns null unless the value is constant.
   virtual const Tensor* constant(Value value) const = 0;
-  // Of the node that writes a value that an op term matched.
+  // These return the op and the inputs of the node that writes a value. An op term must have
+  // matched that value.
   virtual const Op& op(Value value) const = 0;
   virtual const std::vector<Value>& inputs(Value value) const = 0;
   virtual const Options& options() const = 0;
 
-  // For the framework: whether a later op would tell this product from a rounded one.
+  // For the framework. It says whether a later op would notice this convolution or matmul being
+  // rounded.
   virtual bool needs_exact(Value value) const = 0;
 
  protected:
   ~Match() = default;
 };
 
-// Adds what replaces a match. An op on constants is folded, once for all shapes.
+// Lets a rewrite add the ops that replace a match. An op on constants is folded, once for all
+// shapes.
 class Rewriter {
  public:
   virtual Value Add(const Op& op, std::vector<Value> inputs) = 0;
@@ -55,32 +59,35 @@ class Term {
  public:
   using Predicate = std::function<bool(const Match&, Value)>;
 
-  // Any value. Wherever one label stands, it is the same value.
+  // Matches any value. All terms with the same label must match the same value.
   static Term Any(std::string label = "");
-  // The output of one of these ops. Operands that are not listed may be anything.
+  // Matches the output of one of these ops. Operands that are not listed may be anything.
   static Term Of(std::vector<std::string> ops, std::vector<Term> operands = {});
   template <class... Ops>
   static Term Of(std::vector<Term> operands = {}) {
     return Of({std::string(Ops::kName)...}, std::move(operands));
   }
-  // The first alternative with which the whole pattern matches.
+  // Takes the first alternative with which the whole pattern matches.
   static Term Either(std::vector<Term> alternatives);
 
-  // This term, and then `next` as the only reader of its value. The three below belong in `next`.
+  // Matches this term, and then `next` as the only reader of its value. Previous, Repeat and
+  // Optional are for use within `next`.
   Term Then(const Term& next) const;
-  // As an operand: the value that is being followed.
+  // Stands, as an operand, for the value whose reader is being matched.
   static Term Previous();
-  // As many times as possible.
+  // Matches `step` as many times as possible, within these bounds.
   static Term Repeat(const Term& step, int least, int most);
   static Term Optional(const Term& step) { return Repeat(step, 0, 1); }
 
   // Labels an op term's value.
   Term As(std::string label) const;
-  // A test of the value of an op term or of Any. With a reason, a failure is a near match.
+  // Adds a test of the value that an op term or Any matches. If the test has a reason, `explain`
+  // shows it when the test fails.
   Term Where(Predicate predicate, std::string reason = "") const;
   // An op term's two operands may come in either order.
   Term AnyOrder() const;
-  // The op is looked through, not swallowed: it stays if it has other readers.
+  // Lets the match read through this op without replacing it, so the op stays if it has other
+  // readers.
   Term Shared() const;
 
   // For the framework.
@@ -94,19 +101,23 @@ class Term {
 
 struct Pattern {
   std::string name;
-  // Only kernels of this backend, or of a higher priority, get the result. "" is for any backend.
+  // Only the kernels of this backend, or of a higher priority, are asked to run the result. If it
+  // is empty, any kernel may.
   std::string backend;
-  // Higher ones go over the graph first.
+  // Patterns with a higher priority go over the graph first.
   int priority = 0;
   Term term = Term::Any();
-  // Why a match will not do, or "". A shorter match is tried next. May be left unset.
+  // Says why a match will not do, or gives "" to accept it. After a refusal a shorter match is
+  // tried. It may be left unset.
   std::function<std::string(const Match&)> refusal;
-  // Returns the value that replaces the match's last.
+  // Returns the value that replaces the last value of the match.
   std::function<Value(const Match&, Rewriter&)> rewrite;
 };
 
 namespace internal {
 
+// One node in the tree of a pattern. `parts` are its operands, its alternatives or its steps, as
+// `kind` says.
 struct TermData {
   enum class Kind : uint8_t { kAny, kPrevious, kOp, kEither, kThen, kRepeat };
   Kind kind = Kind::kAny;

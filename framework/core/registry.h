@@ -16,11 +16,13 @@
 
 namespace oarlock {
 
+// A family of kernels that are turned on and off together.
 struct Backend {
   std::string name;
   // Kernels of a backend with a higher priority are asked first.
   int priority = 0;
-  // Why the options rule this backend out for an op, or "" if they do not. May be left unset.
+  // Says why the options rule this backend out for an op, or gives "" if they do not. It may be
+  // left unset.
   std::function<std::string(const Options&, std::string_view op)> disabled;
 
   enum class Role : uint8_t {
@@ -36,8 +38,8 @@ struct Backend {
   bool multiplies_bf16 = false;
 };
 
-// Ops, backends, kernels and patterns. Fill one, then hand it to a Session or an Eager as a pointer
-// to const. Adding anything twice is an error.
+// Holds ops, backends, kernels and patterns. Fill one, and then hand it to a Session or an Eager as
+// a pointer to const. Adding anything twice is an error.
 class Registry {
  public:
   void AddBackend(Backend backend);
@@ -67,19 +69,19 @@ class Registry {
                }});
   }
 
-  // Its name must be new to its backend.
+  // No other pattern of the same backend may have this pattern's name.
   void AddPattern(Pattern pattern);
 
   bool HasOp(std::string_view name) const { return ops_.contains(name); }
-  // The op of this name, with these attributes and defaults for the rest.
+  // Returns the op of this name, with these attributes and the defaults for the rest.
   Op MakeOp(std::string_view name, const AttributeMap& attributes = {}) const;
-  // In alphabetical order.
+  // The names come in alphabetical order.
   std::vector<std::string> OpNames() const;
-  // In the order in which they are asked.
+  // Returns the op's kernels in the order in which they are asked.
   const std::vector<Kernel>& Kernels(std::string_view op) const;
   const std::vector<Backend>& backends() const { return backends_; }
   const Backend& FindBackend(std::string_view name) const;
-  // In the order in which they are tried.
+  // Returns the patterns in the order in which they are tried.
   const std::vector<Pattern>& patterns() const { return patterns_; }
 
  private:

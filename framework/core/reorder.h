@@ -12,12 +12,12 @@ namespace oarlock {
 enum class Format : uint8_t { kRowMajor, kChannelsLast, kBlocked8, kBlocked16 };
 std::span<const EnumName<Format>> NamesOf(Format);
 
-// The same values in another layout. It stands beside the resolver, which inserts it, and is the
-// only op that names a layout.
+// Copies a tensor into another layout. It is the only op that names a layout. The planner inserts
+// it wherever it is needed, which is why it is part of the core.
 struct Reorder {
   static constexpr std::string_view kName = "reorder";
   Format format = Format::kRowMajor;
-  // If there are strides, these three take the place of `format`.
+  // If `strides` is not empty, these three fields give the layout, and `format` is ignored.
   Dims strides;
   int block_axis = -1;
   int block_size = 1;

@@ -13,7 +13,7 @@
 
 namespace oarlock {
 
-// What a tensor is, apart from where it lies. This is all that an op's definition sees.
+// A tensor's dtype and dims, without its layout. This is all that an op's definition sees.
 struct TensorType {
   DType dtype = DType::kF32;
   Dims dims;
@@ -22,7 +22,7 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
-// A tensor without its data. This is what a kernel is prepared for.
+// A tensor's dtype, dims and layout, without its data. This is what a kernel is prepared for.
 struct TensorDesc : Geometry {
   DType dtype = DType::kF32;
 
@@ -32,7 +32,7 @@ struct TensorDesc : Geometry {
   TensorType type() const { return {dtype, dims}; }
 };
 
-// "f32[2,3]", and "f32[2,3] row_major".
+// These give text such as "f32[2,3]" and "f32[2,3] row_major".
 std::string ToString(const TensorType& type);
 std::string ToString(const TensorDesc& desc);
 
@@ -40,23 +40,24 @@ namespace internal {
 struct TensorAccess;
 }
 
-// Logical dims, a layout and memory. Copies share the memory.
+// A tensor is logical dims, a layout and memory. Copies of a Tensor share its memory.
 class Tensor {
  public:
-  // A placeholder that is not defined().
+  // Makes a placeholder that is not defined().
   Tensor() = default;
 
-  // New memory, uninitialised but for the padding of a blocked layout. Row-major by default.
+  // Allocates a tensor, row-major by default. Its elements are not initialised, but the padding of
+  // a blocked layout is zero.
   static Tensor Empty(DType dtype, const Dims& dims);
   static Tensor Empty(DType dtype, const Dims& dims, const Layout& layout);
 
-  // The caller's memory, with no copy. `data` points at index zero. It must outlive the tensor's
-  // uses, unless `owner` keeps it alive.
+  // Wraps the caller's memory without copying it. `data` points at the element with index zero. It
+  // must outlive the tensor's uses, unless `owner` keeps it alive.
   static Tensor Borrow(void* data, DType dtype, const Dims& dims);
   static Tensor Borrow(void* data, DType dtype, const Dims& dims, const Layout& layout,
                        std::shared_ptr<void> owner = nullptr);
 
-  // A row-major copy of `values`.
+  // Makes a row-major copy of `values`.
   template <class T>
   static Tensor FromVector(const Dims& dims, const std::vector<T>& values) {
     OARLOCK_ENFORCE(static_cast<int64_t>(values.size()) == NumElements(dims), "shape ", dims,
@@ -73,8 +74,8 @@ class Tensor {
   const Layout& layout() const { return desc_.layout; }
   int64_t size() const { return NumElements(desc_.dims); }
 
-  // The elements in logical order. These throw unless the tensor is row-major and holds T, so that
-  // code which knows nothing of layouts cannot misread one.
+  // These return the elements in logical order. They throw unless the tensor is row-major and holds
+  // T, so that code which knows nothing of layouts cannot misread one.
   template <class T>
   const T* data() const {
     CheckPlain(DTypeOf<T>());
@@ -86,7 +87,8 @@ class Tensor {
     return mutable_raw<T>();
   }
 
-  // The element at index zero, unchecked, for code that follows layout().
+  // These point at the element with index zero, and check neither dtype nor layout. They are for
+  // code that follows layout() itself.
   template <class T = std::byte>
   const T* raw() const {
     return reinterpret_cast<const T*>(data_);
@@ -97,20 +99,21 @@ class Tensor {
     return reinterpret_cast<T*>(data_);
   }
 
-  // The elements in logical order, from any layout.
+  // Copies the elements in logical order, from any layout.
   template <class T>
   std::vector<T> ToVector() const {
     const Tensor plain = ToRowMajor();
     return {plain.data<T>(), plain.data<T>() + size()};
   }
 
-  // A copy in new memory.
+  // Copies the tensor to new memory in this layout.
   Tensor CopyTo(const Layout& layout) const;
-  // This tensor if it is row-major, else a copy that is.
+  // Returns this tensor if it is row-major, and else a copy that is.
   Tensor ToRowMajor() const;
 
-  // The same memory with a promise that it will never change, so that kernels may pack it once.
-  // Each call on a tensor that is not yet constant makes a new identity.
+  // Returns the same memory with a promise that it will never change, so that kernels may pack it
+  // once. Caches know a constant by an identity, and each call on a tensor that is not yet constant
+  // makes a new one.
   Tensor AsConstant() const;
   bool is_constant() const { return constant_id_ != 0; }
 
@@ -128,20 +131,20 @@ class Tensor {
 
 namespace internal {
 
-// The elements of any dtype and layout, in logical order.
+// Copies the elements of any dtype and layout, in logical order.
 std::vector<double> ToDoubles(const Tensor& tensor);
 
 // Scans the elements of an f32 tensor in any layout.
 ValueRange RangeOf(const Tensor& tensor);
 
-// Files may hold any byte for true, and kernels expect 1. Does nothing to other dtypes. The tensor
-// is dense.
+// Makes every true element 1, as kernels expect, since a file may hold any byte for true. The
+// tensor must be dense. Other dtypes are left alone.
 void NormalizeBools(Tensor& tensor);
 
-// One element, under `rank` dims of 1.
+// Makes a tensor of one element, with `rank` dims of 1.
 Tensor ScalarTensor(DType dtype, double value, int rank = 0);
 
-// What the planner needs of a tensor, without the checks that it has already made.
+// Gives the runtime access to a tensor without the checks that it has already made while planning.
 struct TensorAccess {
   static uint64_t ConstantId(const Tensor& tensor) { return tensor.constant_id_; }
   static std::byte* Data(const Tensor& tensor) { return tensor.data_; }
@@ -156,7 +159,7 @@ struct TensorAccess {
     return tensor;
   }
 
-  // Other dims on the same memory. A view of a constant keeps its id.
+  // Describes the same memory in another way. A view of a constant keeps its identity.
   static Tensor View(Tensor base, const TensorDesc& desc) {
     base.desc_ = desc;
     return base;

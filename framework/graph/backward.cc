@@ -14,7 +14,8 @@ namespace oarlock {
 namespace internal {
 namespace {
 
-// One walk back along a graph's tape. As a GradBuilder, it stands at one op.
+// Reverse-mode differentiation. It walks back along the gradient tape and calls the Grad of each
+// op, for which it is also the GradBuilder.
 class BackwardPass final : public GradBuilder {
  public:
   // Takes the part of the tape that depends on the parameters.
@@ -107,10 +108,11 @@ class BackwardPass final : public GradBuilder {
 
   GraphBuilder& builder_;
   const Graph& graph_;
+  // These are the ops and the values that depend on a parameter, and the gradients found so far.
   std::vector<Node> path_;
   std::unordered_set<int> varying_;
   std::unordered_map<int, Value> gradients_;
-  // Of the op at hand.
+  // These describe the op whose Grad is being called.
   const Node* node_ = nullptr;
   Inputs inputs_;
   std::string name_;
@@ -164,7 +166,8 @@ std::vector<Value> Gradients::Lower(LowerBuilder& b) const {
     OARLOCK_ENFORCE(i >= 0 && i < std::ssize(values), op.name(), " has no ", kind, " ", i);
     return values[i];
   };
-  // Values of their own, since one may be given twice, or be made from another.
+  // Each differentiated input must be a value of its own, since one tensor may be given twice, or
+  // be made from another.
   std::vector<Value> operands(count);
   internal::Graph& graph = b.graph_builder().graph();
   for (int i = 0; i < count; ++i) {

@@ -1,4 +1,4 @@
-// Gradients, built from each op's Grad. docs/gradients.md is the guide.
+// Gradients are built from each op's Grad. docs/gradients.md is the guide.
 
 #ifndef OARLOCK_FRAMEWORK_GRAPH_BACKWARD_H_
 #define OARLOCK_FRAMEWORK_GRAPH_BACKWARD_H_
@@ -34,7 +34,8 @@ struct Gradients {
 
 namespace internal {
 
-// What AppendBackward adds. It takes the loss, and then the parameters.
+// The op that AppendBackward adds. It takes the loss and then the parameters, and gives their
+// gradients.
 struct Backward {
   static constexpr std::string_view kName = "backward";
   int parameters = 1;

@@ -15,10 +15,12 @@ using Kind = TermData::Kind;
 using Rest = FunctionRef<bool()>;
 using RestFrom = FunctionRef<bool(Value)>;
 
-// Terms tried from one node, so that overlapping alternatives cannot take exponential time.
+// At most this many terms are tried from one node, so that overlapping alternatives cannot take
+// exponential time.
 constexpr int kBudget = 20000;
 
-// Holds an item at the end of a list while the rest is tried, and for good if that matches.
+// Appends an item to a list, and tries the rest of the match. The item is removed again if that
+// fails.
 template <class T>
 bool With(std::vector<T>& list, const T& item, Rest rest) {
   list.push_back(item);
@@ -55,9 +57,11 @@ class Matcher {
     }
   }
 
+  // Tries to match the pattern from this node on, and records a match or a near match.
   void TryAt(int id, Matches& matches) {
     const Value start = graph_.node(id).outputs[0];
-    // Where the backend does not own the first op, there is no near match to speak of.
+    // If the pattern's backend may not fuse the first op, a near match would only be noise in
+    // `explain`.
     if (!WhyNotSwallowed(start).empty()) return;
     budget_ = kBudget;
     reason_.clear();
@@ -74,7 +78,7 @@ class Matcher {
   }
 
  private:
-  // The first reason is that of the longest candidate.
+  // Fails with a reason. Only the first is kept, since it belongs to the longest candidate.
   template <class... Parts>
   bool Refuse(const Parts&... reason) {
     if (reason_.empty()) reason_ = StrCat(reason...);
@@ -96,6 +100,7 @@ class Matcher {
                          graph_[node.inputs.empty() ? value : node.inputs[0]].type.dtype);
   }
 
+  // Matches a term that starts at `value`, and passes its last value to `rest`.
   bool Start(const TermData& term, Value value, RestFrom rest) {
     if (term.kind == Kind::kEither) {
       return std::ranges::any_of(term.parts,
@@ -106,6 +111,7 @@ class Matcher {
                  [&](Value last) { return Forward(term.parts[1].data(), last, rest); });
   }
 
+  // Matches a term against the reader of `from`.
   bool Forward(const TermData& term, Value from, RestFrom rest) {
     if (--budget_ < 0) return Refuse("the pattern has too many ways to match");
     switch (term.kind) {
@@ -136,9 +142,11 @@ class Matcher {
            (count >= term.least && rest(from));
   }
 
-  // A value, the node that reads it, and which of its inputs it is.
+  // An edge is a value, the node that reads it, and which of that node's inputs it is.
   using Edge = std::array<int64_t, 3>;
 
+  // Matches a term against the producer of `value`. `previous` is what Term::Previous stands for,
+  // and `edge` is how the match came to this value.
   bool Back(const TermData& term, Value value, Value previous, const std::optional<Edge>& edge,
             Rest rest) {
     if (--budget_ < 0) return Refuse("the pattern has too many ways to match");
@@ -172,6 +180,7 @@ class Matcher {
     return edge ? With(edges_, *edge, swallow) : swallow();
   }
 
+  // Matches the term's operands from number `i` on.
   bool Operands(const TermData& term, Value value, Value previous, size_t i, bool swapped,
                 Rest rest) {
     if (i == term.parts.size()) return rest();
@@ -184,6 +193,7 @@ class Matcher {
                 [&] { return Operands(term, value, previous, i + 1, swapped, rest); });
   }
 
+  // Tests the term's predicates, and gives the value its label.
   bool Bind(const TermData& term, Value value, Rest rest) {
     for (const auto& [predicate, reason] : term.predicates) {
       if (!predicate(match_, value)) return !reason.empty() && Refuse(NameOf(value), ": ", reason);
@@ -193,6 +203,8 @@ class Matcher {
                : With(match_.labels, {term.label, value, term.kind == Kind::kAny}, rest);
   }
 
+  // Checks a whole match: nothing outside it may read what it swallows, and the pattern must not
+  // refuse it.
   bool Accept(Value result) {
     const std::set<Edge> edges(edges_.begin(), edges_.end());
     for (const int id : match_.swallowed) {
@@ -215,11 +227,11 @@ class Matcher {
   int budget_ = 0;
   std::string reason_;
 
-  // For each value.
+  // These four have an entry for each value.
   std::vector<int> uses_;
-  std::vector<int> reader_;   // The last.
-  std::vector<bool> taken_;   // Swallowed by an earlier match.
-  std::vector<bool> pinned_;  // Read by an earlier match through a shared op.
+  std::vector<int> reader_;   // The last node that reads it.
+  std::vector<bool> taken_;   // An earlier match has swallowed it.
+  std::vector<bool> pinned_;  // An earlier match reads it through a shared op.
 };
 
 }  // namespace

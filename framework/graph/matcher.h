@@ -26,10 +26,13 @@ class GraphMatch final : public Match {
   struct Label {
     std::string_view name;
     Value value;
-    bool outside;  // Matched by Any, so that the rewrite of an earlier match may replace it.
+    // It is set if Any matched the value. The rewrite of an earlier match may then replace it.
+    bool outside;
   };
   std::vector<Label> labels;
-  std::vector<int> swallowed;  // Nodes. One may come twice.
+  // These are the nodes that the match replaces. One may be listed twice.
+  std::vector<int> swallowed;
+  // These are the nodes that the match only reads through.
   std::vector<int> shared;
   Value result;
 
@@ -41,13 +44,15 @@ class GraphMatch final : public Match {
 };
 
 struct Matches {
-  std::vector<GraphMatch> found;  // No two have a swallowed node in common.
-  // Nodes at which a match started, with why it failed or was not longer.
+  std::vector<GraphMatch> found;  // No two matches swallow the same node.
+  // These are the nodes at which a match started, each with the reason why it failed or was not
+  // longer.
   std::vector<std::pair<int, std::string>> near;
 };
 
-// Every swallowed value but the result is read within its match only, and is no output. All that a
-// match reads comes before its result, so that replacing it cannot make a cycle.
+// Finds the matches of a pattern. Every value that a match swallows, other than its result, is read
+// only within that match and is not an output. All that a match reads comes before its result, so
+// replacing it cannot make a cycle.
 Matches FindMatches(const Graph& graph, const Pattern& pattern, const Registry& registry,
                     const Options& options);
 

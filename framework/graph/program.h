@@ -11,18 +11,19 @@
 
 namespace oarlock {
 
+// Says what a program accepts for one input.
 struct InputSpec {
   std::string name;
   DType dtype = DType::kF32;
-  // -1 is any size. Unset is any rank.
+  // A dim of -1 accepts any size. If `dims` is unset, any rank is accepted.
   std::optional<Dims> dims;
-  // Empty, or for each axis a name such as "batch", or "".
+  // If it is not empty, it has for each axis a name such as "batch", or "".
   std::vector<std::string> symbols;
-  // If defined, a constant that stands in for the input unless the caller gives another.
+  // If it is defined, this constant stands in for the input unless the caller gives another tensor.
   Tensor default_value;
 };
 
-// "f32[batch,3,?]".
+// Gives text such as "f32[batch,3,?]".
 std::string ToString(const InputSpec& spec);
 
 namespace internal {
@@ -33,23 +34,24 @@ struct Node {
   std::vector<Value> outputs;
 };
 
-// The name of an op's output: its own for the first, and then "name:1".
+// Names an op's outputs. The first has the op's own name, and the next ones "name:1" and so on.
 std::string OutputName(const std::string& name, size_t output);
 
 struct ProgramData {
-  std::vector<std::string> names;  // For each value.
+  std::vector<std::string> names;  // Each value has a name.
   std::vector<Value> inputs;
   std::vector<std::pair<Value, Tensor>> constants;
   std::vector<Node> nodes;
   std::vector<Value> outputs;
-  // What a model declares for its outputs, by name. Nothing holds it to that.
+  // These are the types that a model declares for its outputs, by name. They are only shown to
+  // users, and are not enforced.
   std::map<std::string, InputSpec> declared;
 };
 
 }  // namespace internal
 
-// Ops on values, each of which is written once. Shapes and layouts are settled later, by a Session,
-// for each set of inputs. Names serve messages and `explain`.
+// A list of ops on values, each of which is written once. A Session settles the shapes and layouts
+// later, for each set of inputs. Names are only used in messages and by `explain`.
 class Program {
  public:
   Value Input(InputSpec spec);
@@ -60,7 +62,7 @@ class Program {
   // Adds an op with any number of outputs.
   std::vector<Value> AddMany(const Op& op, std::vector<Value> inputs, const std::string& name = "");
   void Rename(Value value, std::string name);
-  // The output with this name, or else the only value that has it.
+  // Returns the output with this name, or else the only value that has it.
   Value Find(std::string_view name) const;
   // Turns a constant, such as an imported weight, into the last input, with that as its default.
   void MakeInput(Value constant);

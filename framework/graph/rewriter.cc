@@ -1,3 +1,5 @@
+// Replaces the matches of a pattern, and records for `explain` what each new node stands for.
+
 #include "oarlock/framework/graph/rewriter.h"
 
 #include <algorithm>

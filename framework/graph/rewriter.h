@@ -6,7 +6,8 @@
 
 namespace oarlock::internal {
 
-// Replaces each match of the pattern, and notes near matches. Returns whether there was a match.
+// Replaces each match of the pattern, and notes near matches on their nodes. It returns whether
+// there was a match.
 bool ApplyPattern(GraphBuilder& builder, const Pattern& pattern, const Registry& registry,
                   const Options& options);
 

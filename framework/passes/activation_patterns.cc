@@ -1,3 +1,5 @@
+// Rebuilds gelu, swish and hard_swish from the arithmetic that exporters write for them.
+
 #include <cmath>
 #include <numbers>
 
@@ -9,7 +11,8 @@
 namespace oarlock::internal {
 namespace {
 
-// Exporters round their constants to some six digits.
+// Exporters round their constants to about six digits, so a constant need only be near the exact
+// one.
 bool Near(const Match& m, Value value, double given, double exact) {
   return std::abs(given - exact) <=
          (m.type(value).dtype == DType::kF64 ? 1e-14 : 3e-6) * std::abs(exact);
@@ -22,7 +25,7 @@ Term Number(double exact) {
   });
 }
 
-// An activation with these two parameters.
+// Matches the activation T of x, with these two parameters.
 template <class T>
 Term With(const Term& x, double alpha, double beta) {
   return Term::Of<T>({x}).Where([=](const Match& m, Value v) {
@@ -42,7 +45,7 @@ Term Plus(const Term& x, double term) {
   return Term::Either({Term::Of<Add>({x, Number(term)}).AnyOrder(), With<Scale>(x, 1, term)});
 }
 
-// a * b * factor, grouped in any way.
+// Matches a * b * factor, grouped in any way.
 Term ScaledProduct(const Term& a, const Term& b, double factor) {
   return Term::Either(
       {Times(Product(a, b), factor), Product(Times(a, factor), b), Product(a, Times(b, factor))});

@@ -22,7 +22,8 @@ bool HasWholeExponent(const Graph& graph, const Node& pow) {
          });
 }
 
-// Whether the op has a jump or a pole at a whole value of this input.
+// Says whether the op has a jump or a pole at a whole value of this input, where a tiny error makes
+// a large one.
 bool IsDiscontinuousIn(const Graph& graph, const Node& node, size_t input) {
   const Op& op = node.op;
   if (IsAnyOf<Div>(op)) return input == 1;
@@ -34,8 +35,8 @@ bool IsDiscontinuousIn(const Graph& graph, const Node& node, size_t input) {
 
 bool IsProduct(const Op& op) { return IsAnyOf<Conv, ConvTranspose, Matmul>(op); }
 
-// A filter made by hand, such as a blur, keeps zeros and counts. For trained weights this ends at
-// one of the first.
+// A filter without negative weights, such as a blur, keeps zeros and counts exact. Trained weights
+// have a negative one among the first few, so the scan is short.
 bool HasNoNegativeWeight(const Graph& graph, const Node& product) {
   const Tensor& weights = graph[product.inputs[1]].constant;
   if (!weights.defined() || weights.dtype() != DType::kF32) return false;
@@ -47,8 +48,9 @@ bool HasNoNegativeWeight(const Graph& graph, const Node& product) {
   return std::ranges::none_of(values, [](float weight) { return weight < 0; });
 }
 
-// Whether the op's results are not exact anyway. Without these, the square root in a norm, or the
-// logarithm in a loss, would reach back through a whole network.
+// Says whether the op's results are inexact whatever its inputs are, which ends the search.
+// Otherwise the square root in a norm, or the logarithm in a loss, would reach back through a whole
+// network.
 bool RoundsAnyway(const Graph& graph, const Node& node) {
   if (IsProduct(node.op)) return !HasNoNegativeWeight(graph, node);
   if (IsAnyOf<ReduceSum, ReduceMean, GlobalAvgPool>(node.op)) {
@@ -63,6 +65,8 @@ bool RoundsAnyway(const Graph& graph, const Node& node) {
 }  // namespace
 
 void MarkExactProducts(Graph& graph, bool has_later_stage) {
+  // The walk goes backwards. A value is sensitive if a rounding error in it would reach a
+  // discontinuity.
   std::vector<bool> sensitive(graph.num_values());
   for (const Value output : graph.outputs()) sensitive[output.id] = has_later_stage;
   for (auto id = graph.order().rbegin(); id != graph.order().rend(); ++id) {

@@ -5,10 +5,10 @@
 
 namespace oarlock::internal {
 
-// Marks each convolution and matmul whose result reaches an op that would tell an exact zero or a
-// whole number from a rounded one, such as a square root, a comparison or floor. Kernels and
-// patterns that do not keep those exact then leave it alone. If the graph `has_later_stage` in a
-// later stage, any output may reach such an op.
+// Marks each convolution and matmul whose result reaches an op that would notice an exact zero or a
+// whole number being rounded, such as a square root, a comparison or floor. Kernels and patterns
+// that do not keep those exact then leave it alone. With `has_later_stage`, any output may reach
+// such an op. This is not an optimisation, and cannot be turned off.
 void MarkExactProducts(Graph& graph, bool has_later_stage);
 
 }  // namespace oarlock::internal

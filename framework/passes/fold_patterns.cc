@@ -1,5 +1,6 @@
-// New weights are ops on the old ones, which constant folding computes: a shared constant is never
-// written.
+// Folds batch norms, scales and shifts into the weights and the bias of the op before them, and
+// pads into the convolution after them. New weights are ops on the old ones, which constant folding
+// then computes. So a constant that other ops share is never written.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -18,13 +19,14 @@ int ChannelAxis(const Match& m) {
   return m.op(head).TryAs<Matmul>() != nullptr ? m.type(head).rank() - 1 : 1;
 }
 
-// Far from both ends of f32, so that it matters not whether it meets the weights or their sum.
-bool IsTame(double value) {
+// Says whether a factor is far from both overflow and underflow in f32. It then makes no difference
+// whether it multiplies the weights or their sum.
+bool IsSafeFactor(double value) {
   return value == 0 || (std::abs(value) > 1e-15 && std::abs(value) < 1e15);
 }
 
-bool IsTameConstant(const Match& m, Value value) {
-  return IsConstant(m, value) && std::ranges::all_of(ValuesOf(m, value), IsTame);
+bool HasSafeFactors(const Match& m, Value value) {
+  return IsConstant(m, value) && std::ranges::all_of(ValuesOf(m, value), IsSafeFactor);
 }
 
 bool IsPerChannel(const Match& m, Value value) {
@@ -32,10 +34,10 @@ bool IsPerChannel(const Match& m, Value value) {
   const int axis = ChannelAxis(m);
   return NumElements(dims) == dims[axis] &&
          (dims[axis] == 1 || dims[axis] == m.type(m["head"]).dims[axis]) &&
-         IsTameConstant(m, value);
+         HasSafeFactors(m, value);
 }
 
-// The op with the weights and the bias that it has so far.
+// Folds ops, one after another, into the weights and the bias of the op that is labelled "head".
 class Folding {
  public:
   Folding(const Match& m, Rewriter& r)
@@ -88,7 +90,7 @@ class Folding {
           r_.Add(op.With({{"axis", op_.TryAs<Matmul>() != nullptr ? -1 : 0}}), {weights_, vector});
       return;
     }
-    // Here the output channels are split between the groups and axis 1.
+    // In a conv-transpose's weights, the output channels are split between the groups and axis 1.
     const int64_t groups = transposed->groups;
     const Value grouped = r_.Add(Reshape{{groups, w[0] / groups, w[1], -1}}, {weights_});
     weights_ =
@@ -110,7 +112,8 @@ Value FoldSteps(const Match& m, Rewriter& r) {
   return folding.Finish();
 }
 
-// A scale rounds the weights: 49 ones, each divided by 49, do not add up to 1.
+// Folding a scale rounds the weights, so a result that must be exact is left alone: 49 ones, each
+// divided by 49, do not add up to 1.
 bool HasFoldableWeights(const Match& m, Value head) {
   const std::vector<Value>& in = m.inputs(head);
   return !m.needs_exact(head) && IsFloat(m.type(head).dtype) &&
@@ -121,7 +124,7 @@ bool HasFoldableWeights(const Match& m, Value head) {
 bool IsFoldableNorm(const Match& m, Value norm) {
   const std::vector<Value>& in = m.inputs(norm);
   const double epsilon = m.op(norm).As<BatchNorm>().epsilon;
-  return ChannelAxis(m) == 1 && IsTameConstant(m, in[1]) && IsConstant(m, in[2]) &&
+  return ChannelAxis(m) == 1 && HasSafeFactors(m, in[1]) && IsConstant(m, in[2]) &&
          IsConstant(m, in[3]) && IsConstant(m, in[4]) &&
          std::ranges::all_of(ValuesOf(m, in[4]),
                              [&](double variance) { return variance + epsilon > 1e-15; });
@@ -136,7 +139,7 @@ void AddScalePatterns(Registry& registry) {
       Term::Of<Mul>({previous, vector}).AnyOrder().As("step"),
       Term::Of<Div>({previous, divisor}).As("step"),
       Term::Of<Scale>().As("step").Where([](const Match& m, Value v) {
-        return m.op(v).As<Scale>().bias == 0 && IsTame(m.op(v).As<Scale>().scale);
+        return m.op(v).As<Scale>().bias == 0 && IsSafeFactor(m.op(v).As<Scale>().scale);
       }),
   });
   const Term shift = Term::Either({Term::Of<Add>({previous, vector}).AnyOrder().As("step"),
@@ -154,7 +157,7 @@ void AddScalePatterns(Registry& registry) {
                                    .Then(Term::Repeat(affine, 0, kMostSteps))
                                    .Then(norm),
                        .rewrite = FoldSteps});
-  // A bias needs nothing of the weights, which may be int8.
+  // Folding a shift into the bias does not touch the weights, so those may be int8 or not constant.
   const Term unbiased = Term::Of<Conv, ConvTranspose>().As("head").Where(
       [](const Match& m, Value v) { return m.inputs(v).size() == 2 && IsFloat(m.type(v).dtype); });
   // A matmul has no bias of its own, so only its scales fold.
@@ -168,17 +171,18 @@ void AddScalePatterns(Registry& registry) {
        .rewrite = FoldSteps});
 }
 
-// The pad's amounts on the axes of the convolution's input: all starts, then all ends.
+// Returns the pad's amounts on the axes of the convolution's input: all the starts, and then all
+// the ends.
 std::vector<int64_t> PadsBeforeConv(const Match& m) {
   const std::vector<int64_t>& pads = m.op(m["pad"]).As<Pad>().pads;
   const int rank = m.type(m["pad"]).rank();
   const Dims perm =
       m.All("view").empty() ? Dims::Iota(rank) : OrderOf(m.op(m["view"]).As<Transpose>(), rank);
-  std::vector<int64_t> turned;
+  std::vector<int64_t> permuted;
   for (const int side : {0, rank}) {
-    for (const int64_t axis : perm) turned.push_back(pads[side + axis]);
+    for (const int64_t axis : perm) permuted.push_back(pads[side + axis]);
   }
-  return turned;
+  return permuted;
 }
 
 void AddPadPattern(Registry& registry) {
@@ -220,8 +224,8 @@ void AddInt8PoolPattern(Registry& registry) {
     const std::vector<Value>& down = m.inputs(quantize);
     const std::optional<double> scale = ScalarOf(m, up[1]);
     return Is8Bit(m.type(quantize).dtype) && m.type(up[0]).dtype == m.type(quantize).dtype &&
-           scale > 0 && IsTame(*scale) && scale == ScalarOf(m, down[1]) && ScalarOf(m, up[2]) &&
-           ScalarOf(m, up[2]) == ScalarOf(m, down[2]);
+           scale > 0 && IsSafeFactor(*scale) && scale == ScalarOf(m, down[1]) &&
+           ScalarOf(m, up[2]) && ScalarOf(m, up[2]) == ScalarOf(m, down[2]);
   };
   const Term pool =
       Term::Of<MaxPool>({Term::Of<Dequantize>({Term::Any("x")}).As("real").Shared()}).As("pool");

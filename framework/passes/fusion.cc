@@ -1,3 +1,6 @@
+// These patterns use three labels. "head" is the convolution or the matmul, each "step" is an op
+// after it, and "residual" is an 8-bit tensor that is added to its result.
+
 #include "oarlock/framework/passes/fusion.h"
 
 #include <algorithm>
@@ -12,19 +15,21 @@ namespace oarlock {
 namespace internal {
 namespace {
 
-// Past any backend's own limit, so that its reason is the one shown.
+// This is longer than any backend's own limit, so that `explain` shows the backend's reason.
 constexpr int kLongestChain = 48;
 
+// Reads the scale and the zero point of a quantize or a dequantize that has one of each.
 Quantization QuantizationOf(const Match& m, Value value) {
   const std::vector<Value>& in = m.inputs(value);
   return {static_cast<float>(*ScalarOf(m, in[1])), static_cast<int>(*ScalarOf(m, in[2]))};
 }
 
+// Returns the lowest value that a quantize can give, in steps of its scale from zero.
 double LowestStep(const Match& m, Value quantize) {
   return (m.type(quantize).dtype == DType::kI8 ? -128 : 0) - QuantizationOf(m, quantize).zero_point;
 }
 
-// For a quantize or a dequantize.
+// Says whether a quantize or a dequantize has 8 bits, and one constant scale and zero point.
 bool IsPerTensor(const Match& m, Value value) {
   const std::vector<Value>& in = m.inputs(value);
   const std::optional<double> scale = ScalarOf(m, in[1]);
@@ -39,7 +44,8 @@ bool IsSymmetricS8(const Match& m, Value weights) {
          std::ranges::count(zero_points, 0.0) == std::ssize(zero_points);
 }
 
-// One scale, or one for each output channel. Empty if they run along another axis.
+// Returns one scale, or one for each output channel. It returns none if the scales run along
+// another axis.
 template <class Base>
 std::vector<float> WeightScales(const Match& m, const Base& op) {
   const Value scale = m.inputs(m["weights"])[1];
@@ -58,7 +64,7 @@ std::vector<float> WeightScales(const Match& m, const Base& op) {
   return scales;
 }
 
-// A quantize that a dequantize undoes at once, as float post-ops.
+// Writes a quantize and the dequantize that follows it as post-ops on floats.
 void AppendRounding(const Match& m, Value dequantize, std::vector<PostOp>& post_ops) {
   const Value quantize = m.inputs(dequantize)[0];
   const Quantization down = QuantizationOf(m, quantize);
@@ -71,6 +77,7 @@ void AppendRounding(const Match& m, Value dequantize, std::vector<PostOp>& post_
                    {Scale{up.scale, 1.0 * (down.zero_point - up.zero_point) * up.scale}}});
 }
 
+// Makes the fused op for a match, with its inputs.
 template <class Fused>
 std::pair<Fused, std::vector<Value>> Assemble(const Match& m) {
   Value last = m["head"];
@@ -153,7 +160,7 @@ void AddPatternsFor(Registry& registry, std::string_view backend, const FusionLi
       IsSymmetricS8, "weights must be s8, with constant scales and no zero point");
   const Term head = Term::Of<Base>({data, weights}).As("head");
   const Term quantize = per_tensor(Term::Of<Quantize>({previous}));
-  // Quantisation tools put such a pair after every op.
+  // Quantisation tools put a quantize and a dequantize after every op.
   const Term rounding =
       Term::Optional(quantize.Then(per_tensor(Term::Of<Dequantize>({previous})).As("step")));
   const Term chain = Term::Repeat(rounding.Then(step), 0, kLongestChain);
@@ -177,7 +184,8 @@ void AddPatternsFor(Registry& registry, std::string_view backend, const FusionLi
 
 }  // namespace
 
-// It comes after the int8 patterns, so that what they leave can join the float ones.
+// Its priority is below that of the int8 patterns and above that of the float ones. So a pair that
+// no int8 op has taken can still become a post-op.
 void RegisterRoundingPattern(Registry& registry) {
   const auto undoes = [](const Match& m, Value v) {
     const Quantization down = QuantizationOf(m, m["down"]);

@@ -1,4 +1,5 @@
-// The patterns that make the ops of fused.h, for any backend that has kernels for them.
+// The patterns that fuse post-ops into a convolution or a matmul. Any backend that has kernels for
+// the ops of ops/fused/fused.h can add them.
 #ifndef OARLOCK_FRAMEWORK_PASSES_FUSION_H_
 #define OARLOCK_FRAMEWORK_PASSES_FUSION_H_
 
@@ -11,8 +12,8 @@
 
 namespace oarlock {
 
-// A backend's limits: why it cannot run this Fused or Int8 op on these inputs, or "". A match that
-// it refuses is tried with a shorter chain, and then with the next pattern.
+// Says why a backend cannot run this Fused or Int8 op on these inputs, or gives "" if it can. A
+// match that it refuses is tried with a shorter chain, and then with the next pattern.
 using FusionLimits = std::function<std::string(const Op& fused, const Inputs&, const Options&)>;
 
 // Adds <op>_int8_residual, <op>_int8 and <op>_float for conv, conv_transpose and matmul, wherever

@@ -20,11 +20,13 @@ Dims PermOf(const Graph& graph, const GraphNode& transpose) {
   return OrderOf(transpose.op.As<Transpose>(), graph[transpose.inputs[0]].type.rank());
 }
 
-// The name of a value as it is under another order of its axes.
-std::string Turned(const Graph& graph, Value value, const Dims& perm) {
+// Names a value as it is under another order of its axes.
+std::string PermutedName(const Graph& graph, Value value, const Dims& perm) {
   return StrCat(graph[value].name, "~", perm);
 }
 
+// Adds a transpose of the value. It merges with a transpose before it, and moves above a
+// dequantize.
 Value Transposed(GraphBuilder& b, Value value, const Dims& perm) {
   const Graph& graph = b.graph();
   if (perm == Dims::Iota(perm.size())) return value;
@@ -34,12 +36,13 @@ Value Transposed(GraphBuilder& b, Value value, const Dims& perm) {
   if (const GraphNode* dequantize = ProducedBy<Dequantize>(graph, value)) {
     std::vector<Value> inputs = dequantize->inputs;
     for (Value& input : inputs) input = Transposed(b, input, perm);
-    return b.Add(dequantize->op, inputs, Turned(graph, value, perm))[0];
+    return b.Add(dequantize->op, inputs, PermutedName(graph, value, perm))[0];
   }
-  return b.Add(Transpose{perm}, {value}, Turned(graph, value, perm))[0];
+  return b.Add(Transpose{perm}, {value}, PermutedName(graph, value, perm))[0];
 }
 
-// Matmul puts ones before the dims of its weights.
+// A matmul's lowering puts dims of 1 before those of its weights. This moves that reshape above a
+// dequantize, so that the int8 patterns find the dequantize next to the matmul.
 std::optional<Value> RaiseRank(GraphBuilder& b, const GraphNode& reshape) {
   const Graph& graph = b.graph();
   const GraphNode* dequantize = ProducedBy<Dequantize>(graph, reshape.inputs[0]);
@@ -55,6 +58,7 @@ std::optional<Value> RaiseRank(GraphBuilder& b, const GraphNode& reshape) {
   return b.Add(dequantize->op, inputs, result.name)[0];
 }
 
+// Rewrites op(transpose(x)) as transpose(op(x)), for an elementwise op.
 std::optional<Value> SinkBelow(GraphBuilder& b, const GraphNode& node) {
   const Graph& graph = b.graph();
   const Value result = node.outputs[0];
@@ -65,7 +69,7 @@ std::optional<Value> SinkBelow(GraphBuilder& b, const GraphNode& node) {
     const Dims inverse = Inverse(perm);
     std::vector<Value> inputs = node.inputs;
     for (Value& input : inputs) input = Transposed(b, input, inverse);
-    return Transposed(b, b.Add(node.op, inputs, Turned(graph, result, inverse))[0], perm);
+    return Transposed(b, b.Add(node.op, inputs, PermutedName(graph, result, inverse))[0], perm);
   }
   return std::nullopt;
 }
@@ -78,9 +82,11 @@ std::optional<Value> SinkBelowMean(GraphBuilder& b, const GraphNode& node, Reduc
   const Dims perm = PermOf(graph, *transpose);
   op.axes = Permute(perm, NormalizeAxes(op.axes, perm.size()));
   return Transposed(
-      b, b.Add(op, transpose->inputs, Turned(graph, node.outputs[0], Inverse(perm)))[0], perm);
+      b, b.Add(op, transpose->inputs, PermutedName(graph, node.outputs[0], Inverse(perm)))[0],
+      perm);
 }
 
+// Returns what replaces the node's result, or nothing if the node stays.
 std::optional<Value> Moved(GraphBuilder& b, const GraphNode& node) {
   const Graph& graph = b.graph();
   if (node.op.TryAs<Transpose>() != nullptr) {

@@ -1,3 +1,6 @@
+// Rebuilds layer_norm from (x - mean) / sqrt(variance + epsilon), with the scale and the bias that
+// follow.
+
 #include <algorithm>
 
 #include "oarlock/framework/ops/ops.h"
@@ -7,7 +10,7 @@
 namespace oarlock::internal {
 namespace {
 
-// The one axis of a mean that keeps its dims, or -1.
+// Returns the axis of a mean over one axis that keeps its dims, and -1 for any other mean.
 int AxisOf(const Match& m, Value mean) {
   const auto& op = m.op(mean).As<ReduceMean>();
   return op.keep_dims && op.axes.size() == 1 ? NormalizeAxis(op.axes[0], m.type(mean).rank()) : -1;
@@ -19,6 +22,7 @@ bool IsAlongTheAxis(const Match& m, Value value) {
   return NumElements(dims) == dims[axis] && dims[axis] == m.type(m["x"]).dims[axis];
 }
 
+// layer_norm works on the last axis, so any other axis is moved there and back by views.
 Value Rebuild(const Match& m, Rewriter& r) {
   const int axis = AxisOf(m, m["mean"]);
   Dims order = Dims::Iota(m.type(m["x"]).rank());

@@ -6,16 +6,16 @@
 
 namespace oarlock::internal {
 
-// gelu, swish and hard_swish, from the pieces that exporters write.
+// These rebuild gelu, swish and hard_swish from the pieces that exporters write.
 void RegisterActivationPatterns(Registry& registry);
 
-// The same for layer_norm.
+// This rebuilds layer_norm from its pieces.
 void RegisterNormPatterns(Registry& registry);
 
-// Batch norm, scales, pads and quantisation, into the op beside them.
+// These fold batch norms, scales, pads and quantisation into the op beside them.
 void RegisterFoldPatterns(Registry& registry);
 
-// A quantize and its dequantize, as one activation.
+// This turns a quantize and its dequantize into one activation.
 void RegisterRoundingPattern(Registry& registry);
 
 inline void RegisterRewrites(Registry& registry) {

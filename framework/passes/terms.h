@@ -10,18 +10,20 @@
 
 namespace oarlock::internal {
 
-// The priorities of the built-in patterns.
+// Activations and norms are rebuilt first, and then constants are folded into weights. Fusion comes
+// after both.
 inline constexpr int kRebuildPriority = 2000;
 inline constexpr int kFoldPriority = 1000;
 
 inline bool IsConstant(const Match& m, Value value) { return m.constant(value) != nullptr; }
 
-// The elements of a constant in logical order, or nothing.
+// Returns the elements of a constant in logical order, and none for any other value.
 std::vector<double> ValuesOf(const Match& m, Value value);
 
-// The value of a constant with one element.
+// Returns the value of a constant that has one element.
 std::optional<double> ScalarOf(const Match& m, Value value);
 
+// Returns the names of a family of ops.
 template <class Family>
 std::vector<std::string> NamesIn() {
   std::vector<std::string> names;

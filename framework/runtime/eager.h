@@ -31,7 +31,7 @@ class Eager {
  public:
   explicit Eager(std::shared_ptr<const Registry> registry, const Options& options = {});
 
-  // By type: `eager.Call(Softmax{.axis = 1}, x)`. The op has one output.
+  // Calls an op that has one output, as in `eager.Call(Softmax{.axis = 1}, x)`.
   template <internal::AnyOp T, std::same_as<Tensor>... Ts>
   Tensor Call(const T& op, const Ts&... inputs) const {
     const std::array<const Tensor*, sizeof...(Ts)> addresses = {&inputs...};
@@ -40,23 +40,23 @@ class Eager {
     return std::move(outputs[0]);
   }
 
-  // The same, into `output`, in whatever layout that has. It may overlap any input.
+  // Like Call, but writes to `output`, in whatever layout that has. It may overlap any input.
   template <internal::AnyOp T, std::same_as<Tensor>... Ts>
   void CallInto(Tensor& output, const T& op, const Ts&... inputs) const {
     const std::array<const Tensor*, sizeof...(Ts)> addresses = {&inputs...};
     InvokeInto(KeySetter(op), [&] { return Op(op); }, addresses, output);
   }
 
-  // With any number of inputs, and for CallMany of outputs.
+  // These take their inputs in a vector. CallMany also takes an op with several outputs.
   std::vector<Tensor> CallMany(const Op& op, const std::vector<Tensor>& inputs) const;
 
   void CallManyInto(Tensor& output, const Op& op, const std::vector<Tensor>& inputs) const;
 
-  // By name: `eager.CallByName("softmax", {x}, {{"axis", 1}})`.
+  // Calls an op by its name, as in `eager.CallByName("softmax", {x}, {{"axis", 1}})`.
   std::vector<Tensor> CallByName(std::string_view op, const std::vector<Tensor>& inputs,
                                  const AttributeMap& attributes = {}) const;
 
-  // The steps that such a call takes.
+  // Returns the steps that such a call takes.
   std::vector<StepInfo> Explain(const Op& op, const std::vector<Tensor>& inputs) const;
 
  private:

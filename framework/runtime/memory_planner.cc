@@ -9,7 +9,7 @@
 namespace oarlock::internal {
 namespace {
 
-// Best fit over offsets. Free neighbours merge.
+// Hands out offsets in an arena by best fit. Free stretches that touch are merged.
 class ArenaAllocator {
  public:
   int64_t Take(int64_t bytes) {
@@ -64,7 +64,7 @@ class ArenaAllocator {
   int64_t end_ = 0;
 };
 
-// For each storage, the last step that touches it.
+// Returns, for each storage, the last step that touches it.
 std::vector<int> LastUses(const Plan& plan) {
   std::vector<int> last(plan.storages.size(), -1);
   for (int s = 0; s < std::ssize(plan.steps); ++s) {

@@ -5,8 +5,8 @@
 
 namespace oarlock::internal {
 
-// Grants the aliases that are safe, and gives each remaining arena storage and each step's scratch
-// an offset, reusing the memory of what is dead.
+// Lets steps work in place where that is safe. It then gives each remaining value, and each step's
+// scratch, an offset in the arena, and reuses the memory of values that nothing reads any more.
 void PlanMemory(Plan& plan);
 
 }  // namespace oarlock::internal

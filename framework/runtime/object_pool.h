@@ -8,8 +8,8 @@
 
 namespace oarlock::internal {
 
-// Objects that a run borrows. There are as many as there have been runs at once, however many
-// threads have come and gone.
+// Lends objects to runs. It holds as many as there have been runs at once, however many threads
+// have come and gone.
 template <class T>
 class ObjectPool {
  public:
@@ -18,7 +18,7 @@ class ObjectPool {
     explicit Lease(ObjectPool& pool) : pool_(pool) {
       const std::scoped_lock lock(pool.mutex_);
       if (pool.idle_.empty()) {
-        // Room for the way back, which must not throw.
+        // The destructor must not throw, so the room to return the object is reserved now.
         pool.idle_.reserve(++pool.count_);
         item_ = std::make_unique<T>();
       } else {

@@ -6,7 +6,8 @@ namespace oarlock::internal {
 
 bool MayOverwrite(const Plan& plan, const Step& step, int output, int slot) {
   const TensorDesc& written = plan.slots[step.outputs[output]].desc;
-  // Every input in that storage counts: a second one may be a transposed view of the first.
+  // Every input that lies in that storage must allow it, since a second one may be a transposed
+  // view of the first.
   for (int i = 0; i < std::ssize(step.inputs); ++i) {
     const Slot& read = plan.slots[step.inputs[i]];
     if (read.storage != plan.slots[slot].storage) continue;

@@ -15,6 +15,8 @@ namespace {
 
 using Kind = Storage::Kind;
 
+// Lists all the ops that have no kernel in one error, so that a user does not meet them one at a
+// time.
 void CheckSupported(const Graph& graph, const Registry& registry) {
   std::set<std::string> missing;
   for (const int id : graph.order()) {
@@ -72,8 +74,9 @@ class Planner {
     copies_[value.id] = {NewSlot(desc, {.kind = Kind::kInput, .index = index})};
   }
 
-  // A fused node that no kernel takes is split again: the nodes that it replaced are still in the
-  // graph, and are planned as their values are found missing.
+  // Plans one node. A fused node that no kernel takes is split again. The nodes that it replaced
+  // are still in the graph, and each is planned when its value is found to be missing. A stack
+  // stands in for recursion, since such a chain may be long.
   void AddNode(const GraphNode& node) {
     std::vector<std::pair<const GraphNode*, bool>> pending = {{&node, false}};
     while (!pending.empty()) {
@@ -95,6 +98,7 @@ class Planner {
     for (const Value input : node.inputs) --uses_left_[input.id];
   }
 
+  // Makes the value the plan's next output, after a reorder or a copy if the policy needs one.
   void AddOutput(Value value, const OutputPolicy& policy) {
     const GraphValue& info = graph_[value];
     int slot = Copies(value)[0];
@@ -193,7 +197,8 @@ class Planner {
     return problem;
   }
 
-  // Whether the outputs need no kernel: they are empty, or constant.
+  // Gives the outputs their slots and returns true if they need no kernel, because they are empty
+  // or constant.
   bool NeedsNoKernel(const Node& node, const Problem& problem) {
     if (std::ranges::all_of(problem.outputs, [](const auto& t) { return t.dims.Contains(0); })) {
       for (const Value output : node.outputs) {
@@ -227,7 +232,7 @@ class Planner {
     return NewSlot(constant->desc(), {.kind = Kind::kConstant, .constant = constant});
   }
 
-  // The slots that hold a value, first as it was produced.
+  // Returns the slots that hold a value. The first has the layout in which it was produced.
   std::vector<int>& Copies(Value value) {
     std::vector<int>& copies = copies_[value.id];
     if (copies.empty())
@@ -241,6 +246,7 @@ class Planner {
     return TensorAccess::View(*storage.constant, plan_.slots[slot].desc);
   }
 
+  // Asks the resolver for a kernel. It is an error if all decline, unless the node is `optional`.
   Resolution Choose(const Problem& problem, const std::string& name, const Candidates& candidates,
                     bool optional = false) const {
     const auto fail = [&](ErrorCode code, std::string_view cause) {
@@ -287,6 +293,7 @@ class Planner {
     return plan_.steps.emplace_back(std::move(step));
   }
 
+  // Adds a step that copies a slot into another layout, and returns the new slot.
   int AddReorder(int slot, const Layout& layout, const std::string& name, std::string reason) {
     const TensorDesc source = plan_.slots[slot].desc;
     if (source.dims.Contains(0)) return NewArenaSlot({source.type(), layout});
@@ -302,8 +309,8 @@ class Planner {
     return step.outputs[0];
   }
 
-  // A slot with the value in exactly this layout: a view if that is enough, else a reorder, which
-  // later readers share.
+  // Returns a slot that has the value in exactly this layout. That is a view if a view is enough.
+  // Otherwise it is a reorder, which later readers share. A constant is reordered now, once.
   int InLayout(Value value, const Layout& layout, const std::string& why) {
     std::vector<int>& copies = Copies(value);
     const TensorDesc wanted(graph_[value].type, layout);
@@ -324,6 +331,8 @@ class Planner {
     return InLayout(value, layout, why);
   }
 
+  // Returns a slot with the value in a kernel's own format. A constant is packed now, and any other
+  // value by a step.
   int Packed(Value value, const Layout& layout, const Packing& packing, const std::string& backend,
              const std::string& why) {
     const TensorDesc packed({DType::kU8, {packing.bytes}}, Layout({1}));
@@ -356,7 +365,7 @@ class Planner {
     return target;
   }
 
-  // Whether the slot's storage can be handed to the caller, or be the caller's own.
+  // Says whether the slot's storage can be handed to the caller, or be the caller's own.
   bool CanBeOutput(int slot, const OutputPolicy& policy) {
     const Slot& result = plan_.slots[slot];
     const Storage& storage = StorageOf(slot);
@@ -364,9 +373,9 @@ class Planner {
         storage.bytes != ExtentOf(result.desc).size() * SizeOf(result.desc.dtype)) {
       return false;
     }
-    // Where the target overlaps an input, the step that writes it must be the last to read that
-    // input, and be able to work in place. In-place chains could start earlier, so it must also be
-    // the only step, or a reorder, which permits none.
+    // If the caller's tensor overlaps an input, the step that writes it must be the last to read
+    // that input, and be able to work in place. A chain of in-place steps could start writing
+    // earlier. So the step must also be the only one, or permit no alias, as a reorder does not.
     if (std::ranges::count(policy.overlaps, OutputPolicy::Overlap::kNone) ==
             std::ssize(policy.overlaps) ||
         storage.bytes == 0) {

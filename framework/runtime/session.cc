@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kSessionPlans = 64;
 
-// Symbols are not held to one size: exporters reuse a name for dims that differ.
+// Two dims with the same symbol may differ, since exporters reuse names.
 void CheckInput(const InputSpec& spec, const Tensor& input) {
   const bool fits =
       !spec.dims || std::ranges::equal(*spec.dims, input.dims(), [](int64_t declared, int64_t dim) {
@@ -37,8 +37,8 @@ std::vector<const Tensor*> WithDefaults(const std::vector<InputSpec>& specs,
   return addresses;
 }
 
-// A constant in memory of its own. A plan that is found by a constant's elements must not point
-// into memory that the caller may free.
+// Copies a tensor to a constant in memory of its own. A plan that is found by a constant's elements
+// must not point into memory that the caller may free.
 Tensor Detached(const Tensor& tensor) {
   return tensor.CopyTo(Layout::RowMajor(tensor.dims())).AsConstant();
 }

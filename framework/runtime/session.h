@@ -17,7 +17,8 @@ class Runtime;
 class StagedProgram;
 }  // namespace internal
 
-// Runs a Program. It plans once for each set of input shapes and layouts. Any threads may share it.
+// Runs a Program. It compiles a plan once for each set of input shapes and layouts. Any number of
+// threads may share it.
 class Session {
  public:
   Session(Program program, std::shared_ptr<const Registry> registry, const Options& options = {});
@@ -28,8 +29,8 @@ class Session {
   std::vector<Tensor> Run(const std::vector<Tensor>& inputs,
                           const StepObserver& observer = {}) const;
 
-  // The steps that Run takes for such inputs. Where a shape depends on data, this runs the steps
-  // before it.
+  // Returns the steps that Run takes for such inputs. Where a shape depends on data, this runs the
+  // steps before it.
   std::vector<StepInfo> Explain(const std::vector<Tensor>& inputs) const;
 
   const Program& program() const;

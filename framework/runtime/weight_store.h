@@ -11,11 +11,11 @@
 
 namespace oarlock::internal {
 
-// Tensors derived from constants, shared between plans. Plans own them, so the store never outgrows
-// the plan cache.
+// Lets plans share the tensors that are derived from constants, such as packed weights. The plans
+// own them and the store only points at them, so it never outgrows the plan cache.
 class WeightStore final : public DerivedConstants {
  public:
-  // The constant under `key`. `make` runs, outside the lock, if no plan holds one.
+  // `make` runs outside the lock. If two threads race, both make the tensor and the first is kept.
   std::shared_ptr<const Tensor> Get(const DerivedKey& key, FunctionRef<Tensor()> make) override;
 
  private:
@@ -25,6 +25,7 @@ class WeightStore final : public DerivedConstants {
 
   std::mutex mutex_;
   std::unordered_map<DerivedKey, std::weak_ptr<const Tensor>, Hash> entries_;
+  // Entries whose tensors are gone are removed when the map reaches this size.
   size_t sweep_at_ = 0;
 };
 
