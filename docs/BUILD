@@ -15,13 +15,14 @@ PAGES = {
         outs = [name + ".cc"],
         cmd = "sed -n '/^```cpp$$/,/^```$$/{/^```/!p}' $< >$@",
     )
-    for name, page in PAGES.items()
+    for name, page in (PAGES | {"running_a_model": "running-a-model.md"}).items()
 ]
 
 [
     cc_test(
         name = name,
         srcs = [name + ".cc"],
+        copts = ["-O0", "-U_FORTIFY_SOURCE"],
         deps = [
             "//kernels/onednn:handler",
             "//tests/harness:main",
@@ -29,6 +30,34 @@ PAGES = {
     )
     for name in PAGES
 ]
+
+genrule(
+    name = "guide_model",
+    srcs = ["running-a-model.md"],
+    outs = ["model.onnxtxt"],
+    cmd = "sed -n '/^```onnx$$/,/^```$$/{/^```/!p}' $< >$@",
+)
+
+cc_test(
+    name = "running_a_model",
+    srcs = ["running_a_model.cc"],
+    args = ["$(rootpath model.onnxtxt)"],
+    data = ["model.onnxtxt"],
+    deps = [
+        "//:oarlock",
+        "//framework/onnx",
+    ],
+)
+
+sh_test(
+    name = "guide_commands",
+    srcs = ["guide_commands.sh"],
+    data = [
+        "model.onnxtxt",
+        "running-a-model.md",
+        "//tools:oarlock",
+    ],
+)
 
 cc_library(
     name = "op_table_lib",

@@ -64,7 +64,7 @@ std::string Page() {
 ## Kernels
 
 The dtypes of the first input that each backend has a kernel for. An op with an f32 kernel
-[takes f16 and bf16 too](ops.md#dtypes). A oneDNN kernel [may decline](ops.md#where-onednn-is-not-used), and the native one then runs.
+[takes f16 and bf16 too](ops.md#dtypes). A oneDNN kernel [may decline](maintainers.md#where-onednn-is-not-used), and the native one then runs.
 
 )",
                 KernelTable(BuiltinRegistry()), R"(
