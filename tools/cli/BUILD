@@ -20,6 +20,7 @@ oarlock_library(
         "//:oarlock",
         "//framework/onnx",
         "//tools/report",
+        "@conda//:absl",
         "@conda//:json",
     ],
 )

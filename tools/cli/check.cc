@@ -1,3 +1,5 @@
+// Implements `oarlock check`: finds ONNX test cases, runs them and compares the stored outputs.
+
 #include "oarlock/tools/cli/check.h"
 
 #include <algorithm>
@@ -19,7 +21,7 @@ namespace fs = std::filesystem;
 using internal::Quoted;
 using internal::StrCat;
 
-// The folders directly within one, in order.
+// Returns the immediate subfolders of `folder`, sorted by name.
 std::vector<fs::path> FoldersIn(const fs::path& folder) {
   std::error_code error;
   std::vector<fs::path> folders;
@@ -33,19 +35,22 @@ std::vector<fs::path> FoldersIn(const fs::path& folder) {
   return folders;
 }
 
+// Unlike fs::exists, this counts a dangling link, so that opening it reports an error.
 bool Exists(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
+// Appends every folder at or below `folder` that has a model.onnx, without searching inside those.
 void FindCases(const fs::path& folder, std::vector<fs::path>& cases) {
   if (Exists(folder / "model.onnx")) return cases.push_back(folder);
   for (const fs::path& inner : FoldersIn(folder)) {
-    // A link is followed to a case but no further, so that links cannot make a loop.
+    // A symbolic link is followed only if it leads directly to a case, so links cannot form a loop.
     if (!fs::is_symlink(inner) || Exists(inner / "model.onnx")) FindCases(inner, cases);
   }
 }
 
+// Reads <prefix>_0.pb, <prefix>_1.pb and so on, up to the first number that has no file.
 std::vector<Tensor> ReadTensors(const fs::path& folder, std::string_view prefix,
                                 const Options& options) {
   std::vector<Tensor> tensors;
@@ -55,8 +60,9 @@ std::vector<Tensor> ReadTensors(const fs::path& folder, std::string_view prefix,
   return tensors;
 }
 
-// The part of a program that one output needs. It has all the inputs.
-Program PartFor(const Program& whole, size_t output) {
+// Returns the subgraph that computes one output. It keeps all of the inputs, so that it accepts the
+// same arguments as the whole program.
+Program SubgraphFor(const Program& whole, size_t output) {
   const internal::ProgramData& data = whole.data();
   std::set<int> needed = {data.outputs[output].id};
   for (const internal::Node& node : std::views::reverse(data.nodes)) {
@@ -81,6 +87,8 @@ Program PartFor(const Program& whole, size_t output) {
   return part;
 }
 
+// Returns whether the plan for these inputs has an impure op, which is one that draws random
+// numbers.
 bool DrawsRandomNumbers(Program program, const std::vector<Tensor>& inputs,
                         const Options& options) {
   const auto registry = DefaultRegistry();
@@ -89,7 +97,8 @@ bool DrawsRandomNumbers(Program program, const std::vector<Tensor>& inputs,
       [&](const StepInfo& step) { return !registry->MakeOp(step.op).model().pure(); });
 }
 
-// An output that is wrong outweighs one that differs because it is random.
+// Runs one test_data_set_N folder. A mismatch in an output that depends on random numbers makes the
+// case unsupported, unless another output is plainly wrong.
 CaseResult RunDataSet(const Session& session, const fs::path& folder, const Request& request) {
   using enum CaseResult::Verdict;
   const std::vector<Tensor> inputs = ReadTensors(folder, "input", request.options);
@@ -99,13 +108,13 @@ CaseResult RunDataSet(const Session& session, const fs::path& folder, const Requ
                   " outputs, and the model ", outputs.size());
   CaseResult result{{}, kPassed};
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Tolerance tolerance{std::max(request.rtol, LastPlace(stored[i].dtype())), request.atol};
+    const Tolerance tolerance{std::max(request.rtol, HalfEpsilon(stored[i].dtype())), request.atol};
     const std::string difference = Difference(outputs[i], stored[i], tolerance, "the file");
     if (difference.empty()) continue;
     const std::string subject = "output " + Quoted(session.program().output_names()[i]);
-    // A draw may decide values and sizes, but no dtype.
+    // Random numbers can explain other values or another shape, but not another dtype.
     if (outputs[i].dtype() != stored[i].dtype() ||
-        !DrawsRandomNumbers(PartFor(session.program(), i), inputs, request.options))
+        !DrawsRandomNumbers(SubgraphFor(session.program(), i), inputs, request.options))
       return {{},
               kWrong,
               StrCat(subject, " of ", Quoted(folder.filename().string()), ": ", difference)};
@@ -114,6 +123,7 @@ CaseResult RunDataSet(const Session& session, const fs::path& folder, const Requ
   return result;
 }
 
+// Runs the data sets of one case, and returns the worst verdict among them.
 CaseResult RunCase(const fs::path& folder, const Request& request) {
   using enum CaseResult::Verdict;
   try {

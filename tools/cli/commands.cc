@@ -1,7 +1,10 @@
+// Validates a command line, and implements the `run`, `explain` and `bench` commands.
+
 #include "oarlock/tools/cli/commands.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
-#include <cctype>
 #include <chrono>
 #include <filesystem>
 #include <iostream>
@@ -21,6 +24,7 @@
 #include "oarlock/tools/cli/timing.h"
 #include "oarlock/tools/cli/verify.h"
 #include "oarlock/tools/report/page.h"
+#include "oarlock/tools/report/report.h"
 
 namespace oarlock::cli {
 namespace {
@@ -28,10 +32,11 @@ namespace {
 using internal::Quoted;
 using internal::StrCat;
 
+// A loaded model, with the inputs to run it on.
 struct Job {
   Session session;
   std::vector<Tensor> inputs;
-  std::set<std::filesystem::path> read;  // Every file that went into it.
+  std::set<std::filesystem::path> read;  // These files were read, and so must not be overwritten.
 };
 
 Job Load(const Request& request, const Options& options) {
@@ -42,7 +47,7 @@ Job Load(const Request& request, const Options& options) {
     read.insert(arguments[0]);
     wanted.arguments.assign(arguments.begin() + 1, arguments.end());
   }
-  // Results from some real inputs and some made-up ones would pass for real.
+  // `run` does not mix given and made-up inputs unless asked to, since the results would look real.
   wanted.may_seed = request.command != "run" || wanted.arguments.empty() || request.seed_missing;
   Session session(
       arguments.empty() ? DemoProgram() : internal::ImportOnnxFile(arguments[0], options, &read),
@@ -52,10 +57,12 @@ Job Load(const Request& request, const Options& options) {
   return {std::move(session), std::move(inputs), std::move(read)};
 }
 
+// Returns the name of an output's file. An output's name comes from the model, so it is shortened
+// and stripped of anything that could form a path.
 std::string FileName(size_t index, std::string name) {
   name.resize(std::min<size_t>(name.size(), 100));
   std::ranges::replace_if(
-      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; }, '_');
+      name, [](unsigned char c) { return !absl::ascii_isalnum(c) && c != '-' && c != '.'; }, '_');
   return StrCat(index, "_", name, ".npy");
 }
 
@@ -85,10 +92,10 @@ int Run(const Request& request, const Job& job) {
   return Verify(job.session.program(), request.options, job.inputs) ? 0 : 1;
 }
 
-// Of a warm run.
+// Warms the session up, and returns a Chrome trace of one more run.
 std::string Trace(const Job& job) {
   Repeat(0.1, 2, [&] { job.session.Run(job.inputs); });
-  std::vector<Span> spans;
+  std::vector<report::Span> spans;
   const auto start = std::chrono::steady_clock::now();
   const auto now = [&] {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -97,7 +104,7 @@ std::string Trace(const Job& job) {
     const double end = now();
     spans.push_back({step, end - seconds, seconds});
   });
-  return TraceAsJson(spans, now());
+  return report::TraceAsJson(spans, now());
 }
 
 int Explain(const Request& request, const Job& job) {
@@ -112,7 +119,7 @@ int Explain(const Request& request, const Job& job) {
     Repeat(0.5, 3, [&] {
       size_t step = 0;
       job.session.Run(job.inputs, [&](const StepInfo&, std::span<const Tensor>, double seconds) {
-        // Random numbers can change the steps from run to run.
+        // A shape that depends on random numbers can change the number of steps between runs.
         if (step < samples.size()) samples[step++].push_back(seconds);
       });
     });
@@ -125,7 +132,7 @@ int Explain(const Request& request, const Job& job) {
     const std::string title = request.arguments.empty()
                                   ? "The built-in network"
                                   : std::filesystem::path(request.arguments[0]).filename().string();
-    WriteFile(request.html, {PlanAsPage(title, job.session.program(), steps, medians)});
+    WriteFile(request.html, {report::PlanAsPage(title, job.session.program(), steps, medians)});
   }
   if (!request.trace.empty()) WriteFile(request.trace, {Trace(job)});
   PrintPlan(steps, medians, request.json);
@@ -160,7 +167,7 @@ int RunCommand(const Request& request) {
           "--html and --trace go with 'explain'");
   require(command != "run" || !request.json,
           "--json goes with 'explain', 'bench', 'check' and 'ops'");
-  // A bad flag is reported before a model is read.
+  // The options are validated first, so that a bad flag is reported before a model is read.
   const Options options = internal::ValidatedOptions(*DefaultRegistry(), request.options);
   if (command == "ops") {
     require(request.arguments.empty(), "'ops' takes no arguments");

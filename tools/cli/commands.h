@@ -1,3 +1,5 @@
+// Declares the entry point of the command line, which is independent of gflags.
+
 #ifndef OARLOCK_TOOLS_CLI_COMMANDS_H_
 #define OARLOCK_TOOLS_CLI_COMMANDS_H_
 
@@ -8,8 +10,10 @@
 
 namespace oarlock::cli {
 
+// A parsed command line. Most fields hold the flag of the same name, which main.cc describes.
 struct Request {
   std::string command;
+  // These are the positional arguments after the command.
   std::vector<std::string> arguments;
   Options options;
   std::string output_dir;
@@ -22,10 +26,11 @@ struct Request {
   std::string html;
   std::string trace;
   bool seed_missing = false;
+  // These are the files that --flagfile has named.
   std::vector<std::string> flag_files;
 };
 
-// Returns the exit code, or throws Error.
+// Runs the command and returns its exit code. Throws Error for a bad flag, file or input.
 int RunCommand(const Request& request);
 
 }  // namespace oarlock::cli

@@ -1,3 +1,5 @@
+// Builds the demo network: a strided convolution, a depthwise residual block and a classifier.
+
 #include "oarlock/tools/cli/demo.h"
 
 #include "oarlock/framework/ops/ops.h"

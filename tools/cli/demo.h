@@ -1,3 +1,5 @@
+// Declares the built-in network that the commands run when no model is given.
+
 #ifndef OARLOCK_TOOLS_CLI_DEMO_H_
 #define OARLOCK_TOOLS_CLI_DEMO_H_
 
@@ -5,7 +7,7 @@
 
 namespace oarlock::cli {
 
-// A small NHWC classifier with seeded weights.
+// Returns a small NHWC classifier whose weights are seeded random numbers.
 Program DemoProgram();
 
 }  // namespace oarlock::cli

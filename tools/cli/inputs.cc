@@ -1,7 +1,10 @@
+// Parses --shapes and the NAME=FILE.npy arguments, and makes up the inputs that are not given.
+
 #include "oarlock/tools/cli/inputs.h"
 
+#include <absl/strings/numbers.h>
+
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <random>
 
@@ -12,6 +15,7 @@ namespace oarlock::cli {
 namespace {
 
 using internal::Quoted;
+// Maps an input's name to its shape, or a symbolic dim's name to a list of one size.
 using Sizes = std::map<std::string, Dims>;
 
 bool IsSymbol(const std::vector<InputSpec>& specs, const std::string& name) {
@@ -19,7 +23,8 @@ bool IsSymbol(const std::vector<InputSpec>& specs, const std::string& name) {
       specs, [&](const InputSpec& spec) { return std::ranges::count(spec.symbols, name) > 0; });
 }
 
-// "batch=4,x=4x3x8x8". Numbers after a comma go on the list before them, as in "x=4,3,8,8".
+// Parses a flag such as "batch=4,x=4x3x8x8". A number without a name continues the shape before it,
+// so "x=4,3,8,8" works too.
 Sizes ParseShapes(const std::string& flag, const std::vector<InputSpec>& specs) {
   const auto require = [&](bool holds, const auto&... message) {
     if (!holds) Fail(ErrorCode::kInvalidOption, "--shapes ", message...);
@@ -37,8 +42,7 @@ Sizes ParseShapes(const std::string& flag, const std::vector<InputSpec>& specs) 
     require(current != nullptr, "has ", Quoted(item), "; write batch=4,width=320 or x=4x3x224x224");
     for (const std::string& number : internal::Split(item, 'x')) {
       int64_t size = -1;
-      const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), size);
-      require(error == std::errc() && *end == '\0' && size >= 0, "has ", Quoted(number),
+      require(absl::SimpleAtoi(number, &size) && size >= 0, "has ", Quoted(number),
               ", which is no size");
       current->push_back(size);
     }
@@ -52,7 +56,8 @@ Sizes ParseShapes(const std::string& flag, const std::vector<InputSpec>& specs) 
   return sizes;
 }
 
-// A name may hold '=', and so may a path: the longest name that fits wins.
+// Returns the index of the input that a NAME=FILE.npy argument names. Both the name and the path
+// may contain '=', so the longest input name that matches is taken.
 size_t InputFor(const std::vector<InputSpec>& specs, const std::string& argument) {
   size_t best = specs.size();
   std::vector<std::string> names;
@@ -67,14 +72,17 @@ size_t InputFor(const std::vector<InputSpec>& specs, const std::string& argument
   return best;
 }
 
-// Takes the sizes of the spec's symbols from dims that are known.
-void Learn(const InputSpec& spec, const Dims& dims, Sizes& symbols) {
+// Records the size that `dims` gives each of the input's symbolic dims. A symbol that already has a
+// size keeps it.
+void BindSymbols(const InputSpec& spec, const Dims& dims, Sizes& symbols) {
   if (std::ssize(spec.symbols) != dims.size()) return;
   for (int axis = 0; axis < dims.size(); ++axis) {
     if (!spec.symbols[axis].empty()) symbols.emplace(spec.symbols[axis], Dims{dims[axis]});
   }
 }
 
+// Returns the input's declared shape with its symbols replaced by their sizes. A dim that is still
+// unknown becomes 1, and sets `guessed`.
 Dims ShapeFor(const InputSpec& spec, const Sizes& symbols, bool& guessed) {
   OARLOCK_ENFORCE(spec.dims.has_value(), "input ", Quoted(spec.name),
                   " has no declared shape: give it a file, or a shape with --shapes");
@@ -88,6 +96,7 @@ Dims ShapeFor(const InputSpec& spec, const Sizes& symbols, bool& guessed) {
   return dims;
 }
 
+// Throws if an input has neither a file nor a default value.
 void RequireAll(const std::vector<InputSpec>& specs, const std::vector<Tensor>& inputs) {
   std::vector<std::string> missing;
   for (size_t i = 0; i < specs.size(); ++i) {
@@ -102,7 +111,8 @@ void RequireAll(const std::vector<InputSpec>& specs, const std::vector<Tensor>& 
 
 Tensor SeededTensor(const TensorType& type, uint32_t seed) {
   Tensor tensor = Tensor::Empty(type.dtype, type.dims);
-  // The generator's bits are the same everywhere, which a distribution's values are not.
+  // The values come from the generator's raw bits, because the standard distributions give
+  // different results in different C++ libraries.
   std::mt19937 random(seed);
   for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
     const auto bits = static_cast<uint32_t>(random());
@@ -120,6 +130,8 @@ std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs, const Inpu
   const Sizes sizes = ParseShapes(request.shapes, specs);
   Sizes symbols = sizes;
   std::erase_if(symbols, [](const auto& entry) { return entry.second.size() != 1; });
+  // This tells whether --shapes gives the input's whole shape. If a name is both an input and a
+  // symbol, a single size is taken to be the symbol's.
   const auto whole_shape = [&](const InputSpec& spec) {
     return sizes.contains(spec.name) &&
            !(symbols.contains(spec.name) && IsSymbol(specs, spec.name));
@@ -135,11 +147,11 @@ std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs, const Inpu
     OARLOCK_ENFORCE(!whole_shape(specs[i]) || sizes.at(specs[i].name) == inputs[i].dims(),
                     "the file of input ", Quoted(specs[i].name), " has shape ", inputs[i].dims(),
                     ", and --shapes gives another");
-    Learn(specs[i], inputs[i].dims(), symbols);
+    BindSymbols(specs[i], inputs[i].dims(), symbols);
   }
   if (!request.may_seed) RequireAll(specs, inputs);
   for (const InputSpec& spec : specs) {
-    if (whole_shape(spec)) Learn(spec, sizes.at(spec.name), symbols);
+    if (whole_shape(spec)) BindSymbols(spec, sizes.at(spec.name), symbols);
   }
   for (size_t i = 0; i < specs.size(); ++i) {
     if (inputs[i].defined() || specs[i].default_value.defined()) continue;

@@ -1,3 +1,6 @@
+// The `oarlock` command. This file defines the flags and maps errors to exit codes; commands.cc
+// does the work. docs/cli.md is the manual.
+
 #include <gflags/gflags.h>
 
 #include <algorithm>
@@ -44,6 +47,7 @@ Exit codes: 1 failed comparison or bad flag, 2 damaged file or wrong input, 3 un
 4 a fault in Oarlock, 5 out of memory.
 )";
 
+// Prints the usage and Oarlock's own flags, leaving out those that gflags itself defines.
 void PrintHelp(const std::vector<gflags::CommandLineFlagInfo>& flags) {
   std::cout << kUsage << "\nFlags:\n";
   for (const auto& flag : flags) {
@@ -72,12 +76,13 @@ int ExitCode(oarlock::ErrorCode code) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  // `bazel run` starts in its own tree.
+  // `bazel run` starts the program in its runfiles tree, but paths are relative to the user's
+  // folder.
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY"))
     std::filesystem::current_path(folder);
   const std::vector<std::string> flag_files = oarlock::cli::FlagFiles({argv + 1, argv + argc});
   gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
-  // Of gflags' own reports, --helpfull and the like, there is one answer.
+  // All of gflags' help flags, such as --helpfull and --helpshort, print the same help.
   std::vector<gflags::CommandLineFlagInfo> flags;
   gflags::GetAllFlags(&flags);
   if (std::ranges::any_of(flags, [](const auto& flag) {

@@ -1,7 +1,16 @@
+// Reads and writes .npy files, which have this format:
+//
+//   "\x93NUMPY" | major | minor | header size | header | elements
+//
+// The header size is little-endian, and takes 2 bytes in version 1 and 4 bytes in versions 2 and 3.
+// The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
+
 #include "oarlock/tools/cli/npy.h"
 
+#include <absl/strings/numbers.h>
+#include <absl/strings/strip.h>
+
 #include <algorithm>
-#include <charconv>
 #include <string>
 
 #include "oarlock/framework/graph/builder.h"
@@ -18,14 +27,15 @@ using internal::StrCat;
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr uint32_t kMaxHeader = 1 << 16;
 
-// numpy's name without the byte order: "f4".
+// Returns numpy's code for a dtype without the byte order, such as "f4". bf16 has none, and gives
+// "".
 std::string TypeCode(DType dtype) {
   if (dtype == DType::kBool) return "b1";
   return dtype == DType::kBF16 ? "" : StrCat(ToString(dtype).substr(0, 1), SizeOf(dtype));
 }
 
-// The header is a Python dict. Returns what follows a key and its colon.
-std::string_view After(std::string_view header, std::string_view key) {
+// Returns the rest of the header, starting at the value of `key`.
+std::string_view HeaderValue(std::string_view header, std::string_view key) {
   const size_t start = header.find_first_not_of(" \t", header.find(':', header.find(key)) + 1);
   OARLOCK_ENFORCE(
       header.find(key) != std::string_view::npos && start != 0 && start != std::string_view::npos,
@@ -33,6 +43,7 @@ std::string_view After(std::string_view header, std::string_view key) {
   return header.substr(start);
 }
 
+// Parses the Python tuple at the start of `text`.
 Dims ParseShape(std::string_view text) {
   const size_t close = text.find(')');
   OARLOCK_ENFORCE(text.starts_with('(') && close != std::string_view::npos,
@@ -40,9 +51,8 @@ Dims ParseShape(std::string_view text) {
   Dims dims;
   for (const std::string& item : internal::Split(text.substr(1, close - 1), ',')) {
     int64_t dim = 0;
-    const auto [end, error] = std::from_chars(item.data(), item.data() + item.size(), dim);
-    // Python 2 wrote long integers with an L.
-    OARLOCK_ENFORCE(error == std::errc() && (*end == '\0' || std::string_view(end) == "L"),
+    // Files that Python 2 wrote may have an L after each dim, and numpy still reads them.
+    OARLOCK_ENFORCE(absl::SimpleAtoi(absl::StripSuffix(item, "L"), &dim),
                     "the header's shape has the dim ", Quoted(item));
     dims.push_back(dim);
   }
@@ -65,7 +75,7 @@ Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
   std::string header(header_size, '\0');
   file.Read(header.data(), header_size);
 
-  std::string_view descr = After(header, "descr");
+  std::string_view descr = HeaderValue(header, "descr");
   descr = descr.substr(1, descr.find(descr[0], 1) - 1);
   const std::vector<DType> dtypes = internal::AllDTypes();
   const auto dtype = std::ranges::find_if(dtypes, [&](DType candidate) {
@@ -74,13 +84,14 @@ Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
   });
   OARLOCK_ENFORCE(dtype != dtypes.end(), "dtype ", Quoted(descr.substr(0, 20)),
                   " is not a float, an integer or bool");
-  const std::string_view fortran = After(header, "fortran_order");
+  const std::string_view fortran = HeaderValue(header, "fortran_order");
   OARLOCK_ENFORCE(fortran.starts_with("True") || fortran.starts_with("False"),
                   "the header's fortran_order is damaged");
 
-  const TensorType type{*dtype, ParseShape(After(header, "shape"))};
+  const TensorType type{*dtype, ParseShape(HeaderValue(header, "shape"))};
   const int64_t size = SizeOf(type.dtype);
   const int64_t bytes = NumElements(type.dims) * size;
+  // A file's size is checked before the tensor is allocated. A pipe has no size to check.
   if (file.size) {
     const int64_t left = *file.size - file.stream.tellg();
     OARLOCK_ENFORCE(left == bytes, type, " takes ", bytes, " bytes, but the file has ", left,
@@ -94,6 +105,7 @@ Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
   file.Read(data, bytes);
   OARLOCK_ENFORCE(internal::ReadUpTo(file.stream, 1).empty(), type, " takes ", bytes,
                   " bytes, but the file has more");
+  // Big-endian elements are swapped in place.
   for (int64_t i = 0; descr[0] == '>' && i < bytes; i += size)
     std::reverse(data + i, data + i + size);
   internal::NormalizeBools(tensor);
@@ -125,7 +137,9 @@ void WriteNpy(const std::filesystem::path& path, const Tensor& row_major) {
   std::string header = StrCat("{'descr': '", SizeOf(dtype) == 1 ? "|" : "<", TypeCode(dtype),
                               "', 'fortran_order': False, 'shape': (", internal::Join(dims),
                               dims.size() == 1 ? "," : "", "), }");
-  constexpr int64_t kPrefix = 10;  // The magic, the version and the header's size.
+  // The magic string, the version and the header's size take 10 bytes.
+  constexpr int64_t kPrefix = 10;
+  // The format pads the header with spaces and a newline, so that the elements are aligned.
   header.resize(internal::AlignUp(kPrefix + std::ssize(header) + 1) - kPrefix - 1, ' ');
   header += '\n';
 

@@ -1,4 +1,4 @@
-// numpy's .npy files.
+// Declares the reader and the writer of numpy's .npy files.
 
 #ifndef OARLOCK_TOOLS_CLI_NPY_H_
 #define OARLOCK_TOOLS_CLI_NPY_H_
@@ -10,10 +10,11 @@
 
 namespace oarlock::cli {
 
-// Any header version and byte order. Fortran order becomes the tensor's layout.
+// Reads a file of any header version and byte order. A file in Fortran order is not transposed: the
+// tensor gets a column-major layout.
 Tensor ReadNpy(const std::filesystem::path& path, int64_t max_tensor_bytes);
 
-// The file appears whole or not at all. bf16, which numpy lacks, is written as f32.
+// Writes the file atomically, as WriteFile does. numpy has no bf16, so that is written as f32.
 void WriteNpy(const std::filesystem::path& path, const Tensor& row_major);
 
 }  // namespace oarlock::cli

@@ -1,3 +1,5 @@
+// Declares how the commands write their output files.
+
 #ifndef OARLOCK_TOOLS_CLI_OUTPUT_FILE_H_
 #define OARLOCK_TOOLS_CLI_OUTPUT_FILE_H_
 
@@ -7,15 +9,16 @@
 
 namespace oarlock::cli {
 
-// A regular file appears whole or not at all, and keeps the mode and the owner of the one that it
-// replaces. Symbolic links are followed. A pipe, a device or an open descriptor is written to.
+// Writes `parts` one after another. A regular file is written whole or not at all, and keeps the
+// mode and the owner of the file that it replaces. Symbolic links are followed. A pipe, a device or
+// an open descriptor is written to directly.
 void WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> parts);
 
-// The absolute path that the links in `path` lead to. The file need not exist.
+// Returns the absolute path that `path` leads to through symbolic links. The file need not exist.
 std::filesystem::path FollowLinks(const std::filesystem::path& path);
 
-// Whether the path lies in /proc/self/fd, where /dev/stdout and /dev/fd lead. The links there stand
-// for open files, which may have no name.
+// Returns whether the path lies in /proc/self/fd, where /dev/stdout and /dev/fd lead. The links
+// there stand for open files, which may have no name, and so must not be followed.
 bool IsOwnDescriptor(const std::filesystem::path& path);
 
 }  // namespace oarlock::cli

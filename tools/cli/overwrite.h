@@ -1,4 +1,5 @@
-// Which files a command may write over. A command asks about all of them before it writes any.
+// Decides which files a command may overwrite. A command checks all of its targets before it writes
+// any of them.
 
 #ifndef OARLOCK_TOOLS_CLI_OVERWRITE_H_
 #define OARLOCK_TOOLS_CLI_OVERWRITE_H_
@@ -11,17 +12,17 @@
 
 namespace oarlock::cli {
 
-// Every file that a --flagfile among the command's words names, and those that they name in turn.
-// gflags remembers only the last.
+// Returns every file that a --flagfile among the command's arguments names, including nested ones.
+// gflags cannot tell us, because it remembers only the last.
 std::vector<std::string> FlagFiles(std::vector<std::string> words);
 
-// Throws if one of `targets` is a file that the command has read, or if two are the same file,
-// under whatever names.
+// Throws if one of `targets` is a file that the command has read, or if two targets are the same
+// file, under whatever names.
 void CheckTargets(const std::vector<std::filesystem::path>& targets,
                   const std::set<std::filesystem::path>& read);
 
 // Throws if the file that `flag` names for its report holds a model or binary data. That happens
-// when the flag's own value is forgotten, and it takes the next argument.
+// when a user forgets the flag's value, as in `explain --html model.onnx`.
 void CheckReportTarget(std::string_view flag, const std::filesystem::path& target);
 
 }  // namespace oarlock::cli

@@ -1,9 +1,16 @@
+// Formats the commands' results for the standard output.
+
 #include "oarlock/tools/cli/print.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <iostream>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "oarlock/tools/report/report.h"
 
 namespace oarlock::cli {
 namespace {
@@ -11,12 +18,15 @@ namespace {
 using internal::Join;
 using internal::Quoted;
 using internal::StrCat;
+using report::Json;
+using report::Milliseconds;
 
+// These names are in the order of CaseResult::Verdict.
 constexpr std::array<std::string_view, 4> kVerdicts = {"passed", "unsupported", "wrong", "failed"};
 
-void Print(const Json& json) { std::cout << Dump(json); }
+void Print(const Json& json) { std::cout << report::Dump(json); }
 
-// Integers in full, since a double would round the largest.
+// Formats element i. 64-bit integers are read directly, since a double would round the largest.
 std::string Element(const Tensor& tensor, int64_t i) {
   if (tensor.dtype() == DType::kI64) return StrCat(tensor.raw<int64_t>()[i]);
   if (tensor.dtype() == DType::kU64) return StrCat(tensor.raw<uint64_t>()[i]);
@@ -29,11 +39,11 @@ std::string Element(const Tensor& tensor, int64_t i) {
 
 void PrintPlan(const std::vector<StepInfo>& steps, const std::vector<double>& seconds, bool json) {
   if (json) {
-    std::cout << PlanAsJson(steps, seconds);
+    std::cout << report::PlanAsJson(steps, seconds);
     return;
   }
-  for (size_t i = 0; i < steps.size(); ++i) std::cout << StepAsText(i, steps[i], seconds);
-  std::cout << PlanTotals(steps, seconds) << "\n";
+  for (size_t i = 0; i < steps.size(); ++i) std::cout << report::StepAsText(i, steps[i], seconds);
+  std::cout << report::PlanTotals(steps, seconds) << "\n";
 }
 
 void PrintSummary(const std::string& name, const Tensor& row_major) {

@@ -1,3 +1,5 @@
+// Timing helpers for the command line and the benchmarks.
+
 #ifndef OARLOCK_TOOLS_CLI_TIMING_H_
 #define OARLOCK_TOOLS_CLI_TIMING_H_
 
@@ -8,6 +10,7 @@
 
 namespace oarlock::cli {
 
+// Returns the wall-clock time of one call of `work`.
 template <class F>
 double Seconds(const F& work) {
   const auto start = std::chrono::steady_clock::now();
@@ -15,12 +18,13 @@ double Seconds(const F& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-// Calls `work` at least `least` times, and until `seconds` have passed. The times are sorted.
+// Calls `work` at least `least` times, and then until the calls add up to `seconds` or number about
+// a million. Returns the time of each call, in ascending order.
 template <class F>
 std::vector<double> Repeat(double seconds, size_t least, const F& work) {
-  constexpr size_t kMost = 1 << 20;
+  constexpr size_t kMaxCalls = 1 << 20;
   std::vector<double> times;
-  while (times.size() < least || (seconds > 0 && times.size() < kMost)) {
+  while (times.size() < least || (seconds > 0 && times.size() < kMaxCalls)) {
     seconds -= times.emplace_back(Seconds(work));
   }
   std::ranges::sort(times);

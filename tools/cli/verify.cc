@@ -1,3 +1,5 @@
+// Implements `run --verify`, which compares a run with the plain native kernels step by step.
+
 #include "oarlock/tools/cli/verify.h"
 
 #include <algorithm>
@@ -7,6 +9,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "oarlock/kernels/backend_names.h"
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/layout/copy.h"
 #include "oarlock/tools/cli/difference.h"
@@ -17,24 +20,25 @@ namespace {
 using internal::Quoted;
 using internal::StrCat;
 
-// Of the largest finite value in the tensor.
+// The tolerance is relative to the largest finite value in the native tensor.
 constexpr double kTolerance = 1e-4;
 
-// Says where two row-major tensors of one type first differ, or returns "". Integers that were
-// `rounded` from floats may differ by one, since a value next to a tie can go either way.
-std::string FromNative(const Tensor& got, const Tensor& native, bool rounded = false) {
+// Describes where a row-major tensor first differs from the native result, or returns "". Integers
+// that were `rounded` from floats may differ by one, since a value near a tie can round either way.
+std::string DifferenceFromNative(const Tensor& got, const Tensor& native, bool rounded = false) {
   double largest = 0;
   for (const double value : internal::ToDoubles(native)) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
-  // oneDNN flushes results next to the smallest float.
-  const Tolerance tolerance{LastPlace(got.dtype()), std::max(kTolerance * largest, 1e-37),
+  // The absolute tolerance has a floor, because oneDNN flushes results near the smallest float to
+  // 0.
+  const Tolerance tolerance{HalfEpsilon(got.dtype()), std::max(kTolerance * largest, 1e-37),
                             rounded ? 1 : 0};
   return Difference(got, native, tolerance, "native");
 }
 
-// Later steps then read what the native ones read, so that neither a tie nor a random draw spreads
-// through the run.
+// Replaces a step's result with the native one. Later steps then read the same data in both runs,
+// so that neither a rounded tie nor a random draw spreads through the rest of the model.
 void Overwrite(Tensor target, const Tensor& source) {
   internal::LayoutCopy(source.desc(), target.layout(), SizeOf(source.dtype()))(
       source.raw(), target.mutable_raw());
@@ -45,8 +49,9 @@ void Overwrite(Tensor target, const Tensor& source) {
 bool Verify(const Program& program, const Options& options, const std::vector<Tensor>& inputs) {
   Options native = options;
   native.use_onednn = false;
-  native.kernels_off.emplace_back("tuned");
-  // The other passes stay as they are, so that values have the same names in both runs.
+  native.kernels_off.emplace_back(kTunedBackend);
+  // Only fusion is turned off. The other passes stay, so that values have the same names in both
+  // runs.
   native.passes_off.emplace_back("patterns");
   std::unordered_map<std::string, Tensor> expected;
   const std::vector<Tensor> native_outputs =
@@ -56,7 +61,8 @@ bool Verify(const Program& program, const Options& options, const std::vector<Te
             expected[step.name] = outputs[0].CopyTo(Layout::RowMajor(outputs[0].dims()));
           });
 
-  // Within a float step, a tie could not be told from a fault.
+  // The "rounding" pattern fuses a quantise and a dequantise into a float step. A tie that rounds
+  // the other way in such a step could not be told from a wrong result, so the pattern is off.
   Options checked = options;
   checked.passes_off.emplace_back("rounding");
   std::string fault;
@@ -73,7 +79,7 @@ bool Verify(const Program& program, const Options& options, const std::vector<Te
                                      (step.op == "quantize" || step.op.starts_with("int8_"));
               if (step.op.starts_with("random_")) Overwrite(results[0], found->second);
               const std::string difference =
-                  FromNative(results[0].ToRowMajor(), found->second, quantizes);
+                  DifferenceFromNative(results[0].ToRowMajor(), found->second, quantizes);
               if (quantizes) Overwrite(results[0], found->second);
               if (!difference.empty()) {
                 fault = StrCat("the first step that differs is ", index, ", ", step.op, " ",
@@ -84,7 +90,7 @@ bool Verify(const Program& program, const Options& options, const std::vector<Te
             ++index;
           });
   for (size_t i = 0; i < outputs.size() && fault.empty(); ++i) {
-    const std::string difference = FromNative(outputs[i], native_outputs[i]);
+    const std::string difference = DifferenceFromNative(outputs[i], native_outputs[i]);
     if (!difference.empty()) {
       fault = StrCat("output ", Quoted(program.output_names()[i]), " differs: ", difference);
     }

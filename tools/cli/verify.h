@@ -1,3 +1,5 @@
+// Declares the comparison behind `run --verify`.
+
 #ifndef OARLOCK_TOOLS_CLI_VERIFY_H_
 #define OARLOCK_TOOLS_CLI_VERIFY_H_
 
@@ -7,8 +9,8 @@
 
 namespace oarlock::cli {
 
-// Compares each step and output of `program` with a run on the native kernels, prints the verdict,
-// and returns whether they agree.
+// Compares each step and output of `program` with a run that uses neither oneDNN, the tuned kernels
+// nor fusion. Prints the verdict, and returns whether the two runs agree.
 bool Verify(const Program& program, const Options& options, const std::vector<Tensor>& inputs);
 
 }  // namespace oarlock::cli

@@ -9,6 +9,7 @@ oarlock_library(
     deps = [
         "//framework/runtime",
         "//kernels:backend_names",
+        "@conda//:absl",
         "@conda//:json",
     ],
 )

@@ -1,3 +1,5 @@
+// Runs Graphviz's `dot` as a child process.
+
 #include "oarlock/tools/report/graphviz.h"
 
 #include <array>
@@ -9,7 +11,7 @@
 namespace oarlock::report {
 
 std::string DrawGraph(const std::string& graph) {
-  // The graph goes through a file with no name, so no text of a model's meets the shell.
+  // The graph is passed in an anonymous temporary file, so no text from a model reaches the shell.
   const std::unique_ptr<FILE, int (*)(FILE*)> source(std::tmpfile(), std::fclose);
   OARLOCK_ENFORCE(
       source && std::fputs(graph.c_str(), source.get()) >= 0 && std::fflush(source.get()) == 0,

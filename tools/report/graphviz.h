@@ -1,3 +1,5 @@
+// Declares the rendering of a graph with Graphviz.
+
 #ifndef OARLOCK_TOOLS_REPORT_GRAPHVIZ_H_
 #define OARLOCK_TOOLS_REPORT_GRAPHVIZ_H_
 
@@ -5,7 +7,8 @@
 
 namespace oarlock::report {
 
-// The <svg> element that Graphviz's `dot`, from the PATH, draws for this graph.
+// Returns the <svg> element for a graph in the DOT language. Throws kUnsupported if `dot` is not on
+// the PATH, or fails.
 std::string DrawGraph(const std::string& graph);
 
 }  // namespace oarlock::report

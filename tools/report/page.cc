@@ -1,4 +1,8 @@
+// Builds the page of `explain --html`: a drawing of the plan beside the details of each step.
+
 #include "oarlock/tools/report/page.h"
+
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <cmath>
@@ -15,19 +19,20 @@ namespace {
 
 using internal::StrCat;
 
-// Graphviz's time grows faster than the graph.
-constexpr size_t kMostSteps = 2000;
+// Larger plans are refused, because Graphviz's time grows faster than the size of the graph.
+constexpr size_t kMaxSteps = 2000;
 constexpr size_t kLongestLine = 36;
 constexpr size_t kSlowestShown = 10;
 
-struct Look {
+// One entry of the legend: a kind of step, and the colour of its nodes.
+struct LegendEntry {
   std::string_view name;
   std::string_view colour;
 };
-constexpr Look kOnednn = {"oneDNN", "#b8d8f5"};
-constexpr Look kTuned = {"tuned", "#ddc9f5"};
-constexpr Look kNative = {"native", "#c5e8bf"};
-constexpr Look kReorder = {"reorder", "#ffc27a"};
+constexpr LegendEntry kOnednn = {"oneDNN", "#b8d8f5"};
+constexpr LegendEntry kTuned = {"tuned", "#ddc9f5"};
+constexpr LegendEntry kNative = {"native", "#c5e8bf"};
+constexpr LegendEntry kReorder = {"reorder", "#ffc27a"};
 
 constexpr std::string_view kStyle = R"(
 body { margin: 0; display: flex; height: 100vh; font: 14px/1.4 sans-serif; color: #1c2430; background: white; }
@@ -42,26 +47,22 @@ pre { display: none; padding: 8px; background: white; font-size: 12px; white-spa
 pre:target { display: block; }
 )";
 
-// For HTML, and for a quoted string of Graphviz's, which reads entities too.
+// Escapes text for HTML, or for a quoted string in Graphviz, which reads the same entities.
 std::string Escaped(const std::string& text) {
-  std::string safe;
-  for (const char c : ValidUtf8(text)) {
-    const bool special = std::string_view("&<>\"'").find(c) != std::string_view::npos;
-    safe += special ? StrCat("&#", static_cast<int>(c), ";") : std::string(1, c);
-  }
-  return safe;
+  return absl::StrReplaceAll(
+      ValidUtf8(text),
+      {{"&", "&#38;"}, {"<", "&#60;"}, {">", "&#62;"}, {"\"", "&#34;"}, {"'", "&#39;"}});
 }
 
-// A quoted label. A long line keeps its end, where names differ.
+// Returns a quoted Graphviz label. A long line loses its start, since names differ at the end.
 std::string Label(const std::vector<std::string>& lines) {
-  std::string label;
+  std::vector<std::string> shown;
   for (std::string line : lines) {
     if (line.empty()) continue;
     if (line.size() > kLongestLine) line = "..." + line.substr(line.size() - kLongestLine + 3);
-    if (!label.empty()) label += "\\n";
-    for (const char c : Escaped(internal::Printable(line))) label.append(c == '\\' ? 2 : 1, c);
+    shown.push_back(absl::StrReplaceAll(Escaped(internal::Printable(line)), {{"\\", "\\\\"}}));
   }
-  return StrCat("\"", label, "\"");
+  return StrCat("\"", internal::Join(shown, "\\n"), "\"");
 }
 
 std::string Edge(const std::string& from, const std::string& to, const TensorDesc& tensor) {
@@ -69,6 +70,8 @@ std::string Edge(const std::string& from, const std::string& to, const TensorDes
                 " [label=", Label({StrCat(" ", tensor.type()), " " + LayoutName(tensor)}), "]\n");
 }
 
+// Returns the plan in the DOT language. Step i is the node s<i>, and links to #step<i> on the page.
+// The width of its border shows its time.
 std::string GraphOf(const Program& program, const std::vector<StepInfo>& steps,
                     const std::vector<double>& seconds) {
   std::string dot =
@@ -114,6 +117,7 @@ std::string GraphOf(const Program& program, const std::vector<StepInfo>& steps,
   return dot + "}\n";
 }
 
+// Returns an HTML table of the slowest steps, or "" if the plan was not profiled.
 std::string Slowest(const std::vector<StepInfo>& steps, const std::vector<double>& seconds) {
   if (seconds.empty()) return "";
   std::vector<size_t> order(steps.size());
@@ -133,16 +137,16 @@ std::string Slowest(const std::vector<StepInfo>& steps, const std::vector<double
 
 std::string PlanAsPage(const std::string& title, const Program& program,
                        const std::vector<StepInfo>& steps, const std::vector<double>& seconds) {
-  if (steps.size() > kMostSteps)
-    Fail(ErrorCode::kUnsupported, "--html draws at most ", kMostSteps, " steps, and the plan has ",
+  if (steps.size() > kMaxSteps)
+    Fail(ErrorCode::kUnsupported, "--html draws at most ", kMaxSteps, " steps, and the plan has ",
          steps.size());
   const std::string heading = Escaped(internal::Printable(title));
   std::string page = StrCat("<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n<title>",
                             heading, "</title>\n<style>", kStyle, "</style>\n<main>\n",
                             DrawGraph(GraphOf(program, steps, seconds)), "</main>\n<aside>\n<h1>",
                             heading, "</h1>\n<p>", PlanTotals(steps, seconds), "\n<p>");
-  for (const Look& look : {kTuned, kOnednn, kNative, kReorder})
-    page += StrCat("<span style=\"background: ", look.colour, "\">", look.name, "</span>\n");
+  for (const LegendEntry& entry : {kTuned, kOnednn, kNative, kReorder})
+    page += StrCat("<span style=\"background: ", entry.colour, "\">", entry.name, "</span>\n");
   page +=
       "<p>An edge shows a tensor as its reader takes it. Views and constants are left out. Click a "
       "step for its reasons.\n";

@@ -1,9 +1,10 @@
+// Formats a plan's steps as text, as JSON and as a Chrome trace.
+
 #include "oarlock/tools/report/report.h"
 
 #include <algorithm>
 #include <cmath>
 #include <iomanip>
-#include <limits>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <sstream>
@@ -48,7 +49,6 @@ Json ToJson(const StepInfo& step) {
 
 }  // namespace
 
-// A model's names need not be valid UTF-8.
 std::string Dump(const Json& json) {
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
