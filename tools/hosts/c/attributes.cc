@@ -1,3 +1,5 @@
+// Validates and converts the attribute lists of the C interface.
+
 #include "oarlock/tools/hosts/c/attributes.h"
 
 #include <utility>
@@ -11,12 +13,13 @@ namespace {
 
 using internal::Quoted;
 
+// Converts one attribute, after checking that its type is valid and its pointers are not NULL.
 Attribute Checked(const oarlock_attribute& a) {
   OARLOCK_ENFORCE(a.type >= OARLOCK_BOOL && a.type <= OARLOCK_FLOATS, "attribute ", Quoted(a.name),
                   " has no type");
-  if (a.type == OARLOCK_STRING) Text(a.text, "text");
-  if (a.type == OARLOCK_INTS) Array(a.integers, a.count, "integers");
-  if (a.type == OARLOCK_FLOATS) Array(a.reals, a.count, "reals");
+  if (a.type == OARLOCK_STRING) RequiredString(a.text, "text");
+  if (a.type == OARLOCK_INTS) RequiredSpan(a.integers, a.count, "integers");
+  if (a.type == OARLOCK_FLOATS) RequiredSpan(a.reals, a.count, "reals");
   return std::visit([](const auto& held) { return Attribute(held); }, handles::ValueOf(a));
 }
 
@@ -25,7 +28,7 @@ Attribute Checked(const oarlock_attribute& a) {
 AttributeMap MapOf(const oarlock_attribute* list) {
   AttributeMap map;
   for (; list != nullptr; list = list->next) {
-    const char* name = Text(Sized(list, "attribute").name, "an attribute's name");
+    const char* name = RequiredString(SizeChecked(list, "attribute").name, "an attribute's name");
     OARLOCK_ENFORCE(map.emplace(name, Checked(*list)).second, Quoted(name), " is given twice");
   }
   return map;

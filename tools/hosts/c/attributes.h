@@ -1,4 +1,4 @@
-// Between attribute maps and the C interface's lists.
+// Converts between AttributeMap and the linked lists of oarlock_attribute in the C interface.
 
 #ifndef OARLOCK_TOOLS_HOSTS_C_ATTRIBUTES_H_
 #define OARLOCK_TOOLS_HOSTS_C_ATTRIBUTES_H_
@@ -10,9 +10,10 @@
 
 namespace oarlock::c_api {
 
+// Copies a caller's list. Throws if an entry is malformed, or if a name appears twice.
 AttributeMap MapOf(const oarlock_attribute* list);
 
-// A map that can be read as a list.
+// Owns a map of attributes, and presents it to C as a linked list that points into the map.
 class AttributeList {
  public:
   explicit AttributeList(AttributeMap map);

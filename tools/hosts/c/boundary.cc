@@ -1,3 +1,5 @@
+// Turns exceptions into status codes, and makes fork() wait for the calls that are under way.
+
 #include "oarlock/tools/hosts/c/boundary.h"
 
 #include <pthread.h>
@@ -12,10 +14,12 @@ namespace {
 constexpr const char* kOutOfMemory = "out of memory";
 
 thread_local const char* last_error = "";
-thread_local int depth = 0;  // A host's kernel may call in again.
+// This counts the thread's nested calls, since a host's kernel may call Oarlock again.
+thread_local int depth = 0;
 
-// Calls share it. A fork takes it whole, so that the child inherits no lock that is held, in
-// Oarlock or in oneDNN.
+// Every call holds this lock for reading, and fork() takes it for writing. So no other thread is
+// inside Oarlock or oneDNN during a fork, and the child inherits none of their locks in a held
+// state. A thread that forks from within a call skips the lock, since it would wait for itself.
 pthread_rwlock_t calls = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 void BeforeFork() {
@@ -29,9 +33,9 @@ void InChild() {
   if (depth == 0) calls = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 }
 
-[[maybe_unused]] const int kWatchingForks = pthread_atfork(BeforeFork, InParent, InChild);
+[[maybe_unused]] const int kForkHandlersInstalled = pthread_atfork(BeforeFork, InParent, InChild);
 
-// Keeping the message takes memory too.
+// Stores the message for oarlock_last_error. Copying it can itself run out of memory.
 oarlock_status Record(oarlock_status status, const char* message) noexcept try {
   thread_local std::string copy;
   last_error = copy.assign(message).c_str();

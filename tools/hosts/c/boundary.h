@@ -1,4 +1,4 @@
-// What every function of the C interface does on its way in and out.
+// Declares the argument checks and the error handling that the functions of the C interface share.
 
 #ifndef OARLOCK_TOOLS_HOSTS_C_BOUNDARY_H_
 #define OARLOCK_TOOLS_HOSTS_C_BOUNDARY_H_
@@ -13,26 +13,31 @@
 
 namespace oarlock::c_api {
 
-// Turns an exception into a status, and holds a fork off meanwhile.
+// Runs `body`, and turns any exception into a status and a message for oarlock_last_error. A fork()
+// on another thread waits until it returns.
 oarlock_status Guard(FunctionRef<void()> body) noexcept;
 
+// These three throw if the caller's pointer is NULL, with `name` in the message. An empty array may
+// be NULL.
 template <class T>
 T& Required(T* pointer, std::string_view name) {
   OARLOCK_ENFORCE(pointer != nullptr, "'", name, "' is NULL");
   return *pointer;
 }
 
-inline const char* Text(const char* text, std::string_view name) { return &Required(text, name); }
+inline const char* RequiredString(const char* text, std::string_view name) {
+  return &Required(text, name);
+}
 
 template <class T>
-std::span<T> Array(T* first, size_t count, std::string_view name) {
+std::span<T> RequiredSpan(T* first, size_t count, std::string_view name) {
   return {count == 0 ? first : &Required(first, name), count};
 }
 
-// For a struct that carries its size. If it has grown, `first_size` is the size of its first
-// version, and the later fields must not be read.
+// Checks the `size` field of a caller's struct. If the struct has grown, `first_size` is the size
+// of its first version, which is accepted too; the fields added since must then not be read.
 template <class T>
-const T& Sized(const T* pointer, std::string_view name, size_t first_size = sizeof(T)) {
+const T& SizeChecked(const T* pointer, std::string_view name, size_t first_size = sizeof(T)) {
   const size_t size = Required(pointer, name).size;
   OARLOCK_ENFORCE(size == sizeof(T) || size == first_size, "the size of '", name, "' is ", size,
                   ", but version ", OARLOCK_API_VERSION, " of the library takes ", sizeof(T));

@@ -1,4 +1,4 @@
-// Contexts, and calls of one op.
+// Implements contexts, and the functions of the C interface that call a single op.
 
 #include "oarlock/tools/hosts/c/context.h"
 
@@ -17,6 +17,7 @@ using namespace oarlock::c_api;
 
 namespace {
 
+// Adapts a host's oarlock_thread_pool to the library's ThreadPool.
 class HostPool final : public ThreadPool {
  public:
   explicit HostPool(const oarlock_thread_pool& pool) : pool_(pool) {
@@ -40,7 +41,7 @@ class HostPool final : public ThreadPool {
 };
 
 Op OpOf(const oarlock_context* context, const char* op, const oarlock_attribute* attributes) {
-  return Required(context, "context").registry->MakeOp(Text(op, "op"), MapOf(attributes));
+  return Required(context, "context").registry->MakeOp(RequiredString(op, "op"), MapOf(attributes));
 }
 
 void CallInto(const oarlock_context& context, const Op& op, const DLTensor* inputs,
@@ -86,14 +87,16 @@ oarlock_status oarlock_context_create_with_pool(const oarlock_attribute* options
                                                 oarlock_context** context) {
   return Guard([&] {
     oarlock_context*& result = Required(context, "context");
-    // The options are read as text, as flags are. gflags cannot do it, since its values are global.
+    // The options are parsed as text, as flags are. gflags cannot do it, since its values are
+    // global.
     std::map<std::string, std::string> values;
     for (const auto& [name, value] : MapOf(options)) {
       const auto* text = std::get_if<std::string>(&value.held());
       values[name] = text != nullptr ? *text : ToString(value);
     }
     Options settings = internal::ParseOptions(values);
-    if (pool != nullptr) settings.thread_pool = std::make_shared<HostPool>(Sized(pool, "pool"));
+    if (pool != nullptr)
+      settings.thread_pool = std::make_shared<HostPool>(SizeChecked(pool, "pool"));
     result = new oarlock_context(DefaultRegistry(), settings);
   });
 }
@@ -120,8 +123,8 @@ oarlock_status oarlock_call(const oarlock_context* context, const char* op,
                             size_t num_outputs) {
   return Guard([&] {
     const Op made = OpOf(context, op, attributes);
-    CheckRoom(outputs, num_outputs, made.model().arity().outputs);
-    HandOver(context->eager.CallMany(made, Borrow(inputs, num_inputs)), outputs);
+    CheckOutputCount(outputs, num_outputs, made.model().arity().outputs);
+    ExportTensors(context->eager.CallMany(made, Borrow(inputs, num_inputs)), outputs);
   });
 }
 
@@ -131,10 +134,10 @@ oarlock_status oarlock_infer(const oarlock_context* context, const char* op,
                              size_t num_outputs) {
   return Guard([&] {
     const Op made = OpOf(context, op, attributes);
-    CheckRoom(outputs, num_outputs, made.model().arity().outputs);
+    CheckOutputCount(outputs, num_outputs, made.model().arity().outputs);
     internal::GraphBuilder builder(*context->registry, context->options.max_tensor_bytes);
     const internal::Graph& graph = builder.graph();
-    for (const DLTensor& input : Array(inputs, num_inputs, "inputs"))
+    for (const DLTensor& input : RequiredSpan(inputs, num_inputs, "inputs"))
       builder.AddInput(Placeholder(TypeOf(input)), "input");
     std::vector<Tensor> results;
     try {
@@ -143,7 +146,7 @@ oarlock_status oarlock_infer(const oarlock_context* context, const char* op,
     } catch (const internal::ValueNeeded&) {
       Fail(ErrorCode::kUnsupported, "the shape of the result of ", op, " depends on the data");
     }
-    HandOver(std::move(results), outputs);
+    ExportTensors(std::move(results), outputs);
   });
 }
 

@@ -1,4 +1,5 @@
-// The C interface's types, for C++.
+// C++ wrappers of the C interface, with owning pointers and exceptions. The Python module and the
+// ONNX Runtime plugin reach the library only through oarlock.h, and share these.
 
 #ifndef OARLOCK_TOOLS_HOSTS_C_HANDLES_H_
 #define OARLOCK_TOOLS_HOSTS_C_HANDLES_H_
@@ -15,6 +16,7 @@
 
 namespace oarlock::handles {
 
+// The exception for a status other than OARLOCK_OK. Its message is oarlock_last_error().
 struct Failure : std::runtime_error {
   explicit Failure(oarlock_status code) : std::runtime_error(oarlock_last_error()), status(code) {}
   oarlock_status status;
@@ -37,9 +39,9 @@ using Result = Owned<DLManagedTensorVersioned>;
 using AttributeValue =
     std::variant<bool, int64_t, double, std::string, std::vector<int64_t>, std::vector<double>>;
 
-// It points into its arguments.
+// Returns an unlinked list node that points into `name` and `value`, which must outlive it.
 inline oarlock_attribute LinkTo(const std::string& name, const AttributeValue& value) {
-  // The types are in the order of the variant's.
+  // oarlock_type lists the types in the same order as AttributeValue.
   oarlock_attribute a{sizeof(a), name.c_str(),
                       static_cast<oarlock_type>(OARLOCK_BOOL + value.index())};
   std::visit(
@@ -64,7 +66,7 @@ inline AttributeValue ValueOf(const oarlock_attribute& a) {
   return std::vector(a.reals, a.reals + a.count);
 }
 
-// Links the attributes, and returns the list.
+// Chains the attributes through their `next` fields, and returns the head of the list.
 inline const oarlock_attribute* Linked(std::vector<oarlock_attribute>& attributes) {
   for (size_t i = 1; i < attributes.size(); ++i) attributes[i - 1].next = &attributes[i];
   return attributes.empty() ? nullptr : attributes.data();
@@ -84,7 +86,7 @@ inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::strin
   return Owned<oarlock_context>(context);
 }
 
-// The arguments are those of oarlock_program_load.
+// Loads an ONNX model into a session. The arguments are those of oarlock_program_load.
 inline Owned<oarlock_session> Load(const oarlock_context* context, const char* path,
                                    const void* bytes, size_t size) {
   oarlock_program* loaded = nullptr;

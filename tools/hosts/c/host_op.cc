@@ -1,4 +1,4 @@
-// Ops and kernels that a host gives as callbacks.
+// Lets a host register its own ops and kernels as C callbacks.
 
 #include <algorithm>
 #include <deque>
@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "oarlock/kernels/backend_names.h"
 #include "oarlock/tools/hosts/c/boundary.h"
 #include "oarlock/tools/hosts/c/context.h"
 #include "oarlock/tools/hosts/c/tensors.h"
@@ -19,6 +20,8 @@ using namespace oarlock::c_api;
 
 namespace {
 
+// The one C++ op type behind all ops that hosts register. Their names, arities and attributes are
+// known only at run time, so it holds them as data.
 struct HostOp {
   static constexpr std::string_view kName = "host";
 
@@ -36,6 +39,7 @@ struct HostOp {
   }
 
   void Attributes(AttributeVisitor& v) {
+    // All host ops have this C++ type, so the name must be part of the plan's key.
     if (v.key() != nullptr) v.key()->Add(definition->name);
     for (auto& field : fields)
       std::visit([&](auto& value) { v(field.first, value); }, field.second);
@@ -44,7 +48,7 @@ struct HostOp {
   std::vector<TensorType> Infer(const Inputs& in) const {
     std::vector<TensorType> types(definition->arity.outputs, in[0]);
     if (definition->infer == nullptr) return types;
-    // The callback writes the outputs' dims in place. They have room for the highest rank.
+    // The callback writes the outputs' dims in place. Every Dims has room for the highest rank.
     static_assert(kMaxRank == OARLOCK_MAX_RANK);
     std::deque<Tensor> held;
     const auto view = [&](const TensorType& type) {
@@ -73,6 +77,7 @@ struct HostOp {
   }
 };
 
+// Prepares a kernel that passes row-major tensors to the host's callback.
 Prepared Prepare(const oarlock_kernel& kernel, PrepareContext& p) {
   return Prepared(p).Run([kernel, attributes = std::make_shared<AttributeList>(
                                       p.op().attributes())](ExecutionContext& c) {
@@ -89,15 +94,15 @@ Prepared Prepare(const oarlock_kernel& kernel, PrepareContext& p) {
 
 oarlock_status oarlock_register_op(oarlock_context* context, const oarlock_op* op) {
   return Guard([&] {
-    constexpr size_t kMostOutputs = 1024;
-    const std::string name = Text(Sized(op, "op").name, "name");
+    constexpr size_t kMaxOutputs = 1024;
+    const std::string name = RequiredString(SizeChecked(op, "op").name, "name");
     OARLOCK_ENFORCE(name.find('.') != std::string::npos,
                     "the name of a host's op needs a dot, which ", internal::Quoted(name),
                     " lacks");
     OARLOCK_ENFORCE(op->min_inputs >= 1 && op->min_inputs <= op->max_inputs,
                     "min_inputs must be from 1 to max_inputs");
-    OARLOCK_ENFORCE(op->num_outputs >= 1 && op->num_outputs <= kMostOutputs,
-                    "num_outputs must be from 1 to ", kMostOutputs);
+    OARLOCK_ENFORCE(op->num_outputs >= 1 && op->num_outputs <= kMaxOutputs,
+                    "num_outputs must be from 1 to ", kMaxOutputs);
     const auto count = [](size_t n) { return static_cast<int>(std::min<size_t>(n, Arity::kAny)); };
     HostOp prototype{std::make_shared<HostOp::Definition>(
         name, Arity{count(op->min_inputs), count(op->max_inputs), count(op->num_outputs)},
@@ -110,7 +115,7 @@ oarlock_status oarlock_register_op(oarlock_context* context, const oarlock_op* o
 
 oarlock_status oarlock_register_kernel(oarlock_context* context, const oarlock_kernel* kernel) {
   return Guard([&] {
-    const std::string op = Text(Sized(kernel, "kernel").op, "op");
+    const std::string op = RequiredString(SizeChecked(kernel, "kernel").op, "op");
     OARLOCK_ENFORCE(kernel->run != nullptr, "'run' is NULL");
     Required(context, "context").Extend([&](Registry& registry) {
       OARLOCK_ENFORCE(registry.MakeOp(op).TryAs<HostOp>() != nullptr, internal::Quoted(op),

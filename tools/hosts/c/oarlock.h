@@ -1,10 +1,12 @@
-// Oarlock's C interface. docs/hosts/c.md is the guide.
+// Oarlock's C interface. docs/hosts/c.md is the guide. These rules hold throughout:
 //
-// - A function that can fail returns a status, and then leaves its results as they were.
-// - Set a struct's `size` to its sizeof, and unused fields to zero. Later versions only add fields.
-// - Inputs are borrowed for the call, with any strides. They are in CPU memory, aligned to their
-//   elements. A bool is true if its byte is not 0.
-// - Threads may share a context or a session, but for the two calls that register.
+// - A function that can fail returns a status. On failure it leaves its output arguments unchanged.
+// - Set a struct's `size` field to its sizeof, and unused fields to zero. Later versions only add
+//   fields at the end.
+// - Input tensors are borrowed for the duration of the call, and may have any strides. They must be
+//   in CPU memory, and aligned to the size of an element. A bool is true if its byte is not 0.
+// - Threads may share a context or a session. The exceptions are oarlock_register_op and
+//   oarlock_register_kernel, during which no other thread may use the context.
 
 #ifndef OARLOCK_TOOLS_HOSTS_C_OARLOCK_H_
 #define OARLOCK_TOOLS_HOSTS_C_OARLOCK_H_
@@ -22,34 +24,37 @@ extern "C" {
 #define OARLOCK_API_VERSION 2
 #define OARLOCK_MAX_RANK 12
 
-// The library's OARLOCK_API_VERSION. It serves programs built with that version or an earlier one.
+// Returns the OARLOCK_API_VERSION of the loaded library. The library serves programs that were
+// built with that version or an earlier one.
 uint32_t oarlock_api_version(void);
 
-// Later versions may add codes.
+// The result of a call. Later versions may add codes.
 typedef enum oarlock_status {
   OARLOCK_OK = 0,
-  OARLOCK_INVALID_ARGUMENT = 1,  // Wrong input, or a damaged file.
-  OARLOCK_INVALID_OPTION = 2,
-  OARLOCK_UNSUPPORTED = 3,    // A valid request that Oarlock cannot serve.
-  OARLOCK_INTERNAL = 4,       // A fault in Oarlock.
-  OARLOCK_OUT_OF_MEMORY = 5,  // Later calls may succeed. Since version 2.
+  OARLOCK_INVALID_ARGUMENT = 1,  // An input is wrong, or a file is damaged.
+  OARLOCK_INVALID_OPTION = 2,    // An option is unknown, or has a bad value.
+  OARLOCK_UNSUPPORTED = 3,       // The request is valid, but Oarlock cannot serve it.
+  OARLOCK_INTERNAL = 4,          // Oarlock itself is at fault.
+  OARLOCK_OUT_OF_MEMORY = 5,     // Later calls may succeed. Version 2 added this code.
 } oarlock_status;
 
-// Why this thread's last call failed. It is valid until the next one fails.
+// Returns the message of the last call that failed on this thread. The string is valid until
+// another call fails on this thread.
 const char* oarlock_last_error(void);
 
 // ---- Attributes and options
 
+// The type of an attribute, which says which fields of oarlock_attribute hold the value.
 typedef enum oarlock_type {
-  OARLOCK_BOOL = 1,    // integer
-  OARLOCK_INT = 2,     // integer
-  OARLOCK_FLOAT = 3,   // real
-  OARLOCK_STRING = 4,  // text. An enum goes by its name.
-  OARLOCK_INTS = 5,    // integers, count
-  OARLOCK_FLOATS = 6,  // reals, count
+  OARLOCK_BOOL = 1,    // The value is in `integer`.
+  OARLOCK_INT = 2,     // The value is in `integer`.
+  OARLOCK_FLOAT = 3,   // The value is in `real`.
+  OARLOCK_STRING = 4,  // The value is in `text`. An enum is given by its name.
+  OARLOCK_INTS = 5,    // `integers` points to `count` values.
+  OARLOCK_FLOATS = 6,  // `reals` points to `count` values.
 } oarlock_type;
 
-// A link of a list. NULL is the empty list.
+// One named attribute or option, as a node of a singly linked list. NULL is the empty list.
 typedef struct oarlock_attribute {
   size_t size;
   const char* name;
@@ -63,183 +68,212 @@ typedef struct oarlock_attribute {
   const struct oarlock_attribute* next;
 } oarlock_attribute;
 
-// ---- Contexts: the ops, the options, and the plans of single calls
+// ---- Contexts
+
+// A context holds the registered ops, the options, and the cached plans of single-op calls.
 
 typedef struct oarlock_context oarlock_context;
 
-// The options have the names of the flags. Any may be given as text, as a flag would be.
+// Creates a context. The options have the names of the flags in docs/flags.md. Any of them may be
+// given as text, spelt as on a command line.
 oarlock_status oarlock_context_create(const oarlock_attribute* options, oarlock_context** context);
-// Programs and sessions may outlive it. Like the other two, it takes NULL.
+// Destroys a context. Its programs and sessions may outlive it. Like the other destroy functions,
+// this does nothing when given NULL.
 void oarlock_context_destroy(oarlock_context* context);
 
+// One task of a parallel loop, which Oarlock hands to a host's pool.
 typedef void (*oarlock_task)(void* data, int32_t index);
 
-// A host's own threads. Since version 2.
+// A thread pool that the host provides. Version 2 added it.
 typedef struct oarlock_thread_pool {
   size_t size;
-  // How many tasks it runs at once, counting the caller, or 0 for as many as there are CPUs. It is
-  // the default of the option "threads".
+  // This is how many tasks the pool runs at once, counting the calling thread, or 0 for the number
+  // of CPUs. It is the default of the option "threads".
   int32_t threads;
-  // Calls task(data, i) once for each i below `count`, and returns when all are done. Tasks never
-  // wait for each other, so they may run in any order and on any threads, or all on the caller. It
-  // is called on the threads that call Oarlock, so perhaps on several at once.
+  // This must call task(data, i) once for each i below `count`, and return when all are done. Tasks
+  // never wait for each other, so they may run in any order and on any threads, or all on the
+  // caller. Oarlock calls it from the threads that call Oarlock, so perhaps from several at once.
   void (*run)(void* user, int32_t count, oarlock_task task, void* data);
   void* user;
 } oarlock_thread_pool;
 
-// A context whose calls and sessions run on `pool`, and start no threads. NULL is Oarlock's own
-// pool. The struct is copied. What `user` points to must outlive the context, and its programs and
-// sessions.
+// Creates a context whose calls and sessions run on `pool`, and start no threads. NULL selects
+// Oarlock's own pool. The struct is copied, but what `user` points to must outlive the context and
+// its programs and sessions.
 oarlock_status oarlock_context_create_with_pool(const oarlock_attribute* options,
                                                 const oarlock_thread_pool* pool,
                                                 oarlock_context** context);
 
+// Describes a registered op.
 typedef struct oarlock_op_info {
   size_t size;
   const char* name;
   size_t min_inputs;
   size_t max_inputs;
   size_t num_outputs;
-  const oarlock_attribute* attributes;  // With their defaults.
-  const char* kernel;                   // The name of its kernel of last resort, or "".
+  const oarlock_attribute* attributes;  // These hold the default values.
+  // This names the op's kernel of lowest priority, or is "" if it has no kernel.
+  const char* kernel;
   int32_t has_gradient;
 } oarlock_op_info;
 
-// NULL past the last. It is valid until the next registration.
+// Returns the op at `index`, or NULL past the last one. The result is valid until the next
+// registration, or until the context is destroyed.
 const oarlock_op_info* oarlock_context_op(const oarlock_context* context, size_t index);
 
-// The idle workers of Oarlock's own pool spin briefly after a call or a run. This sends them to
-// sleep at once, for a host whose own threads need the cores next.
+// Puts the idle workers of Oarlock's own pool to sleep at once. They otherwise spin briefly after a
+// call or a run, which delays a host whose own threads need the cores next.
 oarlock_status oarlock_rest_threads(const oarlock_context* context);
 
-// ---- One op by name
+// ---- Calling one op by name
 
-// Call each output's deleter when done. It has the strides that the kernel chose. The result of a
-// view, such as "transpose", may share its input's memory, which must then outlive it.
+// Runs an op, and stores its results in `outputs`. `num_outputs` must be the op's number of
+// outputs. Each result has the strides that the kernel chose; call its deleter when you are done
+// with it. The result of a view op, such as "transpose", may share its input's memory, which must
+// then outlive the result.
 oarlock_status oarlock_call(const oarlock_context* context, const char* op,
                             const oarlock_attribute* attributes, const DLTensor* inputs,
                             size_t num_inputs, DLManagedTensorVersioned** outputs,
                             size_t num_outputs);
-// The same with no data: it reads and gives dtypes and shapes alone, with row-major strides.
+// Infers the dtypes and shapes that oarlock_call would give, without reading any data. The results
+// have row-major strides and no data; call their deleters. It returns OARLOCK_UNSUPPORTED if a
+// shape depends on the data.
 oarlock_status oarlock_infer(const oarlock_context* context, const char* op,
                              const oarlock_attribute* attributes, const DLTensor* inputs,
                              size_t num_inputs, DLManagedTensorVersioned** outputs,
                              size_t num_outputs);
-// Writes an op's only output to the caller's memory, which may have any strides and overlap an
-// input.
+// Runs an op that has one output, and writes the result to the caller's memory. `output` may have
+// any strides, and may overlap an input.
 oarlock_status oarlock_call_into(const oarlock_context* context, const char* op,
                                  const oarlock_attribute* attributes, const DLTensor* inputs,
                                  size_t num_inputs, const DLTensor* output);
-// The same for the gradient of input `of`. The last input is the upstream gradient of output 0.
+// Like oarlock_call_into, but writes the gradient with respect to input number `of`. `inputs` holds
+// the op's inputs, followed by the upstream gradient of output 0.
 oarlock_status oarlock_gradient_into(const oarlock_context* context, const char* op,
                                      const oarlock_attribute* attributes, const DLTensor* inputs,
                                      size_t num_inputs, size_t of, const DLTensor* gradient);
 
 // ---- Programs
 
+// A program is a graph of ops. Build or load one, and then create a session to run it.
 typedef struct oarlock_program oarlock_program;
+// Identifies a tensor within one program.
 typedef int32_t oarlock_value;
 
+// Describes an input or an output of a program.
 typedef struct oarlock_value_info {
   size_t size;
   const char* name;
-  DLDataType dtype;            // All zero for an output of which nothing is declared.
-  int32_t ndim;                // -1 is any rank.
-  const int64_t* shape;        // -1 is any size.
-  const char* const* symbols;  // NULL, or for each axis a name such as "batch", or "".
-  int32_t has_default;         // Only a loaded model's inputs do.
-  // Since version 2. A loaded model's name may hold NULs, so a session gives its length too.
+  DLDataType dtype;            // This is all zero for an output whose type is not declared.
+  int32_t ndim;                // -1 allows any rank.
+  const int64_t* shape;        // A dim of -1 allows any size.
+  const char* const* symbols;  // This is NULL, or has for each axis a name such as "batch", or "".
+  int32_t has_default;         // Only the inputs of a loaded model can have a default value.
+  // A name in a loaded model may contain NULs, so a session reports its length too. Version 2 added
+  // this field.
   size_t name_length;
 } oarlock_value_info;
 
+// Creates an empty program with the context's ops and options.
 oarlock_status oarlock_program_create(const oarlock_context* context, oarlock_program** program);
-// Reads an ONNX model from `bytes`, or if that is NULL from `path`. External data lies beside
-// `path`.
+// Creates a program from an ONNX model. It reads the `size` bytes at `bytes`, or the file `path` if
+// `bytes` is NULL. In both cases, external data is looked for beside `path`.
 oarlock_status oarlock_program_load(const oarlock_context* context, const char* path,
                                     const void* bytes, size_t size, oarlock_program** program);
 void oarlock_program_destroy(oarlock_program* program);
 
+// Adds an input. A session takes its inputs in the order in which they were added.
 oarlock_status oarlock_program_input(oarlock_program* program, const oarlock_value_info* input,
                                      oarlock_value* value);
-// Copies the tensor.
+// Adds a constant, which is a copy of `tensor`.
 oarlock_status oarlock_program_constant(oarlock_program* program, const DLTensor* tensor,
                                         oarlock_value* value);
+// Adds an op that reads `inputs`, and stores the values that it produces in `outputs`.
 oarlock_status oarlock_program_add(oarlock_program* program, const char* op,
                                    const oarlock_attribute* attributes, const oarlock_value* inputs,
                                    size_t num_inputs, oarlock_value* outputs, size_t num_outputs);
-// Gives the gradient of `loss` for each parameter.
+// Adds the ops that compute the gradient of `loss` with respect to each of `count` parameters, and
+// stores the resulting values in `gradients`.
 oarlock_status oarlock_program_backward(oarlock_program* program, oarlock_value loss,
                                         const oarlock_value* parameters, size_t count,
                                         oarlock_value* gradients);
+// Makes `value` the program's next output.
 oarlock_status oarlock_program_output(oarlock_program* program, const char* name,
                                       oarlock_value value);
 
 // ---- Sessions
 
+// A session runs a program, and caches a plan for each set of input shapes.
 typedef struct oarlock_session oarlock_session;
 
-// The program may be changed or destroyed afterwards.
+// Creates a session from a copy of the program, which may be changed or destroyed afterwards.
 oarlock_status oarlock_session_create(const oarlock_program* program, oarlock_session** session);
 void oarlock_session_destroy(oarlock_session* session);
 
-// NULL past the last. They are valid as long as the session.
+// These return the input or the output at `index`, or NULL past the last one. The results are valid
+// as long as the session.
 const oarlock_value_info* oarlock_session_input(const oarlock_session* session, size_t index);
 const oarlock_value_info* oarlock_session_output(const oarlock_session* session, size_t index);
 
-// The absolute paths of the external data that its model has read, in the same way. Since
-// version 2.
+// Returns the absolute path of a file of external data that the model has read, or NULL past the
+// last one. The result is valid as long as the session. Version 2 added this function.
 const char* oarlock_session_external_file(const oarlock_session* session, size_t index);
 
-// An input that has a default may be all zero, or be left out at the end. The outputs are
-// row-major, in new memory: call their deleters.
+// Runs the program. To use an input's default value, pass a DLTensor that is all zero, or leave the
+// input off the end of the list. The outputs are row-major and in new memory; call their deleters.
 oarlock_status oarlock_session_run(const oarlock_session* session, const DLTensor* inputs,
                                    size_t num_inputs, DLManagedTensorVersioned** outputs,
                                    size_t num_outputs);
-// The plan for such inputs, as `oarlock explain --json` prints it. It is valid until this thread
-// asks again.
+// Stores in `json` the plan for these inputs, as `oarlock explain --json` prints it. The string is
+// valid until this thread calls the function again.
 oarlock_status oarlock_session_explain(const oarlock_session* session, const DLTensor* inputs,
                                        size_t num_inputs, const char** json);
 
 // ---- A host's own ops
 
+// The arguments of a host's callback.
 typedef struct oarlock_invocation {
   size_t size;
   void* user;
-  const oarlock_attribute* attributes;  // All of them, in the order of their names.
+  const oarlock_attribute* attributes;  // All of the op's attributes are listed, sorted by name.
   const DLTensor* inputs;
   size_t num_inputs;
   DLTensor* outputs;
   size_t num_outputs;
 } oarlock_invocation;
 
-// Returns NULL, or the message of an OARLOCK_INVALID_ARGUMENT. The message is copied as soon as it
-// returns. Threads may call it at once.
+// A callback returns NULL on success. Otherwise it returns a message, and the call fails with
+// OARLOCK_INVALID_ARGUMENT. The message is copied as soon as the callback returns. Several threads
+// may be in a callback at once.
 typedef const char* (*oarlock_callback)(const oarlock_invocation* invocation);
 
+// Defines an op of the host's.
 typedef struct oarlock_op {
   size_t size;
-  const char* name;   // With a dot in it, which no built-in op has.
-  size_t min_inputs;  // 1 or more.
+  const char* name;   // The name must contain a dot, which no built-in op's name does.
+  size_t min_inputs;  // This must be at least 1.
   size_t max_inputs;
   size_t num_outputs;
-  const oarlock_attribute* attributes;  // With their defaults.
-  // Sets each output's dtype, ndim and shape, which has room for OARLOCK_MAX_RANK. They start as
-  // those of input 0, so it may be NULL. No tensor has data.
+  const oarlock_attribute* attributes;  // These declare the attributes and their defaults.
+  // This sets each output's dtype, ndim and shape; `shape` has room for OARLOCK_MAX_RANK dims. Each
+  // output starts with the type of input 0, so this may be NULL if that is right. The tensors that
+  // it gets have no data.
   oarlock_callback infer;
   void* user;
 } oarlock_op;
 
+// Defines a kernel for one dtype of a host's op.
 typedef struct oarlock_kernel {
   size_t size;
-  const char* op;    // A host's own.
-  DLDataType dtype;  // Of input 0.
-  // Gets row-major tensors, and writes every element of the outputs.
+  const char* op;    // This must name an op that the host has registered.
+  DLDataType dtype;  // The kernel serves calls whose input 0 has this dtype.
+  // This gets row-major tensors, and must write every element of the outputs.
   oarlock_callback run;
   void* user;
 } oarlock_kernel;
 
-// Both copy what they are given. Programs that exist already do not see it. What `user` points to
-// must outlive the context, and its programs and sessions.
+// These copy the struct that they are given. Programs that already exist do not see the new op or
+// kernel. What `user` points to must outlive the context and its programs and sessions.
 oarlock_status oarlock_register_op(oarlock_context* context, const oarlock_op* op);
 oarlock_status oarlock_register_kernel(oarlock_context* context, const oarlock_kernel* kernel);
 

@@ -1,9 +1,10 @@
-// Programs and sessions.
+// Implements the programs and sessions of the C interface.
 
 #include "oarlock/framework/runtime/session.h"
 
 #include <algorithm>
 #include <cstddef>
+#include <deque>
 #include <memory>
 #include <string>
 #include <utility>
@@ -46,6 +47,7 @@ struct oarlock_session {
     }
   }
 
+  // The result points into `spec` and into `symbols`, so it lives as long as the session.
   oarlock_value_info InfoOf(const InputSpec& spec) {
     std::vector<const char*>& names = symbols.emplace_back();
     for (const std::string& symbol : spec.symbols) names.push_back(symbol.c_str());
@@ -72,10 +74,11 @@ namespace {
 
 std::vector<Value> ValuesOf(const oarlock_value* ids, size_t count) {
   std::vector<Value> values;
-  for (const oarlock_value id : Array(ids, count, "the values")) values.push_back({id});
+  for (const oarlock_value id : RequiredSpan(ids, count, "the values")) values.push_back({id});
   return values;
 }
 
+// Creates an oarlock_program around the Program that `make` returns.
 void Create(const oarlock_context* context, oarlock_program** program,
             FunctionRef<Program(const Options&, internal::ExternalFiles*)> make) {
   const oarlock_context& from = Required(context, "context");
@@ -97,7 +100,8 @@ oarlock_status oarlock_program_load(const oarlock_context* context, const char* 
                                     const void* bytes, size_t size, oarlock_program** program) {
   return Guard([&] {
     Create(context, program, [&](const Options& options, internal::ExternalFiles* files) {
-      if (bytes == nullptr) return internal::ImportOnnxFile(Text(path, "path"), options, files);
+      if (bytes == nullptr)
+        return internal::ImportOnnxFile(RequiredString(path, "path"), options, files);
       return internal::ImportOnnxBytes({static_cast<const char*>(bytes), size},
                                        path == nullptr ? "" : path, options, files);
     });
@@ -112,17 +116,17 @@ oarlock_status oarlock_program_input(oarlock_program* program, const oarlock_val
                                      oarlock_value* value) {
   return Guard([&] {
     const oarlock_value_info& info =
-        Sized(input, "input", offsetof(oarlock_value_info, name_length));
+        SizeChecked(input, "input", offsetof(oarlock_value_info, name_length));
     OARLOCK_ENFORCE(info.has_default == 0, "only the inputs of a loaded model have defaults");
-    InputSpec spec{Text(info.name, "name"), FromDlpack(info.dtype)};
+    InputSpec spec{RequiredString(info.name, "name"), FromDlpack(info.dtype)};
     if (info.ndim >= 0) {
-      const std::span<const int64_t> shape = Array(info.shape, info.ndim, "shape");
+      const std::span<const int64_t> shape = RequiredSpan(info.shape, info.ndim, "shape");
       OARLOCK_ENFORCE(std::ranges::all_of(shape, [](int64_t size) { return size >= -1; }),
                       "a size is below -1");
       spec.dims = Dims(shape.begin(), shape.end());
     }
     for (int axis = 0; info.symbols != nullptr && axis < info.ndim; ++axis)
-      spec.symbols.emplace_back(Text(info.symbols[axis], "a symbol"));
+      spec.symbols.emplace_back(RequiredString(info.symbols[axis], "a symbol"));
     oarlock_value& result = Required(value, "value");
     result = Required(program, "program").program.Input(spec).id;
   });
@@ -143,8 +147,8 @@ oarlock_status oarlock_program_add(oarlock_program* program, const char* op,
                                    size_t num_inputs, oarlock_value* outputs, size_t num_outputs) {
   return Guard([&] {
     const Op made =
-        Required(program, "program").registry->MakeOp(Text(op, "op"), MapOf(attributes));
-    CheckRoom(outputs, num_outputs, made.model().arity().outputs);
+        Required(program, "program").registry->MakeOp(RequiredString(op, "op"), MapOf(attributes));
+    CheckOutputCount(outputs, num_outputs, made.model().arity().outputs);
     std::ranges::transform(program->program.AddMany(made, ValuesOf(inputs, num_inputs)), outputs,
                            &Value::id);
   });
@@ -154,7 +158,7 @@ oarlock_status oarlock_program_backward(oarlock_program* program, oarlock_value 
                                         const oarlock_value* parameters, size_t count,
                                         oarlock_value* gradients) {
   return Guard([&] {
-    CheckRoom(gradients, count, count);
+    CheckOutputCount(gradients, count, count);
     std::ranges::transform(
         AppendBackward(Required(program, "program").program, {loss}, ValuesOf(parameters, count)),
         gradients, &Value::id);
@@ -163,7 +167,8 @@ oarlock_status oarlock_program_backward(oarlock_program* program, oarlock_value 
 
 oarlock_status oarlock_program_output(oarlock_program* program, const char* name,
                                       oarlock_value value) {
-  return Guard([&] { Required(program, "program").program.Output(Text(name, "name"), {value}); });
+  return Guard(
+      [&] { Required(program, "program").program.Output(RequiredString(name, "name"), {value}); });
 }
 
 oarlock_status oarlock_session_create(const oarlock_program* program, oarlock_session** session) {
@@ -194,8 +199,8 @@ oarlock_status oarlock_session_run(const oarlock_session* session, const DLTenso
                                    size_t num_inputs, DLManagedTensorVersioned** outputs,
                                    size_t num_outputs) {
   return Guard([&] {
-    CheckRoom(outputs, num_outputs, Required(session, "session").outputs.size());
-    HandOver(session->session.Run(Borrow(inputs, num_inputs)), outputs);
+    CheckOutputCount(outputs, num_outputs, Required(session, "session").outputs.size());
+    ExportTensors(session->session.Run(Borrow(inputs, num_inputs)), outputs);
   });
 }
 

@@ -1,3 +1,5 @@
+// Wraps DLPack tensors as Tensors without copying them, and exports results the other way.
+
 #include "oarlock/tools/hosts/c/tensors.h"
 
 #include <array>
@@ -28,8 +30,9 @@ bool HoldsOnlyZerosAndOnes(const Tensor& bools) {
   return bits <= 1;
 }
 
-// An axis that is broadcast is read once, and stays broadcast.
-Tensor WithOneForTrue(const Tensor& bools) {
+// Returns bools in which every true is the byte 1, and copies them only if they hold other bytes. A
+// broadcast axis is read once, and stays broadcast in the copy.
+Tensor WithCanonicalBools(const Tensor& bools) {
   TensorDesc distinct = bools.desc();
   for (int axis = 0; axis < distinct.rank(); ++axis) {
     if (distinct.layout.strides()[axis] == 0) distinct.dims[axis] = 1;
@@ -68,9 +71,9 @@ DType FromDlpack(DLDataType dtype) {
 
 TensorType TypeOf(const DLTensor& tensor) {
   OARLOCK_ENFORCE(tensor.ndim >= 0, "a tensor's ndim is ", tensor.ndim);
-  const std::span<int64_t> shape = Array(tensor.shape, tensor.ndim, "shape");
+  const std::span<int64_t> shape = RequiredSpan(tensor.shape, tensor.ndim, "shape");
   const TensorType type{FromDlpack(tensor.dtype), Dims(shape.begin(), shape.end())};
-  NumElements(type.dims);
+  NumElements(type.dims);  // This throws for a negative dim, or a count that overflows.
   return type;
 }
 
@@ -88,13 +91,13 @@ Tensor BorrowOutput(const DLTensor& tensor) {
 
 Tensor Borrow(const DLTensor& tensor) {
   Tensor given = BorrowOutput(tensor);
-  if (given.dtype() == DType::kBool && given.size() > 0) return WithOneForTrue(given);
+  if (given.dtype() == DType::kBool && given.size() > 0) return WithCanonicalBools(given);
   return given;
 }
 
 std::vector<Tensor> Borrow(const DLTensor* tensors, size_t count) {
   std::vector<Tensor> all;
-  for (const DLTensor& tensor : Array(tensors, count, "inputs"))
+  for (const DLTensor& tensor : RequiredSpan(tensors, count, "inputs"))
     all.push_back(tensor.dtype.bits == 0 && tensor.data == nullptr ? Tensor() : Borrow(tensor));
   return all;
 }
@@ -112,7 +115,7 @@ DLTensor ViewOf(const Tensor& tensor) {
           .strides = const_cast<int64_t*>(tensor.layout().strides().begin())};
 }
 
-void HandOver(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs) {
+void ExportTensors(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs) {
   struct Managed {
     Tensor held;
     DLManagedTensorVersioned tensor;
@@ -120,11 +123,13 @@ void HandOver(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs) {
   std::vector<std::unique_ptr<Managed>> made;
   made.reserve(tensors.size());
   for (Tensor& tensor : tensors) {
-    // DLPack has no blocks, and a plan keeps its constants.
+    // DLPack cannot describe a blocked layout, and the caller must not get write access to a
+    // constant that a plan still uses. Both are copied.
     if (tensor.layout().blocked() || tensor.is_constant())
       tensor = tensor.CopyTo(internal::PlainLike(tensor.desc()));
     made.push_back(std::make_unique<Managed>(std::move(tensor)));
   }
+  // Nothing below can throw, so the caller gets either all of the outputs or none.
   for (std::unique_ptr<Managed>& one : made) {
     Managed* managed = one.release();
     managed->tensor = {

@@ -1,4 +1,4 @@
-// Between tensors and DLPack.
+// Converts between Tensor and DLPack's tensors.
 
 #ifndef OARLOCK_TOOLS_HOSTS_C_TENSORS_H_
 #define OARLOCK_TOOLS_HOSTS_C_TENSORS_H_
@@ -14,28 +14,29 @@ DType FromDlpack(DLDataType dtype);
 DLDataType ToDlpack(DType dtype);
 TensorType TypeOf(const DLTensor& tensor);
 
-// The caller's memory, to be written.
+// Wraps the caller's memory for writing, without a copy.
 Tensor BorrowOutput(const DLTensor& tensor);
-// The same to be read. Hosts take any byte but 0 for true, and kernels only 1, so bools that hold
-// other bytes are copied.
+// Wraps the caller's memory for reading. Hosts take any nonzero byte for true but kernels take only
+// 1, so bools that hold other bytes are copied.
 Tensor Borrow(const DLTensor& tensor);
-// One that is all zero gives a tensor that is not defined.
+// Wraps a list of inputs. A DLTensor that is all zero becomes an undefined Tensor.
 std::vector<Tensor> Borrow(const DLTensor* tensors, size_t count);
 
-// A row-major tensor with no data.
+// Returns a row-major tensor that has a type but no data.
 Tensor Placeholder(const TensorType& type);
 
-// It points into its argument.
+// Returns a DLTensor that points to the tensor's data, dims and strides. The Tensor object itself
+// must outlive it.
 DLTensor ViewOf(const Tensor& tensor);
 
 // Throws unless the caller has room for exactly `count` results.
 template <class T>
-void CheckRoom(T* results, size_t room, size_t count) {
+void CheckOutputCount(T* results, size_t room, size_t count) {
   OARLOCK_ENFORCE(room == count, "there are ", count, " outputs, but room for ", room);
-  Array(results, count, "outputs");
+  RequiredSpan(results, count, "outputs");
 }
-// Gives them to the caller.
-void HandOver(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs);
+// Passes ownership of the tensors to the caller, who frees each with its deleter.
+void ExportTensors(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs);
 
 }  // namespace oarlock::c_api
 

@@ -1,3 +1,6 @@
+// Runs a fused node: passes ONNX Runtime's inputs to an Oarlock session, and copies the results
+// back.
+
 #include "oarlock/tools/hosts/onnxruntime/compute.h"
 
 #include <cstring>

@@ -1,3 +1,5 @@
+// Declares the object that ONNX Runtime calls to run a set of nodes that Oarlock has claimed.
+
 #ifndef OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_COMPUTE_H_
 #define OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_COMPUTE_H_
 
@@ -12,22 +14,22 @@
 
 namespace oarlock::ort {
 
-// A session as one of ONNX Runtime's nodes.
+// Presents an Oarlock session to ONNX Runtime as one node.
 class CompiledNode : public OrtNodeComputeInfo {
  public:
-  // `fused` stands for `graph` in the model.
+  // `graph` holds the claimed nodes, and `fused` is the node that replaces them in the model.
   CompiledNode(const oarlock_context* context, const Ort::ConstGraph& graph,
                const Ort::ConstNode& fused);
 
  private:
-  // The first run makes it. Only then do the constants show as they are in the end, with those that
-  // the session's options replace.
+  // Returns the session, which the first run creates. Only then does ONNX Runtime show the final
+  // constants, including those that its session options replace.
   const oarlock_session* Session(const Ort::KernelContext& context);
   void Run(const Ort::KernelContext& context);
 
   const oarlock_context* context_;
-  std::string model_;  // Empty if nothing reads the node's results.
-  // Which of the node's inputs are the session's, and which are its constants.
+  std::string model_;  // This serialised model is empty if nothing reads the node's results.
+  // These say which of the node's inputs are the session's inputs, and which are its constants.
   std::vector<size_t> inputs_;
   std::map<std::string, size_t> constants_;
   std::mutex loading_;

@@ -1,3 +1,6 @@
+// Lists the nodes on which Oarlock and ONNX Runtime may disagree, as docs/hosts/onnxruntime.md
+// does.
+
 #include "oarlock/tools/hosts/onnxruntime/differences.h"
 
 #include <algorithm>
@@ -33,7 +36,7 @@ int64_t At(const Integers& list, size_t i, int64_t otherwise) {
   return i < list.size() ? list[i] : otherwise;
 }
 
-// -1 for a size that is not known, and empty if the rank is not.
+// Returns the shape, with -1 for an unknown size. It is empty if the rank is unknown.
 Integers ShapeOf(const Ort::ConstValueInfo& value) {
   const auto info = value.TypeInfo().GetTensorTypeAndShapeInfo();
   return info.HasShape() ? info.GetShape() : Integers();
@@ -51,7 +54,7 @@ bool IsBool(const Ort::ConstValueInfo& value) {
          ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL;
 }
 
-// Unset unless the indices are constant.
+// Returns the elements of an integer constant, or nothing if the value is not a constant.
 std::optional<Integers> IndicesOf(const Ort::ConstValueInfo& value) {
   if (!value.IsConstantInitializer()) return std::nullopt;
   const Ort::ConstValue constant = ConstantOf(value);
@@ -64,7 +67,8 @@ std::optional<Integers> IndicesOf(const Ort::ConstValueInfo& value) {
              : list(constant.GetTensorData<int64_t>());
 }
 
-// ONNX Runtime then runs to the start of the axis, where ONNX's text gives nothing.
+// Returns whether a Slice may have a negative step and the largest integer as its end. ONNX Runtime
+// then runs to the start of the axis, whereas ONNX's specification gives an empty result.
 bool MayStepBackToLargestInteger(const std::vector<Ort::ConstValueInfo>& inputs) {
   constexpr size_t kEnds = 2;
   constexpr size_t kSteps = 4;
@@ -76,10 +80,12 @@ bool MayStepBackToLargestInteger(const std::vector<Ort::ConstValueInfo>& inputs)
          (!steps || std::ranges::any_of(*steps, [](int64_t step) { return step < 0; }));
 }
 
-// ONNX Runtime copies an image whose shape stays, as a small one's does under scales below 2.
+// Returns whether a Resize may have scales that round to the input's own shape, as scales below 2
+// do on a small image. ONNX Runtime then copies the image instead of interpolating.
 bool MayScaleToSameShape(const std::vector<Ort::ConstValueInfo>& inputs) {
-  const size_t at = inputs.size() == 2 ? 1 : 2;  // There is no region before opset 11.
-  // With sizes, no scale is rounded away.
+  // The scales are input 1 before opset 11, which put `roi` before them.
+  const size_t at = inputs.size() == 2 ? 1 : 2;
+  // A node that gives `sizes` has no scales to round.
   if (at >= inputs.size() || (inputs.size() > 3 && inputs[3] != nullptr) || inputs[at] == nullptr)
     return false;
   if (!inputs[at].IsConstantInitializer()) return true;
@@ -91,7 +97,8 @@ bool MayScaleToSameShape(const std::vector<Ort::ConstValueInfo>& inputs) {
   return least >= 1 && most > 1 && most < 2;
 }
 
-// Of a convolution or a pool. `weights` may be null.
+// Returns why a convolution's or a pool's window may give other results, or "". `weights` is null
+// for a pool.
 std::string_view WindowDifference(const Ort::ConstNode& node, const Ort::ConstValueInfo& weights) {
   auto kernel = AttributeOf<Integers>(node, "kernel_shape");
   if (kernel.empty() && weights != nullptr) {
@@ -113,7 +120,7 @@ std::string_view WindowDifference(const Ort::ConstNode& node, const Ort::ConstVa
   const auto pads = AttributeOf<Integers>(node, "pads");
   const Integers image = ShapeOf(node.GetInputs()[0]);
   for (size_t i = 0; i < kernel.size(); ++i) {
-    // In doubles, since a model's numbers may be of any size.
+    // The arithmetic is in doubles, since a model's numbers could overflow an integer.
     const auto at = [](const Integers& list, size_t index, int64_t least) {
       return static_cast<double>(std::max(At(list, index, least), least));
     };
@@ -129,7 +136,8 @@ std::string_view WindowDifference(const Ort::ConstNode& node, const Ort::ConstVa
 std::string_view Difference(const Ort::ConstNode& node) {
   const std::string op = node.GetOperatorType();
   const std::vector<Ort::ConstValueInfo> inputs = node.GetInputs();
-  // A seed may be set for the whole process, and Dropout's third input may turn it on in any run.
+  // A seed may be set for the whole process, so even a node without one may be expected to repeat
+  // ONNX Runtime's values. Dropout's third input can turn on its randomness in any run.
   if (op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial" ||
       (op == "Dropout" && inputs.size() > 2))
     return "its random values would not be ONNX Runtime's";

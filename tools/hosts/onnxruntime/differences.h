@@ -1,5 +1,6 @@
-// Adding the plugin must not change a model's answers. Oarlock follows ONNX's text, so it leaves
-// ONNX Runtime the nodes on which that departs from the text, or fills a gap in it another way.
+// Adding the plugin must not change a model's results. Oarlock follows ONNX's specification, so it
+// does not claim nodes on which ONNX Runtime departs from the specification, or fills a gap in it
+// in another way.
 
 #ifndef OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_DIFFERENCES_H_
 #define OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_DIFFERENCES_H_
@@ -10,8 +11,9 @@
 
 namespace oarlock::ort {
 
-// Why the two could give different answers for some input of the node, or "". The node is of ONNX's
-// domain, and its inputs and outputs are tensors.
+// Returns why Oarlock and ONNX Runtime could give different results for some input of the node, or
+// "" if they cannot. The node must be in ONNX's domain, and have only tensors as inputs and
+// outputs.
 std::string_view Difference(const Ort::ConstNode& node);
 
 }  // namespace oarlock::ort

@@ -1,3 +1,6 @@
+// Groups the claimed nodes into numbered sets in one pass. Each node joins the first set that can
+// run after all of its inputs, so a path through an unclaimed node always leads to a later set.
+
 #include "oarlock/tools/hosts/onnxruntime/partition.h"
 
 #include <algorithm>
@@ -11,9 +14,10 @@ namespace oarlock::ort {
 std::vector<std::vector<const OrtNode*>> Partition(
     const std::vector<Ort::ConstNode>& nodes,
     const std::function<bool(const Ort::ConstNode&)>& claims) {
-  // A set travels as one ONNX model, which protobuf holds to 2 GiB.
-  constexpr size_t kMostBytes = size_t{15} << 27;
-  // For each value: the first set that may read it, and whether that set makes it.
+  // A set is passed to Oarlock as one ONNX model, which protobuf limits to 2 GiB.
+  constexpr size_t kMaxBytes = size_t{15} << 27;
+  // For each value, `set` is the first set that may read it, and `inside` says whether that set
+  // also computes it.
   struct Origin {
     size_t set = 0;
     bool inside = false;
@@ -28,13 +32,13 @@ std::vector<std::vector<const OrtNode*>> Partition(
     size_t constants = 0;
     for (const Ort::ConstValueInfo& input : inputs)
       constants += own.inside ? ConstantBytes(input) : 0;
-    own.inside = own.inside && constants <= kMostBytes;
+    own.inside = own.inside && constants <= kMaxBytes;
     for (const Ort::ConstValueInfo& input : inputs) {
       const Origin from = input == nullptr ? Origin() : origins[input.GetName()];
       own.set = std::max(own.set, from.set + (from.inside && !own.inside ? 1 : 0));
     }
     if (own.inside) {
-      while (own.set < sets.size() && bytes[own.set] + constants > kMostBytes) ++own.set;
+      while (own.set < sets.size() && bytes[own.set] + constants > kMaxBytes) ++own.set;
       sets.resize(std::max(sets.size(), own.set + 1));
       bytes.resize(sets.size());
       sets[own.set].push_back(node);

@@ -1,3 +1,5 @@
+// Declares how the claimed nodes of a graph are grouped for fusion.
+
 #ifndef OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_PARTITION_H_
 #define OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_PARTITION_H_
 
@@ -8,8 +10,8 @@
 
 namespace oarlock::ort {
 
-// The largest sets of claimed nodes such that no path leaves a set and comes back to it. The nodes
-// come in the order in which they can run.
+// Returns the largest sets of claimed nodes such that no path leaves a set and comes back to it.
+// `nodes` must be in topological order.
 std::vector<std::vector<const OrtNode*>> Partition(
     const std::vector<Ort::ConstNode>& nodes,
     const std::function<bool(const Ort::ConstNode&)>& claims);

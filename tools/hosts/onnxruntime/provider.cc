@@ -1,4 +1,4 @@
-// The execution provider, and the factory through which ONNX Runtime finds it.
+// Defines the execution provider, and the factory through which ONNX Runtime finds it.
 
 #include <onnxruntime_cxx_api.h>
 
@@ -23,10 +23,12 @@ namespace {
 
 constexpr const char* kName = "OarlockExecutionProvider";
 
-// Before 1.24.4, ONNX Runtime numbers the fused nodes of each graph anew, and their names clash.
+// Before 1.24.4, ONNX Runtime restarts the numbering of fused nodes in each graph, so their names
+// clash if a plugin compiles more than one graph.
 bool one_graph_only = false;
 
-// ONNX Runtime gives names as C strings, which end at the first NUL.
+// Returns whether the values' names are still distinct as C strings. ONNX Runtime gives a plugin
+// its names in that form, which cuts them off at the first NUL.
 bool HasDistinctNames(const std::vector<Ort::ConstNode>& nodes) {
   std::unordered_map<std::string, const OrtValueInfo*> values;
   for (const Ort::ConstNode& node : nodes) {
@@ -41,12 +43,12 @@ bool HasDistinctNames(const std::vector<Ort::ConstNode>& nodes) {
   return true;
 }
 
-// ONNX Runtime keeps a provider's options among the session's.
+// Returns the provider's options, which ONNX Runtime keeps among the session's under a prefix.
 std::map<std::string, std::string> OptionsOf(const OrtSessionOptions* session) {
   constexpr std::string_view kPrefix = "ep.oarlockexecutionprovider.";
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
-  // ONNX Runtime has no such limit.
+  // ONNX Runtime does not limit the size of a tensor, so by default the plugin does not either.
   std::map<std::string, std::string> options = {
       {"max_tensor_bytes", std::to_string(int64_t{1} << 47)}};
   for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
@@ -55,6 +57,7 @@ std::map<std::string, std::string> OptionsOf(const OrtSessionOptions* session) {
   return options;
 }
 
+// The execution provider of one ONNX Runtime session. It claims nodes and compiles them.
 class Provider : public OrtEp {
  public:
   Provider(const OrtSessionOptions* options, const OrtLogger* logger)
@@ -74,7 +77,7 @@ class Provider : public OrtEp {
                                                             Ort::ConstNode(fused[i]));
       });
     };
-    // They go with the provider.
+    // The provider owns the compiled nodes, and frees them when it is destroyed.
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, size_t) noexcept {};
   }
 
@@ -85,7 +88,7 @@ class Provider : public OrtEp {
     const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
     if (!HasDistinctNames(nodes)) return Log("a graph", "two of its names differ only after a NUL");
     const auto claims = [&](const Ort::ConstNode& node) {
-      const std::string why = Refusal(context_.get(), node);
+      const std::string why = WhyUnclaimed(context_.get(), node);
       if (!why.empty()) Log(node.GetOperatorType() + " '" + node.GetName() + "'", why);
       return why.empty();
     };
@@ -108,7 +111,8 @@ class Provider : public OrtEp {
   std::deque<CompiledNode> nodes_;
 };
 
-// Every tensor is in the CPU's own memory, so it has no allocator, transfer or stream.
+// Creates providers. Every tensor is in ordinary CPU memory, so there is no allocator, data
+// transfer or stream.
 struct Factory : OrtEpFactory {
   Factory() : OrtEpFactory{ORT_API_VERSION} {
     GetName = [](const OrtEpFactory*) noexcept { return kName; };

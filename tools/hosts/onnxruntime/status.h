@@ -1,3 +1,5 @@
+// Converts the plugin's exceptions to ONNX Runtime's statuses.
+
 #ifndef OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_STATUS_H_
 #define OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_STATUS_H_
 

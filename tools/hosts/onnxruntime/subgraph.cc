@@ -1,3 +1,5 @@
+// Rebuilds ONNX Runtime's nodes as an ONNX model, and tests whether Oarlock supports a node.
+
 #include "oarlock/tools/hosts/onnxruntime/subgraph.h"
 
 #include <onnx/onnx_pb.h>
@@ -13,8 +15,9 @@
 namespace oarlock::ort {
 namespace {
 
-// A constant up to this size may be a shape, an axis or a mode, and so decide what is supported.
-constexpr size_t kTellingBytes = 1024;
+// A constant up to this size may be a shape, an axis or a mode, and so may decide whether a node is
+// supported. Larger ones are treated as inputs for that test, which saves copying them.
+constexpr size_t kSmallConstantBytes = 1024;
 
 void Write(const Ort::ConstValue& value, onnx::TensorProto& tensor) {
   const auto info = value.GetTensorTypeAndShapeInfo();
@@ -64,11 +67,12 @@ void Write(const Ort::ConstOpAttr& given, onnx::AttributeProto& attribute) {
   }
 }
 
-// An optional value that is left out has no name.
+// Returns the value's name, or "" for an optional value that is left out.
 std::string NameOf(const Ort::ConstValueInfo& value) {
   return value == nullptr ? "" : value.GetName();
 }
 
+// Throws unless the value is a tensor of a type that Oarlock has.
 Ort::ConstTensorTypeAndShapeInfo TensorInfo(const Ort::ConstValueInfo& value) {
   const Ort::ConstTypeInfo type = value.TypeInfo();
   if (type == nullptr || type.GetONNXType() != ONNX_TYPE_TENSOR ||
@@ -77,7 +81,8 @@ Ort::ConstTensorTypeAndShapeInfo TensorInfo(const Ort::ConstValueInfo& value) {
   return type.GetTensorTypeAndShapeInfo();
 }
 
-// The opset is the oldest in which every node has its meaning, so a newer model may still run.
+// Returns the oldest opset in which every node has its present meaning. A model whose opset is
+// newer than Oarlock knows can then still run, as long as its nodes have not changed.
 int64_t OpsetOf(const std::vector<Ort::ConstNode>& nodes) {
   constexpr int64_t kOldestInFull = 7;
   int64_t opset = 1;
@@ -88,20 +93,21 @@ int64_t OpsetOf(const std::vector<Ort::ConstNode>& nodes) {
   return opset;
 }
 
-// Plans the node for inputs like its own, since some of what Oarlock lacks shows only then.
+// Plans the node for dummy inputs of its declared types, since Oarlock finds some unsupported cases
+// only when it plans. Throws if the node is refused.
 void TryToPlan(const oarlock_session* session, const std::vector<Ort::ConstValueInfo>& inputs) {
-  constexpr int64_t kSomeSize = 32;
-  constexpr int kSomeRank = 4;
-  int64_t zero = 0;  // Every element of every input.
+  constexpr int64_t kGuessedSize = 32;
+  constexpr int kGuessedRank = 4;
+  int64_t zero = 0;  // All strides are 0, so this is every element of every input.
   std::deque<std::vector<int64_t>> lists;
   std::vector<DLTensor> tensors;
   bool guessed = false;
   for (const Ort::ConstValueInfo& input : inputs) {
     const auto info = TensorInfo(input);
-    std::vector<int64_t>& shape =
-        lists.emplace_back(info.HasShape() ? info.GetShape() : std::vector<int64_t>(kSomeRank, -1));
+    std::vector<int64_t>& shape = lists.emplace_back(
+        info.HasShape() ? info.GetShape() : std::vector<int64_t>(kGuessedRank, -1));
     guessed = guessed || std::ranges::count(shape, -1) > 0;
-    std::ranges::replace(shape, -1, kSomeSize);
+    std::ranges::replace(shape, -1, kGuessedSize);
     tensors.push_back({&zero,
                        {kDLCPU, 0},
                        static_cast<int32_t>(shape.size()),
@@ -112,7 +118,8 @@ void TryToPlan(const oarlock_session* session, const std::vector<Ort::ConstValue
   try {
     handles::Explain(session, tensors);
   } catch (const handles::Failure& failure) {
-    // Sizes that were guessed need not fit, nor need zeros that stand for a shape.
+    // An invalid argument is not the node's fault if the sizes were guessed, or if the zeros may
+    // have stood for a shape or a similar parameter.
     const bool integers = std::ranges::any_of(
         tensors, [](const DLTensor& t) { return t.dtype.code == kDLInt || t.ndim <= 1; });
     if (failure.status != OARLOCK_INVALID_ARGUMENT || (!guessed && !integers)) throw;
@@ -172,7 +179,8 @@ std::string ModelOf(const std::vector<Ort::ConstNode>& nodes,
 
 handles::Owned<oarlock_session> Compile(const oarlock_context* context, std::string model,
                                         const Constants& constants) {
-  // Protobuf merges messages that follow each other.
+  // Protobuf merges concatenated messages, so the constants can be appended without parsing the
+  // model.
   if (onnx::ModelProto weights; !constants.empty()) {
     for (const auto& [name, value] : constants) {
       onnx::TensorProto& tensor = *weights.mutable_graph()->add_initializer();
@@ -184,7 +192,7 @@ handles::Owned<oarlock_session> Compile(const oarlock_context* context, std::str
   return handles::Load(context, nullptr, model.data(), model.size());
 }
 
-std::string Refusal(const oarlock_context* context, const Ort::ConstNode& node) try {
+std::string WhyUnclaimed(const oarlock_context* context, const Ort::ConstNode& node) try {
   if (!node.GetDomain().empty()) return "it is of the domain " + node.GetDomain();
   std::vector<Ort::ConstValueInfo> inputs;
   std::vector<Ort::ConstValueInfo> outputs;
@@ -193,9 +201,9 @@ std::string Refusal(const oarlock_context* context, const Ort::ConstNode& node) 
   for (const Ort::ConstValueInfo& input : node.GetInputs()) {
     if (input == nullptr) continue;
     TensorInfo(input);
-    const bool telling = input.IsConstantInitializer() && ConstantBytes(input) <= kTellingBytes;
-    if (telling) constants.emplace(input.GetName(), ConstantOf(input));
-    if (!telling && seen.insert(input.GetName()).second) inputs.push_back(input);
+    const bool small = input.IsConstantInitializer() && ConstantBytes(input) <= kSmallConstantBytes;
+    if (small) constants.emplace(input.GetName(), ConstantOf(input));
+    if (!small && seen.insert(input.GetName()).second) inputs.push_back(input);
   }
   for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
     if (output == nullptr) continue;

@@ -1,3 +1,5 @@
+// Implements oarlock_thread_pool with ONNX Runtime's KernelContext_ParallelFor.
+
 #include "oarlock/tools/hosts/onnxruntime/threads.h"
 
 #include <utility>
@@ -14,7 +16,7 @@ void Run(void*, int32_t count, oarlock_task task, void* data) {
     const Job& own = *static_cast<Job*>(given);
     own.first(own.second, static_cast<int32_t>(i));
   };
-  // ONNX Runtime refuses only before it has started a task.
+  // ONNX Runtime fails only before it has started any task, so the loop below repeats none.
   if (running != nullptr &&
       Ort::Status(Ort::GetApi().KernelContext_ParallelFor(running, one, count, 0, &job)).IsOK())
     return;
@@ -23,7 +25,7 @@ void Run(void*, int32_t count, oarlock_task task, void* data) {
 
 }  // namespace
 
-// ONNX Runtime does not tell a plugin the size of its pool.
+// `threads` stays 0, because ONNX Runtime does not tell a plugin the size of its pool.
 oarlock_thread_pool IntraOpPool() { return {.size = sizeof(oarlock_thread_pool), .run = Run}; }
 
 NodeScope::NodeScope(const OrtKernelContext* context) : outer_(std::exchange(running, context)) {}

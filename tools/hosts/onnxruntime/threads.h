@@ -9,10 +9,11 @@
 
 namespace oarlock::ort {
 
-// The pool of the node that the calling thread runs. Outside a node, it is that thread alone.
+// Returns a pool that forwards to the intra-op pool of the node that the calling thread is running.
+// Outside a node, it runs all tasks on the calling thread.
 oarlock_thread_pool IntraOpPool();
 
-// Says which node the calling thread runs, for as long as it lives.
+// Records which node the calling thread is running, for the lifetime of this object.
 class NodeScope {
  public:
   explicit NodeScope(const OrtKernelContext* context);
