@@ -1,4 +1,4 @@
-"""The package, as installed from its wheel."""
+"""Tests the Python package, as installed from its wheel."""
 
 import concurrent.futures
 import os
@@ -181,13 +181,21 @@ def test_options_match_the_flags(host):
     }
 
 
+def test_the_typed_options_are_the_librarys(host):
+    """Type checkers need the names spelt out in oarlock.Options, so that copy must not drift."""
+    with pytest.raises(oarlock.InvalidArgument, match="use any of ") as refusal:
+        oarlock.Session(host.model(SQUARE), no_such_option=1)
+    accepted = str(refusal.value).partition("use any of ")[2].split(", ")
+    assert oarlock.Options.__optional_keys__ == set(accepted)
+
+
 def test_other_threads_run_meanwhile(host):
     session = oarlock.Session(host.model(SQUARE), threads=1)
     feed = {"x": np.ones((1500, 1500), np.float32)}
     events = []
     worker = threading.Thread(target=lambda: events.append(session.run(None, feed)[0][0, 0]))
     interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)  # Only a release of the GIL lets this thread go on.
+    sys.setswitchinterval(1000)  # This thread can now go on only if the worker releases the GIL.
     try:
         worker.start()
         events.append("meanwhile")

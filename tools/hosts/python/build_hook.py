@@ -1,4 +1,4 @@
-"""Has Bazel build the wheel's binaries, for the Python that runs this."""
+"""A Hatch hook that has Bazel build the wheel's binaries for the running Python."""
 
 import os
 import pathlib
@@ -24,9 +24,10 @@ class BuildHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._work = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         work = pathlib.Path(self._work.name)
-        # Where Bazel has built before, its own tree has objects that the disk cache lacks: after a
-        # change to a header, it keeps those that could include it and do not, but the disk cache's
-        # keys for them change. Anywhere else, no server and no output stay behind.
+        # A checkout that Bazel has built in reuses its output tree, which has objects that the disk
+        # cache lacks. After a header changes, the tree keeps the objects that could include it and
+        # do not, whereas their keys in the disk cache change. Any other checkout gets a temporary
+        # tree, so that no server and no output stay behind.
         built_before = pathlib.Path(self.root, "bazel-out").exists()
         startup = [] if built_before else ["--batch", f"--output_base={work}/output"]
         subprocess.run(
@@ -45,7 +46,7 @@ class BuildHook(BuildHookInterface):
             archive.extractall(work, filter="data")
         python = f"cp{sys.version_info.major}{sys.version_info.minor}"
         if version == "editable":
-            # The package is then imported from the checkout, so its binaries must lie there.
+            # An editable install imports from the checkout, so the binaries must go there.
             package = pathlib.Path(self.root, "tools/hosts/python/oarlock")
             for built in (work / "oarlock").iterdir():
                 _remove(package / built.name)

@@ -1,4 +1,5 @@
-// oarlock._core: the C interface for Python. _core.pyi has its types.
+// The extension module oarlock._core, which binds the C interface for Python. _core.pyi declares
+// and describes its methods.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -29,7 +30,8 @@ using namespace handles;
 using Array = nb::ndarray<nb::ro, nb::device::cpu>;
 using Integers = std::vector<int64_t>;
 using Attributes = std::map<std::string, AttributeValue>;
-using Type = std::tuple<uint8_t, uint8_t, Integers>;  // DLPack's code and bits, and the shape.
+// This holds DLPack's type code, the number of bits, and the shape.
+using Type = std::tuple<uint8_t, uint8_t, Integers>;
 
 DLTensor ViewOf(const Array& array) {
   const auto [code, bits, lanes] = array.dtype();
@@ -38,6 +40,7 @@ DLTensor ViewOf(const Array& array) {
           const_cast<int64_t*>(array.shape_ptr()), const_cast<int64_t*>(array.stride_ptr())};
 }
 
+// None becomes a DLTensor that is all zero, which selects the input's default value.
 std::vector<DLTensor> ViewsOf(const std::vector<std::optional<Array>>& arrays) {
   std::vector<DLTensor> views;
   views.reserve(arrays.size());
@@ -46,7 +49,7 @@ std::vector<DLTensor> ViewsOf(const std::vector<std::optional<Array>>& arrays) {
   return views;
 }
 
-// Text from a model need not be UTF-8. `errors` is as for bytes.decode.
+// Decodes text from a model, which need not be valid UTF-8. `errors` is as for bytes.decode.
 nb::object TextOf(std::string_view text, const char* errors = "backslashreplace") {
   PyObject* decoded =
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), errors);
@@ -71,8 +74,7 @@ struct Context {
       Attributes defaults;
       for (const oarlock_attribute* a = op->attributes; a != nullptr; a = a->next)
         defaults[a->name] = ValueOf(*a);
-      ops.append(nb::make_tuple(op->name, op->kernel, op->min_inputs, op->max_inputs,
-                                op->has_gradient != 0, defaults));
+      ops.append(nb::make_tuple(op->name, op->min_inputs, op->max_inputs, defaults));
     }
     return ops;
   }
@@ -128,7 +130,7 @@ struct Session {
                      : named             ? TextOf(v->symbols[axis])
                                          : nb::none());
       }
-      // Names that differ as bytes must differ as text.
+      // surrogateescape keeps names distinct as strings if they are distinct as bytes.
       values.append(nb::make_tuple(TextOf({v->name, v->name_length}, "surrogateescape"),
                                    v->dtype.code, v->dtype.bits, shape, v->has_default != 0));
     }
@@ -155,7 +157,7 @@ struct Session {
         Destroy()(static_cast<DLManagedTensorVersioned*>(held));
       });
       const std::vector<size_t> shape(t.shape, t.shape + t.ndim);
-      // numpy has no bf16, and so gets None.
+      // numpy has no bf16, so such an output becomes None.
       arrays.append(t.dtype.code == kDLBfloat ? nb::none()
                                               : nb::cast(nb::ndarray<nb::numpy>(
                                                     t.data, shape.size(), shape.data(), owner,
@@ -172,6 +174,7 @@ struct Session {
   Owned<oarlock_session> handle;
 };
 
+// Sets the Python exception from oarlock._errors that matches the status.
 void Raise(oarlock_status status, const char* message) {
   const char* kind = status == OARLOCK_UNSUPPORTED     ? "Unsupported"
                      : status == OARLOCK_OUT_OF_MEMORY ? "OutOfMemory"
@@ -193,8 +196,9 @@ void Translate(const std::exception_ptr& thrown, void*) {
 
 }  // namespace
 
-NB_MODULE(_core, m) {            // NOLINT(performance-unnecessary-value-param)
-  nb::set_leak_warnings(false);  // Caches and daemon threads hold sessions until the end.
+NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
+  // Caches and daemon threads may hold sessions until the process exits.
+  nb::set_leak_warnings(false);
   nb::register_exception_translator(Translate);
   nb::class_<Context>(m, "Context")
       .def(nb::init<const std::map<std::string, std::string>&, const std::optional<nb::bytes>&>(),

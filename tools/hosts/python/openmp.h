@@ -1,3 +1,5 @@
+// Declares the thread pool with which the PyTorch ops share PyTorch's OpenMP threads.
+
 #ifndef OARLOCK_TOOLS_HOSTS_PYTHON_OPENMP_H_
 #define OARLOCK_TOOLS_HOSTS_PYTHON_OPENMP_H_
 
@@ -8,8 +10,8 @@
 
 namespace oarlock::python {
 
-// A pool on the calling thread's OpenMP team, in the runtime that the loaded `library` links. Unset
-// if it links none. The first library that is asked about decides for the process.
+// Returns a pool that runs on the calling thread's OpenMP team, in the runtime that the loaded
+// `library` links. Returns nothing if it links none. The first call decides for the whole process.
 std::optional<oarlock_thread_pool> OpenMpPool(const std::string& library);
 
 }  // namespace oarlock::python

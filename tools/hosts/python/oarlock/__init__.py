@@ -18,5 +18,5 @@ __all__ = [
 
 
 def onnxruntime_plugin_path() -> str:
-    """The library to give to onnxruntime.register_execution_provider_library."""
+    """Returns the path to pass to onnxruntime.register_execution_provider_library."""
     return str(pathlib.Path(__file__).parent / "lib" / "liboarlock_onnxruntime.so")

@@ -1,4 +1,4 @@
-"""The oarlock command."""
+"""Starts the `oarlock` command that the wheel bundles."""
 
 import os
 import pathlib
@@ -7,7 +7,8 @@ import sys
 
 
 def main() -> None:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a program inherits that.
+    # Python ignores SIGPIPE, and the command would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execv(pathlib.Path(__file__).parent / "bin" / "oarlock", ["oarlock", *sys.argv[1:]])
 
 

@@ -1,3 +1,5 @@
+"""Declares the types of the extension module that core.cc defines."""
+
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,14 +9,15 @@ _Attributes = Mapping[str, bool | int | float | str | Sequence[int] | Sequence[f
 
 class Context:
     def __init__(self, options: Mapping[str, str], openmp_of: bytes | None, /) -> None:
-        """It runs on the OpenMP threads of the loaded library `openmp_of`, if that has any."""
+        """Uses the OpenMP threads of the loaded library `openmp_of`, if that links OpenMP."""
 
-    def ops(self) -> list[tuple[str, str, int, int, bool, dict[str, Any]]]:
-        """The name, kernel, least and most inputs, gradient, and attributes of each."""
+    def ops(self) -> list[tuple[str, int, int, dict[str, Any]]]:
+        """Returns each op's name, minimum and maximum number of inputs, and default attributes."""
 
     def infer(
         self, op: str, attributes: _Attributes, types: Sequence[tuple[int, int, Sequence[int]]], /
-    ) -> list[int]: ...
+    ) -> list[int]:
+        """Returns the result's shape. Each input type is a DLPack code, bits and a shape."""
     def call_into(
         self,
         output: Any,
@@ -23,12 +26,16 @@ class Context:
         inputs: Sequence[Any],
         gradient_of: int | None,
         /,
-    ) -> None: ...
+    ) -> None:
+        """Writes the op's result to `output`, or the gradient of input `gradient_of` if given."""
 
 class Session:
     def __init__(self, context: Context, path: bytes, model: bytes | None, /) -> None: ...
     def values(self, outputs: bool, /) -> list[tuple[str, int, int, list[int | str | None], bool]]:
-        """The name, DLPack code and bits, shape, and default of each."""
+        """Describes the inputs or the outputs.
+
+        Each has a name, a DLPack code, bits, a shape, and whether it has a default value.
+        """
 
     def external_files(self) -> list[bytes]: ...
     def run(self, inputs: Sequence[NDArray[Any] | None], /) -> list[NDArray[Any] | None]: ...

@@ -1,13 +1,16 @@
+"""Defines the package's exceptions. Each is also the built-in exception of the same meaning."""
+
+
 class Error(RuntimeError):
-    """Any failure of Oarlock's."""
+    """The base class of every error that Oarlock raises."""
 
 
 class InvalidArgument(Error, ValueError):
-    """A wrong input or option, or a damaged file."""
+    """An input or an option is wrong, or a file is damaged."""
 
 
 class Unsupported(Error, NotImplementedError):
-    """A valid request that Oarlock cannot serve."""
+    """The request is valid, but Oarlock cannot serve it."""
 
 
 class OutOfMemory(Error, MemoryError):

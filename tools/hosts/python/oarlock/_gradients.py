@@ -1,4 +1,4 @@
-"""Gradients of the PyTorch ops, and the tensors whose values they read.
+"""Computes the gradients of the PyTorch ops, and says which tensors they need saved.
 
 Each op saves what PyTorch's own saves, so a model may change the same tensors in place.
 """
@@ -9,13 +9,14 @@ from typing import Any
 import torch
 
 CONVOLUTIONS = {"conv", "conv_transpose"}
-# The gradients of these read the output alone. All but tan's are Oarlock's ops <name>_grad.
+# The gradients of these ops read only the output. Each is Oarlock's op <name>_grad, except for
+# tan's, which `gradient` composes.
 FROM_OUTPUT = {"exp", "log_softmax", "relu", "sigmoid", "softmax", "sqrt", "tan", "tanh"}
 _READ_NO_OPERAND = FROM_OUTPUT | {"add", "ceil", "floor", "round", "scale", "sign", "sub"}
 
 
 def reads(name: str, of: int, operand: int) -> bool:
-    """Whether the gradient of operand `of` depends on the values of `operand`."""
+    """Returns whether the gradient of operand `of` depends on the values of `operand`."""
     if name == "mul" or name in CONVOLUTIONS:
         return {of, operand} == {0, 1}
     if name == "div":
@@ -31,6 +32,7 @@ def gradient(
     of: int,
     upstream: torch.Tensor,
 ) -> torch.Tensor:
+    """Returns the gradient with respect to operand `of`."""
     ops = torch.ops.oarlock
     if name == "tan":
         return ops.mul(upstream, ops.scale(ops.mul(output, output), bias=1))

@@ -1,4 +1,4 @@
-"""What a Session is made from, and the form in which that is pickled."""
+"""Defines the pickle format of a Session, and detects changes to the files that it loaded."""
 
 import hashlib
 import json
@@ -10,12 +10,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 _VERSION = 2
-# The coarsest step in which file systems count time.
+# File systems round timestamps to steps of at most this length.
 _TICK_NS = 2 * 10**9
 
 
 def _stamp(path: str) -> tuple[int, int, int, int] | None:
-    """None unless it is a regular file. A pipe cannot be read a second time."""
+    """Returns the metadata that changes when a file does.
+
+    The result is None unless the path is a regular file, since a pipe cannot be read again.
+    """
     try:
         status = os.stat(path)
     except OSError:
@@ -26,18 +29,22 @@ def _stamp(path: str) -> tuple[int, int, int, int] | None:
 
 
 class File:
-    """A file as it is now. It is hashed only on demand, since few sessions are ever pickled."""
+    """Remembers the state of a file at the time when a session loaded it.
+
+    The file is hashed only on demand, since few sessions are ever pickled.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = path
         self._stamp = _stamp(path)
         self._digest: str | None = None
-        # A file that is this young could change again and keep its stamp.
+        # A file that has only just changed could change again within the same timestamp, so it is
+        # hashed at once.
         if self._stamp and time.time_ns() - self._stamp[-1] < _TICK_NS:
             self.digest()
 
     def digest(self) -> str | None:
-        """None if the file has changed or gone before it was hashed."""
+        """Returns the file's SHA-256, or None if it changed or vanished before it was hashed."""
         if self._digest is None and self._unchanged():
             try:
                 with open(self.path, "rb") as file:
@@ -49,7 +56,7 @@ class File:
         return self._digest
 
     def read(self) -> bytes | None:
-        """None if the file has changed or gone."""
+        """Returns the file's content, or None if it has changed or vanished."""
         if _stamp(self.path) is None:
             return None
         with open(self.path, "rb") as file:
@@ -72,7 +79,7 @@ def _digest(model: bytes, flags: Mapping[str, str], data: Iterable[File]) -> str
 def pack(
     path: str, model: bytes | File, flags: Mapping[str, str], data: Sequence[File]
 ) -> dict[str, Any]:
-    """The state of a session that has read `data` as its external data."""
+    """Returns the state to pickle. `data` lists the session's files of external data."""
     if isinstance(model, File):
         if (content := model.read()) is None:
             raise _changed(model)
@@ -85,8 +92,8 @@ def pack(
 
 
 def unpack(state: Any) -> tuple[str, bytes, Mapping[str, object], str | None]:
-    """The path, the model, the options and the digest."""
-    if isinstance(state, tuple):  # Version 1, which has no digest.
+    """Returns the path, the model, the options and the digest of a pickled state."""
+    if isinstance(state, tuple):  # Version 1 is a tuple, and has no digest.
         path, model, options = state
         return path, model, options, None
     if state["version"] != _VERSION:
@@ -98,6 +105,7 @@ def unpack(state: Any) -> tuple[str, bytes, Mapping[str, object], str | None]:
 
 
 def verify(digest: str, model: bytes, flags: Mapping[str, str], data: Sequence[File]) -> None:
+    """Raises UnpicklingError if the model, the options or the data no longer match `digest`."""
     if _digest(model, flags, data) != digest:
         suspects = [*(file.path for file in data), "the pickle itself"]
         raise pickle.UnpicklingError(

@@ -1,3 +1,5 @@
+"""Defines Session, which runs an ONNX model through an interface like ONNX Runtime's."""
+
 import dataclasses
 import json
 import os
@@ -11,12 +13,17 @@ from numpy.typing import ArrayLike, NDArray
 from . import _core, _pickle
 from ._errors import InvalidArgument, Unsupported
 
-_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}  # By DLPack's code.
+# The keys are DLPack's type codes.
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}
 _ONNX_NAMES = {"float32": "float", "float64": "double", "int0": "undefined"}
 
 
 class Options(TypedDict, total=False):
-    """The command's flags."""
+    """Declares the keyword arguments of Session for type checkers. docs/flags.md describes them.
+
+    Nothing reads this class at run time: the library checks names and values against its own list
+    in platform/options.h. A test in tests/hosts/python_test.py fails if the two lists differ.
+    """
 
     use_onednn: bool
     use_mkldnn: bool
@@ -34,15 +41,17 @@ class Options(TypedDict, total=False):
 
 @dataclasses.dataclass(frozen=True)
 class NodeArg:
-    """An input or an output, as the model declares it."""
+    """Describes an input or an output, as the model declares it."""
 
     name: str
-    type: str  # Such as "tensor(float)".
+    type: str  # This is ONNX's spelling, such as "tensor(float)".
     shape: list[int | str | None]
 
 
 @dataclasses.dataclass(frozen=True)
 class _Value:
+    """Describes an input or an output, with numpy's name for its dtype."""
+
     name: str
     dtype: str
     shape: list[int | str | None]
@@ -54,7 +63,11 @@ class _Value:
         )
 
     def array(self, given: ArrayLike) -> NDArray[Any]:
-        """Lists take the input's dtype. Arrays keep theirs, and are copied only if they must be."""
+        """Converts an argument to an array for this input.
+
+        A list takes the input's dtype. An array must have it already, and is copied only if it is
+        misaligned or byte-swapped.
+        """
         if self.dtype == "bfloat16":
             raise Unsupported(f"input {self.name!r} is bfloat16, which numpy lacks")
         array = np.asarray(given)
@@ -70,11 +83,12 @@ class _Value:
 
 
 def _as_flag(value: object) -> str:
+    """Spells an option's value as on a command line, which is how the library parses it."""
     return ",".join(value) if isinstance(value, list | tuple | set) else str(value)
 
 
 class Session:
-    """An ONNX model, given as a path or as bytes. Threads may share it, and it pickles."""
+    """Runs an ONNX model, given as a path or as bytes. Threads may share it, and it pickles."""
 
     def __init__(self, model: str | os.PathLike[str] | bytes, **options: Unpack[Options]) -> None:
         if isinstance(model, bytes | bytearray | memoryview):
@@ -110,9 +124,11 @@ class Session:
             _pickle.verify(digest, model, self._flags, self._data)
 
     def get_inputs(self) -> list[NodeArg]:
+        """Returns the inputs that a run must be given."""
         return [value.arg() for value in self._inputs if not value.has_default]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
+        """Returns the inputs that have a default value, which a run may replace."""
         return [value.arg() for value in self._inputs if value.has_default]
 
     def get_outputs(self) -> list[NodeArg]:
@@ -121,7 +137,7 @@ class Session:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
     ) -> list[NDArray[Any]]:
-        """The named outputs, or all of them, each in new memory."""
+        """Returns the named outputs, or all of them for None, each in new memory."""
         known = [value.name for value in self._outputs]
         if isinstance(output_names, str):
             raise InvalidArgument(f"the output names must be a list, such as [{output_names!r}]")
@@ -137,7 +153,10 @@ class Session:
         return arrays
 
     def explain(self, input_feed: Mapping[str, ArrayLike] | None = None) -> list[dict[str, Any]]:
-        """The plan's steps for such inputs. Without any, they are ones, and open dims are 1."""
+        """Returns the steps of the plan for these inputs.
+
+        Without a feed, it plans for inputs that are all ones, with 1 for each open dim.
+        """
         if input_feed is None:
             input_feed = {
                 value.name: np.ones(
@@ -149,9 +168,10 @@ class Session:
         return list(json.loads(self._session.explain(self._arrays(input_feed)))["steps"])
 
     def _arrays(self, feed: Mapping[str, ArrayLike]) -> list[NDArray[Any] | None]:
+        """Puts the feed in the order of the model's inputs, with None for each that is missing."""
         known = [value.name for value in self._inputs]
-        if strangers := feed.keys() - known:
-            raise InvalidArgument(f"the model has no input {min(strangers)!r}; it has {known}")
+        if unknown := feed.keys() - known:
+            raise InvalidArgument(f"the model has no input {min(unknown)!r}; it has {known}")
         return [
             value.array(feed[value.name]) if value.name in feed else None for value in self._inputs
         ]

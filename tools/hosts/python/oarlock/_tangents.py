@@ -1,4 +1,4 @@
-"""Forward-mode derivatives of the PyTorch ops, from the ops themselves and their gradients."""
+"""Computes forward-mode derivatives of the PyTorch ops from the ops and their gradients."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,10 +16,11 @@ def tangent(
     of: int,
     change: torch.Tensor,
 ) -> torch.Tensor:
-    """How the output changes if operand `of` changes by `change`."""
+    """Returns the change of the output when operand `of` changes by `change`."""
     ops = torch.ops.oarlock
     if name in _gradients.CONVOLUTIONS:
-        # It is linear in the image and in the weights, and adds the bias to each channel.
+        # A convolution is linear in the image and in the weights, and adds the bias to each
+        # channel.
         if of < 2:
             pair = (change, operands[1]) if of == 0 else (operands[0], change)
             return getattr(ops, name)(*pair, **attributes)
@@ -32,7 +33,8 @@ def tangent(
         if of == 1:
             return ops.prelu(operands[0].clamp(max=0), change, **attributes)
     elif len(operands) == 2:
+        # Every operand is expanded to the output's shape, so that nothing is broadcast below.
         ones = torch.ones_like(output)
         change, *operands = (ops.mul(ones, t, **attributes) for t in (change, *operands))
-    # With nothing broadcast, the Jacobian is symmetric, so the gradient is the tangent too.
+    # Without broadcasting the Jacobian is symmetric, so the gradient is also the tangent.
     return _gradients.gradient(name, operands, attributes, output, of, change)

@@ -1,4 +1,4 @@
-"""Importing this adds Oarlock's ops to torch.ops.oarlock, with their gradients."""
+"""Importing this module adds Oarlock's ops to torch.ops.oarlock, with their gradients."""
 
 import functools
 import os
@@ -13,8 +13,56 @@ from ._errors import InvalidArgument, Unsupported
 
 __all__: list[str] = []
 
-# The families of ops that are offered, by the name of their kernel.
-_FAMILIES = {"activation", "elementwise", "softmax", "im2col", "col2im"}
+# These ops appear in torch.ops.oarlock. Each must have a gradient, and at most three inputs. Their
+# signatures come from the registry.
+_OPS = (
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
+    "ceil",
+    "clip",
+    "conv",
+    "conv_transpose",
+    "cos",
+    "cosh",
+    "div",
+    "elu",
+    "erf",
+    "exp",
+    "floor",
+    "gelu",
+    "hard_sigmoid",
+    "hard_swish",
+    "leaky_relu",
+    "log",
+    "log_softmax",
+    "max",
+    "min",
+    "mish",
+    "mul",
+    "pow",
+    "prelu",
+    "relu",
+    "relu6",
+    "round",
+    "scale",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "sub",
+    "swish",
+    "tan",
+    "tanh",
+)
 _SCHEMA_TYPES = {bool: "bool", int: "int", float: "float", str: "str", list: "int[]"}
 _LIBRARY = torch.library.Library("oarlock", "FRAGMENT")
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -22,12 +70,13 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 @functools.cache
 def _context(threads: int = 1) -> _core.Context:
+    """Returns the context for a thread count. It runs on PyTorch's OpenMP team, if there is one."""
     options = {"threads": str(threads), "max_tensor_bytes": str(2**47)}
     return _core.Context(options, os.fsencode(torch._C.__file__))
 
 
 def _type_of(tensor: torch.Tensor) -> tuple[int, int, list[int]]:
-    """In DLPack's terms."""
+    """Returns the tensor's DLPack type code, its bits per element, and its shape."""
     dtype = tensor.dtype
     if dtype.is_complex or (dtype.is_floating_point and dtype.itemsize < 2):
         raise Unsupported(f"Oarlock has no {dtype}")
@@ -38,14 +87,17 @@ def _type_of(tensor: torch.Tensor) -> tuple[int, int, list[int]]:
 
 def _format_of(tensor: torch.Tensor) -> torch.memory_format:
     last = _CHANNELS_LAST.get(tensor.dim())
-    # With one channel or one pixel, only the strides tell.
+    # A tensor with one channel or one pixel is contiguous in both formats, so the strides decide.
     if last and tensor.is_contiguous(memory_format=last) and tensor.stride(1) < tensor.stride(2):
         return last
     return torch.contiguous_format
 
 
 def _empty(shape: Sequence[int], like: Sequence[torch.Tensor]) -> torch.Tensor:
-    """Channels-last if one of `like` is. Tracing needs a rule that knows no kernel."""
+    """Allocates a result, which is channels-last if a tensor of its rank in `like` is.
+
+    The rule does not depend on the kernel, because tracing must predict the layout without one.
+    """
     order = torch.contiguous_format
     for t in like:
         if t.device != like[0].device:
@@ -56,16 +108,20 @@ def _empty(shape: Sequence[int], like: Sequence[torch.Tensor]) -> torch.Tensor:
 
 
 def _unpack_dual(argument: Any) -> tuple[Any, torch.Tensor | None]:
-    """The primal and the tangent."""
+    """Returns the primal and the tangent of an argument. The tangent is None if it has none."""
     if not isinstance(argument, torch.Tensor) or argument.is_inference():
         return argument, None
-    # There is only one level, and compiled code enters it without telling forward_ad.
+    # Forward mode has only level 0. It is named here because compiled code enters it without
+    # telling forward_ad.
     primal, tangent = forward_ad.unpack_dual(argument, level=0)
     return (argument, None) if tangent is None else (primal, tangent)
 
 
 def _check_slopes(x: torch.Tensor, slope: torch.Tensor, attributes: dict[str, Any]) -> None:
-    """PyTorch's prelu lays a vector along axis 1, and Oarlock's by default along the last axis."""
+    """Refuses a call of prelu that a user of PyTorch could misread.
+
+    PyTorch lays a vector of slopes along axis 1, and Oarlock by default along the last axis.
+    """
     ambiguous = x.dim() > 2 and slope.dim() == 1 and slope.numel() > 1
     if ambiguous and "mode" not in attributes and attributes.get("data_format") != "NHWC":
         raise InvalidArgument(
@@ -75,7 +131,10 @@ def _check_slopes(x: torch.Tensor, slope: torch.Tensor, attributes: dict[str, An
 
 
 class _Op:
-    """Its arguments are its tensors and `axis`, and then its other attributes by name alone."""
+    """Registers one op with PyTorch, together with its private `_<name>_backward` op.
+
+    The op takes its tensors and `axis` by position, and its other attributes by keyword only.
+    """
 
     def __init__(self, name: str, least: int, most: int, defaults: dict[str, Any]) -> None:
         self.name = name
@@ -83,7 +142,7 @@ class _Op:
         tensors = [
             f"Tensor {'xyz'[i]}" if i < least else f"Tensor? {'xyz'[i]}=None" for i in range(most)
         ]
-        # None stands for Oarlock's own default.
+        # Every attribute defaults to None, which selects Oarlock's own default.
         named = {
             key: f"{_SCHEMA_TYPES[type(value)]}? {key}=None" for key, value in defaults.items()
         }
@@ -104,6 +163,7 @@ class _Op:
         reverse_mode: type[torch.autograd.Function],
         forward_mode: Callable[..., torch.Tensor],
     ) -> None:
+        """Defines an op with its CPU kernel, its fake kernel for tracing, and its derivatives."""
         op = _LIBRARY.define(f"{signature} -> Tensor")
         _LIBRARY.impl(op, kernel, "CPU")
         torch.library.register_fake(f"oarlock::{op}", fake, lib=_LIBRARY)
@@ -114,11 +174,13 @@ class _Op:
     def split(
         self, arguments: Sequence[Any], named: dict[str, Any]
     ) -> tuple[list[torch.Tensor], dict[str, Any]]:
+        """Separates a call's arguments into tensors and attributes, leaving out each None."""
         given = [*zip(["axis"], arguments[self.most :], strict=False), *named.items()]
         tensors = [t for t in arguments[: self.most] if t is not None]
         return tensors, {key: value for key, value in given if value is not None}
 
     def result(self, *arguments: Any, **named: Any) -> torch.Tensor:
+        """Allocates the op's result without computing it. This is also the fake kernel."""
         tensors, attributes = self.split(arguments, named)
         if self.name == "prelu":
             _check_slopes(tensors[0], tensors[1], attributes)
@@ -129,6 +191,7 @@ class _Op:
     def gradient(
         self, _upstream: torch.Tensor, of: int, *arguments: Any, **_named: Any
     ) -> torch.Tensor:
+        """Allocates the gradient of operand `of`. This is also the backward op's fake kernel."""
         return _empty(arguments[of].shape, [arguments[of]])
 
     def fill(
@@ -139,6 +202,7 @@ class _Op:
         attributes: dict[str, Any],
         of: int | None = None,
     ) -> torch.Tensor:
+        """Has Oarlock write the op's result to `output`, or the gradient of operand `of`."""
         context = _context(torch.get_num_threads())
         context.call_into(output, op, attributes, [t.detach() for t in tensors], of)
         return output
@@ -164,7 +228,10 @@ class _Op:
         *arguments: Any,
         **named: Any,
     ) -> torch.Tensor:
-        """In place of torch.library.register_autograd, which takes every tangent for zero."""
+        """Dispatches a call to forward mode, to reverse mode or straight to the kernel.
+
+        torch.library.register_autograd cannot do this, because it treats every tangent as zero.
+        """
         primals, tangents = zip(*map(_unpack_dual, arguments), strict=True)
         if any(tangent is not None for tangent in tangents):
             return forward_mode(primals, tangents, named)
@@ -180,12 +247,14 @@ class _Op:
     def with_tangent(
         self, primals: Sequence[Any], tangents: Sequence[Any], named: dict[str, Any]
     ) -> torch.Tensor:
+        """Runs the op in forward mode, and returns a dual tensor."""
         output = getattr(torch.ops.oarlock, self.name)(*primals, **named)
         if output.requires_grad:
-            # A gradient that is taken while the tangents live would need one of its own.
-            witness = forward_ad.make_dual(torch.zeros(()), torch.zeros(()), level=0)
+            # A gradient taken while forward mode is still active would need a tangent of its own,
+            # which is a second derivative. The probe keeps its tangent for just that long.
+            probe = forward_ad.make_dual(torch.zeros(()), torch.zeros(()), level=0)
             output.register_hook(
-                lambda _: None if _unpack_dual(witness)[1] is None else self.refuse()
+                lambda _: None if _unpack_dual(probe)[1] is None else self.refuse()
             )
         tensors, attributes = self.split(primals, named)
         terms = (
@@ -200,6 +269,8 @@ class _Op:
 
 
 class _Reverse(torch.autograd.Function):
+    """The autograd function of an op. It saves only the tensors that the gradients read."""
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -224,8 +295,8 @@ class _Reverse(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        output, *saved = ctx.saved_tensors  # A checkpoint lets them be unpacked only once.
-        # Of an operand that was not saved, only the shape and the layout are read.
+        output, *saved = ctx.saved_tensors  # Under checkpointing, these can be unpacked only once.
+        # The gradient reads only the shape and the layout of an operand that was not saved.
         like = {"dtype": upstream.dtype, "device": upstream.device}
         operands = [
             torch.empty(shape, memory_format=order, **like) if t is None else t
@@ -240,6 +311,8 @@ class _Reverse(torch.autograd.Function):
 
 
 class _NoReverse(torch.autograd.Function):
+    """The autograd function of a backward op, which refuses to be differentiated."""
+
     @staticmethod
     def forward(ctx: Any, op: _Op, compute: Callable[[], torch.Tensor], *_: object) -> torch.Tensor:
         ctx.op = op
@@ -250,6 +323,6 @@ class _NoReverse(torch.autograd.Function):
         ctx.op.refuse()
 
 
-for _name, _kernel, _least, _most, _has_gradient, _defaults in _context().ops():
-    if _has_gradient and _kernel in _FAMILIES:
-        _Op(_name, _least, _most, _defaults)
+_SIGNATURES = {op[0]: op for op in _context().ops()}
+for _name in _OPS:
+    _Op(*_SIGNATURES[_name])
