@@ -8,7 +8,7 @@ import models
 import numpy as np
 import timing
 
-TOLERANCE = 1e-4  # Of the largest output.
+TOLERANCE = 1e-4  # This is relative to the largest output.
 
 
 def check(name: str, flags: list[str]) -> bool:

@@ -14,6 +14,7 @@ import training
 
 
 def workload(name: str, folder: pathlib.Path) -> tuple[pathlib.Path, timing.Feed]:
+    """Returns the file and the inputs of a model, or of a training step of ResNet-18."""
     if name != "training":
         files = models.build(name)
         return files.model, {"x": np.load(files.input)}

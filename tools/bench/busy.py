@@ -18,7 +18,7 @@ TURN_MS = 300
 
 
 def mlp() -> tuple[pathlib.Path, timing.Feed]:
-    """Twelve short layers, so that the threads meet often."""
+    """Exports an MLP of twelve short layers, in which the threads synchronise often."""
     torch.manual_seed(0)
     network = nn.Sequential(*(m for _ in range(12) for m in (nn.Linear(512, 512), nn.ReLU())))
     x = torch.randn(64, 512)
@@ -35,7 +35,7 @@ def workload(name: str) -> tuple[pathlib.Path, timing.Feed]:
 
 
 def turn(engine: timing.Engine, feed: timing.Feed) -> float:
-    """The mean time of a run. A median would hide the few runs that stall."""
+    """Returns the mean time of a run in one turn. A median would hide the few runs that stall."""
     time.sleep(timing.PAUSE_S)
     times: list[float] = []
     while sum(times) < TURN_MS:
@@ -59,13 +59,13 @@ def main() -> None:
             timing.peer("onnxruntime", model, 2),
         )
         with timing.started(*commands) as engines:
-            rival = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+            busy_process = subprocess.Popen([sys.executable, "-c", "while True: pass"])
             try:
-                os.sched_setaffinity(rival.pid, cores[:1])
+                os.sched_setaffinity(busy_process.pid, cores[:1])
                 rounds = [[turn(e, feed) for e in engines] for _ in range(arguments.rounds + 1)]
             finally:
-                rival.kill()
-                rival.wait()
+                busy_process.kill()
+                busy_process.wait()
         ours, theirs = (list(times) for times in zip(*rounds[1:], strict=True))
         times = f"{statistics.median(ours):.1f} | {statistics.median(theirs):.1f}"
         print(f"| {name} | {times} | {timing.ratio(theirs, ours)} |", flush=True)

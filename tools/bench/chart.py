@@ -1,4 +1,4 @@
-"""Draws Oarlock's lead on each model."""
+"""Draws a bar chart of Oarlock's speed-up over the faster peer on each model."""
 
 import pathlib
 
@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 
 def draw(leads: dict[str, tuple[float, float, float]], title: str, path: pathlib.Path) -> None:
-    """Bars start at 1 on a log scale, so that a loss shows as plainly as a win."""
+    """Saves the chart. Bars start at 1 on a log scale, so a loss shows as plainly as a win."""
     figure = Figure(figsize=(7, 1.2 + 0.3 * len(leads)), layout="constrained")
     axes = figure.subplots()
     for name, (low, median, high) in sorted(leads.items(), key=lambda item: item[1][1]):

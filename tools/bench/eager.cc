@@ -1,4 +1,4 @@
-// What a repeated eager call on a tiny tensor costs beyond its kernel.
+// Measures the overhead of a repeated eager call on a tiny tensor, beyond the time of its kernel.
 #include "oarlock/framework/runtime/eager.h"
 
 #include <benchmark/benchmark.h>
@@ -25,7 +25,8 @@ double Nanoseconds(const F& call) {
   return cli::Seconds(batch) * 1e9 / kBatch;
 }
 
-// Batches of the two take turns, so that noise falls on both.
+// Times the bare kernel and the eager call in alternating batches, so that noise affects both
+// alike.
 template <class T, class... Ts>
 void Compare(benchmark::State& state, const T& op, const Ts&... inputs) {
   const Options options{.use_onednn = state.range(0) != 0, .threads = 1};

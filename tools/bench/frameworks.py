@@ -15,12 +15,12 @@ import timing
 
 NCHW = (8, 64, 56, 56)
 NHWC = (8, 56, 56, 64)
-TOLERANCE = 1e-5  # Of PyTorch's largest output.
+TOLERANCE = 1e-5  # This is relative to PyTorch's largest output.
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    op: str  # As ONNX's text has it.
+    op: str  # This is in ONNX's text syntax, with any attributes.
     shapes: list[tuple[int, ...]]
 
     def save(self, path: pathlib.Path) -> timing.Feed:
@@ -72,7 +72,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=9)
     arguments, flags = parser.parse_known_args()
     os.environ["OMP_NUM_THREADS"] = str(arguments.threads)  # Paddle otherwise sets it to 1.
-    os.environ["KMP_BLOCKTIME"] = "10"  # Else its threads spin on through the next turn.
+    os.environ["KMP_BLOCKTIME"] = "10"  # Otherwise Paddle's threads spin through the next turn.
     timing.keep_freed_memory()
     torch, paddle = map(importlib.metadata.version, ("torch", "paddlepaddle"))
     print(f"| Op | Oarlock, ms | Lead over PyTorch {torch} | Over Paddle {paddle} |")

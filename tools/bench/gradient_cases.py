@@ -1,4 +1,4 @@
-"""Random calls of each op that has a gradient, with what they mean in PyTorch or in Paddle."""
+"""Generates random calls of each op that has a gradient, with a reference in PyTorch or Paddle."""
 
 import dataclasses
 import functools
@@ -20,14 +20,15 @@ class Case:
     reference: Callable[..., Any]
     attributes: dict[str, object] = dataclasses.field(default_factory=dict)
     bounds: tuple[float, float] = (-4, 4)
-    classes: int = 0  # If set, the last input holds labels.
+    classes: int = 0  # If this is not 0, the last input holds labels below it.
 
 
 def some_shape(r: random.Random, least: int = 1, most: int = 4) -> Shape:
     return [r.choice([1, 2, 3, 5, 8, 17]) for _ in range(r.randint(least, most))]
 
 
-def thinned(r: random.Random, shape: Shape) -> Shape:
+def broadcastable(r: random.Random, shape: Shape) -> Shape:
+    """Returns the shape with a random choice of its dims set to 1, so that it broadcasts."""
     return [r.choice([1, dim]) for dim in shape]
 
 
@@ -61,7 +62,7 @@ def activation(r: random.Random) -> Case:
 def elementwise(r: random.Random) -> Case:
     op = r.choice(["add", "sub", "mul", "div", "min", "max", "pow"])
     whole = some_shape(r)
-    shapes = [thinned(r, whole), thinned(r, whole)[r.randint(0, len(whole)) :]]
+    shapes = [broadcastable(r, whole), broadcastable(r, whole)[r.randint(0, len(whole)) :]]
     r.shuffle(shapes)
     function = getattr(torch, {"min": "minimum", "max": "maximum"}.get(op, op))
     return Case(op, shapes, function, bounds=(0.5, 3) if op in ("div", "pow") else (-4, 4))
@@ -74,7 +75,7 @@ def prelu(r: random.Random) -> Case:
 
 def conv(r: random.Random, transposed: bool) -> Case:
     rank = r.randint(1, 3)
-    # Some are large enough for the tuned kernels.
+    # Some cases are large enough for the tuned kernels to take them.
     large = rank == 2 and r.random() < 0.5
     groups = r.choice([1, 1, 1, 2, 8])
     widths = [16, 24, 40] if large and groups < 8 else [1, 3, 8]
@@ -152,7 +153,9 @@ def layer_norm(r: random.Random) -> Case:
 def matmul(r: random.Random) -> Case:
     m, k, n = (r.choice([1, 3, 17, 130]) for _ in range(3))
     batch = some_shape(r, 0, 2)
-    a, b = ([*thinned(r, batch)[r.randint(0, len(batch)) :], *dims] for dims in ((m, k), (k, n)))
+    a, b = (
+        [*broadcastable(r, batch)[r.randint(0, len(batch)) :], *dims] for dims in ((m, k), (k, n))
+    )
     if r.random() < 0.5:
         return Case("matmul", [r.choice([a, a, [k]]), r.choice([b, b, [k]])], torch.matmul)
     return Case("matmul", [a, [*b[:-2], n, k]], lambda x, y: x @ y.mT, {"transpose_y": True})
@@ -181,7 +184,7 @@ def movement(r: random.Random) -> Case:
             Case("reshape", [x], lambda v: v.reshape(-1, x[0]), {"shape": [-1, x[0]]}),
             Case("unsqueeze", [x], lambda v: v.unsqueeze(axis), {"axes": [axis]}),
             Case("squeeze", [x], torch.squeeze),
-            Case("expand", [thinned(r, x)], lambda v: v.expand(x), {"shape": x}),
+            Case("expand", [broadcastable(r, x)], lambda v: v.expand(x), {"shape": x}),
             Case(
                 "tile",
                 [x],
@@ -254,7 +257,8 @@ def paddle_nhwc(r: random.Random) -> Case:
     def spread(v: Any, *own: Any) -> Any:
         if stride != 1 or pad != 1:
             return sliding(f.conv2d_transpose)(v, *own)
-        # Here Paddle 3.2.2's NHWC gradient differs from its own NCHW one, and from PyTorch's.
+        # Here Paddle 3.2.2's NHWC gradient differs from its own NCHW one and from PyTorch's, so the
+        # reference goes through NCHW.
         return f.conv2d_transpose(v.transpose([0, 3, 1, 2]), *own, padding=1).transpose(
             [0, 2, 3, 1]
         )

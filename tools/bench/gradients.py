@@ -14,14 +14,14 @@ import programs
 import timing
 import torch
 
-TOLERANCE = 1e-4  # Of the largest value of a tensor, or of FLOOR if that is more.
+TOLERANCE = 1e-4  # This is relative to a tensor's largest value, or to FLOOR if that is larger.
 FLOOR = 0.1  # A sum of terms near 1 may cancel to almost nothing.
 
 
 def expected(
     case: gradient_cases.Case, library: Any, inputs: list[timing.Array], rng: np.random.Generator
 ) -> tuple[timing.Array, list[timing.Array]]:
-    """An upstream gradient; and the result, followed by the gradient of each float input."""
+    """Returns a random upstream gradient, and the reference's result followed by its gradients."""
     convert = torch.tensor if library is torch else paddle.to_tensor
     tensors = [convert(x.astype(np.float64) if x.dtype.kind == "f" else x) for x in inputs]
     floats = [t for t in tensors if t.is_floating_point()]
@@ -34,7 +34,7 @@ def expected(
 
 
 def errors(family: str, seed: int, path: pathlib.Path, flags: list[str]) -> list[float]:
-    """The largest error of one case, with oneDNN on and off."""
+    """Returns the largest error of one case, with oneDNN on and then off."""
     r, rng = random.Random(f"{family} {seed}"), np.random.default_rng(seed)
     case = gradient_cases.FAMILIES[family](r)
     inputs: list[timing.Array] = [

@@ -13,7 +13,7 @@ from quantise import Views, quantised
 
 
 def distances(model: pathlib.Path, views: Views, flags: list[str]) -> dict[str, float]:
-    """Root-mean-square differences between the three runs, over all the views."""
+    """Returns the RMS differences between Oarlock and ONNX Runtime, fused and unfused."""
     results = {}
     levels = onnxruntime.GraphOptimizationLevel
     for name, level in [("fused", levels.ORT_ENABLE_ALL), ("unfused", levels.ORT_DISABLE_ALL)]:

@@ -1,4 +1,4 @@
-"""Times the way from a model's file to its first result, in a fresh process, against OpenVINO."""
+"""Times loading a model and getting its first result in a fresh process, against OpenVINO."""
 
 import argparse
 import statistics

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 PRETRAINED = "resnet50.a1_in1k"
 IMAGE = (1, 3, 224, 224)
+# Each of these models has seeded random weights, and is listed with the shape of its input.
 SEEDED: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "resnet18": (torchvision.models.resnet18, IMAGE),
     "resnet50": (torchvision.models.resnet50, IMAGE),
@@ -30,7 +31,7 @@ SEEDED: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
     "vocoder": (networks.vocoder, (1, 80, 100)),
     "encoder": (networks.encoder, (1, 128, 384)),
 }
-# Other classifiers of torchvision, one of each family.
+# These are further classifiers from torchvision, one of each family.
 OTHERS = [
     "alexnet",
     "convnext_tiny",
@@ -53,7 +54,7 @@ NAMES = [PRETRAINED, *SEEDED]
 
 @dataclasses.dataclass(frozen=True)
 class Files:
-    """Where a built model lies. Its input is named x."""
+    """The paths of an exported model, its input and the expected output. The input is named x."""
 
     model: pathlib.Path
     input: pathlib.Path
@@ -67,7 +68,7 @@ def files_for(name: str) -> Files:
 
 
 def _pretrained() -> tuple[nn.Module, Tensor]:
-    """timm's ResNet-50, and scikit-image's photograph of a cat (Stefan van der Walt, CC0)."""
+    """Returns timm's ResNet-50, and scikit-image's photo of a cat (Stefan van der Walt, CC0)."""
     network = timm.create_model(PRETRAINED, pretrained=True)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
     return network, transform(PIL.Image.fromarray(skimage.data.chelsea()))[None]
@@ -77,7 +78,8 @@ def _classifier(name: str) -> tuple[Callable[[], nn.Module], tuple[int, ...]]:
     def make() -> nn.Module:
         network: nn.Module = torchvision.models.get_model(name)
         if name.startswith("vit"):
-            nn.init.normal_(network.get_parameter("heads.head.weight"), std=0.02)  # It starts as 0.
+            # torchvision initialises this layer to 0, which would make every output 0.
+            nn.init.normal_(network.get_parameter("heads.head.weight"), std=0.02)
         return network
 
     return make, (1, 3, 299, 299) if name == "inception_v3" else IMAGE
@@ -87,7 +89,8 @@ def _seeded(name: str, batch: int | None) -> tuple[nn.Module, Tensor]:
     torch.manual_seed(0)
     make, shape = SEEDED.get(name) or _classifier(name)
     network = make()
-    # Untrained statistics let the signal die out or blow up, and equal slopes hide mistakes.
+    # Untrained batch-norm statistics let the signal die out or blow up, so they are taken from one
+    # random batch. PReLU's slopes are randomised, because equal slopes would hide mistakes.
     for module in network.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = 1.0
@@ -100,14 +103,14 @@ def _seeded(name: str, batch: int | None) -> tuple[nn.Module, Tensor]:
 
 @torch.no_grad()
 def build(name: str, batch: int | None = None) -> Files:
-    """Exports the model at opset 17, unless that has been done."""
+    """Exports the model at opset 17, unless its files exist already."""
     files = files_for(f"{name}.batch{batch}" if batch else name)
     if files.expected.exists():
         return files
     print(f"exporting {name} to {files.model}", file=sys.stderr)
     network, x = _pretrained() if name == PRETRAINED else _seeded(name, batch)
     network.eval()
-    torch.backends.mha.set_fastpath_enabled(False)  # Its fused op has no ONNX form.
+    torch.backends.mha.set_fastpath_enabled(False)  # PyTorch's fused attention has no ONNX form.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             network, (x,), files.model, input_names=["x"], opset_version=17, dynamo=False

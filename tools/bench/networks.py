@@ -1,4 +1,4 @@
-"""The benchmark's own networks, in PyTorch."""
+"""Defines the benchmark's networks that torchvision does not provide."""
 
 import torch
 from torch import Tensor, nn

@@ -1,7 +1,8 @@
-// Single ops in each layout, at about 8 x 64 x 56 x 56. Each counter is a median over short turns:
-//   memcpy: our time over that of copying the result's bytes on the same threads
-//   off:    our time over our time with oneDNN off
-//   raw:    our time over that of the oneDNN primitive, asked for the problem as it stands
+// Benchmarks single ops in NCHW and NHWC, on tensors of about 8 x 64 x 56 x 56. Each counter is the
+// median, over short turns, of Oarlock's time divided by another time:
+//   memcpy: that of copying the result's bytes on the same threads
+//   off:    Oarlock's own with oneDNN off, which leaves the tuned and the native kernels
+//   raw:    that of the oneDNN primitive, called directly on the problem as it stands
 
 #include <benchmark/benchmark.h>
 
@@ -29,7 +30,7 @@ namespace {
 using internal::StrCat;
 using Work = std::function<void()>;
 using Arguments = std::unordered_map<int, dnnl::memory>;
-// Makes oneDNN's primitive for these inputs and this result.
+// Creates oneDNN's primitive for these inputs and this result, and returns a call of it.
 using Raw = std::function<Work(const std::vector<Tensor>&, const Tensor&)>;
 
 constexpr int kTurns = 9;
@@ -40,7 +41,7 @@ struct Case {
   Op op;
   std::vector<Dims> inputs;
   Raw raw;
-  bool weights = false;  // Inputs after the first are constant.
+  bool weights = false;  // If this is set, the inputs after the first are constant.
 };
 
 Tensor Filled(const Dims& dims, bool nhwc) {
@@ -69,7 +70,7 @@ void Measure(benchmark::State& state, const Case& c, bool nhwc) {
     in.push_back(c.weights && !in.empty() ? Filled(dims, false).AsConstant() : Filled(dims, nhwc));
   const Eager on(DefaultRegistry());
   const Eager off(DefaultRegistry(), {.use_onednn = false});
-  // Each writes the layout that it would choose.
+  // Each of the two writes its result in the layout that it would choose.
   Tensor y = on.CallMany(c.op, in)[0];
   Tensor y_off = off.CallMany(c.op, in)[0];
   if (y_off.layout() == y.layout()) y_off = y;
@@ -96,7 +97,8 @@ void Measure(benchmark::State& state, const Case& c, bool nhwc) {
     state.SetIterationTime(ours);
     for (const auto& [name, work] : others) ratios[name].push_back(ours / turn(work));
   }
-  // Apart from the rest, since the turns after its reference code are slow too.
+  // The raw primitive is timed last. It may be oneDNN's slow reference code, and the turns that
+  // follow such code are slow too.
   if (c.raw) {
     const Work raw = c.raw(in, y);
     for (int i = 0; i < kTurns; ++i)
@@ -141,7 +143,7 @@ void AddSoftmaxes(std::vector<Case>& cases) {
           onednn::Desc(in[0].desc()), onednn::Desc(y.desc()), axis);
     };
     for (const int64_t length : {2, 3, 4, 9, 17, 64, 100, 1000, 4096}) {
-      // The other axes take turns to make up for it.
+      // The other axes are resized one after another, to keep about the same number of elements.
       Dims dims = kFull;
       dims[axis] = length;
       for (int other = 0; other < 4; ++other) {
@@ -160,7 +162,8 @@ void AddActivations(std::vector<Case>& cases) {
       {Relu::kName, eltwise_relu}, {Sigmoid::kName, eltwise_logistic}, {Tanh::kName, eltwise_tanh},
       {Exp::kName, eltwise_exp},   {Gelu::kName, eltwise_gelu_erf},    {Mish::kName, eltwise_mish}};
   internal::ActivationOps::ForEach([&]<class T>() {
-    if (T{}.Function().kind >= internal::UnaryKind::kErf) return;  // oneDNN has none of these.
+    // oneDNN has no primitive for the kinds from kErf on.
+    if (T{}.Function().kind >= internal::UnaryKind::kErf) return;
     Case& c = cases.emplace_back(StrCat("activation/", T::kName), T{}, std::vector{kFull});
     if (!plain.contains(T::kName)) return;
     c.raw = [algorithm = plain.at(T::kName)](const std::vector<Tensor>& in, const Tensor& y) {
@@ -172,7 +175,7 @@ void AddActivations(std::vector<Case>& cases) {
   });
 }
 
-// oneDNN chooses every format, and is not charged for its reorders.
+// oneDNN chooses every format here, and its time does not include the reorders to those formats.
 Raw RawConv(int64_t groups, int64_t stride, int64_t pad) {
   return [=](const std::vector<Tensor>& in, const Tensor& y) {
     const auto any = [](const Dims& dims) { return onednn::AnyDesc(DType::kF32, dims); };
@@ -226,7 +229,7 @@ void AddLayers(std::vector<Case>& cases) {
     cases.push_back({StrCat("layer/reduce_sum@", axis), ReduceSum{.axes = {axis}}, {kFull}});
 }
 
-// Of each activation and layer, for each input.
+// Adds a case for the gradient of each activation and layer, with respect to each input.
 void AddGradients(std::vector<Case>& cases) {
   const Eager eager(DefaultRegistry());
   for (const Case& c : std::vector(cases)) {

@@ -1,4 +1,4 @@
-"""Runs the benchmark of single ops in ops.cc, and sums up each family. Flags go to it."""
+"""Runs the benchmark of single ops in ops.cc with the given flags, and summarises each family."""
 
 import collections
 import json
@@ -14,7 +14,8 @@ COUNTERS = {"memcpy": "Over a memcpy", "off": "Over oneDNN off", "raw": "Over ra
 def main() -> None:
     with tempfile.NamedTemporaryFile() as report:
         command = [os.environ["OARLOCK_OPS"], f"--benchmark_out={report.name}", *sys.argv[1:]]
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])  # So that it takes 2 threads.
+        # Two CPUs give it two threads.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         subprocess.run(command, check=True, stdout=sys.stderr)
         rows = json.load(report)["benchmarks"]
     families = collections.defaultdict(list)

@@ -1,4 +1,7 @@
-"""The other engines' end of the protocol in timing.py. Usage: ENGINE MODEL THREADS PRECISION."""
+"""The worker for engines other than Oarlock, which speaks the protocol in timing.py.
+
+Usage: peers.py ENGINE MODEL THREADS PRECISION
+"""
 
 import functools
 import importlib
@@ -12,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-# Binds the inputs. A run gives the first output.
+# A Runner takes the inputs, and returns a function that runs the model and gives its first output.
 Runner = Callable[[dict[str, Any]], Callable[[], Any]]
 
 
@@ -27,7 +30,7 @@ def load_onnxruntime(library: Any, model: str, threads: int, _precision: str) ->
 def load_plugin(
     library: Any, model: str, threads: int, _precision: str, alone: bool = False
 ) -> Runner:
-    """ONNX Runtime with Oarlock's provider. If `alone`, a node that it leaves is an error."""
+    """Loads ONNX Runtime with Oarlock's provider. If `alone`, any unclaimed node is an error."""
     library.register_execution_provider_library("oarlock", os.environ["OARLOCK_PLUGIN"])
     options = library.SessionOptions()
     options.intra_op_num_threads = threads
@@ -50,7 +53,7 @@ def load_openvino(library: Any, model: str, threads: int, precision: str) -> Run
 
 
 def only_node(model: str) -> tuple[str, list[int]]:
-    """The op and the axis, if it has one."""
+    """Returns the op of a one-node model, and a list with its axis if it has one."""
     (node,) = importlib.import_module("onnx").load(model).graph.node
     return node.op_type.lower(), [attribute.i for attribute in node.attribute]
 
@@ -63,7 +66,7 @@ def load_torch(library: Any, model: str, threads: int, _precision: str) -> Runne
 
 
 def load_torchvision(library: Any, model: str, threads: int, _precision: str) -> Runner:
-    """A training step in channels-last. It gives the loss."""
+    """Loads a network whose run is one channels-last training step, and gives the loss."""
     torch = importlib.import_module("torch")
     torch.set_num_threads(threads)
     network = library.models.get_model(model).to(memory_format=torch.channels_last)
@@ -90,7 +93,7 @@ def load_paddle(library: Any, model: str, threads: int, _precision: str) -> Runn
     library.base.core.set_num_threads(threads)
     name, axis = only_node(model)
     names = {"mul": "elementwise_mul", "sub": "elementwise_sub", "hardswish": "hard_swish"}
-    # The functions of paddle.nn ignore the flag.
+    # The legacy ops are used because the functions of paddle.nn ignore the oneDNN flag.
     function = getattr(library._legacy_C_ops, names.get(name, name))
     attributes = ["axis", *axis] if axis else []
     return lambda feed: functools.partial(

@@ -1,5 +1,5 @@
-// Times the first run of graphs of 2,000 and 20,000 nodes. Their tensors are tiny, so it is
-// planning.
+// Measures how planning scales, from the first run of graphs of 2,000 and 20,000 nodes. Their
+// tensors are tiny, so nearly all of that time is planning.
 
 #include <algorithm>
 #include <functional>
@@ -17,7 +17,7 @@ namespace {
 
 const TensorType kInput{DType::kF32, {1, 8, 4, 4}};
 
-// Adds four nodes to x, and may read any value in `past`.
+// A Block appends four nodes after x, and may read any earlier value in `past`.
 using Block = std::function<Value(Program&, Value x, const std::vector<Value>& past)>;
 
 Program Chain(const Block& block, int nodes) {

@@ -1,4 +1,4 @@
-"""Times the ONNX Runtime plugin against Oarlock's own runner, and on models that it must share."""
+"""Times the ONNX Runtime plugin against Oarlock's own runner, on whole and on split models."""
 
 import argparse
 import importlib.metadata
@@ -15,7 +15,7 @@ PARTS = 4
 
 
 def shared(model: pathlib.Path, folder: str) -> pathlib.Path:
-    """The model, cut into parts by nodes that change nothing and that only ONNX Runtime has."""
+    """Saves a copy of the model that is cut into parts by no-op nodes that Oarlock cannot claim."""
     proto = onnx.load(model)
     nodes = list(proto.graph.node)
     products = [node for node in nodes if node.op_type in ("Conv", "ConvTranspose", "MatMul")]

@@ -1,4 +1,4 @@
-"""Models that others have published, each with real inputs of changing shapes."""
+"""Downloads published models, and makes real inputs of changing shapes for each."""
 
 import dataclasses
 import json
@@ -26,14 +26,14 @@ PHRASES = [
     "ðə bˈəʊt dɹˈɪftɪd ɐkɹˌɒs ðə lˈeɪk.",
     "ɐn ˈɔːlɒk hˈəʊldz ði ˈɔː ɪn plˈeɪs, wˌaɪl ðə ɹˈəʊə pˈʊlz ɐɡˈɛnst ðə kˈʌɹənt.",
 ]
-# Lines of text on scikit-image's photograph of a page: left, top, right, bottom.
+# These boxes (left, top, right, bottom) hold lines of text in scikit-image's photo of a page.
 LINES = [(4, 10, 295, 36), (4, 47, 380, 66), (4, 65, 200, 84), (4, 113, 172, 135)]
 
 
 @dataclasses.dataclass(frozen=True)
 class Published:
     model: pathlib.Path
-    feeds: list[Feed]  # The first is the one that is timed.
+    feeds: list[Feed]  # The first feed is the one that is timed.
 
 
 def _download(repository: str, file: str) -> pathlib.Path:
@@ -41,14 +41,14 @@ def _download(repository: str, file: str) -> pathlib.Path:
 
 
 def sentences(count: int) -> list[str]:
-    """A seeded choice from the prose of Python's own help."""
+    """Returns a seeded sample of sentences from Python's built-in help."""
     prose = " ".join(" ".join(pydoc_data.topics.topics.values()).split())
     found = sorted(set(re.findall(r"(?<=\. )[A-Z][\w ,\"'()-]{10,400}\.(?= )", prose)))
     return random.Random(0).sample(found, count)
 
 
 def tokenized(batches: list[list[str]]) -> list[Feed]:
-    """Each batch padded to its longest sentence."""
+    """Tokenises the batches for MiniLM, padding each to its longest sentence."""
     tokenizer = tokenizers.Tokenizer.from_file(str(_download(MINILM, "tokenizer.json")))
     tokenizer.padding = tokenizers.Padding()
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
@@ -73,14 +73,15 @@ def piper() -> Published:
             {
                 "input": np.array([ids], np.int64),
                 "input_lengths": np.array([len(ids)], np.int64),
-                "scales": np.array([0, 1, 0], np.float32),  # Noise, length, and noise in length.
+                # The scales are those of the noise, the length, and the noise in the length.
+                "scales": np.array([0, 1, 0], np.float32),
             }
         )
     return Published(_download("rhasspy/piper-voices", VOICE), feeds)
 
 
 def _ocr(file: str, images: list[list[PIL.Image.Image]]) -> Published:
-    """One of Paddle's PP-OCR models, from the copies in a package that is never installed."""
+    """Fetches one of Paddle's PP-OCR models from a wheel, without installing the wheel."""
     folder = pathlib.Path(os.environ["OARLOCK_MODELS"]) / "ocr"
     model = folder / "rapidocr_onnxruntime/models" / file
     if not model.exists():

@@ -1,4 +1,4 @@
-"""Makes int8 models with ONNX Runtime's tool: QDQ, with a scale for each channel."""
+"""Makes int8 models with ONNX Runtime's tool, in QDQ form with a scale for each channel."""
 
 import pathlib
 
@@ -9,7 +9,7 @@ from onnxruntime import quantization
 
 
 class Views:
-    """Calibration data: an input, mirrored and shifted."""
+    """Supplies calibration data, in the form of mirrored and shifted copies of one input."""
 
     def __init__(self, x: NDArray[np.float32]) -> None:
         self.all = [

@@ -6,7 +6,8 @@ import sys
 import published
 import timing
 
-TOLERANCE = 1e-3  # Of the largest output. The last column shows what rounding alone does.
+# This is relative to the largest output. OpenVINO's column shows how much rounding alone differs.
+TOLERANCE = 1e-3
 
 
 def check(name: str, flags: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""What changing shapes cost: time from a cold session, and memory."""
+"""Measures what changing input shapes cost in time, from a cold session, and in memory."""
 
 import argparse
 import statistics
@@ -11,7 +11,7 @@ import timing
 
 
 def cold(flags: list[str]) -> None:
-    """MiniLM on 200 sentences, one at a time. The engines take turns of ten."""
+    """Times MiniLM on 200 sentences, one at a time. The engines take turns of ten sentences."""
     model = published.minilm().model
     feeds = published.tokenized([[sentence] for sentence in published.sentences(200)])
     lengths = {feed["input_ids"].shape[1] for feed in feeds}
@@ -35,7 +35,7 @@ def cold(flags: list[str]) -> None:
 
 
 def sweep(flags: list[str]) -> None:
-    """The OCR classifier at 2,000 image sizes, and then at 2,000 others that are no larger."""
+    """Measures the OCR classifier's memory after 2,000 image sizes, and after 2,000 no larger."""
     with timing.started(timing.oarlock(published.classifier().model, *flags)) as (engine,):
         resident = []
         for sweeps, top in enumerate((58, 48), start=1):
@@ -48,7 +48,7 @@ def sweep(flags: list[str]) -> None:
 
 
 def weights(flags: list[str]) -> None:
-    """MiniLM after its first shape, and once its cache of plans is full."""
+    """Measures MiniLM's memory after its first shape, and once its plan cache is full."""
     case = published.minilm()
     with timing.started(timing.oarlock(case.model, *flags)) as (engine,):
         for length in range(1, 129):
@@ -58,7 +58,7 @@ def weights(flags: list[str]) -> None:
 
 
 def peak(flags: list[str]) -> None:
-    """ResNet-50, loaded and run five times."""
+    """Measures the peak memory of loading ResNet-50 and running it five times."""
     files = models.build("resnet50")
     commands = timing.oarlock(files.model, *flags), timing.peer("onnxruntime", files.model, 2)
     with timing.started(*commands) as engines:

@@ -16,7 +16,8 @@ import timing
 
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 SUITES = {"ten": list(models.SEEDED), "others": [*models.OTHERS, *published.MODELS]}
-# Of the largest output, in f32. A published model has only ONNX Runtime's answer to go by.
+# The tolerances are relative to the largest output, and apply in f32. A published model has the
+# looser one, since its only reference is ONNX Runtime's f32 result.
 TOLERANCE = 1e-4
 PEER_TOLERANCE = 1e-3
 
@@ -24,7 +25,7 @@ PEER_TOLERANCE = 1e-3
 @dataclasses.dataclass(frozen=True)
 class Result:
     name: str
-    times: list[float]  # Ours, and then the peers'.
+    times: list[float]  # Oarlock's time comes first, and then those of the peers.
     lead: tuple[float, float, float]
     errors: list[float]
     right: bool

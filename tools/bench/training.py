@@ -17,13 +17,13 @@ import torch
 import torchvision
 from torch import nn
 
-# A value next to zero falls on either side of a relu, so no two runs in f32 agree closely. Oarlock
-# may differ from f64 by this many times what PyTorch's f32 does.
+# A value near zero can fall on either side of a relu, so no two runs in f32 agree closely.
+# Oarlock's gradients may differ from f64 by this many times as much as PyTorch's f32 ones do.
 ALLOWED = 3
 
 
 def add_module(program: programs.Program, module: Any, x: int, own: list[int]) -> int:
-    """`own` are the module's parameters."""
+    """Adds the ops of one torch module to the program. `own` holds the module's parameters."""
     match module:
         case nn.Conv2d(stride=strides, padding=pads, groups=groups):
             return program.add("conv", x, *own, strides=strides, pads=pads, groups=groups)
@@ -47,7 +47,7 @@ def translate(
 ) -> tuple[timing.Feed, int]:
     """Writes a program that gives the loss, the batch's statistics and then the gradients.
 
-    Returns its inputs, and the place of the first gradient.
+    Returns the program's inputs, and the index of the first gradient among its outputs.
     """
     program = programs.Program()
     parameters = {
@@ -85,7 +85,7 @@ def gradients(
 
 
 def distance(got: list[timing.Array], exact: list[timing.Array]) -> float:
-    """The largest relative error of a parameter's gradient, by its length."""
+    """Returns the largest relative error among the parameters' gradients, in the L2 norm."""
     return float(
         np.max([np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(got, exact, strict=True)])
     )

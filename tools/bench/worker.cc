@@ -1,4 +1,5 @@
-// Oarlock's end of the protocol in timing.py. Usage: worker MODEL [--flag]...
+// Oarlock's benchmark worker, which speaks the protocol that timing.py describes.
+// Usage: worker MODEL [--flag]...
 
 #include <gflags/gflags.h>
 
@@ -31,7 +32,7 @@ Attribute AttributeOf(const nlohmann::json& value) {
   return value.get<std::vector<int64_t>>();
 }
 
-// What programs.py writes. Values are numbered in the order in which they are made.
+// Reads the JSON that programs.py writes. Values are numbered in the order in which they are made.
 Program ReadProgram(const std::string& path) {
   const nlohmann::json text = nlohmann::json::parse(std::ifstream(path));
   Program program;
@@ -98,7 +99,7 @@ int main(int argc, char** argv) try {
               << '\n';
       });
     } else {
-      run();  // The other engines have had the caches.
+      run();  // This run refills the caches, which the other engines have just used.
       const std::vector<double> times = cli::Repeat(request["burst"].get<double>() / 1e3, 3, run);
       seconds = times[times.size() / 2];
     }

@@ -1,7 +1,8 @@
 """Packs binaries with the libraries that they need, so that they run anywhere with glibc 2.28.
 
-A host may hold another libstdc++, protobuf or oneDNN. So the bundled ones get names of their own, and
-so does every symbol of theirs: the loader joins some symbols across a process whatever their file.
+A host may have loaded another libstdc++, protobuf or oneDNN. So the bundled libraries get new file
+names, and all of their symbols are renamed too, because the loader unifies some symbols across a
+process whichever file they come from.
 """
 
 import argparse
@@ -15,23 +16,28 @@ import sys
 import tarfile
 import tempfile
 
+# Libraries with these prefixes come from the host's system, and are not bundled.
 SYSTEM = ("ld-linux", "libc.", "libdl.", "libgcc_s.", "libm.", "libpthread.", "librt.")
-# The system's serves, since a process must have one unwinder. manylinux_2_28 promises its symbols up
-# to this version. A library that needs later ones, and no unwinder, gets a private copy.
+# The system's libgcc is used, since a process must have only one unwinder. manylinux_2_28 promises
+# its symbols up to this version of GCC. A library that needs later symbols, but not the unwinder,
+# gets a private copy.
 LIBGCC, NEWEST_LIBGCC = "libgcc_s.so.1", 7
 LINKER_SYMBOLS = {"_init", "_fini", "_end", "_edata", "__bss_start"}
+# These packages are compiled into the binaries, so their licences are needed too.
 COMPILED_IN = {"dlpack", "eigen", "nanobind", "nlohmann_json", "onnxruntime-cpp"}
 PRIVATE = pathlib.Path("lib/oarlock")
-# This runs on the Python of the "packaging" group, which has patchelf and the hosts' headers too.
+# This script runs on the Python of the "packaging" group, whose prefix also has patchelf and the
+# hosts' headers.
 PACKAGING = pathlib.Path(sys.prefix)
 
 
 class Bundle:
+    """A folder of binaries and their libraries, taken from the toolchain at `prefix`."""
     def __init__(self, prefix: pathlib.Path, root: pathlib.Path) -> None:
         self.prefix = prefix
         self.root = root
         self.binaries: list[pathlib.Path] = []
-        self.libraries: dict[str, pathlib.Path] = {}  # By their former names.
+        self.libraries: dict[str, pathlib.Path] = {}  # The keys are the original names.
 
     def tool(self, name: str, *arguments: object) -> str:
         prefix = PACKAGING if name == "patchelf" else self.prefix
@@ -41,6 +47,7 @@ class Bundle:
         return self.tool("patchelf", "--print-needed", binary).split()
 
     def add(self, source: pathlib.Path, place: pathlib.Path) -> None:
+        """Copies a file into the bundle. A binary is stripped, and brings its libraries along."""
         target = self.root / place
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target)
@@ -57,6 +64,7 @@ class Bundle:
                 self.add(self.prefix / "lib" / name, place)
 
     def private_needs(self, binary: pathlib.Path) -> list[str]:
+        """Returns the libraries that must be bundled for a binary."""
         names = [name for name in self.needed(binary) if not name.startswith((*SYSTEM, "liboarlock"))]
         imports = self.tool("x86_64-conda-linux-gnu-nm", "-DP", "--undefined-only", binary)
         if all(int(major) <= NEWEST_LIBGCC for major in re.findall(r"@GCC_(\d+)", imports)):
@@ -71,6 +79,7 @@ class Bundle:
         return {row[0].split("@")[0] for row in rows if row[1] != "A"} - LINKER_SYMBOLS
 
     def isolate(self) -> None:
+        """Renames the bundled libraries and their symbols, and points every binary at them."""
         symbols = {name: self.symbols(path) for name, path in self.libraries.items()}
         for binary in self.binaries:
             needs = self.private_needs(binary)
@@ -88,6 +97,7 @@ class Bundle:
             self.tool("patchelf", "--set-soname", path.name, path)
 
     def add_licences(self) -> None:
+        """Copies the licence of each package that is bundled or compiled in."""
         files = {f"lib/{(self.prefix / 'lib' / name).resolve().name}" for name in self.libraries}
         lines = []
         records = [*self.prefix.glob("conda-meta/*.json"), *PACKAGING.glob("conda-meta/*.json")]
@@ -109,6 +119,7 @@ class Bundle:
 
 
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Removes the builder's user and group from a member of the archive."""
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 

@@ -10,6 +10,7 @@ from dask.distributed import Client, as_completed
 
 
 def score_file(source: pathlib.Path, session: oarlock.Session, results: pathlib.Path) -> None:
+    """Scores one file. The result is renamed into place, so a failure leaves no partial result."""
     (result, *_) = session.run(None, {session.get_inputs()[0].name: np.load(source)})
     partial = results / f"{source.name}.partial"
     with partial.open("wb") as file:
@@ -29,12 +30,13 @@ def main() -> int:
     if not files or results == arguments.inputs.resolve():
         parser.error("the inputs must be a folder of .npy files, and the results another")
     results.mkdir(parents=True, exist_ok=True)
-    session = oarlock.Session(arguments.model, threads=1)  # Dask has a task on each core.
+    session = oarlock.Session(arguments.model, threads=1)  # Dask already runs a task per core.
 
     failures = 0
     local = {"host": "127.0.0.1", "dashboard_address": None}
     with Client(arguments.scheduler) if arguments.scheduler else Client(**local) as client:
-        shared = client.scatter(session, broadcast=True, hash=False)  # Each worker loads it once.
+        # Scattering the session makes each worker load the model only once.
+        shared = client.scatter(session, broadcast=True, hash=False)
         tasks = {client.submit(score_file, file, shared, results): file for file in files}
         for task in as_completed(tasks):
             if error := task.exception():

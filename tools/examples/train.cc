@@ -29,9 +29,11 @@ constexpr int kSteps = 300;
 constexpr int64_t kBatch = 32;
 constexpr int64_t kHeldOut = 2000;
 constexpr double kMomentum = 0.9;
+// The program fails unless both layouts reach this accuracy.
 constexpr double kGoal = 0.95;
 
-// A ring, a square frame, a plus or a cross, around the origin.
+// Returns whether a point lies on a shape centred on the origin. Labels 0 to 3 are a ring, a square
+// frame, a plus and a cross.
 bool IsOnShape(int64_t label, double row, double column, double radius) {
   const double far = std::max(std::abs(row), std::abs(column));
   const double near = std::min(std::abs(row), std::abs(column));
@@ -39,7 +41,7 @@ bool IsOnShape(int64_t label, double row, double column, double radius) {
   return far < radius && (label == 2 ? near : far - near) < 0.8;
 }
 
-// Pictures and their labels. Each shape has a place, a size and a colour of its own.
+// Returns a batch of pictures and their labels. Each shape has a random place, size and colour.
 std::vector<Tensor> Draw(int64_t count, DataFormat format, std::mt19937& random) {
   const bool first = format == DataFormat::kNCHW;
   const auto between = [&](double low, double high) {
@@ -69,7 +71,8 @@ std::vector<Tensor> Draw(int64_t count, DataFormat format, std::mt19937& random)
           Tensor::FromVector({count}, labels)};
 }
 
-// The program takes the pictures, the labels, and then the tensors of `state`.
+// Builds the CNN for training or for evaluation. Its program takes the pictures, the labels, and
+// then the tensors of `state`, which are the parameters and the batch norms' running statistics.
 struct Network {
   Network(DataFormat format, bool training) {
     Value x = program.Input({"pictures"});
@@ -106,6 +109,7 @@ struct Network {
     program.Output(training ? "loss" : "accuracy", score);
   }
 
+  // Adds a tensor of normally distributed values to `state`, and returns the input that takes it.
   Value State(const Dims& dims, double mean, double deviation = 0) {
     std::vector<float> values(NumElements(dims));
     for (float& value : values) value = static_cast<float>(mean + deviation * normal(random));
@@ -113,6 +117,7 @@ struct Network {
     return program.Input({.dims = dims});
   }
 
+  // Adds a tensor to `state` that gradient descent updates.
   Value Parameter(const Dims& dims, double mean, double deviation = 0) {
     trained.push_back(state.size());
     return parameters.emplace_back(State(dims, mean, deviation));
@@ -124,11 +129,13 @@ struct Network {
   Value score;
   std::vector<Tensor> state;
   std::vector<Value> parameters;
-  std::vector<size_t> trained;                     // Where each parameter is in `state`.
-  std::vector<std::pair<size_t, Value>> averages;  // A tensor of `state`, and what it follows.
+  std::vector<size_t> trained;  // This has the index in `state` of each parameter.
+  // Each pair is the index in `state` of a running average, and the batch statistic that it
+  // follows.
+  std::vector<std::pair<size_t, Value>> averages;
 };
 
-// Returns the accuracy on pictures that it has not seen.
+// Trains by SGD with momentum, and returns the accuracy on pictures that the network has not seen.
 double Train(DataFormat format, const Options& options) {
   Network net(format, /*training=*/true);
   for (const Value gradient : AppendBackward(net.program, net.score, net.parameters))
@@ -141,7 +148,7 @@ double Train(DataFormat format, const Options& options) {
     inputs.insert(inputs.end(), net.state.begin(), net.state.end());
     return which.Run(inputs);
   };
-  // In place: target = keep * target + take * other.
+  // This computes target = keep * target + take * other, in place.
   const auto mix = [&](Tensor& target, double keep, const Tensor& other, double take) {
     eager.CallInto(target, Add{}, eager.Call(Scale{keep}, target), eager.Call(Scale{take}, other));
   };
@@ -163,8 +170,8 @@ double Train(DataFormat format, const Options& options) {
     for (const auto& [place, statistic] : net.averages)
       mix(net.state[place], kMomentum, *next++, 1 - kMomentum);
   }
-  const Session judge(Network(format, /*training=*/false).program, DefaultRegistry(), options);
-  return run(judge, Draw(kHeldOut, format, random))[0].data<float>()[0];
+  const Session evaluation(Network(format, /*training=*/false).program, DefaultRegistry(), options);
+  return run(evaluation, Draw(kHeldOut, format, random))[0].data<float>()[0];
 }
 
 }  // namespace
