@@ -1,3 +1,5 @@
+// Implements the f64 arrays in which references are written.
+
 #include "oarlock/tests/harness/array.h"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Plain f64 arrays for references. They share no indexing code with the kernels.
+// Plain f64 arrays for reference implementations. They share no indexing code with the kernels.
 
 #ifndef OARLOCK_TESTS_HARNESS_ARRAY_H_
 #define OARLOCK_TESTS_HARNESS_ARRAY_H_
@@ -11,25 +11,27 @@
 
 namespace oarlock::test {
 
-// Row-major.
+// A dense array of doubles in row-major order.
 struct Array {
   Dims dims;
   std::vector<double> values;
 
   static Array Zeros(const Dims& dims);
-  // The value at each index is `value(index)`.
+  // Returns an array whose element at each index is `value(index)`.
   static Array Generate(const Dims& dims, const std::function<double(const Dims&)>& value);
+  // Copies a tensor of any dtype and layout.
   static Array Of(const Tensor& tensor);
 
-  // An axis of size 1 takes any index, so reading broadcasts.
+  // An axis of size 1 accepts any index, so reading an array broadcasts it.
   double operator()(const Dims& index) const { return values[Position(index)]; }
   double& operator()(const Dims& index) { return values[Position(index)]; }
 
-  // The same values, with ones put before the dims.
+  // Returns the same values, with leading dims of 1 added up to `rank`.
   Array WithRank(int rank) const;
-  // Axis i of the result is axis order[i].
+  // Axis i of the result is axis order[i] of this array.
   Array Transposed(const Dims& order) const;
-  // Gaps in the layout are filled with NaN bits, and padding with zeros.
+  // Converts to a tensor. Gaps between strides are filled with NaN bits, so that reading one shows,
+  // and the padding of a blocked layout is filled with zeros.
   Tensor ToTensor(DType dtype, const Layout& layout) const;
 
  private:
@@ -42,7 +44,8 @@ void ForEachIndex(const Dims& dims, const std::function<void(const Dims&)>& visi
 using Arrays = std::vector<Array>;
 using ReferenceFunction = std::function<Array(const Arrays& inputs)>;
 
-// References for an op on each element, and on each pair under numpy's broadcasting.
+// These turn a function of one or two elements into a reference for a whole op. Broadcasting
+// follows numpy's rules.
 ReferenceFunction Elementwise(std::function<double(double)> function);
 ReferenceFunction Broadcasting(std::function<double(double, double)> function);
 

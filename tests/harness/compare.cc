@@ -1,3 +1,5 @@
+// Implements the comparison of a result with its reference.
+
 #include "oarlock/tests/harness/compare.h"
 
 #include <algorithm>
@@ -12,7 +14,8 @@ double DefaultTolerance(DType dtype) {
   return dtype == DType::kF16 ? 1e-3 : 8e-3;
 }
 
-// What the dtype makes of an exact result.
+// Returns an exact result as the dtype would hold it: f32 rounds, and integers truncate and wrap.
+// Other floats are left to the tolerance.
 double Narrowed(DType dtype, double value) {
   if (dtype == DType::kF32) return static_cast<float>(value);
   if (IsFloat(dtype)) return value;

@@ -1,3 +1,5 @@
+// Declares the comparison of a kernel's result with its f64 reference.
+
 #ifndef OARLOCK_TESTS_HARNESS_COMPARE_H_
 #define OARLOCK_TESTS_HARNESS_COMPARE_H_
 
@@ -7,10 +9,13 @@
 
 namespace oarlock::test {
 
-// Says where `got` first differs from `expected`, or returns "". Integers and bools must be exact,
-// after truncation and wrapping. A float may be off by `tolerance` times the sum of its expected
-// size and a fifth of the largest; the default is 1e-5 for f32 and 1e-12 for f64. The largest
-// counts as `scale` at least.
+// Describes where `got` first differs from `expected`, or returns "" if they agree. Integers and
+// bools must be exact, after the expected value is truncated and wrapped. A float may be off by
+//
+//   tolerance * (|expected| + max(largest finite |expected|, scale) / 5).
+//
+// A negative `tolerance` selects the default: 1e-5 for f32, 1e-12 for f64, 1e-3 for f16 and 8e-3
+// for bf16.
 std::string Mismatch(const Tensor& got, const Array& expected, double tolerance = -1,
                      double scale = 0);
 

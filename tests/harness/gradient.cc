@@ -1,3 +1,5 @@
+// Computes numerical gradients of a reference, and compares an op's gradients with them.
+
 #include "oarlock/tests/harness/gradient.h"
 
 #include <algorithm>
@@ -13,9 +15,10 @@ using oarlock::internal::Graph;
 using oarlock::internal::GraphBuilder;
 using oarlock::internal::StrCat;
 
-// Each sample costs two runs of the reference, so a large case gets fewer.
-constexpr int64_t kMostSamples = 100;
-constexpr int64_t kLeastSamples = 8;
+// The gradient is checked at a sample of each input's elements. Each sample costs two runs of the
+// reference, so a large case gets fewer.
+constexpr int64_t kMaxSamples = 100;
+constexpr int64_t kMinSamples = 8;
 constexpr int64_t kSampledElements = 100000;
 constexpr double kStep = 1e-6;
 constexpr double kTolerance = 1e-4;
@@ -69,7 +72,7 @@ GradientCheck::GradientCheck(const Record& record, const GradientCall& call, Arr
     }
     return sum;
   };
-  const size_t most = std::clamp(kSampledElements / elements, kLeastSamples, kMostSamples);
+  const size_t most = std::clamp(kSampledElements / elements, kMinSamples, kMaxSamples);
   for (const int64_t input : call.op.inputs) {
     std::vector<Sample>& samples = samples_[input];
     ForEachIndex(inputs[input].dims, [&](const Dims& index) { samples.push_back({index, 0}); });

@@ -1,3 +1,5 @@
+// Declares the gradient check behind OpTest::CheckGradient.
+
 #ifndef OARLOCK_TESTS_HARNESS_GRADIENT_H_
 #define OARLOCK_TESTS_HARNESS_GRADIENT_H_
 
@@ -12,26 +14,27 @@
 
 namespace oarlock::test::internal {
 
-// A record's Gradients op, for every float input and output of one case.
+// The Gradients op for one case of a record, which covers every float input and output.
 struct GradientCall {
   GradientCall(const Record& record, const std::vector<Dims>& shapes, DType dtype,
                const Registry& registry);
 
   Gradients op;
-  std::vector<TensorType> types;       // Of its inputs.
-  std::set<std::string> gradient_ops;  // Those that it is made of whose names end in "_grad".
+  std::vector<TensorType> types;       // These are the types of the Gradients op's inputs.
+  std::set<std::string> gradient_ops;  // These are the "_grad" ops that it is lowered to.
 };
 
-// Central differences of a record's reference. The upstream gradient is random: a constant one
-// makes many gradients zero.
+// Holds central differences of a record's reference. The upstream gradient is random, because a
+// constant one makes many gradients zero.
 class GradientCheck {
  public:
   GradientCheck(const Record& record, const GradientCall& call, Arrays inputs,
                 std::mt19937& random);
 
-  // The op's inputs, then the upstream gradients.
+  // Returns the op's inputs, followed by the upstream gradients.
   const Arrays& inputs() const { return inputs_; }
-  // Says where the gradients of the inputs `of` first differ from the differences, or returns "".
+  // Describes where the gradients of the inputs `of` first depart from the central differences, or
+  // returns "" if they agree.
   std::string Mismatch(const Dims& of, const std::vector<Tensor>& gradients) const;
 
  private:
@@ -41,7 +44,7 @@ class GradientCheck {
   };
 
   Arrays inputs_;
-  std::map<int64_t, std::vector<Sample>> samples_;  // For each input.
+  std::map<int64_t, std::vector<Sample>> samples_;  // The keys are the indices of the inputs.
 };
 
 }  // namespace oarlock::test::internal

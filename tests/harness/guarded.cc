@@ -1,3 +1,5 @@
+// Implements guarded memory with mmap and a SIGSEGV handler.
+
 #include "oarlock/tests/harness/guarded.h"
 
 #include <sys/mman.h>
@@ -18,13 +20,14 @@ namespace {
 using namespace oarlock::internal;
 
 constexpr int64_t kPage = 4096;
-// A stray access may lie a whole row away, so each fence is many pages wide.
+// A stray access may lie a whole row away, so each inaccessible fence is many pages wide.
 constexpr int64_t kFence = 256 * kPage;
 constexpr int64_t kPoisonedBytes = 256;
 
 }  // namespace
 
-// Pages between two fences. Mapping is slow, so regions are kept for reuse and never unmapped.
+// A range of accessible pages between two inaccessible fences. Mapping is slow, so regions are kept
+// for reuse and never unmapped.
 class Region {
  public:
   static std::shared_ptr<Region> Take(int64_t bytes) {
@@ -66,13 +69,14 @@ class Region {
     sigaction(SIGSEGV, &action, &earlier_action_);
   }
 
-  // Notes the access and opens the page, so that the instruction succeeds when it is tried again.
-  // Any other fault then goes to the earlier handler.
+  // Records an access to a fence and unprotects the page, so that the instruction succeeds when it
+  // is retried. For a fault anywhere else it restores the previous handler, which then gets the
+  // retry.
   static void OnFault(int, siginfo_t* info, void* context) {
     auto* address = static_cast<std::byte*>(info->si_addr);
     for (Region* region = all_.load(); region != nullptr; region = region->next_) {
       if (address < region->base_ || address >= region->end() + kFence) continue;
-      constexpr int kWriteBit = 2;  // Of x86's page-fault error code.
+      constexpr int kWriteBit = 2;  // This bit of x86's page-fault error code marks a write.
       const bool write =
           (static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR] & kWriteBit) != 0;
       (write ? region->written_ : region->read_) = true;
@@ -93,14 +97,14 @@ class Region {
   std::atomic<bool> written_ = false;
 };
 
-Guarded::Guarded(const TensorDesc& desc, std::byte poison, Touching side, int64_t alignment)
+Guarded::Guarded(const TensorDesc& desc, std::byte poison, GuardSide side, int64_t alignment)
     : poison_(poison) {
   const Extent extent = ExtentOf(desc);
   bytes_ = extent.size() * SizeOf(desc.dtype);
   origin_ = -extent.begin * SizeOf(desc.dtype);
   region_ = Region::Take(bytes_);
-  start_ = side == Touching::kPageBefore ? region_->begin()
-                                         : region_->end() - CeilDiv(bytes_, alignment) * alignment;
+  start_ = side == GuardSide::kPageBefore ? region_->begin()
+                                          : region_->end() - CeilDiv(bytes_, alignment) * alignment;
   poison_begin_ = std::max(region_->begin(), start_ - kPoisonedBytes);
   poison_end_ = std::min(region_->end(), start_ + bytes_ + kPoisonedBytes);
   std::fill(poison_begin_, poison_end_, poison);
@@ -119,7 +123,7 @@ void Guarded::CopyOut(Tensor& target) const {
   if (bytes_ > 0) std::memcpy(target.mutable_raw() - origin_, start_, bytes_);
 }
 
-std::string_view Guarded::Trespass() const {
+std::string_view Guarded::OutOfBoundsAccess() const {
   const auto poisoned = [&](std::byte* begin, std::byte* end) {
     return std::count(begin, end, poison_) == end - begin;
   };

@@ -1,5 +1,5 @@
-// Memory between two pages without access. Sanitizers do not see the code that oneDNN generates,
-// but the processor stops any code at such a page.
+// Places tensors between inaccessible guard pages. Sanitizers do not see the code that oneDNN
+// generates, but the processor stops any code at such a page.
 
 #ifndef OARLOCK_TESTS_HARNESS_GUARDED_H_
 #define OARLOCK_TESTS_HARNESS_GUARDED_H_
@@ -13,28 +13,29 @@
 
 namespace oarlock::test::internal {
 
-// A buffer can touch only one of the two pages, so a kernel is run once each way.
-enum class Touching : uint8_t { kPageBefore, kPageAfter };
+// Says which guard page a buffer is adjacent to. It can touch only one of the two, so a kernel is
+// run once each way.
+enum class GuardSide : uint8_t { kPageBefore, kPageAfter };
 
 class Region;
 
-// A tensor in such memory. It is filled with the poison, and so are the bytes beside it. Copies
-// share the memory.
+// A tensor in guarded memory. The tensor and the bytes next to it start out filled with `poison`.
+// Copies of this object share the memory.
 class Guarded {
  public:
-  Guarded(const TensorDesc& desc, std::byte poison, Touching side, int64_t alignment);
+  Guarded(const TensorDesc& desc, std::byte poison, GuardSide side, int64_t alignment);
 
   const Tensor& tensor() const { return tensor_; }
   std::byte* start() const { return start_; }
 
-  // In these three, the other tensor lies as this one does.
+  // These three copy or compare raw bytes, so the other tensor must have the same layout.
   void Fill(const Tensor& source) const;
   bool Equals(const Tensor& source) const;
   void CopyOut(Tensor& target) const;
 
-  // "wrote" or "read" if code has reached outside the tensor, or else "". The access does not end
-  // the process.
-  std::string_view Trespass() const;
+  // Returns "wrote" or "read" if code has accessed memory outside the tensor, and otherwise "".
+  // Such an access does not end the process.
+  std::string_view OutOfBoundsAccess() const;
 
  private:
   std::byte poison_;

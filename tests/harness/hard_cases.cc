@@ -1,3 +1,5 @@
+// Generates the hard variations of a case: special values, and axes of size 1.
+
 #include "oarlock/tests/harness/hard_cases.h"
 
 #include <algorithm>
@@ -13,9 +15,10 @@ namespace {
 using oarlock::internal::StrCat;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// An op with more inputs than this, such as a long concat, treats the rest alike.
-constexpr int kMostInputs = 6;
+// Only so many inputs are varied. An op with more, such as a long concat, treats the rest alike.
+constexpr int kMaxVariedInputs = 6;
 
+// A change to one input's values. HardCase explains the two flags.
 struct Variation {
   std::string_view name;
   void (*change)(std::vector<double>& values);
@@ -23,7 +26,7 @@ struct Variation {
   bool drifts = false;
 };
 
-// The first element lies on every border, and the last one in the tail of a vector loop.
+// The first element lies on the border of every axis, and the last in the tail of a vector loop.
 const auto kVariations = std::to_array<Variation>({
     {"a NaN first", [](auto& v) { v.front() = std::numeric_limits<double>::quiet_NaN(); }, true},
     {"a NaN last", [](auto& v) { v.back() = std::numeric_limits<double>::quiet_NaN(); }, true},
@@ -42,8 +45,8 @@ const auto kVariations = std::to_array<Variation>({
     {"constant values", [](auto& v) { std::ranges::fill(v, double{v.front()}); }, true, true},
 });
 
-// The same arrays with `axis` of `input` cut to its first index. With `all`, so is every other axis
-// of that size, since the op may need them to agree.
+// Returns the arrays with `axis` of `input` cut to its first index. With `all`, the other inputs'
+// axes of the same size are cut too, since the op may need them to agree.
 Arrays Cut(Arrays arrays, int input, int axis, bool all) {
   const int64_t size = arrays[input].dims[axis];
   for (int i = 0; i < std::ssize(arrays); ++i) {
@@ -68,7 +71,7 @@ std::vector<HardCase> SpecialValueCases(const Arrays& inputs,
   for (int i = 0; i < std::ssize(inputs); ++i) ordinary[i] = tensor(i, inputs[i]);
 
   std::vector<HardCase> cases;
-  for (int i = 0; i < std::min<int>(kMostInputs, std::ssize(inputs)); ++i) {
+  for (int i = 0; i < std::min<int>(kMaxVariedInputs, std::ssize(inputs)); ++i) {
     if (!IsFloat(types[i].dtype) || inputs[i].values.empty()) continue;
     for (const auto& [name, change, cancels, drifts] : kVariations) {
       Array changed = inputs[i];
@@ -101,7 +104,7 @@ std::vector<HardCase> UnitAxisCases(const Arrays& inputs, const std::vector<Tens
         for (const Array& array : cut) shapes += ToString(array.dims);
         if (!seen.insert(shapes).second) continue;
 
-        // The layouts and the strides take turns from one case to the next.
+        // Successive cases cycle through the layouts and the odd strides.
         HardCase hard{StrCat("axis ", axis, " of input ", input, " cut to size 1"), {}, true};
         for (size_t i = 0; i < cut.size(); ++i) {
           const std::vector<NamedLayout> layouts = LayoutsFor(cut[i].dims);

@@ -14,21 +14,21 @@ namespace oarlock::test::internal {
 struct HardCase {
   std::string name;
   std::vector<Tensor> inputs;
-  // Terms may cancel in it, so errors count against the results of the ordinary case.
+  // Terms may cancel in this case, so errors are measured against the size of the ordinary results.
   bool cancels = false;
-  // A sum of equal terms rounds the same way at each step, and so drifts further than others.
+  // A sum of equal terms rounds the same way at each step, so this case needs a wider tolerance.
   bool drifts = false;
 };
 
-// Each float input in turn with a NaN, an infinity, a huge value, only tiny values, or one value
-// throughout.
+// Returns cases in which each float input in turn has a NaN, an infinity, a huge value, only tiny
+// values, or one value throughout.
 std::vector<HardCase> SpecialValueCases(const Arrays& inputs, const std::vector<TensorType>& types);
 
-// Each axis in turn cut to size 1, under strides that no dense layout would give it. Some of these
-// are not valid for the op.
+// Returns cases in which each axis of the first two inputs in turn is cut to size 1, and has a
+// stride that no dense layout would give it. Some of these cases are not valid for the op.
 std::vector<HardCase> UnitAxisCases(const Arrays& inputs, const std::vector<TensorType>& types);
 
-// The layout with `stride` for each axis of size 1, which moves no element.
+// Returns the layout with `stride` for each axis of size 1. No element moves.
 Layout WithUnitStrides(const Dims& dims, const Layout& layout, int64_t stride);
 
 }  // namespace oarlock::test::internal

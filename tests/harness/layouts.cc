@@ -1,3 +1,5 @@
+// Builds the layouts in which the harness passes inputs.
+
 #include "oarlock/tests/harness/layouts.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Declares the layouts in which the harness passes inputs to a kernel.
+
 #ifndef OARLOCK_TESTS_HARNESS_LAYOUTS_H_
 #define OARLOCK_TESTS_HARNESS_LAYOUTS_H_
 
@@ -13,8 +15,9 @@ struct NamedLayout {
   Layout layout;
 };
 
-// Each distinct layout that a tensor of these dims is tested in: row_major, channels_last,
-// blocked8, blocked16, transposed, strided (with gaps) and reversed (with negative strides).
+// Returns the layouts in which a tensor of these dims is tested, as far as its rank allows:
+// row_major, channels_last, blocked8, blocked16, transposed, strided (with gaps) and reversed (with
+// negative strides).
 std::vector<NamedLayout> LayoutsFor(const Dims& dims);
 
 }  // namespace oarlock::test

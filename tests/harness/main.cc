@@ -1,3 +1,5 @@
+// The main() of //tests/harness:main, which tests the default registry.
+
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/tests/harness/op_test.h"
 

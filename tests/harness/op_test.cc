@@ -1,3 +1,5 @@
+// Collects the records of OARLOCK_OP_TESTS, and registers each as a GoogleTest test.
+
 #include "oarlock/tests/harness/op_test.h"
 
 #include <gflags/gflags.h>
@@ -44,6 +46,7 @@ void AddTest(const char* suite, const std::string& name, const char* file, int l
                           [body] { return new FunctionTest(body); });
 }
 
+// Fails for each untested op that the host has added, or has added a kernel to.
 void ExpectAdditionsTested(const Registry& registry) {
   const Registry builtin = BuiltinRegistry();
   for (const std::string& op : UntestedOps(registry)) {
@@ -121,7 +124,8 @@ void OpTest::Run(const std::shared_ptr<const Registry>& registry) const {
 }
 
 std::vector<std::string> UntestedOps(const Registry& registry) {
-  std::set<std::pair<std::string, std::string>> tested;  // Op and kernel, or "" for all.
+  // Each pair is an op and a kernel's name, or "" for all of the op's kernels.
+  std::set<std::pair<std::string, std::string>> tested;
   std::set<std::string_view> differentiated;
   for (const Suite& suite : Suites()) {
     for (const OpTest& test : suite.records.tests()) {

@@ -1,4 +1,6 @@
-// Tests an op's kernels in every layout from one record. docs/testing.md is the guide.
+// The test harness for ops. You write a "record": an op, some input shapes and a reference
+// implementation. The harness then checks each of the op's kernels against the reference, for every
+// dtype and input layout. docs/testing.md is the guide.
 //
 //   OARLOCK_OP_TESTS(Cube, test) {
 //     test(Cube{}).Shapes({{2, 17, 3, 5}, {}}).Reference(Elementwise([](double x) { ... }));
@@ -24,6 +26,7 @@ namespace oarlock::test {
 
 namespace internal {
 
+// Holds what the setters of OpTest have been given.
 struct Record {
   Op op;
   std::vector<std::vector<Dims>> cases;
@@ -44,41 +47,45 @@ struct Record {
 
 }  // namespace internal
 
+// Builds one record. It needs a reference and at least one case; the other settings are optional.
 class OpTest {
  public:
   explicit OpTest(const Op& op) : record_{.op = op} {}
 
-  // A case for each shape, in which every required input has that shape.
+  // Adds a case for each shape, in which every required input has that shape.
   OpTest& Shapes(const std::vector<Dims>& shapes);
-  // One case, with a shape for each input.
+  // Adds one case, with a shape for each input.
   OpTest& Case(std::vector<Dims> shapes);
-  // The right answer, in f64 and with no code of the kernels.
+  // Sets the function that computes the right answer in f64. It should share no code with the
+  // kernels. ReferenceMany is for an op with several outputs.
   OpTest& Reference(ReferenceFunction reference);
   OpTest& ReferenceMany(std::function<Arrays(const Arrays&)> reference);
-  // Inputs are random in [-3, 3] unless a range is given.
+  // Sets the range of an input's random values. The default is [-3, 3].
   OpTest& Range(int input, double low, double high);
-  // Changes the random inputs before they are used.
+  // Sets a function that changes the random inputs before they are used.
   OpTest& Adjust(std::function<void(Arrays&)> adjust);
-  // Other inputs have the dtype that the kernel is being tested for.
+  // Fixes the dtype of one input. The others have the dtype that the kernel is being tested for.
   OpTest& InputDType(int input, DType dtype);
-  // For f32, as Mismatch takes it.
+  // Sets the tolerance for f32 results, which is 1e-5 by default. Mismatch in compare.h defines it.
   OpTest& Tolerance(double tolerance);
-  // Compares the op's gradients with central differences of the reference, with each kernel of the
-  // "_grad" ops that they use. Those need no record of their own.
+  // Also compares the op's gradients with central differences of the reference. This tests each
+  // kernel of the "_grad" ops that the gradients use, so those ops need no record of their own.
   OpTest& CheckGradient();
-  // Without this, a kernel that declines every case fails the test.
+  // Allows the backend's kernels to decline every case, if `condition` holds. Otherwise a kernel
+  // that never runs fails the test.
   OpTest& MayDecline(std::string_view backend, bool condition = true);
-  // The same for the kernels of its gradient.
+  // Allows the same for the kernels of the op's gradient.
   OpTest& GradientMayDecline(std::string_view backend, bool condition = true);
 
-  // Tests only the kernels of this name, which must take every case. One that comes before its
-  // backend is for some problems only: it may decline other records, and needs one of its own.
+  // Tests only the kernels of this name, which must accept every case. A selective kernel needs
+  // such a record, and may decline all others. A kernel is selective if its priority is above its
+  // backend's, or if it is in a selective backend, such as "tuned", and its op has other kernels.
   OpTest& ForKernel(std::string_view name);
 
-  // Adds a GoogleTest failure for each kernel that fails.
+  // Runs the record, and adds a GoogleTest failure for each kernel that fails.
   void Run(const std::shared_ptr<const Registry>& registry) const;
 
-  // For the harness.
+  // Only the harness itself uses this.
   const internal::Record& record() const { return record_; }
 
  private:
@@ -95,12 +102,12 @@ class OpSuite {
   std::list<OpTest> tests_;
 };
 
-// The registry's ops that no OARLOCK_OP_TESTS of this binary has a record for, no gradient
-// check, or none for a kernel that needs its own.
+// Returns the registry's ops that this binary does not fully test. Such an op has no record, has a
+// gradient but no CheckGradient, or has a selective kernel but no ForKernel record.
 std::vector<std::string> UntestedOps(const Registry& registry);
 
-// A main(): reads the flags, and runs the records and every other test. One more test fails if the
-// registry adds to the built-ins an op or a kernel that has no record.
+// Does the work of main(): parses the flags, and runs the records and all other GoogleTest tests.
+// It adds a test that fails if an op or a kernel that is not built in has no record.
 int RunAllTests(int argc, char** argv, const std::shared_ptr<const Registry>& registry);
 
 namespace internal {

@@ -1,3 +1,5 @@
+// Runs one record: every kernel of its op, for each dtype, layout and hard case, and its gradients.
+
 #include "oarlock/tests/harness/runner.h"
 
 #include <gflags/gflags.h>
@@ -27,9 +29,10 @@ DEFINE_uint32(test_seed, 1, "The seed of the op tests' inputs.");
 namespace oarlock::test::internal {
 namespace {
 
-using Placement = std::vector<NamedLayout>;  // For each input.
+using Placement = std::vector<NamedLayout>;  // A Placement has a layout for each input.
 
-// An input whose rank lacks the one layout asked for stays row-major.
+// Returns the layouts to test an input in. If --test_layout names one that the input's rank does
+// not have, the input stays row-major.
 std::vector<NamedLayout> Candidates(const Dims& dims) {
   std::vector<NamedLayout> all = LayoutsFor(dims);
   const auto only = std::ranges::find(all, FLAGS_test_layout, &NamedLayout::name);
@@ -37,11 +40,12 @@ std::vector<NamedLayout> Candidates(const Dims& dims) {
   return {only != all.end() ? *only : all[0]};
 }
 
-// With `pairs`, any two of the first eight inputs meet in every pair of layouts. Else they take
-// turns. Input i gets the layout a + i * b, modulo a prime, and so any two of them determine a and
-// b.
+// Returns the combinations of layouts to test. With `pairs`, any two of the first eight inputs meet
+// in every pair of layouts; otherwise the inputs only cycle through them. The pairs form an
+// orthogonal array: for all a and b, input i gets layout (a + i * b) modulo a prime, and the eighth
+// input gets layout b. The layouts of any two inputs then determine a and b.
 std::vector<Placement> Placements(const Arrays& inputs, bool pairs) {
-  constexpr size_t kPrime = 7;  // No fewer than there are layouts.
+  constexpr size_t kPrime = 7;  // This must be at least the number of layouts.
   std::vector<std::vector<NamedLayout>> layouts;
   for (const Array& input : inputs) layouts.push_back(Candidates(input.dims));
   std::set<std::vector<size_t>> seen;
@@ -59,6 +63,7 @@ std::vector<Placement> Placements(const Arrays& inputs, bool pairs) {
   return placements;
 }
 
+// Returns a value near `value` that the dtype holds exactly.
 double Representable(DType dtype, double value) {
   if (!IsFloat(dtype)) value = std::round(value);
   if (ToString(dtype).starts_with('u')) value = std::abs(value);
@@ -67,23 +72,23 @@ double Representable(DType dtype, double value) {
   return LoadAsDouble(dtype, &element);
 }
 
-// Returns a fault, or "".
+// A Check returns a description of what is wrong, or "" if nothing is.
 using Check = std::function<std::string(const std::vector<Tensor>&)>;
 
-// Calls in which one kernel is the only one of its op.
-class Watched {
+// Makes calls that one given kernel must serve, on guarded memory. See SpyOn.
+class WatchedKernel {
  public:
-  Watched(const Registry& registry, const Kernel& kernel, const Options& options)
+  WatchedKernel(const Registry& registry, const Kernel& kernel, const Options& options)
       : eager_(SpyOn(registry, kernel, report), options) {}
 
-  // It is no fault if the kernel declines.
+  // Calls the op, and returns what the spy or `check` finds wrong. Declining is not a fault.
   std::string Call(const Op& op, const std::vector<Tensor>& inputs, const Check& check) {
     report.declined.clear();
     std::vector<Tensor> outputs;
     try {
       outputs = eager_.CallMany(op, inputs);
     } catch (const Error& error) {
-      // The framework declines for a kernel that needs a fallback and has none.
+      // The framework itself declines a kernel that needs a fallback and has none.
       if (std::string_view(error.what()).find("every kernel declined") != std::string_view::npos)
         report.declined = error.what();
       if (report.declined.empty()) throw;
@@ -102,11 +107,12 @@ class Watched {
   std::string refusal_;
 };
 
+// Runs one record, and collects its failures.
 class Runner {
  public:
   Runner(const Record& record, std::shared_ptr<const Registry> registry)
       : record_(record), registry_(std::move(registry)), options_(OptionsFromFlags()) {
-    // Calls that differ only in their data follow each other.
+    // One plan is enough, since calls that differ only in their data follow each other.
     options_.plan_cache_capacity = 1;
   }
 
@@ -133,6 +139,8 @@ class Runner {
   }
 
  private:
+  // Runs `test` for each of the kernel's dtypes up to the first fault, unless the kernel is
+  // disabled.
   void ForEachDType(const Kernel& kernel, const std::function<std::string(DType)>& test) {
     const Backend& backend = registry_->FindBackend(kernel.backend);
     if (!FLAGS_test_backend.empty() && FLAGS_test_backend != backend.name) return;
@@ -194,7 +202,8 @@ class Runner {
       std::vector<Tensor> tensors;
       std::vector<std::string> names;
       for (size_t i = 0; i < inputs.size(); ++i) {
-        // Kernels treat weights otherwise when they are constant.
+        // Every other run marks the later inputs constant, since kernels pack constant weights
+        // ahead.
         const bool constant = i > 0 && n % 2 == 1;
         const Tensor tensor = inputs[i].ToTensor(types[i].dtype, placement[i].layout);
         tensors.push_back(constant ? tensor.AsConstant() : tensor);
@@ -224,6 +233,7 @@ class Runner {
     return "";
   }
 
+  // Returns whether it is acceptable that the kernel never ran.
   bool IsExcused(const Kernel& kernel, const std::vector<std::string>& backends) const {
     return std::ranges::count(backends, kernel.backend) > 0 || !FLAGS_test_layout.empty() ||
            (IsSelective(*registry_, kernel) &&
@@ -231,11 +241,11 @@ class Runner {
   }
 
   // The kernel must agree with the op's plain native one on the hard variations of a case.
-  std::string TestHardCases(Watched& watched, const Op& op, const Arrays& inputs,
+  std::string TestHardCases(WatchedKernel& watched, const Op& op, const Arrays& inputs,
                             const std::vector<TensorType>& types) const {
-    // Nothing smaller than a normal f32 has all its digits.
+    // Denormal f32 values lose digits, so errors are never measured against a smaller scale.
     constexpr double kLeastScale = 1e-36;
-    // The built-in kernels keep their sums short enough to stay within this.
+    // This is the tolerance for sums that drift. The built-in kernels keep their sums short enough.
     constexpr double kDrift = 1e-4;
     const Eager plain(registry_, {.use_onednn = false,
                                   .threads = options_.threads,
@@ -286,14 +296,14 @@ class Runner {
   }
 
   std::string TestKernel(const Kernel& kernel, DType dtype) const {
-    Watched watched(*registry_, kernel, options_);
+    WatchedKernel watched(*registry_, kernel, options_);
     std::mt19937 random(FLAGS_test_seed);
     const bool excused = IsExcused(kernel, record_.may_decline);
     for (const std::vector<Dims>& shapes : record_.cases) {
       if (!record_.kernel.empty()) watched.report.ran = false;
       const Arrays inputs = RandomInputs(shapes, dtype, random);
       const Arrays expected = record_.reference(inputs);
-      // Layouts are settled before dtypes matter, so the first dtype tests every pair for them all.
+      // Layouts are handled alike for all dtypes, so only the first dtype tests every pair.
       std::string fault = InEveryLayout(
           inputs, TypesOf(inputs, dtype), dtype == kernel.dtypes[0], [&](const auto& tensors) {
             return watched.Call(record_.op, tensors,
@@ -331,7 +341,7 @@ class Runner {
       checks_.emplace_back(record_, call, RandomInputs(shapes, DType::kF32, random), random);
       ops.merge(call.gradient_ops);
     }
-    // As a program, so that the passes see it too.
+    // The gradient runs as a program, so that the graph passes are tested on it too.
     WithOnednnOffAndOn("gradient", [&](const Options& options) {
       return ForEachGradient(
           DType::kF32, /*pairs=*/true,
@@ -350,7 +360,7 @@ class Runner {
   }
 
   std::string TestGradientKernel(const Kernel& kernel, DType dtype) const {
-    Watched watched(*registry_, kernel, options_);
+    WatchedKernel watched(*registry_, kernel, options_);
     std::string fault =
         ForEachGradient(dtype, dtype == kernel.dtypes[0],
                         [&](const Gradients& op, const auto& tensors, const Check& check) {
@@ -365,7 +375,7 @@ class Runner {
                                                                              : watched.NeverRan();
   }
 
-  // Has `run` take the gradients of all inputs together, and then each alone, in every case.
+  // For every case, calls `run` for the gradients of all inputs together, and then of each alone.
   std::string ForEachGradient(
       DType dtype, bool pairs,
       const std::function<std::string(const Gradients&, const std::vector<Tensor>&, const Check&)>&
@@ -389,7 +399,7 @@ class Runner {
   const Record& record_;
   std::shared_ptr<const Registry> registry_;
   Options options_;
-  std::vector<GradientCheck> checks_;  // For each case.
+  std::vector<GradientCheck> checks_;  // There is one for each case.
   std::vector<std::string> failures_;
 };
 

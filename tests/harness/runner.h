@@ -1,3 +1,5 @@
+// Declares the part of the harness that runs a record.
+
 #ifndef OARLOCK_TESTS_HARNESS_RUNNER_H_
 #define OARLOCK_TESTS_HARNESS_RUNNER_H_
 
@@ -13,14 +15,14 @@ namespace oarlock::test::internal {
 std::vector<std::string> RunRecord(const Record& record,
                                    const std::shared_ptr<const Registry>& registry);
 
-// Throws if --test_layout or --test_backend names nothing.
+// Throws if --test_layout or --test_backend has an unknown value.
 void CheckHarnessFlags(const Registry& registry);
 
-// Whether the kernel takes only some problems by design, and so needs a record of its own.
+// Returns whether the kernel takes only some problems by design, and so needs its own record.
 bool IsSelective(const Registry& registry, const Kernel& kernel);
 
-// Whether it is only another kernel of the same name, offered again at a higher priority. Testing
-// that other kernel tests this one's code.
+// Returns whether the kernel is just the op's reference kernel, offered again at a higher priority.
+// The test of the reference kernel then covers its code.
 bool IsPromoted(const Registry& registry, const Kernel& kernel);
 
 }  // namespace oarlock::test::internal

@@ -1,3 +1,5 @@
+// Wraps kernels so that they run on guarded, poisoned memory, and checks the kernel contract.
+
 #include "oarlock/tests/harness/spy.h"
 
 #include <algorithm>
@@ -13,8 +15,9 @@
 namespace oarlock::test::internal {
 namespace {
 
-// A NaN in every float type, and an ordinary number. What a kernel leaves unwritten, or reads
-// before writing, differs between the two.
+// These are the two poison bytes. One makes a NaN in every float type, and the other an ordinary
+// number. A kernel that leaves memory unwritten, or reads it first, gives different results on
+// them.
 constexpr std::byte kNan{0xff};
 constexpr std::byte kNumber{0x4b};
 
@@ -33,7 +36,7 @@ bool PaddingIsZero(const Tensor& tensor) {
   return zero;
 }
 
-// The first index at which two tensors that lie alike differ in their bits, or "".
+// Returns the first index at which two tensors of the same layout differ in their bits, or "".
 std::string FirstDifference(const Tensor& a, const Tensor& b) {
   const int64_t size = SizeOf(a.dtype());
   const Extent extent = ExtentOf(a.desc());
@@ -48,20 +51,22 @@ std::string FirstDifference(const Tensor& a, const Tensor& b) {
   return where;
 }
 
+// Replaces one run of a kernel with several runs on guarded copies of its tensors.
 class WatchedRun {
  public:
-  // A fault's message starts with `kernel`.
+  // `kernel` is the prefix of any fault's message.
   WatchedRun(std::string_view kernel, const Op& op, const Contract& contract,
              ExecutionContext& real, SpyReport& report)
       : kernel_(kernel), contract_(contract), real_(real), report_(report), frame_{.op = &op} {}
 
   void RunAll() {
     report_.ran = true;
-    RunOnce(kNumber, {-1, -1}, Touching::kPageBefore);
-    // The runs that are compared have the same alignment, on which the order of a sum may depend.
-    const std::vector<Guarded> first = RunOnce(kNan, {-1, -1}, Touching::kPageAfter);
+    RunOnce(kNumber, {-1, -1}, GuardSide::kPageBefore);
+    // The runs that are compared have the same alignment, since the order of a sum may depend on
+    // it.
+    const std::vector<Guarded> first = RunOnce(kNan, {-1, -1}, GuardSide::kPageAfter);
     const auto repeat = [&](std::pair<int, int> alias, std::string_view how) {
-      const std::vector<Guarded> again = RunOnce(kNumber, alias, Touching::kPageAfter);
+      const std::vector<Guarded> again = RunOnce(kNumber, alias, GuardSide::kPageAfter);
       for (size_t i = 0; i < first.size(); ++i) {
         const std::string where = FirstDifference(first[i].tensor(), again[i].tensor());
         Require(where.empty(), StrCat("output ", i, " at index ", where, " ", how));
@@ -82,11 +87,12 @@ class WatchedRun {
     if (!holds && report_.fault.empty()) report_.fault = StrCat(kernel_, fault);
   }
   void RequireInside(const Guarded& memory, std::string_view name) {
-    const std::string_view how = memory.Trespass();
+    const std::string_view how = memory.OutOfBoundsAccess();
     if (!how.empty()) Require(false, StrCat("it ", how, " outside ", name));
   }
 
-  std::vector<Guarded> RunOnce(std::byte poison, std::pair<int, int> alias, Touching side) {
+  // `alias` is an output and the input whose memory it shares, or {-1, -1} for none.
+  std::vector<Guarded> RunOnce(std::byte poison, std::pair<int, int> alias, GuardSide side) {
     std::vector<Guarded> inputs;
     std::vector<Guarded> outputs;
     frame_.inputs.clear();
@@ -109,7 +115,7 @@ class WatchedRun {
     ExecutionContext context(frame_);
     contract_.run(context);
 
-    // A test that follows the kernel may read what it left there.
+    // A condition that is checked after the kernel has run may read the kernel's scratch memory.
     if (contract_.conditions.afterwards)
       std::copy_n(scratch.start(), contract_.scratch_bytes, real_.scratch());
 
@@ -134,6 +140,7 @@ class WatchedRun {
   KernelFrame frame_;
 };
 
+// Returns the prepared kernel with its run function wrapped in a WatchedRun.
 Prepared Watch(Prepared prepared, const Op& op, std::string kernel, SpyReport& report) {
   const Contract contract = prepared.contract();
   if (contract.is_view) report.ran = true;

@@ -1,3 +1,5 @@
+// Declares registries whose kernels are watched for breaches of the kernel contract.
+
 #ifndef OARLOCK_TESTS_HARNESS_SPY_H_
 #define OARLOCK_TESTS_HARNESS_SPY_H_
 
@@ -10,23 +12,26 @@ namespace oarlock::test::internal {
 
 using namespace oarlock::internal;
 
+// Collects what the watched kernels have done.
 struct SpyReport {
   bool ran = false;
+  // This is the reason, if the kernel declined.
   std::string declined;
-  std::string fault;  // The first breach of the kernel contract.
+  std::string fault;  // This describes the first breach of the kernel contract.
 };
 
-// A registry in which `kernel`, one of this one's, must take its op, and every other op is native.
-// The op's later native kernels serve only as its fallback. The kernel runs on guarded, poisoned
-// memory: three times, and once more for each alias that it permits.
+// Returns a copy of the registry in which `kernel` must serve its op. `kernel` must refer to an
+// element of `registry`. The op's later tuned and native kernels remain only as its fallback, and
+// other ops keep only their tuned and native kernels. The kernel runs on guarded, poisoned memory:
+// three times, and once more for each alias that it permits.
 std::shared_ptr<const Registry> SpyOn(const Registry& registry, const Kernel& kernel,
                                       SpyReport& report);
 
-// The whole registry, with every kernel run in that way.
+// Returns a copy of the whole registry, in which every kernel runs on guarded memory in that way.
 std::shared_ptr<const Registry> SpyOnAll(const Registry& registry, SpyReport& report);
 
-// Turns oneDNN's primitive cache off while it lasts. That cache ignores some strides, so a hit can
-// hide a descriptor that oneDNN would misread.
+// Turns oneDNN's primitive cache off for its lifetime. That cache ignores some strides, so a hit
+// can hide a descriptor that oneDNN would misread.
 class NoPrimitiveCache {
  public:
   NoPrimitiveCache();

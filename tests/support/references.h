@@ -1,4 +1,4 @@
-// Naive references that several suites use.
+// Naive reference implementations that several suites share.
 
 #ifndef OARLOCK_TESTS_SUPPORT_REFERENCES_H_
 #define OARLOCK_TESTS_SUPPORT_REFERENCES_H_
@@ -7,12 +7,12 @@
 
 namespace oarlock::test {
 
-// The value of a per-axis attribute, which may be empty.
+// Returns element i of a per-axis attribute, or `fallback` if the attribute is empty.
 inline int64_t Or(const Dims& values, int i, int64_t fallback) {
   return values.empty() ? fallback : values[i];
 }
 
-// Runs a channels-first reference on channels-last data, if the format says so.
+// Adapts a channels-first reference to the given data format.
 inline ReferenceFunction InFormat(DataFormat format, const ReferenceFunction& reference) {
   if (format == DataFormat::kNCHW) return reference;
   return [reference](Arrays in) {
@@ -29,7 +29,7 @@ inline ReferenceFunction InFormat(DataFormat format, const ReferenceFunction& re
   };
 }
 
-// For explicit, two-sided pads.
+// The pads must be empty, or list both sides of every axis.
 inline Array NaiveConv(const Conv& op, const Arrays& in) {
   const Array& x = in[0];
   const Array& w = in[1];
@@ -89,7 +89,7 @@ inline Array NaiveConvTranspose(const ConvTranspose& op, const Arrays& in) {
   return y;
 }
 
-// For operands of rank 2 or more.
+// Both operands must have rank 2 or more.
 inline Array NaiveMatmul(const Arrays& in) {
   const int rank = std::max(in[0].dims.size(), in[1].dims.size());
   const Array x = in[0].WithRank(rank);
@@ -149,7 +149,7 @@ inline Array NaiveReduce(const Array& x, const Dims& axes, bool keep_dims, Fold 
   return {keep_dims ? kept : squeezed, result.values};
 }
 
-// For each row along `axis`, the sum of term(index).
+// Returns the sums of term(index) along `axis`, which has size 1 in the result.
 inline Array RowSums(Dims dims, int axis, const std::function<double(const Dims&)>& term) {
   const Dims whole = dims;
   if (!dims.empty()) dims[axis < 0 ? axis + dims.size() : axis] = 1;

@@ -1,3 +1,5 @@
+// Implements the helpers that the project's own suites share.
+
 #include "oarlock/tests/support/support.h"
 #include "oarlock/platform/onednn.h"
 

@@ -1,4 +1,4 @@
-// What the project's own suites share.
+// Helpers that the project's own suites share. Unlike tests/harness, they are not public.
 
 #ifndef OARLOCK_TESTS_SUPPORT_SUPPORT_H_
 #define OARLOCK_TESTS_SUPPORT_SUPPORT_H_
@@ -28,27 +28,27 @@ inline constexpr DataFormat kNHWC = DataFormat::kNHWC;
 using Strings = std::vector<std::string>;
 
 Array Full(const Dims& dims, double value);
-// 0, 1, 2, ... in logical order.
+// Returns an array of 0, 1, 2, ... in row-major order.
 Array Iota(const Dims& dims);
-// In [-1, 1], and exact in f32.
+// Returns seeded values in [-1, 1] that f32 holds exactly.
 Array Random(const Dims& dims, uint32_t seed);
 
-// Row-major by default.
+// These convert an array to a tensor, which is row-major unless a layout is given.
 Tensor F32(const Array& array);
 Tensor F32(const Array& array, const Layout& layout);
 
 Tensor Typed(DType dtype, const Array& array);
 
-// What oneDNN may use under the cap in force. Its brgemm kernels need AVX2.
+// These say what oneDNN may use under the current ISA cap. Its brgemm kernels need AVX2.
 bool HasAvx512();
 bool HasBrgemm();
 bool HasBf16();
 bool HasVnni();
 
-// The same options, with the tuned kernels off.
+// Returns the same options with the tuned backend off.
 Options Untuned(Options options = {});
 
-// A program together with its inputs.
+// Builds a program together with the inputs to run it on.
 class Net {
  public:
   Value In(const Tensor& tensor);
@@ -66,16 +66,17 @@ class Net {
 
   std::vector<Tensor> Run(const Options& options = {}) const;
   std::vector<StepInfo> Steps(const Options& options = {}) const;
-  // "onednn conv", "native pow", "reorder".
+  // Returns a string for each step, such as "onednn conv", "native pow" or "reorder".
   Strings Plan(const Options& options = {}) const;
-  // The ops of the steps that are not reorders.
+  // Returns the ops of the steps that are not reorders.
   Strings Ops(const Options& options = {}) const;
-  // Throws unless exactly one step is not a reorder.
+  // Returns the one step that is not a reorder, and throws if there are more or none.
   StepInfo OnlyStep(const Options& options = {}) const;
 
-  // Runs with oneDNN on and off, tuned and not, fused and not, twice each. With it on and untuned,
-  // a step other than a reorder must use it, unless `native_only` says that none can. Below
-  // AVX2 it has no matmul and few convolutions, so a net with one of those is excused.
+  // Checks the outputs with oneDNN on and off, with and without the tuned kernels, and with and
+  // without the passes, twice each. With oneDNN on and the tuned kernels off, some step other than
+  // a reorder must use oneDNN, unless `native_only` says that none can. Below AVX2, oneDNN has no
+  // matmul and few convolutions, so a net with one of those is excused too.
   ::testing::AssertionResult Gives(const Arrays& expected, bool native_only = false) const;
 
   Program program;
@@ -86,12 +87,13 @@ class Net {
   Value Converted(const Op& op, Value x, DType dtype, Quantization q);
 };
 
-// A net of one op.
+// Returns a net of one op.
 Net Single(const Op& op, const std::vector<Tensor>& inputs);
 
+// Succeeds if the tensor matches `expected` within Mismatch's default tolerance.
 ::testing::AssertionResult Holds(const Tensor& got, const Array& expected);
 
-// Whether `action` throws an Error with this code, and with `text` in its message.
+// Succeeds if `action` throws an Error with this code, and with `text` in its message.
 ::testing::AssertionResult Throws(const std::function<void()>& action, const std::string& text,
                                   ErrorCode code = ErrorCode::kInvalidArgument);
 
