@@ -1,4 +1,5 @@
-// Faults that caches and threads have caused in other integrations. These run under TSan too.
+// Tests for the bugs that caches and threads have caused in other integrations of oneDNN. This
+// suite also runs under TSan.
 #include <fenv.h>
 #include <gtest/gtest.h>
 #include <xmmintrin.h>
@@ -20,13 +21,14 @@ Program ConvOf(const Array& weights) {
   return net.Out(net(kConv, {net.In(Full({}, 0)), net.Const(weights)})).program;
 }
 
-// Runs `work(i)` on so many threads at once.
+// Runs `work(i)` on `count` threads at once, and waits for them.
 void OnThreads(int count, const std::function<void(int)>& work) {
   std::vector<std::jthread> threads;
   threads.reserve(count);
   for (int i = 0; i < count; ++i) threads.emplace_back(work, i);
 }
 
+// The parameter says whether oneDNN is on.
 class Caches : public ::testing::TestWithParam<bool> {
  protected:
   static Options With(Options options) {
@@ -34,7 +36,7 @@ class Caches : public ::testing::TestWithParam<bool> {
     return GetParam() ? Untuned(options) : options;
   }
 
-  // With oneDNN on, its convolution must be what runs.
+  // Checks the result, and that the convolution runs on the backend that the parameter selects.
   static void ExpectConv(const Session& session, const Array& x, const Array& weights) {
     EXPECT_TRUE(Holds(session.Run({F32(x)})[0], NaiveConv(kConv, {x, weights})));
     const std::vector<StepInfo> steps = session.Explain({F32(x)});
@@ -117,7 +119,8 @@ TEST_P(Caches, ANewShapeCopiesNoWeights) {
     return count;
   };
   EXPECT_EQ(copies({.use_onednn = GetParam()}), 0);
-  // oneDNN picks the width of its blocks by the shape, and each width has one copy.
+  // oneDNN picks the width of its blocks by the shape, and each width needs one copy of the
+  // weights.
   EXPECT_LE(copies(With({})), GetParam() ? 7 : 0);
 }
 
@@ -135,7 +138,7 @@ TEST_P(Caches, APlanIsTiedToNoThread) {
 TEST(TunedKernels, ServeManyThreadsAndShapesFromOneSession) {
   const Array w = Random({24, 24, 3, 3}, 1);
   const Session session(ConvOf(w), DefaultRegistry(), {.plan_cache_capacity = 2});
-  // TSan cannot see how oneDNN guards its statics, so they are made before the threads start.
+  // TSan cannot see how oneDNN guards its statics, so this run initialises them before the threads.
   session.Run({F32(Full({1, 24, 2, 2}, 1))});
   OnThreads(4, [&](int thread) {
     for (const int64_t width : {1, 9 + thread % 2}) {

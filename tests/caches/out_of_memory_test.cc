@@ -1,4 +1,5 @@
-// Calls under a limit on the address space. Sanitizers map far too much for that, so not there.
+// Tests calls under a limit on the address space. Sanitizers map far too much memory for such a
+// limit, so the suite does not run under them.
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 
@@ -12,7 +13,7 @@
 namespace oarlock::test {
 namespace {
 
-// While it lasts, the process can map only so many more bytes.
+// For its lifetime, this lets the process map only `bytes` more bytes.
 class Headroom {
  public:
   explicit Headroom(int64_t bytes) {
@@ -65,8 +66,8 @@ TEST(OutOfMemory, ForATensorHasTheSameCode) {
                      "out of memory", ErrorCode::kOutOfMemory));
 }
 
-// Another thread can take the memory between our probe and oneDNN's allocation. A host that uses
-// oneDNN itself leaves its thread in the same state.
+// Oarlock probes for free memory before it calls oneDNN, but another thread can take that memory in
+// between. A host whose own call of oneDNN fails leaves its thread in the same broken state.
 TEST(OutOfMemory, WithinOnednnDoesNotSpoilTheThread) {
   const auto describe = [](int64_t count) {
     const dnnl::memory::desc desc = onednn::PlainDesc(DType::kF32, {count});

@@ -1,4 +1,5 @@
-// Memory must not grow with each shape or thread. Sanitizers hold freed memory back, so not there.
+// Tests that resident memory does not grow with each new shape or thread. Sanitizers hold freed
+// memory back, so the suite does not run under them.
 #include <gtest/gtest.h>
 
 #include <fstream>
@@ -45,8 +46,8 @@ TEST(ResidentMemory, IsFlatOverShortLivedThreads) {
 
 TEST(ResidentMemory, IsFlatOverTwoThousandShapes) {
   const Session session = ConvReluPool();
-  // No shape comes twice, or else a cache without a bound would not grow either. The second sweep
-  // has the smaller tensors, so the arena stays as it is.
+  // No shape comes twice, since repeated shapes would not grow even an unbounded cache. The second
+  // sweep has the smaller tensors, so the arena does not grow.
   int64_t height = 6;
   ExpectFlat([&] {
     --height;

@@ -1,4 +1,4 @@
-"""Damaged and hostile files get a message, and files as users save them get the right answer."""
+"""Tests that damaged or hostile files get a clear error, and that unusual valid ones work."""
 
 import resource
 import signal
@@ -50,7 +50,7 @@ def test_a_damaged_model(cli, content, cause):
 
 def test_a_model_cut_off_at_any_length(cli):
     whole = onnx.parser.parse_model(HEADER + RELU).SerializeToString()
-    # Past this, only the opset of a domain that nothing uses is lost.
+    # Cutting off the last 8 bytes or fewer loses only the opset of a domain that nothing uses.
     for length in range(1, len(whole) - 8, 5):
         assert "cut off" in refusal(cli, whole[:length])
 
@@ -104,7 +104,7 @@ def field(number, payload):
 @pytest.mark.parametrize("depth", [31, 3000])
 def test_deep_nesting(cli, depth):
     graph = b""
-    for _ in range(depth):  # A node with an attribute with a graph.
+    for _ in range(depth):  # Each level is a node whose attribute holds a graph.
         graph = field(1, field(5, field(6, graph)))
     assert "nest deeper than 30" in refusal(cli, field(7, graph))
 
@@ -139,7 +139,7 @@ def test_external_data_must_lie_in_the_models_folder(cli):
     assert "cut off" in run(external("w.bin", offset=8), 2).stderr
     assert "No such file" in run(external("absent.bin"), 2).stderr
 
-    # A download cache links both files into one folder of blobs.
+    # A download cache makes the model and its data symbolic links into one folder of blobs.
     (cli.folder / "blobs/model").write_bytes(external("cached.bin").SerializeToString())
     (cli.folder / "inner/cached.onnx").symlink_to("../blobs/model")
     (cli.folder / "inner/cached.bin").symlink_to("../blobs/data")
@@ -208,7 +208,7 @@ HUGE = 1 << 30
 
 
 def quickly(cli, graph, feed):
-    """The output, from a process that is killed after ten seconds of work."""
+    """Runs a graph and returns its output. The process is killed after ten seconds of CPU time."""
 
     def limit():
         resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
@@ -245,7 +245,7 @@ def test_strides_and_dilations_past_32_bit_offsets(cli):
         y = MaxPool<kernel_shape = [2,1], strides = [{HUGE},{HUGE}]>(x) }}"""
     np.testing.assert_array_equal(quickly(cli, graph, {"x": x}), x[..., 1:2, :1], strict=True)
 
-    # The middle tap alone meets the input, in its second column.
+    # Only the middle tap falls inside the input, on its second column.
     x, w = x[:, :3], np.ones((3, 3, 1, 3), "f4")
     graph = f"""g (float[1,3,3,5] x, float[3,3,1,3] w) => (float[] y) {{
         y = Conv<strides = [1,{HUGE}], dilations = [1,{HUGE}],
@@ -256,7 +256,7 @@ def test_strides_and_dilations_past_32_bit_offsets(cli):
 
 @pytest.mark.parametrize("count", [512, 513, 1024, 1025])
 def test_a_concat_of_many_inputs(cli, count):
-    """A recurrent op makes one, with an input for each step."""
+    """Recurrent ops lower to such a concat, with one input for each time step."""
     x = np.float32([[1, 2]])
     names = ",".join("x" * count)
     graph = f"g (float[1,2] x) => (float[] y) {{ y = Concat<axis = 0>({names}) }}"

@@ -1,4 +1,4 @@
-"""The commands, their flags and their exit codes."""
+"""Tests the commands, their flags and their exit codes."""
 
 import re
 
@@ -48,7 +48,8 @@ def test_names_stay_text(cli):
 
 
 def test_verify_names_the_first_step_that_differs(cli):
-    # The two tanh kernels differ in the last place, which the sine of a large multiple brings out.
+    # oneDNN's tanh and the native one differ in the last place. Taking the sine of a large multiple
+    # magnifies that difference.
     model = cli.model("""g (float[4096] x) => (float[4096] y) <float k = {1e7}> {
         a = Tanh(x) m = Mul(a, k) b = Sin(m) y = Abs(b) }""")
     flags = ["--verify", "--passes_off=all"]
@@ -57,7 +58,7 @@ def test_verify_names_the_first_step_that_differs(cli):
 
 
 def test_verify_is_not_upset_by_ties_in_quantised_values(cli):
-    # The scales put a tenth of all results on a tie, which each order of rounding breaks its way.
+    # The scales put a tenth of the results on a rounding tie, which kernels may break either way.
     weights = ",".join(str(i * 7 % 5 - 2) for i in range(16 * 16))
     model = cli.model(f"""g (uint8[1,16,20,20] x) => (float[1,16,20,20] y)
         <int8[16,16,1,1] w = {{{weights}}}, float s = {{0.1}}, uint8 z = {{2}}> {{

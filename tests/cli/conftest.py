@@ -1,3 +1,5 @@
+"""Provides the `cli` fixture, through which the tests run the `oarlock` command."""
+
 import json
 import os
 import pathlib
@@ -10,7 +12,7 @@ CLI = pathlib.Path(os.environ["OARLOCK_CLI"]).resolve()
 
 
 class Cli:
-    """Runs the command line in a folder of its own."""
+    """Runs the command line in a temporary folder, and checks its exit code."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -33,7 +35,7 @@ class Cli:
         return json.loads(self(*arguments, "--json", **options).stdout)
 
     def results(self, model, feed, *flags):
-        """The outputs for inputs given as arrays."""
+        """Runs a model on a dict of arrays, and returns its outputs as arrays."""
         for name, value in feed.items():
             np.save(self.folder / f"{name}.npy", value)
         self("run", model, *(f"{name}={name}.npy" for name in feed), "--output_dir=results", *flags)

@@ -1,4 +1,4 @@
-"""What the commands write, and what they leave alone."""
+"""Tests which files the commands write, and which they refuse to overwrite."""
 
 import json
 import os
@@ -13,13 +13,13 @@ GRAPHVIZ = {"PATH": os.path.dirname(os.path.abspath(os.environ["OARLOCK_DOT"]))}
 
 @pytest.fixture(autouse=True)
 def files(cli):
-    """A model in several forms, with its external data, an input, and links to them."""
+    """Writes a model in several forms, with its external data, an input, and links to them."""
     text = cli.folder / cli.model("g (float[2] x) => (float[2] y) { y = Mul(x, x) }")
     (cli.folder / "text.txt").write_text(text.read_text())
     (cli.folder / "unsupported.txt").write_text(text.read_text().replace("Mul(x, x)", "Det(x)"))
     (cli.folder / "damaged.onnxtxt").write_text(text.read_text()[:-5])
     model = onnx.parser.parse_model(text.read_text().replace("x, x", "x, w"))
-    # These weights read as text, so only the fact that they are read protects them.
+    # These weights look like text, so only the rule against overwriting an input protects them.
     weights = np.frombuffer(b"abcdefgh", np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     onnx.save(
@@ -138,7 +138,7 @@ def test_a_fifo_is_written_to(cli):
 
 
 def test_a_redirected_standard_output_keeps_all_that_is_printed(cli):
-    (cli.folder / "out").symlink_to("/proc/self/fd/1")  # As /dev/stdout is.
+    (cli.folder / "out").symlink_to("/proc/self/fd/1")  # /dev/stdout is such a link.
     (cli.folder / "log").write_text("\x1b[1mearlier\n")
     with (cli.folder / "log").open("a") as log:
         cli("explain", "m.onnx", "--trace=out", before=lambda: os.dup2(log.fileno(), 1))

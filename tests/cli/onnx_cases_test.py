@@ -1,4 +1,4 @@
-"""ONNX's own test cases: each one passes, is refused as unsupported, or is listed as outdated."""
+"""Runs ONNX's own test cases. Each must pass, be unsupported, or be listed as outdated."""
 
 import pathlib
 import shutil
@@ -14,7 +14,7 @@ LEAST_PASSES = 1436
 def attention(
     inputs, softcap=0, is_causal=0, q_num_heads=0, kv_num_heads=0, qk_matmul_output_mode=0
 ):
-    """The cap comes before the mask, and mode 1 gives the scores between the two."""
+    """Applies the softcap before the mask. Output mode 1 gives the scores between those steps."""
     q, k, v, mask, *past = (x.astype(float) for x in inputs)
     if q_num_heads:
         heads = (q_num_heads, kv_num_heads, kv_num_heads)
@@ -39,21 +39,21 @@ def attention(
 
 
 def saturating_matmul(inputs):
-    """An i8 result saturates. The stored ones wrap round."""
+    """Saturates an i8 result, where the stored results wrap round."""
     a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = (x.astype(float) for x in inputs)
     steps = np.rint((a - a_zero) @ (b - b_zero) * a_scale * b_scale / scale) + zero
     return [steps.clip(-128, 127).astype("i1")]
 
 
 def resize_between_corners(inputs, mode, coordinate_transformation_mode):
-    """The result's length is rounded down before it places the corners, as in ONNX Runtime."""
+    """Rounds the result's length down before placing the corners, as ONNX Runtime does."""
     assert coordinate_transformation_mode == b"align_corners"
     right = {b"linear": [[1, 4]], b"cubic": [[1, 2.5, 4], [7, 8.5, 10], [13, 14.5, 16]]}
     return [np.float32([[right[mode]]])]
 
 
-# The cases whose stored results later releases of ONNX corrected. Each function gives the reason,
-# and the right results.
+# Later releases of ONNX corrected the stored results of these cases. Each case maps to a function
+# that computes the right results, and whose docstring says what changed.
 OUTDATED = {
     "test_attention_3d_with_past_and_present_qk_matmul_bias": attention,
     "test_attention_3d_with_past_and_present_qk_matmul_softcap": attention,

@@ -1,11 +1,14 @@
-"""ONNX ops that become several ops, in each float type and far from 0, against numpy in f64."""
+"""Tests ONNX ops that lower to several ops against numpy in f64.
+
+They run in each float type, and on data far from 0, where careless formulas lose digits.
+"""
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
 
-# Relative to the value, plus the same share of the largest value. For f16 it is one rounding.
+# Each tolerance is relative to the value plus the largest value. For f16 it allows one rounding.
 TOLERANCES = {np.float16: 5e-4, np.float32: 3e-6, np.float64: 1e-12}
 EPSILON = float(np.float32(1e-5))
 
@@ -17,7 +20,7 @@ def dtype(request):
 
 @pytest.fixture
 def data(dtype):
-    """Makes normal values that are exact in the dtype, as f64."""
+    """Returns a generator of normally distributed f64 arrays that the dtype holds exactly."""
     random = np.random.default_rng(0)
     return lambda *shape, mean=0, spread=1: (
         random.normal(mean, spread, shape).astype(dtype).astype(float)
@@ -26,7 +29,10 @@ def data(dtype):
 
 @pytest.fixture
 def expect(cli, dtype):
-    """Runs one node, with its f64 inputs and results in the dtype. None is an input left out."""
+    """Returns a function that runs one node and checks its results.
+
+    f64 inputs and results are converted to the dtype under test. None leaves an input out.
+    """
 
     def check(op, inputs, *expected, opset=24, **attributes):
         def typed(value):
@@ -61,7 +67,7 @@ def expect(cli, dtype):
 
 
 def far(dtype):
-    """A mean beside which a spread of 1 is still some steps of the dtype."""
+    """Returns a large mean at which the dtype can still resolve a spread of 1."""
     return {np.float16: 500, np.float32: 1e5, np.float64: 1e9}[dtype]
 
 
@@ -263,12 +269,12 @@ def test_rotary_embedding(expect, data, interleaved, turned):
 
 
 def joined(x):
-    """From [batch, heads, steps, size] to [batch, steps, heads * size]."""
+    """Reshapes [batch, heads, steps, size] to [batch, steps, heads * size]."""
     return x.transpose(0, 2, 1, 3).reshape(len(x), x.shape[2], -1)
 
 
 def attention(q, k, v, bias=0.0, softcap=0):
-    """The result, and the scores after each of the four steps."""
+    """Returns the result, and the scores after the product, softcap, mask and softmax."""
     k, v = (x.repeat(q.shape[1] // x.shape[1], 1) for x in (k, v))
     scores = q @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])
     capped = softcap * np.tanh(scores / softcap) if softcap else scores

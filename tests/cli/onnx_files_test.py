@@ -1,4 +1,4 @@
-"""Models and tensors that come through pipes, or that Git LFS has yet to fetch."""
+"""Tests models and tensors that come through pipes, or that Git LFS has yet to fetch."""
 
 import contextlib
 import io
@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 4000\n"
-# More than a pipe holds at once.
+# These take more bytes than a pipe's buffer holds.
 WEIGHTS = np.arange(50000, dtype="f4")
 
 
@@ -107,7 +107,7 @@ def test_external_data_is_not_awaited_from_a_pipe(cli):
 
 @pytest.mark.parametrize("count", [2, 1000])
 def test_a_pointer_in_place_of_external_data(cli, count):
-    """The smaller tensor would fit within the pointer."""
+    """The smaller tensor needs fewer bytes than the pointer has, so no size check catches it."""
     with_external_data(cli.folder, WEIGHTS[:count])
     (cli.folder / "w.bin").write_bytes(POINTER)
     assert "'w.bin' is a Git LFS pointer" in cli("run", "m.onnx", code=2).stderr

@@ -1,4 +1,4 @@
-"""Rare but valid forms of ONNX's ops. The literal results are those of ONNX Runtime or numpy."""
+"""Tests rare but valid forms of ONNX's ops. Literal results come from ONNX Runtime or numpy."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from onnx import helper
 
 
 def run(cli, body, feed, opset=21, outputs="y", flags=()):
-    """The outputs, each named by a letter, of nodes in ONNX's text syntax."""
+    """Runs nodes in ONNX's text syntax, and returns the outputs named by `outputs`' letters."""
     feed = {name: np.asarray(value) for name, value in feed.items()}
     codes = {name: helper.np_dtype_to_tensor_dtype(value.dtype) for name, value in feed.items()}
     types = {
@@ -140,7 +140,7 @@ def test_a_quantised_matmul_saturates_with_scales_of_any_valid_shape(
     feed = {}
     for name, dims, each in [("a", (2, 3, 4), rows), ("b", (2, 4, 2), columns), ("y", (), results)]:
         feed[name] = random.integers(limits.min, limits.max, dims, dtype)
-        # With powers of two, every step is exact in f32.
+        # The scales are powers of two, so every step is exact in f32.
         feed[name + "s"] = np.float32(
             2.0 ** random.integers(-7, -5, each) / (2 if name == "y" else 1)
         )

@@ -1,4 +1,4 @@
-"""What ONNX's own cases leave out, against numpy or ONNX's reference evaluator."""
+"""Tests small models that ONNX's own cases lack, against numpy or ONNX's reference evaluator."""
 
 import numpy as np
 import onnx

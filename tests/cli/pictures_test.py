@@ -1,4 +1,4 @@
-"""explain --html and --trace."""
+"""Tests the reports that `explain --html` and `explain --trace` write."""
 
 import html.parser
 import json

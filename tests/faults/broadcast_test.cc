@@ -1,4 +1,4 @@
-// Broadcast faults that other oneDNN integrations have shipped.
+// Tests for bugs in broadcasting that other oneDNN integrations have shipped.
 #include <gtest/gtest.h>
 
 #include "oarlock/tests/support/support.h"
@@ -39,7 +39,8 @@ TEST(BroadcastFaults, RanksDiffer) {
   for (const auto& [a, b] : cases) {
     const Arrays in = {Random(a, 1), Random(b, 2)};
     const Array expected = Broadcasting(std::minus<>())(in);
-    const bool large = NumElements(a) > 1 << 14;  // The native kernel is faster there.
+    // A large broadcast goes to Oarlock's own kernel, which is faster than oneDNN's.
+    const bool large = NumElements(a) > 1 << 14;
     EXPECT_TRUE(Binary(Sub{}, in[0], in[1]).Gives({expected}, expected.dims != a || large));
   }
 }

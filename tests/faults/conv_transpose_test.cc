@@ -1,4 +1,4 @@
-// Conv-transpose faults that other oneDNN integrations have shipped.
+// Tests for bugs in transposed convolutions that other oneDNN integrations have shipped.
 
 #include <gtest/gtest.h>
 
@@ -9,7 +9,7 @@
 namespace oarlock::test {
 namespace {
 
-// Uncropped, the result is 1, 10, 102, 20, 203, 30, 300.
+// Runs a fixed 1-D problem, whose result before any cropping is 1, 10, 102, 20, 203, 30, 300.
 ::testing::AssertionResult Gives(ConvTranspose op, const std::vector<double>& expected,
                                  double bias = 0) {
   op.strides = {2};

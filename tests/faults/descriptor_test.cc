@@ -1,4 +1,4 @@
-// Problems that oneDNN accepts and gets wrong. The sweep has many more of their kinds.
+// Tests problems that oneDNN accepts but computes wrongly. tests/sweep has many more like them.
 #include <gtest/gtest.h>
 
 #include "oarlock/framework/graph/backward.h"
@@ -17,11 +17,12 @@ void ExpectTransposedProduct(const Dims& perm) {
   EXPECT_TRUE(net.Gives({NaiveMatmul({a, b})})) << ToString(perm);
 }
 
-// Sequence-first attention at a batch of 1 is exported so.
+// Exporters produce such layouts for sequence-first attention with a batch of 1.
 TEST(Descriptors, ABatchAxisOfSizeOneMayLieAnywhere) {
   const std::vector<Dims> perms = {
       {1, 2, 0, 3}, {1, 2, 3, 0}, {2, 1, 0, 3}, {2, 1, 3, 0}, {0, 2, 1, 3}};
-  // With oneDNN's cache on, a wrong primitive for one order would serve the last one too.
+  // With oneDNN's cache on, a wrong primitive for an earlier order would be reused for the last
+  // one.
   for (const Dims& perm : perms) ExpectTransposedProduct(perm);
   const internal::NoPrimitiveCache uncached;
   for (const Dims& perm : perms) ExpectTransposedProduct(perm);

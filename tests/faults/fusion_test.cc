@@ -1,4 +1,4 @@
-// Faults of aliasing and fusion that other oneDNN integrations have shipped.
+// Tests for bugs in aliasing and fusion that other oneDNN integrations have shipped.
 
 #include <gtest/gtest.h>
 
@@ -13,7 +13,7 @@ namespace {
 
 const Dims kImage = {1, 16, 4, 4};
 
-// A convolution whose result is `y`.
+// Adds an identity convolution whose result is `y`.
 Value ConvGiving(Net& net, const Array& y) {
   const int64_t c = y.dims[1];
   return net(Conv{}, {net.In(y), net.Const(Array::Generate({c, c, 1, 1}, [](const Dims& i) {

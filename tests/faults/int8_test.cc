@@ -1,5 +1,5 @@
-// int8 faults that oneDNN has, or that its integrations have shipped. The suite runs under each
-// cap.
+// Tests for int8 bugs that oneDNN has, or that its integrations have shipped. The suite runs under
+// each ISA cap.
 
 #include <gtest/gtest.h>
 
@@ -27,7 +27,8 @@ TEST(Int8Faults, WeightsAreNotHalvedWithoutVnni) {
                   .Gives({Full({1, 8, 4, 4}, 75)}));
 }
 
-// oneDNN's AVX-512 kernels refuse these post-ops, and the next in its list does not use VNNI.
+// oneDNN's AVX-512 kernels refuse these post-ops, and the implementation that it falls back to does
+// not use VNNI.
 TEST(Int8Faults, WeightsAreNotHalvedByAnOlderKernelOnANewerCpu) {
   const ConvTranspose op{.pads = {1, 0, 1, 0}, .dilations = {2, 1}};
   const Arrays in = {Full({1, 1, 16, 10}, 3), Full({1, 17, 2, 1}, 1)};

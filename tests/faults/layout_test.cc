@@ -1,4 +1,4 @@
-// Layout faults that other oneDNN integrations have shipped.
+// Tests for bugs in layouts that other oneDNN integrations have shipped.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -8,7 +8,7 @@
 namespace oarlock::test {
 namespace {
 
-// A 1x1 NHWC convolution that changes nothing.
+// Adds a 1x1 NHWC convolution that leaves the values unchanged.
 Value ThroughConv(Net& net, Value x, int64_t channels) {
   const Array eye = Array::Generate({channels, channels, 1, 1},
                                     [](const Dims& i) { return i[0] == i[1] ? 1 : 0; });
@@ -69,7 +69,7 @@ TEST(LayoutFaults, BlockedPaddingNeverLeaks) {
       {Log{}, 0}, {Exp{}, std::exp(1)}, {Sigmoid{}, 0.7310585786}, {Div{}, 1}};
   for (const auto& [op, value] : cases) {
     Net net;
-    // This leaves the arena full of NaN.
+    // This step fills the arena with NaNs, which would show if padding were later read.
     const Value nans = net(Sqrt{}, {net.In(Full({4096}, -1))});
     net.Out(net(ReduceSum{}, {nans}));
     const Value x = net(Reorder{Format::kBlocked16}, {net.In(Full(dims, 1))});

@@ -1,4 +1,5 @@
-// Rounding must not show: not through Winograd's tiles, a norm of equal values, or a long sum.
+// Tests that rounding errors stay invisible in Winograd's tiles, in a normalisation of equal
+// values, and in a long sum.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -10,7 +11,7 @@
 namespace oarlock::test {
 namespace {
 
-// A convolution that Winograd takes, in each of its forms.
+// A convolution that one of the Winograd kernels accepts.
 struct Layer {
   Op op;
   Dims x;
@@ -37,13 +38,13 @@ class Winograd : public ::testing::TestWithParam<Layer> {
     if (!HasBrgemm()) GTEST_SKIP() << "Winograd needs AVX2";
     ASSERT_TRUE(layer.With(x, w).OnlyStep().kernel.starts_with("winograd"));
   }
-  // They use all their digits, so that the transforms round.
+  // Returns positive values that use every digit of an f32, so that Winograd's transforms round.
   static Array Positive(Array array) {
     for (double& value : array.values) value = static_cast<float>(1.1 * std::abs(value) + 0.1);
     return array;
   }
 
-  // Outputs whose windows miss the pixel stay as they were.
+  // Sets one pixel to `no_data`, and checks that outputs whose windows miss it do not change.
   void ExpectNoTraceOf(double no_data) const {
     Array holed = x;
     holed.values[x.values.size() / 2 + 3 * x.dims.back() + 6] = no_data;
@@ -71,7 +72,7 @@ INSTANTIATE_TEST_SUITE_P(
                             {48, 16, 4, 4}}));
 
 TEST_P(Winograd, KeepsAWindowOfZerosAtZero) {
-  // The edge of the zeros takes each place within a tile.
+  // The edge of the zero region is tried at each position within a tile.
   for (int64_t edge = 4; edge < 8; ++edge) {
     ForEachIndex(x.dims, [&](const Dims& at) { x(at) *= at.back() > edge; });
     const Array expected = layer.Exact(x, w);
@@ -106,7 +107,8 @@ TEST_P(Winograd, GivesWayWhereAReaderWouldTell) {
     for (const StepInfo& step : layer.With(x, w, {Abs{}, reader}).Steps())
       EXPECT_FALSE(step.kernel.starts_with("winograd")) << reader.name();
   }
-  // A mean keeps zeros, and a later stage may hold any reader.
+  // Winograd must also give way if the sensitive reader comes after a mean, which preserves zeros,
+  // or if a later stage follows, whose readers are not known yet.
   for (const std::vector<Op>& after : {std::vector<Op>{ReduceMean{{1}}, Sqrt{}}, {NonZero{}}}) {
     for (const StepInfo& step : layer.With(x, w, after).Steps())
       EXPECT_FALSE(step.kernel.starts_with("winograd"));
@@ -127,7 +129,7 @@ TEST(Rounding, EachGroupKeepsItsOwnZeros) {
   Array x = Random({1, 32, 16, 16}, 1);
   ForEachIndex(x.dims, [&](const Dims& at) { x(at) *= at[1] < 16 || at[3] > 6; });
   const Array grouped = Random({32, 16, 3, 3}, 2);
-  // The same filters, written as a dense convolution.
+  // These are the same filters, written as an ungrouped convolution.
   const Array dense = Array::Generate({32, 32, 3, 3}, [&](const Dims& at) {
     return at[0] / 16 == at[1] / 16 ? grouped({at[0], at[1] % 16, at[2], at[3]}) : 0;
   });
@@ -149,7 +151,7 @@ TEST(Rounding, AScaleIsNotFoldedIntoACount) {
 
 TEST(Rounding, ASumOrMeanOfWholeNumbersIsExact) {
   for (int64_t length = 2; length < 60; ++length) {
-    // Column k has `length` in its first k rows.
+    // Column k holds the value `length` in its first k rows, and 0 below.
     const Array x = Array::Generate({length, length + 1},
                                     [&](const Dims& at) { return (at[0] < at[1]) * length; });
     for (const int axis : {0, 1}) {

@@ -1,5 +1,6 @@
-// Softmax faults that other oneDNN integrations have shipped. The op's records cover every pair of
-// layouts for the gradient, with a random upstream gradient.
+// Tests for bugs in softmax that other oneDNN integrations have shipped. The op's records in
+// tests/kernels already check the gradient in every pair of layouts, with a random upstream
+// gradient.
 #include <gtest/gtest.h>
 
 #include <cmath>

@@ -1,4 +1,5 @@
-// NaN, infinity and tiny values under default options, at every size and whatever is fused.
+// Tests that NaNs, infinities and tiny values give the right results under the default options, at
+// every size and whatever is fused.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -13,7 +14,7 @@ namespace {
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInf = std::numeric_limits<double>::infinity();
 
-// Each value to within half a percent of itself, however small it is beside the others.
+// Expects each value to be within half a percent, however small it is beside the others.
 void ExpectClosely(const Tensor& got, const std::vector<double>& expected) {
   const Array values = Array::Of(got);
   ASSERT_EQ(values.values.size(), expected.size());
@@ -59,7 +60,7 @@ std::vector<double> Magnitudes() {
   return values;
 }
 
-// One value to a call, so that it alone decides whether oneDNN's result stands.
+// Each call has a single value, so that this value alone decides whether oneDNN's result is used.
 TEST(SpecialValues, GoThroughEachActivationAloneAndFused) {
   for (const auto& [op, exact] : kActivations) {
     Net alone;

@@ -1,3 +1,5 @@
+// Tests AppendBackward, the Gradients op and the gradient ops on whole programs.
+
 #include <cmath>
 #include <fstream>
 
@@ -7,7 +9,7 @@
 namespace oarlock::test {
 namespace {
 
-// Makes the gradients of the sum of `y` the net's next outputs.
+// Adds the gradients of the sum of `y` as the net's next outputs.
 void OutGradients(Net& net, Value y, const std::vector<Value>& parameters) {
   for (const Value gradient : AppendBackward(net.program, net(ReduceSum{}, {y}), parameters))
     net.Out(gradient);
@@ -75,7 +77,7 @@ TEST(Backward, GivesHalvesTheirOwnDtype) {
   EXPECT_TRUE(Holds(net.Run()[0], {{2}, {0, 6}}));
 }
 
-// The sum of activation(conv(x, w) + b), with a 1 x 1 window.
+// Builds activation(conv(x, w) + b) with a 1 x 1 window. The tests differentiate its sum.
 struct Layer {
   explicit Layer(const Op& activation) {
     for (const Array& array : in) values.push_back(net.In(array));
@@ -147,7 +149,7 @@ TEST(Backward, RefusesAGradientOfAnotherShape) {
 }
 
 TEST(Backward, ParametersThatChangeInPlaceAreNeverStale) {
-  // Large enough for the kernels that pack their weights.
+  // The problem is large enough for the kernels that pack their weights.
   const Conv op{.pads = {1, 1, 1, 1}};
   const Dims dims = {1, 16, 16, 16};
   for (const Options& options : {Options(), Untuned(), Options{.use_onednn = false}}) {

@@ -1,4 +1,4 @@
-// The patterns that make ops for the tuned kernels, and the switch for those kernels.
+// Tests the patterns that make ops for the tuned kernels, and the option that turns kernels off.
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-// The harness must catch each kind of broken kernel.
+// Tests that the harness catches each kind of broken kernel.
 #include <gflags/gflags.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -16,7 +16,7 @@ using ::testing::HasSubstr;
 
 struct Twice {
   static constexpr std::string_view kName = "twice";
-  double slope = 2;  // What its gradient claims.
+  double slope = 2;  // The gradient uses this slope, so any value but 2 makes it wrong.
   void Attributes(AttributeVisitor& v) { v("slope", slope); }
   static TensorType Infer(const TensorType& x) { return x; }
   void Grad(GradBuilder& g) const { g.Set(0, g.Add(Scale{slope}, {g.dout(0)})); }
@@ -42,7 +42,7 @@ std::string Verdict(const PrepareFunction& prepare, const OpTest& test = RecordO
   return oarlock::internal::Join(internal::RunRecord(test.record(), With(prepare)));
 }
 
-// Runs the right kernel, and then `mistake`.
+// Returns a kernel that computes the right result, and then calls `mistake`.
 PrepareFunction Then(void (*mistake)(ExecutionContext&)) {
   return [mistake](PrepareContext& p) {
     return Prepared(p).Scratch(4).Run([mistake](ExecutionContext& c) {
@@ -111,7 +111,7 @@ TEST(Harness, CatchesAWrongGradient) {
               HasSubstr("the gradient of input 0"));
 }
 
-// A host's op whose gradient is an op with kernels of its own.
+// Doubling is a host's op whose gradient, TwiceGrad, is an op with kernels of its own.
 struct TwiceGrad {
   static constexpr std::string_view kName = "doubling_grad";
   static TensorType Infer(const TensorType& dy) { return dy; }

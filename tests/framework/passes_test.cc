@@ -1,4 +1,4 @@
-// What the built-in passes and patterns make of a graph.
+// Tests what the built-in passes and patterns make of a graph.
 
 #include <gmock/gmock.h>
 

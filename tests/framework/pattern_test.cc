@@ -1,4 +1,4 @@
-// The matcher, through patterns and a backend that a host registers.
+// Tests the pattern matcher, through patterns and a backend that a host registers.
 
 #include <gmock/gmock.h>
 
@@ -16,7 +16,8 @@ namespace {
 using ::testing::Contains;
 using ::testing::HasSubstr;
 
-// tanh(a - b), then up to two relus or abs, becomes a * 10 + b: a result that shows what matched.
+// Adds a pattern that replaces tanh(a - b), followed by up to two relus or abs, with a * 10 + b.
+// The result thus shows what was matched.
 std::shared_ptr<Registry> WithMarker() {
   auto registry = std::make_shared<Registry>(BuiltinRegistry());
   const Term small = Term::Any("b").Where(
@@ -64,7 +65,7 @@ TEST(Patterns, SayWhyANearMatchWasNotFused) {
   Marked output(1);
   EXPECT_THAT(NearMatches(output.Out(output.tanh).Out(output.difference)),
               Contains(HasSubstr("is an output")));
-  // Swallowing the difference here would also make a cycle.
+  // Fusing the difference here would also create a cycle.
   Marked read(1);
   read.Out(read(Mul{}, {read.tanh, read(Exp{}, {read.difference})}));
   EXPECT_THAT(NearMatches(read), Contains(HasSubstr("has another reader")));
@@ -93,7 +94,7 @@ TEST(Patterns, AreCheckedWhenTheyAreAdded) {
   EXPECT_TRUE(Throws([&] { add("p", Term::Previous()); }, "must start with an op"));
 }
 
-// An engine with the limits of oneDNN's on a GPU. It borrows the native kernels.
+// Adds a mock backend with the fusion limits that oneDNN has on a GPU. It runs the native kernels.
 std::shared_ptr<Registry> WithGpu() {
   auto registry = std::make_shared<Registry>(BuiltinRegistry());
   registry->AddBackend({.name = "gpu", .priority = 200});

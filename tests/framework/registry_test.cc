@@ -1,4 +1,4 @@
-// What a host adds to a registry, calls by name, and the options that steer the resolver.
+// Tests what a host adds to a registry, calls by name, and the options that steer the resolver.
 #include <gtest/gtest.h>
 
 #include <memory>
@@ -8,7 +8,7 @@
 namespace oarlock::test {
 namespace {
 
-// Takes channels-last data, and gives 42 everywhere.
+// This kernel asks for channels-last data, and writes 42 everywhere.
 Prepared Constant42(const Relu&, PrepareContext& p) {
   const Dims& dims = p.input(0).dims;
   if (dims.size() != 4) return Decline("only images");

@@ -1,4 +1,4 @@
-// The number and place of reorders between native and oneDNN kernels.
+// Tests the number and the place of reorders between native and oneDNN kernels.
 #include <gtest/gtest.h>
 
 #include <memory>
@@ -9,7 +9,7 @@
 namespace oarlock::test {
 namespace {
 
-// A plain native kernel, which knows nothing of layouts: the running sum in logical order.
+// This op is the running sum in logical order. Its plain native kernel knows nothing of layouts.
 struct RunningSum {
   static constexpr std::string_view kName = "running_sum";
   static TensorType Infer(const TensorType& x) { return x; }
@@ -20,7 +20,8 @@ void RunningSumKernel(ExecutionContext& c) {
   std::partial_sum(x, x + c.input(0).size(), c.output(0).mutable_data<float>());
 }
 
-// Each letter is an op: 'n' is the native one, and 'o' a pooling on oneDNN that changes nothing.
+// Returns the plan of a chain with an op for each letter of `ops`: 'n' is the native running sum,
+// and 'o' is a pooling on oneDNN that leaves the values unchanged.
 Strings PlanOf(const std::string& ops, DataFormat format) {
   auto registry = std::make_shared<Registry>(BuiltinRegistry());
   registry->AddOp(RunningSum{});

@@ -1,4 +1,4 @@
-// Memory, aliasing, stages and precision in Session and Eager.
+// Tests memory, aliasing, stages and precision in Session and Eager.
 #include <gtest/gtest.h>
 
 #include "oarlock/platform/buffer.h"
@@ -9,7 +9,8 @@ namespace {
 
 using oarlock::internal::AllocationCount;
 
-// On ones of [1, 8, 3, width], it gives 144 everywhere in [1, 8, 1, width - 2].
+// The net's input is ones of shape [1, 8, 3, width]. Its output is 144 throughout [1, 8, 1, width -
+// 2].
 Net ConvNet(int64_t width) {
   Net net;
   const Value y =

@@ -1,3 +1,5 @@
+// Tests how a Tensor borrows memory, and how it guards against misuse.
+
 #include <gtest/gtest.h>
 
 #include <vector>

@@ -1,3 +1,5 @@
+// Passes a fuzzer's bytes to code that reads files.
+
 #ifndef OARLOCK_TESTS_FUZZ_INPUT_FILE_H_
 #define OARLOCK_TESTS_FUZZ_INPUT_FILE_H_
 
@@ -13,8 +15,8 @@
 
 namespace oarlock::test {
 
-// Calls `read` with the path of a file that holds these bytes. Any error but an internal one is a
-// right answer to them.
+// Calls `read` with the path of an in-memory file that holds these bytes. Any Error but kInternal
+// is an acceptable response to them.
 template <class Read>
 int ReadAsFile(const uint8_t* data, size_t size, const Read& read) {
   static const int file = memfd_create("input", 0);

@@ -1,3 +1,5 @@
+// Fuzzes the reader of .npy files.
+
 #include "oarlock/tests/fuzz/input_file.h"
 #include "oarlock/tools/cli/npy.h"
 

@@ -1,4 +1,4 @@
-// Imports a model and runs it, since converters run only once shapes are known.
+// Fuzzes the ONNX importer. The model is run too, since converters run only once shapes are known.
 #include <filesystem>
 #include <set>
 #include <sstream>

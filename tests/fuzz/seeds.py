@@ -1,4 +1,4 @@
-"""Writes the first inputs of a fuzzer into a folder. Usage: seeds.py {npy,onnx} FOLDER."""
+"""Writes a fuzzer's seed corpus into a folder. Usage: seeds.py {npy,onnx} FOLDER."""
 
 import itertools
 import pathlib
@@ -22,7 +22,10 @@ def npy(folder):
 
 
 def at_the_edges(original, rng):
-    """A copy with a few extreme numbers. Changing bytes seldom makes one: it is a longer varint."""
+    """Returns a copy of a model with a few extreme numbers.
+
+    The fuzzer's byte mutations seldom produce one, since it needs a longer varint.
+    """
     model = onnx.ModelProto()
     model.CopyFrom(original)
     graph = model.graph
@@ -61,7 +64,7 @@ def at_the_edges(original, rng):
 
 
 def models(folder):
-    """ONNX's own cases, with their short inputs as initializers so that the fuzzer varies those."""
+    """Writes ONNX's own cases, with short inputs as initializers so that the fuzzer varies them."""
     data = pathlib.Path(onnx.__file__).parent / "backend/test/data"
     for i, path in enumerate(sorted(data.glob("*/*/model.onnx"))):
         model = onnx.load(path)

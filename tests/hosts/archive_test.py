@@ -1,4 +1,4 @@
-"""The relocatable archive, with the system's compiler."""
+"""Tests the relocatable archive with the system's compiler."""
 
 import os
 import re

@@ -1,3 +1,5 @@
+// Tests the C interface through oarlock.h.
+
 #include <gmock/gmock.h>
 
 #include <array>
@@ -28,7 +30,7 @@ struct Buffer {
   }
 };
 
-// In the order of memory.
+// Returns the first `count` floats in memory order, ignoring the strides.
 Floats ValuesOf(const Result& result, int count) {
   const auto* data = static_cast<const float*>(result->dl_tensor.data);
   return {data, data + count};

@@ -1,3 +1,5 @@
+"""Provides the `host` fixture, in which the tests use Oarlock as a host project would."""
+
 import pathlib
 import re
 import subprocess
@@ -9,10 +11,11 @@ ROOT = pathlib.Path(__file__).resolve().parents[2]
 
 
 class Host:
-    """A folder outside the checkout, in which commands run."""
+    """Runs commands in a temporary folder outside the checkout."""
 
     root = ROOT
-    # For a script: its other threads, and how often they have slept.
+    # Scripts include this text. wakeups() returns the process's other threads, and how often they
+    # have gone to sleep.
     WAKEUPS = """import os, re
 def wakeups():
     threads = sorted(set(os.listdir("/proc/self/task")) - {str(os.getpid())})
@@ -42,7 +45,7 @@ def wakeups():
         return path
 
     def example(self, page, language, name):
-        """Writes the blocks of a page of the docs to a file."""
+        """Writes the code blocks of one language from a page of the docs to a file."""
         blocks = re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / page).read_text(), re.S | re.M)
         assert blocks
         return self.write(name, "".join(blocks))

@@ -1,4 +1,4 @@
-"""The example that scores a folder, on a local cluster."""
+"""Tests tools/examples/score_folder.py on a local Dask cluster."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Use of the last commit from a git URL, by pip and by other Bazel workspaces."""
+"""Tests that pip and other Bazel workspaces can use the last commit from a git URL."""
 
 import pathlib
 import shutil
@@ -8,7 +8,7 @@ import pytest
 
 HOUR = 3600
 BUILD = 'cc_binary(name = "example", srcs = ["example.cc"], deps = ["@oarlock"])'
-# Bazel's built-in module depends on these, and would download them.
+# Bazel's built-in module depends on these, and would download them unless they are stubbed.
 STUBS = """apple_support buildozer protobuf rules_cc rules_java rules_license rules_proto
     rules_python zlib"""
 

@@ -1,4 +1,4 @@
-"""The plugin against ONNX Runtime's own kernels."""
+"""Tests the plugin against ONNX Runtime's own kernels."""
 
 import concurrent.futures
 import json
@@ -29,7 +29,7 @@ def options(threads=2, **flags):
 
 
 def who_ran(model, feed, **flags):
-    """Checks the results, and gives the nodes that ran, with Oarlock's as "ours"."""
+    """Checks the results, and returns the nodes that ran. Oarlock's are listed as "ours"."""
     profiled = options(**flags)
     profiled.enable_profiling = True
     profiled.profile_file_prefix = str(model)
@@ -122,7 +122,8 @@ def test_options_are_spelled_as_flags(host):
 
 IMAGE = np.arange(50, dtype=np.float32).reshape(1, 2, 5, 5) ** 2 % 251
 SAME = 'auto_pad = "SAME_UPPER"'
-# The type of x and y, the constants, and the node.
+# On these nodes Oarlock and ONNX Runtime may differ. Each case has the type of x and y, the
+# constants, and the node.
 DIFFERENT = [
     *(
         (
@@ -211,7 +212,7 @@ def test_names_that_differ_only_after_a_nul_stay_apart(host):
     assert who_ran(model, {"x": X}) == ["Abs", "Neg", "Sub"]
 
 
-# Starts a script in which `session` runs model.onnx with the plugin.
+# This starts a script in which `session` runs model.onnx with the plugin.
 PRELUDE = """import os, sys, numpy as np, oarlock, onnxruntime as ort
 ort.register_execution_provider_library("oarlock", oarlock.onnxruntime_plugin_path())
 options = ort.SessionOptions()

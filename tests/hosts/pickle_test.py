@@ -1,4 +1,4 @@
-"""A pickled Session gives the results that it gave before, or is refused."""
+"""Tests that an unpickled Session gives the same results as before, or is refused."""
 
 import copyreg
 import os

@@ -1,4 +1,4 @@
-"""torch.ops.oarlock against PyTorch's own ops."""
+"""Tests torch.ops.oarlock against PyTorch's own ops."""
 
 import functools
 import os
@@ -31,7 +31,7 @@ BINARY = {
     "max": torch.maximum,
     "pow": torch.pow,
 }
-# The op, PyTorch's, the shapes and the attributes.
+# Each case has the op's name, PyTorch's equivalent, the input shapes and the attributes.
 CASES = [
     *((name, theirs, [IMAGE], {}) for name, theirs in UNARY.items()),
     *((name, theirs, [(4, 1, 3), IMAGE], {}) for name, theirs in BINARY.items()),
@@ -120,7 +120,7 @@ def test_channels_last_is_not_copied():
     assert {event.name for event in profile.events() if event.name.startswith("aten::")} <= {
         "aten::empty",
         "aten::detach",
-        # These look for a tangent, through a view.
+        # The check for a forward-mode tangent calls these, which only make a view.
         "aten::_unpack_dual",
         "aten::_fw_primal",
         "aten::alias",
@@ -275,7 +275,7 @@ def test_a_bool_tensor_is_true_for_any_byte_but_zero(host):
     assert session.run(None, {"x": x})[0].tolist() == [1, 0, 1]
 
 
-# Starts a script in which `works` runs a convolution and its gradients on two threads.
+# This starts a script in which `works` runs a convolution and its gradients on two threads.
 PRELUDE = """import ctypes, os, signal, torch, oarlock.torch
 torch.set_num_threads(2)
 x, w = torch.ones(4, 16, 32, 32), torch.ones(16, 16, 1, 1, requires_grad=True)

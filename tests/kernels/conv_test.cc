@@ -1,4 +1,4 @@
-// Convolution and matmul.
+// Tests the kernels of convolution and matmul.
 
 #include "oarlock/tests/support/references.h"
 
@@ -51,7 +51,7 @@ OARLOCK_OP_TESTS(Conv, test) {
       .GradientMayDecline(kOnednnBackend);
   back({.strides = {2, 2}, .data_format = kNHWC}, {{2, 3, 3, 3}, {3, 3, 1, 1}, {3}})
       .GradientMayDecline(kOnednnBackend);
-  // More than one tile of weights, and of pixels.
+  // These cases span more than one tile, first of weights and then of pixels.
   back({}, {{1, 131, 1}, {2, 131, 1}});
   back({}, {{1, 1, 140}, {1, 1, 2}});
   conv({})
@@ -77,7 +77,7 @@ OARLOCK_OP_TESTS(Conv, test) {
       .Reference([](const Arrays& in) { return NaiveConv({.pads = {1, 2}}, in); });
 }
 
-// The results are Paddle's.
+// The expected results come from Paddle.
 TEST(PaddlesSame, DropsTheDilationsOfBothConvolutions) {
   const auto gives = [](const Op& op, int64_t stride, const std::vector<double>& expected,
                         bool padded = false) {

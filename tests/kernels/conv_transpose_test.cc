@@ -1,3 +1,5 @@
+// Tests the kernels of transposed convolution.
+
 #include <utility>
 #include <vector>
 
@@ -7,7 +9,7 @@ namespace oarlock::test {
 namespace {
 
 OARLOCK_OP_TESTS(ConvTranspose, test) {
-  // `plain` is the same op with its pads spelled out by hand.
+  // `plain` is the same op with explicit pads, which the reference needs.
   const auto as = [&](const ConvTranspose& op, const ConvTranspose& plain) -> OpTest& {
     return test(op).Reference(InFormat(
         op.data_format, [plain](const Arrays& in) { return NaiveConvTranspose(plain, in); }));
@@ -44,7 +46,7 @@ OARLOCK_OP_TESTS(ConvTranspose, test) {
       .MayDecline(kOnednnBackend)
       .GradientMayDecline(kOnednnBackend);
   back({.strides = {2, 2}, .groups = 8}, {{1, 8, 2, 3}, {8, 1, 2, 2}});
-  // A tail that no tap reaches, longer than a stride.
+  // The output ends in a tail that no tap reaches, and that is longer than a stride.
   back({.dilations = {3}, .output_padding = {2}}, {{1, 2, 3}, {2, 2, 2}, {2}})
       .GradientMayDecline(kOnednnBackend)
       .MayDecline(kOnednnBackend);

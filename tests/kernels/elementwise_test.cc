@@ -1,4 +1,4 @@
-// Activations, binary ops and prelu.
+// Tests the kernels of activations, binary ops and prelu.
 
 #include <algorithm>
 #include <cmath>
@@ -99,7 +99,7 @@ OARLOCK_OP_TESTS(Activation, test) {
       .CheckGradient();
 }
 
-// One value at a time, so that a large result cannot hide the error of a small one.
+// Checks one value at a time, so that a large result cannot hide the error of a small one.
 void ExpectEach(const Activation& activation, const std::vector<double>& values,
                 const Options& options, double floor) {
   const Eager eager(DefaultRegistry(), options);
@@ -119,7 +119,7 @@ TEST(Activations, HoldAtTheEndsOfTheRange) {
                                       50,    88,    89,   1e10,  1e20, 1e37};
   for (const Activation& activation : Activations()) {
     ExpectEach(activation, values, {.use_onednn = true}, 2e-6);
-    // The reference for this one cancels in its tail.
+    // The reference of gelu's tanh form loses digits to cancellation in its tail.
 
     ExpectEach(activation, values, {.use_onednn = false},
                IsTanhGelu(activation.op) ? 1e-15 : 1e-37);
@@ -181,7 +181,7 @@ OARLOCK_OP_TESTS(Binary, test) {
       .MayDecline(kOnednnBackend);
 }
 
-// Each operand has each axis whole or broadcast: 256 pairs, in two layouts.
+// Each axis of each operand is whole or broadcast, which makes 256 pairs, each in two layouts.
 TEST(Broadcasts, EveryPatternIsRightAndNeverReferenceCode) {
   const Eager eager(DefaultRegistry());
   const auto operand = [](int mask) {

@@ -1,4 +1,4 @@
-// The ops that fusion makes, and quantize and dequantize.
+// Tests the kernels of the ops that fusion makes, and of quantize and dequantize.
 
 #include <algorithm>
 #include <array>
@@ -22,7 +22,7 @@ struct Problem {
   Base op;
   std::vector<Dims> inputs;
   Dims result;
-  Dims channels;  // The shape of one value for each channel.
+  Dims channels;  // This shape has one value for each channel.
   bool on_onednn = true;
 
   std::vector<Dims> With(const std::vector<Dims>& operands) const {
@@ -53,7 +53,8 @@ void AddFloatRecords(OpSuite& test, const Problem<Base>& p) {
          [](double y, double a, double b) { return (2 * (y < 0 ? y * a : y) + 1) * b; });
 }
 
-// Powers of two and even 7-bit weights: every kernel must be exact, on every CPU.
+// The scales are powers of two, and the weights are even and fit in 7 bits, so every kernel must be
+// exact on every CPU.
 template <class Base>
 void AddInt8Records(OpSuite& test, const Problem<Base>& p) {
   for (const DType output : {DType::kF32, DType::kU8, DType::kI8}) {
@@ -150,7 +151,8 @@ TEST(PreluPostOp, RunsInsideEachConvolution) {
     Op op;
     Dims x;
     Dims w;
-    std::array<const char*, 3> implementations;  // With AVX-512, AVX2 and SSE4.1.
+    // These are expected with AVX-512, AVX2 and SSE4.1.
+    std::array<const char*, 3> implementations;
   };
   const std::vector<Case> cases = {
       {Conv{}, {2, 16, 5, 7}, {24, 16, 3, 3}, {"brg_conv_fwd", "brg_conv_fwd", "jit:sse41"}},

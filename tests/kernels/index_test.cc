@@ -1,4 +1,4 @@
-// Gathers, scatters, and the ops that scan an axis.
+// Tests the kernels of gathers, scatters, and the ops that scan an axis.
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +13,7 @@ using oarlock::internal::Concatenate;
 
 int64_t Wrapped(double index, int64_t size) { return (static_cast<int64_t>(index) + size) % size; }
 
-// Where in x the element at `at` of a gather's result comes from.
+// A Source maps the index `at` of a gather's result to the index in x that it comes from.
 using Source = std::function<Dims(const Arrays& in, const Dims& at)>;
 
 Dims ElementSource(const Arrays& in, const Dims& at) {
@@ -111,14 +111,15 @@ OARLOCK_OP_TESTS(NonZero, test) {
   });
 }
 
-// The line along `axis` through an index.
+// Returns the elements along `axis` that share the other coordinates of `at`.
 std::vector<double> Line(const Array& x, int axis, Dims at) {
   std::vector<double> line;
   for (at[axis] = 0; at[axis] < x.dims[axis]; ++at[axis]) line.push_back(x(at));
   return line;
 }
 
-// The positions in a line, by value. `last` decides among equal ones.
+// Returns a line's positions, sorted by value. Among equal values, `last` puts later positions
+// first.
 std::vector<int> Ranking(const std::vector<double>& line, bool largest, bool last = false) {
   std::vector<int> order(line.size());
   std::iota(order.begin(), order.end(), 0);

@@ -1,4 +1,4 @@
-// Comparisons, bits, remainders, selection, casts and random numbers.
+// Tests the kernels of comparisons, bitwise ops, remainders, selection, casts and random numbers.
 
 #include <cmath>
 #include <limits>
@@ -18,7 +18,7 @@ OARLOCK_OP_TESTS(Logic, test) {
         .Reference(Broadcasting(reference))
         .Shapes({{2, 8, 3}, {}})
         .Case({{3, 1}, {2, 1, 4}})
-        // Few values, so that some are equal.
+        // Rounding leaves few distinct values, so that some operands are equal.
         .Adjust([](Arrays& in) {
           for (Array& operand : in) {
             for (double& value : operand.values) value = std::round(2 * value) / 2;
@@ -73,7 +73,7 @@ OARLOCK_OP_TESTS(Where, test) {
 
 OARLOCK_OP_TESTS(Cast, test) {
   for (const DType dtype : oarlock::internal::AllDTypes()) {
-    // The kernel never sees its own dtype.
+    // A cast to the input's own dtype never reaches the kernel, so the kernel may not run.
     test(Cast{dtype})
         .Shapes({{2, 17, 3}})
         .Range(0, 0, 4)

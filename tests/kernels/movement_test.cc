@@ -1,4 +1,4 @@
-// Ops that move or resample elements; and the check that no op lacks a record.
+// Tests the kernels that move or resample elements, and checks that every built-in op has a record.
 
 #include "oarlock/tests/support/references.h"
 
@@ -67,7 +67,8 @@ OARLOCK_OP_TESTS(Concat, test) {
 }
 
 OARLOCK_OP_TESTS(Pad, test) {
-  // The last axis holds a, b, c. Each list says which of them stands where, or -1 for the value.
+  // The input's last axis has three elements. `sources` says which of them lands at each position
+  // of the result, with -1 for the pad value.
   const auto pad = [&](PadMode mode, int64_t before, int64_t after, const Dims& sources) {
     test(Pad{{0, 0, before, 0, 0, after}, mode, 1})
         .Shapes({{2, 16, 3}, {1, 3, 3}})
@@ -105,7 +106,8 @@ OARLOCK_OP_TESTS(Copies, test) {
 
 OARLOCK_OP_TESTS(Resize, test) {
   using enum ResizeCoordinates;
-  // Each row, worked out by hand, weighs the three elements of an axis for one of the result's.
+  // Each row holds the precomputed weights of an axis's three elements in one element of the
+  // result.
   using Weights = std::vector<std::array<double, 3>>;
   const auto add = [&](Resize op, const Weights& weights) {
     const auto size = std::ssize(weights);

@@ -1,3 +1,5 @@
+// Tests the kernels of batch and layer normalisation.
+
 #include <cmath>
 
 #include "oarlock/tests/support/references.h"
@@ -81,7 +83,7 @@ OARLOCK_OP_TESTS(BatchNormTraining, test) {
   };
   add(DataFormat::kNCHW, {{2, 16, 3}, {19, 17}, {4, 1, 2}});
   add(kNHWC, {{2, 3, 3, 3}});
-  // Enough for threads, and then few enough for oneDNN.
+  // The first shape is large enough for threads, and the second small enough for oneDNN.
   add(DataFormat::kNCHW, {{2000, 17}, {900, 17}});
 }
 

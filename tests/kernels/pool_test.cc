@@ -1,4 +1,4 @@
-// Pooling and reductions.
+// Tests the kernels of pooling and reductions.
 
 #include <cmath>
 #include <limits>
@@ -10,7 +10,7 @@ namespace {
 
 constexpr double kLowest = -std::numeric_limits<double>::infinity();
 
-// The output's spatial dims are given, worked out by hand.
+// The caller gives the output's spatial dims, so that they do not come from the code under test.
 Array NaivePool(const AvgPool& op, bool max, const Array& x, const Dims& spatial) {
   const int rank = spatial.size();
   return Array::Generate(oarlock::internal::Concatenate(x.dims.Slice(0, 2), spatial),

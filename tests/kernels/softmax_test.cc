@@ -1,3 +1,5 @@
+// Tests the kernels of softmax and of the cross-entropy losses.
+
 #include <cmath>
 
 #include "oarlock/tests/support/references.h"
@@ -29,14 +31,15 @@ OARLOCK_OP_TESTS(Softmax, test) {
           .Reference([=](const Arrays& in) { return NaiveGradient(in[0], in[1], axis, log); });
     }
   }
-  // Each way in which softmaxes can share a vector: by their length, and the stride between
-  // elements.
+  // Several softmaxes can share one SIMD vector. These shapes cover each way of packing them, which
+  // depends on their length and on the stride between their elements.
   std::vector<Dims> packed;
   for (const int64_t stride : {1, 2, 3, 8, 11}) {
     for (const int64_t length : {2, 3, 5, 8, 9, 33})
       packed.push_back({37 / stride, length, stride});
   }
-  // Slabs too long for the buffers, with few columns and with many; and enough for threads.
+  // These add slabs that are too long for the kernel's buffers, with few columns and with many, and
+  // a shape that is large enough for threads.
   packed.insert(packed.end(), {{2, 2100, 1},
                                {1, 17000, 1},
                                {2, 700, 3},
@@ -56,7 +59,7 @@ OARLOCK_OP_TESTS(Softmax, test) {
 
 OARLOCK_OP_TESTS(CrossEntropy, test) {
   constexpr int kIgnored = 2;
-  // The labels have a 1 at axis 1.
+  // The labels have size 1 along axis 1.
   const auto picked = [](const Array& x, const Array& labels) {
     return Array::Generate(labels.dims, [&](Dims i) {
       i[1] = std::lround(labels(i));

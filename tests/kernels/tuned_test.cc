@@ -1,4 +1,4 @@
-// The tuned kernels, on problems large enough for them, and the ops that only patterns make.
+// Tests the tuned kernels on problems large enough for them, and the ops that only patterns make.
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +13,8 @@ namespace {
 
 namespace tuned = oarlock::internal::kernels::tuned;
 
-// Adds the op alone, and with each kind of post-op that stays in registers and some that do not.
+// Adds a record for the op alone. `with_post_ops` adds records with each kind of post-op that stays
+// in registers, and with some that do not.
 template <class Base>
 void AddRecords(OpSuite& test, const char* kernel, const Base& op, const std::vector<Dims>& inputs,
                 bool with_post_ops = false) {
@@ -72,7 +73,7 @@ OARLOCK_OP_TESTS(Direct, test) {
   conv({.pads = {6, 6}, .dilations = {3}}, {{2, 16, 75}, {16, 16, 5}, {16}});
   conv({.strides = {2}, .pads = {1, 0}}, {{2, 40, 9}, {40, 40, 3}});
   conv({.pads = {0, 1, 0, 1}}, {{1, 40, 1, 9}, {40, 40, 1, 3}});
-  // So deep that a panel is taken in parts.
+  // The sum is so deep that a panel of weights is processed in parts.
   conv({.pads = {1, 0, 1, 0}, .dilations = {1, 2}}, {{1, 400, 1, 3}, {50, 400, 3, 2}, {50}});
 
   AddRecords(test, "direct", Matmul{}, {{2, 7, 50}, {1, 50, 99}}, true);
@@ -87,9 +88,9 @@ OARLOCK_OP_TESTS(Winograd, test) {
   };
   conv({1, 1, 1, 1}, {{1, 19, 15, 14}, {13, 19, 3, 3}, {13}}, true);
   conv({0, 2, 2, 0}, {{3, 12, 10, 12}, {12, 12, 3, 3}});
-  // Few tiles, and so small ones.
+  // The image has so few tiles that the kernel picks the smaller tile size.
   conv({1, 1, 1, 1}, {{1, 30, 7, 7}, {70, 30, 3, 3}, {70}});
-  // So many weights that AVX-512 transforms them in registers.
+  // There are so many weights that AVX-512 transforms them in registers.
   conv({1, 1, 1, 1}, {{1, 130, 7, 10}, {120, 130, 3, 3}, {120}});
 }
 
@@ -123,8 +124,8 @@ OARLOCK_OP_TESTS(WeightsGrad, test) {
         .MayDecline(kNativeBackend, kernel != "direct" && !HasBrgemm())
         .Case({x, op.Infer(types).dims})
         .Reference([=](const Arrays& in) {
-          // The same sum is a convolution over the batch, with the strides and the dilations
-          // swapped.
+          // The weights' gradient equals a convolution over the batch, with the strides and the
+          // dilations swapped.
           Dims swap = Dims::Iota(x.size());
           std::swap(swap[0], swap[1]);
           const Array all = NaiveConv({op.dilations, op.pads, op.strides},
@@ -137,10 +138,10 @@ OARLOCK_OP_TESTS(WeightsGrad, test) {
   record("direct", {.strides = {1, 2}, .pads = {0, 2, 1, 0}, .dilations = {2, 1}}, {2, 20, 7, 6},
          {35, 20, 3, 2});
   record("direct", {.pads = {2, 0}}, {2, 12, 250}, {8, 12, 3});
-  // So many weights that threads split them.
+  // There are so many weights that the threads divide them up.
   record("direct", {}, {1, 380, 1, 3}, {350, 380, 1, 1});
   record("winograd", {.pads = {1, 1, 1, 1}}, {2, 51, 7, 8}, {19, 51, 3, 3});
-  // Several blocks of tiles.
+  // This image needs several blocks of tiles.
   record("winograd", {.pads = {0, 2, 2, 0}}, {2, 8, 39, 43}, {8, 8, 3, 3});
 }
 
@@ -151,7 +152,7 @@ OARLOCK_OP_TESTS(WinogradLine, test) {
   conv({.pads = {1, 1}}, {{1, 30, 131}, {29, 30, 3}, {29}}, true);
   conv({.pads = {9, 4}, .dilations = {3}}, {{2, 20, 110}, {19, 20, 7}});
   conv({.pads = {0, 2, 0, 2}}, {{1, 70, 1, 150}, {70, 70, 1, 5}, {70}});
-  // Long enough for several blocks.
+  // This input is long enough for several blocks.
   conv({.dilations = {5}}, {{1, 16, 1500}, {16, 16, 8}});
 }
 
@@ -182,7 +183,7 @@ OARLOCK_OP_TESTS(OverlapAdd, test) {
   transposed({.strides = {3, 2}, .pads = {2, 0, 0, 3}, .output_padding = {2, 1}},
              {{2, 20, 3, 4}, {20, 18, 4, 3}, {18}});
   transposed({}, {{3, 20, 1, 1}, {20, 20, 4, 4}});
-  // Long enough for several blocks.
+  // This input is long enough for several blocks.
   transposed({.strides = {8}, .pads = {4, 4}}, {{2, 2, 150}, {2, 128, 16}});
   AddRecords(test, "overlap_add", Conv{.pads = {3, 2}}, {{2, 32, 300}, {1, 32, 7}, {1}}, true);
   AddRecords(test, "overlap_add", Conv{.pads = {1, 0, 2, 1}}, {{1, 350, 4, 5}, {2, 350, 3, 2}});
@@ -299,7 +300,7 @@ OARLOCK_OP_TESTS(DepthwiseBlock, test) {
         });
   };
   record({.pads = {1, 1, 1, 1}}, {2, 30, 3, 4}, 140, 3);
-  // Tall enough for several bands.
+  // This image is tall enough for several bands of rows.
   record({.strides = {2, 2}, .pads = {2, 2, 2, 2}}, {1, 14, 41, 6}, 40, 5);
 }
 

@@ -1,4 +1,4 @@
-// Layouts, views and the reference reorder, against offsets worked out by hand or by brute force.
+// Tests layouts, views and the reference reorder against literal offsets or brute force.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -47,7 +47,7 @@ TEST(Layout, IsEquivalentOnlyWhereEveryOffsetAgrees) {
       for (const NamedLayout& b : LayoutsFor(dims)) {
         const Geometry x{dims, a.layout};
         const Geometry y{dims, b.layout};
-        // Padding is part of a tensor, so such a layout also differs in its extent.
+        // Padding is part of a tensor, so padded layouts can differ even where all offsets agree.
         if (IsPadded(x) || IsPadded(y)) continue;
         EXPECT_EQ(Equivalent(x, b.layout), OffsetsOf(x) == OffsetsOf(y))
             << ToString(dims) << a.name << b.name;

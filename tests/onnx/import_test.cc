@@ -1,4 +1,5 @@
-// What only a host can see of an imported model: its locale, its files, and one run after another.
+// Tests what only a host program can see of an imported model: the effect of its locale, the list
+// of external files, and seeded random numbers over successive runs.
 
 #include "oarlock/framework/onnx/import.h"
 
@@ -41,8 +42,8 @@ class DecimalComma : public ::testing::Test {
   void SetUp() override {
     const fs::path locales = fs::path(::testing::TempDir()) / "locales";
     fs::create_directories(locales / "comma");
-    // The point, no separator of thousands, no grouping, the first two as wide characters, and no
-    // name of a character set.
+    // The items are the decimal point, no thousands separator, no grouping, the first two again as
+    // wide characters, and no name of a character set.
     const std::array<uint32_t, 14> words = {0x20031114, 6,   32, 36, 40,  44, 48,
                                             52,         ',', 0,  0,  ',', 0,  0};
     std::ofstream(locales / "comma/LC_NUMERIC", std::ios::binary)
@@ -57,7 +58,7 @@ class DecimalComma : public ::testing::Test {
   }
 };
 
-// It comes first, since ONNX's library parses its function bodies on first use.
+// This test must come first, since ONNX's library parses its function bodies only on first use.
 TEST_F(DecimalComma, ChangesNoOp) {
   const Session session(Import("g () => (float[4] y) <int64 n = {4}> { y = HannWindow(n) }"),
                         DefaultRegistry());
@@ -129,7 +130,8 @@ TEST(ASeed, GivesEachDrawToOneOfTheThreadsThatShareASession) {
   EXPECT_EQ(together, in_turn);
 }
 
-// A branch, and a program with gradients, add their nodes again after a shape that depends on data.
+// Both a branch and a program with gradients add their nodes again after a shape that depends on
+// data. The random op must still draw only once.
 TEST(ASeed, DrawsOnceInARunOfSeveralStages) {
   const std::string filter = R"(r = RandomUniformLike<seed = 1.0>(x) big = Greater(r, half)
       where = NonZero(big) sum = Add(x, r) kept = Gather(sum, where))";

@@ -1,4 +1,4 @@
-// The CPU quota, read from made-up copies of /proc and /sys.
+// Tests how the CPU quota is read, on mock copies of /proc and /sys.
 #include "oarlock/platform/cpu_count.h"
 
 #include <gtest/gtest.h>

@@ -1,3 +1,5 @@
+// Tests how flags are read from the command line and the environment, and how names are printed.
+
 #include <gflags/gflags.h>
 #include <gtest/gtest.h>
 

@@ -1,3 +1,5 @@
+// Generates seeded random graphs, with a bound on the rounding error of each output.
+
 #include "oarlock/tests/random/random_graph.h"
 
 #include <algorithm>
@@ -13,7 +15,8 @@ namespace {
 using oarlock::internal::Concatenate;
 using oarlock::internal::StrCat;
 
-// The generator runs each op as it adds it, so it knows the values and can keep them tame.
+// A value of the graph, with its data. The generator runs each op as it adds it, so it can keep
+// track of the largest magnitude and the rounding error, and keep both small.
 struct Item {
   Value value;
   Tensor tensor;
@@ -71,7 +74,7 @@ class Generator {
     return item;
   }
 
-  // Multiples of a quarter of `most`.
+  // Adds an input or a constant whose values are multiples of most / 4, from -most to most.
   Item Leaf(const Dims& dims, double most, bool constant) {
     return Place(Array::Generate(dims, [&](const Dims&) { return Between(-4, 4) * most / 4; }),
                  DType::kF32, constant);
@@ -117,7 +120,7 @@ class Generator {
   }
 
   Item Requantized(const Item& x) {
-    if (x.error > 0) return x;  // Rounding would magnify it.
+    if (x.error > 0) return x;  // Quantising would magnify the existing error.
     const DType dtype = Pick({DType::kU8, DType::kI8});
     const Item scale =
         Number(std::exp2(std::max(std::ceil(std::log2(x.largest + 1)) - Between(5, 8), -3.0)));
@@ -138,7 +141,7 @@ class Generator {
     return Add(Dequantize{channel_axis}, {whole, Place(scales, DType::kF32, true)});
   }
 
-  // What follows an int8 op in quantised models.
+  // Appends the ops that typically follow an int8 op in a quantised model.
   Item AfterInt8(Item y) {
     if (OneIn(2))
       y = Add(oarlock::Add{},
@@ -182,7 +185,7 @@ class Generator {
     return int8 && y.tensor.size() < most_elements() ? AfterInt8(y) : y;
   }
 
-  // Windows that are common in networks, and so have kernels of their own.
+  // Appends convolutions with the windows that are common in networks, and so have special kernels.
   Item Layers(const Item& x) {
     const auto layer = [&](const Item& in, int64_t filters, int64_t groups, int64_t taps,
                            int64_t stride) {
@@ -239,7 +242,9 @@ class Generator {
 
   Item Binary(const Item& x) {
     Dims dims = x.dims();
-    const int kind = Between(0, 4);  // Whole, along axis 1, along the last axis, a scalar, or any.
+    // The other operand is whole, a vector along axis 1 or the last axis, a scalar, or any
+    // broadcast.
+    const int kind = Between(0, 4);
     for (int axis = 0; axis < dims.size(); ++axis) {
       if (!std::array{true, axis == 1, axis == dims.size() - 1, false, OneIn(2)}[kind])
         dims[axis] = 1;

@@ -1,3 +1,5 @@
+// Tests that random graphs give the same results with and without fusion, oneDNN and tuned kernels.
+
 #include <gflags/gflags.h>
 #include <gtest/gtest.h>
 
@@ -28,7 +30,7 @@ std::string Difference(const Array& got, const Array& expected, double bound) {
   return "";
 }
 
-// The same inputs, with a NaN in one of them.
+// Returns the same inputs, with a NaN in one of them.
 std::vector<Tensor> WithANan(std::vector<Tensor> inputs, uint32_t seed) {
   Tensor& input = inputs[seed % 3 == 0 ? seed / 3 % inputs.size() : 0];
   Array values = Array::Of(input);
@@ -37,7 +39,7 @@ std::vector<Tensor> WithANan(std::vector<Tensor> inputs, uint32_t seed) {
   return inputs;
 }
 
-// Fused, unfused and native runs must agree. Returns the kernels that ran.
+// Checks that fused, unfused and native runs agree, and returns the kernels that ran.
 std::set<std::string> ExpectAgreement(uint32_t graphs, bool large) {
   const internal::NoPrimitiveCache uncached;
   internal::SpyReport report;
@@ -47,8 +49,9 @@ std::set<std::string> ExpectAgreement(uint32_t graphs, bool large) {
     const RandomGraph graph = MakeRandomGraph(seed, large);
     const Session plain(graph.net.program, DefaultRegistry(),
                         Untuned({.use_onednn = false, .passes_off = {"all"}}));
-    // The second run finds the first one's values in the arena. Quantizing makes a number of a NaN,
-    // which the bounds do not allow for.
+    // The second run finds the first one's values left in the arena, and has a NaN in an input. A
+    // graph that quantises gets no NaN: it would become a number, which the bounds do not allow
+    // for.
     const bool quantizes = graph.listing.find("quantize") != std::string::npos;
     const std::array feeds = {graph.net.inputs,
                               quantizes ? graph.net.inputs : WithANan(graph.net.inputs, seed)};

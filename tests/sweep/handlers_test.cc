@@ -1,4 +1,4 @@
-// A family of cases for each of oneDNN's handlers.
+// Defines a family of sweep cases for each of oneDNN's handlers. sweep.h explains the method.
 #include <gtest/gtest.h>
 
 #include "oarlock/tests/sweep/sweep.h"
@@ -8,7 +8,7 @@ namespace {
 
 using oarlock::internal::Concatenate;
 
-// The dims with any of them set to 1.
+// Returns the dims with a chosen subset of them set to 1.
 Dims Broadcast(Dims dims, Choices& c) {
   for (int64_t& dim : dims) dim = dim > 1 && c.Either() ? 1 : dim;
   return dims;
@@ -18,7 +18,8 @@ TEST(Sweep, Matmul) {
   Sweep({"matmul"}, [](Choices& c) {
     const Dims batch = c.Shape(c.Below(3), {1, 2});
     const Dims mkn = c.OneOf<Dims>({{2, 2, 2}, {3, 5, 4}, {1, 3, 2}, {2, 1, 3}, {3, 2, 1}});
-    const bool left = c.Either();  // Which operand takes every order, and may broadcast.
+    // This picks the operand that takes every order of axes, and may broadcast.
+    const bool left = c.Either();
     const Dims x = Concatenate(left ? Broadcast(batch, c) : batch, {mkn[0], mkn[1]});
     const Dims y = Concatenate(left ? batch : Broadcast(batch, c), {mkn[1], mkn[2]});
     Call call{Matmul{}, {left ? c.Permuted(x) : c.Anyhow(x), left ? c.Anyhow(y) : c.Permuted(y)}};
@@ -46,7 +47,7 @@ TEST(Sweep, MatmulOfRankFive) {
   });
 }
 
-// Its channels and groups, then its window, and the layout of its data.
+// Chooses a convolution: its channels and groups, then its window, and the layout of its data.
 Call Convolution(Choices& c, bool transposed) {
   const Dims channels = c.OneOf<Dims>({{1, 1, 1},
                                        {1, 16, 1},
@@ -88,7 +89,7 @@ TEST(Sweep, ConvWeightsGradient) {
         [](Choices& c) { return GradientsOf(Convolution(c, false), {1}, c); });
 }
 
-// A binary post-op whose operand is a scalar, has one value for each channel, or is whole.
+// Adds a binary post-op whose operand is a scalar, has one value for each channel, or is whole.
 template <class Base>
 Call WithPostOp(const Base& base, std::vector<Tensor> inputs, Choices& c) {
   const Dims result =
@@ -234,7 +235,7 @@ TEST(Sweep, Broadcasts) {
 
 TEST(Sweep, NormsAndTheirGradients) {
   Sweep({"batch_norm", "batch_norm_training", "layer_norm", "layer_norm_grad"}, [](Choices& c) {
-    // A large epsilon keeps the result well conditioned where few values make a variance.
+    // A large epsilon keeps the result well conditioned when a variance comes from few values.
     constexpr double kEpsilon = 0.1;
     const Dims dims = c.Shape(c.OneOf({2, 3, 4}), {1, 9});
     const int64_t kind = c.Below(5);

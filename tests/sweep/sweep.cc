@@ -1,3 +1,5 @@
+// Enumerates or samples a family's cases, and compares each with the native kernels.
+
 #include "oarlock/tests/sweep/sweep.h"
 
 #include <gflags/gflags.h>
@@ -126,7 +128,8 @@ void Sweep(const std::vector<std::string_view>& ops, const std::function<Call(Ch
       }
       const std::vector<Tensor> outputs = eager.CallMany(call->op, call->inputs);
       fault = std::exchange(report.fault, "");
-      // The inputs are of size 1 at most, and their terms may cancel.
+      // The inputs are at most 1 in magnitude and their terms may cancel, so errors are measured
+      // against a fixed scale.
       for (size_t i = 0; fault.empty() && i < outputs.size(); ++i)
         fault = Mismatch(outputs[i], Array::Of(expected[i]), -1, /*scale=*/5);
     } catch (const Error& error) {
@@ -138,7 +141,7 @@ void Sweep(const std::vector<std::string_view>& ops, const std::function<Call(Ch
   } while (FLAGS_sweep_cases > 0 ? ++cases < FLAGS_sweep_cases : choices.Advance());
 
   std::cout << valid << " valid cases\n";
-  // Below AVX2, oneDNN has only reference code for many of them.
+  // Below AVX2, oneDNN has only reference code for many of these ops, so it need not have run.
   if (!HasBrgemm()) return;
   for (const std::string_view op : ops)
     EXPECT_TRUE(on_onednn.contains(op)) << op << " never ran on oneDNN";

@@ -14,12 +14,13 @@
 
 namespace oarlock::test {
 
-// The choices that make up one case. A family of cases is a function that asks for them in turn.
+// The choices that make up one case. A family of cases is a function that asks for its choices one
+// after another, so calling it repeatedly can enumerate every combination.
 class Choices {
  public:
-  // One of the numbers below `count`.
+  // Chooses a number below `count`.
   int64_t Below(int64_t count);
-  // The same at random. That is not a choice, so it adds no cases.
+  // Returns a random number below `count`. This is not a choice, so it does not multiply the cases.
   int64_t Turn(int64_t count) { return static_cast<int64_t>(random_() % count); }
   bool Either() { return Below(2) == 1; }
   template <class T>
@@ -27,15 +28,15 @@ class Choices {
     return options.begin()[Below(options.size())];
   }
 
-  // So many dims, each one of the sizes.
+  // Chooses `rank` dims, each from `sizes`.
   Dims Shape(int rank, std::initializer_list<int64_t> sizes);
-  // Random values in a dense layout with the axes in any order.
+  // Returns random values in a dense layout, and chooses the order of its axes.
   Tensor Permuted(const Dims& dims);
-  // Random values, row-major, channels-last or blocked.
+  // Returns random values, and chooses a row-major, channels-last or blocked layout.
   Tensor Image(const Dims& dims);
-  // Random values in this layout. Axes of size 1 get any stride.
+  // Returns random values in the given layout. Axes of size 1 get an arbitrary stride.
   Tensor In(const Dims& dims, const Layout& layout);
-  // Random values in any of the harness's layouts, at random.
+  // Returns random values in one of the harness's layouts, which is random and not a choice.
   Tensor Anyhow(const Dims& dims);
 
   // Moves on to the next case of the whole cross product. Returns false after the last.
@@ -59,11 +60,11 @@ struct Call {
   std::vector<Tensor> inputs;
 };
 
-// Compares each call of the family with the native kernels in f64, and passes over those that are
-// not valid. From AVX2 on, oneDNN must take each of `ops` in some call.
+// Compares each call of the family with the native kernels in f64, and skips those that are not
+// valid. From AVX2 on, oneDNN must run each of `ops` in at least one call.
 void Sweep(const std::vector<std::string_view>& ops, const std::function<Call(Choices&)>& family);
 
-// The gradients of `inputs`, as a call.
+// Returns the call that computes the gradients of `forward` with respect to `inputs`.
 Call GradientsOf(Call forward, const Dims& inputs, Choices& choices);
 
 }  // namespace oarlock::test

@@ -1,4 +1,4 @@
-// A host that uses OpenMP. Its settings and its parallel regions must not change a result.
+// Tests that a host's OpenMP settings and parallel regions do not change a result.
 #include <gtest/gtest.h>
 #include <omp.h>
 
@@ -20,7 +20,7 @@ TEST(OpenmpHost, WithNoTeamsGetsAWholeProduct) {
   omp_set_max_active_levels(levels);
 }
 
-// Under OpenMP, oneDNN's threads meet at a barrier in both of these.
+// If oneDNN used OpenMP, its threads would wait for each other at a barrier in both of these calls.
 TEST(OpenmpHost, GetsGradientsFromWithinItsParallelRegion) {
   const Array x = Random({8, 16, 12, 12}, 1);
   const Array channels = Random({16}, 2);

@@ -1,4 +1,4 @@
-// Parallel loops, Oarlock's own pool and a host's. These run under TSan too.
+// Tests parallel loops on Oarlock's own pool and on a host's. This suite also runs under TSan.
 #include <gtest/gtest.h>
 #include <pthread.h>
 #include <sched.h>
@@ -19,7 +19,7 @@ namespace {
 
 using oarlock::internal::ThreadScope;
 
-// Returns only if so many tasks run at once, and gives the result of `probe` in each.
+// Returns the result of `probe` on each of `threads` threads. It hangs unless they all run at once.
 template <class Probe>
 auto OnEachThread(int threads, const Probe& probe) {
   const ThreadScope scope(threads);
@@ -130,7 +130,7 @@ TEST(DefaultThreads, FollowTheAffinityMask) {
   }).join();
 }
 
-// It claims three threads, and runs every task on the caller's, last first.
+// A pool that claims to have three threads, but runs every task on the caller, in reverse order.
 class BackwardsPool final : public ThreadPool {
  public:
   int threads() const override { return 3; }
