@@ -1,8 +1,6 @@
 #include "oarlock/framework/ops/math/activation.h"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <type_traits>
 
 #include "oarlock/kernels/common/simd/loops.h"
@@ -57,15 +55,6 @@ Prepared PrepareUnary(const Unary& function, PrepareContext& p) {
 }
 
 }  // namespace
-
-template <class T>
-void ApplyRare(UnaryKind kind, const T* x, T* y, int64_t count) {
-  static constexpr std::array<double (*)(double), 9> kFunctions = {
-      ::tan, ::asin, ::acos, ::atan, ::sinh, ::cosh, ::asinh, ::acosh, ::atanh};
-  std::transform(x, x + count, y, kFunctions[static_cast<size_t>(kind) - kVectorisedKinds]);
-}
-template void ApplyRare(UnaryKind, const float*, float*, int64_t);
-template void ApplyRare(UnaryKind, const double*, double*, int64_t);
 
 void RegisterActivations(Registry& registry) {
   ActivationOps::ForEach([&]<class T>() {

@@ -1,6 +1,5 @@
 // The gradients of the activations and of prelu.
 
-#include <cmath>
 
 #include "oarlock/framework/ops/math/elementwise.h"
 #include "oarlock/kernels/common/simd/activation_grad.h"
@@ -84,29 +83,6 @@ Prepared PreparePreluGrad(const PreluGrad&, PrepareContext& p) {
 }
 
 }  // namespace
-
-double RareSlope(UnaryKind kind, double x) {
-  using enum UnaryKind;
-  switch (kind) {
-    case kTan:
-      return 1 + std::pow(std::tan(x), 2);
-    case kAsin:
-    case kAcos:
-      return (kind == kAsin ? 1 : -1) / std::sqrt((1 - x) * (1 + x));
-    case kAtan:
-      return 1 / (1 + x * x);
-    case kSinh:
-      return std::cosh(x);
-    case kCosh:
-      return std::sinh(x);
-    case kAsinh:
-      return 1 / std::hypot(x, 1.0);
-    case kAcosh:
-      return 1 / std::sqrt((x - 1) * (x + 1));
-    default:
-      return 1 / ((1 - x) * (1 + x));  // atanh
-  }
-}
 
 void RegisterElementwiseGrads(Registry& registry) {
   ActivationGradOps::ForEach([&]<class T>() {
