@@ -1,3 +1,5 @@
+// Names the built-in backends, for hosts that add kernels to them or select them.
+
 #ifndef OARLOCK_KERNELS_BACKEND_NAMES_H_
 #define OARLOCK_KERNELS_BACKEND_NAMES_H_
 
@@ -5,7 +7,7 @@
 
 namespace oarlock {
 
-// The built-in backends, in the order in which their kernels are asked.
+// These are in the order in which their kernels are asked.
 inline constexpr std::string_view kTunedBackend = "tuned";    // Its priority is 101.
 inline constexpr std::string_view kOnednnBackend = "onednn";  // Its priority is 100.
 inline constexpr std::string_view kNativeBackend = "native";  // Its priority is 0.

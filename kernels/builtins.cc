@@ -1,6 +1,8 @@
+// Assembles the built-in registry from the ops, the rewrites and the three backends.
+
 #include "oarlock/kernels/builtins.h"
 
-#include <algorithm>
+#include <array>
 #include <atomic>
 #include <vector>
 
@@ -13,16 +15,13 @@
 namespace oarlock {
 namespace {
 
-struct Addition {
-  void (*add)(Registry&);
-  bool is_kernel;
-};
-
-std::vector<Addition>& Additions() {
-  static std::vector<Addition> additions;
-  return additions;
+// Returns the functions that the macros have recorded, either for kernels or for ops.
+std::vector<void (*)(Registry&)>& Additions(bool kernels) {
+  static std::array<std::vector<void (*)(Registry&)>, 2> additions;
+  return additions[kernels ? 1 : 0];
 }
 
+// This is set once the default registry has been created.
 std::atomic<bool> frozen = false;
 
 }  // namespace
@@ -41,11 +40,9 @@ std::shared_ptr<const Registry> DefaultRegistry() {
   static const std::shared_ptr<const Registry> shared = [] {
     frozen = true;
     auto registry = std::make_shared<Registry>(BuiltinRegistry());
-    // Ops first, since files initialise in any order.
+    // All ops are added before any kernel, because source files are initialised in no fixed order.
     for (const bool kernels : {false, true}) {
-      for (const Addition& addition : Additions()) {
-        if (addition.is_kernel == kernels) addition.add(*registry);
-      }
+      for (const auto add : Additions(kernels)) add(*registry);
     }
     return registry;
   }();
@@ -54,7 +51,7 @@ std::shared_ptr<const Registry> DefaultRegistry() {
 
 bool internal::AddToDefaultRegistry(void (*add)(Registry&), bool is_kernel) {
   OARLOCK_ENFORCE(!frozen, "the default registry is already in use: add to BuiltinRegistry()");
-  Additions().push_back({add, is_kernel});
+  Additions(is_kernel).push_back(add);
   return true;
 }
 

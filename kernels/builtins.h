@@ -1,3 +1,6 @@
+// Provides the registries that hold the built-in ops and kernels, and the macros that add to the
+// default one.
+
 #ifndef OARLOCK_KERNELS_BUILTINS_H_
 #define OARLOCK_KERNELS_BUILTINS_H_
 
@@ -8,14 +11,18 @@
 
 namespace oarlock {
 
-// A new registry with the built-in ops, backends and kernels, for a host to add its own to.
+// Returns a new registry with the built-in ops, backends and kernels, to which a host can add its
+// own.
 Registry BuiltinRegistry();
 
-// The built-ins and all that OARLOCK_REGISTER has added, made on first use.
+// Returns the shared registry with the built-ins and everything that the OARLOCK_REGISTER macros
+// have added. It is created on first use, and nothing can be added after that.
 std::shared_ptr<const Registry> DefaultRegistry();
 
 namespace internal {
 
+// Records `add` to be run when the default registry is created. It returns a value so that it can
+// initialise a static variable.
 bool AddToDefaultRegistry(void (*add)(Registry&), bool is_kernel);
 
 }  // namespace internal
@@ -28,8 +35,8 @@ bool AddToDefaultRegistry(void (*add)(Registry&), bool is_kernel);
       ::oarlock::internal::AddToDefaultRegistry(                                                \
           [](::oarlock::Registry& registry) { __VA_ARGS__; }, is_kernel)
 
-// Sugar for Registry::AddOp and AddKernel on the default registry, at namespace scope. A library
-// that uses them needs `alwayslink = True`, or the linker drops them.
+// These macros call Registry::AddOp and AddKernel on the default registry. Use them at namespace
+// scope. A library that uses them needs `alwayslink = True`, or the linker drops them.
 #define OARLOCK_REGISTER_OP(Op) OARLOCK_INTERNAL_REGISTER(false, registry.AddOps<Op>())
 
 // The C++ element types come last: OARLOCK_REGISTER_KERNEL(Cube, "native", CubeKernel, float).

@@ -1,6 +1,7 @@
 load("//tools:rules.bzl", "HIGHWAY_DEFINES", "oarlock_library")
 
-# Vector loops and other building blocks that the backends share. It registers no kernel.
+# This library holds the vector loops and other building blocks that the backends share. It
+# registers no kernel.
 oarlock_library(
     name = "common",
     srcs = glob(["**/*.cc"]),

@@ -1,4 +1,5 @@
-// Chooses the loop for a binary op. Integers and pow have their loops here, and the others in simd/.
+// Chooses the loop for a binary op. Integers and pow have their loops here, and the others in
+// simd/.
 
 #include <Eigen/Core>
 #include <array>
@@ -25,6 +26,7 @@ T IntegerPow(T base, T exponent) {
   return static_cast<T>(result);
 }
 
+// Applies a binary op to two integers. Overflow wraps round.
 template <class T, BinaryKind kind>
 T Combine(T a, T b) {
   using enum BinaryKind;
@@ -38,7 +40,7 @@ T Combine(T a, T b) {
   if constexpr (kind == kPow) return IntegerPow(a, b);
   if constexpr (kind == kPrelu) return a > 0 || a == 0 ? a : static_cast<T>(wide_a * wide_b);
   OARLOCK_ENFORCE(b != 0, "integer division by zero");
-  // The lowest value over -1 would trap.
+  // The only kind left is division. Dividing the lowest value by -1 would trap.
   return std::is_signed_v<T> && b == static_cast<T>(-1) ? static_cast<T>(0 - wide_a) : a / b;
 }
 

@@ -1,6 +1,7 @@
-#include "oarlock/kernels/common/broadcast.h"
+// Implements broadcasting binary functions. Their inner loops are in arithmetic.cc and
+// simd/elementwise.cc.
 
-#include <algorithm>
+#include "oarlock/kernels/common/broadcast.h"
 
 #include "oarlock/layout/broadcast.h"
 #include "oarlock/platform/parallel.h"
@@ -26,7 +27,8 @@ void Binary::operator()(std::span<const Loop> loops, int64_t begin, int64_t end,
   };
   if (loops.size() == 1)
     return block({begin, begin * inner.strides[1], begin * inner.strides[2]}, end - begin, 1);
-  // Whole runs go many to a call, since they may be short.
+  // The innermost loop may be short, so whole runs of it are passed many to a call. Only the
+  // partial runs at both ends go one by one.
   const auto part = [&](int64_t from, int64_t to) {
     if (from < to)
       ForEachRun(loops, from, to, [&](const Offsets& at, int64_t count) { block(at, count, 1); });

@@ -1,3 +1,5 @@
+// Implements PostOpChain.
+
 #include "oarlock/kernels/common/post_ops.h"
 
 #include <algorithm>
@@ -6,6 +8,7 @@
 namespace oarlock::internal::kernels {
 namespace {
 
+// A piece has this many elements, which fit the L1 cache together with an operand's.
 constexpr int64_t kPiece = 2048;
 
 }  // namespace

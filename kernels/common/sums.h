@@ -1,4 +1,4 @@
-// Long sums that do not drift.
+// Provides Eigen views of raw memory, and long sums whose rounding error does not build up.
 
 #ifndef OARLOCK_KERNELS_COMMON_SUMS_H_
 #define OARLOCK_KERNELS_COMMON_SUMS_H_
@@ -12,6 +12,7 @@
 
 namespace oarlock::internal::kernels {
 
+// Read and Write view `count` elements as a constant or a mutable Eigen array.
 template <class T>
 auto Read(const T* data, int64_t count) {
   return Eigen::Map<const Eigen::ArrayX<T>>(data, count);
@@ -20,7 +21,7 @@ template <class T>
 auto Write(T* data, int64_t count) {
   return Eigen::Map<Eigen::ArrayX<T>>(data, count);
 }
-// A dense tensor, as it lies.
+// These overloads view all the elements of a dense tensor, in memory order.
 template <class T>
 auto Read(const Tensor& tensor) {
   return Read(tensor.raw<T>(), tensor.size());
@@ -30,7 +31,8 @@ auto Write(Tensor& tensor) {
   return Write(tensor.mutable_raw<T>(), tensor.size());
 }
 
-// In stretches, which are added in f64.
+// Sums an Eigen array expression. Short stretches are summed in the terms' own type, which is fast,
+// and the stretches are added in f64.
 template <class Terms>
 double Total(const Terms& terms) {
   constexpr int64_t kStretch = 512;
@@ -40,7 +42,8 @@ double Total(const Terms& terms) {
   return total;
 }
 
-// `count` sums in scratch memory, to which each worker adds apart from the others.
+// Holds `count` f64 sums in scratch memory. Each worker adds to its own copy, on separate cache
+// lines.
 class Totals {
  public:
   static int64_t Bytes(int threads, int64_t count) {
@@ -56,7 +59,7 @@ class Totals {
     const int64_t start = Bytes(worker, count_) / sizeof(double);
     return Write(memory_ + start, count_);
   }
-  // To be called once, when the workers are done.
+  // Adds the workers' copies together. Call it only once, after the workers have finished.
   Eigen::Map<Eigen::ArrayXd> Sum() const {
     for (int worker = 1; worker < threads_; ++worker) Of(0) += Of(worker);
     return Of(0);

@@ -1,3 +1,5 @@
+// Registers the native backend.
+
 #include "oarlock/kernels/native/backend.h"
 
 namespace oarlock::internal::kernels::native {

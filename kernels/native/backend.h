@@ -1,3 +1,5 @@
+// The native backend is the reference: it has a kernel for every op and accepts every problem.
+
 #ifndef OARLOCK_KERNELS_NATIVE_BACKEND_H_
 #define OARLOCK_KERNELS_NATIVE_BACKEND_H_
 
@@ -6,9 +8,17 @@
 
 namespace oarlock::internal::kernels::native {
 
-// The backend, and each family below.
+// Adds the backend with all its kernels and fusion patterns.
 void RegisterBackend(Registry& registry);
 
+// Registers one generic `prepare(op, context)` as a kernel of every op in the Family `Ops`.
+template <class Ops>
+void AddKernels(Registry& registry, std::string_view name, const std::vector<DType>& dtypes,
+                const auto& prepare) {
+  Ops::ForEach([&]<class T>() { registry.AddKernel<T>(kNativeBackend, name, dtypes, prepare); });
+}
+
+// RegisterBackend calls these. Each adds the kernels of one source file.
 void RegisterActivations(Registry& registry);
 void RegisterBatchNorm(Registry& registry);
 void RegisterLayerNorm(Registry& registry);

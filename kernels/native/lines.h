@@ -1,4 +1,6 @@
-// For kernels that turn each line along one axis into a line of the result.
+// Helps kernels that work on each line of a tensor separately. A line is the elements along one
+// axis, with the other indices fixed.
+
 #ifndef OARLOCK_KERNELS_NATIVE_LINES_H_
 #define OARLOCK_KERNELS_NATIVE_LINES_H_
 
@@ -8,7 +10,7 @@
 
 namespace oarlock::internal::kernels::native {
 
-// Input 0 and the outputs are [outer, length, inner], in the input's axis order.
+// Views input 0 as [outer, in_length, inner] and the outputs as [outer, out_length, inner].
 struct Lines {
   int64_t outer;
   int64_t in_length;
@@ -16,12 +18,14 @@ struct Lines {
   int64_t inner;
 
   int64_t count() const { return outer * inner; }
-  // Where a line starts. Its elements lie `inner` apart.
+  // These return the offset at which a line starts in the input and in an output. Its elements lie
+  // `inner` apart.
   int64_t In(int64_t line) const { return line / inner * in_length * inner + line % inner; }
   int64_t Out(int64_t line) const { return line / inner * out_length * inner + line % inner; }
 };
 
-// Asks `prepared` for those layouts.
+// Asks `prepared` for input 0 and all outputs in the input's axis order, and returns their lines
+// along `axis`.
 inline Lines ArrangeLines(const PrepareContext& p, int axis, Prepared& prepared) {
   const TensorDesc& x = p.input(0);
   const Dims& dims = p.output(0).dims;
@@ -33,15 +37,16 @@ inline Lines ArrangeLines(const PrepareContext& p, int axis, Prepared& prepared)
   return {NumElements(dims) / dims[axis] / inner, x.dims[axis], dims[axis], inner};
 }
 
-// Shares out the lines of a dense tensor, and calls `run(offset, count)` for lines that follow each
-// other if the axis is innermost, and else lie side by side.
+// Calls `run(offset, count)` in parallel on all the lines of a dense tensor. The `count` lines at
+// `offset` follow each other if the axis is innermost, and are adjacent columns otherwise.
 template <class Run>
 void ParallelLines(const AxisSplit& split, const Run& run) {
   if (split.inner == 1) {
     return ParallelFor(split.outer, GrainFor(4 * split.length),
                        [&](int64_t begin, int64_t end) { run(begin * split.length, end - begin); });
   }
-  constexpr int64_t kColumns = 16;  // A whole cache line.
+  // Threads take columns in multiples of this, which is a cache line of f32.
+  constexpr int64_t kColumns = 16;
   const int64_t tiles = CeilDiv(split.inner, kColumns);
   ParallelFor(split.outer * tiles, GrainFor(4 * split.length * kColumns),
               [&](int64_t begin, int64_t end) {

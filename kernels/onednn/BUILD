@@ -1,6 +1,6 @@
 load("//tools:rules.bzl", "oarlock_library")
 
-# What a host needs to write handlers of its own.
+# This library has what a host needs to write handlers of its own.
 oarlock_library(
     name = "handler",
     srcs = [

@@ -1,4 +1,4 @@
-
+// The handlers for activations and their gradients, on oneDNN's eltwise primitive.
 
 #include "oarlock/framework/ops/math/activation_grad.h"
 #include "oarlock/kernels/onednn/algorithms.h"
@@ -7,22 +7,7 @@
 namespace oarlock::onednn::internal {
 namespace {
 
-struct EltwiseHandler : Handler<dnnl::eltwise_forward> {
-  static Prepared Prepare(const Unary& function, PrepareContext& p) {
-    const Algorithm algorithm = AlgorithmFor(function);
-    if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
-    // As one axis: oneDNN is slow with gaps or padding, and wrong with gaps above rank 5.
-    const TensorDesc& x = p.input(0);
-    const Layout layout = DenseLike(x);
-    const auto flat = PlainDesc(x.dtype, {NumElements(x.dims)});
-    const auto pd = Describe(kInference, algorithm.id, flat, flat, algorithm.alpha, algorithm.beta);
-    Prepared prepared = Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)});
-    if (algorithm.range) prepared.OnlyFor(0, *algorithm.range);
-    return prepared.MayAlias(0, 0);
-  }
-};
-
-// The algorithms that read the forward output.
+// Returns the backward algorithm for an activation that saves its output instead of its input.
 dnnl::algorithm OnOutput(UnaryKind kind) {
   using enum UnaryKind;
   using enum dnnl::algorithm;
@@ -38,7 +23,8 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
       return Decline("oneDNN's gradient overflows on large values");
     if (function.kind == UnaryKind::kRelu || function.kind == UnaryKind::kClip)
       return Decline("oneDNN multiplies by a mask, which gives NaN behind a square root");
-    // The gradients of these two are right, though their values are not.
+    // AlgorithmFor refuses log and softplus for their forward values, but oneDNN's gradients of
+    // them are right.
     Algorithm algorithm = function.kind == UnaryKind::kLog ? Algorithm{dnnl::algorithm::eltwise_log}
                           : function.kind == UnaryKind::kSoftplus
                               ? Algorithm{.id = dnnl::algorithm::eltwise_soft_relu,
@@ -47,9 +33,10 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
                               : AlgorithmFor(function);
     const bool on_output = SavesOutput(function.kind);
     if (on_output) algorithm.id = OnOutput(function.kind);
-    // The range is that of x. Some gradients take a reciprocal, so tiny values are out too.
-    ValueRange range = on_output ? kModest : algorithm.range.value_or(kModest);
-    range.tiniest = 1 / kModest.high;
+    // The algorithm's range applies to x, and so not to a saved output. Some gradients take a
+    // reciprocal, so tiny values are excluded too.
+    ValueRange range = on_output ? kModerate : algorithm.range.value_or(kModerate);
+    range.tiniest = 1 / kModerate.high;
     if (function.kind == UnaryKind::kElu) range.low = -80;
     const Layout layout = DenseLike(p.input(0));
     const auto flat = PlainDesc(DType::kF32, {NumElements(p.input(0).dims)});
@@ -62,7 +49,7 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
                 {In(0, on_output ? DNNL_ARG_DST : DNNL_ARG_SRC, layout),
                  In(1, DNNL_ARG_DIFF_DST, layout), Out(0, DNNL_ARG_DIFF_SRC, layout)})
         .OnlyFor(0, range)
-        .OnlyFor(1, kModest)
+        .OnlyFor(1, kModerate)
         .MayAlias(0, 1);
   }
 };
@@ -70,12 +57,26 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
 }  // namespace
 
 Prepared PrepareEltwise(const Unary& function, PrepareContext& p) {
-  return EltwiseHandler::Prepare(function, p);
+  using Eltwise = Helper<dnnl::eltwise_forward>;
+  const Algorithm algorithm = AlgorithmFor(function);
+  if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
+  // The tensor is described as one flat axis. oneDNN is slow on layouts with gaps or padding, and
+  // gives wrong results for gaps above rank 5.
+  const TensorDesc& x = p.input(0);
+  const Layout layout = DenseLike(x);
+  const auto flat = PlainDesc(x.dtype, {NumElements(x.dims)});
+  const auto pd = Eltwise::Describe(dnnl::prop_kind::forward_inference, algorithm.id, flat, flat,
+                                    algorithm.alpha, algorithm.beta);
+  Prepared prepared =
+      Eltwise::Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)});
+  if (algorithm.range) prepared.OnlyFor(0, *algorithm.range);
+  return prepared.MayAlias(0, 0);
 }
 
 void RegisterActivations(Registry& registry) {
   ActivationOps::ForEach([&]<class T>() {
-    if (T{}.Function().kind >= UnaryKind::kErf) return;  // oneDNN has none of these.
+    // oneDNN implements none of the kinds from kErf on.
+    if (T{}.Function().kind >= UnaryKind::kErf) return;
     registry.AddKernel<T>(
         kOnednnBackend, "eltwise", {DType::kF32},
         [](const T& op, PrepareContext& p) { return PrepareEltwise(op.Function(), p); });

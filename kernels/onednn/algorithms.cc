@@ -1,6 +1,9 @@
+// Lists oneDNN's algorithm for each elementwise function, with the range in which it is accurate.
+
 #include "oarlock/kernels/onednn/algorithms.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace oarlock::onednn::internal {
@@ -17,34 +20,36 @@ Algorithm AlgorithmFor(const Unary& function) {
     return algorithm;
   };
   // oneDNN's exponential is 0 below -87, and infinite for a NaN.
-  constexpr float kLeastExponent = -80;
+  constexpr float kMinExponent = -80;
   switch (function.kind) {
     case kRelu:
       return within(kFinite, eltwise_relu);
     case kLeakyRelu:
       return static_cast<float>(function.alpha) == 0 ? within(kFinite, eltwise_relu)
                                                      : exact(eltwise_relu);
-    case kElu:  // It subtracts 1 from the exponential, which cancels near zero.
+    // oneDNN subtracts 1 from the exponential, which cancels near zero.
+    case kElu:
       return within({.tiniest = 0x1p-12F}, eltwise_elu);
-    case kGeluErf:  // These three cancel in the negative tail.
-      return within({-4, kModest.high}, eltwise_gelu_erf);
+    // oneDNN's two gelus and its mish lose their digits to cancellation at large negative inputs.
+    case kGeluErf:
+      return within({-4, kModerate.high}, eltwise_gelu_erf);
     case kGeluTanh:
       return within({-4, 1e10F}, eltwise_gelu_tanh);
     case kMish:
-      return within({-8, kModest.high}, eltwise_mish);
+      return within({-8, kModerate.high}, eltwise_mish);
     case kSigmoid:
-      return within({.low = kLeastExponent}, eltwise_logistic);
+      return within({.low = kMinExponent}, eltwise_logistic);
     case kHardSigmoid:
-      return within(kModest, eltwise_hardsigmoid);
+      return within(kModerate, eltwise_hardsigmoid);
     case kSwish:
-      return within(ValueRange::UpTo(-kLeastExponent / std::max(std::abs(function.alpha), 1.0)),
+      return within(ValueRange::UpTo(-kMinExponent / std::max(std::abs(function.alpha), 1.0)),
                     eltwise_swish);
     case kHardSwish:
-      return within(kModest, eltwise_hardswish);
+      return within(kModerate, eltwise_hardswish);
     case kTanh:
       return exact(eltwise_tanh);
     case kExp:
-      return within({kLeastExponent, 88}, eltwise_exp);
+      return within({kMinExponent, 88}, eltwise_exp);
     case kLog:
       return {.refusal = "oneDNN's log is negative just above 1"};
     case kSqrt:
@@ -67,21 +72,13 @@ Algorithm AlgorithmFor(const Unary& function) {
 Algorithm AlgorithmFor(BinaryKind kind) {
   using enum BinaryKind;
   using enum dnnl::algorithm;
-  switch (kind) {
-    case kAdd:
-      return {binary_add};
-    case kSub:
-      return {binary_sub};
-    case kMul:
-      return {binary_mul};
-    case kDiv:
-      return {binary_div};
-    case kMin:
-    case kMax:
-      return {.id = kind == kMin ? binary_min : binary_max, .range = kNumbers};
-    default:
-      return {.refusal = "oneDNN has no such function"};
-  }
+  // This table follows the order of BinaryKind.
+  constexpr std::array kIds = {binary_add, binary_sub, binary_mul,
+                               binary_div, binary_min, binary_max};
+  if (kind > kMax) return {.refusal = "oneDNN has no such function"};
+  const dnnl::algorithm id = kIds[static_cast<size_t>(kind)];
+  // oneDNN's min and max do not propagate a NaN.
+  return kind == kMin || kind == kMax ? Algorithm{.id = id, .range = kNotNan} : Algorithm{id};
 }
 
 }  // namespace oarlock::onednn::internal

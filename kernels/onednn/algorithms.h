@@ -1,4 +1,5 @@
-// oneDNN's algorithms for elementwise functions, and the cases in which they must not be used.
+// Maps elementwise functions to oneDNN's algorithms, and records the inputs for which those are
+// wrong.
 
 #ifndef OARLOCK_KERNELS_ONEDNN_ALGORITHMS_H_
 #define OARLOCK_KERNELS_ONEDNN_ALGORITHMS_H_
@@ -14,23 +15,28 @@
 
 namespace oarlock::onednn::internal {
 
-// Every float but NaN.
-inline constexpr ValueRange kNumbers = ValueRange::UpTo(std::numeric_limits<float>::infinity());
+// This range holds every float but NaN.
+inline constexpr ValueRange kNotNan = ValueRange::UpTo(std::numeric_limits<float>::infinity());
 inline constexpr ValueRange kFinite;
-// No product of two such values overflows, nor a sum of such products.
-inline constexpr ValueRange kModest = ValueRange::UpTo(1e15F);
+// No product of two values in this range overflows, and neither does a sum of such products.
+inline constexpr ValueRange kModerate = ValueRange::UpTo(1e15F);
 
-// oneDNN adds up in f32, one element after another. Up to here that stays within 1e-4.
-inline constexpr int64_t kLongestSum = int64_t{1} << 14;
-inline std::string Drifts(int64_t terms) {
+// oneDNN sums in f32, one element after another. Up to this many terms, the relative error stays
+// within 1e-4.
+inline constexpr int64_t kMaxSumLength = int64_t{1} << 14;
+inline std::string DriftRefusal(int64_t terms) {
   return StrCat("oneDNN's f32 sum would drift over ", terms, " elements");
 }
 
+inline constexpr std::string_view kEmptyOperand = "oneDNN writes nothing for an empty operand";
+
+// A oneDNN algorithm with its parameters, and the conditions for using it.
 struct Algorithm {
   dnnl::algorithm id = dnnl::algorithm::undef;
   float alpha = 0;
   float beta = 0;
-  std::string_view refusal;  // If not empty, why oneDNN must not run it.
+  // If this is not empty, it says why oneDNN must not run the function.
+  std::string_view refusal;
   // If set, the algorithm is right only for operands in this range.
   std::optional<ValueRange> range;
 };
@@ -38,7 +44,8 @@ struct Algorithm {
 Algorithm AlgorithmFor(const Unary& function);
 Algorithm AlgorithmFor(BinaryKind kind);
 
-// An activation on input 0, in any dense layout. Other inputs stay as they lie.
+// Prepares an activation of input 0, in any dense layout. It asks nothing about other inputs, so
+// they get the default row-major layout.
 Prepared PrepareEltwise(const Unary& function, PrepareContext& p);
 
 }  // namespace oarlock::onednn::internal

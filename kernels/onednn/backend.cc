@@ -1,12 +1,16 @@
+// Registers the oneDNN backend, and applies the options that turn it off.
+
 #include "oarlock/kernels/onednn/backend.h"
-#include "oarlock/framework/passes/fusion.h"
-#include "oarlock/kernels/onednn/limits.h"
 
 #include <algorithm>
+
+#include "oarlock/framework/passes/fusion.h"
+#include "oarlock/kernels/onednn/limits.h"
 
 namespace oarlock::onednn::internal {
 namespace {
 
+// Returns why the options rule oneDNN out for this op, or "".
 std::string Disabled(const Options& options, std::string_view op) {
   // A list that names "conv" also names "fused_conv" and "int8_conv".
   const bool fused = op.starts_with("fused_") || op.starts_with("int8_");

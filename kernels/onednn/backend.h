@@ -1,3 +1,6 @@
+// The oneDNN backend runs ops on oneDNN's primitives. Each handler declines, or restricts its data,
+// wherever oneDNN is slow or wrong.
+
 #ifndef OARLOCK_KERNELS_ONEDNN_BACKEND_H_
 #define OARLOCK_KERNELS_ONEDNN_BACKEND_H_
 
@@ -9,6 +12,7 @@ namespace oarlock::onednn::internal {
 // Adds the backend, its handlers and its fusion patterns.
 void RegisterBackend(Registry& registry);
 
+// RegisterBackend calls these. Each adds the handlers of one source file.
 void RegisterActivations(Registry& registry);
 void RegisterNorms(Registry& registry);
 void RegisterConv(Registry& registry);

@@ -1,4 +1,5 @@
-// Convolution and its transpose, with post-ops and in int8.
+// The handlers for convolution and transposed convolution: plain, with post-ops, and in int8.
+
 #include "oarlock/framework/ops/nn/conv.h"
 
 #include <optional>
@@ -13,28 +14,31 @@
 namespace oarlock::onednn::internal {
 namespace {
 
+// Tries several layouts, and keeps the best primitive that oneDNN offers for them.
 template <class Op, class Primitive, dnnl::algorithm kAlgorithm>
 class ConvHandler : Handler<Primitive> {
   using Base = Handler<Primitive>;
 
  public:
   static Prepared Prepare(const Op& op, const Epilogue& epilogue, PrepareContext& p) {
-    const TensorType x = p.input(0).type();
+    const TensorType x = p.input(kData).type();
     const TensorType& y = p.output(0);
-    const Dims& w = p.input(1).dims;
+    const Dims& w = p.input(kWeights).dims;
     if (IsHuge(WindowOf(op, x.dims, w), std::is_same_v<Op, ConvTranspose>))
       return Decline(kHugeWindow);
     // 3-D convolutions have no other fast kernel, so the limit is wider than for other sums.
     const int64_t depth = NumElements(w) / y.dims[1];
-    if (x.dtype == DType::kF32 && depth > 2 * kLongestSum) return Decline(Drifts(depth));
+    if (x.dtype == DType::kF32 && depth > 2 * kMaxSumLength) return Decline(DriftRefusal(depth));
     if (MayRoundToBf16(p, std::is_same_v<Op, Conv> ? w[1] : w[0] / op.groups)) {
       ConvHandler rounding(op, epilogue, p, /*bf16=*/true);
       rounding.Attempt(Layout::ChannelsLast(x.dims), Layout::ChannelsLast(y.dims));
       if (rounding.done()) return rounding.Finish();
     }
     ConvHandler handler(op, epilogue, p, /*bf16=*/false);
-    // The first direct kernel wins. A gemm convolution is the last resort.
-    const Block block = p.input(0).layout.block();
+    // The layouts are tried in order: the input's blocked one, channels-last, and oneDNN's own
+    // choice. The first with a direct implementation wins, and a GEMM convolution is the last
+    // resort.
+    const Block block = p.input(kData).layout.block();
     if (block.axis == 1)
       handler.Attempt(Layout::Blocked(x.dims, block.size), Layout::Blocked(y.dims, block.size));
     handler.Attempt(Layout::ChannelsLast(x.dims), Layout::ChannelsLast(y.dims));
@@ -43,7 +47,9 @@ class ConvHandler : Handler<Primitive> {
       if (free) handler.Attempt(*LayoutOf(free->src_desc()), *LayoutOf(free->dst_desc()));
     }
     if constexpr (std::is_same_v<Op, ConvTranspose>) {
-      // oneDNN's deconvolution is this too, but for the scalar code with which it adds the rest.
+      // oneDNN's deconvolution is a backward-data convolution followed by scalar code for the bias
+      // and the post-ops, which IsReference rejects. With neither, that convolution can be used
+      // directly.
       if (!handler.best_ && p.op().name() == Op::kName && p.num_inputs() == 2)
         return PrepareDataGrad(op, p);
     }
@@ -55,34 +61,33 @@ class ConvHandler : Handler<Primitive> {
       : bf16_(bf16),
         epilogue_(epilogue),
         p_(p),
-        window_(WindowOf(op, p.input(0).dims, p.input(1).dims)),
-        weights_(WeightsAsSeen(p.input(1).type(), op.groups, std::is_same_v<Op, ConvTranspose>)),
+        window_(WindowOf(op, p.input(kData).dims, p.input(kWeights).dims)),
+        weights_(
+            WeightsAsSeen(p.input(kWeights).type(), op.groups, std::is_same_v<Op, ConvTranspose>)),
         grouped_(op.groups > 1),
         bias_(OperandsOf(epilogue.post_ops, p.num_inputs()).bias) {}
 
+  // Returns the dtype in which the primitive receives an operand.
   DType Seen(DType operand) const { return bf16_ ? DType::kBF16 : operand; }
   bool done() const { return best_ && !IsGemm(*best_); }
 
-  // Implementations that accept such a problem and get it wrong. The next in oneDNN's list is
-  // right.
+  // Returns whether the named implementation accepts this problem but gets it wrong. DescribeFor
+  // then moves on to the next one in oneDNN's list.
   bool IsFaulty(std::string_view name) const {
     const auto is = [&](std::string_view part) {
       return name.find(part) != std::string_view::npos;
     };
-    const TensorDesc& x = p_.input(0);
+    const TensorDesc& x = p_.input(kData);
     const int64_t group_channels = weights_.dims[grouped_ ? 2 : 1];
     if (NeedsVnni(name, p_) || OverrunsWithStrides(name, window_, x.dims[1])) return true;
-    // Wrong at any stride.
-    if (is("brgconv_strided") && (x.dtype == DType::kI8 || epilogue_.input.zero_point != 0))
-      return true;
-    // It reads past the operands of binary post-ops. Only an 8-bit result still brings any here.
-    const auto reads_operand = [](const PostOp& post) {
-      return BinaryOf(post.op) && !post.operand;
-    };
-    if (is("brgconv_strided") && std::ranges::any_of(epilogue_.post_ops, reads_operand))
+    // brgconv_strided is wrong for s8 data or a zero point, at any stride. It also reads past the
+    // operands of binary post-ops, which reach this point only with an 8-bit result.
+    const auto reads = [](const PostOp& post) { return BinaryOf(post.op) && !post.operand; };
+    if (is("brgconv_strided") && (x.dtype == DType::kI8 || epilogue_.input.zero_point != 0 ||
+                                  std::ranges::any_of(epilogue_.post_ops, reads)))
       return true;
     if (is("brg_conv_fwd")) return Is8Bit(x.dtype) && group_channels == 1;
-    // It reads past the last channel.
+    // The SSE4.1 depthwise code reads past the last channel.
     return is("jit_dw:sse41") && x.dims[1] % 8 != 0;
   }
 
@@ -102,12 +107,14 @@ class ConvHandler : Handler<Primitive> {
     return pd && IsDense(pd->src_desc()) && IsDense(pd->dst_desc()) ? pd : std::nullopt;
   }
 
+  // Describes the primitive for these layouts, and keeps it if it is the first or the first direct
+  // one. A residual is tried as an in-place sum first, and then as a binary post-op.
   void Attempt(const Layout& src, const Layout& dst) {
     for (const bool accumulate : {true, false}) {
       if (done()) return;
       const PostOps post_ops(epilogue_, p_, {dst, p_.output(0).dims, 1, grouped_ ? 3 : 1},
                              accumulate);
-      const TensorDesc& x = p_.input(0);
+      const TensorDesc& x = p_.input(kData);
       const auto pd = DescribeFor(post_ops.attributes(), Desc({{Seen(x.dtype), x.dims}, src}),
                                   Desc({p_.output(0), dst}));
       if (pd && (!best_ || !IsGemm(*pd))) {
@@ -120,15 +127,17 @@ class ConvHandler : Handler<Primitive> {
 
   Prepared Finish() const {
     if (!best_) return Base::Bind(p_, best_, {});
-    const TensorDesc x(p_.input(0).type(), *LayoutOf(best_->src_desc()));
+    const TensorDesc x(p_.input(kData).type(), *LayoutOf(best_->src_desc()));
     std::vector<Argument> arguments = {
-        bf16_ ? Packed(0, DNNL_ARG_SRC, x.layout, Desc(x)) : In(0, DNNL_ARG_SRC, x.layout),
-        Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(p_.input(1).dims), Desc(weights_)),
+        bf16_ ? Packed(kData, DNNL_ARG_SRC, x.layout, Desc(x)) : In(kData, DNNL_ARG_SRC, x.layout),
+        Packed(kWeights, DNNL_ARG_WEIGHTS, Layout::RowMajor(p_.input(kWeights).dims),
+               Desc(weights_)),
         Out(0, DNNL_ARG_DST, *LayoutOf(best_->dst_desc()))};
     if (bias_) arguments.push_back(In(*bias_, DNNL_ARG_BIAS, Layout({1})));
     Prepared prepared = post_ops_->Bind(*best_, arguments);
-    // oneDNN skips the padding, whose zeros times an infinite weight make a NaN.
-    return weights_.dtype == DType::kF32 ? prepared.OnlyFor(1, kFinite) : prepared;
+    // oneDNN skips the padding. An infinite weight times those zeros must give a NaN, so only
+    // finite weights are accepted.
+    return weights_.dtype == DType::kF32 ? prepared.OnlyFor(kWeights, kFinite) : prepared;
   }
 
   bool bf16_;

@@ -1,4 +1,4 @@
-// What the handlers of convolutions and of their gradients share.
+// Holds what the handlers of convolutions and of their gradients share.
 
 #ifndef OARLOCK_KERNELS_ONEDNN_CONV_H_
 #define OARLOCK_KERNELS_ONEDNN_CONV_H_
@@ -12,7 +12,7 @@
 
 namespace oarlock::onednn::internal {
 
-// Row-major weights as oneDNN names their axes: [groups,] filters, channels, kernel.
+// Describes row-major weights with oneDNN's axes: [groups,] filters, channels, kernel.
 inline TensorDesc WeightsAsSeen(const TensorType& w, int64_t groups, bool transposed) {
   Dims dims = Concatenate({groups, w.dims[0] / groups}, w.dims.Slice(1, w.rank()));
   Dims strides = Layout::RowMajor(dims).strides();
@@ -24,13 +24,15 @@ inline TensorDesc WeightsAsSeen(const TensorType& w, int64_t groups, bool transp
   return {{w.dtype, dims.Slice(first, dims.size())}, Layout(strides.Slice(first, dims.size()))};
 }
 
+// Returns whether the implementation is oneDNN's slow im2col and GEMM fallback. The batch-reduce
+// GEMM ("brgemm") implementations are direct ones, and do not count.
 inline bool IsGemm(const dnnl::primitive_desc_base& pd) {
   const std::string_view name = pd.impl_info_str();
   return name.find("gemm") != std::string_view::npos && !name.starts_with("br");
 }
 
-// The older kernels for 1x1 convolutions first copy strided data to a buffer. With a part of a
-// vector of channels, that copy reads and writes out of bounds.
+// oneDNN's older 1x1 convolutions first copy strided data to a buffer. If the channels do not fill
+// whole vectors, that copy reads and writes out of bounds.
 inline bool OverrunsWithStrides(std::string_view implementation, const Window& w,
                                 int64_t channels) {
   return implementation.starts_with("jit") &&
@@ -38,27 +40,30 @@ inline bool OverrunsWithStrides(std::string_view implementation, const Window& w
          channels % 16 != 0;
 }
 
-// No built-in kernel computes on padding, so none can be hurt by what lies there.
+// Returns whether the descriptor is a Layout with no padded channels. The built-in kernels accept
+// only those, so that what lies in the padding can never affect a result.
 inline bool IsDense(const dnnl::memory::desc& desc) {
   return LayoutOf(desc) && desc.get_padded_dims() == desc.get_dims();
 }
 
-// oneDNN's code has 32-bit offsets, and it plans a transpose for each combination of strides.
+// Returns whether the window is too large for oneDNN. Its generated code has 32-bit offsets, and it
+// plans a transposed convolution separately for each phase of the strides.
 inline bool IsHuge(const Window& w, bool transposed) {
-  constexpr int64_t kMost = 1 << 16;
-  constexpr int64_t kMostPhases = 1024;  // Its scratchpad grows with their square.
+  constexpr int64_t kLimit = 1 << 16;
+  // oneDNN's scratchpad grows with the square of the number of phases.
+  constexpr int64_t kMaxPhases = 1024;
   for (int i = 0; i < w.rank(); ++i) {
-    if (std::max({w.strides[i], w.dilations[i], w.pads_begin[i], w.pads_end[i]}) > kMost)
+    if (std::max({w.strides[i], w.dilations[i], w.pads_begin[i], w.pads_end[i]}) > kLimit)
       return true;
   }
-  return transposed && NumElements(w.strides) > kMostPhases;
+  return transposed && NumElements(w.strides) > kMaxPhases;
 }
 
 inline constexpr std::string_view kHugeWindow =
     "oneDNN is slow or fails on such huge strides, dilations or pads";
 
-// Calls `describe` with the window's strides, dilations and pads, as every such primitive takes
-// them.
+// Calls `describe` with the window's strides, dilations and pads, in the order in which every
+// convolution primitive takes them. oneDNN counts a dilation from 0.
 template <class Describe>
 auto PassWindow(const Window& w, const Describe& describe) {
   Dims gaps = w.dilations;
@@ -66,7 +71,7 @@ auto PassWindow(const Window& w, const Describe& describe) {
   return describe(ToDnnl(w.strides), ToDnnl(gaps), ToDnnl(w.pads_begin), ToDnnl(w.pads_end));
 }
 
-// A conv-transpose with no bias, as the gradient of a convolution's data.
+// Prepares a transposed convolution without a bias as oneDNN's gradient of a convolution's data.
 Prepared PrepareDataGrad(const ConvTranspose& op, PrepareContext& p);
 
 }  // namespace oarlock::onednn::internal

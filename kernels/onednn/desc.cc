@@ -1,3 +1,5 @@
+// Implements the conversions to and from oneDNN's memory descriptors.
+
 #include "oarlock/kernels/onednn/desc.h"
 
 #include <array>
@@ -27,6 +29,7 @@ memory::data_type DataType(DType dtype) {
   }
 }
 
+// Returns oneDNN's tag for a layout whose channels are blocked, such as nChw8c.
 Tag BlockedTag(int rank, int block_size) {
   if (rank < 3 || rank > 5) return Tag::undef;
   if (block_size == 4) return std::array{Tag::aBc4b, Tag::aBcd4b, Tag::aBcde4b}[rank - 3];
@@ -40,7 +43,7 @@ Tag BlockedTag(int rank, int block_size) {
 memory::dims ToDnnl(const Dims& dims) { return {dims.begin(), dims.end()}; }
 
 memory::desc Desc(const TensorDesc& tensor) {
-  // To oneDNN, no dims means no tensor.
+  // oneDNN takes a descriptor with no dims to mean no tensor, so a scalar gets one dim.
   if (tensor.rank() == 0) return PlainDesc(tensor.dtype, {1});
   const memory::data_type type = DataType(tensor.dtype);
   if (!tensor.layout.blocked()) {

@@ -1,4 +1,4 @@
-// Between Oarlock's tensors and oneDNN's memory descriptors.
+// Converts between Oarlock's tensor descriptions and oneDNN's memory descriptors.
 
 #ifndef OARLOCK_KERNELS_ONEDNN_DESC_H_
 #define OARLOCK_KERNELS_ONEDNN_DESC_H_
@@ -10,17 +10,17 @@
 
 namespace oarlock::onednn {
 
-// The tensor's descriptor. It is the zero descriptor if oneDNN has none for it, and no primitive
-// accepts that.
+// Returns the tensor's descriptor. If oneDNN cannot describe the tensor, this is the zero
+// descriptor, which no primitive accepts.
 dnnl::memory::desc Desc(const TensorDesc& tensor);
 
-// A row-major descriptor, for a dense tensor seen under other dims.
+// Returns a row-major descriptor. It lets a primitive see a dense tensor under other dims.
 dnnl::memory::desc PlainDesc(DType dtype, const Dims& dims);
 
-// Leaves the layout to the primitive.
+// Returns a descriptor that leaves the choice of layout to the primitive.
 dnnl::memory::desc AnyDesc(DType dtype, const Dims& dims);
 
-// The layout that a primitive chose, if a Layout can say it.
+// Returns the layout that a primitive chose, or nothing if a Layout cannot express it.
 std::optional<Layout> LayoutOf(const dnnl::memory::desc& desc);
 
 dnnl::memory::dims ToDnnl(const Dims& dims);

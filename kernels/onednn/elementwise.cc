@@ -1,3 +1,5 @@
+// The handlers for binary arithmetic, and for prelu and its gradient.
+
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/layout/broadcast.h"
@@ -5,22 +7,33 @@
 namespace oarlock::onednn::internal {
 namespace {
 
-// The dims under which one operand of the loops is row-major: 1 where it is broadcast.
+// Returns the dims under which one operand of the loops is row-major, with 1 where it is broadcast.
 Dims CompactDims(const std::vector<Loop>& loops, int operand) {
   Dims dims;
   for (const Loop& loop : loops) dims.push_back(loop.strides[operand] == 0 ? 1 : loop.extent);
   return dims;
 }
 
-// oneDNN knows its fast broadcasts by their place among N, C and the spatial axes. So compact dims
-// are tried as they are, and with an axis of size 1 before or after them.
-std::vector<std::pair<Dims, Dims>> Spellings(const Dims& full, const Dims& small) {
-  return {{full, small},
-          {Concatenate({1}, full), Concatenate({1}, small)},
-          {Concatenate(full, {1}), Concatenate(small, {1})}};
+// Returns the first description that `describe(full, small)` gives for the result and for loop
+// operand `operand`. oneDNN recognises its fast broadcasts by their place among N, C and the
+// spatial axes. So the compact dims are tried as they are, and with an axis of size 1 before or
+// after them.
+template <class Describe>
+auto DescribeBroadcast(const BroadcastPlan& plan, int operand, const Describe& describe) {
+  const auto attempt = [&](const Dims& before, const Dims& after) {
+    const auto desc = [&](int i) {
+      return PlainDesc(DType::kF32,
+                       Concatenate(Concatenate(before, CompactDims(plan.loops, i)), after));
+    };
+    return describe(desc(0), desc(operand));
+  };
+  if (auto pd = attempt({}, {})) return pd;
+  if (auto pd = attempt({1}, {})) return pd;
+  return attempt({}, {1});
 }
 
-constexpr size_t kMostLoops = 4;
+// oneDNN has no fast code for a broadcast that needs more nested loops than this.
+constexpr size_t kMaxLoops = 4;
 constexpr std::string_view kTooManyLoops = "oneDNN has only reference code for this broadcast";
 
 struct BinaryHandler : Handler<dnnl::binary> {
@@ -28,7 +41,8 @@ struct BinaryHandler : Handler<dnnl::binary> {
     const Algorithm algorithm = AlgorithmFor(kind);
     if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
 
-    // Only the second operand broadcasts in oneDNN's fast code.
+    // oneDNN's fast code broadcasts only its second operand, so the operands are swapped if need
+    // be. A swapped subtraction is then negated.
     const Dims& dims = p.output(0).dims;
     const int full = p.input(0).dims == dims ? 0 : 1;
     const int small = 1 - full;
@@ -46,14 +60,10 @@ struct BinaryHandler : Handler<dnnl::binary> {
     }
 
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
-    if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
-    Description pd;
-    for (const auto& [big, little] :
-         Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 1 + small))) {
-      const auto whole = PlainDesc(DType::kF32, big);
-      if (!pd)
-        pd = DescribeWith(attributes, algorithm.id, whole, PlainDesc(DType::kF32, little), whole);
-    }
+    if (plan.loops.size() > kMaxLoops) return Decline(kTooManyLoops);
+    const auto pd = DescribeBroadcast(plan, 1 + small, [&](const auto& whole, const auto& part) {
+      return DescribeWith(attributes, algorithm.id, whole, part, whole);
+    });
     Prepared prepared =
         Bind(p, pd,
              {In(full, DNNL_ARG_SRC_0, plan.inputs[full]),
@@ -71,13 +81,10 @@ struct PreluHandler : Handler<dnnl::prelu_forward> {
       return PrepareEltwise({UnaryKind::kLeakyRelu, *slope->raw<float>()}, p);
     }
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
-    if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
-    Description pd;
-    for (const auto& [big, little] :
-         Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 2))) {
-      const auto whole = PlainDesc(DType::kF32, big);
-      if (!pd) pd = Describe(kInference, whole, PlainDesc(DType::kF32, little), whole);
-    }
+    if (plan.loops.size() > kMaxLoops) return Decline(kTooManyLoops);
+    const auto pd = DescribeBroadcast(plan, 2, [](const auto& x, const auto& slope) {
+      return Describe(kInference, x, slope, x);
+    });
     return Bind(p, pd,
                 {In(0, DNNL_ARG_SRC, plan.inputs[0]), In(1, DNNL_ARG_WEIGHTS, plan.inputs[1]),
                  Out(0, DNNL_ARG_DST, plan.output)})
@@ -90,28 +97,24 @@ struct PreluGradHandler : Handler<dnnl::prelu_backward> {
     if (!IsWanted(p.output(0)) || !IsWanted(p.output(1)))
       return Decline("oneDNN always computes both gradients");
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
-    if (plan.loops.size() > kMostLoops) return Decline(kTooManyLoops);
-    Description pd;
-    for (const auto& [big, little] :
-         Spellings(CompactDims(plan.loops, 0), CompactDims(plan.loops, 2))) {
-      const auto x = PlainDesc(DType::kF32, big);
-      const auto slope = PlainDesc(DType::kF32, little);
+    if (plan.loops.size() > kMaxLoops) return Decline(kTooManyLoops);
+    const auto pd = DescribeBroadcast(plan, 2, [](const auto& x, const auto& slope) {
       const auto forward = Helper<dnnl::prelu_forward>::Describe(kTraining, x, slope, x);
-      if (forward && !pd) pd = Describe(x, slope, x, slope, x, *forward);
-    }
+      return forward ? Describe(x, slope, x, slope, x, *forward) : std::nullopt;
+    });
     return Bind(p, pd,
                 {In(0, DNNL_ARG_SRC, plan.output), In(1, DNNL_ARG_WEIGHTS, plan.inputs[1]),
                  In(2, DNNL_ARG_DIFF_DST, plan.output), Out(0, DNNL_ARG_DIFF_SRC, plan.output),
                  Out(1, DNNL_ARG_DIFF_WEIGHTS, plan.inputs[1])})
-        .OnlyFor(0, kModest)
-        .OnlyFor(1, kModest)
-        .OnlyFor(2, kModest);
+        .OnlyFor(0, kModerate)
+        .OnlyFor(1, kModerate)
+        .OnlyFor(2, kModerate);
   }
 };
 
 }  // namespace
 
-// Floats only: oneDNN takes integers through f32.
+// Only f32 is registered. oneDNN converts integers to f32 to compute on them, which loses digits.
 void RegisterElementwise(Registry& registry) {
   Family<Add, Sub, Mul, Div, Min, Max>::ForEach([&]<class T>() {
     registry.AddKernel<T>(kOnednnBackend, "binary", {DType::kF32}, [](const T&, PrepareContext& p) {

@@ -1,8 +1,9 @@
+// Decides which post-ops oneDNN gets, and runs the second pass for the others.
+
 #include "oarlock/kernels/onednn/epilogue.h"
 
 #include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "oarlock/kernels/common/post_ops.h"
 #include "oarlock/kernels/onednn/algorithms.h"
@@ -21,19 +22,21 @@ bool IsStridedTranspose(const Op& fused) {
 bool IsRightForEveryValue(const BoundPostOp& post, const PrepareContext& p) {
   const std::optional<BinaryKind> kind = BinaryOf(post.op);
   if (!kind) return !AlgorithmFor(*UnaryOf(post.op)).range;
-  // oneDNN's kernel for those reads past the end of the operand.
+  // oneDNN's strided transposed convolution reads past the end of a binary post-op's operand.
   if (IsStridedTranspose(p.op())) return false;
   if (kind == BinaryKind::kPrelu) {
-    // One constant slope becomes a leaky relu.
+    // A single constant slope becomes a leaky relu, which with a slope of zero is right only for
+    // finite values.
     const Tensor* slopes = p.constant(*post.input);
     return slopes == nullptr || slopes->size() > 1 || *slopes->raw<float>() != 0;
   }
-  // A reversed division goes by the reciprocal, which overflows for a denormal.
+  // oneDNN could do a reversed division only by way of a reciprocal, which overflows for a
+  // denormal.
   return !AlgorithmFor(*kind).range && !(post.reversed && kind == BinaryKind::kDiv);
 }
 
-// Extends the answer `head`, which knows only the op's first inputs, with a pass that applies
-// `rest` to its result in place.
+// `head` is a kernel that was prepared for only the op's first inputs. This extends it to all of
+// them, with a pass that applies `rest` to its result in place.
 Prepared WithSecondPass(Prepared head, std::span<const BoundPostOp> rest, const PrepareContext& p) {
   Contract& contract = head.contract();
   const TensorDesc result(p.output(0), contract.outputs[0]);
@@ -55,14 +58,17 @@ Prepared WithSecondPass(Prepared head, std::span<const BoundPostOp> rest, const 
 
 Prepared PrepareWithEpilogue(const Epilogue& epilogue, PrepareContext& p,
                              FunctionRef<Prepared(const Epilogue&, PrepareContext&)> prepare) {
-  if (const std::string refusal = FusionRefusal(p); !refusal.empty()) return Decline(refusal);
+  Inputs in;
+  for (int i = 0; i < p.num_inputs(); ++i) in.Add(p.input(i).type(), p.problem().constants[i]);
+  if (const std::string why = FusionRefusal(p.op(), in); !why.empty()) return Decline(why);
 
-  // An 8-bit result leaves no room for a second pass. But its sums are of integers, and
-  // FusionRefusal lets no post-op in that makes a NaN of numbers, so modest operands are enough.
+  // An 8-bit result is already quantized, so it cannot have a second pass. It needs none: its sums
+  // are of integers, and FusionRefusal admits no post-op that turns finite values into a NaN. So it
+  // is enough to bound the f32 operands.
   if (Is8Bit(epilogue.output_dtype)) {
     Prepared prepared = prepare(epilogue, p);
-    for (int i = 2; i < p.num_inputs(); ++i) {
-      if (p.input(i).dtype == DType::kF32) prepared.OnlyFor(i, kModest);
+    for (int i = kWeights + 1; i < p.num_inputs(); ++i) {
+      if (p.input(i).dtype == DType::kF32) prepared.OnlyFor(i, kModerate);
     }
     return prepared;
   }

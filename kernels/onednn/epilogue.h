@@ -1,17 +1,18 @@
-// The kernels of fused ops. oneDNN's post-ops see values that nobody can scan beforehand, so it
-// gets only those that are right for every value. The others follow in a second pass over the
-// result.
+// Divides the epilogue of a fused op between oneDNN and a second pass. The values that reach a
+// post-op inside a primitive cannot be scanned beforehand, so oneDNN gets only the leading post-ops
+// that it computes correctly for every value. The others follow in a second pass over the result.
 
 #ifndef OARLOCK_KERNELS_ONEDNN_EPILOGUE_H_
 #define OARLOCK_KERNELS_ONEDNN_EPILOGUE_H_
 
-#include "oarlock/framework/core/registry.h"
 #include "oarlock/framework/ops/fused/fused.h"
+#include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/platform/function_ref.h"
 
 namespace oarlock::onednn::internal {
 
-// Calls `prepare` with oneDNN's share of the epilogue, and adds the second pass to its answer.
+// Calls `prepare` with oneDNN's share of the epilogue, and adds the second pass to the kernel that
+// it returns.
 Prepared PrepareWithEpilogue(const Epilogue& epilogue, PrepareContext& p,
                              FunctionRef<Prepared(const Epilogue&, PrepareContext&)> prepare);
 

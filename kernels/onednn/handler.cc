@@ -1,13 +1,18 @@
+// Binds an op's tensors to the arguments of oneDNN primitives, and executes them.
+
 #include "oarlock/kernels/onednn/handler.h"
-#include "oarlock/platform/buffer.h"
 
 #include <map>
 #include <string>
 #include <utility>
 
+#include "oarlock/platform/buffer.h"
+
 namespace oarlock::onednn::internal {
 namespace {
 
+// Says where one argument's memory is at run time: in scratch if `scratch_offset` is set, in
+// `owned` if that is defined, and otherwise in the op's input or output `index`.
 struct Binding {
   bool is_output;
   int index;
@@ -60,13 +65,14 @@ void Execute(const BoundCall& call, Handles& handles, ExecutionContext& c) {
   }
 }
 
+// Serialises a descriptor, for use in the name of a packed format.
 std::string Blob(dnnl::memory::desc desc) {
   const std::vector<uint8_t> bytes = desc.get_blob();
   return {bytes.begin(), bytes.end()};
 }
 
 PackFunction Packer(const dnnl::memory::desc& from, const dnnl::memory::desc& to) {
-  // Made where it is needed, since the weights of most plans are in the store already.
+  // The reorder is created only when it runs, because most plans find their weights already packed.
   return [from, to](const Tensor& source, std::byte* packed) {
     RequireHeadroom();
     dnnl::memory input(from, Engine(), const_cast<std::byte*>(source.raw()));
@@ -76,7 +82,8 @@ PackFunction Packer(const dnnl::memory::desc& from, const dnnl::memory::desc& to
   };
 }
 
-// oneDNN reads any memory as the primitive's own descriptor says, without a word.
+// Throws if a handler binds a tensor whose layout differs from the primitive's descriptor. oneDNN
+// would silently read the memory as its own descriptor says.
 void CheckAgrees(const TensorDesc& tensor, const Argument& argument,
                  const dnnl::memory::desc& chosen) {
   const bool packed = argument.kind == Argument::Kind::kPacked;
@@ -84,8 +91,9 @@ void CheckAgrees(const TensorDesc& tensor, const Argument& argument,
   const auto bytes = static_cast<size_t>(ExtentOf(tensor).size() * SizeOf(tensor.dtype));
   const dnnl::memory::dims values = seen.get_dims();
   const Dims dims(values.begin(), values.end());
-  // Under other dims, which can by chance be the same numbers, the primitive reads plain bytes.
-  // Weights may have their axes in any order.
+  // A primitive may see the same number of bytes under other dims. If those dims equal the tensor's
+  // by chance, it must see them row-major or the argument must be marked Reshaped. Packed weights
+  // may have their axes in any order.
   const bool reshaped =
       seen.get_size() == bytes &&
       (packed || argument.reshaped || dims != tensor.dims || seen == PlainDesc(tensor.dtype, dims));
@@ -95,7 +103,7 @@ void CheckAgrees(const TensorDesc& tensor, const Argument& argument,
   }
 }
 
-// Asks `prepared` for an input or an output.
+// Asks `prepared` for the layout of an input or an output, and for its packing if it needs one.
 Binding BindTensor(const PrepareContext& p, const Argument& argument,
                    const dnnl::memory::desc& chosen, Prepared& prepared) {
   const bool own_desc = argument.kind == Argument::Kind::kAttribute;
@@ -128,6 +136,7 @@ bool IsReference(std::string_view implementation) {
 Prepared Bind(const PrepareContext& p, const std::vector<Call>& calls) {
   Prepared prepared(p);
   int64_t scratch = 0;
+  // Reserves scratch memory for a descriptor, and returns its offset.
   const auto take = [&](const dnnl::memory::desc& desc) {
     scratch = AlignUp(scratch) + static_cast<int64_t>(desc.get_size());
     return scratch - static_cast<int64_t>(desc.get_size());

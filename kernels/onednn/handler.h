@@ -1,5 +1,5 @@
-// The base of every oneDNN kernel. A handler describes a primitive and says which tensor is which
-// argument; the base owns the scratchpad, the memory objects and the execution.
+// Defines Handler, the base of every oneDNN kernel. A handler describes a primitive and says which
+// tensor is which argument. The base owns the scratchpad, the memory objects and the execution.
 
 #ifndef OARLOCK_KERNELS_ONEDNN_HANDLER_H_
 #define OARLOCK_KERNELS_ONEDNN_HANDLER_H_
@@ -20,8 +20,9 @@ namespace oarlock::onednn {
 
 // One argument of a primitive. Make it with In, Out or Packed.
 struct Argument {
-  // For the framework. kAttribute and kOwned are for post-ops, scales and zero points, and bring
-  // their `desc`.
+  // The members are for the framework's own use. kAttribute (an input) and kOwned (the tensor
+  // `owned`) serve post-ops, scales and zero points, and are described by `desc` instead of by the
+  // primitive.
   enum class Kind : uint8_t { kInput, kOutput, kPacked, kAttribute, kOwned, kTemporary };
 
   Kind kind;
@@ -39,11 +40,13 @@ inline Argument In(int index, int id, const Layout& layout) {
   return {Argument::Kind::kInput, index, id, layout};
 }
 
+// The op's output `index`, given in `layout`, is the argument `id`, such as DNNL_ARG_DST.
 inline Argument Out(int index, int id, const Layout& layout) {
   return {Argument::Kind::kOutput, index, id, layout};
 }
 
-// An input for which the primitive chose the format. In `layout`, it is what `desc` describes.
+// An input whose format the primitive chooses. `desc` describes the input as it lies in `layout`,
+// and it is reordered from that to the primitive's format: once if it is constant, or on each call.
 inline Argument Packed(int index, int id, const Layout& layout, const dnnl::memory::desc& desc) {
   return {Argument::Kind::kPacked, index, id, layout, desc};
 }
@@ -52,15 +55,17 @@ namespace internal {
 
 using namespace oarlock::internal;
 
-// Whether the name is that of reference code, alone or inside another implementation.
+// Returns whether the name is that of oneDNN's reference code, alone or inside another
+// implementation.
 bool IsReference(std::string_view implementation);
 
-// Scratch memory that goes from one primitive of a kernel to a later one, under this number.
-// Temporaries lie in the order in which they are first named, each on a cache line of its own.
+// An argument in scratch memory, which passes data from one primitive of a kernel to a later one
+// that names the same number. Temporaries are laid out in the order in which they are first named,
+// and each starts on a cache line.
 inline Argument Temporary(int number, int id) { return {Argument::Kind::kTemporary, number, id}; }
 
-// The primitive sees the tensor under other dims and in a layout of its own. Bind cannot tell that
-// from a mistake when the dims happen to be the same numbers.
+// Marks an argument that the primitive sees under other dims and in a layout of its own. Without
+// the mark, Bind would report a mistake whenever those dims happen to equal the tensor's.
 inline Argument Reshaped(Argument argument) {
   argument.reshaped = true;
   return argument;
@@ -72,6 +77,7 @@ struct Call {
   std::vector<Argument> arguments;
 };
 
+// Creates the primitives, and returns a kernel that runs them in order.
 Prepared Bind(const PrepareContext& p, const std::vector<Call>& calls);
 
 }  // namespace internal
@@ -84,34 +90,39 @@ class Handler {
   static constexpr auto kInference = dnnl::prop_kind::forward_inference;
   static constexpr auto kTraining = dnnl::prop_kind::forward_training;
 
-  // The primitive descriptor for the constructor's arguments between the engine and the attributes.
-  // There is none if oneDNN refuses the problem or has only reference code for it.
+  // Returns the primitive descriptor. `args` are its constructor's arguments between the engine and
+  // the attributes. The result is empty if oneDNN refuses the problem or has only reference code
+  // for it.
   template <class... Args>
   static Description Describe(const Args&... args) {
     return DescribeWith(dnnl::primitive_attr(), args...);
   }
 
+  // Does the same as Describe, with attributes such as post-ops.
   template <class... Args>
   static Description DescribeWith(const dnnl::primitive_attr& attributes, const Args&... args) {
     const Description pd = DescribeAnyCode(attributes, args...);
     return pd && !internal::IsReference(pd->impl_info_str()) ? pd : std::nullopt;
   }
-  // For the framework. This also accepts oneDNN's reference code, which is many times slower.
+  // This is for the built-in handlers. It also accepts oneDNN's reference code, which is many times
+  // slower.
   template <class... Args>
   static Description DescribeAnyCode(dnnl::primitive_attr attributes, const Args&... args) {
     internal::RequireHeadroom();
-    // The library's own scratchpad ties a primitive to one thread.
+    // The scratchpad comes from the run's arena, because oneDNN's own ties a primitive to one
+    // thread.
     attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
     try {
       typename Primitive::primitive_desc pd(Engine(), args..., attributes, true);
       if (pd) return pd;
     } catch (const dnnl::error&) {
-      return std::nullopt;  // Some arguments are refused even where an empty result is allowed.
+      // oneDNN throws for some arguments even though it was told to return an empty descriptor.
+      return std::nullopt;
     }
     return std::nullopt;
   }
 
-  // Declines if there is no description.
+  // Returns the kernel that runs the primitive on these arguments, or declines if `pd` is empty.
   static Prepared Bind(const PrepareContext& p, const Description& pd,
                        const std::vector<Argument>& arguments) {
     if (!pd) return Decline("oneDNN has no optimised code for ", internal::Join(p.inputs()));
@@ -121,9 +132,11 @@ class Handler {
 
 namespace internal {
 
-// For a handler that needs a second primitive, such as the forward one of a gradient.
+// Makes Describe and Bind public, for a free function or for a handler that needs a second kind of
+// primitive, such as the forward primitive of a gradient.
 template <class Primitive>
 struct Helper : Handler<Primitive> {
+  using Handler<Primitive>::Bind;
   using Handler<Primitive>::Describe;
 };
 

@@ -1,3 +1,5 @@
+// Implements the limits on the post-ops and the int8 problems that oneDNN is given.
+
 #include "oarlock/kernels/onednn/limits.h"
 
 #include <algorithm>
@@ -8,18 +10,19 @@
 namespace oarlock::onednn::internal {
 namespace {
 
-constexpr int kMostPostOps = 32;
-// Longer sums of 255 * 128 could overflow i32.
-constexpr int64_t kLongestInt8Sum = 1 << 16;
+constexpr int kMaxPostOps = 32;
+// A sum of more products than this, each up to 255 * 128, could overflow i32.
+constexpr int64_t kMaxInt8SumLength = 1 << 16;
 
+// Returns whether oneDNN's preferred code uses VNNI. With AVX-512 it does not use AVX2's VNNI.
 bool HasVnni() {
   using enum dnnl::cpu_isa;
   return HasIsa(avx512_core_vnni) || (HasIsa(avx2_vnni) && !HasIsa(avx512_core));
 }
 
-// Whether the post-op can give a NaN or an infinity for modest values. `operand` is its other
-// operand if that is constant.
-bool MayLeaveTheNumbers(const PostOp& post, const Tensor* operand) {
+// Returns whether the post-op can give a NaN or an infinity for values in kModerate. `operand` is
+// its other operand if that is constant, and null otherwise.
+bool MayGiveNonFinite(const PostOp& post, const Tensor* operand) {
   if (const std::optional<Unary> f = UnaryOf(post.op)) {
     const bool scale = f->kind == UnaryKind::kLinear || f->kind == UnaryKind::kLeakyRelu;
     return f->kind == UnaryKind::kSqrt || f->kind == UnaryKind::kExp ||
@@ -33,6 +36,8 @@ bool MayLeaveTheNumbers(const PostOp& post, const Tensor* operand) {
 
 std::string PostOpRefusal(const Epilogue& epilogue, const Inputs& in, const Dims& result,
                           int channel_axis) {
+  // Count the post-ops that PostOps will make. An odd output zero point, a reversed subtraction and
+  // a quantized operand take up to two each.
   int count = Is8Bit(epilogue.output_dtype) && epilogue.output.zero_point % 2 != 0 ? 2 : 0;
   int sums = 0;
   for (const BoundPostOp& post : OperandsOf(epilogue.post_ops, in.size()).post_ops) {
@@ -40,7 +45,7 @@ std::string PostOpRefusal(const Epilogue& epilogue, const Inputs& in, const Dims
     count += (post.reversed && kind == BinaryKind::kSub) || post.operand ? 2 : 1;
     std::string_view why;
     if (Is8Bit(epilogue.output_dtype) &&
-        MayLeaveTheNumbers(post, post.input ? in.constant(*post.input) : nullptr)) {
+        MayGiveNonFinite(post, post.input ? in.constant(*post.input) : nullptr)) {
       why = "it may give a NaN, which oneDNN quantizes differently on each CPU";
     } else if (!kind) {
       why = AlgorithmFor(*UnaryOf(post.op)).refusal;
@@ -56,10 +61,11 @@ std::string PostOpRefusal(const Epilogue& epilogue, const Inputs& in, const Dims
     }
     if (!why.empty()) return StrCat(post.op.name(), ": ", why);
   }
-  return count > kMostPostOps ? StrCat("oneDNN takes at most ", kMostPostOps, " post-ops") : "";
+  return count > kMaxPostOps ? StrCat("oneDNN takes at most ", kMaxPostOps, " post-ops") : "";
 }
 
-// An allow-list: elsewhere oneDNN gives wrong values, and writes past its scratchpad.
+// Lists the int8 transposed convolutions that are known to work. On others, oneDNN gives wrong
+// values and writes past its scratchpad.
 bool IsSafeInt8Window(const Window& w) {
   for (int i = 0; i < w.rank(); ++i) {
     const bool strided = w.strides[i] == 2 && w.kernel[i] >= 2 && w.dilations[i] == 1;
@@ -89,26 +95,27 @@ bool IsExactWithoutVnni(const Tensor* weights, DType data) {
 template <class T>
 std::string Refusal(const T& op, const Inputs& in) {
   using Base = decltype(op.base);
-  if (!T::kInt8 && in[0].dtype != DType::kF32) return StrCat("oneDNN does not take ", in[0].dtype);
+  if (!T::kInt8 && in[kData].dtype != DType::kF32)
+    return StrCat("oneDNN does not take ", in[kData].dtype);
   const Dims result = op.Infer(in).dims;
   const int channel_axis = std::is_same_v<Base, Matmul> ? result.size() - 1 : 1;
   std::string refusal = PostOpRefusal(op.epilogue, in, result, channel_axis);
   if (!T::kInt8 || !refusal.empty()) return refusal;
 
-  const Dims& w = in[1].dims;
+  const Dims& w = in[kWeights].dims;
   if constexpr (std::is_same_v<Base, ConvTranspose>) {
-    if (!IsSafeInt8Window(WindowOf(op.base, in[0].dims, w)))
+    if (!IsSafeInt8Window(WindowOf(op.base, in[kData].dims, w)))
       return "oneDNN's int8 is wrong for such strides and pads";
   }
   if constexpr (std::is_same_v<Base, Conv>) {
-    if (!EveryWindowMeetsTheInput(WindowOf(op.base, in[0].dims, w)))
+    if (!EveryWindowMeetsTheInput(WindowOf(op.base, in[kData].dims, w)))
       return "a window may lie wholly in the padding";
   }
-  if (NumElements(w) > kLongestInt8Sum * result[channel_axis])
+  if (NumElements(w) > kMaxInt8SumLength * result[channel_axis])
     return "the sums could overflow 32 bits";
   if (std::is_same_v<Base, Matmul> && !HasVnni())
     return "without VNNI, oneDNN has only reference code for an int8 matmul";
-  if (HasVnni() || IsExactWithoutVnni(in.constant(1), in[0].dtype)) return "";
+  if (HasVnni() || IsExactWithoutVnni(in.constant(kWeights), in[kData].dtype)) return "";
   return "without VNNI, oneDNN's int8 is exact only for constant 7-bit weights, and with s8 data "
          "only for even ones";
 }
@@ -130,15 +137,10 @@ std::string FusionRefusal(const Op& fused, const Inputs& in) {
   return refusal;
 }
 
-std::string FusionRefusal(const PrepareContext& p) {
-  Inputs in;
-  for (int i = 0; i < p.num_inputs(); ++i) in.Add(p.input(i).type(), p.problem().constants[i]);
-  return FusionRefusal(p.op(), in);
-}
-
 bool NeedsVnni(std::string_view implementation, const PrepareContext& p) {
   const bool older = implementation.ends_with(":avx2") || implementation.ends_with(":sse41");
-  return older && Is8Bit(p.input(0).dtype) && !IsExactWithoutVnni(p.constant(1), p.input(0).dtype);
+  return older && Is8Bit(p.input(kData).dtype) &&
+         !IsExactWithoutVnni(p.constant(kWeights), p.input(kData).dtype);
 }
 
 }  // namespace oarlock::onednn::internal

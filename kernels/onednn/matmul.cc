@@ -1,3 +1,5 @@
+// The handler for matmul: plain, with post-ops, and in int8.
+
 #include "oarlock/framework/ops/math/matmul.h"
 
 #include <optional>
@@ -11,14 +13,15 @@ namespace oarlock::onednn::internal {
 namespace {
 
 // oneDNN recognises an operand's layout by comparing it with a few that it knows, and ignores axes
-// of size 1 in that. But it then reads the strides of those axes, and its cache does not tell them
-// apart either. So it gets only the layouts that it knows, with their own strides throughout.
+// of size 1 when it does. But it then reads the strides of those axes, and its primitive cache does
+// not tell them apart either. So it is given only layouts that it knows, with their canonical
+// stride on every axis.
 Layout NearestKnownLayout(const Geometry& operand) {
   const Dims& dims = operand.dims;
   const int last = operand.rank() - 1;
   const Geometry plain{dims, PlainLike(operand)};
   if (dims[last] == 1 || dims[last - 1] == 1 || IsRowMajor(plain)) return Layout::RowMajor(dims);
-  // These two are attention's heads, as a view of [batch, length, heads, width].
+  // These two orders are attention's heads, as views of [batch, length, heads, width].
   for (const Dims& order : {Dims{0, 2, 1, 3}, Dims{0, 3, 1, 2}}) {
     if (last == 3 && dims[1] > 1 && Equivalent(plain, Layout::Ordered(dims, order)))
       return Layout::Ordered(dims, order);
@@ -30,49 +33,54 @@ Layout NearestKnownLayout(const Geometry& operand) {
 
 struct MatmulHandler : Handler<dnnl::matmul> {
   static Prepared Prepare(const Matmul&, const Epilogue& epilogue, PrepareContext& p) {
-    if (p.input(0).dims.Contains(0)) return Decline("oneDNN writes nothing for an empty operand");
-    const int64_t depth = p.input(0).dims.back();
-    if (p.input(0).dtype == DType::kF32 && depth > kLongestSum) return Decline(Drifts(depth));
-    const Dims& y = p.input(1).dims;
-    const bool one_matrix = NumElements(y.Slice(0, y.size() - 2)) == 1;
-    return one_matrix && p.constant(1) != nullptr ? WithWeights(epilogue, p) : Batched(epilogue, p);
+    const TensorDesc& x = p.input(kData);
+    const Dims& y = p.input(kWeights).dims;
+    if (x.dims.Contains(0)) return Decline(kEmptyOperand);
+    const int64_t depth = x.dims.back();
+    if (x.dtype == DType::kF32 && depth > kMaxSumLength) return Decline(DriftRefusal(depth));
+    const bool packable = NumElements(y.Slice(0, y.size() - 2)) == 1 && p.constant(kWeights);
+    return packable ? WithWeights(epilogue, p) : Batched(epilogue, p);
   }
 
-  // The batch joins the rows, and the weights are packed once.
+  // Handles one constant matrix on the right. The batch is merged into the rows, and the weights
+  // are packed once.
   static Prepared WithWeights(const Epilogue& epilogue, PrepareContext& p) {
-    const TensorDesc& x = p.input(0);
-    const TensorDesc& y = p.input(1);
+    const TensorDesc& x = p.input(kData);
+    const TensorDesc& y = p.input(kWeights);
     const int64_t k = x.dims.back();
     const int64_t m = NumElements(x.dims) / k;
     const int64_t n = y.dims.back();
     const Layout rows = Layout::RowMajor(x.dims);
     const Argument weights =
-        Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(y.dims), PlainDesc(y.dtype, {k, n}));
+        Packed(kWeights, DNNL_ARG_WEIGHTS, Layout::RowMajor(y.dims), PlainDesc(y.dtype, {k, n}));
     if (MayRoundToBf16(p, k)) {
       Prepared rounding =
           Attempt(epilogue, p, PlainDesc(DType::kBF16, {m, k}), AnyDesc(DType::kBF16, {k, n}),
-                  {m, n}, {Packed(0, DNNL_ARG_SRC, rows, PlainDesc(x.dtype, {m, k})), weights});
+                  {m, n}, {Packed(kData, DNNL_ARG_SRC, rows, PlainDesc(x.dtype, {m, k})), weights});
       if (!rounding.declined()) return rounding;
     }
     return Attempt(epilogue, p, PlainDesc(x.dtype, {m, k}), AnyDesc(y.dtype, {k, n}), {m, n},
-                   {In(0, DNNL_ARG_SRC, rows), weights});
+                   {In(kData, DNNL_ARG_SRC, rows), weights});
   }
 
-  // Transposed operands are read where they lie, if the fast code takes them.
+  // Handles all other cases. Transposed operands are read in place if oneDNN has fast code for
+  // that.
   static Prepared Batched(const Epilogue& epilogue, PrepareContext& p) {
     const auto attempt = [&](bool as_they_lie) {
       const auto operand = [&](const TensorDesc& t) {
         return TensorDesc(t.type(), as_they_lie ? NearestKnownLayout(t) : Layout::RowMajor(t.dims));
       };
-      const TensorDesc x = operand(p.input(0));
-      const TensorDesc y = operand(p.input(1));
+      const TensorDesc x = operand(p.input(kData));
+      const TensorDesc y = operand(p.input(kWeights));
       return Attempt(epilogue, p, Desc(x), Desc(y), p.output(0).dims,
-                     {In(0, DNNL_ARG_SRC, x.layout), In(1, DNNL_ARG_WEIGHTS, y.layout)});
+                     {In(kData, DNNL_ARG_SRC, x.layout), In(kWeights, DNNL_ARG_WEIGHTS, y.layout)});
     };
     Prepared prepared = attempt(true);
     return prepared.declined() ? attempt(false) : prepared;
   }
 
+  // Describes and binds the primitive, to which the result has the dims `seen`. A residual is tried
+  // as an in-place sum first, and then as a binary post-op.
   static Prepared Attempt(const Epilogue& epilogue, PrepareContext& p, const dnnl::memory::desc& x,
                           const dnnl::memory::desc& y, const Dims& seen,
                           std::vector<Argument> arguments) {

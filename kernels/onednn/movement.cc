@@ -1,3 +1,5 @@
+// The handlers that only move data: reorder, concat, and the gradients of concat and of a sum.
+
 #include "oarlock/framework/core/reorder.h"
 #include "oarlock/framework/ops/math/reduce.h"
 #include "oarlock/framework/ops/tensor/shape.h"
@@ -18,19 +20,19 @@ struct ReorderHandler : Handler<dnnl::reorder> {
       return Decline("oneDNN takes no strides that run backwards or overlap");
     }
     auto pd = Describe(Desc(from), Engine(), Desc(to));
-    // Its general reorder is a scalar loop that does not call itself reference code.
+    // oneDNN's general reorder is a scalar loop, although its name does not mark it as reference
+    // code.
     if (pd && !std::string_view(pd->impl_info_str()).starts_with("jit")) pd.reset();
     return Bind(p, pd, {In(0, DNNL_ARG_FROM, from.layout), Out(0, DNNL_ARG_TO, to.layout)});
   }
 };
 
 struct ConcatHandler : Handler<dnnl::concat> {
-  // Past this, an input's argument id has the bit that marks an attribute.
-  static constexpr int kMostInputs = DNNL_ARG_ATTR_PRECOMPUTED_REDUCTIONS;
+  // With more inputs, an input's argument id would have the bit that marks an attribute.
+  static constexpr int kMaxInputs = DNNL_ARG_ATTR_PRECOMPUTED_REDUCTIONS;
 
   static Prepared Prepare(const Concat& op, PrepareContext& p) {
-    if (p.num_inputs() > kMostInputs)
-      return Decline("oneDNN takes at most ", kMostInputs, " inputs");
+    if (p.num_inputs() > kMaxInputs) return Decline("oneDNN takes at most ", kMaxInputs, " inputs");
     const std::vector<Geometry> inputs(p.inputs().begin(), p.inputs().end());
     const TensorType& y = p.output(0);
     const ConcatPlan plan = PlanConcat(inputs, NormalizeAxis(op.axis, y.rank()), y.dims);
@@ -45,8 +47,9 @@ struct ConcatHandler : Handler<dnnl::concat> {
   }
 };
 
-// These gradients only copy, from a view of the upstream gradient.
-struct CopyBackHandler : Handler<dnnl::reorder> {
+// These gradients are just a copy from a view of the upstream gradient: a slice for a concat, and a
+// broadcast for a sum.
+struct CopyGradHandler : Handler<dnnl::reorder> {
   static Prepared Copy(PrepareContext& p, int input, const Layout& layout,
                        const dnnl::memory::desc& view, const Layout& result) {
     return Bind(p, Describe(view, Engine(), Desc({p.output(0), result})),
@@ -74,15 +77,15 @@ struct CopyBackHandler : Handler<dnnl::reorder> {
 
 }  // namespace
 
-// No i32: oneDNN's transposing reorder takes it through f32.
+// i32 is not registered, because oneDNN's transposing reorder converts it to f32 and loses digits.
 void RegisterMovement(Registry& registry) {
   const std::vector<DType> dtypes = {DType::kF32, DType::kI8, DType::kU8};
   registry.AddKernel<Reorder>(kOnednnBackend, "reorder", dtypes, ReorderHandler::Prepare);
   registry.AddKernel<Concat>(kOnednnBackend, "concat", dtypes, ConcatHandler::Prepare);
   registry.AddKernel<ConcatGrad>(kOnednnBackend, "reorder", {DType::kF32},
-                                 CopyBackHandler::OfConcat);
+                                 CopyGradHandler::OfConcat);
   registry.AddKernel<ReduceSumGrad>(kOnednnBackend, "reorder", {DType::kF32},
-                                    CopyBackHandler::OfSum);
+                                    CopyGradHandler::OfSum);
 }
 
 }  // namespace oarlock::onednn::internal

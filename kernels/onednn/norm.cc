@@ -1,3 +1,5 @@
+// The handlers for batch normalisation, layer normalisation and their gradients.
+
 #include "oarlock/framework/ops/family.h"
 #include "oarlock/framework/ops/nn/batch_norm.h"
 #include "oarlock/framework/ops/nn/layer_norm.h"
@@ -14,12 +16,17 @@ using Flags = dnnl::normalization_flags;
 
 const Flags kAffine = Flags::use_scale | Flags::use_shift;
 
-// Returns `describe(descriptor)` for the first form of x that oneDNN takes, and sets its layout.
+// Returns the layout of a contiguous vector, such as a scale or a bias.
+Layout Flat() { return Layout({1}); }
+
+// Returns `describe(descriptor)` for the first form of x that oneDNN accepts, and sets `layout` to
+// the layout that x must have for it.
 template <class Describe>
 auto DescribeImage(const TensorDesc& x, Layout& layout, const Describe& describe) {
   layout = DenseLike(x);
   if (auto pd = layout.blocked() ? describe(Desc({x.type(), layout})) : std::nullopt) return pd;
-  // Any rank and axis order is an image of one column, with its channels first or last.
+  // A tensor of any rank and axis order can be seen as an image of one column, with its channels
+  // either first or last.
   layout = SplittableLike(x, 1);
   const AxisSplit s = SplitAround({x.dims, layout}, 1);
   const Dims last = {1, s.length, s.outer, 1};
@@ -27,32 +34,34 @@ auto DescribeImage(const TensorDesc& x, Layout& layout, const Describe& describe
                                : PlainDesc(x.dtype, {s.outer, s.length, s.inner, 1}));
 }
 
-// Why oneDNN must not take the sums of each channel of x, or "".
+// Returns why oneDNN must not compute the per-channel sums of x, or "".
 std::string SumRefusal(const TensorDesc& x) {
-  if (x.dims.Contains(0)) return "oneDNN writes nothing for an empty operand";
+  if (x.dims.Contains(0)) return std::string(kEmptyOperand);
   const int64_t count = NumElements(x.dims) / x.dims[1];
-  return count > kLongestSum ? Drifts(count) : "";
+  return count > kMaxSumLength ? DriftRefusal(count) : "";
 }
 
-// The gradients of the scale and the bias, outputs 1 and 2. oneDNN writes both if it writes one.
+// Adds the arguments for the gradients of the scale and the bias, which are outputs 1 and 2. oneDNN
+// always writes both, so one that is not wanted goes to a temporary.
 void AppendAffineGradients(const PrepareContext& p, std::vector<Argument>& arguments) {
   for (const auto& [i, id] : {std::pair(1, DNNL_ARG_DIFF_SCALE), std::pair(2, DNNL_ARG_DIFF_SHIFT)})
-    arguments.push_back(IsWanted(p.output(i)) ? Out(i, id, Layout({1})) : Temporary(-i, id));
+    arguments.push_back(IsWanted(p.output(i)) ? Out(i, id, Flat()) : Temporary(-i, id));
 }
 
 // oneDNN does not correct the rounding of its mean, and a norm divides that error by the deviation.
 // So its result is kept only where the means lie within a few deviations of zero.
 bool AreCentred(const float* means, const float* variances, int64_t count, double epsilon) {
-  constexpr float kMostDeviations = 8;
+  constexpr float kMaxDeviations = 8;
   for (int64_t i = 0; i < count; ++i) {
     const float most =
-        kMostDeviations * kMostDeviations * (variances[i] + static_cast<float>(epsilon));
+        kMaxDeviations * kMaxDeviations * (variances[i] + static_cast<float>(epsilon));
     if (!(means[i] * means[i] <= most && std::isfinite(most))) return false;
   }
   return true;
 }
 
-// The same for a kernel whose first two temporaries are the means and the variances of its rows.
+// Returns the AreCentred test for a kernel whose first two temporaries are the means and the
+// variances of its rows.
 KernelCondition RowsAreCentred(int64_t rows, double epsilon) {
   const size_t padded_rows = AlignUp(rows * sizeof(float)) / sizeof(float);
   return [=](ExecutionContext& c) {
@@ -70,11 +79,10 @@ struct BatchNormTrainingHandler : Handler<dnnl::batch_normalization_forward> {
     const Description pd = DescribeImage(p.input(0), layout, [&](const dnnl::memory::desc& md) {
       return Describe(kTraining, md, md, static_cast<float>(op.epsilon), kAffine);
     });
-    const Layout vector({1});
     return Bind(p, pd,
-                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, vector),
-                 In(2, DNNL_ARG_SHIFT, vector), Out(0, DNNL_ARG_DST, layout),
-                 Out(1, DNNL_ARG_MEAN, vector), Out(2, DNNL_ARG_VARIANCE, vector)})
+                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, Flat()),
+                 In(2, DNNL_ARG_SHIFT, Flat()), Out(0, DNNL_ARG_DST, layout),
+                 Out(1, DNNL_ARG_MEAN, Flat()), Out(2, DNNL_ARG_VARIANCE, Flat())})
         .OnlyFor(1, kFinite)
         .KeepIf([epsilon = op.epsilon](ExecutionContext& c) {
           return AreCentred(c.output(1).raw<float>(), c.output(2).raw<float>(), c.output(1).size(),
@@ -95,12 +103,11 @@ struct BatchNormGradHandler : Handler<dnnl::batch_normalization_backward> {
       return forward ? Describe(dnnl::prop_kind::backward, md, md, md, epsilon, kAffine, *forward)
                      : std::nullopt;
     });
-    const Layout vector({1});
     std::vector<Argument> arguments = {
         In(0, DNNL_ARG_SRC, layout),      In(1, DNNL_ARG_DIFF_DST, layout),
-        In(2, DNNL_ARG_SCALE, vector),    In(3, DNNL_ARG_MEAN, vector),
-        In(4, DNNL_ARG_VARIANCE, vector), Out(0, DNNL_ARG_DIFF_SRC, layout)};
-    // The gradient of x is made of these two sums, so they cost nothing.
+        In(2, DNNL_ARG_SCALE, Flat()),    In(3, DNNL_ARG_MEAN, Flat()),
+        In(4, DNNL_ARG_VARIANCE, Flat()), Out(0, DNNL_ARG_DIFF_SRC, layout)};
+    // The gradient of x needs these two sums anyway, so computing them costs nothing.
     AppendAffineGradients(p, arguments);
     return Bind(p, pd, arguments).OnlyFor(2, kFinite).MayAlias(0, 1);
   }
@@ -113,11 +120,10 @@ struct BatchNormHandler : Handler<dnnl::batch_normalization_forward> {
       return Describe(kInference, md, md, static_cast<float>(op.epsilon),
                       Flags::use_global_stats | kAffine);
     });
-    const Layout vector({1});
     return Bind(p, pd,
-                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, vector),
-                 In(2, DNNL_ARG_SHIFT, vector), In(3, DNNL_ARG_MEAN, vector),
-                 In(4, DNNL_ARG_VARIANCE, vector), Out(0, DNNL_ARG_DST, layout)})
+                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, Flat()),
+                 In(2, DNNL_ARG_SHIFT, Flat()), In(3, DNNL_ARG_MEAN, Flat()),
+                 In(4, DNNL_ARG_VARIANCE, Flat()), Out(0, DNNL_ARG_DST, layout)})
         .MayAlias(0, 0);
   }
 };
@@ -128,19 +134,19 @@ struct LayerNormHandler : Handler<dnnl::layer_normalization_forward> {
     const Layout layout = SplittableLike(x, x.rank() - 1);
     const AxisSplit s = SplitAround({x.dims, layout}, x.rank() - 1);
     if (s.inner > 1) return Decline("oneDNN runs an axis that is not innermost as reference code");
-    if (s.length > kLongestSum) return Decline(Drifts(s.length));
+    if (s.length > kMaxSumLength) return Decline(DriftRefusal(s.length));
     const auto md = PlainDesc(x.dtype, {s.outer, s.length});
     const auto pd = Describe(kTraining, md, md, static_cast<float>(op.epsilon), kAffine);
-    const Layout vector({1});
     return Bind(p, pd,
-                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, vector),
-                 In(2, DNNL_ARG_SHIFT, vector), Out(0, DNNL_ARG_DST, layout),
+                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, Flat()),
+                 In(2, DNNL_ARG_SHIFT, Flat()), Out(0, DNNL_ARG_DST, layout),
                  Temporary(0, DNNL_ARG_MEAN), Temporary(1, DNNL_ARG_VARIANCE)})
         .KeepIf(RowsAreCentred(s.outer, op.epsilon));
   }
 };
 
-// oneDNN's gradient takes each row's statistics, which only its forward primitive gives.
+// oneDNN's gradient needs each row's mean and variance, so the forward primitive runs first to
+// compute them. Its result goes to output 0, which the gradient then overwrites.
 struct LayerNormGradHandler : Handler<dnnl::layer_normalization_backward> {
   static Prepared Prepare(const LayerNormGrad& op, PrepareContext& p) {
     if (!IsWanted(p.output(0))) return Decline(kAlwaysData);
@@ -162,7 +168,7 @@ struct LayerNormGradHandler : Handler<dnnl::layer_normalization_backward> {
     first.arguments.push_back(Out(0, DNNL_ARG_DST, layout));
     Call second{*pd, shared};
     second.arguments.insert(second.arguments.end(),
-                            {In(1, DNNL_ARG_DIFF_DST, layout), In(2, DNNL_ARG_SCALE, Layout({1})),
+                            {In(1, DNNL_ARG_DIFF_DST, layout), In(2, DNNL_ARG_SCALE, Flat()),
                              Out(0, DNNL_ARG_DIFF_SRC, layout)});
     if (affine) AppendAffineGradients(p, second.arguments);
     return internal::Bind(p, {first, second}).KeepIf(RowsAreCentred(md.get_dims()[0], op.epsilon));

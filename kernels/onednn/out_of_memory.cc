@@ -1,3 +1,5 @@
+// Implements the memory probe and the retry that protect oneDNN from failed allocations.
+
 #include "oarlock/kernels/onednn/out_of_memory.h"
 
 #include <sys/mman.h>

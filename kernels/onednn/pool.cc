@@ -1,5 +1,5 @@
-// Pooling, and reductions: oneDNN's pooling is its only fast way to reduce an axis that is not
-// last.
+// The handlers for pooling, its gradient, and reductions. Reductions are here because pooling is
+// oneDNN's only fast way to reduce an axis that is not innermost.
 
 #include "oarlock/framework/ops/nn/pool.h"
 
@@ -18,19 +18,18 @@ bool IsJit(const auto& pd) {
 }
 
 // oneDNN's maximum skips a NaN, and starts from the lowest float and not from minus infinity.
-constexpr ValueRange kAboveTheLowest = {-3e38F, kNumbers.high};
+constexpr ValueRange kAboveTheLowest = {-3e38F, kNotNan.high};
 
 // oneDNN's int8 pooling moves a whole vector that starts at a pixel or, near the tensor's end, one
 // that ends with the pixel. In a tensor of less than two vectors, both may reach outside.
 bool IsTooShortForInt8(const TensorType& type) {
   constexpr int64_t kVectorBytes = 32;
-  return (type.dtype == DType::kI8 || type.dtype == DType::kU8) &&
-         NumElements(type.dims) < 2 * kVectorBytes;
+  return Is8Bit(type.dtype) && NumElements(type.dims) < 2 * kVectorBytes;
 }
 
-// Whether some mean lies close to both the first and the last of its terms, without being equal to
-// them. Such terms are nearly constant, and a norm that subtracts the mean from them would be left
-// with little but the rounding of oneDNN's sum.
+// Returns whether some mean lies close to both the first and the last of its terms without being
+// equal to them. Such terms are nearly constant, and a norm that subtracts the mean from them would
+// be left with little but the rounding error of oneDNN's sum.
 bool HasInexactMeanOfEquals(const AxisSplit& s, ExecutionContext& c) {
   const auto* x = c.input(0).raw<float>();
   const auto* means = c.output(0).raw<float>();
@@ -44,7 +43,7 @@ bool HasInexactMeanOfEquals(const AxisSplit& s, ExecutionContext& c) {
   return false;
 }
 
-// A pooling in oneDNN's terms.
+// Translates a pooling into oneDNN's parameters, or gives the reason why oneDNN must not run it.
 class PoolWindow {
  public:
   explicit PoolWindow(const Pooling& pooling) : w_(pooling.window) {
@@ -70,7 +69,8 @@ class PoolWindow {
 
   std::string_view refusal() const { return refusal_; }
 
-  // Calls `describe` with the arguments that the forward and the backward primitive share.
+  // Calls `describe` with the arguments that the forward and the backward primitive share, and
+  // keeps the result only if it is JIT code.
   template <class Describe>
   auto Pass(const TensorDesc& x, const TensorDesc& y, const Describe& describe) const {
     auto pd =
@@ -85,12 +85,13 @@ class PoolWindow {
   std::string_view refusal_;
 };
 
-// The layouts to try: the input's block if it has one, and channels-last.
+// Returns the pairs of input and output layouts to try: the input's blocked layout if it has one,
+// and then channels-last.
 std::vector<std::pair<TensorDesc, TensorDesc>> Placements(const TensorDesc& x,
                                                           const TensorType& y) {
   std::vector<std::pair<TensorDesc, TensorDesc>> all;
   const TensorDesc kept(x.type(), DenseLike(x));
-  // Pooling overruns its stack on the zero descriptor.
+  // oneDNN's pooling overruns its stack if it is given the zero descriptor.
   if (kept.layout.blocked() && !Desc(kept).is_zero())
     all.emplace_back(kept, TensorDesc(y, DenseLike(x, y.dims)));
   all.emplace_back(TensorDesc(x.type(), Layout::ChannelsLast(x.dims)),
@@ -114,11 +115,11 @@ struct PoolGradHandler : Handler<dnnl::pooling_backward> {
                                          Out(0, DNNL_ARG_DIFF_SRC, x.layout)};
       if (!pooling.max) return Bind(p, pd, arguments).Want(0, p.input(0).layout);
       // Only the forward primitive can say where each maximum lies.
-      const Argument places = Temporary(0, DNNL_ARG_WORKSPACE);
-      arguments.push_back(places);
+      const Argument argmax = Temporary(0, DNNL_ARG_WORKSPACE);
+      arguments.push_back(argmax);
       return internal::Bind(
                  p, {Call{*forward,
-                          {In(0, DNNL_ARG_SRC, x.layout), Temporary(1, DNNL_ARG_DST), places}},
+                          {In(0, DNNL_ARG_SRC, x.layout), Temporary(1, DNNL_ARG_DST), argmax}},
                      Call{*pd, arguments}})
           .OnlyFor(0, kAboveTheLowest)
           .OnlyFor(1, kFinite);
@@ -132,7 +133,7 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
     const PoolWindow window(pooling);
     if (!window.refusal().empty()) return Decline(window.refusal());
     const int64_t taps = NumElements(pooling.window.kernel);
-    if (!pooling.max && taps > kLongestSum) return Decline(Drifts(taps));
+    if (!pooling.max && taps > kMaxSumLength) return Decline(DriftRefusal(taps));
     if (IsTooShortForInt8(p.input(0).type()) || IsTooShortForInt8(p.output(0)))
       return Decline("oneDNN reaches outside an int8 tensor this short");
     for (const auto& [x, y] : Placements(p.input(0), p.output(0))) {
@@ -147,7 +148,8 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
     return Bind(p, std::nullopt, {});
   }
 
-  // [outer, length, inner] as an image of `inner` channels and one column.
+  // Reduces the middle axis of [outer, length, inner] by pooling `outer` images of one column and
+  // `inner` channels.
   static Prepared Reduce(ReduceKind kind, const AxisSplit& s, const ReductionPlan& plan,
                          PrepareContext& p) {
     const auto image = [&](int64_t height) {
@@ -168,7 +170,7 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
 struct ReduceHandler : Handler<dnnl::reduction> {
   static Prepared Prepare(const Reduction& reduction, PrepareContext& p) {
     const ReduceKind kind = reduction.kind;
-    if (p.input(0).dims.Contains(0)) return Decline("oneDNN writes nothing for an empty operand");
+    if (p.input(0).dims.Contains(0)) return Decline(kEmptyOperand);
     const ReductionPlan plan = PlanReduction(p.input(0), reduction.kept, p.output(0).dims);
     AxisSplit split;
     for (const Loop& loop : plan.loops) {
@@ -177,8 +179,8 @@ struct ReduceHandler : Handler<dnnl::reduction> {
       (reduced ? split.length : split.length > 1 ? split.inner : split.outer) *= loop.extent;
     }
     if (split.length == 1) return Decline("there is nothing to reduce");
-    if (kind != ReduceKind::kMax && split.length > kLongestSum)
-      return Decline(Drifts(split.length));
+    if (kind != ReduceKind::kMax && split.length > kMaxSumLength)
+      return Decline(DriftRefusal(split.length));
     if (kind == ReduceKind::kSum && split.inner > 1)
       return Decline("oneDNN takes such a sum by way of the mean, which leaves a count inexact");
     Prepared prepared =
@@ -191,6 +193,7 @@ struct ReduceHandler : Handler<dnnl::reduction> {
     });
   }
 
+  // Reduces the innermost axis with oneDNN's reduction primitive.
   static Prepared Rows(ReduceKind kind, const AxisSplit& split, const ReductionPlan& plan,
                        PrepareContext& p) {
     const dnnl::algorithm algorithm = kind == ReduceKind::kMax    ? reduction_max
@@ -220,7 +223,8 @@ void RegisterPool(Registry& registry) {
           return PoolGradHandler::Prepare(PoolingOf(op.forward, p.input(0).dims), p);
         });
   });
-  // Not the others: masks are full of -inf, of which oneDNN's maximum makes a number.
+  // reduce_max and the other reductions are not registered. Masks are full of -inf, which oneDNN's
+  // maximum turns into a finite number.
   Family<ReduceSum, ReduceMean, GlobalAvgPool, GlobalMaxPool>::ForEach([&]<class T>() {
     registry.AddKernel<T>(kOnednnBackend, "reduction", {DType::kF32},
                           [](const T& op, PrepareContext& p) {

@@ -1,3 +1,5 @@
+// Builds oneDNN's post-op chain and quantization attributes from an Epilogue.
+
 #include "oarlock/kernels/onednn/post_ops.h"
 
 #include <algorithm>
@@ -13,14 +15,15 @@ namespace {
 
 using enum dnnl::algorithm;
 
+// Makes an argument from values that the kernel keeps itself.
 template <class T>
 Argument Owned(int id, const std::vector<T>& values) {
   const Tensor tensor = Tensor::FromVector<T>({std::ssize(values)}, values);
   return {.kind = Argument::Kind::kOwned, .id = id, .desc = Desc(tensor.desc()), .owned = tensor};
 }
 
-// The sum post-op adds to what the output holds. Where the planner did not grant the alias, the
-// residual is copied there.
+// oneDNN's sum post-op adds to what the output already holds. If the planner did not give the
+// output the residual's memory, this copies the residual there before `run`.
 KernelFunction StartingFrom(int input, KernelFunction run) {
   return [input, run = std::move(run)](ExecutionContext& c) {
     const std::byte* from = c.input(input).raw();
@@ -39,7 +42,7 @@ KernelFunction StartingFrom(int input, KernelFunction run) {
 PostOps::PostOps(const Epilogue& epilogue, const PrepareContext& p, const Destination& dst,
                  bool accumulate)
     : p_(&p), dst_(dst) {
-  const bool int8 = Is8Bit(p.input(0).dtype);
+  const bool int8 = Is8Bit(p.input(kData).dtype);
   for (const BoundPostOp& post : OperandsOf(epilogue.post_ops, p.num_inputs()).post_ops) {
     if (const std::optional<Unary> function = UnaryOf(post.op)) {
       const Algorithm algorithm = AlgorithmFor(*function);
@@ -66,12 +69,12 @@ void PostOps::AddBinary(const PostOp& post, int input, bool accumulate) {
     chain_.append_sum(
         q.scale, 0,
         own_type ? PlainDesc(operand.dtype, {1}).get_data_type() : dnnl::memory::data_type::undef);
-    // Few implementations take a zero point in the sum itself.
+    // Few implementations accept a zero point in the sum itself, so it is subtracted afterwards.
     if (q.zero_point != 0) chain_.append_eltwise(eltwise_linear, 1, -q.scale * q.zero_point);
     summed_ = input;
     return;
   }
-  // The running value is always oneDNN's left operand.
+  // The running value is always oneDNN's left operand, so a - x is computed as -x + a.
   if (post.reversed && kind == BinaryKind::kSub) {
     chain_.append_eltwise(eltwise_linear, -1, 0);
     kind = BinaryKind::kAdd;
@@ -98,8 +101,8 @@ void PostOps::AddPrelu(int input) {
   int64_t count = NumElements(dims);
   int mask = broadcast == Broadcast::kScalar ? 0 : 1 << std::min(dst_.channel_axis, rank - 1);
   if (broadcast == Broadcast::kNone || broadcast == Broadcast::kOther) {
-    // oneDNN reads slopes as channels-last whatever it is told, and has fast code for no other
-    // mask.
+    // oneDNN reads full-size slopes as channels-last whatever it is told. It has no fast code for a
+    // partial broadcast, so such slopes are expanded to full size.
     const Layout full =
         dst_.seen == result ? Layout::ChannelsLast(result) : Layout::RowMajor(result);
     mask = (1 << rank) - 1;
@@ -107,7 +110,7 @@ void PostOps::AddPrelu(int input) {
     if (broadcast == Broadcast::kNone) {
       layout = full;
     } else {
-      spread_.emplace_back(input, full);
+      expanded_.emplace_back(input, full);
     }
   }
   arguments_.push_back({Argument::Kind::kAttribute, input, NextId(DNNL_ARG_WEIGHTS), layout,
@@ -146,7 +149,7 @@ Prepared PostOps::Bind(const dnnl::primitive_desc_base& pd, std::vector<Argument
   Prepared prepared = internal::Bind(*p_, {{pd, arguments}});
   if (prepared.declined()) return prepared;
   const Dims& result = p_->output(0).dims;
-  for (const auto& [input, layout] : spread_) {
+  for (const auto& [input, layout] : expanded_) {
     const Dims& dims = p_->input(input).dims;
     const LayoutCopy copy(BroadcastView({dims, Layout::RowMajor(dims)}, result), layout,
                           sizeof(float));
@@ -154,7 +157,7 @@ Prepared PostOps::Bind(const dnnl::primitive_desc_base& pd, std::vector<Argument
                   NumElements(result) * SizeOf(DType::kF32),
                   [copy](const Tensor& source, std::byte* packed) { copy(source.raw(), packed); });
   }
-  // oneDNN multiplies the slope by 0 where the value is positive.
+  // oneDNN multiplies the slope by 0 where the value is positive, so the slopes must be finite.
   for (const int input : slopes_) prepared.OnlyFor(input, kFinite);
   if (summed_ < 0) return prepared;
   return prepared.Want(summed_, dst_.layout)

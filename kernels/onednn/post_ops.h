@@ -1,41 +1,48 @@
+// Translates an Epilogue into oneDNN's post-ops, scales and zero points.
+
 #ifndef OARLOCK_KERNELS_ONEDNN_POST_OPS_H_
 #define OARLOCK_KERNELS_ONEDNN_POST_OPS_H_
 
-#include <optional>
 #include <vector>
 
 #include "oarlock/framework/ops/fused/fused.h"
-#include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/kernels/onednn/handler.h"
 #include "oarlock/kernels/onednn/limits.h"
 
 namespace oarlock::onednn::internal {
 
-// Where a primitive writes its result.
+// Describes where a primitive writes its result.
 struct Destination {
   Layout layout;
-  Dims seen;  // Its dims for the primitive. If they are not the output's, both are row-major.
-  int channel_axis = 1;  // Among the output's dims.
-  int weight_mask = 0;   // The axes of the primitive's weights that make up the output channels.
+  // These are the result's dims as the primitive sees them. If they differ from the output's dims,
+  // both are row-major.
+  Dims seen;
+  // This is an index into the output's dims.
+  int channel_axis = 1;
+  // This has a bit for each axis of the primitive's weights that counts output channels.
+  int weight_mask = 0;
 };
 
-// An epilogue as oneDNN's attributes and their arguments. It has no reversed division.
+// Holds an epilogue as oneDNN's attributes and the arguments that they need. The epilogue must not
+// contain a reversed division.
 class PostOps {
  public:
-  // With `accumulate`, one residual that nothing else needs becomes a sum in place.
+  // If `accumulate` is set, one residual that nothing else reads later becomes oneDNN's in-place
+  // sum.
   PostOps(const Epilogue& epilogue, const PrepareContext& p, const Destination& dst,
           bool accumulate);
 
   const dnnl::primitive_attr& attributes() const { return attributes_; }
   bool accumulates() const { return summed_ >= 0; }
 
-  // Handler::Bind, with the arguments of the post-ops too.
+  // Does what Handler::Bind does, and adds the arguments of the post-ops.
   Prepared Bind(const dnnl::primitive_desc_base& pd, std::vector<Argument> arguments) const;
 
  private:
   void AddBinary(const PostOp& post, int input, bool accumulate);
   void AddPrelu(int input);
   void AddQuantization(const Epilogue& epilogue);
+  // Returns the id of an argument of the post-op that is appended next.
   int NextId(int argument) const { return DNNL_ARG_ATTR_MULTIPLE_POST_OP(chain_.len()) | argument; }
 
   const PrepareContext* p_;
@@ -43,8 +50,11 @@ class PostOps {
   dnnl::primitive_attr attributes_;
   dnnl::post_ops chain_;
   std::vector<Argument> arguments_;
-  std::vector<std::pair<int, Layout>> spread_;  // Slopes that are broadcast to this layout first.
-  std::vector<int> slopes_;                     // The inputs that prelu reads.
+  // These inputs hold slopes that must first be broadcast to the result's dims, in this layout.
+  std::vector<std::pair<int, Layout>> expanded_;
+  // These inputs hold the slopes of prelu post-ops.
+  std::vector<int> slopes_;
+  // This is the input that the sum post-op adds, or -1.
   int summed_ = -1;
 };
 

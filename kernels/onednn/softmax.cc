@@ -1,3 +1,5 @@
+// The handlers for softmax, log-softmax and their gradients.
+
 #include "oarlock/framework/ops/nn/softmax.h"
 
 #include <algorithm>
@@ -14,7 +16,7 @@ dnnl::algorithm SoftmaxAlgorithm(bool log) {
   return log ? dnnl::algorithm::softmax_log : dnnl::algorithm::softmax_accurate;
 }
 
-// With the softmax on axis 1.
+// Describes the tensor as [outer, length] or [outer, length, inner], so the softmax is on axis 1.
 dnnl::memory::desc SplitDesc(const AxisSplit& split) {
   Dims dims = {split.outer, split.length};
   if (split.inner > 1) dims.push_back(split.inner);
@@ -31,10 +33,12 @@ struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
     const auto md = SplitDesc(split);
     const auto pd = Describe(kInference, SoftmaxAlgorithm(T::kLog), md, md, 1);
     Prepared prepared = Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)});
-    // oneDNN's exponential is 0 below -87.
+    // oneDNN's exponential is 0 below -87. Within this range, no value is that far below the
+    // maximum.
     if (!T::kLog) return prepared.OnlyFor(0, ValueRange::UpTo(40)).MayAlias(0, 0);
-    // Its logarithm is off by up to 5e-6, which swamps a result near zero and can even make it
-    // positive. That of a single value is exactly zero.
+    // oneDNN's logarithm is off by up to 5e-6, which swamps a result near zero and can even make it
+    // positive. So results must be clearly negative, except on an axis of length 1, where they are
+    // exactly zero.
     return prepared.KeepIf([most = split.length > 1 ? -0x1p-4F : 1e-30F](ExecutionContext& c) {
       const auto* y = c.output(0).raw<float>();
       return std::all_of(y, y + c.output(0).size(),
@@ -43,8 +47,8 @@ struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
   }
 };
 
-// oneDNN's fast gradient needs all three tensors alike, with the axis innermost. An input that is
-// so already sets the layout.
+// oneDNN's fast gradient needs all three tensors in one layout, with the axis innermost. If an
+// input already has such a layout, that one is used.
 Layout GradientLayout(const PrepareContext& p, int axis) {
   for (const TensorDesc& input : p.inputs()) {
     const Layout layout = SplittableLike(input, axis);
@@ -59,18 +63,17 @@ struct SoftmaxGradHandler : Handler<dnnl::softmax_backward> {
     const TensorDesc& y = p.input(0);
     const int axis = SoftmaxAxis(op.axis, y.rank());
     const Layout layout = GradientLayout(p, axis);
-    const AxisSplit split = SplitAround({y.dims, layout}, axis);
-    const auto md = SplitDesc(split);
+    const auto md = SplitDesc(SplitAround({y.dims, layout}, axis));
     const dnnl::softmax_forward::primitive_desc hint(Engine(), dnnl::prop_kind::forward_training,
                                                      SoftmaxAlgorithm(T::kLog), md, md, 1);
-    // Before AVX-512, reference code is all that oneDNN has for this. By default a faster kernel
-    // comes first there, so this one runs for those who ask for it, and for the tests.
+    // Without AVX-512, oneDNN has only reference code for this. By default a faster kernel is asked
+    // first there, so this one runs only for users who turn that off, and in the tests.
     const auto pd = DescribeAnyCode({}, SoftmaxAlgorithm(T::kLog), md, md, md, 1, hint);
     return Bind(p, pd,
                 {In(0, DNNL_ARG_DST, layout), In(1, DNNL_ARG_DIFF_DST, layout),
                  Out(0, DNNL_ARG_DIFF_SRC, layout)})
         .OnlyFor(0, ValueRange::UpTo(80))
-        .OnlyFor(1, kModest)
+        .OnlyFor(1, kModerate)
         .MayAlias(0, 1);
   }
 };

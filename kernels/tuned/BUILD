@@ -1,6 +1,6 @@
 load("//tools:rules.bzl", "HIGHWAY_DEFINES", "oarlock_library")
 
-# The tests see it for the ops that only its patterns make.
+# The tests depend on this library to build the ops that otherwise only its patterns create.
 oarlock_library(
     name = "tuned",
     srcs = glob(["**/*.cc"]),

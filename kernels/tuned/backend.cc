@@ -1,3 +1,5 @@
+// Registers the tuned backend, and fixes the order in which its kernels are asked.
+
 #include "oarlock/kernels/tuned/backend.h"
 
 #include "oarlock/kernels/tuned/ops.h"

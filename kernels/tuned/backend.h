@@ -9,9 +9,11 @@
 
 namespace oarlock::internal::kernels::tuned {
 
-// Adds the backend with its ops, kernels and patterns. The reference backend must be there already.
+// Adds the backend with its ops, kernels and patterns. The reference backend must have been added
+// first, because RegisterLargeTensors reuses its kernels.
 void RegisterBackend(Registry& registry);
 
+// RegisterBackend calls these. Each adds the kernels or patterns of one source file.
 void RegisterAttention(Registry& registry);
 void RegisterChain(Registry& registry);
 void RegisterDepthwise(Registry& registry);

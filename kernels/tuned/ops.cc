@@ -1,3 +1,5 @@
+// Implements the attributes and the shape inference of the tuned backend's fused ops.
+
 #include "oarlock/kernels/tuned/ops.h"
 #include "oarlock/framework/ops/tensor/shape.h"
 
@@ -61,6 +63,7 @@ void DepthwiseBlock::Attributes(AttributeVisitor& v) {
 }
 
 TensorType DepthwiseBlock::Infer(const Inputs& in) const {
+  // Infers one of the two convolutions. Its bias is the input after its weights.
   const auto stage = [&](const Conv& conv, const std::vector<PostOp>& post_ops, const TensorType& x,
                          int weights) {
     OARLOCK_ENFORCE(CountOperands(post_ops) == 0, "only activations may follow its convolutions");

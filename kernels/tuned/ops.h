@@ -1,4 +1,5 @@
-// Ops that only patterns make. They are not public, and may change.
+// Defines the fused ops that only this backend's patterns create. They are not public, and may
+// change.
 
 #ifndef OARLOCK_KERNELS_TUNED_OPS_H_
 #define OARLOCK_KERNELS_TUNED_OPS_H_
@@ -10,12 +11,13 @@
 
 namespace oarlock::internal::kernels::tuned {
 
+// Returns whether the window is 3 x 3 with no stride or dilation, as F(m x m, 3x3) requires.
 inline bool SuitsWinograd(const Window& w) {
   return w.kernel == Dims{3, 3} && AllOnes(w.strides) && AllOnes(w.dilations);
 }
 
-// softmax(scale * queries x keys + mask) x values, with the softmax on the last axis. The keys come
-// transposed, as a matmul takes them. The mask is optional, and broadcasts to the scores.
+// Computes softmax(scale * queries x keys + mask) x values, with the softmax on the last axis. The
+// keys come transposed, as a matmul takes them. The mask is optional, and broadcasts to the scores.
 struct Attention {
   static constexpr std::string_view kName = "fused_attention";
   static constexpr Arity kArity = {3, 4};
@@ -27,7 +29,8 @@ struct Attention {
   static TensorType Infer(const Inputs& in);
 };
 
-// Post-ops on input 0, in one pass over memory. Their operands are the other inputs.
+// Applies elementwise post-ops to input 0 in one pass over memory. The other inputs are their
+// operands.
 struct Chain {
   static constexpr std::string_view kName = "fused_elementwise";
   static constexpr Arity kArity = {1, Arity::kAny};
@@ -38,9 +41,10 @@ struct Chain {
   TensorType Infer(const Inputs& in) const;
 };
 
-// A convolution of what `pre_ops` make of x. With `more_parts`, x is input 0 and so many others,
-// joined along the channels. After the weights and the bias come those others, the operands of
-// `pre_ops`, and those of the post-ops.
+// A convolution with a prologue: it concatenates 1 + `more_parts` inputs along the channels,
+// applies the elementwise `pre_ops`, and convolves the result. The inputs are, in order:
+//
+//   first part, weights, [bias], further parts..., pre-ops' operands..., post-ops' operands...
 struct PrologueConv {
   static constexpr std::string_view kName = "fused_input_conv";
   static constexpr Arity kArity = {2, Arity::kAny};
@@ -51,7 +55,8 @@ struct PrologueConv {
   // Names the inputs of this op.
   struct Operands {
     FusedOperands conv;
-    std::vector<int> parts;  // These hold the channels of x, in order.
+    // These inputs hold the channels of the data, in order.
+    std::vector<int> parts;
     std::vector<BoundPostOp> pre_ops;
   };
   Operands OperandsAmong(int num_inputs) const;
@@ -60,8 +65,8 @@ struct PrologueConv {
   TensorType Infer(const Inputs& in) const;
 };
 
-// A 1 x 1 convolution and then a depthwise one, each followed by activations. Takes x, and then the
-// weights and the bias of each.
+// A 1 x 1 convolution followed by a depthwise one, as in an inverted residual block. The
+// activations in `between` follow the first, and those in `after` follow the second.
 struct DepthwiseBlock {
   static constexpr std::string_view kName = "fused_depthwise_block";
   static constexpr Arity kArity = {5, 5};

@@ -1,3 +1,5 @@
+// Defines the patterns that rewrite parts of a graph into the fused ops of ops.h.
+
 #include <cmath>
 
 #include "oarlock/framework/ops/ops.h"
@@ -8,18 +10,28 @@
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
-// Around the priorities of fusion into a product, which are from 10 to 30.
+// Patterns with a higher priority are tried first, and those that fuse post-ops into a convolution
+// or a matmul have 10 to 30. Attention must claim its matmuls before they do. The other patterns
+// here work on what they leave.
 constexpr int kAttentionPriority = 100;
 constexpr int kChainPriority = 5;
 constexpr int kBlockPriority = 4;
 constexpr int kProloguePriority = 3;
-constexpr int kJoinPriority = 2;
+constexpr int kConcatPriority = 2;
 
-// A smaller tensor stays in the first cache from one op to the next anyway.
-constexpr int64_t kLeastChained = 1 << 13;
-constexpr int kLongestChain = 32;
+// A tensor of fewer elements stays in the L1 cache from one op to the next, so fusing gains
+// nothing.
+constexpr int64_t kMinFusedElements = 1 << 13;
+constexpr int kMaxChainLength = 32;
 
-bool IsModestScalar(const Match& m, Value value) {
+void AddPattern(Registry& registry, const char* name, int priority, const Term& term,
+                Value (*rewrite)(const Match&, Rewriter&)) {
+  registry.AddPattern({name, std::string(kTunedBackend), priority, term, /*refusal=*/{}, rewrite});
+}
+
+// Returns whether the value is a constant scalar that is neither tiny nor huge, so that the
+// attention kernel can apply it to the keys instead of the scores.
+bool IsModerateScalar(const Match& m, Value value) {
   const double size = std::abs(ScalarOf(m, value).value_or(0));
   return size > 1e-6 && size < 1e6;
 }
@@ -28,7 +40,7 @@ Value RewriteAttention(const Match& m, Rewriter& r) {
   Attention op;
   for (const Value scaled : m.All("scaled")) {
     const std::vector<Value>& in = m.inputs(scaled);
-    const double factor = *ScalarOf(m, in[IsModestScalar(m, in[1]) ? 1 : 0]);
+    const double factor = *ScalarOf(m, in[IsModerateScalar(m, in[1]) ? 1 : 0]);
     op.scale *= m.op(scaled).TryAs<Div>() != nullptr ? 1 / factor : factor;
   }
   std::vector<Value> inputs = {m["queries"], m["keys"], m["values"]};
@@ -36,10 +48,12 @@ Value RewriteAttention(const Match& m, Rewriter& r) {
   return r.Add(op, inputs);
 }
 
+// Matches matmul, an optional scale, an optional mask, softmax and matmul. The queries and the keys
+// may each be scaled too.
 void AddAttentionPattern(Registry& registry) {
   const Term previous = Term::Previous();
   const auto scaled = [](const Term& x) {
-    const Term factor = Term::Any().Where(IsModestScalar);
+    const Term factor = Term::Any().Where(IsModerateScalar);
     return Term::Either({Term::Of<Mul>({x, factor}).AnyOrder().As("scaled"),
                          Term::Of<Div>({x, factor}).As("scaled")});
   };
@@ -59,17 +73,17 @@ void AddAttentionPattern(Registry& registry) {
     return m.type(v) == m.type(m["scores"]) &&
            NormalizeAxis(m.op(v).As<Softmax>().axis, rank) == rank - 1;
   });
-  registry.AddPattern({.name = "attention",
-                       .backend = std::string(kTunedBackend),
-                       .priority = kAttentionPriority,
-                       .term = scores.Then(Term::Optional(scaled(previous)))
-                                   .Then(Term::Optional(masked))
-                                   .Then(softmax)
-                                   .Then(Term::Of<Matmul>({previous, Term::Any("values")})),
-                       .rewrite = RewriteAttention});
+  AddPattern(registry, "attention", kAttentionPriority,
+             scores.Then(Term::Optional(scaled(previous)))
+                 .Then(Term::Optional(masked))
+                 .Then(softmax)
+                 .Then(Term::Of<Matmul>({previous, Term::Any("values")})),
+             RewriteAttention);
 }
 
-// The ops labelled "step", as one chain on "x", with its inputs.
+// Builds one Chain from the ops labelled "step", which start at the value "x", and returns it with
+// its inputs. A step that is already a Chain is returned as it is. A batch norm, which can only be
+// the first step, becomes a subtraction, a multiplication and an addition.
 std::pair<Chain, std::vector<Value>> ChainOf(const Match& m, Rewriter& r) {
   Chain op;
   std::vector<Value> inputs = {m["x"]};
@@ -95,7 +109,7 @@ std::pair<Chain, std::vector<Value>> ChainOf(const Match& m, Rewriter& r) {
   return {std::move(op), std::move(inputs)};
 }
 
-// An elementwise op on `x` whose result has the dims of the value labelled "x".
+// Matches an elementwise op on `x` whose result has the dims of the value labelled "x".
 Term Step(const Term& x) {
   const auto keeps_dims = [](const Match& m, Value v) {
     return m.type(v).dims == m.type(m["x"]).dims;
@@ -107,29 +121,28 @@ Term Step(const Term& x) {
 
 Term LargeInput() {
   return Term::Any("x").Where([](const Match& m, Value v) {
-    return m.type(v).dtype == DType::kF32 && NumElements(m.type(v).dims) >= kLeastChained;
+    return m.type(v).dtype == DType::kF32 && NumElements(m.type(v).dims) >= kMinFusedElements;
   });
 }
 
+// Matches two or more consecutive elementwise ops on a large tensor.
 void AddChainPattern(Registry& registry) {
   const Term known = Term::Any().Where(IsConstant);
   const Term norm = Term::Of<BatchNorm>({LargeInput(), known, known, known, known}).As("step");
-  registry.AddPattern({.name = "elementwise_chain",
-                       .backend = std::string(kTunedBackend),
-                       .priority = kChainPriority,
-                       .term = Term::Either({Step(LargeInput()), norm})
-                                   .Then(Term::Repeat(Step(Term::Previous()), 1, kLongestChain)),
-                       .rewrite = [](const Match& m, Rewriter& r) {
-                         const auto [chain, inputs] = ChainOf(m, r);
-                         return r.Add(chain, inputs);
-                       }});
+  const Term term = Term::Either({Step(LargeInput()), norm})
+                        .Then(Term::Repeat(Step(Term::Previous()), 1, kMaxChainLength));
+  AddPattern(registry, "elementwise_chain", kChainPriority, term, [](const Match& m, Rewriter& r) {
+    const auto [chain, inputs] = ChainOf(m, r);
+    return r.Add(chain, inputs);
+  });
 }
 
-// A convolution, with or without post-ops.
+// Matches a convolution of `x`, with or without post-ops.
 Term AnyConv(const Term& x) { return Term::Of<Conv, Fused<Conv>>({x}); }
 
+// Returns the convolution that computes `value`, whichever of its three forms the op has.
 Fused<Conv> ConvOf(const Match& m, Value value) {
-  if (const auto* prefixed = m.op(value).TryAs<PrologueConv>()) return prefixed->conv;
+  if (const auto* fused = m.op(value).TryAs<PrologueConv>()) return fused->conv;
   const auto* plain = m.op(value).TryAs<Conv>();
   return plain != nullptr ? Fused<Conv>{*plain} : m.op(value).As<Fused<Conv>>();
 }
@@ -139,68 +152,67 @@ Window WindowIn(const Match& m, Value conv) {
                   m.type(m.inputs(conv)[1]).dims);
 }
 
-// Other convolutions have kernels that gain more than a fused input would.
+// Only a convolution with no groups and more than 8 filters gets a prologue. The depthwise and
+// overlap-add kernels gain more on the others than a prologue would.
 bool IsWideAndDense(const Match& m, Value conv) {
   return ConvOf(m, conv).base.groups == 1 && m.type(conv).dims[1] > 8;
 }
 
+// Fuses elementwise ops into the convolution that follows them. The 3 x 3 Winograd kernel cannot
+// apply them, so its convolutions are left alone.
 void AddProloguePattern(Registry& registry) {
   const auto is_direct = [](const Match& m, Value v) {
     return IsWideAndDense(m, v) && !SuitsWinograd(WindowIn(m, v));
   };
   const Term before =
       Term::Either({Term::Of<Chain>({LargeInput()}).As("step"), Step(LargeInput())});
-  registry.AddPattern({.name = "conv_input_ops",
-                       .backend = std::string(kTunedBackend),
-                       .priority = kProloguePriority,
-                       .term = AnyConv(before).As("conv").Where(is_direct),
-                       .rewrite = [](const Match& m, Rewriter& r) {
-                         const auto [chain, operands] = ChainOf(m, r);
-                         const Fused<Conv> conv = ConvOf(m, m["conv"]);
-                         std::vector<Value> in = m.inputs(m["conv"]);
-                         in[0] = operands[0];
-                         in.insert(in.begin() +
-                                       OperandsOf(conv.epilogue.post_ops, in.size()).base_inputs(),
-                                   operands.begin() + 1, operands.end());
-                         return r.Add(PrologueConv{chain.post_ops, conv}, in);
-                       }});
+  const Term term = AnyConv(before).As("conv").Where(is_direct);
+  AddPattern(registry, "conv_input_ops", kProloguePriority, term, [](const Match& m, Rewriter& r) {
+    const auto [chain, operands] = ChainOf(m, r);
+    const Fused<Conv> conv = ConvOf(m, m["conv"]);
+    std::vector<Value> in = m.inputs(m["conv"]);
+    in[0] = operands[0];
+    in.insert(in.begin() + OperandsOf(conv.epilogue.post_ops, in.size()).base_inputs(),
+              operands.begin() + 1, operands.end());
+    return r.Add(PrologueConv{chain.post_ops, conv}, in);
+  });
 }
 
-void AddJoinPattern(Registry& registry) {
+// Fuses a concat along the channels into the convolution that follows it.
+void AddConcatPattern(Registry& registry) {
   const Term joined = Term::Of<Concat>().As("x").Where([](const Match& m, Value v) {
     const TensorType& x = m.type(v);
-    return x.dtype == DType::kF32 && NumElements(x.dims) >= kLeastChained &&
+    return x.dtype == DType::kF32 && NumElements(x.dims) >= kMinFusedElements &&
            NormalizeAxis(m.op(v).As<Concat>().axis, x.rank()) == 1;
   });
-  // Winograd transforms each part where it lies, in whole vectors.
+  // The Winograd kernel transforms each part in place, so each must be a whole number of vectors.
   const auto reads_parts = [](const Match& m, Value v) {
     const auto whole = [&](Value part) { return m.type(part).dims[1] % 16 == 0; };
     return IsWideAndDense(m, v) &&
            (!SuitsWinograd(WindowIn(m, v)) || std::ranges::all_of(m.inputs(m["x"]), whole));
   };
   const auto is_whole = [](const Match& m, Value v) {
-    const auto* prefixed = m.op(v).TryAs<PrologueConv>();
-    return prefixed == nullptr || prefixed->more_parts == 0;
+    const auto* fused = m.op(v).TryAs<PrologueConv>();
+    return fused == nullptr || fused->more_parts == 0;
   };
-  registry.AddPattern(
-      {.name = "conv_input_concat",
-       .backend = std::string(kTunedBackend),
-       .priority = kJoinPriority,
-       .term = Term::Of<Conv, Fused<Conv>, PrologueConv>({joined}).As("conv").Where(is_whole).Where(
-           reads_parts),
-       .rewrite = [](const Match& m, Rewriter& r) {
-         const auto* prefixed = m.op(m["conv"]).TryAs<PrologueConv>();
-         PrologueConv op = prefixed != nullptr ? *prefixed : PrologueConv{{}, ConvOf(m, m["conv"])};
-         const std::vector<Value>& parts = m.inputs(m["x"]);
-         std::vector<Value> in = m.inputs(m["conv"]);
-         in[0] = parts[0];
-         in.insert(in.begin() + op.OperandsAmong(in.size()).conv.base_inputs(), parts.begin() + 1,
-                   parts.end());
-         op.more_parts = static_cast<int>(parts.size()) - 1;
-         return r.Add(op, in);
-       }});
+  const Term term =
+      Term::Of<Conv, Fused<Conv>, PrologueConv>({joined}).As("conv").Where(is_whole).Where(
+          reads_parts);
+  AddPattern(registry, "conv_input_concat", kConcatPriority, term, [](const Match& m, Rewriter& r) {
+    const auto* fused = m.op(m["conv"]).TryAs<PrologueConv>();
+    PrologueConv op = fused != nullptr ? *fused : PrologueConv{{}, ConvOf(m, m["conv"])};
+    const std::vector<Value>& parts = m.inputs(m["x"]);
+    std::vector<Value> in = m.inputs(m["conv"]);
+    in[0] = parts[0];
+    in.insert(in.begin() + op.OperandsAmong(in.size()).conv.base_inputs(), parts.begin() + 1,
+              parts.end());
+    op.more_parts = static_cast<int>(parts.size()) - 1;
+    return r.Add(op, in);
+  });
 }
 
+// Fuses a 1 x 1 convolution that at least doubles the channels with the depthwise convolution that
+// follows it.
 void AddBlockPattern(Registry& registry) {
   const auto has_only_a_bias = [](const Match& m, Value v) {
     const std::vector<PostOp> post_ops = ConvOf(m, v).epilogue.post_ops;
@@ -217,20 +229,16 @@ void AddBlockPattern(Registry& registry) {
     return ConvOf(m, v).base.groups == channels && m.type(v).dims[1] == channels;
   };
   const Term wide = AnyConv(Term::Any()).As("wide").Where(has_only_a_bias).Where(widens);
-  registry.AddPattern(
-      {.name = "depthwise_block",
-       .backend = std::string(kTunedBackend),
-       .priority = kBlockPriority,
-       .term = AnyConv(wide).As("depthwise").Where(has_only_a_bias).Where(is_depthwise),
-       .rewrite = [](const Match& m, Rewriter& r) {
-         std::vector<Value> in = m.inputs(m["wide"]);
-         const std::vector<Value>& more = m.inputs(m["depthwise"]);
-         in.insert(in.end(), more.begin() + 1, more.end());
-         const Fused<Conv> second = ConvOf(m, m["depthwise"]);
-         return r.Add(DepthwiseBlock{ConvOf(m, m["wide"]).epilogue.post_ops, second.base,
-                                     second.epilogue.post_ops},
-                      in);
-       }});
+  const Term term = AnyConv(wide).As("depthwise").Where(has_only_a_bias).Where(is_depthwise);
+  AddPattern(registry, "depthwise_block", kBlockPriority, term, [](const Match& m, Rewriter& r) {
+    std::vector<Value> in = m.inputs(m["wide"]);
+    const std::vector<Value>& more = m.inputs(m["depthwise"]);
+    in.insert(in.end(), more.begin() + 1, more.end());
+    const Fused<Conv> second = ConvOf(m, m["depthwise"]);
+    return r.Add(DepthwiseBlock{ConvOf(m, m["wide"]).epilogue.post_ops, second.base,
+                                second.epilogue.post_ops},
+                 in);
+  });
 }
 
 }  // namespace
@@ -240,7 +248,7 @@ void RegisterPatterns(Registry& registry) {
   AddChainPattern(registry);
   AddBlockPattern(registry);
   AddProloguePattern(registry);
-  AddJoinPattern(registry);
+  AddConcatPattern(registry);
 }
 
 }  // namespace oarlock::internal::kernels::tuned

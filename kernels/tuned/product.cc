@@ -1,15 +1,17 @@
+// Implements the refusals and helpers that the tuned convolution and matmul kernels share.
+
 #include "oarlock/kernels/tuned/product.h"
-#include <algorithm>
 
 namespace oarlock::internal::kernels::tuned {
 
 std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {
   const double multiply_adds = static_cast<double>(sums) * depth;
-  const int64_t weights = NumElements(p.input(1).dims);
-  if (weights == 0 || p.input(0).dims.Contains(0)) return "an operand is empty";
-  // Large weights are taken at every input size, so that oneDNN does not pack them a second time.
+  const int64_t weights = NumElements(p.input(kWeights).dims);
+  if (weights == 0 || p.input(kData).dims.Contains(0)) return "an operand is empty";
+  // A problem with many weights is taken at every input size. Otherwise another backend would take
+  // the small sizes, and keep a second packed copy of the weights.
   if (weights < 4096 && multiply_adds < 1 << 17) return "the problem is too small to gain";
-  if (p.constant(1) == nullptr && multiply_adds / weights < 128)
+  if (p.constant(kWeights) == nullptr && multiply_adds / weights < 128)
     return "the weights are not constant, and too little used to be packed each time";
   return "";
 }
@@ -23,14 +25,15 @@ std::string_view WinogradRefusal(const PrepareContext& p) {
 
 std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth) {
   const std::string_view why = WinogradRefusal(p);
-  if (why.empty() && depth > 4 * kLongestRun) return std::string(kWouldDrift);
+  if (why.empty() && depth > 4 * kMaxSumLength) return std::string(kWouldDrift);
   return why.empty() ? ProductRefusal(p, sums, depth) : std::string(why);
 }
 
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared) {
-  prepared.Pack(1, "conv panels", panels.bytes(), [=](const Tensor& weights, std::byte* packed) {
-    panels.Pack({weights.raw<float>(), panels.depth(), taps, taps, 1}, packed);
-  });
+  prepared.Pack(kWeights, "conv panels", panels.bytes(),
+                [=](const Tensor& weights, std::byte* packed) {
+                  panels.Pack({weights.raw<float>(), panels.depth(), taps, taps, 1}, packed);
+                });
 }
 
 std::optional<Image> ImageOf(const Window& window, int64_t channels) {

@@ -1,12 +1,13 @@
-// Kernels of our own that are asked before oneDNN's, and decline where they would not win.
-// docs/kernels.md has the method and the cost rule of each.
+// Holds what the tuned convolution and matmul kernels share: the reasons for which they all
+// decline, the reduction of a window to an image, and the helpers that register them.
+// docs/kernels.md lists the cost rules.
 
 #ifndef OARLOCK_KERNELS_TUNED_PRODUCT_H_
 #define OARLOCK_KERNELS_TUNED_PRODUCT_H_
 
+#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "oarlock/framework/core/registry.h"
 #include "oarlock/framework/ops/fused/fused.h"
@@ -18,31 +19,36 @@
 
 namespace oarlock::internal::kernels::tuned {
 
-// The most products that may be added one after another in a register. A longer sum drifts.
-inline constexpr int64_t kLongestRun = 1 << 15;
+// At most this many products may be added one after another in a register. The rounding error of a
+// longer f32 sum grows too large, which this library calls drift.
+inline constexpr int64_t kMaxSumLength = 1 << 15;
 inline constexpr std::string_view kWouldDrift = "so long a sum would drift in f32";
 
-// Why no tuned kernel takes a convolution or a matmul, whatever its window, or "". It has `sums`
-// sums of `depth` products each.
+// Returns why no tuned kernel should take this convolution or matmul, whatever its window, or "" if
+// one may. The problem consists of `sums` sums of `depth` products each.
 std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth);
 
-// What holds for all of Winograd's methods, without and with that.
+// Returns why no Winograd kernel may take the op, or "". The second form also checks the length of
+// the sums and ProductRefusal.
 std::string_view WinogradRefusal(const PrepareContext& p);
 std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth);
 
 inline constexpr std::string_view kBf16IsFaster = "a kernel that multiplies in bf16 is faster";
+inline constexpr std::string_view kTooMuchPadding = "the padding is far larger than the data";
 
-// One or two spatial axes as an image. A single axis, or a single row, becomes its height.
+// Describes a window of one or two spatial axes as an image, and returns nothing for three. If
+// there is only one axis or only one row, that axis becomes the height and the width is 1.
 std::optional<Image> ImageOf(const Window& window, int64_t channels);
 
+// Returns whether the image is a single column, as ImageOf makes of a one-dimensional problem.
 inline bool IsLine(const Image& image) {
   return image.w.input == 1 && image.w.output == 1 && image.w.kernel == 1 && image.w.pad_begin == 0;
 }
 
-// Asks for input 1, a convolution's weights, in these panels.
+// Asks for a convolution's row-major weights to be packed into `panels`, tap by tap.
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared);
 
-// Adds `prepare(op, ending, context)` for an op and for its fused form.
+// Registers `prepare(op, epilogue_spec, context)` as a kernel of both Base and Fused<Base>.
 template <class Base, class Prepare>
 void AddTuned(Registry& registry, const char* name, Prepare prepare) {
   registry.AddKernel<Base>(kTunedBackend, name, {DType::kF32},
@@ -55,19 +61,18 @@ void AddTuned(Registry& registry, const char* name, Prepare prepare) {
       });
 }
 
-// Adds `prepare(op, ending, context, opening)` for a convolution in each of its forms.
+// Registers `prepare(op, epilogue_spec, context, prologue_spec)` as a kernel of Conv, Fused<Conv>
+// and PrologueConv.
 template <class Prepare>
 void AddTunedConv(Registry& registry, const char* name, Prepare prepare) {
-  AddTuned<Conv>(registry, name,
-                 [=](const Conv& op, const EpilogueSpec& ending, PrepareContext& p) {
-                   return prepare(op, ending, p, EmptyPrologue(p));
-                 });
+  AddTuned<Conv>(registry, name, [=](const Conv& op, const EpilogueSpec& spec, PrepareContext& p) {
+    return prepare(op, spec, p, EmptyPrologue(p));
+  });
   registry.AddKernel<PrologueConv>(
       kTunedBackend, name, {DType::kF32}, [=](const PrologueConv& op, PrepareContext& p) {
         const PrologueConv::Operands operands = op.OperandsAmong(p.num_inputs());
-        return PrepareJoined(operands, p, [&](PrepareContext& joined, const PrologueSpec& opening) {
-          return prepare(op.conv.base, operands.conv, joined, opening);
-        });
+        return PrepareWithPrologue(operands, p,
+                                   std::bind_front(prepare, op.conv.base, operands.conv));
       });
 }
 

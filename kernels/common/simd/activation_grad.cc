@@ -1,4 +1,6 @@
-#include "oarlock/kernels/common/simd/activation_grad.h"
+// The vector loop for the gradients of the activations.
+
+#include "oarlock/kernels/common/simd/loops.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/common/simd/activation_grad.cc"
@@ -9,7 +11,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::HWY_NAMESPACE {
 
-// `s` is the saved value. At a kink, the slope is that of the flat side, or else the left one.
+// In the lambdas below, `s` is the value that the forward op saved: its output where SavesOutput
+// says so, and otherwise its input. At a kink, the slope is that of the flat side if there is one,
+// and otherwise that of the left side. The slope of abs at zero is zero.
 template <class T>
 void ActivationGradFor(const Unary& function, const void* saved_data, const void* dy_data,
                        void* dx_data, int64_t count) {
@@ -32,10 +36,11 @@ void ActivationGradFor(const Unary& function, const void* saved_data, const void
   const auto times = [&](const auto& slope) OARLOCK_INLINE {
     each([&](V s, V dy) OARLOCK_INLINE { return dy * slope(s); });
   };
+  // Returns `value` where s lies strictly between the bounds, and zero elsewhere.
   const auto within = [](V s, V low, V high, V value) OARLOCK_INLINE {
     return hn::IfThenZeroElse(hn::Or(hn::Le(s, low), hn::Ge(s, high)), value);
   };
-  // The slope of x * sigmoid(u), given x times the slope of u.
+  // Returns the derivative of x * sigmoid(u), where `rate` is x times the derivative of u.
   const auto gated = [&](V u, V rate) OARLOCK_INLINE {
     const V gate = S::Sigmoid(u);
     return gate * hn::MulAdd(rate, one - gate, one);
@@ -59,7 +64,8 @@ void ActivationGradFor(const Unary& function, const void* saved_data, const void
       });
     case kGeluTanh:
       return times([&](V s) OARLOCK_INLINE {
-        s = S::Clamp(s, S::Set(-30), S::Set(30));  // Flat by then, and its cube cannot overflow.
+        // The slope is constant beyond 30, and the clamp keeps the cube from overflowing.
+        s = S::Clamp(s, S::Set(-30), S::Set(30));
         const V linear = s * S::Set(M_SQRT2 * M_2_SQRTPI);
         const V cubic = linear * s * s * S::Set(0.044715);
         return gated(linear + cubic, hn::MulAdd(cubic, S::Set(3), linear));
@@ -105,7 +111,7 @@ void ActivationGradFor(const Unary& function, const void* saved_data, const void
       return times([&](V s) OARLOCK_INLINE { return hn::Neg(S::template SinOrCos<true>(s)); });
     default:
       for (int64_t i = 0; i < count; ++i)
-        dx[i] = static_cast<T>(upstream[i] * RareSlope(function.kind, saved[i]));
+        dx[i] = static_cast<T>(upstream[i] * ScalarDerivative(function.kind, saved[i]));
   }
 }
 

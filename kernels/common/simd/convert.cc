@@ -1,3 +1,5 @@
+// The vector loops that convert f32 to and from quantized integers and 16-bit floats.
+
 #include <limits>
 
 #include "oarlock/kernels/common/simd/loops.h"
@@ -23,6 +25,7 @@ void QuantizeAll(const void* x, void* y, int64_t count, float scale, int zero_po
   Simd<float>::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
     auto value = hn::Div(hn::LoadN(kFloats, static_cast<const float*>(x) + i, width),
                          hn::Set(kFloats, scale));
+    // The comparison is false for a NaN, which therefore becomes the lowest integer.
     value = hn::Min(hn::IfThenElse(hn::Gt(value, low), value, low), high);
     const auto whole = hn::Add(hn::NearestInt(value), hn::Set(kInts, zero_point));
     hn::StoreN(hn::DemoteTo(narrow, whole), narrow, static_cast<T*>(y) + i, width);

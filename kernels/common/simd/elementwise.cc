@@ -1,3 +1,5 @@
+// The vector loops for activations and for binary arithmetic on floats.
+
 #include "oarlock/kernels/common/simd/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -9,6 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::HWY_NAMESPACE {
 
+// Computes one activation. ActivateAll restores any NaN that this loses.
 template <class T, UnaryKind kind, class S = Simd<T>, class V = typename S::V>
 HWY_INLINE V Activate(V x, V alpha, V beta) {
   using enum UnaryKind;
@@ -36,7 +39,7 @@ HWY_INLINE V Activate(V x, V alpha, V beta) {
   } else if constexpr (kind == kHardSwish) {
     return hn::Mul(x, hn::Clamp(hn::MulAdd(x, alpha, beta), zero, one));
   } else if constexpr (kind == kMish) {
-    // tanh(log(1 + e)) is n / (n + 2).
+    // With e = exp(x) and n = e * (e + 2), tanh(log(1 + e)) equals n / (n + 2).
     const V e = S::Exp(hn::Min(x, S::Set(30)));
     const V n = hn::Mul(e, hn::Add(e, S::Set(2)));
     return hn::Mul(x, hn::Div(n, hn::Add(n, S::Set(2))));
@@ -65,7 +68,8 @@ HWY_INLINE V Activate(V x, V alpha, V beta) {
   } else if constexpr (kind == kSign) {
     return hn::IfThenZeroElse(hn::Eq(x, zero), hn::CopySign(one, x));
   } else if constexpr (kind == kFakeQuantize) {
-    // x86's max makes the lowest step of a NaN, and the sum leaves no -0.
+    // alpha is the scale and beta is the lowest of the 256 steps. x86's max turns a NaN into that
+    // lowest step, and adding zero turns -0 into +0.
     const V steps = hn::Min(hn::Max(hn::Div(x, alpha), beta), hn::Add(beta, S::Set(255)));
     return hn::MulAdd(hn::Round(steps), alpha, zero);
   } else if constexpr (kind == kSin || kind == kCos) {
@@ -86,7 +90,8 @@ HWY_NOINLINE void ActivateAll(const Unary& function, const T* x, T* y, int64_t c
     S::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
       const auto value = S::Load(x + i, width);
       const auto result = Activate<T, kind>(value, alpha, beta);
-      // A product with x keeps a NaN by itself.
+      // These kinds multiply or divide x itself, which already keeps a NaN. A fake quantize must
+      // lose it, as a real one does.
       constexpr bool kProduct = kind == UnaryKind::kSwish || kind == UnaryKind::kGeluErf;
       S::Store(kProduct || kind == UnaryKind::kFakeQuantize ? result : S::KeepNan(value, result),
                y + i, width);
@@ -94,19 +99,16 @@ HWY_NOINLINE void ActivateAll(const Unary& function, const T* x, T* y, int64_t c
   }
 }
 
-template <class T, size_t... kinds>
-constexpr auto UnaryTable(std::index_sequence<kinds...>) {
-  return std::array{&ActivateAll<T, static_cast<UnaryKind>(kinds)>...};
-}
-
 template <class T>
 void ActivateRows(const Unary& function, const T* x, T* y, int64_t count, int64_t rows,
                   int64_t stride) {
-  static constexpr auto kLoops = UnaryTable<T>(std::make_index_sequence<kVectorisedKinds>());
+  static constexpr auto kLoops = []<size_t... kinds>(std::index_sequence<kinds...>) {
+    return std::array{&ActivateAll<T, static_cast<UnaryKind>(kinds)>...};
+  }(std::make_index_sequence<kVectorisedKinds>());
   const auto kind = static_cast<size_t>(function.kind);
   if (kind < kLoops.size()) return kLoops[kind](function, x, y, count, rows, stride);
-  for (int64_t i = 0; i < rows; ++i)
-    ApplyRare(function.kind, x + i * stride, y + i * stride, count);
+  for (; rows > 0; --rows, x += stride, y += stride)
+    std::transform(x, x + count, y, ScalarFunction(function.kind));
 }
 
 template <class T>
@@ -127,9 +129,12 @@ HWY_INLINE V Combine(V a, V b) {
   if constexpr (kind == kDiv) return hn::Div(a, b);
   if constexpr (kind == kMin) return S::KeepNan(a, hn::IfThenElse(hn::Lt(a, b), a, b));
   if constexpr (kind == kMax) return S::KeepNan(a, hn::IfThenElse(hn::Gt(a, b), a, b));
+  // The only kind left is prelu.
   return hn::IfThenElse(hn::Lt(a, S::Set(0)), hn::Mul(a, b), a);
 }
 
+// An operand "runs" if it has an element for each of y's. Otherwise one element is broadcast along
+// a row.
 template <class T, BinaryKind kind, bool a_runs, bool b_runs>
 HWY_INLINE void CombineRows(Operand a, Operand b, T* y, int64_t count, int64_t rows) {
   using S = Simd<T>;
@@ -148,7 +153,7 @@ HWY_INLINE void CombineRows(Operand a, Operand b, T* y, int64_t count, int64_t r
 
 template <class T, BinaryKind kind>
 void CombineAll(const Operand& a, const Operand& b, void* y, int64_t count, int64_t rows) {
-  // Neither runs only where the count is 1.
+  // Both steps are 0 only if the count is 1, and then the first case is right too.
   if (a.step == 0) return CombineRows<T, kind, false, true>(a, b, static_cast<T*>(y), count, rows);
   if (b.step == 0) return CombineRows<T, kind, true, false>(a, b, static_cast<T*>(y), count, rows);
   CombineRows<T, kind, true, true>(a, b, static_cast<T*>(y), count, rows);

@@ -1,4 +1,6 @@
-// The hot loops, over contiguous f32 or f64. Each getter picks the code for this CPU under the cap.
+// Declares the vector loops that the backends share. They work on contiguous f32 or f64 unless
+// stated otherwise. Each Simd... getter returns the code for the best instruction set that the CPU
+// and the ISA cap allow.
 
 #ifndef OARLOCK_KERNELS_COMMON_SIMD_LOOPS_H_
 #define OARLOCK_KERNELS_COMMON_SIMD_LOOPS_H_
@@ -11,43 +13,53 @@
 
 namespace oarlock::internal::kernels {
 
-// y may be x.
+// Applies an activation to `count` elements. y may be the same memory as x.
 using UnaryLoop = void (*)(const Unary& function, const void* x, void* y, int64_t count);
 UnaryLoop SimdUnary(DType dtype);
-// The same in place, on `rows` runs of f32 that start `stride` apart.
+// Applies an activation in place to `rows` runs of f32 that start `stride` apart.
 using UnaryRowsLoop = void (*)(const Unary& function, float* y, int64_t count, int64_t rows,
                                int64_t stride);
 UnaryRowsLoop SimdUnaryRows();
 
-// The kinds that are not vectorised, for float and double.
-template <class T>
-void ApplyRare(UnaryKind kind, const T* x, T* y, int64_t count);
+// Computes an activation's gradient from the value that it saved. dx may be the same memory as
+// either input.
+using ActivationGradLoop = void (*)(const Unary& function, const void* saved, const void* dy,
+                                    void* dx, int64_t count);
+ActivationGradLoop SimdActivationGrad(DType dtype);
 
-// A step is 1, or 0 for one element that is broadcast. y may be a or b.
+// These return the function and the derivative at x of a kind that has no vector code, which is any
+// kind from kVectorisedKinds on.
+using UnaryFunction = double (*)(double);
+UnaryFunction ScalarFunction(UnaryKind kind);
+double ScalarDerivative(UnaryKind kind, double x);
+
+// Applies a binary function to `count` elements. A step is 1, or 0 to broadcast a single element. y
+// may be the same memory as a or b.
 using BinaryLoop = void (*)(const void* a, int64_t a_step, const void* b, int64_t b_step, void* y,
                             int64_t count);
-// The same on `rows` runs, which follow each other in y. In a and b they start a stride apart.
+// An operand of a BinaryRowsLoop. `step` is as above, and its rows start `stride` elements apart.
 struct Operand {
   const void* data;
   int64_t step;
   int64_t stride;
 };
+// Applies a binary function to `rows` runs of `count` elements, which follow each other in y.
 using BinaryRowsLoop = void (*)(const Operand& a, const Operand& b, void* y, int64_t count,
                                 int64_t rows);
-// For floats, and all but kPow.
+// Takes a float dtype, and returns null for kPow.
 BinaryRowsLoop SimdBinary(BinaryKind kind, DType dtype);
 
-// From f32 to integers, or back. NaN gives the lowest integer.
+// Quantizes f32 to integers, or dequantizes them. A NaN is quantized to the lowest integer.
 using QuantizeLoop = void (*)(const void* x, void* y, int64_t count, float scale, int zero_point);
 QuantizeLoop SimdQuantize(DType from, DType to);
 
-// Between f32 and a 16-bit float, either way. Null if this CPU has no code for it.
+// Converts f32 to a 16-bit float or back. The getter returns null if this CPU has no code for it.
 using CastLoop = void (*)(const void* x, void* y, int64_t count);
 CastLoop SimdHalfCast(DType from, DType to);
 
-// Softmaxes of `length` elements that lie `stride` apart: `count` of them side by side, in each of
-// `slabs` slabs of length * stride elements. Given dy, x is the forward output and y gets the
-// gradient. y may be x or dy.
+// Describes softmaxes over data that lies as [slabs, length, stride]. Each softmax runs along the
+// middle axis, and only the first `count` columns of each slab are computed. If dy is set, x is the
+// forward op's output and y receives the gradient. y may be the same memory as x or dy.
 struct SoftmaxTask {
   bool log;
   const void* x;
@@ -58,13 +70,15 @@ struct SoftmaxTask {
   int64_t length;
   int64_t stride;
 };
-// Whole slabs of up to so many elements are fastest many to a task.
+// Slabs of up to this many elements are fastest when a task has many of them, with all their
+// columns.
 inline constexpr int64_t kShortSlab = 2048;
 using SoftmaxLoop = void (*)(const SoftmaxTask& task);
 SoftmaxLoop SimdSoftmax(DType dtype);
 
-// `count` layer norms, each of `length` elements that lie `stride` apart. With a stride of 1 they
-// follow each other; else they lie side by side. y may be x.
+// Describes `count` layer norms, each over `length` elements that lie `stride` apart. With a stride
+// of 1 the norms follow each other in memory, and otherwise they are adjacent columns. y may be the
+// same memory as x.
 struct NormTask {
   const void* x;
   const void* scale;
@@ -78,7 +92,7 @@ struct NormTask {
 using NormLoop = void (*)(const NormTask& task);
 NormLoop SimdLayerNorm(DType dtype);
 
-// "highway:AVX2".
+// Returns the name of the target that the getters pick, such as "highway:AVX2".
 std::string SimdName();
 
 }  // namespace oarlock::internal::kernels

@@ -1,4 +1,5 @@
-// Vector maths that is right for every input. Highway includes this once for each target.
+// Vector helpers, and elementary functions that are right for every input, including infinities and
+// NaN. Highway includes this file once for each target, which is why its include guard toggles.
 
 #if defined(OARLOCK_KERNELS_COMMON_SIMD_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OARLOCK_KERNELS_COMMON_SIMD_MATH_INL_H_
@@ -15,7 +16,7 @@
 #include <cmath>
 #include <cstdint>
 
-// For a lambda on vectors.
+// Every lambda that works on vectors needs this, to be compiled for the current target and inlined.
 #define OARLOCK_INLINE HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
@@ -30,33 +31,35 @@ HWY_INLINE void Unrolled(const Body& body) {
   for (int i = 0; i < count; ++i) body(i);
 }
 
-// Hides where a value came from. GCC would else work out all that follows from it ahead of a loop,
-// and keep that on the stack.
+// Hides the origin of a value from the optimiser. Otherwise GCC computes every address that derives
+// from it ahead of the loop, and spills them all to the stack.
 template <class T>
 HWY_INLINE T Opaque(T value) {
   asm volatile("" : "+r"(value));
   return value;
 }
 
-// Starts to fetch `count` elements into the second cache. The hardware does so only for loops that
-// go through memory in order.
+// Prefetches `count` elements into the L2 cache. The hardware prefetcher helps only loops that go
+// through memory in order.
 template <class T>
 HWY_INLINE void Prefetch(const T* data, int64_t count = 1) {
   for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(data + i, 0, 2);
 }
 
+// The full-width vector of T on the current target, with loads, stores and maths on it.
 template <class T>
 struct Simd {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   static constexpr D d{};
   static constexpr int64_t kLanes = hn::MaxLanes(D());
-  // With AVX-512, part of a vector costs as little as a whole one.
+  // AVX-512 has mask registers, so a partial vector costs no more than a whole one there.
   static constexpr bool kMasks = HWY_TARGET <= HWY_AVX3;
 
   static HWY_INLINE V Set(double value) { return hn::Set(d, static_cast<T>(value)); }
 
-  // The first `count` lanes, or all of them. The rest read as zero.
+  // Load and Store move the first `count` lanes, or all of them if `count` is larger. Lanes that
+  // are not loaded are zero.
   static HWY_INLINE V Load(const T* from, int64_t count) {
     if (count >= kLanes) return hn::LoadU(d, from);
     return LoadPart(from, count);
@@ -66,12 +69,13 @@ struct Simd {
     StorePart(value, to, count);
   }
 
-  // Load, for loops in which few vectors are whole.
+  // Does what Load does, but without a branch where masked loads exist. It suits loops in which few
+  // vectors are whole.
   static HWY_INLINE V LoadAny(const T* from, int64_t count) {
     return HWY_TARGET <= HWY_AVX2 ? LoadPart(from, std::min(count, kLanes)) : Load(from, count);
   }
 
-  // Calls `body(start, width)` for the vectors that `count` elements make.
+  // Cuts `count` elements into vectors, and calls `body(start, width)` for each.
   template <class Body>
   static HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
     int64_t i = 0;
@@ -80,18 +84,19 @@ struct Simd {
   }
 
   static HWY_INLINE V KeepNan(V x, V result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
-  // This keeps a NaN, since x86's min and max then return their second operand.
+  // This keeps a NaN, because x86's min and max return their second operand if either is NaN.
   static HWY_INLINE V Clamp(V x, V low, V high) { return hn::Min(high, hn::Max(low, x)); }
 
+  // Computes exp(x) as 2^n * exp(x - n ln 2). Beyond the clamps, the result is zero or infinite.
   static HWY_INLINE V Exp(V x) {
     if constexpr (sizeof(T) == 8) {
       return KeepNan(x, hn::Exp(d, hn::Clamp(x, Set(-800), Set(710))));
     } else {
       x = Clamp(x, Set(-104), Set(89));
       const V n = hn::Round(hn::Mul(x, Set(M_LOG2E)));
-      const V near = ExpOfRest(x, n);
+      const V near = ExpOfRemainder(x, n);
       if constexpr (kMasks) return hn::MulByFloorPow2(near, n);
-      // In two steps, since 2^n itself may not be a normal number.
+      // Multiply by 2^n in two halves, because 2^n itself may not be a normal number.
       const hn::RebindToSigned<D> integers;
       const auto power = [&](auto exponent) OARLOCK_INLINE {
         return hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(integers, 127))));
@@ -102,7 +107,9 @@ struct Simd {
     }
   }
 
-  // exp(x) times kExpScale, for x up to 0. That is a normal number wherever exp(x) is not zero.
+  // ScaledExp returns exp(x) * kExpScale for x <= 0. Without AVX-512, the f32 scale keeps the
+  // result a normal number wherever exp(x) is not zero, so that one multiplication by a power of
+  // two is enough.
   static constexpr bool kOwnScaling = sizeof(T) == 4 && !kMasks;
   static constexpr double kExpScale = kOwnScaling ? 0x1p32 : 1;
   static HWY_INLINE V ScaledExp(V x) {
@@ -112,11 +119,12 @@ struct Simd {
       x = hn::Max(Set(-105), x);
       const V magic = Set(kMagic + 32);
       const V whole = hn::MulAdd(x, Set(M_LOG2E), magic);
-      return hn::Mul(ExpOfRest(x, hn::Sub(whole, magic)), PowerOfTwo(whole));
+      return hn::Mul(ExpOfRemainder(x, hn::Sub(whole, magic)), PowerOfTwo(whole));
     }
   }
 
-  // 1 + exp(factor x). Next to the 1, it needs no care for results that are not normal numbers.
+  // Returns 1 + exp(factor * x). A denormal exponential vanishes beside the 1, so this can skip the
+  // care that Exp takes over those. The polynomial approximates 2^r for r in [-0.5, 0.5].
   static HWY_INLINE V OnePlusExp(V factor, V x) {
     if constexpr (!kOwnScaling) {
       return hn::Add(Set(1), Exp(hn::Mul(factor, x)));
@@ -131,7 +139,7 @@ struct Simd {
     }
   }
 
-  // Highway's holds within a range. This adds the edges.
+  // Highway's Log is valid only for positive finite inputs. This adds the other cases.
   static HWY_INLINE V Log(V x) {
     V y = hn::IfThenElse(hn::IsFinite(x), hn::Log(d, x), x);
     y = hn::IfThenElse(hn::Eq(x, Set(0)), hn::Neg(hn::Inf(d)), y);
@@ -148,7 +156,7 @@ struct Simd {
     if constexpr (sizeof(T) == 8) {
       return EachLane(x, [](double value) { return std::erfc(value); });
     } else {
-      // A Chebyshev fit with a relative error of 1.2e-7 for every x (Press et al., erfcc).
+      // This is a Chebyshev fit with a relative error of 1.2e-7 for every x (Press et al., erfcc).
       const V z = hn::Abs(x);
       const V t = hn::Div(Set(2), hn::Add(z, Set(2)));
       const V fit =
@@ -174,7 +182,7 @@ struct Simd {
 
   template <bool sine>
   static HWY_INLINE V SinOrCos(V x) {
-    // Highway's lose digits on larger angles.
+    // Highway's Sin and Cos lose digits on larger angles, so those and all f64 go to the C library.
     if (sizeof(T) == 4 && hn::AllTrue(d, hn::Lt(hn::Abs(x), Set(1000))))
       return sine ? hn::Sin(d, x) : hn::Cos(d, x);
     return EachLane(x, [](double value) { return sine ? std::sin(value) : std::cos(value); });
@@ -182,40 +190,45 @@ struct Simd {
 
  private:
 #if HWY_TARGET <= HWY_AVX2
-  // No CPU faults on a lane that is masked out, and oneDNN counts on that too.
+  // No CPU faults on a lane that is masked out, so this may be used at the end of an allocation.
   static HWY_INLINE V LoadPart(const T* from, int64_t count) {
     return hn::MaskedLoad(hn::FirstN(d, count), d, from);
   }
   static HWY_INLINE void StorePart(V value, T* to, int64_t count) {
-    // AMD's masked store takes a dozen cycles before AVX-512.
+    // On AMD CPUs without AVX-512 a masked store takes a dozen cycles, so half a vector is stored
+    // without a mask.
     if (!kMasks && 2 * count == kLanes) return hn::StoreU(hn::LowerHalf(value), hn::Half<D>(), to);
     hn::BlendedStore(value, hn::FirstN(d, count), d, to);
   }
 #else
-  // Long code.
+  // These targets have no masked moves. Their partial loads and stores take many instructions, and
+  // so are not inlined.
   static HWY_NOINLINE V LoadPart(const T* from, int64_t count) { return hn::LoadN(d, from, count); }
   static HWY_NOINLINE void StorePart(V value, T* to, int64_t count) {
     hn::StoreN(value, d, to, count);
   }
 #endif
 
-  // exp(x - n ln 2), by a least-squares fit. ln 2 is in two parts, so that the difference is exact.
-  static HWY_INLINE V ExpOfRest(V x, V n) {
+  // Returns exp(x - n ln 2) by a least-squares fit. ln 2 is split into two parts, so that the first
+  // subtraction is exact.
+  static HWY_INLINE V ExpOfRemainder(V x, V n) {
     const V r = hn::NegMulAdd(n, Set(M_LN2 - 0.693359375), hn::NegMulAdd(n, Set(0.693359375), x));
     return Polynomial(r, std::array{0.00137511506, 0.00836898998, 0.0416695446, 0.166665178,
                                     0.499999885, 1.0, 1.0});
   }
 
-  // Adding this rounds a float to a whole number n, and leaves the exponent of 2^n in the low bits.
+  // Adding this constant rounds a float to a whole number n, and leaves the biased exponent of 2^n
+  // in the low bits of the sum. PowerOfTwo shifts those bits into place.
   static constexpr double kMagic = 0x1.8p23 + 127;
   static HWY_INLINE V PowerOfTwo(V sum) {
     return hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), sum)));
   }
 
-  // The highest power comes first.
+  // Evaluates a polynomial by Horner's rule. The coefficient of the highest power comes first.
   template <size_t N>
   static HWY_INLINE V Polynomial(V x, const std::array<double, N>& coefficients) {
-    // A long one as two, of the odd and the even powers, which halves the wait.
+    // A long polynomial is split into its odd and even powers, which halves the chain of dependent
+    // multiply-adds.
     constexpr size_t kWays = N >= 10 && N % 2 == 0 ? 2 : 1;
     const V power = kWays == 2 ? hn::Mul(x, x) : x;
     std::array<V, kWays> sums;
@@ -226,6 +239,7 @@ struct Simd {
     return kWays == 2 ? hn::MulAdd(sums[0], x, sums.back()) : sums[0];
   }
 
+  // Applies a scalar function to each lane.
   static HWY_INLINE V EachLane(V x, double (*function)(double)) {
     std::array<T, kLanes> lanes;
     hn::StoreU(x, d, lanes.data());
@@ -234,8 +248,9 @@ struct Simd {
   }
 };
 
-// A pass along an axis works on a sequence of vectors. A row is cut into vectors, whose lanes are
-// then reduced; columns take one lane each, and need no reduction.
+// Views an axis as a sequence of vectors at the offsets 0, stride, ... up to `end`. If the axis is
+// contiguous (`is_row`), it is cut into vectors, and a sum must also add up their lanes. Otherwise
+// each of `columns` adjacent lines has one lane, and the lanes stay apart.
 template <class T, bool is_row>
 struct Vectors {
   using S = Simd<T>;

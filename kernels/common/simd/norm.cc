@@ -1,3 +1,6 @@
+// The vector loop for layer normalisation. It takes three passes: the mean, the variance and the
+// result.
+
 #include "oarlock/kernels/common/simd/loops.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -9,7 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::HWY_NAMESPACE {
 
-// The sum of `term(at)`. A long one goes in stretches, so that it does not drift.
+// Returns the sum of `term(offset)` along the axis. It sums 128 vectors at a time from zero, so
+// that a long sum does not drift.
 template <class T, bool is_row, class Term>
 HWY_INLINE auto Total(const Vectors<T, is_row>& v, const Term& term) {
   const auto zero = Simd<T>::Set(0);
@@ -28,8 +32,8 @@ HWY_INLINE void Normalize(const Vectors<T, is_row>& v, const NormTask& task, int
   using S = Simd<T>;
   const T* x = static_cast<const T*>(task.x) + offset;
   const auto length = S::Set(static_cast<double>(task.length));
-  // The values are measured from the first of them. Those that lie close together far from zero
-  // then keep their differences, and equal ones give exactly zero.
+  // The first value is subtracted from all of them. Values that lie close together far from zero
+  // then keep their differences, and equal values give exactly zero.
   const auto origin = is_row ? hn::Set(S::d, *x) : v.Load(x, 0);
   const auto shifted = [&](int64_t i) HWY_ATTR { return hn::Sub(v.Load(x, i), origin); };
   const auto mean = hn::Div(Total(v, shifted), length);

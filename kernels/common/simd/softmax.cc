@@ -1,3 +1,8 @@
+// The vector loops for softmax, log-softmax and their gradients, along any axis. The data lies as
+// [slabs, length, stride] (see SoftmaxTask). A softmax takes three passes: it finds the maximum,
+// sums exp(x - maximum), and normalises. ShortSlabs handles slabs that fit the L1 cache, and
+// LongSlab handles the others.
+
 #include <bit>
 
 #include "oarlock/kernels/common/simd/loops.h"
@@ -11,7 +16,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::HWY_NAMESPACE {
 
-// The reductions. `Done` makes of a result what the next pass needs.
+// These structs define the reductions. `Done` turns a finished reduction into what the next pass
+// needs.
 template <class T, class S = Simd<T>, class V = typename S::V>
 struct Largest {
   static HWY_INLINE V Neutral() { return hn::Neg(hn::Inf(S::d)); }
@@ -26,8 +32,9 @@ struct Sum {
   static HWY_INLINE V OfLanes(V a) { return hn::SumOfLanes(S::d, a); }
   static HWY_INLINE V Done(V a) { return a; }
 };
-// For log-softmax the sum leaves out the 1 of the largest value, beside which a small rest would be
-// lost. See LogTerm.
+// Sums the exponentials, and gives the reciprocal or, for log-softmax, the logarithm of the sum.
+// For log-softmax, the terms leave out the 1 that the largest value contributes (see LogTerm) and
+// log1p adds it back. A small remainder would otherwise be rounded away beside that 1.
 template <class T, bool log, class S = Simd<T>, class V = typename S::V>
 struct Norm : Sum<T> {
   static HWY_INLINE V Done(V sum) { return log ? Log(sum) : hn::Div(S::Set(1), sum); }
@@ -36,14 +43,15 @@ struct Norm : Sum<T> {
   }
 };
 
-// 1 for a value that is the largest of its softmax, and else 0. `shifted` has the largest taken
-// off.
+// Returns 1 for a value that is the largest of its softmax, and 0 otherwise. `shifted` is the value
+// minus that maximum.
 template <class T, class S = Simd<T>, class V = typename S::V>
 HWY_INLINE V IsLargest(V shifted) {
   return hn::IfThenElseZero(hn::Eq(shifted, S::Set(0)), S::Set(1));
 }
 
-// The exponential, less an equal share of 1 for each of the `ties` values that are the largest.
+// Returns a term of log-softmax's sum. It is the exponential, except that each of the `ties`
+// largest values gives up an equal share of 1.
 template <class T, class S = Simd<T>, class V = typename S::V>
 HWY_INLINE V LogTerm(V shifted, V ties) {
   const V share = hn::Div(S::Set(S::kExpScale), ties);
@@ -51,6 +59,7 @@ HWY_INLINE V LogTerm(V shifted, V ties) {
                         S::ScaledExp(shifted));
 }
 
+// The gradient sums GradientTerm along the axis, and then computes Gradient from that sum.
 template <class T, bool log, class S = Simd<T>>
 HWY_INLINE auto GradientTerm(const T* y, const T* dy, int64_t width) {
   return log ? S::Load(dy, width) : hn::Mul(S::Load(dy, width), S::Load(y, width));
@@ -62,7 +71,9 @@ HWY_INLINE auto Gradient(const T* y, const T* dy, typename S::V sum, int64_t wid
   return log ? hn::NegMulAdd(S::Exp(out), sum, upstream) : hn::Mul(out, hn::Sub(upstream, sum));
 }
 
-// Reduces the lanes that lie `stride` apart in each ring of `size` lanes, and gives all the result.
+// Reduces within one vector. The lanes are divided into rings of `size` consecutive lanes. In each
+// ring, the lanes that lie `stride` apart are reduced together, and each of them receives the
+// result. It works by rotating the rings and combining, in a logarithmic number of steps.
 template <class T>
 class Rings {
   using S = Simd<T>;
@@ -79,7 +90,8 @@ class Rings {
       }
       steps_[count_++] = {hn::SetTableIndices(S::d, lanes.data()), doubles};
     };
-    // The run of lanes that each has met doubles, and grows by one, as the bits of the length say.
+    // Each lane holds the reduction of a run of elements. As in exponentiation by squaring, each
+    // bit of the length doubles that run, and a set bit then extends it by one.
     const uint64_t length = all_ ? 1 : size / stride;
     for (int bit = static_cast<int>(std::bit_width(length)) - 1; bit > 0; --bit) {
       add(length >> bit, true);
@@ -92,32 +104,33 @@ class Rings {
     if (all_) return Op::OfLanes(own);
     V met = own;
 #pragma GCC unroll 6
-    for (int i = 0; i < kMostSteps && i < count_; ++i)
+    for (int i = 0; i < kMaxSteps && i < count_; ++i)
       met = Op::Combine(steps_[i].doubles ? met : own, hn::TableLookupLanes(met, steps_[i].from));
     return met;
   }
 
  private:
-  static constexpr int kMostSteps = 6;
+  static constexpr int kMaxSteps = 6;
   struct Step {
     decltype(hn::SetTableIndices(S::d, static_cast<const hwy::MakeSigned<T>*>(nullptr))) from;
     bool doubles;
   };
   bool all_;
   int count_ = 0;
-  std::array<Step, kMostSteps> steps_;
+  std::array<Step, kMaxSteps> steps_;
 };
 
-// Short slabs go many at a time, through buffers in the first cache. Each reduction is spread over
-// the places of its elements, so that the other passes run on whole vectors whatever the shape.
+// Computes many short slabs at a time, through buffers in the L1 cache. Each reduction's result is
+// written to the place of every element that went into it, so the other passes can run on whole
+// vectors whatever the shape.
 template <class T>
-class Short {
+class ShortSlabs {
   using S = Simd<T>;
   using V = typename S::V;
   static constexpr int64_t kLanes = S::kLanes;
 
  public:
-  explicit Short(const SoftmaxTask& task)
+  explicit ShortSlabs(const SoftmaxTask& task)
       : stride_(task.stride),
         slab_(task.length * task.stride),
         ring_(slab_ <= kLanes ? slab_ : std::max(stride_, kLanes / stride_ * stride_)),
@@ -125,23 +138,24 @@ class Short {
 
   template <bool log>
   void Forward(const T* x, T* y, int64_t size) {
-    Spread<Largest<T>>(x, size);
+    ReduceAndBroadcast<Largest<T>>(x, size);
     S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
       Prefetch(x + size + i);
       Prefetch(y + i);
-      const V shifted = hn::Sub(S::Load(x + i, width), hn::Load(S::d, &spread_[i]));
+      const V shifted = hn::Sub(S::Load(x + i, width), hn::Load(S::d, &reduced_[i]));
       if (log) S::Store(shifted, y + i, width);
       hn::Store(log ? IsLargest<T>(shifted) : S::ScaledExp(shifted), S::d, &terms_[i]);
     });
     if constexpr (log) {
-      Spread<Sum<T>>(terms_.data(), size);
+      ReduceAndBroadcast<Sum<T>>(terms_.data(), size);
       S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
-        hn::Store(LogTerm<T>(S::Load(y + i, width), hn::Load(S::d, &spread_[i])), S::d, &terms_[i]);
+        hn::Store(LogTerm<T>(S::Load(y + i, width), hn::Load(S::d, &reduced_[i])), S::d,
+                  &terms_[i]);
       });
     }
-    Spread<Norm<T, log>>(terms_.data(), size);
+    ReduceAndBroadcast<Norm<T, log>>(terms_.data(), size);
     S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
-      const V norm = hn::Load(S::d, &spread_[i]);
+      const V norm = hn::Load(S::d, &reduced_[i]);
       S::Store(
           log ? hn::Sub(S::Load(y + i, width), norm) : hn::Mul(hn::Load(S::d, &terms_[i]), norm),
           y + i, width);
@@ -154,22 +168,24 @@ class Short {
       Prefetch(dx + i);
       hn::Store(GradientTerm<T, log>(y + i, dy + i, width), S::d, &terms_[i]);
     });
-    Spread<Sum<T>>(terms_.data(), size);
+    ReduceAndBroadcast<Sum<T>>(terms_.data(), size);
     S::ForEachVector(size, [&](int64_t i, int64_t width) OARLOCK_INLINE {
       Prefetch(y + size + i);
       Prefetch(dy + size + i);
-      S::Store(Gradient<T, log>(y + i, dy + i, hn::Load(S::d, &spread_[i]), width), dx + i, width);
+      S::Store(Gradient<T, log>(y + i, dy + i, hn::Load(S::d, &reduced_[i]), width), dx + i, width);
     });
   }
 
  private:
-  // Whole vectors are stored, in an order that writes over their surplus lanes.
+  // Reduces each softmax of `from`, and writes the result to all its places in `reduced_`. Whole
+  // vectors are stored, in an order in which later stores overwrite the surplus lanes of earlier
+  // ones. The three cases are a slab that fits a vector, a row that fits a vector, and wider rows.
   template <class Op>
-  HWY_NOINLINE void Spread(const T* from, int64_t size) {
+  HWY_NOINLINE void ReduceAndBroadcast(const T* from, int64_t size) {
     const Rings<T> rings = rings_;
     const int64_t slab = slab_;
     const int64_t ring = ring_;
-    T* const to = spread_.data();
+    T* const to = reduced_.data();
     const auto load = [&](int64_t at) OARLOCK_INLINE { return S::Load(from + at, size - at); };
     const auto put = [&](V result, int64_t at, int64_t end) OARLOCK_INLINE {
       for (; at < end; at += ring) hn::StoreU(result, S::d, to + at);
@@ -181,7 +197,8 @@ class Short {
       const int64_t last = (slab - 1) / ring * ring;
       const auto within = hn::FirstN(S::d, slab - last);
       int64_t start = 0;
-      // Where the loops within a slab would cost more than its few vectors.
+      // Slabs of two or three vectors are unrolled, because the loop overhead would exceed their
+      // work.
       const auto unrolled = [&]<int vectors>() OARLOCK_INLINE {
         for (; last == (vectors - 1) * ring && start + last + kLanes <= size; start += slab) {
           V result = hn::IfThenElse(within, hn::LoadU(S::d, from + start + last), Op::Neutral());
@@ -220,23 +237,26 @@ class Short {
 
   int64_t stride_;
   int64_t slab_;
-  int64_t ring_;  // The elements of a slab that are reduced side by side.
+  // This many consecutive elements of a slab are reduced side by side. It is a whole number of
+  // rows.
+  int64_t ring_;
   Rings<T> rings_;
-  HWY_ALIGN std::array<T, kShortSlab + kLanes> spread_;
+  HWY_ALIGN std::array<T, kShortSlab + kLanes> reduced_;
   HWY_ALIGN std::array<T, kShortSlab + kLanes> terms_;
 };
 
-// A long slab goes by in memory order, a row at a time, past a row of reductions. Where it has few
-// columns, a row is several of its own, and their reductions are folded together.
+// Computes up to kWidest columns of one long slab. It reads the slab in memory order, and combines
+// each row into a row of running reductions. If the slab has few columns, several of its rows are
+// treated as one wide row, and their reductions are folded together at the end.
 template <class T>
-class Long {
+class LongSlab {
   using S = Simd<T>;
   using V = typename S::V;
 
  public:
   static constexpr int64_t kWidest = 512;
 
-  Long(const SoftmaxTask& task, int64_t columns)
+  LongSlab(const SoftmaxTask& task, int64_t columns)
       : columns_(columns),
         width_(columns),
         step_(task.stride),
@@ -286,6 +306,7 @@ class Long {
  private:
   using Row = std::array<T, kWidest>;
 
+  // Calls `body(offset, column, lanes)` for each vector of the rows between two offsets.
   template <class Body>
   HWY_INLINE void Pass(int64_t begin, int64_t end, const Body& body) const {
     for (int64_t start = begin, step = step_, width = width_; start < end; start += step) {
@@ -301,7 +322,8 @@ class Long {
       for (int64_t i = 0, end = width_; i < end; i += S::kLanes)
         hn::Store(change(i), S::d, &row[i]);
     };
-    // In stretches: a vocabulary is long enough for a plain sum to drift.
+    // The rows are reduced 128 at a time, because a softmax over a vocabulary is long enough for a
+    // plain sum to drift.
     for (int64_t begin = 0; begin < end_; begin += 128 * step_) {
       Row& row = begin == 0 ? totals : part_;
       update(row, [](int64_t) OARLOCK_INLINE { return Op::Neutral(); });
@@ -320,6 +342,8 @@ class Long {
     Finish<Op>(totals.data());
   }
 
+  // Folds a wide row down to the real columns, applies Op::Done, and repeats the results across the
+  // row.
   template <class Op>
   HWY_NOINLINE void Finish(T* totals) const {
     for (int64_t half = width_ / 2; half >= columns_; half /= 2) {
@@ -334,9 +358,11 @@ class Long {
   }
 
   int64_t columns_;
-  int64_t width_;  // Of a row.
+  // This is the width of a row as it is processed, which may be several rows of the slab.
+  int64_t width_;
   int64_t step_;
   int64_t end_;
+  // `first_` holds the maxima or the gradient's sums, and `second_` holds the normalisers.
   HWY_ALIGN Row first_;
   HWY_ALIGN Row second_;
   HWY_ALIGN Row ties_;
@@ -346,23 +372,23 @@ class Long {
 template <class T, bool log>
 void RunTask(const SoftmaxTask& task) {
   const int64_t slab = task.length * task.stride;
-  const auto run = [&](auto& way, int64_t offset, auto... size) OARLOCK_INLINE {
+  const auto run = [&](auto& method, int64_t offset, auto... size) OARLOCK_INLINE {
     const T* x = static_cast<const T*>(task.x) + offset;
     T* y = static_cast<T*>(task.y) + offset;
-    if (task.dy == nullptr) return way.template Forward<log>(x, y, size...);
-    way.template Backward<log>(x, static_cast<const T*>(task.dy) + offset, y, size...);
+    if (task.dy == nullptr) return method.template Forward<log>(x, y, size...);
+    method.template Backward<log>(x, static_cast<const T*>(task.dy) + offset, y, size...);
   };
   if (task.count == task.stride && slab <= kShortSlab) {
-    Short<T> way(task);
+    ShortSlabs<T> method(task);
     const int64_t step = std::max<int64_t>(1, kShortSlab / 2 / slab) * slab;
     for (int64_t at = 0, end = task.slabs * slab; at < end; at += step)
-      run(way, at, std::min(step, end - at));
+      run(method, at, std::min(step, end - at));
     return;
   }
   for (int64_t i = 0; i < task.slabs; ++i) {
-    for (int64_t column = 0; column < task.count; column += Long<T>::kWidest) {
-      Long<T> way(task, std::min(Long<T>::kWidest, task.count - column));
-      run(way, i * slab + column);
+    for (int64_t column = 0; column < task.count; column += LongSlab<T>::kWidest) {
+      LongSlab<T> method(task, std::min(LongSlab<T>::kWidest, task.count - column));
+      run(method, i * slab + column);
     }
   }
 }

@@ -1,3 +1,5 @@
+// The kernel for activations and other unary functions.
+
 #include "oarlock/framework/ops/math/activation.h"
 
 #include <algorithm>
@@ -12,7 +14,8 @@ namespace {
 
 using SignedTypes = Types<int8_t, int16_t, int32_t, int64_t>;
 
-// Relu, abs or sign. The lowest value is its own absolute value, as in numpy.
+// Computes relu, abs or sign on signed integers. The lowest value is its own absolute value, as in
+// NumPy.
 template <class T>
 void IntegerLoop(const Unary& function, const void* x_data, void* y_data, int64_t count) {
   const T* x = static_cast<const T*>(x_data);
@@ -22,6 +25,7 @@ void IntegerLoop(const Unary& function, const void* x_data, void* y_data, int64_
     return;
   }
   using Unsigned = std::make_unsigned_t<T>;
+  // A negative value is negated and then masked: abs keeps all its bits, and relu keeps none.
   const Unsigned keep = function.kind == UnaryKind::kAbs ? ~Unsigned{0} : 0;
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {

@@ -1,3 +1,5 @@
+// The kernels that scan along one axis: arg_max, arg_min, cumulative sums and products, and top_k.
+
 #include "oarlock/framework/ops/math/cumulative.h"
 
 #include <algorithm>
@@ -12,7 +14,7 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
-// A kernel that calls `Line::Run<T>(op, lines, c, line, worker)` on each line.
+// Builds a kernel that calls `Line::Run<T>(op, lines, c, line, worker)` on each line.
 template <class Line, class Op>
 Prepared PrepareLines(const Op& op, PrepareContext& p) {
   Prepared prepared(p);
@@ -28,12 +30,13 @@ Prepared PrepareLines(const Op& op, PrepareContext& p) {
   });
 }
 
-// With NaN above all numbers.
+// Returns a > b, in an order that puts NaN above all numbers.
 template <class T>
 bool Above(T a, T b) {
   return a > b || (std::isnan(a) && !std::isnan(b));
 }
 
+// Finds the index of a line's extreme. A NaN wins both arg_max and arg_min.
 struct ArgLine {
   template <class T, class Op>
   static void Run(const Op& op, const Lines& lines, ExecutionContext& c, int64_t line, int) {
@@ -69,6 +72,7 @@ struct CumulativeLine {
   }
 };
 
+// Finds a line's k largest or smallest elements. Ties go to the lower index.
 struct TopLine {
   template <class T>
   static void Run(const TopK& op, const Lines& lines, ExecutionContext& c, int64_t line,

@@ -1,5 +1,6 @@
-#include "oarlock/framework/ops/math/elementwise.h"
+// The kernel for binary arithmetic with broadcasting. Its loops are in kernels/common.
 
+#include "oarlock/framework/ops/math/elementwise.h"
 
 #include "oarlock/kernels/common/broadcast.h"
 #include "oarlock/kernels/common/simd/loops.h"
@@ -18,10 +19,9 @@ Prepared PrepareBinary(BinaryKind kind, PrepareContext& p) {
 }  // namespace
 
 void RegisterElementwise(Registry& registry) {
-  BinaryOps::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kNativeBackend, "elementwise", NumberTypes::DTypes(),
-                          [](const T&, PrepareContext& p) { return PrepareBinary(T::kKind, p); });
-  });
+  AddKernels<BinaryOps>(
+      registry, "elementwise", NumberTypes::DTypes(),
+      [](const auto& op, PrepareContext& p) { return PrepareBinary(op.kKind, p); });
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -1,8 +1,7 @@
-// The gradients of the activations and of prelu.
+// The kernels for the gradients of the activations and of prelu.
 
-
+#include "oarlock/framework/ops/math/activation_grad.h"
 #include "oarlock/framework/ops/math/elementwise.h"
-#include "oarlock/kernels/common/simd/activation_grad.h"
 #include "oarlock/kernels/common/simd/loops.h"
 #include "oarlock/kernels/common/sums.h"
 #include "oarlock/kernels/native/backend.h"
@@ -29,9 +28,10 @@ Prepared PrepareActivationGrad(const Unary& function, PrepareContext& p) {
       });
 }
 
-// The operands of the loops are dy, x and the slope.
+// Computes the gradients of x (output 0) and of the slopes (output 1) from x, the slopes and dy. An
+// output that is not wanted is empty. The operands of the loops are dy, x and the slopes.
 template <class T>
-void PreluBack(const std::vector<Loop>& loops, int threads, ExecutionContext& c) {
+void PreluBackward(const std::vector<Loop>& loops, int threads, ExecutionContext& c) {
   const int64_t slopes = c.output(1).size();
   const Totals totals(c.scratch<double>(), threads, slopes);
   const bool one_slope = loops.back().strides[2] == 0;
@@ -78,19 +78,17 @@ Prepared PreparePreluGrad(const PreluGrad&, PrepareContext& p) {
   return prepared.Scratch(Totals::Bytes(p.threads(), NumElements(p.output(1).dims)))
       .Run([loops, threads = p.threads()](ExecutionContext& c) {
         FloatTypes::Dispatch(c.input(0).dtype(),
-                             [&]<class T>() { PreluBack<T>(loops, threads, c); });
+                             [&]<class T>() { PreluBackward<T>(loops, threads, c); });
       });
 }
 
 }  // namespace
 
 void RegisterElementwiseGrads(Registry& registry) {
-  ActivationGradOps::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kNativeBackend, "activation", FloatTypes::DTypes(),
-                          [](const T& op, PrepareContext& p) {
-                            return PrepareActivationGrad(op.forward.Function(), p);
-                          });
-  });
+  AddKernels<ActivationGradOps>(registry, "activation", FloatTypes::DTypes(),
+                                [](const auto& op, PrepareContext& p) {
+                                  return PrepareActivationGrad(op.forward.Function(), p);
+                                });
   registry.AddKernel<PreluGrad>(kNativeBackend, "elementwise", FloatTypes::DTypes(),
                                 PreparePreluGrad);
 }

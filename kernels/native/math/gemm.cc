@@ -1,3 +1,5 @@
+// Implements GemmAdd with Eigen, one tile at a time.
+
 #include "oarlock/kernels/native/math/gemm.h"
 
 #include <Eigen/Core>
@@ -37,11 +39,9 @@ void GemmAdd(int64_t m, int64_t n, int64_t k, const T* a, int64_t a_stride, cons
   }
 }
 
-#define OARLOCK_INSTANTIATE(T) template decltype(GemmAdd<T>) GemmAdd<T>
-OARLOCK_INSTANTIATE(float);
-OARLOCK_INSTANTIATE(double);
-OARLOCK_INSTANTIATE(uint32_t);
-OARLOCK_INSTANTIATE(uint64_t);
-#undef OARLOCK_INSTANTIATE
+template decltype(GemmAdd<float>) GemmAdd<float>;
+template decltype(GemmAdd<double>) GemmAdd<double>;
+template decltype(GemmAdd<uint32_t>) GemmAdd<uint32_t>;
+template decltype(GemmAdd<uint64_t>) GemmAdd<uint64_t>;
 
 }  // namespace oarlock::internal::kernels::native

@@ -1,3 +1,5 @@
+// The kernels for comparisons, logical and bitwise ops, shifts, remainders and `where`.
+
 #include "oarlock/framework/ops/math/logic.h"
 
 #include <cmath>
@@ -13,6 +15,8 @@ namespace {
 
 using enum LogicKind;
 
+// Returns whether the op is defined for T. Shifts need unsigned integers, and bitwise ops need
+// integers.
 template <class T>
 constexpr bool Takes(LogicKind kind) {
   if (kind == kShiftLeft || kind == kShiftRight) return std::is_unsigned_v<T>;
@@ -26,7 +30,8 @@ T Remainder(T a, T b, bool sign_of_divisor) {
     rest = std::fmod(a, b);
   } else {
     OARLOCK_ENFORCE(b != 0, "integer division by zero");
-    // The lowest value over -1 would trap.
+    // Dividing the lowest value by -1 would trap, and the remainder of a division by -1 is always
+    // 0.
     if (std::is_unsigned_v<T> || b != static_cast<T>(-1)) rest = a % b;
   }
   return sign_of_divisor && rest != 0 && (rest > 0) != (b > 0) ? rest + b : rest;
@@ -59,7 +64,7 @@ void ApplyAll(const void* a, int64_t a_step, const void* b, int64_t b_step, void
   }
 }
 
-// Null if the op does not take the dtype.
+// Returns the loop for this dtype, or null if the op does not take it.
 template <LogicKind kind>
 BinaryLoop LoopFor(DType dtype) {
   BinaryLoop loop = nullptr;
@@ -79,7 +84,7 @@ void Select(const std::vector<Loop>& loops, ExecutionContext& c, int64_t begin, 
     const Word* yes = c.input(1).raw<Word>() + at[2];
     const Word* no = c.input(2).raw<Word>() + at[3];
     for (int64_t i = 0; i < count; ++i) {
-      // No branch, since a mask may be anything but predictable.
+      // This selects with bit masks, because a branch on the condition may be unpredictable.
       const auto mask = static_cast<Word>(condition[i * steps[1]] != 0 ? ~Word{0} : 0);
       y[i] = (yes[i * steps[2]] & mask) | (no[i * steps[3]] & ~mask);
     }

@@ -1,3 +1,5 @@
+// The matmul kernel. Each task computes one tile of one matrix of the batch.
+
 #include "oarlock/framework/ops/math/matmul.h"
 
 #include <algorithm>
@@ -42,7 +44,7 @@ void Multiply(const Tensor& x, const Tensor& y, Tensor& result) {
 
 void MultiplyAnyType(const ProductTensors& t) {
   MatmulTypes::Dispatch(t.x.dtype(), [&]<class T>() {
-    // Unsigned arithmetic gives the same bits, and may wrap round.
+    // Integers are multiplied as unsigned, which gives the same bits and is allowed to wrap round.
     using Number = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
                                                std::type_identity<T>>::type;
     Multiply<Number>(t.x, t.weights, t.y);

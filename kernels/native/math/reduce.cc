@@ -1,6 +1,7 @@
+// The kernel for reductions over any set of axes, and for global pooling.
+
 #include "oarlock/framework/ops/math/reduce.h"
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -8,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "oarlock/kernels/common/sums.h"
 #include "oarlock/kernels/native/backend.h"
 #include "oarlock/layout/axis_plans.h"
 #include "oarlock/platform/parallel.h"
@@ -15,21 +17,22 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
-// Outputs that are summed side by side when the innermost axis is kept.
+// If the innermost axis is kept, this many adjacent outputs are reduced together, so that the loop
+// vectorises.
 constexpr int64_t kLanes = 256;
 
+// The loops over the axes that are kept and over those that are reduced. Their operands are the
+// input and the output.
 struct ReduceLoops {
   ReduceKind kind;
   std::vector<Loop> kept;
   std::vector<Loop> reduced;
 };
 
-// Floats add up and multiply in f64, so that a long axis loses nothing. Integers wrap round.
+// Floats are summed and multiplied in f64, so that a long axis loses no accuracy. Integers wrap
+// round.
 template <class T>
 using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
-
-template <class T>
-using Values = Eigen::Map<const Eigen::Array<T, Eigen::Dynamic, 1>>;
 
 template <class T>
 T Mean(Wide<T> total, int64_t count) {
@@ -42,7 +45,7 @@ T Mean(Wide<T> total, int64_t count) {
   }
 }
 
-// What the reduction gives for no elements.
+// Returns the result of reducing no elements.
 template <class T>
 T Neutral(ReduceKind kind) {
   using Limits = std::numeric_limits<T>;
@@ -52,7 +55,8 @@ T Neutral(ReduceKind kind) {
   return kind == ReduceKind::kMean ? Mean<T>(0, 0) : static_cast<T>(kind == ReduceKind::kProd);
 }
 
-// Folds into `totals` what `lanes` outputs read, whose inputs are neighbours.
+// Folds the inputs of `lanes` outputs into `totals`. The inputs of adjacent outputs must be
+// adjacent in x.
 template <class T, class Total, class Fold>
 void FoldLanes(const ReduceLoops& task, const T* x, int64_t lanes, Total* totals,
                const Fold& fold) {
@@ -77,7 +81,7 @@ void ReduceLanes(const ReduceLoops& task, const T* x, int64_t lanes, T* y) {
   using enum ReduceKind;
   if (task.kind == kMax || task.kind == kMin) {
     std::fill_n(y, lanes, Neutral<T>(task.kind));
-    // A NaN wins and stays.
+    // A NaN replaces any value, and is never replaced by a number.
     if (task.kind == kMax)
       return FoldLanes(task, x, lanes, y,
                        [](T best, T v) { return v > best || std::isnan(v) ? v : best; });
@@ -92,7 +96,7 @@ void ReduceLanes(const ReduceLoops& task, const T* x, int64_t lanes, T* y) {
               [](Wide<T> total, T v) { return total * static_cast<Wide<T>>(v); });
   } else if (lanes == 1 && task.reduced.back().strides[0] == 1) {
     ForEachRun(task.reduced, 0, count, [&](const Offsets& at, int64_t run) {
-      totals[0] += Values<T>(x + at[0], run).template cast<Wide<T>>().sum();
+      totals[0] += Read(x + at[0], run).template cast<Wide<T>>().sum();
     });
   } else {
     FoldLanes(task, x, lanes, totals.data(),
@@ -141,12 +145,8 @@ void RegisterReduce(Registry& registry) {
   const auto prepare = [](const auto& op, PrepareContext& p) {
     return PrepareReduce(op.Describe(p.input(0).dims), p);
   };
-  AxisReduceOps::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kNativeBackend, "reduce", NumberTypes::DTypes(), prepare);
-  });
-  GlobalPoolOps::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kNativeBackend, "reduce", FloatTypes::DTypes(), prepare);
-  });
+  AddKernels<AxisReduceOps>(registry, "reduce", NumberTypes::DTypes(), prepare);
+  AddKernels<GlobalPoolOps>(registry, "reduce", FloatTypes::DTypes(), prepare);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -1,3 +1,6 @@
+// The kernels for batch normalisation: inference, training and the gradient. Each is built from two
+// kinds of pass over x, one that sums each channel and one that applies a per-channel affine map.
+
 #include "oarlock/framework/ops/nn/batch_norm.h"
 
 #include <algorithm>
@@ -11,7 +14,8 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
-// A dense tensor as rows, which run along the channels if they are innermost, and else within one.
+// Views a dense tensor as contiguous rows. If the channels are innermost, a row runs across all of
+// them. Otherwise a row lies within one channel.
 struct ChannelRows {
   AxisSplit split;
   int threads;
@@ -19,12 +23,13 @@ struct ChannelRows {
   bool across() const { return split.inner == 1; }
   int64_t width() const { return across() ? split.length : split.inner; }
   int64_t rows() const { return across() ? split.outer : split.outer * split.length; }
-  // Two totals, and then four vectors, for each channel.
+  // The scratch memory holds two sums for each channel and worker, followed by the four per-channel
+  // vectors of Passes.
   int64_t totals_bytes() const { return Totals::Bytes(threads, 2 * split.length); }
   int64_t scratch_bytes() const { return totals_bytes() + 4 * split.length * sizeof(double); }
 };
 
-// The passes over x, which is input 0.
+// Runs the passes over x, which is input 0. The caller sets the four public vectors between passes.
 template <class T>
 class Passes {
  public:
@@ -36,7 +41,7 @@ class Passes {
         rows_(rows),
         c_(c) {}
 
-  // Output 0 is (x - centre) * gain + bias, and with dy, plus dy * factor.
+  // Sets output 0 to (x - centre) * gain + bias, and adds dy * factor if dy is given.
   void Apply(const T* dy = nullptr) const {
     const int64_t width = rows_.width();
     ParallelFor(rows_.rows(), GrainFor(width), [&](int64_t begin, int64_t end) {
@@ -56,7 +61,8 @@ class Passes {
     });
   }
 
-  // For each channel, the sums of u and of u * (x - centre). u is dy, or without it x - centre.
+  // Returns each channel's sums of u and of u * (x - centre), where u is dy if that is given and x
+  // - centre otherwise.
   auto Sums(const T* dy = nullptr) const {
     const int64_t channels = centre.size();
     const Totals totals(c_.scratch<double>(), rows_.threads, 2 * channels);
@@ -89,7 +95,7 @@ class Passes {
     }
   }
 
-  // A few rows at a time, with the sums of a few channels in registers.
+  // Sums 16 rows of 16 channels at a time in registers, and adds each such sum to the f64 totals.
   void SumAcross(const T* dy, int64_t begin, int64_t end, double* sums) const {
     constexpr int64_t kRows = 16;
     constexpr int kColumns = 16;
@@ -125,6 +131,7 @@ double Samples(const ChannelRows& rows) {
   return static_cast<double>(rows.split.outer * rows.split.inner);
 }
 
+// Returns scale / sqrt(variance + epsilon) for each channel. The scale is input 1.
 template <class T>
 auto Gain(const Tensor& variance, double epsilon, ExecutionContext& c) {
   return Read<T>(c.input(1)) / (Read<T>(variance) + static_cast<T>(epsilon)).sqrt();
@@ -145,11 +152,12 @@ void Run(const BatchNormTraining& op, const ChannelRows& rows, ExecutionContext&
   const double n = Samples(rows);
   passes.centre.setZero();
   passes.centre = (passes.Sums().first / n).template cast<T>();
-  // The rest is what rounding left of the mean.
+  // The second pass measures from the rounded mean, so `rest / n` is the error of that mean.
   const auto [rest, squares] = passes.Sums();
   Write<T>(c.output(1)) = passes.centre + (rest / n).template cast<T>();
   Write<T>(c.output(2)) = (squares / n - (rest / n).square()).abs().template cast<T>();
-  // The rest goes into the bias. Far from 0, adding it to the centre would round it away again.
+  // That error is corrected in the bias. If the mean is far from 0, adding the error to the centre
+  // would round it away again.
   passes.gain = Gain<T>(c.output(2), op.epsilon, c);
   passes.bias = Read<T>(c.input(2)) - (rest / n).template cast<T>() * passes.gain;
   passes.Apply();
@@ -161,12 +169,12 @@ void Run(const BatchNormTrainingGrad& op, const ChannelRows& rows, ExecutionCont
   const T* dy = c.input(1).raw<T>();
   passes.centre = Read<T>(c.input(3));
   const auto [total, moment] = passes.Sums(dy);
-  const auto spread = Read<T>(c.input(4)).template cast<double>() + op.forward.epsilon;
-  if (c.output(1).size() > 0) Write<T>(c.output(1)) = (moment / spread.sqrt()).template cast<T>();
+  const auto variance = Read<T>(c.input(4)).template cast<double>() + op.forward.epsilon;
+  if (c.output(1).size() > 0) Write<T>(c.output(1)) = (moment / variance.sqrt()).template cast<T>();
   if (c.output(2).size() > 0) Write<T>(c.output(2)) = total.template cast<T>();
   if (c.output(0).size() == 0) return;
-  passes.factor = Read<T>(c.input(2)) / spread.sqrt().template cast<T>();
-  passes.gain = passes.factor * (moment / spread / -Samples(rows)).template cast<T>();
+  passes.factor = Read<T>(c.input(2)) / variance.sqrt().template cast<T>();
+  passes.gain = passes.factor * (moment / variance / -Samples(rows)).template cast<T>();
   passes.bias = passes.factor * (total / -Samples(rows)).template cast<T>();
   passes.Apply(dy);
 }
@@ -178,6 +186,7 @@ Prepared PrepareBatchNorm(const Op& op, PrepareContext& p) {
   ChannelRows rows{
       x.dims.Contains(0) ? AxisSplit{0, x.dims[1], 1} : SplitAround({x.dims, layout}, 1),
       p.threads()};
+  // With a single channel, one long row is faster than many rows of one element.
   if (rows.split.length == 1 && rows.split.outer > rows.split.inner)
     std::swap(rows.split.outer, rows.split.inner);
   Prepared prepared(p);

@@ -1,4 +1,5 @@
-// Convolution as a matrix product over tiles of unfolded input (im2col).
+// The kernels for convolution and for the gradient of its weights. Both are matrix products over
+// tiles of the unfolded input (im2col), and only one tile is unfolded at a time.
 
 #include "oarlock/framework/ops/nn/conv.h"
 
@@ -14,9 +15,8 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
-using Axes = std::array<WindowAxis, 3>;
-
-// Writes what one tap of one channel reads for `count` output pixels from `pixel` on.
+// Writes the values that one tap reads from one channel for the output pixels [pixel, pixel +
+// count), with zeros for the padding.
 template <class T>
 void Unfold(const Axes& axes, const T* channel, int64_t tap, int64_t pixel, int64_t count, T* out) {
   const auto& [d, h, w] = axes;
@@ -51,7 +51,8 @@ void Convolve(const Axes& axes, int64_t groups, const ProductTensors& t) {
   const int64_t pixels = d.output * h.output * w.output;
   const int64_t images = t.x.dims()[0] * groups;
   const int64_t across = CeilDiv(pixels, kGemmTile);
-  // A small image alone leaves threads idle, so its filters are shared out too.
+  // A small image has too few tiles of pixels to keep the threads busy, so its filters are split
+  // into bands too.
   const int64_t band = images * across < 8 ? kGemmTile : filters;
   const int64_t bands = CeilDiv(filters, band);
 
@@ -84,9 +85,10 @@ void Convolve(const Axes& axes, int64_t groups, const ProductTensors& t) {
   });
 }
 
-// The weights' gradient is dy times the unfolded input, transposed. A task has one tile of it.
+// Computes the weights' gradient, which is dy times the transpose of the unfolded input. Each task
+// computes up to kGemmTile of its columns for one group.
 template <class T>
-void Correlate(const Axes& axes, int64_t groups, ExecutionContext& c) {
+void WeightsGradient(const Axes& axes, int64_t groups, ExecutionContext& c) {
   const auto& [d, h, w] = axes;
   const int64_t filters = c.output(0).dims()[0] / groups;
   const int64_t channels = c.output(0).dims()[1];
@@ -127,7 +129,7 @@ Prepared PrepareWeightsGrad(const ConvWeightsGrad& op, PrepareContext& p) {
   return Prepared(p)
       .Scratch(p.threads() * (kGemmTile + 1) * kGemmTile * SizeOf(dtype))
       .Run([=, groups = op.forward.groups](ExecutionContext& c) {
-        FloatTypes::Dispatch(dtype, [&]<class T>() { Correlate<T>(axes, groups, c); });
+        FloatTypes::Dispatch(dtype, [&]<class T>() { WeightsGradient<T>(axes, groups, c); });
       });
 }
 

@@ -1,7 +1,7 @@
-// Each input pixel times the weights is a patch, and the patches are added into the output
-// (col2im).
+// The kernel for transposed convolution (col2im). A matrix product turns each input pixel into a
+// patch of outputs, and the patches are added into the result.
+
 #include <algorithm>
-#include <array>
 
 #include "oarlock/kernels/common/window3d.h"
 #include "oarlock/kernels/native/backend.h"
@@ -13,9 +13,7 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
-using Axes = std::array<WindowAxis, 3>;
-
-// Adds what one tap makes of `count` input pixels from `pixel` on.
+// Adds one tap's products for the input pixels [pixel, pixel + count) to one channel of the output.
 template <class T>
 void Scatter(const Axes& axes, const T* products, int64_t tap, int64_t pixel, int64_t count,
              T* channel) {
@@ -35,9 +33,9 @@ void Scatter(const Axes& axes, const T* products, int64_t tap, int64_t pixel, in
   }
 }
 
-// The weights lie as [filter, tap, input channel of any group].
+// The weights must lie as [filter within its group, tap, input channel of all groups].
 template <class T>
-void Spread(const Axes& axes, int64_t groups, const ProductTensors& t) {
+void ConvolveTransposed(const Axes& axes, int64_t groups, const ProductTensors& t) {
   const auto& [d, h, w] = axes;
   const int64_t all_channels = t.weights.dims()[0];
   const int64_t channels = all_channels / groups;
@@ -45,7 +43,7 @@ void Spread(const Axes& axes, int64_t groups, const ProductTensors& t) {
   const int64_t taps = d.kernel * h.kernel * w.kernel;
   const int64_t pixels = d.input * h.input * w.input;
   const int64_t out_pixels = d.output * h.output * w.output;
-  // Patches overlap, so threads share out the filters and never the pixels.
+  // Patches overlap, so the threads split the filters and never the pixels.
   const int64_t band = std::clamp<int64_t>(kGemmTile / taps, 1, filters);
   const int64_t bands = CeilDiv(filters, band);
   const int64_t images = t.x.dims()[0] * groups;
@@ -89,7 +87,7 @@ PlainProduct PlainProductOf(const ConvTranspose& op, DType dtype, const PrepareC
   return {Layout::Ordered(w, Concatenate(Dims::Iota(w.size()).Slice(1, w.size()), {0})),
           p.threads() * kGemmTile * kGemmTile * SizeOf(dtype),
           [=, groups = op.groups](const ProductTensors& t) {
-            FloatTypes::Dispatch(dtype, [&]<class T>() { Spread<T>(axes, groups, t); });
+            FloatTypes::Dispatch(dtype, [&]<class T>() { ConvolveTransposed<T>(axes, groups, t); });
           }};
 }
 

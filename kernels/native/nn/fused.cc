@@ -1,4 +1,6 @@
-// The plain kernel, and then one pass for all the post-ops. int8 is computed in f32, on any CPU.
+// The kernels for fused convolutions and matmuls. They run the plain product, and then apply all
+// the post-ops in one pass. The int8 ops are computed in f32, which works on any CPU.
+
 #include <algorithm>
 
 #include "oarlock/framework/passes/fusion.h"
@@ -11,10 +13,7 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
-constexpr int kData = FusedOperands::kData;
-constexpr int kWeights = FusedOperands::kWeights;
-
-// Turns sums of integers into real values.
+// Turns the integer sums y[begin, end) into real values, and adds the bias.
 void Rescale(const Epilogue& epilogue, const AxisSplit& split, const float* bias, float* y,
              int64_t begin, int64_t end) {
   for (int64_t i = begin; i < end; ++i) {
@@ -93,7 +92,8 @@ void RegisterFused(Registry& registry) {
     registry.AddKernel<Fused<Base>>(kNativeBackend, "post_ops", FloatTypes::DTypes(),
                                     PrepareFused<Base>);
   });
-  // Before the int8 kernels, which gain nothing over the plain ones, and so get no patterns.
+  // AddFusionPatterns adds patterns only for the ops that the backend has kernels for so far. The
+  // int8 kernels are no faster than the plain ones, so they are registered afterwards and get none.
   AddFusionPatterns(registry, kNativeBackend, {});
   FusibleOps::ForEach([&]<class Base>() {
     registry.AddKernel<Int8<Base>>(kNativeBackend, "in_f32", {DType::kU8, DType::kI8},

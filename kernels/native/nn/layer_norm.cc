@@ -1,3 +1,5 @@
+// The kernels for layer normalisation over the last axis, and for its gradient.
+
 #include <cmath>
 
 #include "oarlock/framework/ops/family.h"
@@ -31,9 +33,10 @@ Prepared PrepareLayerNorm(const LayerNorm& op, PrepareContext& p) {
       });
 }
 
-// The last axis lies innermost. The totals are the gradients of the scale and then the bias.
+// Computes the wanted gradients from x, dy and the scale. The last axis must be innermost. `totals`
+// holds the gradient of the scale followed by that of the bias.
 template <class T>
-void LayerNormBack(double epsilon, int threads, ExecutionContext& c) {
+void LayerNormBackward(double epsilon, int threads, ExecutionContext& c) {
   const auto scale = Read<T>(c.input(2));
   const int64_t length = scale.size();
   const Totals totals(c.scratch<double>(), threads, 2 * length);
@@ -43,7 +46,8 @@ void LayerNormBack(double epsilon, int threads, ExecutionContext& c) {
   ParallelFor(c.input(0).size() / length, GrainFor(8 * length),
               [&](int64_t begin, int64_t end, int worker) {
                 for (int64_t at = begin * length; at < end * length; at += length) {
-                  // As in the forward kernel, x is measured from the first value of its row.
+                  // As in the forward kernel, the row's first value is subtracted to keep small
+                  // differences.
                   const auto x = Read(c.input(0).raw<T>() + at, length) - c.input(0).raw<T>()[at];
                   const auto dy = Read(c.input(1).raw<T>() + at, length);
                   const T mean = mean_of(x);
@@ -75,7 +79,7 @@ Prepared PrepareLayerNormGrad(const LayerNormGrad& op, PrepareContext& p) {
       .Scratch(Totals::Bytes(p.threads(), 2 * x.dims.back()))
       .Run([epsilon = op.epsilon, threads = p.threads()](ExecutionContext& c) {
         FloatTypes::Dispatch(c.input(0).dtype(),
-                             [&]<class T>() { LayerNormBack<T>(epsilon, threads, c); });
+                             [&]<class T>() { LayerNormBackward<T>(epsilon, threads, c); });
       });
 }
 

@@ -1,3 +1,5 @@
+// The kernel for the negative log-likelihood loss and its gradient.
+
 #include "oarlock/framework/ops/nn/loss.h"
 
 #include <algorithm>
@@ -25,7 +27,7 @@ void ForEachLabel(const NllLoss& op, const AxisSplit& split, ExecutionContext& c
   }
 }
 
-// The forward op has two inputs, and the gradient three.
+// Serves both ops. The forward op has the inputs x and labels, and the gradient has dy as well.
 Prepared PrepareNllLoss(const NllLoss& op, PrepareContext& p) {
   const TensorDesc& x = p.input(0);
   const int axis = NormalizeAxis(op.axis, x.rank());

@@ -1,3 +1,5 @@
+// The kernels for max and average pooling and their gradients, on one to three spatial axes.
+
 #include "oarlock/framework/ops/nn/pool.h"
 
 #include <algorithm>
@@ -16,15 +18,16 @@ namespace {
 
 using MaxPoolTypes = Types<float, double, int8_t, uint8_t>;
 
-// The tensors are [planes, spatial..., lanes]: the channels are part of one or the other.
+// Views the tensors as [planes, spatial..., lanes]. The channels are the lanes if they are
+// innermost, and are otherwise counted among the planes.
 struct Task {
-  std::array<WindowAxis, 3> axes;
+  Axes axes;
   int64_t planes;
   int64_t lanes;
   bool count_include_pad;
 };
 
-// The window at one position of the output.
+// The taps of the window at one output position, and the divisor of their average.
 class Taps {
  public:
   Taps(const Task& task, const std::array<int64_t, 3>& position)
@@ -43,7 +46,7 @@ class Taps {
 
   double divisor() const { return divisor_; }
 
-  // Calls `body(offset)` with the place in a plane of each tap that is no padding.
+  // Calls `body(offset)` with the offset within a plane of each tap that is not in the padding.
   template <class Body>
   void ForEach(const Body& body) const {
     const auto& [d, h, w] = task_.axes;
@@ -64,7 +67,7 @@ class Taps {
   double divisor_ = 1;
 };
 
-// The average of a large window, summed in f64 so that it does not drift.
+// Averages a large window. It sums in f64, so that the sum does not drift.
 template <class T>
 void AverageInF64(const Taps& taps, int64_t lanes, const T* plane, T* out) {
   constexpr int64_t kLanes = 64;
@@ -87,7 +90,7 @@ void PoolPixel(const Taps& taps, int64_t lanes, const T* plane, T* out) {
   taps.ForEach([&](int64_t offset) {
     const T* in = plane + offset;
     for (int64_t l = 0; l < lanes; ++l) {
-      // A NaN wins and stays.
+      // In a maximum, a NaN replaces any value and is never replaced by a number.
       out[l] = is_max ? (in[l] > out[l] || std::isnan(in[l]) ? in[l] : out[l]) : out[l] + in[l];
     }
   });
@@ -96,7 +99,9 @@ void PoolPixel(const Taps& taps, int64_t lanes, const T* plane, T* out) {
 }
 
 template <class T, bool is_max>
-void PoolAll(const Task& task, const T* x, T* y) {
+void PoolAll(const Task& task, ExecutionContext& c) {
+  const T* x = c.input(0).raw<T>();
+  T* y = c.output(0).mutable_raw<T>();
   const auto& [d, h, w] = task.axes;
   const int64_t plane_size = d.input * h.input * w.input * task.lanes;
   const int64_t grain = GrainFor(4 * w.output * task.lanes);
@@ -112,13 +117,15 @@ void PoolAll(const Task& task, const T* x, T* y) {
   });
 }
 
-// So many lanes make one task of a gradient. Windows overlap, so threads never share out pixels.
-constexpr int64_t kBackLanes = 64;
+// A task of the gradient covers this many lanes of one plane. Windows overlap, so the threads never
+// split the pixels.
+constexpr int64_t kGradLanes = 64;
 
+// Adds dy to the element of dx at the window's first maximum, or at its last NaN.
 template <class T>
 void SendToMaximum(const Taps& taps, int64_t lanes, const T* x, const T* dy, T* dx) {
-  std::array<T, kBackLanes> best;
-  std::array<int64_t, kBackLanes> place;
+  std::array<T, kGradLanes> best;
+  std::array<int64_t, kGradLanes> place;
   bool met = false;
   taps.ForEach([&](int64_t offset) {
     for (int64_t l = 0; l < lanes; ++l) {
@@ -133,16 +140,16 @@ void SendToMaximum(const Taps& taps, int64_t lanes, const T* x, const T* dy, T* 
 }
 
 template <class T>
-void PoolBack(const Task& task, bool is_max, ExecutionContext& c) {
+void PoolBackward(const Task& task, bool is_max, ExecutionContext& c) {
   const auto& [d, h, w] = task.axes;
   const int64_t pixels = d.input * h.input * w.input;
   const int64_t outputs = d.output * h.output * w.output;
-  const int64_t parts = CeilDiv(task.lanes, kBackLanes);
+  const int64_t parts = CeilDiv(task.lanes, kGradLanes);
   ParallelFor(task.planes * parts, GrainFor(4 * pixels * task.lanes / parts),
               [&](int64_t begin, int64_t end) {
                 for (int64_t part = begin; part < end; ++part) {
-                  const int64_t first = part % parts * kBackLanes;
-                  const int64_t lanes = std::min(kBackLanes, task.lanes - first);
+                  const int64_t first = part % parts * kGradLanes;
+                  const int64_t lanes = std::min(kGradLanes, task.lanes - first);
                   const int64_t start = part / parts * pixels * task.lanes + first;
                   const T* dy = c.input(1).raw<T>() + part / parts * outputs * task.lanes + first;
                   T* dx = c.output(0).mutable_raw<T>() + start;
@@ -164,7 +171,7 @@ void PoolBack(const Task& task, bool is_max, ExecutionContext& c) {
               });
 }
 
-// Asks `prepared` for every tensor with its channels first, or last, as x has them.
+// Asks `prepared` for all tensors in row-major layout if x has that, and channels-last otherwise.
 Task Arrange(const Pooling& pooling, const PrepareContext& p, Prepared& prepared) {
   const TensorDesc& x = p.input(0);
   const bool channels_last = !IsRowMajor(x);
@@ -181,7 +188,7 @@ Prepared PreparePoolGrad(const Pooling& pooling, PrepareContext& p) {
   Prepared prepared(p);
   const Task task = Arrange(pooling, p, prepared);
   return prepared.Run([task, is_max = pooling.max](ExecutionContext& c) {
-    FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() { PoolBack<T>(task, is_max, c); });
+    FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() { PoolBackward<T>(task, is_max, c); });
   });
 }
 
@@ -189,16 +196,11 @@ Prepared PreparePool(const Pooling& pooling, PrepareContext& p) {
   Prepared prepared(p);
   const Task task = Arrange(pooling, p, prepared);
   return prepared.Run([task, is_max = pooling.max](ExecutionContext& c) {
-    const Tensor& in = c.input(0);
-    Tensor& out = c.output(0);
+    const DType dtype = c.input(0).dtype();
     if (is_max) {
-      MaxPoolTypes::Dispatch(in.dtype(), [&]<class T>() {
-        PoolAll<T, true>(task, in.raw<T>(), out.mutable_raw<T>());
-      });
+      MaxPoolTypes::Dispatch(dtype, [&]<class T>() { PoolAll<T, true>(task, c); });
     } else {
-      FloatTypes::Dispatch(in.dtype(), [&]<class T>() {
-        PoolAll<T, false>(task, in.raw<T>(), out.mutable_raw<T>());
-      });
+      FloatTypes::Dispatch(dtype, [&]<class T>() { PoolAll<T, false>(task, c); });
     }
   });
 }
@@ -211,12 +213,10 @@ void RegisterPool(Registry& registry) {
   };
   registry.AddKernel<MaxPool>(kNativeBackend, "pool", MaxPoolTypes::DTypes(), prepare);
   registry.AddKernel<AvgPool>(kNativeBackend, "pool", FloatTypes::DTypes(), prepare);
-  PoolGradOps::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kNativeBackend, "pool", FloatTypes::DTypes(),
-                          [](const T& op, PrepareContext& p) {
+  AddKernels<PoolGradOps>(registry, "pool", FloatTypes::DTypes(),
+                          [](const auto& op, PrepareContext& p) {
                             return PreparePoolGrad(PoolingOf(op.forward, p.input(0).dims), p);
                           });
-  });
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -1,4 +1,5 @@
-// Convolutions and matmuls as plain functions, so that the plain and the fused kernels share them.
+// Exposes convolutions and matmuls as plain functions, so that the plain and the fused kernels
+// share them.
 
 #ifndef OARLOCK_KERNELS_NATIVE_NN_PRODUCTS_H_
 #define OARLOCK_KERNELS_NATIVE_NN_PRODUCTS_H_
@@ -13,24 +14,27 @@ namespace oarlock::internal::kernels::native {
 struct ProductTensors {
   const Tensor& x;
   const Tensor& weights;
-  const Tensor* bias;  // It may be null.
+  // This is null if there is no bias.
+  const Tensor* bias;
   Tensor& y;
   std::byte* scratch;
 };
 
 // The reference code of a convolution or a matmul, set up for the dims of a problem.
 struct PlainProduct {
+  // The weights must have this layout.
   Layout weights;
   int64_t scratch_bytes;
   std::function<void(const ProductTensors&)> run;
 };
 
-// `dtype` is what the code computes in, which for an int8 op is not the inputs' own.
+// Sets up the product of an op. `dtype` is the type that it computes in, which for an int8 op is
+// not that of the inputs.
 PlainProduct PlainProductOf(const Conv& op, DType dtype, const PrepareContext& p);
 PlainProduct PlainProductOf(const ConvTranspose& op, DType dtype, const PrepareContext& p);
 PlainProduct PlainProductOf(const Matmul& op, DType dtype, const PrepareContext& p);
 
-// The kernel of an op that is nothing but such a product.
+// Builds the kernel of a convolution or a matmul without post-ops.
 template <class T>
 Prepared PrepareProduct(const T& op, PrepareContext& p) {
   const PlainProduct product = PlainProductOf(op, p.input(0).dtype, p);

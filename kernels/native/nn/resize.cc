@@ -1,3 +1,6 @@
+// The kernel for resizing. Nearest-neighbour resizing is a remap of all axes at once. Linear and
+// cubic resizing filter a single axis, because lowering makes one op for each axis.
+
 #include "oarlock/framework/ops/nn/resize.h"
 
 #include <algorithm>
@@ -14,7 +17,8 @@ namespace {
 
 int64_t Nearest(ResizeRounding rounding, double source, int64_t size) {
   using enum ResizeRounding;
-  // Scales are f32, so that 1/3 is not quite a third. In f32, 1 over it is 3 all the same.
+  // Scales are given in f32, so 1/3 is not quite a third. Rounding the source coordinate to f32
+  // makes 1 divided by that scale exactly 3 again.
   if (std::abs(source) < 0x1p20) source = static_cast<float>(source);
   const double whole = rounding == kFloor              ? std::floor(source)
                        : rounding == kCeil             ? std::ceil(source)
@@ -35,6 +39,7 @@ Prepared PrepareNearest(const Resize& op, PrepareContext& p) {
   return PrepareRemap(p, std::move(maps), op.outside);
 }
 
+// Returns the linear or cubic interpolation weight of a tap at this distance from the centre.
 double Weight(const Resize& op, double distance) {
   if (op.mode == ResizeMode::kLinear) return 1 - distance;
   const double a = op.cubic_a;
@@ -42,12 +47,15 @@ double Weight(const Resize& op, double distance) {
                        : (((distance - 5) * distance + 8) * distance - 4) * a;
 }
 
-// What each index of the result is made of. One with no taps is outside the crop.
+// A sparse matrix from input to output indices. Output i is the weighted sum of the taps
+// [starts[i], starts[i + 1]). An output with no taps lies outside the crop.
 struct Filter {
   std::vector<int64_t> starts = {0};
   std::vector<int64_t> sources;
   std::vector<double> weights;
 
+  // Appends the normalised taps of one output. A `squeeze` below 1 widens the filter, for
+  // antialiasing.
   void Add(const Resize& op, double centre, double squeeze, int64_t size) {
     const double reach = (op.mode == ResizeMode::kLinear ? 1 : 2) / squeeze;
     centre = std::clamp(centre, -reach, static_cast<double>(size) + reach);
@@ -63,6 +71,7 @@ struct Filter {
   }
 };
 
+// Computes the rows [begin, end) of the result, which is viewed as [outer * out_length, inner].
 template <class T>
 void Blend(const Filter& filter, const Lines& lines, T outside, const T* x, T* y, int64_t begin,
            int64_t end) {

@@ -1,3 +1,5 @@
+// The kernel for softmax, log-softmax and their gradients. Its loops are in common/simd/softmax.cc.
+
 #include "oarlock/framework/ops/nn/softmax.h"
 
 #include "oarlock/kernels/common/simd/loops.h"
@@ -7,7 +9,7 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
-// The forward op has one input and the gradient two.
+// Serves all four ops. A forward op has the input x, and a gradient has the inputs y and dy.
 Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
   const TensorDesc& x = p.input(0);
   const int axis = SoftmaxAxis(op_axis, x.rank());
@@ -19,7 +21,8 @@ Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
   Prepared prepared(p);
   for (int i = 0; i < p.num_inputs(); ++i) prepared.Want(i, layout).MayAlias(0, i);
   return prepared.Give(0, layout).Implementation(SimdName()).Run([=](ExecutionContext& c) {
-    // Slabs that are narrow or short are shared out whole, as if they were rows.
+    // A slab is [length, inner]. Narrow or short slabs are not split by columns, but go to the
+    // threads whole.
     const bool whole = split.inner < 32 || split.length * split.inner <= kShortSlab;
     const auto run = [&](int64_t offset, int64_t count) {
       loop({.log = log,
@@ -38,13 +41,11 @@ Prepared PrepareSoftmax(bool log, int op_axis, PrepareContext& p) {
 }  // namespace
 
 void RegisterSoftmax(Registry& registry) {
-  const auto add = [&]<class T>() {
-    registry.AddKernel<T>(
-        kNativeBackend, "softmax", FloatTypes::DTypes(),
-        [](const T& op, PrepareContext& p) { return PrepareSoftmax(T::kLog, op.axis, p); });
+  const auto prepare = [](const auto& op, PrepareContext& p) {
+    return PrepareSoftmax(op.kLog, op.axis, p);
   };
-  SoftmaxOps::ForEach(add);
-  SoftmaxGradOps::ForEach(add);
+  AddKernels<SoftmaxOps>(registry, "softmax", FloatTypes::DTypes(), prepare);
+  AddKernels<SoftmaxGradOps>(registry, "softmax", FloatTypes::DTypes(), prepare);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -1,3 +1,5 @@
+// The kernel that converts between any two dtypes.
+
 #include "oarlock/framework/ops/tensor/cast.h"
 
 #include <Eigen/Core>
@@ -10,6 +12,7 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
+// Converts one value. The class types are Eigen's 16-bit floats, which go by way of f32.
 template <class To, class From>
 To Convert(From value) {
   if constexpr (std::is_class_v<From>) {
@@ -44,7 +47,7 @@ CastLoop LoopFor(DType from, DType to) {
   const bool half = (IsHalf(from) && to == DType::kF32) || (from == DType::kF32 && IsHalf(to));
   CastLoop loop = half ? SimdHalfCast(from, to) : nullptr;
   if (loop != nullptr) return loop;
-  // Read as a byte, a bool vectorises.
+  // A bool is read as a byte, because the loop then vectorises.
   DispatchAny(from, [&]<class From>() {
     using Source = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
     DispatchAny(to, [&]<class To>() { loop = CastAll<To, Source>; });

@@ -1,4 +1,7 @@
-// Every gather and scatter moves slices between a dense list and places in x that indices pick.
+// The kernels for gathers, scatters and non_zero. Every gather and scatter moves slices between a
+// dense list (a gather's result or a scatter's updates) and the places in x that the indices
+// select.
+
 #include "oarlock/framework/ops/tensor/index.h"
 
 #include <array>
@@ -12,16 +15,20 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
-// For row-major tensors.
+// Describes the slices of one gather or scatter, for row-major tensors.
 struct Indexing {
-  // Over the slices. The operands are the list, the indices, and x without the indexed axes.
+  // These loops run over the slices. Their operands are the list, the indices, and x without its
+  // indexed axes.
   std::vector<Loop> loops;
   Dims x;
-  int first_axis;  // The indices of one slice are for `axes` axes of x from this one on.
+  // Each slice has `axes` indices, for the consecutive axes of x that start at `first_axis`.
+  int first_axis;
   int axes;
-  int64_t width;  // The elements in a slice.
+  // A slice has this many contiguous elements.
+  int64_t width;
 
-  // Calls `visit` with the offset of each slice in the list and in x.
+  // Calls `visit(offset in the list, offset in x)` for the slices [begin, end). It throws on an
+  // index that is out of range.
   template <class Visit>
   void ForEachSlice(const int64_t* indices, int64_t begin, int64_t end, const Visit& visit) const {
     const Dims strides = Layout::RowMajor(x).strides();
@@ -102,11 +109,12 @@ Prepared PrepareGather(const Indexing& indexing, PrepareContext& p) {
   });
 }
 
-// On one thread, since updates may meet.
+// A scatter runs on one thread, because several updates may go to the same place.
 Prepared PrepareScatter(const Indexing& indexing, ScatterReduction reduction, PrepareContext& p) {
   using enum BinaryKind;
   const DType dtype = p.input(0).dtype;
-  // For bool, a sum is the larger of the two.
+  // This table follows ScatterReduction. A sum of bools is their logical or, which is their
+  // maximum.
   const std::array kinds = {dtype == DType::kBool ? kMax : kAdd, kMul, kMin, kMax};
   const bool combines = reduction != ScatterReduction::kNone;
   const Binary combine =
@@ -152,20 +160,18 @@ void RegisterIndexing(Registry& registry) {
   const auto indexing = [](const auto& op, const PrepareContext& p) {
     return IndexingOf(op, p.input(0).dims, p.input(1).dims);
   };
-  Family<Gather, GatherElements, GatherNd>::ForEach([&]<class T>() {
-    registry.AddKernel<T>(
-        kNativeBackend, "gather", AllDTypes(),
-        [=](const T& op, PrepareContext& p) { return PrepareGather(indexing(op, p), p); });
-  });
+  AddKernels<Family<Gather, GatherElements, GatherNd>>(
+      registry, "gather", AllDTypes(),
+      [=](const auto& op, PrepareContext& p) { return PrepareGather(indexing(op, p), p); });
+  const auto scatter_elements = [=](const ScatterElements& op, PrepareContext& p) {
+    return PrepareScatter(indexing(GatherElements{op.axis}, p), op.reduction, p);
+  };
+  const auto scatter_nd = [=](const ScatterNd& op, PrepareContext& p) {
+    return PrepareScatter(indexing(GatherNd{}, p), op.reduction, p);
+  };
   registry.AddKernel<ScatterElements>(kNativeBackend, "scatter", NumbersAndBool(),
-                                      [=](const ScatterElements& op, PrepareContext& p) {
-                                        return PrepareScatter(indexing(GatherElements{op.axis}, p),
-                                                              op.reduction, p);
-                                      });
-  registry.AddKernel<ScatterNd>(kNativeBackend, "scatter", NumbersAndBool(),
-                                [=](const ScatterNd& op, PrepareContext& p) {
-                                  return PrepareScatter(indexing(GatherNd{}, p), op.reduction, p);
-                                });
+                                      scatter_elements);
+  registry.AddKernel<ScatterNd>(kNativeBackend, "scatter", NumbersAndBool(), scatter_nd);
   registry.AddKernel<NonZero>(kNativeBackend, "non_zero", {DType::kBool}, NonZeroKernel);
 }
 

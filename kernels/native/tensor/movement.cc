@@ -1,4 +1,5 @@
-// Kernels that compute nothing, and so take every dtype: views, reorder, expand and concat.
+// The kernels that only view or copy data: reshapes, transpose, reorder, expand, concat and the
+// gradient of a sum.
 
 #include <algorithm>
 #include <cstring>
@@ -16,7 +17,8 @@
 namespace oarlock::internal::kernels::native {
 namespace {
 
-// Where no view fits, the row-major input that Prepared asks for by default has one.
+// A reshape is always a view. If the input's layout allows none, the input is left to be made
+// row-major, which is what Prepared asks for by default.
 Prepared PrepareReshape(PrepareContext& p) {
   Prepared prepared(p);
   for (int i = 1; i < p.num_inputs(); ++i) prepared.Want(i, p.input(i).layout);
@@ -30,36 +32,34 @@ Prepared PrepareTranspose(const Transpose& op, PrepareContext& p) {
   return Prepared(p).Want(0, x.layout).View(TransposeView(x, OrderOf(op, x.rank())).layout);
 }
 
+// Builds a kernel that wants input `input` as `source`, and copies it to an output with the layout
+// `target`, broadcasting it if it is smaller.
+Prepared PrepareCopy(const PrepareContext& p, int input, const Layout& source,
+                     const Layout& target) {
+  const Geometry from{p.input(input).dims, source};
+  const TensorType& y = p.output(0);
+  const LayoutCopy copy(from.dims == y.dims ? from : BroadcastView(from, y.dims), target,
+                        SizeOf(y.dtype));
+  return Prepared(p).Want(input, source).Give(0, target).Run([=](ExecutionContext& c) {
+    copy(c.input(input).raw(), c.output(0).mutable_raw());
+  });
+}
+
 Prepared PrepareReorder(const Reorder& op, PrepareContext& p) {
-  const TensorDesc& x = p.input(0);
-  const Layout target = op.Target(x.dims);
-  return Prepared(p)
-      .Want(0, x.layout)
-      .Give(0, target)
-      .Run([copy = LayoutCopy(x, target, SizeOf(x.dtype))](ExecutionContext& c) {
-        copy(c.input(0).raw(), c.output(0).mutable_raw());
-      });
+  return PrepareCopy(p, 0, p.input(0).layout, op.Target(p.input(0).dims));
 }
 
 Prepared PrepareExpand(const Expand&, PrepareContext& p) {
   const TensorDesc& x = p.input(0);
   const Dims& dims = p.output(0).dims;
-  const Layout input = IsRowMajor(x) ? Layout::RowMajor(x.dims) : PlainLike(x);
-  const Layout output = IsRowMajor(x) ? Layout::RowMajor(dims) : PlainLike(x, dims);
-  return Prepared(p).Want(0, input).Give(0, output).Run(
-      [copy = LayoutCopy(BroadcastView({x.dims, input}, dims), output, SizeOf(x.dtype))](
-          ExecutionContext& c) { copy(c.input(0).raw(), c.output(0).mutable_raw()); });
+  if (IsRowMajor(x)) return PrepareCopy(p, 0, Layout::RowMajor(x.dims), Layout::RowMajor(dims));
+  return PrepareCopy(p, 0, PlainLike(x), PlainLike(x, dims));
 }
 
+// Broadcasts dy, which is input 1, to the dims of x. x is not read, and so may stay as it lies.
 Prepared PrepareSumGrad(const ReduceSumGrad&, PrepareContext& p) {
   const TensorDesc& x = p.input(0);
-  const Geometry dy{p.input(1).dims, PlainLike(x, p.input(1).dims)};
-  return Prepared(p)
-      .Want(0, x.layout)
-      .Want(1, dy.layout)
-      .Give(0, DenseLike(x))
-      .Run([copy = LayoutCopy(BroadcastView(dy, x.dims), DenseLike(x), SizeOf(x.dtype))](
-               ExecutionContext& c) { copy(c.input(1).raw(), c.output(0).mutable_raw()); });
+  return PrepareCopy(p, 1, PlainLike(x, p.input(1).dims), DenseLike(x)).Want(0, x.layout);
 }
 
 Prepared PrepareConcat(const Concat& op, PrepareContext& p) {
@@ -67,7 +67,8 @@ Prepared PrepareConcat(const Concat& op, PrepareContext& p) {
   const TensorType& output = p.output(0);
   const ConcatPlan plan = PlanConcat(inputs, NormalizeAxis(op.axis, output.rank()), output.dims);
   Prepared prepared(p);
-  // In bytes: where each input starts within a row of the output, and where the row ends.
+  // `starts` holds the byte offset of each input within a row of the output, and then the row's
+  // size.
   std::vector<int64_t> starts = {0};
   for (int i = 0; i < p.num_inputs(); ++i) {
     prepared.Want(i, plan.inputs[i]);
@@ -98,10 +99,8 @@ Prepared PrepareConcat(const Concat& op, PrepareContext& p) {
 }  // namespace
 
 void RegisterMovement(Registry& registry) {
-  ReshapeOps::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kNativeBackend, "view", AllDTypes(),
-                          [](const T&, PrepareContext& p) { return PrepareReshape(p); });
-  });
+  AddKernels<ReshapeOps>(registry, "view", AllDTypes(),
+                         [](const auto&, PrepareContext& p) { return PrepareReshape(p); });
   registry.AddKernel<Transpose>(kNativeBackend, "view", AllDTypes(), PrepareTranspose);
   registry.AddKernel<Reorder>(kNativeBackend, "copy", AllDTypes(), PrepareReorder);
   registry.AddKernel<Expand>(kNativeBackend, "copy", AllDTypes(), PrepareExpand);

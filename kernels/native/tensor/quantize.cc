@@ -1,3 +1,6 @@
+// The kernel for quantize and dequantize. Its inputs are x, the scales and the zero points, of
+// which there may be one for the whole tensor or one for each index along an axis.
+
 #include "oarlock/framework/ops/quantized/quantize.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Implements the remap kernel, and with it slice, pad, tile and the gradient of a concat.
+
 #include "oarlock/kernels/native/tensor/remap.h"
 
 #include <algorithm>
@@ -15,16 +17,20 @@ namespace {
 struct MappedAxis {
   AxisMap map;
   int64_t size;
-  int64_t stride;  // In the input.
+  // This is the axis's stride in the input.
+  int64_t stride;
 };
 
-// Output elements that follow each other in the input too, or that are all filled.
+// Describes `count` consecutive output elements that are also consecutive in the input, starting at
+// offset `source` of their row. If `source` is -1, they all get the fill value.
 struct Run {
   int64_t source;
   int64_t count;
 };
 
-// The output is rows along the innermost mapped axis.
+// Views the output as rows of `width` elements. A row spans the innermost mapped axis and all the
+// axes inside it, and every row consists of the same `runs`. `fill` holds the bits of the fill
+// value.
 struct Task {
   std::vector<MappedAxis> outer;
   std::vector<Run> runs;
@@ -58,6 +64,7 @@ void CopyRows(const Task& task, const Word* x, Word* y, int64_t begin, int64_t e
   }
 }
 
+// Returns the map of a padded axis. A negative pad crops the axis, before the other pad is applied.
 AxisMap PadMap(PadMode mode, int64_t size, int64_t before, int64_t after) {
   if (before == 0 && after == 0) return {};
   const int64_t first = std::max<int64_t>(-before, 0);
@@ -116,6 +123,7 @@ Prepared PrepareRemap(PrepareContext& p, std::vector<AxisMap> maps, double fill)
   StoreDouble(x.dtype, fill, &task.fill);
   int last = order.size() - 1;
   for (; last >= 0 && maps[order[last]].empty(); --last) task.width *= dims[order[last]];
+  // Turn the innermost map into runs, and merge those that continue each other.
   const AxisMap whole = {0};
   for (const int64_t index : last < 0 ? whole : maps[order[last]]) {
     const Run run{index < 0 ? -1 : index * task.width, task.width};

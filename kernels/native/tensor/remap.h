@@ -1,3 +1,5 @@
+// Declares the remap kernel, which copies a tensor through a table of indices for each axis.
+
 #ifndef OARLOCK_KERNELS_NATIVE_TENSOR_REMAP_H_
 #define OARLOCK_KERNELS_NATIVE_TENSOR_REMAP_H_
 
@@ -7,11 +9,12 @@
 
 namespace oarlock::internal::kernels::native {
 
-// For each index of an output axis, the index that it reads, or -1 for the fill value. Empty for an
-// axis that stays as it is.
+// Holds, for each index along an output axis, the input index that it reads, or -1 for the fill
+// value. It is empty for an axis that stays as it is.
 using AxisMap = std::vector<int64_t>;
 
-// A kernel that copies input 0 through a map for each axis, in any dtype, and keeps its axis order.
+// Builds a kernel that copies input 0 through one map for each axis. It takes any dtype, and keeps
+// the input's axis order.
 Prepared PrepareRemap(PrepareContext& p, std::vector<AxisMap> maps, double fill = 0);
 
 }  // namespace oarlock::internal::kernels::native

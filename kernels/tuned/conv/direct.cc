@@ -1,72 +1,93 @@
-// Convolution and matmul as one product, with no unfolded copy of the input.
-
-#include <algorithm>
-#include <utility>
+// The direct kernel computes a convolution or a matmul as one matrix product, without an im2col
+// copy of the input. For a convolution, each output pixel is a row of the product and each filter
+// is a column. The microkernel reads a row through a pixel offset plus a list of tap offsets
+// (windows.h). Gemm (gemm/gemm.h) runs the loops:
+//
+//   parallel for each block of output pixels:
+//     if the input needs padding, a prologue or another layout:
+//       copy the input rows that the block reads to a band in cache
+//     for each panel of filters:
+//       for each register tile of pixels:
+//         for each tap, and each channel:
+//           y[pixel, filter] += x[offset[pixel] + offset[tap] + channel] * w[tap, channel, filter]
+//
+// The weights are packed into panels whose depth runs over the taps, and within a tap over the
+// channels. A matmul has a single tap.
+//
+//                      panel 0     panel 1
+//                    +-----------+-----------+
+//   tap 0, channel 0 | filters   | filters   |
+//   tap 0, channel 1 | 0 .. W-1  | W .. 2W-1 | ...
+//   ...              |           |           |
+//   tap 1, channel 0 |           |           |
+//   ...              |           |           |
+//                    +-----------+-----------+
 
 #include "oarlock/kernels/tuned/conv/windows.h"
 #include "oarlock/kernels/tuned/gemm/epilogue.h"
 #include "oarlock/kernels/tuned/gemm/gemm.h"
 #include "oarlock/kernels/tuned/product.h"
-#include "oarlock/platform/buffer.h"
 
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
-void RunInto(const Gemm& gemm, Gemm::Source source, const EpilogueRunner& finisher, int64_t columns,
+// Multiplies the rows from `source` by the packed weights into output 0, with the whole epilogue.
+void RunInto(const Gemm& gemm, Gemm::Source source, const EpilogueRunner& runner, int64_t columns,
              ExecutionContext& c) {
   gemm.Run(
-      source, c.input(1).raw<float>(),
-      {c.output(0).mutable_raw<float>(), c.output(0).size() / columns, columns, finisher.Bind(c)},
-      [&](auto... part) { finisher.Rest(c, part...); });
+      source, c.input(kWeights).raw<float>(),
+      {c.output(0).mutable_raw<float>(), c.output(0).size() / columns, columns, runner.Bind(c)},
+      [&](auto... part) { runner.ApplyRest(c, part...); });
 }
 
-Prepared PrepareDirectConv(const Conv& op, const EpilogueSpec& ending, PrepareContext& p,
-                           const PrologueSpec& opening) {
-  const Dims& w = p.input(1).dims;
+Prepared PrepareDirectConv(const Conv& op, const EpilogueSpec& spec, PrepareContext& p,
+                           const PrologueSpec& prologue) {
+  const Dims& w = p.input(kWeights).dims;
   const Dims& y = p.output(0).dims;
   const int64_t depth = NumElements(w) / w[0];
   if (op.groups != 1) return Decline("it has groups");
   if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty())
     return Decline(why);
   if (MayRoundToBf16(p, w[1])) return Decline(kBf16IsFaster);
-  const std::optional<Image> image = ImageOf(WindowOf(op, p.input(0).dims, w), w[1]);
+  const std::optional<Image> image = ImageOf(WindowOf(op, p.input(kData).dims, w), w[1]);
   if (const std::string_view why = WindowsRefusal(image, y[0]); !why.empty()) return Decline(why);
-  const Windows windows(*image, p.input(0), !opening.plain());
-  // A long sum is cut between taps, unless there is only one.
+  const Windows windows(*image, p.input(kData), !prologue.plain());
+  // Gemm splits a long sum only between taps, unless there is just one. So the run at a single tap
+  // must be short enough not to drift.
   const int64_t taps = std::ssize(windows.Taps());
-  if (taps > 1 && depth / taps > kLongestRun) return Decline(kWouldDrift);
+  if (taps > 1 && depth / taps > kMaxSumLength) return Decline(kWouldDrift);
   const Panels panels(depth, w[0]);
   const Gemm gemm(panels, windows.Taps(), NumElements(y) / w[0], windows.row_floats(), p.threads(),
                   windows.step());
-  const int64_t scratch = windows.ScratchBytes(gemm.most_rows());
-  if (DwarfsTheData(scratch, NumElements(p.input(0).dims) + NumElements(y)))
+  const int64_t scratch = windows.ScratchBytes(gemm.max_rows());
+  if (IsScratchTooLarge(scratch, NumElements(p.input(kData).dims) + NumElements(y)))
     return Decline(kTooMuchPadding);
   Prepared prepared(p);
-  const EpilogueRunner finisher(ending, Layout::ChannelsLast(y), 1, Gemm::OnePass(panels), p,
-                                prepared);
-  const PrologueRunner prefix(opening, windows.layout(), p, prepared);
+  const EpilogueRunner runner(spec, Layout::ChannelsLast(y), 1, gemm.one_pass(), p, prepared);
+  const PrologueRunner prologue_runner(prologue, windows.layout(), p, prepared);
   WantConvPanels(panels, depth / w[1], prepared);
-  return prepared.Want(0, windows.layout())
+  return prepared.Want(kData, windows.layout())
       .Scratch(scratch * p.threads())
       .Implementation(SimdName())
       .Run([=](ExecutionContext& c) {
-        const auto* x = c.input(0).raw<float>();
+        const auto* x = c.input(kData).raw<float>();
         const auto copy = [&](int64_t begin, int64_t end, float* to) {
-          prefix.Copy(c, begin, end, to);
+          prologue_runner.Copy(c, begin, end, to);
         };
         const auto locate = [&](int64_t begin, int64_t end, int worker) {
           Rows rows = windows.Locate(x, copy, begin, end, c.scratch() + worker * scratch);
-          if (opening.parts.size() > 1) rows.next = {};  // Parts are fetched as they are joined.
+          // The copy that concatenates several parts prefetches them itself.
+          if (prologue.parts.size() > 1) rows.next = {};
           return rows;
         };
-        RunInto(gemm, locate, finisher, panels.columns(), c);
+        RunInto(gemm, locate, runner, panels.columns(), c);
       });
 }
 
-Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& ending, PrepareContext& p) {
-  const TensorDesc& w = p.input(1);
+Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& spec, PrepareContext& p) {
+  const TensorDesc& w = p.input(kWeights);
   const Dims& y = p.output(0).dims;
-  const int64_t depth = p.input(0).dims.back();
+  const int64_t depth = p.input(kData).dims.back();
   const int64_t columns = y.back();
   if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty())
     return Decline(why);
@@ -76,11 +97,11 @@ Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& ending, PrepareContext
   const Panels panels(depth, columns);
   const Gemm gemm(panels, {0}, NumElements(y) / columns, depth, p.threads());
   Prepared prepared(p);
-  const EpilogueRunner finisher(ending, Layout::RowMajor(y), y.size() - 1, Gemm::OnePass(panels), p,
-                                prepared);
+  const EpilogueRunner runner(spec, Layout::RowMajor(y), y.size() - 1, gemm.one_pass(), p,
+                              prepared);
   const Layout layout = w.layout.blocked() ? Layout::RowMajor(w.dims) : w.layout;
-  return prepared.Want(1, layout)
-      .Pack(1, "matmul panels", panels.bytes(),
+  return prepared.Want(kWeights, layout)
+      .Pack(kWeights, "matmul panels", panels.bytes(),
             [=](const Tensor& weights, std::byte* packed) {
               const Dims& strides = layout.strides();
               panels.Pack({weights.raw<float>(), strides.back(), strides[strides.size() - 2]},
@@ -89,9 +110,9 @@ Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& ending, PrepareContext
       .Implementation(SimdName())
       .Run([=](ExecutionContext& c) {
         const auto locate = [&](int64_t begin, int64_t, int) {
-          return Rows{c.input(0).raw<float>(), depth}.From(begin);
+          return Rows{c.input(kData).raw<float>(), depth}.From(begin);
         };
-        RunInto(gemm, locate, finisher, columns, c);
+        RunInto(gemm, locate, runner, columns, c);
       });
 }
 

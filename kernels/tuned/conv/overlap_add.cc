@@ -1,6 +1,24 @@
-// Transposed convolution as one product, of every pixel with every tap, and a sum of what overlaps.
-// The taps fill the vectors however few the output channels are, so a convolution with few filters
-// goes this way too, with its taps reversed.
+// The overlap-add kernel computes a transposed convolution in two steps. One matrix product
+// multiplies every input pixel by every tap of every filter. Each output pixel then sums the
+// products that land on it (simd_overlap_add.cc).
+//
+//   for each block of input pixels:
+//     products[pixel, tap, filter] = sum over c of x[pixel, c] * w[c, tap, filter]
+//     for each output pixel whose products are now all known:
+//       y[output, filter] = epilogue(sum of products[pixel, tap, filter]
+//                                    over all pixel * stride + tap - padding == output)
+//
+// The weights are packed as the panels (gemm/panels.h) of this matrix, where F counts the filters:
+//
+//                tap 0      tap 1
+//             +----------+----------+-----+
+//   channel 0 | 0 .. F-1 | 0 .. F-1 | ... |
+//   channel 1 | 0 .. F-1 | 0 .. F-1 | ... |
+//   ...       +----------+----------+-----+
+//
+// Taps and filters together make up the columns, so the vectors are full however few filters there
+// are. That is why a convolution with very few filters also runs here, as a transposed convolution
+// with its taps reversed.
 
 #include <algorithm>
 #include <array>
@@ -15,40 +33,42 @@
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
-// The sums, for a result with its channels last.
-class Sums {
+// Runs the second step: it sums overlapping products into a channels-last result. Its output is
+// counted in runs of `stride` pixels, as Overlaps in microkernels.h explains.
+class OverlapAdder {
  public:
-  Sums(const WindowAxis& w, int64_t channels, const Panels& panels)
+  OverlapAdder(const WindowAxis& w, int64_t channels, const Panels& panels)
       : w_(w), channels_(channels), pixel_stride_(panels.padded_columns()) {}
 
   int64_t first_run() const { return w_.pad_begin / w_.stride; }
   int64_t last_run() const { return CeilDiv(w_.pad_begin + w_.output, w_.stride); }
   int64_t pixel_stride() const { return pixel_stride_; }
 
-  // The start of the scratch holds a bias and slopes for a run.
+  // Bind repeats the bias and the prelu slopes once for each pixel of a run, because that is how
+  // the microkernel indexes them. It keeps the copies at the start of the scratch memory.
   int64_t scratch_floats() const { return AlignUp(2 * w_.stride * channels_); }
-  RegisterEpilogue Bind(const EpilogueRunner& finisher, ExecutionContext& c) const {
-    RegisterEpilogue tail = finisher.Bind(c);
+  RegisterEpilogue Bind(const EpilogueRunner& runner, ExecutionContext& c) const {
+    RegisterEpilogue epilogue = runner.Bind(c);
     auto* to = c.scratch<float>();
-    for (const float** values : {&tail.bias, &tail.slopes}) {
+    for (const float** values : {&epilogue.bias, &epilogue.slopes}) {
       const float* own = *values;
       if (own == nullptr) continue;
       *values = to;
       for (int64_t i = 0; i < w_.stride; ++i) to = std::copy_n(own, channels_, to);
     }
-    return tail;
+    return epilogue;
   }
 
-  // The runs [begin, end) of an output row, which is counted through the batch.
+  // Writes the runs [begin, end) of output row `row`, which is numbered through the whole batch.
   void Write(std::span<const float* const> rows, int64_t first_pixel, int64_t row, int64_t begin,
-             int64_t end, const RegisterEpilogue& tail, const EpilogueRunner& finisher,
+             int64_t end, const RegisterEpilogue& epilogue, const EpilogueRunner& runner,
              ExecutionContext& c) const {
     const int64_t start = row * w_.output * channels_;
     loop_({w_, channels_, rows, first_pixel, pixel_stride_, begin, end,
-           c.output(0).mutable_raw<float>() + start, tail.At(start, 0)});
+           c.output(0).mutable_raw<float>() + start, epilogue.At(start, 0)});
     const int64_t first = std::max<int64_t>(0, w_.Source(begin, 0));
-    finisher.Rest(c, start + first * channels_,
-                  (std::min(w_.output, w_.Source(end, 0)) - first) * channels_);
+    runner.ApplyRest(c, start + first * channels_,
+                     (std::min(w_.output, w_.Source(end, 0)) - first) * channels_);
   }
 
  private:
@@ -58,114 +78,127 @@ class Sums {
   OverlapLoop loop_ = SimdOverlaps();
 };
 
-// With one spatial axis and weights that stay in cache, each thread goes its own way. A task
-// multiplies again the few pixels that it shares with the one before.
-class AlongLine {
+// The schedule for one spatial axis and weights that stay in cache. Each task multiplies and sums a
+// block of runs in its worker's own scratch memory, so threads never wait for each other. In
+// exchange, a task recomputes the products of the few pixels that it shares with the block before.
+class LineSchedule {
  public:
-  AlongLine(const Image& image, int64_t batch, const Panels& panels, int threads)
+  LineSchedule(const Image& image, int64_t batch, const Panels& panels, int threads)
       : w_(image.h),
         batch_(batch),
         panels_(panels),
-        sums_(w_, image.channels, panels),
+        adder_(w_, image.channels, panels),
         threads_(threads) {
-    const int64_t runs = sums_.last_run() - sums_.first_run();
+    const int64_t runs = adder_.last_run() - adder_.first_run();
+    // A block has about 8192 floats of products, within 48 to 480 runs. It is made longer if more
+    // than an eighth of it would be recomputed.
     const int64_t longest =
-        std::max(8 * steps(), std::clamp<int64_t>(8192 / sums_.pixel_stride(), 48, 480));
+        std::max(8 * steps(), std::clamp<int64_t>(8192 / adder_.pixel_stride(), 48, 480));
     blocks_ = CeilDiv(runs, longest);
-    worker_floats_ = (longest + steps()) * sums_.pixel_stride();
+    worker_floats_ = (longest + steps()) * adder_.pixel_stride();
   }
 
-  int64_t scratch_floats() const { return sums_.scratch_floats() + threads_ * worker_floats_; }
+  int64_t scratch_floats() const { return adder_.scratch_floats() + threads_ * worker_floats_; }
 
-  void Run(const EpilogueRunner& finisher, ExecutionContext& c) const {
-    const RegisterEpilogue tail = sums_.Bind(finisher, c);
-    const int64_t runs = sums_.last_run() - sums_.first_run();
+  void Run(const EpilogueRunner& runner, ExecutionContext& c) const {
+    const RegisterEpilogue epilogue = adder_.Bind(runner, c);
+    const int64_t runs = adder_.last_run() - adder_.first_run();
     ParallelTasks(batch_ * blocks_, [&](TaskQueue& queue, int worker) {
-      float* const products = c.scratch<float>() + sums_.scratch_floats() + worker * worker_floats_;
+      float* const products =
+          c.scratch<float>() + adder_.scratch_floats() + worker * worker_floats_;
       for (int64_t task = 0; queue.Next(task);) {
-        const int64_t begin = sums_.first_run() + task % blocks_ * runs / blocks_;
-        const int64_t end = sums_.first_run() + (task % blocks_ + 1) * runs / blocks_;
+        const int64_t begin = adder_.first_run() + task % blocks_ * runs / blocks_;
+        const int64_t end = adder_.first_run() + (task % blocks_ + 1) * runs / blocks_;
         const int64_t first = std::max<int64_t>(0, begin - steps() + 1);
         const int64_t count = std::min(end, w_.input) - first;
-        const Rows x =
-            Rows{c.input(0).raw<float>(), panels_.depth()}.From(task / blocks_ * w_.input + first);
+        const Rows x = Rows{c.input(kData).raw<float>(), panels_.depth()}.From(
+            task / blocks_ * w_.input + first);
         if (count > 0)
-          panels_.Multiply(x, count, c.input(1).raw<float>(), products, sums_.pixel_stride());
-        sums_.Write({&products, 1}, first, task / blocks_, begin, end, tail, finisher, c);
+          panels_.Multiply(x, count, c.input(kWeights).raw<float>(), products,
+                           adder_.pixel_stride());
+        adder_.Write({&products, 1}, first, task / blocks_, begin, end, epilogue, runner, c);
       }
     });
   }
 
  private:
+  // This many input pixels contribute to one run.
   int64_t steps() const { return CeilDiv(w_.kernel, w_.stride); }
 
   WindowAxis w_;
   int64_t batch_;
   Panels panels_;
-  Sums sums_;
+  OverlapAdder adder_;
   int threads_;
   int64_t blocks_;
   int64_t worker_floats_;
 };
 
-// Else the input goes by in stretches of rows, whose products wait in a ring until they are summed.
-class DownRows {
+// The schedule for all other problems. The input is taken in stretches of rows. All threads
+// multiply a stretch into a ring buffer that holds two stretches, and then sum the output rows that
+// it completes.
+class RingSchedule {
  public:
-  DownRows(const Image& image, int64_t batch, const Panels& panels, int threads)
+  RingSchedule(const Image& image, int64_t batch, const Panels& panels, int threads)
       : image_(image),
         rows_(batch * image.h.input),
         depth_(panels.depth()),
-        sums_(image.w, image.channels, panels),
+        adder_(image.w, image.channels, panels),
         stretch_(Stretch(threads)),
         ring_rows_(std::min(rows_, 2 * stretch_)),
         gemm_(panels, {0}, stretch_ * image.w.input,
-              depth_ + (panels.bytes() <= CacheBytes() / 2 ? sums_.pixel_stride() : 0), threads) {}
+              depth_ + (panels.bytes() <= CacheBytes() / 2 ? adder_.pixel_stride() : 0), threads) {}
 
-  int64_t scratch_floats() const { return sums_.scratch_floats() + ring_rows_ * row_floats(); }
+  int64_t scratch_floats() const { return adder_.scratch_floats() + ring_rows_ * row_floats(); }
 
-  void Run(const EpilogueRunner& finisher, ExecutionContext& c) const {
-    const RegisterEpilogue tail = sums_.Bind(finisher, c);
-    float* ring = c.scratch<float>() + sums_.scratch_floats();
+  void Run(const EpilogueRunner& runner, ExecutionContext& c) const {
+    const RegisterEpilogue epilogue = adder_.Bind(runner, c);
+    float* ring = c.scratch<float>() + adder_.scratch_floats();
     const int64_t width = image_.w.input;
     for (int64_t begin = 0; begin < rows_; begin += stretch_) {
       const int64_t end = std::min(rows_, begin + stretch_);
-      const Rows x = Rows{c.input(0).raw<float>(), depth_}.From(begin * width);
+      const Rows x = Rows{c.input(kData).raw<float>(), depth_}.From(begin * width);
       gemm_.Run(
-          [&](int64_t first, int64_t, int) { return x.From(first); }, c.input(1).raw<float>(),
-          {ring + begin % ring_rows_ * row_floats(), (end - begin) * width, sums_.pixel_stride()},
+          [&](int64_t first, int64_t, int) { return x.From(first); },
+          c.input(kWeights).raw<float>(),
+          {ring + begin % ring_rows_ * row_floats(), (end - begin) * width, adder_.pixel_stride()},
           [](auto...) {});
       const int64_t done = RowsDoneBy(begin);
       ParallelFor(RowsDoneBy(end) - done, GrainFor(2 * image_.w.output * image_.channels),
                   [&](int64_t first, int64_t last) {
                     for (int64_t row = done + first; row < done + last; ++row)
-                      Sum(ring, row, tail, finisher, c);
+                      Sum(ring, row, epilogue, runner, c);
                   });
     }
   }
 
  private:
-  int64_t row_floats() const { return image_.w.input * sums_.pixel_stride(); }
+  int64_t row_floats() const { return image_.w.input * adder_.pixel_stride(); }
 
+  // Chooses the number of input rows in a stretch. Their products should fit in the threads' L2
+  // caches, and the ring must hold all the rows that meet in one output row.
   int64_t Stretch(int threads) const {
-    // Each stretch fetches the weights again, and large ones need many pixels to earn that.
-    const int64_t cached = threads * CacheBytes() * 3 / 5 / (sums_.pixel_stride() * sizeof(float));
+    // Each stretch reads all the weights again, so deep weights need many pixels to pay for that.
+    const int64_t cached = threads * CacheBytes() * 3 / 5 / (adder_.pixel_stride() * sizeof(float));
     const int64_t pixels = std::max(cached, std::min<int64_t>(128, depth_));
     const int64_t rows =
         std::max(CeilDiv(pixels, image_.w.input), CeilDiv(image_.h.kernel, image_.h.stride));
     return CeilDiv(rows_, std::max<int64_t>(1, rows_ / rows));
   }
 
-  // The output rows that need no more than so many input rows. Both count through the batch.
+  // Returns how many output rows are complete once `rows` input rows have been multiplied. Both are
+  // counted through the whole batch.
   int64_t RowsDoneBy(int64_t rows) const {
     const WindowAxis& h = image_.h;
     return rows / h.input * h.output +
            std::clamp<int64_t>(h.Source(rows % h.input, 0), 0, h.output);
   }
 
-  void Sum(const float* ring, int64_t row, const RegisterEpilogue& tail,
-           const EpilogueRunner& finisher, ExecutionContext& c) const {
+  // Finds the input rows in the ring that contribute to output row `row`, and sums them.
+  void Sum(const float* ring, int64_t row, const RegisterEpilogue& epilogue,
+           const EpilogueRunner& runner, ExecutionContext& c) const {
     const WindowAxis& h = image_.h;
-    std::array<const float*, kMostOverlaps> rows;
+    std::array<const float*, kMaxOverlaps> rows;
     size_t count = 0;
     const int64_t place = row % h.output + h.pad_begin;
     for (int64_t source = place / h.stride, tap = place % h.stride; source >= 0 && tap < h.kernel;
@@ -174,23 +207,24 @@ class DownRows {
       if (source < h.input)
         rows[count++] = ring + slot * row_floats() + tap * image_.w.kernel * image_.channels;
     }
-    sums_.Write({rows.data(), count}, 0, row, sums_.first_run(), sums_.last_run(), tail, finisher,
-                c);
+    adder_.Write({rows.data(), count}, 0, row, adder_.first_run(), adder_.last_run(), epilogue,
+                 runner, c);
   }
 
   Image image_;
   int64_t rows_;
   int64_t depth_;
-  Sums sums_;
+  OverlapAdder adder_;
   int64_t stretch_;
   int64_t ring_rows_;
   Gemm gemm_;
 };
 
-// `reversed` weights are a convolution's.
-Prepared PrepareOverlapAdd(const Window& window, bool reversed, const EpilogueSpec& ending,
+// If `reversed` is set, the weights are a convolution's: they lie as [filter, channel, tap] instead
+// of [channel, filter, tap], and their taps are taken in reverse order.
+Prepared PrepareOverlapAdd(const Window& window, bool reversed, const EpilogueSpec& spec,
                            PrepareContext& p) {
-  const Dims& x = p.input(0).dims;
+  const Dims& x = p.input(kData).dims;
   const Dims& y = p.output(0).dims;
   const int64_t taps = NumElements(window.kernel);
   const int64_t filters = y[1];
@@ -202,7 +236,7 @@ Prepared PrepareOverlapAdd(const Window& window, bool reversed, const EpilogueSp
   for (const WindowAxis& axis : {image->h, image->w}) {
     if (axis.dilation != 1 || axis.pad_begin < 0)
       return Decline("it has gaps between its taps, or before them");
-    if (axis.stride > axis.kernel || axis.kernel > kMostOverlaps * axis.stride)
+    if (axis.stride > axis.kernel || axis.kernel > kMaxOverlaps * axis.stride)
       return Decline("its taps leave holes, or too many overlap");
   }
 
@@ -229,44 +263,46 @@ Prepared PrepareOverlapAdd(const Window& window, bool reversed, const EpilogueSp
     });
   };
   Prepared prepared(p);
-  const EpilogueRunner finisher(ending, Layout::ChannelsLast(y), 1, /*overwrite=*/true, p,
-                                prepared);
-  prepared.Want(0, Layout::ChannelsLast(x))
-      .Pack(1, reversed ? "reversed tap panels" : "tap panels", panels.bytes(), pack)
+  const EpilogueRunner runner(spec, p, prepared);
+  prepared.Want(kData, Layout::ChannelsLast(x))
+      .Pack(kWeights, reversed ? "reversed tap panels" : "tap panels", panels.bytes(), pack)
       .Implementation(SimdName());
-  // A convolution's padding is left out, though its zeros times an infinite weight make a NaN.
-  if (reversed) prepared.OnlyFor(1, ValueRange());
+  // A convolution's padding is never multiplied here. An infinite weight times those zeros must
+  // give a NaN, so only finite weights are accepted.
+  if (reversed) prepared.OnlyFor(kWeights, ValueRange());
+  // This is the limit on the scratch memory, in floats.
   const int64_t room =
       4 * (NumElements(x) + NumElements(y)) + panels.size() + (p.threads() + 4) * CacheBytes();
-  const auto with = [&](const auto& way) -> Prepared {
-    if (way.scratch_floats() > room)
+  const auto with = [&](const auto& schedule) -> Prepared {
+    if (schedule.scratch_floats() > room)
       return Decline("the products would be far larger than the data");
-    return prepared.Scratch(way.scratch_floats() * sizeof(float)).Run([=](ExecutionContext& c) {
-      way.Run(finisher, c);
-    });
+    return prepared.Scratch(schedule.scratch_floats() * sizeof(float))
+        .Run([=](ExecutionContext& c) { schedule.Run(runner, c); });
   };
 
   if (IsLine(*image) && panels.bytes() <= CacheBytes() * 3 / 5)
-    return with(AlongLine(*image, x[0], panels, p.threads()));
-  return with(DownRows(*image, x[0], panels, p.threads()));
+    return with(LineSchedule(*image, x[0], panels, p.threads()));
+  return with(RingSchedule(*image, x[0], panels, p.threads()));
 }
 
-Prepared PrepareTransposed(const ConvTranspose& op, const EpilogueSpec& ending, PrepareContext& p) {
+Prepared PrepareTransposed(const ConvTranspose& op, const EpilogueSpec& spec, PrepareContext& p) {
   if (op.groups != 1) return Decline("it has groups");
-  return PrepareOverlapAdd(WindowOf(op, p.input(0).dims, p.input(1).dims), false, ending, p);
+  return PrepareOverlapAdd(WindowOf(op, p.input(kData).dims, p.input(kWeights).dims), false, spec,
+                           p);
 }
 
-Prepared PrepareNarrowConv(const Conv& op, const EpilogueSpec& ending, PrepareContext& p) {
-  const Dims& w = p.input(1).dims;
-  Window window = WindowOf(op, p.input(0).dims, w);
-  const int64_t lanes = SimdMultiplier().lanes;
+// Takes a convolution whose filters fill at most half a vector, as the equivalent transposed one.
+Prepared PrepareNarrowConv(const Conv& op, const EpilogueSpec& spec, PrepareContext& p) {
+  const Dims& w = p.input(kWeights).dims;
+  Window window = WindowOf(op, p.input(kData).dims, w);
+  const int64_t lanes = SimdGemm().lanes;
   if (op.groups != 1 || !AllOnes(window.strides) || NumElements(window.kernel) == 1 ||
       2 * w[0] > lanes || w[1] < lanes) {
     return Decline("it does not take many channels to a few, through a window with a stride of 1");
   }
   for (int i = 0; i < window.rank(); ++i)
     window.pads_begin[i] = window.kernel[i] - 1 - window.pads_begin[i];
-  return PrepareOverlapAdd(window, true, ending, p);
+  return PrepareOverlapAdd(window, true, spec, p);
 }
 
 }  // namespace

@@ -1,3 +1,6 @@
+// A prologue is what is fused in front of a convolution: a concat along the channels, and
+// elementwise ops. A kernel applies it as it copies its input into cache.
+
 #ifndef OARLOCK_KERNELS_TUNED_CONV_PROLOGUE_H_
 #define OARLOCK_KERNELS_TUNED_CONV_PROLOGUE_H_
 
@@ -17,27 +20,32 @@ struct Part {
   int64_t channels;
 };
 
-// What comes before a convolution: its data may be in parts, and go through elementwise ops.
+// Describes a prologue. The parts are concatenated, and the pre-ops are applied to the result.
 struct PrologueSpec {
   std::vector<Part> parts;
   std::vector<BoundPostOp> pre_ops;
 
-  // Whether the data is just input 0.
+  // Returns whether there is nothing to do, so that the data can be read in place.
   bool plain() const { return parts.size() == 1 && pre_ops.empty(); }
 };
 
-inline PrologueSpec EmptyPrologue(const PrepareContext& p) { return {{{0, p.input(0).dims[1]}}}; }
+inline PrologueSpec EmptyPrologue(const PrepareContext& p) {
+  return {{{kData, p.input(kData).dims[1]}}};
+}
 
-// Calls `prepare` as if input 0 were the whole of the data, with its channels innermost.
-Prepared PrepareJoined(const PrologueConv::Operands& operands, const PrepareContext& p,
-                       FunctionRef<Prepared(PrepareContext&, const PrologueSpec&)> prepare);
+// Calls `prepare` with a context in which the data input is the whole concatenated tensor,
+// channels-last. It then asks for each real part in that layout.
+Prepared PrepareWithPrologue(const PrologueConv::Operands& operands, const PrepareContext& p,
+                             FunctionRef<Prepared(PrepareContext&, const PrologueSpec&)> prepare);
 
-// Applies an PrologueSpec as the data is copied.
+// Applies a PrologueSpec while it copies the data. The constructor asks `prepared` for the operands
+// of the pre-ops, in the axis order of `layout`.
 class PrologueRunner {
  public:
-  PrologueRunner(const PrologueSpec& opening, const Layout& layout, const PrepareContext& p,
+  PrologueRunner(const PrologueSpec& prologue, const Layout& layout, const PrepareContext& p,
                  Prepared& prepared);
-  // The elements [begin, end) of the data. If it is in parts, they make whole pixels.
+  // Writes the elements [begin, end) of the prologue's result to `to`. If the data has several
+  // parts, the range must consist of whole pixels.
   void Copy(const ExecutionContext& c, int64_t begin, int64_t end, float* to) const;
 
  private:

@@ -1,11 +1,28 @@
-// Depthwise convolution: a vector of channels, for a run of pixels at a time.
+// The depthwise microkernel. Its register tile is one vector of channels for 8 adjacent pixels of
+// an output row:
+//
+//           pixel 0   pixel 1         pixel 7
+//         +---------+---------+-----+---------+
+//   sums  | L lanes | L lanes | ... | L lanes |
+//         +---------+---------+-----+---------+
+//
+//   for each output row:
+//     for each run of 8 pixels:
+//       for each vector of channels:
+//         sums = bias
+//         for each row of taps that is not in the padding:
+//           for each tap of the row, and each of the 8 pixels:     (unrolled)
+//             sums[pixel] += x[pixel * stride + tap * dilation] * weights[tap]
+//         apply the register epilogue and store
+//
+// The template parameters `taps` and `stride` describe the window's width. Both are 0 in the
+// general version, which reads them at run time.
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include "oarlock/kernels/tuned/microkernels.h"
-#include "oarlock/platform/buffer.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/tuned/conv/simd_depthwise.cc"
@@ -20,8 +37,9 @@ constexpr int kPixels = 8;
 
 using PixelSums = std::array<Floats, kPixels>;
 
-// Adds one row of taps. With their number and the stride known, a pixel is loaded once for all the
-// taps that meet it. `read` takes a distance from the first pixel.
+// Adds one row of taps to the sums. If the taps and the stride are compile-time constants, each
+// input pixel is loaded once for all the taps that use it. `read(i)` loads the pixel that lies i
+// pixels after the start of the first window.
 template <int taps, int stride, class Read>
 HWY_INLINE void AddRow(const WindowAxis& w, const float* weights, const Read& read,
                        PixelSums& sums) {
@@ -47,17 +65,19 @@ HWY_INLINE void AddRow(const WindowAxis& w, const float* weights, const Read& re
   }
 }
 
-// One vector of channels, for the run that starts at `pixel`.
+// Computes the register tile that starts at `pixel` and channel `c`, from the rows of taps [first,
+// last).
 template <int taps, int stride>
 HWY_INLINE void DepthwiseRun(const DepthwiseRows& task, int64_t row, int64_t first, int64_t last,
                              int64_t pixel, int64_t c) {
   const auto& [h, w, channels] = task.image;
   const int64_t left = w.Source(pixel, 0);
   const bool inside = left >= 0 && w.Source(pixel + kPixels - 1, w.kernel - 1) < w.input;
-  // Before AVX-512 a masked load is slower, so only the general loop takes part of a vector.
+  // Without AVX-512 a masked load is slower than a whole one, so only the general version handles a
+  // partial vector there.
   const int64_t width = taps == 0 || F::kMasks ? channels - c : F::kLanes;
   PixelSums sums;
-  const Floats bias = Bias(task.tail, c, width);
+  const Floats bias = Bias(task.epilogue, c, width);
   Unrolled<kPixels>([&](int i) OARLOCK_INLINE { sums[i] = bias; });
   const int64_t x_stride = task.x_stride;
   const float* x =
@@ -65,7 +85,7 @@ HWY_INLINE void DepthwiseRun(const DepthwiseRows& task, int64_t row, int64_t fir
   const float* weights = task.weights + (c * h.kernel + first * F::kLanes) * w.kernel;
   for (int64_t tap = first; tap < last;
        ++tap, x += h.dilation * w.input * x_stride, weights += F::kLanes * w.kernel) {
-    // With the taps known, pixels are read in order.
+    // The specialised versions read the pixels in order, so they just advance a pointer.
     const float* next = x;
     const auto place = [&](int64_t i) OARLOCK_INLINE {
       return taps == 0 ? x + i * x_stride : std::exchange(next, Opaque(next + x_stride));
@@ -82,24 +102,28 @@ HWY_INLINE void DepthwiseRun(const DepthwiseRows& task, int64_t row, int64_t fir
            : AddRow<taps, stride>(w, weights, read_or_pad, sums);
   }
   const int64_t count = w.output - pixel;
-  Finish(task.tail, task.y, [&](const auto& body) OARLOCK_INLINE {
+  ApplyAndStore(task.epilogue, task.y, [&](const auto& body) OARLOCK_INLINE {
     int64_t offset = (row * w.output + Opaque(pixel)) * task.y_stride + c;
     Unrolled<kPixels>([&](int i) OARLOCK_INLINE {
-      if (i < count) body(sums[i], Place{offset, c, width});
+      if (i < count) body(sums[i], Slot{offset, c, width});
       offset = Opaque(offset + task.y_stride);
     });
   });
 }
 
+// Runs the loop nest for the channels [begin, end).
 template <int taps, int stride>
 HWY_NOINLINE void DepthwiseChannels(const DepthwiseRows& shared, int64_t begin, int64_t end) {
-  const DepthwiseRows task = shared;  // Else each store might change it.
+  // The compiler must assume that any store changes `shared`, but can keep a copy in registers.
+  const DepthwiseRows task = shared;
   const auto& [h, w, channels] = task.image;
   for (int64_t row = task.begin; row < task.end; ++row) {
     const auto [first, last] = StepsWithin(h.Source(row, 0), h.dilation, h.kernel, h.input);
     for (int64_t pixel = 0; pixel < w.output; pixel += kPixels) {
       for (int64_t c = begin; c < end; c += F::kLanes) {
-        // What is new to the run after the next. A part of the channels comes from cache.
+        // Prefetch the input and the output that the run after the next touches for the first time.
+        // If this call has only some of the channels, as in a fused block, its input is already in
+        // cache, and only the output row below is prefetched.
         const int64_t next = (pixel + 2 * kPixels) * channels + c * kPixels;
         if (task.y_stride == channels) {
           for (int64_t tap = std::max(first, last - h.stride); tap < last; ++tap) {

@@ -1,5 +1,13 @@
-// The second half of a transposed convolution. Output is gathered, so that each element is written
-// once and takes its tail at once.
+// The overlap-add microkernel, which is the second step of overlap_add.cc. It gathers instead of
+// scattering, so each output element is written once and gets its epilogue in registers. The
+// register tile is one vector from each of 6 consecutive runs, or from 1 run at the edges.
+//
+//   for each 6 runs q .. q+5:
+//     for each vector of a run's stride * channels elements:
+//       sums[0 .. 5] = bias
+//       for each step, and each contributing input row:
+//         sums[i] += products[row][pixel q + i - step][taps from step * stride on]
+//       apply the register epilogue and store
 
 #include <algorithm>
 #include <array>
@@ -16,7 +24,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE {
 
-// The elements [begin, end) of `count` runs from `q` on, all of which take the steps [first, last).
+// Computes the elements [begin, end) of each of `count` runs, starting at run `q`. All of those
+// runs must receive the steps [first, last).
 template <int count>
 HWY_INLINE void SumRuns(const Overlaps& task, int64_t q, int64_t first, int64_t last, int64_t begin,
                         int64_t end) {
@@ -25,7 +34,7 @@ HWY_INLINE void SumRuns(const Overlaps& task, int64_t q, int64_t first, int64_t 
     std::array<Floats, count> sums;
     const int64_t start = q * run + at - task.w.pad_begin * task.channels;
     Unrolled<count>([&](int i) OARLOCK_INLINE {
-      sums[i] = Bias(task.tail, at, end - at);
+      sums[i] = Bias(task.epilogue, at, end - at);
       Prefetch(task.y + start + (2 * count + i) * run);
     });
     for (int64_t step = first; step < last; ++step) {
@@ -38,20 +47,21 @@ HWY_INLINE void SumRuns(const Overlaps& task, int64_t q, int64_t first, int64_t 
         });
       }
     }
-    Finish(task.tail, task.y, [&](const auto& body) OARLOCK_INLINE {
+    ApplyAndStore(task.epilogue, task.y, [&](const auto& body) OARLOCK_INLINE {
       Unrolled<count>([&](int i)
-                          OARLOCK_INLINE { body(sums[i], Place{start + i * run, at, end - at}); });
+                          OARLOCK_INLINE { body(sums[i], Slot{start + i * run, at, end - at}); });
     });
   }
 }
 
 void SumOverlaps(const Overlaps& shared) {
   constexpr int kRuns = 6;
-  const Overlaps task = shared;  // Else each store might change it.
+  // The compiler must assume that any store changes `shared`, but can keep a copy in registers.
+  const Overlaps task = shared;
   const WindowAxis& w = task.w;
   const int64_t run = w.stride * task.channels;
   const int64_t steps = CeilDiv(w.kernel, w.stride);
-  // The runs that are whole, and that every step reaches.
+  // The runs [inner_begin, inner_end) are not cropped and receive every step.
   const int64_t inner_begin = std::max(steps - 1, CeilDiv(w.pad_begin, w.stride));
   const int64_t inner_end = std::min({task.end, w.input, (w.pad_begin + w.output) / w.stride});
   for (int64_t q = task.begin; q < task.end;) {

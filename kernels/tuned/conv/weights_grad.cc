@@ -1,5 +1,31 @@
-// The gradient of a convolution's weights, as a product whose depth runs over the pixels, or over
-// Winograd's tiles. The result lies as [kernel..., channels, filters].
+// Computes the gradient of a convolution's weights from its input x and the upstream gradient dy.
+// It is a matrix product whose depth runs over the pixels (the direct method) or over the tiles of
+// Winograd's F(4x4, 3x3).
+//
+//   direct, for each block of about 192 output pixels:
+//     pack dy[block] into panels
+//     for each 48 rows (tap, channel) of dw, and each panel of filters:
+//       dw[tap, c, filter] += sum over the block of x[pixel + tap, c] * dy[pixel, filter]
+//
+//   Winograd, for each block of about 96 tiles:
+//     X = input transform of x[block]
+//     for each panel of filters:
+//       DY = adjoint output transform of dy[block, panel]
+//       for each 48 channels:
+//         for each of the 36 positions:
+//           S[position] = X[position, channels, tiles] x DY[position, tiles, filters]
+//         dw[:, channels, panel] += adjoint weight transform of S
+//
+// Each block is summed from zero and then added to the result, so a long sum does not drift. The
+// result has the filters innermost:
+//
+//                      filters
+//                    +---------+
+//   tap 0, channel 0 |         |
+//   tap 0, channel 1 |         |
+//   ...              |         |
+//   tap 1, channel 0 |         |
+//   ...              +---------+
 
 #include <algorithm>
 #include <vector>
@@ -18,17 +44,19 @@
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
-// The rows of the result that meet a panel at a time.
-constexpr int64_t kRows = 48;
+// At most this many rows of the result are multiplied by a panel in one call.
+constexpr int64_t kRowsPerCall = 48;
 
-// How threads share the sum over `units` pixels or tiles. They split the panels if the result is
-// large. Else each sums some of the units into a result of its own. The split is fixed, so that
-// every run rounds alike.
-class Shares {
+// Splits a sum over `units` pixels or tiles between threads. If the result is larger than the L2
+// cache, the threads take different groups of panels. Otherwise, or if there are more threads than
+// panels, each sums some of the units into a partial result, and those are added at the end. The
+// split is fixed, with no work stealing, so that every run rounds alike.
+class SumSplit {
  public:
-  // Blocks are multiples of `step`, and about `longest` at most.
-  Shares(int64_t units, int64_t step, int64_t longest, const Panels& panels, int64_t floats,
-         int threads)
+  // A block is a multiple of `step` units, and has about `longest` at most. The result has `floats`
+  // elements.
+  SumSplit(int64_t units, int64_t step, int64_t longest, const Panels& panels, int64_t floats,
+           int threads)
       : steps_(units / step),
         step_(step),
         panels_(panels.count()),
@@ -38,12 +66,14 @@ class Shares {
         sums_(std::min(threads / groups_, steps_)),
         blocks_(std::min(steps_ / sums_, CeilDiv(units, longest * sums_))) {}
 
-  int64_t most_units() const { return CeilDiv(steps_, sums_ * blocks_) * step_; }
-  int64_t most_panels() const { return CeilDiv(panels_, groups_); }
+  int64_t max_units() const { return CeilDiv(steps_, sums_ * blocks_) * step_; }
+  int64_t max_panels() const { return CeilDiv(panels_, groups_); }
   int64_t ScratchBytes(int64_t worker_bytes) const {
     return groups_ * sums_ * worker_bytes + (sums_ - 1) * floats_ * sizeof(float);
   }
 
+  // One piece of work: sum the units [begin, begin + count) for the panels [first_panel,
+  // last_panel). The sum is added to `result` if `add` is set, and overwrites it otherwise.
   struct Block {
     int64_t begin;
     int64_t count;
@@ -82,37 +112,39 @@ class Shares {
   int64_t step_;
   int64_t panels_;
   int64_t floats_;
+  // The panels are split into `groups_` groups, and the units into `sums_` partial sums.
   int64_t groups_;
   int64_t sums_;
-  int64_t blocks_;  // Of each sum.
+  // Each partial sum consists of this many blocks.
+  int64_t blocks_;
 };
 
-// The windows' roles are swapped: a row of the product is a place in the window, and each pixel is
-// a tap of depth 1.
-class Direct {
+// The direct method. It gives the microkernel the offsets of a forward convolution with their roles
+// swapped: the rows are the elements of a window, and each output pixel is a tap of depth 1.
+class DirectGrad {
  public:
-  Direct(const Image& image, const TensorDesc& x, int64_t filters, int threads)
-      : windows_(image, x, /*changed=*/false),
+  DirectGrad(const Image& image, const TensorDesc& x, int64_t filters, int threads)
+      : windows_(image, x, /*has_prologue=*/false),
         filters_(filters),
-        shares_(x.dims[0] * TilesOf(image, 1), windows_.step(), kPixels, Panels(1, filters),
-                image.h.kernel * image.w.kernel * image.channels * filters, threads),
-        band_bytes_(windows_.ScratchBytes(shares_.most_units())),
-        panel_floats_(shares_.most_units() * Panels(1, filters).widest()) {
+        split_(x.dims[0] * TilesOf(image, 1), windows_.step(), kPixels, Panels(1, filters),
+               image.h.kernel * image.w.kernel * image.channels * filters, threads),
+        band_bytes_(windows_.ScratchBytes(split_.max_units())),
+        panel_floats_(split_.max_units() * Panels(1, filters).widest()) {
     const std::vector<int64_t> taps = windows_.Taps();
     const int64_t run = image.h.kernel * image.w.kernel * image.channels / std::ssize(taps);
     for (const int64_t tap : taps) {
-      for (int64_t i = 0; i < run; ++i) places_.push_back(tap + i);
+      for (int64_t i = 0; i < run; ++i) offsets_.push_back(tap + i);
     }
   }
 
   Layout layout() const { return windows_.layout(); }
-  const Shares& shares() const { return shares_; }
+  const SumSplit& split() const { return split_; }
   int64_t band_bytes() const { return band_bytes_; }
   int64_t worker_bytes() const {
-    return band_bytes_ + AlignUp(shares_.most_panels() * panel_floats_ * sizeof(float));
+    return band_bytes_ + AlignUp(split_.max_panels() * panel_floats_ * sizeof(float));
   }
 
-  void Add(const Shares::Block& block, const ExecutionContext& c) const {
+  void Add(const SumSplit::Block& block, const ExecutionContext& c) const {
     const auto* x = c.input(0).raw<float>();
     const auto copy = [&](int64_t begin, int64_t end, float* to) {
       std::copy(x + begin, x + end, to);
@@ -127,21 +159,22 @@ class Direct {
     for (int64_t panel = block.first_panel; panel < block.last_panel; ++panel)
       panels.Pack({c.input(1).raw<float>() + block.begin * filters_, 1, filters_}, panel,
                   packed(panel));
-    const int64_t parts = CeilDiv(std::ssize(places_), kRows);
+    const int64_t parts = CeilDiv(std::ssize(offsets_), kRowsPerCall);
     for (int64_t part = 0; part < parts; ++part) {
-      const int64_t row = part * std::ssize(places_) / parts;
+      const int64_t row = part * std::ssize(offsets_) / parts;
       for (int64_t panel = block.first_panel; panel < block.last_panel; ++panel) {
         float* y = block.result + row * filters_ + panels.Begin(panel);
-        // Each block is summed from zero, so that a long sum does not drift.
-        panels.simd().multiply({.a = {pixels.data, 0, places_.data() + row},
-                                .rows = (part + 1) * std::ssize(places_) / parts - row,
+        // Each block is summed from zero, and the earlier total is added as a residual, so that a
+        // long sum does not drift.
+        panels.simd().multiply({.a = {pixels.data, 0, offsets_.data() + row},
+                                .rows = (part + 1) * std::ssize(offsets_) / parts - row,
                                 .taps = {pixels.offsets, static_cast<size_t>(block.count)},
                                 .depth = 1,
                                 .panel = packed(panel),
                                 .columns = panels.Columns(panel),
                                 .y = y,
                                 .y_stride = filters_,
-                                .tail = {.before = block.add ? y : nullptr}});
+                                .epilogue = {.before = block.add ? y : nullptr}});
       }
     }
   }
@@ -151,40 +184,42 @@ class Direct {
 
   Windows windows_;
   int64_t filters_;
-  Shares shares_;
+  SumSplit split_;
   int64_t band_bytes_;
   int64_t panel_floats_;
-  std::vector<int64_t> places_;
+  // This holds the offset of each (tap, channel) from the start of a window.
+  std::vector<int64_t> offsets_;
 };
 
-// A block of tiles of x lies as [position, vector of channels, tile, lane].
-class Winograd {
+// The Winograd method. A block of transformed x lies as [position, vector of channels, tile, lane].
+// The microkernel reads it with the channels as rows and each tile as a tap of depth 1.
+class WinogradGrad {
  public:
-  Winograd(const Image& image, const TensorDesc& x, int64_t filters, int threads)
+  WinogradGrad(const Image& image, const TensorDesc& x, int64_t filters, int threads)
       : image_(image),
         layout_(Layout::ChannelsLast(x.dims)),
         panels_(1, filters),
-        shares_(x.dims[0] * TilesOf(image, 4), 1, kTiles, panels_, 9 * image.channels * filters,
-                threads),
-        x_stride_(Staggered(shares_.most_units() * WholeVectors(image.channels))),
-        dy_stride_(Staggered(shares_.most_units() * panels_.widest())),
-        sum_stride_(Staggered(kRows * panels_.widest())) {
+        split_(x.dims[0] * TilesOf(image, 4), 1, kTiles, panels_, 9 * image.channels * filters,
+               threads),
+        x_stride_(Staggered(split_.max_units() * WholeVectors(image.channels))),
+        dy_stride_(Staggered(split_.max_units() * panels_.widest())),
+        sum_stride_(Staggered(kRowsPerCall * panels_.widest())) {
     const int64_t lanes = panels_.simd().lanes;
-    for (int64_t i = 0; i < shares_.most_units(); ++i) tiles_.push_back(i * lanes);
-    for (int64_t i = 0; i < kRows; ++i)
-      channels_.push_back(i / lanes * lanes * shares_.most_units() + i % lanes);
+    for (int64_t i = 0; i < split_.max_units(); ++i) tile_offsets_.push_back(i * lanes);
+    for (int64_t i = 0; i < kRowsPerCall; ++i)
+      channel_offsets_.push_back(i / lanes * lanes * split_.max_units() + i % lanes);
   }
 
   Layout layout() const { return layout_; }
-  const Shares& shares() const { return shares_; }
+  const SumSplit& split() const { return split_; }
   int64_t worker_bytes() const {
     return 36 * (x_stride_ + dy_stride_ + sum_stride_) * sizeof(float);
   }
 
-  void Add(const Shares::Block& block, const ExecutionContext& c) const {
+  void Add(const SumSplit::Block& block, const ExecutionContext& c) const {
     const auto& [h, w, channels] = image_;
     const int64_t filters = panels_.columns();
-    const int64_t most = shares_.most_units();
+    const int64_t most = split_.max_units();
     auto* x = reinterpret_cast<float*>(block.scratch);
     float* dy = x + 36 * x_stride_;
     float* sums = dy + 36 * dy_stride_;
@@ -197,13 +232,13 @@ class Winograd {
       adjoints_.upstream(
           {upstream, block.begin, block.count, width, dy_stride_, 1, panels_.Columns(panel)},
           c.input(1).raw<float>() + first, dy);
-      for (int64_t row = 0; row < channels; row += kRows) {
-        const int64_t rows = std::min(kRows, channels - row);
+      for (int64_t row = 0; row < channels; row += kRowsPerCall) {
+        const int64_t rows = std::min(kRowsPerCall, channels - row);
         for (int64_t i = 0; i < 36; ++i) {
           const float* a = x + i * x_stride_ + row * most;
-          panels_.simd().multiply({.a = {a, 0, channels_.data()},
+          panels_.simd().multiply({.a = {a, 0, channel_offsets_.data()},
                                    .rows = rows,
-                                   .taps = std::span(tiles_).first(block.count),
+                                   .taps = std::span(tile_offsets_).first(block.count),
                                    .depth = 1,
                                    .panel = dy + i * dy_stride_,
                                    .columns = width,
@@ -224,17 +259,19 @@ class Winograd {
   Image image_;
   Layout layout_;
   Panels panels_;
-  Shares shares_;
-  // From one position to the next.
+  SumSplit split_;
+  // These are the distances from one position to the next in the three scratch buffers.
   int64_t x_stride_;
   int64_t dy_stride_;
   int64_t sum_stride_;
-  std::vector<int64_t> tiles_;
-  std::vector<int64_t> channels_;
+  // These hold the offset of each tile and of each channel within one position of transformed x.
+  std::vector<int64_t> tile_offsets_;
+  std::vector<int64_t> channel_offsets_;
   WinogradLoops loops_ = SimdWinograd(4);
   WinogradAdjoints adjoints_ = SimdWinogradAdjoints();
 };
 
+// Builds the kernel around either method.
 template <class Method>
 Prepared PrepareFor(const Method& method, const PrepareContext& p) {
   const Dims& w = p.output(0).dims;
@@ -242,15 +279,15 @@ Prepared PrepareFor(const Method& method, const PrepareContext& p) {
       .Want(0, method.layout())
       .Want(1, Layout::ChannelsLast(p.input(1).dims))
       .Give(0, Layout::Ordered(w, Concatenate(SpatialAxes(w.size()), {1, 0})))
-      .Scratch(method.shares().ScratchBytes(method.worker_bytes()))
+      .Scratch(method.split().ScratchBytes(method.worker_bytes()))
       .Implementation(SimdName())
       .Run([method](ExecutionContext& c) {
-        method.shares().Run(c, method.worker_bytes(),
-                            [&](const Shares::Block& block) { method.Add(block, c); });
+        method.split().Run(c, method.worker_bytes(),
+                           [&](const SumSplit::Block& block) { method.Add(block, c); });
       });
 }
 
-// Why neither method takes the problem, or "".
+// Returns why neither method takes the problem, or "".
 std::string_view Refusal(const ConvWeightsGrad& op, const PrepareContext& p) {
   const Dims& w = p.output(0).dims;
   if (op.forward.groups != 1) return "it has groups";
@@ -267,8 +304,8 @@ Prepared PrepareDirect(const ConvWeightsGrad& op, PrepareContext& p) {
   for (const std::string_view why : {Refusal(op, p), WindowsRefusal(image, x.dims[0])}) {
     if (!why.empty()) return Decline(why);
   }
-  const Direct direct(*image, x, w[0], p.threads());
-  if (DwarfsTheData(direct.band_bytes(), NumElements(x.dims) + NumElements(p.input(1).dims)))
+  const DirectGrad direct(*image, x, w[0], p.threads());
+  if (IsScratchTooLarge(direct.band_bytes(), NumElements(x.dims) + NumElements(p.input(1).dims)))
     return Decline(kTooMuchPadding);
   return PrepareFor(direct, p);
 }
@@ -284,19 +321,21 @@ Prepared PrepareWinograd(const ConvWeightsGrad& op, PrepareContext& p) {
   const Image image = *ImageOf(window, w[1]);
   const Panels panels(w[1], w[0]);
   const double rows = 36.0 * x.dims[0] * TilesOf(image, 4);
-  // The sums of a block are transformed too, which counts as a fetch of the weights does.
+  // Each block's sums must be transformed too. That is priced like a fetch of 36 weight matrices.
   if (ProductCost(panels, 9.0 * x.dims[0] * TilesOf(image, 1), 9) <=
       ProductCost(panels, rows, 36) + TransformCost(rows, w[1], w[0]))
     return Decline(kNoGain);
-  // An outlier of x must not show through where the upstream gradient is zero. Every result depends
-  // on all of that gradient, so it is enough that the result is finite.
-  const EvennessTest is_even(image, x.dims[0], /*groups=*/1, /*reach=*/3, EmptyPrologue(p).parts);
-  if (is_even.HasEmptyWindows()) return Decline(kEmptyWindows);
-  Prepared prepared = PrepareFor(Winograd(image, x, w[0], p.threads()), p);
+  // The rounding error of an outlier in x must not show where the upstream gradient is zero, so x
+  // is tested. dy needs no such test, because every result depends on all of it. For dy it is
+  // enough that the result is finite.
+  const DynamicRangeTest range_test(image, x.dims[0], /*groups=*/1, /*reach=*/3,
+                                    EmptyPrologue(p).parts);
+  if (range_test.HasEmptyWindows()) return Decline(kEmptyWindows);
+  Prepared prepared = PrepareFor(WinogradGrad(image, x, w[0], p.threads()), p);
   return prepared
-      .Scratch(std::max(prepared.contract().scratch_bytes, is_even.ScratchBytes(p.threads())))
-      .OnlyIf([is_even, gains = std::vector(w[1], 1.F)](ExecutionContext& c) {
-        return is_even(c, gains.data());
+      .Scratch(std::max(prepared.contract().scratch_bytes, range_test.ScratchBytes(p.threads())))
+      .OnlyIf([range_test, gains = std::vector(w[1], 1.F)](ExecutionContext& c) {
+        return range_test(c, gains.data());
       })
       .KeepIf([](ExecutionContext& c) { return ValueRange().Contains(RangeOf(c.output(0))); });
 }

@@ -1,3 +1,5 @@
+// Presents the windows of a convolution as the rows of a matrix product, without an im2col copy.
+
 #ifndef OARLOCK_KERNELS_TUNED_CONV_WINDOWS_H_
 #define OARLOCK_KERNELS_TUNED_CONV_WINDOWS_H_
 
@@ -15,32 +17,37 @@
 
 namespace oarlock::internal::kernels::tuned {
 
-// Below this many channels, an input is read in any layout, since a reorder would cost more.
+// An input with fewer channels than this is accepted in any unblocked layout, because a reorder
+// would cost more than gathering its channels.
 inline constexpr int64_t kFewChannels = 5;
 
-// The windows of a convolution as the rows of a product. They are read in place if they can be.
-// Else the rows of the image that a block needs are first copied, with their padding, to a band.
+// Computes where each window starts and where its taps lie. The windows are read in place if the
+// channels are innermost and no window meets the padding. Otherwise the image rows that a block
+// needs are first copied, with their padding, to a channels-last buffer called the band.
 class Windows {
  public:
-  // With `changed`, the input is always copied, by the function that Locate is given.
-  Windows(const Image& image, const TensorDesc& x, bool changed)
+  // If `has_prologue` is set, the input always goes through the band, by way of the copy function
+  // that Locate is given.
+  Windows(const Image& image, const TensorDesc& x, bool has_prologue)
       : image_(image), layout_(x.layout) {
     auto& [h, w, channels] = image_;
     const auto one_to_one = [](const WindowAxis& a) {
       return a.kernel == 1 && a.stride == 1 && a.output == a.input;
     };
-    if (changed && one_to_one(h) && one_to_one(w)) {
-      // As one column, so that a block may end at any pixel.
+    if (has_prologue && one_to_one(h) && one_to_one(w)) {
+      // Treat the image of a 1 x 1 convolution as one column, so that a block may end at any pixel.
       h.input = h.output = h.input * std::exchange(w, {}).input;
     }
-    if (changed || layout_.blocked() || (channels >= kFewChannels && layout_.strides()[1] != 1))
+    if (has_prologue || layout_.blocked() ||
+        (channels >= kFewChannels && layout_.strides()[1] != 1))
       layout_ = Layout::ChannelsLast(x.dims);
     const Dims& strides = layout_.strides();
-    const bool turned = x.rank() == 3 || x.dims[2] != h.input || x.dims[3] != w.input;
-    in_ = {strides[0], turned ? strides.back() : strides[2], strides.back(),
+    // The input's last axis may have become the image's height, here or in ImageOf.
+    const bool one_column = x.rank() == 3 || x.dims[2] != h.input || x.dims[3] != w.input;
+    in_ = {strides[0], one_column ? strides.back() : strides[2], strides.back(),
            channels > 1 ? strides[1] : 1};
     const auto reach = [](const WindowAxis& a) { return a.Source(a.output - 1, a.kernel - 1) + 1; };
-    banded_ = changed || in_.channel != 1 || h.pad_begin > 0 || w.pad_begin > 0 ||
+    banded_ = has_prologue || in_.channel != 1 || h.pad_begin > 0 || w.pad_begin > 0 ||
               reach(h) > h.input || reach(w) > w.input;
     height_ = reach(h) + h.pad_begin;
     width_ = reach(w) + w.pad_begin;
@@ -48,14 +55,16 @@ class Windows {
   }
 
   const Layout& layout() const { return layout_; }
-  // A band has whole rows of the output.
+  // A block must be a multiple of this many pixels, because a band covers whole output rows.
   int64_t step() const { return banded_ ? image_.w.output : 1; }
+  // Returns how many floats of input each further output pixel brings into the cache.
   int64_t row_floats() const {
     const auto& [h, w, channels] = image_;
     return channels * std::min(h.stride, h.kernel) * std::min(w.stride, w.kernel);
   }
 
-  // Taps that follow each other in memory are merged.
+  // Returns the offset of each tap from the start of a window. Taps that are adjacent in memory are
+  // merged into one longer run.
   std::vector<int64_t> Taps() const {
     const auto& [h, w, channels] = image_;
     const bool across = w.kernel == 1 || w.dilation * read_.pixel == channels;
@@ -68,7 +77,8 @@ class Windows {
     return taps;
   }
 
-  // For one worker: the offsets of its rows, and then its band.
+  // Returns the scratch memory of one worker for a block of `pixels`. It holds the offsets of the
+  // windows, followed by the band.
   int64_t ScratchBytes(int64_t pixels) const {
     const WindowAxis& h = image_.h;
     const int64_t rows = pixels / image_.w.output;
@@ -78,16 +88,17 @@ class Windows {
            (banded_ ? AlignUp(band_rows * read_.row * sizeof(float)) : 0);
   }
 
-  // Copies the input's elements [begin, end).
+  // A function that copies the input's elements [begin, end) to `to`.
   using Copy = FunctionRef<void(int64_t begin, int64_t end, float* to)>;
 
+  // Returns the windows of the output pixels [begin, end), and fills the band if there is one.
   Rows Locate(const float* x, Copy copy, int64_t begin, int64_t end, std::byte* scratch) const {
     const auto& [h, w, channels] = image_;
     auto* offsets = reinterpret_cast<int64_t*>(scratch);
     int64_t image = begin / w.output / h.output;
     int64_t row = begin / w.output % h.output;
     int64_t origin = 0;
-    // Past the last input row that these windows meet.
+    // The input just past the end of the last window is what the next block should prefetch.
     const int64_t reached = (end - 1) / w.output;
     const float* beyond = x + reached / h.output * in_.image +
                           h.Source(reached % h.output, h.kernel - 1) * in_.row +
@@ -123,7 +134,7 @@ class Windows {
     int64_t channel;
   };
 
-  // The padded rows [begin, end), counted through the batch.
+  // Copies the rows [begin, end) of the padded image, numbered through the whole batch, to `band`.
   void Fill(const float* x, Copy copy, int64_t begin, int64_t end, float* band) const {
     const auto& [h, w, channels] = image_;
     const int64_t left = std::min(w.pad_begin, width_);
@@ -158,14 +169,17 @@ class Windows {
 
   Image image_;
   Layout layout_;
+  // These are the strides of the input tensor.
   Strides in_;
-  Strides read_;  // Of the band, or else of the input.
+  // The microkernel reads with these strides, which are the band's or else the input's.
+  Strides read_;
   bool banded_;
-  int64_t height_;  // With as much padding as the windows meet.
+  // This is the size of the image with as much of its padding as the windows reach.
+  int64_t height_;
   int64_t width_;
 };
 
-// Why Windows must not be made for this image, or "".
+// Returns why Windows cannot handle this image, or "".
 inline std::string_view WindowsRefusal(const std::optional<Image>& image, int64_t batch) {
   if (!image) return "it has three spatial axes";
   const auto extent = [](const WindowAxis& a) {
@@ -176,11 +190,11 @@ inline std::string_view WindowsRefusal(const std::optional<Image>& image, int64_
              : "";
 }
 
-// Whether a worker's scratch is out of all proportion to so many floats of data.
-inline bool DwarfsTheData(int64_t scratch_bytes, int64_t floats) {
+// Returns whether a worker's scratch memory is out of proportion to `floats` floats of input and
+// output, which happens with huge padding.
+inline bool IsScratchTooLarge(int64_t scratch_bytes, int64_t floats) {
   return scratch_bytes > 4 * sizeof(float) * floats + (1 << 20);
 }
-inline constexpr std::string_view kTooMuchPadding = "the padding is far larger than the data";
 
 }  // namespace oarlock::internal::kernels::tuned
 

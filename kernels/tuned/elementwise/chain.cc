@@ -1,3 +1,19 @@
+// The elementwise chain kernel applies several elementwise ops in one pass over memory. It treats
+// the tensor as a flat array, and takes it in pieces that stay in the L1 cache from op to op.
+//
+//   parallel for each range of elements:
+//     for each piece of 2048 elements:     (PostOpChain::Apply)
+//       y[piece] = op 0 (x[piece], operand 0)
+//       for each further op i:
+//         y[piece] = op i (y[piece], operand i)
+//
+// Nothing is packed. x, y and the operands all get the same axis order, so a piece is the same
+// range in every full-size tensor. Smaller operands are broadcast.
+//
+//   x        | piece 0 | piece 1 | piece 2 | ...
+//   operand  | piece 0 | piece 1 | piece 2 | ...
+//   y        | piece 0 | piece 1 | piece 2 | ...     (y may be x)
+
 #include "oarlock/kernels/common/post_ops.h"
 #include "oarlock/kernels/tuned/backend.h"
 #include "oarlock/kernels/tuned/ops.h"

@@ -12,14 +12,14 @@
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
-// On less than fills the first-level cache, kernels differ by a few microseconds.
+// On a tensor that does not fill the L1 cache, kernels differ by only a few microseconds.
 bool IsLarge(const PrepareContext& p) {
   return std::max(NumElements(p.input(0).dims), NumElements(p.output(0).dims)) >= 1 << 14;
 }
 
-bool HasAvx512() { return SimdMultiplier().lanes == 16; }
+bool HasAvx512() { return SimdGemm().lanes == 16; }
 
-// With AVX-512, a table of polynomials in registers beats our tanh.
+// With AVX-512, the next backend's tanh keeps a table of polynomials in registers, and is faster.
 bool WinsActivation(const PrepareContext& p) {
   return IsLarge(p) && !(p.op().name() == Tanh::kName && HasAvx512());
 }
@@ -29,10 +29,11 @@ bool WinsBinary(const PrepareContext& p) {
   return IsLarge(p) && p.input(0).dims != p.input(1).dims;
 }
 
-// Before AVX-512, ours is the only vectorised gradient of a softmax.
+// Without AVX-512, the reference kernel is the only vectorised gradient of a softmax.
 bool WinsSoftmaxGrad(const PrepareContext& p) { return IsLarge(p) || !HasAvx512(); }
 
-// Asks the reference kernels of these ops first wherever `wins` holds. They keep their names.
+// Registers the reference kernel of each op again, under the same name, so that it is asked first
+// wherever `wins` holds. The reference kernel is an op's last candidate.
 template <class Ops>
 void Promote(Registry& registry, bool (*wins)(const PrepareContext&),
              const std::vector<DType>& dtypes = {DType::kF32}) {

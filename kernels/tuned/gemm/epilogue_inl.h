@@ -1,4 +1,5 @@
-// A RegisterEpilogue on vectors. Highway includes this once for each target.
+// Holds what the tuned microkernels share, above all the vector code of a RegisterEpilogue. Highway
+// includes this file once for each target, which is why its include guard toggles.
 
 #if defined(OARLOCK_KERNELS_TUNED_GEMM_EPILOGUE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef OARLOCK_KERNELS_TUNED_GEMM_EPILOGUE_INL_H_
@@ -18,58 +19,65 @@ using namespace kernels::HWY_NAMESPACE;
 using F = Simd<float>;
 using Floats = F::V;
 
-// The longer loops are not built for CPUs before AVX2.
+// The depthwise and two-dimensional Winograd microkernels are large, and are compiled only for AVX2
+// and later.
 inline constexpr bool kHasFma = HWY_TARGET <= HWY_AVX2;
 
-// What padding reads.
+// A load from the padding is redirected to this vector of zeros.
 inline constexpr std::array<float, F::kLanes> kZeros = {};
-inline constexpr int64_t kLineFloats = 16;  // In a line of the cache.
+// A cache line holds this many floats.
+inline constexpr int64_t kLineFloats = 16;
 
+// Returns factor * x + y.
 HWY_INLINE Floats Axpy(double factor, Floats x, Floats y) {
   return hn::MulAdd(F::Set(factor), x, y);
 }
 
-// Where a vector goes, and how many of its lanes count.
-struct Place {
+// Says where a vector of sums goes: its offset in the result, its first column, and how many of its
+// lanes are valid. A width beyond the vector's means all of them.
+struct Slot {
   int64_t offset;
   int64_t column;
   int64_t width;
 };
 
-// Applies all of the tail but its bias, and stores the result. `each(f)` calls `f(sum, place)` on
-// every vector, so that a whole tile shares each branch.
+// Applies the epilogue, except for the bias, and stores the result. `each(f)` must call `f(sum,
+// slot)` on every vector of the register tile, so that each branch here is taken once for the whole
+// tile.
 template <class Each>
-HWY_INLINE void Finish(const RegisterEpilogue& tail, float* y, const Each& each) {
+HWY_INLINE void ApplyAndStore(const RegisterEpilogue& epilogue, float* y, const Each& each) {
   const auto add = [&](const float* other) OARLOCK_INLINE {
     if (other == nullptr) return;
-    each([&](Floats& sum, Place at)
+    each([&](Floats& sum, Slot at)
              OARLOCK_INLINE { sum = hn::Add(sum, F::Load(other + at.offset, at.width)); });
   };
-  const Floats alpha = hn::Set(F::d, tail.alpha);
-  const Floats beta = hn::Set(F::d, tail.beta);
-  add(tail.before);
-  if (tail.kind == RegisterEpilogue::Kind::kClip) {
-    each([&](Floats& sum, Place) OARLOCK_INLINE { sum = F::Clamp(sum, alpha, beta); });
-  } else if (tail.kind == RegisterEpilogue::Kind::kHardSwish) {
-    each([&](Floats& sum, Place) OARLOCK_INLINE {
+  const Floats alpha = hn::Set(F::d, epilogue.alpha);
+  const Floats beta = hn::Set(F::d, epilogue.beta);
+  add(epilogue.before);
+  if (epilogue.kind == RegisterEpilogue::Kind::kClip) {
+    each([&](Floats& sum, Slot) OARLOCK_INLINE { sum = F::Clamp(sum, alpha, beta); });
+  } else if (epilogue.kind == RegisterEpilogue::Kind::kHardSwish) {
+    each([&](Floats& sum, Slot) OARLOCK_INLINE {
       sum = hn::Mul(sum, F::Clamp(hn::MulAdd(sum, alpha, beta), F::Set(0), F::Set(1)));
     });
-  } else if (tail.kind != RegisterEpilogue::Kind::kNone) {
-    each([&](Floats& sum, Place at) OARLOCK_INLINE {
-      const Floats slope = tail.slopes ? F::Load(tail.slopes + at.column, at.width) : alpha;
+  } else if (epilogue.kind != RegisterEpilogue::Kind::kNone) {
+    each([&](Floats& sum, Slot at) OARLOCK_INLINE {
+      const Floats slope = epilogue.slopes ? F::Load(epilogue.slopes + at.column, at.width) : alpha;
       sum = hn::IfThenElse(hn::Lt(sum, F::Set(0)), hn::Mul(sum, slope), sum);
     });
   }
-  if (tail.scale != 1 || tail.shift != 0) {
-    each([&](Floats& sum, Place)
-             OARLOCK_INLINE { sum = hn::MulAdd(sum, F::Set(tail.scale), F::Set(tail.shift)); });
+  if (epilogue.scale != 1 || epilogue.shift != 0) {
+    each([&](Floats& sum, Slot) OARLOCK_INLINE {
+      sum = hn::MulAdd(sum, F::Set(epilogue.scale), F::Set(epilogue.shift));
+    });
   }
-  add(tail.after);
-  each([&](Floats& sum, Place at) OARLOCK_INLINE { F::Store(sum, y + at.offset, at.width); });
+  add(epilogue.after);
+  each([&](Floats& sum, Slot at) OARLOCK_INLINE { F::Store(sum, y + at.offset, at.width); });
 }
 
-HWY_INLINE Floats Bias(const RegisterEpilogue& tail, int64_t column, int64_t width) {
-  return tail.bias ? F::Load(tail.bias + column, width) : F::Set(0);
+// Returns the initial value of a vector of sums: the bias, or zero if there is none.
+HWY_INLINE Floats Bias(const RegisterEpilogue& epilogue, int64_t column, int64_t width) {
+  return epilogue.bias ? F::Load(epilogue.bias + column, width) : F::Set(0);
 }
 
 }  // namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE

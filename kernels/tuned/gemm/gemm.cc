@@ -1,3 +1,5 @@
+// Implements the loops around the GEMM microkernel. gemm.h shows the loop nest.
+
 #include "oarlock/kernels/tuned/gemm/gemm.h"
 
 #include <algorithm>
@@ -8,11 +10,13 @@
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
-constexpr int64_t kSliceFloats = 6144;  // Most of the first cache.
+// A slice's rows of input and output have about this many floats, which is most of an L1 cache.
+constexpr int64_t kSliceFloats = 6144;
 
+// Returns how many parts the depth needs for each to fit a quarter of the L2 cache and not drift.
 int64_t PartsOf(const Panels& panels) {
   return std::max(CeilDiv(panels.depth() * panels.widest() * sizeof(float), CacheBytes() / 4),
-                  CeilDiv(panels.depth(), Panels::kLongestPart));
+                  CeilDiv(panels.depth(), Panels::kMaxPartDepth));
 }
 
 }  // namespace
@@ -25,9 +29,7 @@ Gemm::Gemm(const Panels& panels, std::vector<int64_t> taps, int64_t rows, int64_
       schedule_({rows, row_floats * int64_t{sizeof(float)}, panels.bytes(), step}, panels,
                 threads) {}
 
-bool Gemm::OnePass(const Panels& panels) { return PartsOf(panels) == 1; }
-
-void Gemm::Multiply(const Product& whole, int64_t width) const {
+void Gemm::Multiply(const GemmArgs& whole, int64_t width) const {
   if (parts_ == 1) return panels_.simd().multiply(whole);
   const bool by_taps = taps_.size() > 1;
   const int64_t length = by_taps ? std::ssize(taps_) : whole.depth;
@@ -35,7 +37,7 @@ void Gemm::Multiply(const Product& whole, int64_t width) const {
   for (int64_t i = 0; i < parts; ++i) {
     const int64_t begin = i * length / parts;
     const int64_t count = (i + 1) * length / parts - begin;
-    Product part = whole;
+    GemmArgs part = whole;
     if (by_taps) {
       part.taps = whole.taps.subspan(begin, count);
     } else {
@@ -43,22 +45,23 @@ void Gemm::Multiply(const Product& whole, int64_t width) const {
       part.depth = count;
     }
     part.panel += begin * (by_taps ? whole.depth : 1) * width;
-    if (parts > 1) part.next = After(part.panel, part.depth * std::ssize(part.taps) * width);
+    if (parts > 1) part.next = Ahead(part.panel, part.depth * std::ssize(part.taps) * width);
     part.accumulate = i > 0;
-    if (i + 1 < parts) part.tail = {.bias = whole.tail.bias};
+    // The first part starts from the bias, and only the last applies the rest of the epilogue.
+    if (i + 1 < parts) part.epilogue = {.bias = whole.epilogue.bias};
     panels_.simd().multiply(part);
   }
 }
 
 void Gemm::Run(Source source, const float* weights, const Result& y, Done done) const {
   schedule_.Run(y.rows, [&](const Schedule::Task& task) {
-    if (task.fresh) task.kept = source(task.begin, task.end, task.worker);
-    // With several panels at hand, a few rows at a time: those are then read from the first cache,
-    // and the result is written in order.
+    if (task.new_rows) task.kept = source(task.begin, task.end, task.worker);
+    // A task with several panels takes a few rows at a time through all of them. Those rows are
+    // then read from the L1 cache, and the result is written in order.
     const bool several = task.last_panel - task.first_panel > 1;
     const int64_t count = task.end - task.begin;
     const Rows& a = task.kept;
-    const std::span<const float> following = a.offsets ? a.next : After(a.data, count * a.stride);
+    const std::span<const float> following = a.offsets ? a.next : Ahead(a.data, count * a.stride);
     const int64_t tile = panels_.simd().tile_rows;
     const int64_t slice =
         std::max<int64_t>(4, kSliceFloats / (panels_.depth() + panels_.columns()) / tile) * tile;
@@ -69,8 +72,8 @@ void Gemm::Run(Source source, const float* weights, const Result& y, Done done) 
       const int64_t start = (task.begin + row) * y.stride;
       for (int64_t panel = task.first_panel; panel < task.last_panel; ++panel) {
         const int64_t column = panels_.Begin(panel);
-        // Weights that are yet to be fetched come first. Else each call fetches its share of the
-        // rows that follow.
+        // Choose what the microkernel prefetches. If the weights may not be in cache yet, that is
+        // the next panel. Otherwise each call prefetches its share of the next block's rows.
         std::span<const float> next;
         if (several ? !task.first || row > 0 : panels_.count() == 1 && schedule_.resident()) {
           const int64_t calls = count * panels_.count();
@@ -78,7 +81,7 @@ void Gemm::Run(Source source, const float* weights, const Result& y, Done done) 
           next =
               following.subspan(following.size() * done / calls, following.size() * height / calls);
         } else {
-          next = After(weights + panels_.Offset(panel), panels_.depth() * panels_.Width(panel));
+          next = Ahead(weights + panels_.Offset(panel), panels_.depth() * panels_.Width(panel));
         }
         Multiply({.a = a.From(row),
                   .rows = height,
@@ -89,7 +92,7 @@ void Gemm::Run(Source source, const float* weights, const Result& y, Done done) 
                   .y = y.data + start + column,
                   .y_stride = y.stride,
                   .next = next,
-                  .tail = y.tail.At(start + column, column)},
+                  .epilogue = y.epilogue.At(start + column, column)},
                  panels_.Width(panel));
       }
       done(start + first, columns, height, y.stride);

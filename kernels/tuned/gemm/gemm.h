@@ -1,3 +1,24 @@
+// The blocked, multithreaded matrix product that the tuned kernels share. The weights are packed
+// into panels beforehand. The rows of the left operand are read in place and never packed.
+//
+//   parallel for each block of rows and range of panels:     (Schedule; sized for the L2 cache)
+//     locate the rows, unless this worker already has them
+//     for each slice of the block's rows:                    (sized for the L1 cache)
+//       for each panel:
+//         for each part of the depth:                        (usually there is only one)
+//           for each register tile of rows:                  (simd_gemm.cc)
+//             y[tile, panel] += a[tile, part] x panel[part]
+//       report the slice as done
+//
+//         a                 packed weights                y
+//   +-----------+     +-------+-------+-------+     +-----+-----+-----+
+//   | tile      |     | panel | panel | panel |     | sums|     |     |
+//   +-----------+  x  |   0   |   1   |   2   |  =  +-----+-----+-----+
+//   | tile      |     |       |       |       |     |     |     |     |
+//   +-----------+     +-------+-------+-------+     +-----+-----+-----+
+//
+// panels.h shows the format of a panel.
+
 #ifndef OARLOCK_KERNELS_TUNED_GEMM_GEMM_H_
 #define OARLOCK_KERNELS_TUNED_GEMM_GEMM_H_
 
@@ -8,34 +29,39 @@
 
 namespace oarlock::internal::kernels::tuned {
 
-// Rows times packed weights, into a dense result.
+// Multiplies rows by packed weights into a row-major result.
 class Gemm {
  public:
-  // A row is an equal run at each of `taps`. `row_floats` is what it adds to the data in cache.
+  // A row consists of one run of equal length at each offset in `taps`. `row_floats` is how much
+  // each row adds to the working set in cache. Blocks are multiples of `step` rows.
   Gemm(const Panels& panels, std::vector<int64_t> taps, int64_t rows, int64_t row_floats,
        int threads, int64_t step = 1);
 
-  // Where the rows [begin, end) lie. A worker asks once for rows that it uses several times.
+  // Returns where the rows [begin, end) lie. A worker that uses the same rows for several tasks in
+  // a row asks only once.
   using Source = FunctionRef<Rows(int64_t begin, int64_t end, int worker)>;
-  // Called on each part of the result that is done, as EpilogueRunner::Rest is.
+  // This is called on each finished part of the result, with the arguments of
+  // EpilogueRunner::ApplyRest.
   using Done = FunctionRef<void(int64_t begin, int64_t count, int64_t rows, int64_t stride)>;
 
   struct Result {
     float* data;
     int64_t rows;
     int64_t stride;
-    RegisterEpilogue tail;
+    RegisterEpilogue epilogue;
   };
   void Run(Source source, const float* weights, const Result& y, Done done) const;
 
-  // The most that a Source is asked for.
-  int64_t most_rows() const { return schedule_.most_rows(); }
-  // Whether each element of the result is written once.
-  static bool OnePass(const Panels& panels);
+  // A Source is never asked for more rows than this at once.
+  int64_t max_rows() const { return schedule_.max_rows(); }
+  // Returns whether the depth is taken in one part, so that each element of the result is written
+  // once.
+  bool one_pass() const { return parts_ == 1; }
 
  private:
-  // Takes a long panel in parts, which stay in cache and keep the sums from drifting.
-  void Multiply(const Product& whole, int64_t width) const;
+  // Calls the microkernel on a panel of `width` columns. A deep panel is taken in parts, which stay
+  // in cache and keep the sums from drifting.
+  void Multiply(const GemmArgs& whole, int64_t width) const;
 
   Panels panels_;
   std::vector<int64_t> taps_;

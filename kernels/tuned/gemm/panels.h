@@ -1,47 +1,66 @@
+// Defines the packed format of the right operand of a matrix product, which is usually the weights.
+//
+// The [depth, columns] matrix is cut into vertical strips called panels, each a whole number of
+// vectors wide. A panel is stored row by row, and the panels follow each other, so the microkernel
+// reads its weights in one sequential stream. Zeros fill out the last vector. With panels that are
+// W columns wide, the elements have these offsets:
+//
+//               panel 0                panel 1
+//         +--------------------+---------------------+
+//         | 0    1   ...  W-1  | DW    DW+1  ...     |
+//   depth | W    W+1 ...  2W-1 | DW+W  ...           | ...
+//    (D)  | ...           DW-1 | ...                 |
+//         +--------------------+---------------------+
+//
+// The widths of the panels differ by at most one vector.
+
 #ifndef OARLOCK_KERNELS_TUNED_GEMM_PANELS_H_
 #define OARLOCK_KERNELS_TUNED_GEMM_PANELS_H_
 
+#include <algorithm>
 #include <cstdint>
-#include <string>
 
 #include "oarlock/kernels/tuned/microkernels.h"
 
 namespace oarlock::internal::kernels::tuned {
 
-// Rounded up.
+// Rounds a number of floats up to a multiple of the vector width.
 inline int64_t WholeVectors(int64_t floats) {
-  const int64_t lanes = SimdMultiplier().lanes;
+  const int64_t lanes = SimdGemm().lanes;
   return (floats + lanes - 1) / lanes * lanes;
 }
 
-// A right operand, cut into strips of whole vectors that each lie together. The cut depends on the
-// CPU and the columns alone, so that every input shape shares one packed copy of the weights.
+// Describes how a matrix is cut into panels, and packs it. It holds no data. The cut depends only
+// on the CPU and the number of columns, so every input shape shares one packed copy of the weights.
 class Panels {
  public:
   // A longer sum is taken in parts, so that it does not drift.
-  static constexpr int64_t kLongestPart = 4096;
+  static constexpr int64_t kMaxPartDepth = 4096;
 
-  Panels(int64_t depth, int64_t columns, int64_t most_vectors = SimdMultiplier().most_vectors);
+  Panels(int64_t depth, int64_t columns, int64_t max_vectors = SimdGemm().max_vectors);
 
   int64_t count() const { return count_; }
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
-  // With the zeros that fill out the last vector.
+  // This includes the zeros that fill out the last vector.
   int64_t padded_columns() const { return Begin(count_); }
   int64_t size() const { return depth_ * padded_columns(); }
   int64_t bytes() const { return size() * sizeof(float); }
 
+  // Begin is a panel's first column. Width counts its columns with the zero padding, and Columns
+  // counts them without. Offset is where it starts in the packed data.
   int64_t Begin(int64_t panel) const { return panel * vectors_ / count_ * simd_.lanes; }
   int64_t Width(int64_t panel) const { return Begin(panel + 1) - Begin(panel); }
   int64_t widest() const { return Width(count_ - 1); }
   int64_t Columns(int64_t panel) const { return std::min(Width(panel), columns_ - Begin(panel)); }
   int64_t Offset(int64_t panel) const { return Begin(panel) * depth_; }
-  const Multiplier& simd() const { return simd_; }
+  const GemmMicrokernel& simd() const { return simd_; }
 
-  // Rows times all the panels, on this thread.
+  // Multiplies contiguous rows by all the panels on the calling thread, with no epilogue.
   void Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const;
 
-  // Writes one panel. The depth runs through `taps` and within each through its channels.
+  // Locates the matrix to pack. Row tap * channels + channel of column n is read from data[tap *
+  // tap_stride + channel * channel_stride + n * column_stride].
   struct Source {
     const float* data;
     int64_t column_stride;
@@ -49,12 +68,13 @@ class Panels {
     int64_t taps = 1;
     int64_t tap_stride = 0;
   };
+  // Packs one panel to `to`.
   void Pack(const Source& source, int64_t panel, float* to) const;
-  // Writes them all, on every thread.
+  // Packs all the panels in parallel.
   void Pack(const Source& source, std::byte* packed) const;
 
  private:
-  Multiplier simd_;
+  GemmMicrokernel simd_;
   int64_t depth_;
   int64_t columns_;
   int64_t vectors_;

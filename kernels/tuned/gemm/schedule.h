@@ -1,3 +1,5 @@
+// Cuts a matrix product into cache-sized tasks and shares them between threads.
+
 #ifndef OARLOCK_KERNELS_TUNED_GEMM_SCHEDULE_H_
 #define OARLOCK_KERNELS_TUNED_GEMM_SCHEDULE_H_
 
@@ -8,20 +10,22 @@
 
 namespace oarlock::internal::kernels::tuned {
 
-// What a core's second-level cache holds.
+// Returns the size of one core's L2 cache, clamped to between 256 KiB and 2 MiB.
 int64_t CacheBytes();
 
-// A distance of at least so many floats, in an odd number of cache lines. Places that lie so far
-// apart fall in different sets.
+// Rounds a stride in floats up to an odd number of cache lines. Addresses that lie this far apart
+// fall into different cache sets, and so do not evict each other.
 constexpr int64_t Staggered(int64_t floats) { return ((floats + 15) / 16 | 1) * 16; }
 
-// How threads share a product: as blocks of rows, each times some of the panels. Where the weights
-// outweigh the data, threads split the panels, so that each weight is fetched once.
+// A task multiplies one block of rows by either all the panels or one of them. If the weights are
+// larger than the data, the threads split the panels between them, so that each weight is fetched
+// from memory once.
 class Schedule {
  public:
   struct Shape {
     int64_t rows;
-    int64_t row_bytes;  // What a row keeps in cache while the panels pass.
+    // Each row keeps this many bytes in cache while the panels stream past.
+    int64_t row_bytes;
     int64_t weight_bytes;
     int64_t step = 1;  // Blocks are multiples of this many rows.
   };
@@ -33,24 +37,29 @@ class Schedule {
     int64_t first_panel;
     int64_t last_panel;
     int worker;
-    bool first;  // Of its worker.
-    bool fresh;  // The worker's task before this one had other rows.
-    Rows& kept;  // For the worker's own use from task to task.
+    // This is the first task that its worker runs.
+    bool first;
+    // The worker's previous task had other rows, or there was none.
+    bool new_rows;
+    // The body may use this to remember its rows from one task of a worker to the next.
+    Rows& kept;
   };
-  // `rows` may be fewer than were planned.
+  // Calls `body` on every task in parallel. `rows` may be fewer than the constructor was given.
   void Run(int64_t rows, FunctionRef<void(const Task&)> body) const;
 
-  int64_t most_rows() const { return block_; }
-  // Whether the weights stay in cache from one block to the next.
+  int64_t max_rows() const { return block_; }
+  // Returns whether the weights stay in the L2 cache from one block to the next.
   bool resident() const { return resident_; }
 
  private:
   int64_t block_;
   int64_t step_;
   int64_t panels_;
+  // The panels are split into this many groups, which go to different threads.
   int64_t groups_ = 1;
   bool resident_;
-  bool whole_;  // A task has all panels.
+  // Each task covers all the panels.
+  bool all_panels_;
 };
 
 }  // namespace oarlock::internal::kernels::tuned

@@ -1,4 +1,19 @@
-// The matrix product that all tuned kernels share: a tile of sums stays in registers.
+// The GEMM microkernel that all tuned kernels share. It keeps a tile of sums in registers: up to 6
+// rows by 4 vectors with AVX-512, 6 by 2 otherwise, or 8 rows if the panel is one vector wide.
+//
+//                      weights[0] weights[1]       <- row k of the panel
+//                     +----------+----------+
+//   broadcast a[0][k] | sums     | sums     |
+//   ...               | ...      | ...      |
+//   broadcast a[5][k] | sums     | sums     |
+//                     +----------+----------+
+//
+//   for each tile of rows:
+//     sums = bias
+//     for each tap, and each k of its depth:
+//       for each row r and vector v:     (unrolled)
+//         sums[r][v] += a[r][tap + k] * weights[v]
+//     apply the register epilogue and store
 
 #include <algorithm>
 #include <array>
@@ -15,12 +30,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE {
 
-// AVX-512 has 32 registers, and the others 16.
-constexpr int kMostVectors = F::kLanes == 16 ? 4 : 2;
+// The tile must fit the vector registers, of which AVX-512 has 32 and the other targets 16.
+constexpr int kMaxVectors = F::kLanes == 16 ? 4 : 2;
 constexpr int kTileRows = 6;
 
+// Computes the tile that starts at `row`. Each step of the depth prefetches at `ahead`, and then
+// advances it by `step` bytes.
 template <int rows, int vectors>
-HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, int64_t step) {
+HWY_INLINE void MultiplyTile(const GemmArgs& p, int64_t row, const char* ahead, int64_t step) {
   float* y = p.y;
   const int64_t y_stride = p.y_stride;
   const int64_t last = p.columns - (vectors - 1) * F::kLanes;
@@ -30,13 +47,13 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, i
     int64_t offset = Opaque(row) * y_stride;
     Unrolled<rows>([&](int r) OARLOCK_INLINE {
       Unrolled<vectors>([&](int v) OARLOCK_INLINE {
-        body(sums[r][v], Place{offset + v * F::kLanes, v * F::kLanes, width(v)});
+        body(sums[r][v], Slot{offset + v * F::kLanes, v * F::kLanes, width(v)});
       });
       offset = Opaque(offset + y_stride);
     });
   };
   Unrolled<vectors>([&](int v) OARLOCK_INLINE {
-    const Floats start = p.accumulate ? F::Set(0) : Bias(p.tail, v * F::kLanes, width(v));
+    const Floats start = p.accumulate ? F::Set(0) : Bias(p.epilogue, v * F::kLanes, width(v));
     Unrolled<rows>([&](int r) OARLOCK_INLINE { sums[r][v] = start; });
   });
 
@@ -66,15 +83,16 @@ HWY_INLINE void MultiplyTile(const Product& p, int64_t row, const char* ahead, i
       b += vectors * F::kLanes;
     } while (b != end);
   }
-  // A long sum comes in parts. Each is summed apart from the total, which then does not drift.
+  // A long sum comes in parts. Each part is summed from zero and added to the total only here, so
+  // that the total does not drift.
   if (p.accumulate)
-    each([&](Floats& sum, Place at)
+    each([&](Floats& sum, Slot at)
              OARLOCK_INLINE { sum = hn::Add(sum, F::Load(y + at.offset, at.width)); });
-  Finish(p.tail, y, each);
+  ApplyAndStore(p.epilogue, y, each);
 }
 
 template <int rows, int vectors>
-HWY_NOINLINE void MultiplyTiles(const Product& p, int64_t row, int64_t tiles, const char* ahead,
+HWY_NOINLINE void MultiplyTiles(const GemmArgs& p, int64_t row, int64_t tiles, const char* ahead,
                                 int64_t step) {
   const int64_t distance = step * p.depth * std::ssize(p.taps);
   for (; tiles > 0; --tiles, row += rows, ahead += distance)
@@ -82,20 +100,21 @@ HWY_NOINLINE void MultiplyTiles(const Product& p, int64_t row, int64_t tiles, co
 }
 
 template <int vectors>
-void MultiplyPanel(const Product& p) {
-  // One vector needs more rows to hide the latency of a multiply-add.
+void MultiplyPanel(const GemmArgs& p) {
+  // A panel of one vector needs more rows to hide the latency of a multiply-add.
   constexpr int kRows = vectors == 1 ? 8 : kTileRows;
   static constexpr auto kLoops = []<int... i>(std::integer_sequence<int, i...>) {
     return std::array{&MultiplyTiles<i + 1, vectors>...};
   }(std::make_integer_sequence<int, kRows>());
 
-  // The tiles share out the fetching, a cache line at most in each step.
+  // The prefetching of p.next is spread over all steps of all tiles, at most a cache line in each.
   const int64_t tiles = CeilDiv(p.rows, kRows);
   const int64_t depth = p.depth * std::ssize(p.taps);
   const int64_t step =
       std::min(kAlignment, CeilDiv(p.next.size_bytes(), std::max<int64_t>(1, tiles * depth)));
   const auto* ahead = reinterpret_cast<const char*>(p.next.empty() ? p.panel : p.next.data());
-  // Tiles differ by one row at most, since a thin one runs far below the peak.
+  // The rows are spread evenly over the tiles, because a tile of few rows runs far below the peak.
+  // The first `tall` tiles have one row more than the others.
   const int64_t rows = CeilDiv(p.rows, tiles);
   const int64_t tall = p.rows - (rows - 1) * tiles;
   kLoops[rows - 1](p, 0, tall, ahead, step);
@@ -103,10 +122,10 @@ void MultiplyPanel(const Product& p) {
     kLoops[rows - 2](p, tall * rows, tiles - tall, ahead + tall * depth * step, step);
 }
 
-void Multiply(const Product& p) {
+void Multiply(const GemmArgs& p) {
   static constexpr auto kLoops = []<int... i>(std::integer_sequence<int, i...>) {
     return std::array{&MultiplyPanel<i + 1>...};
-  }(std::make_integer_sequence<int, kMostVectors>());
+  }(std::make_integer_sequence<int, kMaxVectors>());
   kLoops[(p.columns - 1) / F::kLanes](p);
 }
 
@@ -120,7 +139,7 @@ void CopyRows(const float* x, int64_t width, int64_t rows, float* y, int64_t str
   }
 }
 
-Multiplier PickMultiplier() { return {Multiply, F::kLanes, kMostVectors, kTileRows}; }
+GemmMicrokernel PickGemm() { return {Multiply, F::kLanes, kMaxVectors, kTileRows}; }
 
 }  // namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -131,9 +150,9 @@ namespace oarlock::internal::kernels::tuned {
 HWY_EXPORT(CopyRows);
 CopyRowsLoop SimdCopyRows() { return HWY_DYNAMIC_POINTER(CopyRows); }
 
-HWY_EXPORT(PickMultiplier);
+HWY_EXPORT(PickGemm);
 
-Multiplier SimdMultiplier() { return HWY_DYNAMIC_DISPATCH(PickMultiplier)(); }
+GemmMicrokernel SimdGemm() { return HWY_DYNAMIC_DISPATCH(PickGemm)(); }
 
 }  // namespace oarlock::internal::kernels::tuned
 #endif

@@ -1,4 +1,5 @@
-// What Winograd's methods and their rivals cost, in vector multiply-adds.
+// The cost model that decides between a Winograd method and a plain product. Costs are counted in
+// vector multiply-adds.
 
 #ifndef OARLOCK_KERNELS_TUNED_WINOGRAD_COSTS_H_
 #define OARLOCK_KERNELS_TUNED_WINOGRAD_COSTS_H_
@@ -7,7 +8,6 @@
 #include <string_view>
 
 #include "oarlock/kernels/tuned/gemm/panels.h"
-#include "oarlock/platform/buffer.h"
 
 namespace oarlock::internal::kernels::tuned {
 
@@ -16,19 +16,21 @@ inline constexpr std::string_view kNotThreeByThree =
 inline constexpr std::string_view kNoGain =
     "the transforms or the larger weights would cost more than they save";
 
-// `rows` in all, through as many `matrices` of these panels as must come from memory.
+// Returns the cost of multiplying `rows` rows in total by these panels, when `matrices` matrices of
+// their size must be fetched from memory.
 inline double ProductCost(const Panels& panels, double rows, double matrices) {
-  // Fetching a vector takes about 16 multiply-adds, and hides behind arithmetic only in part.
+  // Fetching a vector takes as long as about 16 multiply-adds. Fetching and arithmetic overlap only
+  // in part: 30% of the shorter one is hidden.
   const double fetch = 16 * matrices;
   return static_cast<double>(panels.size()) / panels.simd().lanes *
          (std::max(rows, fetch) + 0.7 * std::min(rows, fetch));
 }
 
-// To make so many rows of `channels` for a product, and to take their results of `filters` apart.
+// Returns the cost of transforming `rows` rows of `channels` inputs, and of transforming as many
+// rows of `filters` products back.
 inline double TransformCost(double rows, int64_t channels, int64_t filters) {
   constexpr double kEachVector = 8;
-  return kEachVector * rows * (WholeVectors(channels) + WholeVectors(filters)) /
-         SimdMultiplier().lanes;
+  return kEachVector * rows * (WholeVectors(channels) + WholeVectors(filters)) / SimdGemm().lanes;
 }
 
 }  // namespace oarlock::internal::kernels::tuned

@@ -1,3 +1,5 @@
+// Implements the checks of a Winograd kernel's weights and data that guard.h describes.
+
 #include "oarlock/kernels/tuned/winograd/guard.h"
 
 #include <algorithm>
@@ -7,28 +9,28 @@
 #include <utility>
 
 #include "oarlock/kernels/common/sums.h"
-#include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
-// A pixel moves the other outputs of its tile by about 1e-7 of its size, so at this ratio they stay
-// within 1e-5 of their own.
-constexpr float kMostRatio = 64;
+// A pixel disturbs the other outputs of its tile by about 1e-7 of its size. Up to this ratio of
+// sizes, their relative error therefore stays within 1e-5.
+constexpr float kMaxRatio = 64;
 
 // The transforms neither overflow nor meet a NaN if the data and the weights are in this range.
 constexpr ValueRange kTransformable = ValueRange::UpTo(1e15F);
 
-// A group of fewer channels is often zero over a whole window after a relu, and costs as much to
-// test as to compute. So narrow groups are tested together.
-constexpr int64_t kLeastMapWidth = 8;
+// A group with fewer channels than this is often zero over a whole window after a relu, and costs
+// as much to test as to compute. So narrow groups are tested together, as one map.
+constexpr int64_t kMinMapWidth = 8;
 
-// The data is measured about so many floats at a time, which stay in the first cache.
+// The data is measured about this many floats at a time, so that they stay in the L1 cache.
 constexpr int64_t kPiece = 4096;
 
-// Along the middle axis of [outer, axis.input, inner], the largest value in each window, with
-// `reach` more taps at both ends. The result is [outer, axis.output, inner].
+// Returns the largest value of each window along the middle axis of x, which is [outer, axis.input,
+// inner]. The windows get `reach` extra taps at both ends. The stride must be 1. The result is
+// [outer, axis.output, inner].
 std::vector<float> WindowMaxima(const float* x, int64_t outer, const WindowAxis& axis,
                                 int64_t inner, int64_t reach) {
   std::vector<float> maxima(outer * axis.output * inner);
@@ -52,10 +54,12 @@ bool MayLieInThePadding(const WindowAxis& axis) {
          axis.dilation > axis.input;
 }
 
-// The largest magnitude among each channel's weights, relative to the largest of its group.
+// Returns the largest magnitude among each input channel's weights, relative to the largest in its
+// group.
 std::vector<float> ChannelGains(const Tensor& weights, int64_t groups, bool transposed) {
   const Dims& dims = weights.dims();
-  const int64_t channels = transposed ? dims[0] : dims[1];  // Of a group.
+  // This counts the input channels of one group.
+  const int64_t channels = transposed ? dims[0] : dims[1];
   const int64_t filters = transposed ? 1 : dims[0] / groups;
   const int64_t row = weights.size() / (filters * groups);
   std::vector<float> gains(groups * channels);
@@ -66,15 +70,18 @@ std::vector<float> ChannelGains(const Tensor& weights, int64_t groups, bool tran
       largest = largest.max(Read(weights.raw<float>() + filter * row, row).abs());
     auto own = Write(gains.data() + group * channels, channels);
     own = largest.reshaped(row / channels, channels).colwise().maxCoeff().transpose();
-    // No channel is left out altogether, so that its infinities and huge values still show.
+    // No gain is zero, so that infinities and huge values still show in a channel with zero
+    // weights.
     own = (own / std::max(own.maxCoeff(), std::numeric_limits<float>::min())).max(0x1p-30F);
   }
   return gains;
 }
 
-// Filters that were made by hand count, or take differences, or read a few channels each. Their
-// callers expect whole numbers and exact zeros of them. For trained weights this ends early.
-bool AreHandMade(const Tensor& weights) {
+// Returns whether the weights are all whole numbers, or leave at least half of the channels unread,
+// both in the first filter and overall. Such filters were designed to count, to take differences or
+// to select, and their users expect exact whole numbers and zeros. For trained weights, the checks
+// end at the first weight and the first filter.
+bool MayGiveExactSums(const Tensor& weights) {
   const std::span values(weights.raw<float>(), weights.size());
   if (std::ranges::all_of(values, [](float weight) { return std::floor(weight) == weight; }))
     return true;
@@ -92,34 +99,34 @@ bool AreHandMade(const Tensor& weights) {
 
 }  // namespace
 
-EvennessTest::EvennessTest(const Image& image, int64_t batch, int64_t groups, int64_t reach,
-                           std::vector<Part> parts, std::optional<PrologueRunner> prefix)
+DynamicRangeTest::DynamicRangeTest(const Image& image, int64_t batch, int64_t groups, int64_t reach,
+                                   std::vector<Part> parts, std::optional<PrologueRunner> prologue)
     : image_(image),
       batch_(batch),
       map_width_(image.channels / groups),
       reach_(reach),
       parts_(std::move(parts)),
-      prefix_(std::move(prefix)) {
+      prologue_(std::move(prologue)) {
   const int64_t group = map_width_;
   while (map_width_ < image.channels &&
-         (map_width_ < kLeastMapWidth || image.channels % map_width_ != 0))
+         (map_width_ < kMinMapWidth || image.channels % map_width_ != 0))
     map_width_ += group;
 }
 
-int64_t EvennessTest::piece_pixels() const {
+int64_t DynamicRangeTest::piece_pixels() const {
   return std::max<int64_t>(16, kPiece / image_.channels / 16 * 16);
 }
 
-int64_t EvennessTest::ScratchBytes(int threads) const {
-  return (maps() * pixels() + (prefix_ ? threads * piece_pixels() * image_.channels : 0)) *
+int64_t DynamicRangeTest::ScratchBytes(int threads) const {
+  return (maps() * pixels() + (prologue_ ? threads * piece_pixels() * image_.channels : 0)) *
          sizeof(float);
 }
 
-bool EvennessTest::HasEmptyWindows() const {
+bool DynamicRangeTest::HasEmptyWindows() const {
   return MayLieInThePadding(image_.h) || MayLieInThePadding(image_.w);
 }
 
-void EvennessTest::MeasurePixels(ExecutionContext& c, const float* gains, float* sizes) const {
+void DynamicRangeTest::MeasurePixels(ExecutionContext& c, const float* gains, float* sizes) const {
   const PixelSizeLoop measure = SimdPixelSizes();
   const int64_t channels = image_.channels;
   ParallelFor(pixels(), GrainFor(channels), [&](int64_t begin, int64_t end, int worker) {
@@ -127,11 +134,12 @@ void EvennessTest::MeasurePixels(ExecutionContext& c, const float* gains, float*
       count = std::min(end - begin, piece_pixels());
       for (int64_t map = 0; map < maps(); ++map) {
         float* to = sizes + map * pixels() + begin;
-        // No size is zero, so that the range of the sizes tells the least of them.
+        // Sizes start above zero, because ValueRange::tiniest ignores zeros and must give the
+        // smallest size.
         std::fill_n(to, count, std::numeric_limits<float>::denorm_min());
-        if (prefix_) {
+        if (prologue_) {
           float* piece = sizes + pixels() + worker * piece_pixels() * channels;
-          prefix_->Copy(c, begin * channels, (begin + count) * channels, piece);
+          prologue_->Copy(c, begin * channels, (begin + count) * channels, piece);
           measure(piece, channels, gains, channels, count, to);
           continue;
         }
@@ -147,42 +155,42 @@ void EvennessTest::MeasurePixels(ExecutionContext& c, const float* gains, float*
   });
 }
 
-bool EvennessTest::EveryWindowHolds(const float* sizes) const {
+bool DynamicRangeTest::EveryWindowHolds(const float* sizes) const {
   const auto& [h, w, channels] = image_;
   const auto maxima = [&](int64_t reach) {
     if (w.input == 1 && w.output == 1) return WindowMaxima(sizes, 1, h, 1, reach);
     return WindowMaxima(WindowMaxima(sizes, h.input, w, 1, reach).data(), 1, h, w.output, reach);
   };
   return std::ranges::equal(maxima(0), maxima(reach_),
-                            [](float window, float tile) { return tile / kMostRatio <= window; });
+                            [](float window, float tile) { return tile / kMaxRatio <= window; });
 }
 
-bool EvennessTest::operator()(ExecutionContext& c, const float* gains) const {
+bool DynamicRangeTest::operator()(ExecutionContext& c, const float* gains) const {
   auto* sizes = c.scratch<float>();
   MeasurePixels(c, gains, sizes);
   const int64_t area = image_.h.input * image_.w.input;
-  std::atomic<bool> even = true;
+  std::atomic<bool> passes = true;
   ParallelFor(maps() * batch_, GrainFor(area), [&](int64_t begin, int64_t end) {
     for (const float* image = sizes + begin * area; image < sizes + end * area; image += area) {
       const ValueRange range = RangeOf(image, area);
-      // In most feature maps all the pixels are alike, and the windows need no closer look.
-      const bool alike = range.high / kMostRatio <= range.tiniest;
-      if (!kTransformable.Contains(range) || !(alike || EveryWindowHolds(image))) even = false;
+      // In most feature maps all the pixels have similar sizes, and no window needs a closer look.
+      const bool alike = range.high / kMaxRatio <= range.tiniest;
+      if (!kTransformable.Contains(range) || !(alike || EveryWindowHolds(image))) passes = false;
     }
   });
-  return even;
+  return passes;
 }
 
-Prepared GuardWinograd(Prepared prepared, const EvennessTest& is_even, int64_t groups,
+Prepared GuardWinograd(Prepared prepared, const DynamicRangeTest& range_test, int64_t groups,
                        bool transposed, const PrepareContext& p) {
-  if (is_even.HasEmptyWindows()) return Decline(kEmptyWindows);
-  // Weights that Winograd must not take have no gains.
+  if (range_test.HasEmptyWindows()) return Decline(kEmptyWindows);
+  // An empty vector of gains means that the weights are refused.
   const auto gains_of = [=](const Tensor& weights) {
     const Tensor plain = weights.ToRowMajor();
-    return AreHandMade(plain) ? std::vector<float>() : ChannelGains(plain, groups, transposed);
+    return MayGiveExactSums(plain) ? std::vector<float>() : ChannelGains(plain, groups, transposed);
   };
   std::shared_ptr<const Tensor> known;
-  if (const Tensor* weights = p.constant(1)) {
+  if (const Tensor* weights = p.constant(kWeights)) {
     known =
         Derive(p.problem().derived, StrCat("gains", groups, transposed ? "T" : ""), *weights, [&] {
           const std::vector<float> gains = gains_of(*weights);
@@ -192,12 +200,12 @@ Prepared GuardWinograd(Prepared prepared, const EvennessTest& is_even, int64_t g
       return Decline("its weights are whole numbers or mostly zero, so its sums may be exact");
   }
   return prepared
-      .Scratch(std::max(prepared.contract().scratch_bytes, is_even.ScratchBytes(p.threads())))
-      .OnlyFor(1, kTransformable)
+      .Scratch(std::max(prepared.contract().scratch_bytes, range_test.ScratchBytes(p.threads())))
+      .OnlyFor(kWeights, kTransformable)
       .OnlyIf([=](ExecutionContext& c) {
-        if (known) return is_even(c, known->raw<float>());
-        const std::vector<float> gains = gains_of(c.input(1));
-        return !gains.empty() && is_even(c, gains.data());
+        if (known) return range_test(c, known->raw<float>());
+        const std::vector<float> gains = gains_of(c.input(kWeights));
+        return !gains.empty() && range_test(c, gains.data());
       });
 }
 

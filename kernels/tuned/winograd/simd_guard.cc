@@ -1,5 +1,11 @@
-// The largest magnitude among each pixel's channels. Magnitudes are compared as integers, which
-// puts a NaN above infinity.
+// The microkernel of the Winograd guard, which finds the largest scaled magnitude among each
+// pixel's channels. Magnitudes are compared as integers, which puts a NaN above infinity. The
+// register tile is one vector of running maxima for each of L pixels, where L is the vector width.
+//
+//   for each L pixels:
+//     for each vector of channels, and each pixel i:     (unrolled over i)
+//       largest[i] = max(largest[i], |x[i, channels] * gains[channels]|)
+//     reduce the L vectors to one vector of L sizes, and merge it into `sizes`
 
 #include "oarlock/kernels/tuned/microkernels.h"
 

@@ -1,5 +1,15 @@
-// Winograd's transforms (Lavin and Gray, 2015). Each struct is the one-dimensional
-// case, which is applied along both axes.
+// The two-dimensional Winograd transforms (Lavin and Gray, 2015). Each struct below defines the
+// one-dimensional transforms of one variant, and Winograd<Form> applies them along both axes.
+//
+// A vector holds L channels of one pixel, so no transform moves data between lanes. The working set
+// is one tile of n x n vectors, where n is 4 or 6. Position j * n + i is row i of column j.
+//
+//   input transform, for each tile and each vector of channels:
+//     load n x n pixels, with zeros for the padding
+//     transform each row, then each column, and store n * n positions
+//   output transform, for each tile and each vector of filters:
+//     load n * n products, and transform each column
+//     for each output row: transform it, add the bias, apply the register epilogue and store
 
 #include <algorithm>
 #include <array>
@@ -17,7 +27,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE {
 
-// Two outputs, from the points 0, 1, -1 and infinity.
+// F(2, 3) makes two outputs from three taps. It interpolates at 0, 1, -1 and infinity.
 struct TwoOutputs {
   static constexpr int kSide = 2;
   static constexpr int kTaps = 3;
@@ -34,7 +44,8 @@ struct TwoOutputs {
   }
 };
 
-// Three outputs of two taps, from the same points.
+// F(3, 2) makes three outputs from two taps. It has the same points, and so the same input
+// transform.
 struct ThreeOutputs : TwoOutputs {
   static constexpr int kSide = 3;
   static constexpr int kTaps = 2;
@@ -47,14 +58,14 @@ struct ThreeOutputs : TwoOutputs {
   }
 };
 
-// Four outputs, from 0, a, -a, b, -b and infinity. These lose less to rounding than 1 and 2, and
-// their powers are exact in f32.
+// F(4, 3) makes four outputs from three taps. It interpolates at 0, a, -a, b, -b and infinity.
+// These a and b lose less to rounding than the usual 1 and 2, and their powers are exact in f32.
 struct FourOutputs {
   static constexpr int kSide = 4;
   static constexpr int kTaps = 3;
   static constexpr double a = 0.625;
   static constexpr double b = 1.5;
-  // One over the product of each point's distances to the others.
+  // Each factor is one over the product of a point's differences from the other finite points.
   static constexpr double kAtA = 0.5 / (a * a * (a * a - b * b));
   static constexpr double kAtB = 0.5 / (b * b * (b * b - a * a));
   static constexpr std::array<double, 6> kFactors = {
@@ -90,8 +101,9 @@ struct FourOutputs {
   }
 };
 
-// The adjoint of the output transform, in the place of the input transform.
-struct FourUpstream : FourOutputs {
+// The adjoints of F(4, 3), for the gradient of the weights. The adjoint of the output transform is
+// named Input, so that Winograd<Form>::Input can apply it to tiles of the upstream gradient.
+struct FourAdjoint : FourOutputs {
   static HWY_INLINE Points Input(const Points& d) {
     const Floats even_a = Axpy(a * a, d[2], d[0]);
     const Floats odd_a = Axpy(a * a, d[3], d[1]);
@@ -104,7 +116,7 @@ struct FourUpstream : FourOutputs {
             Axpy(-b, odd_b, even_b),
             d[3]};
   }
-  // The adjoint of Weights.
+  // This is the adjoint of the weight transform.
   static HWY_INLINE std::array<Floats, kTaps> Taps(const Points& m) {
     const Floats sum_a = (m[1] + m[2]) * F::Set(kAtA);
     const Floats sum_b = (m[3] + m[4]) * F::Set(kAtB);
@@ -114,7 +126,9 @@ struct FourUpstream : FourOutputs {
   }
 };
 
-template <class Form = FourUpstream>
+// Implements WinogradAdjoints::taps, which turns 6 x 6 positions into 3 x 3 taps. It is a template
+// so that it is compiled only for the targets that use it.
+template <class Form = FourAdjoint>
 void GatherTaps(const float* sums, int64_t rows, int64_t width, int64_t position_stride,
                 const WinogradAdjoints::Taps& shared) {
   const WinogradAdjoints::Taps taps = shared;
@@ -151,7 +165,8 @@ struct Winograd {
   static constexpr int kPoints = kSide + kTaps - 1;
   using Points = typename Form::Points;
 
-  // Calls `body(index, image, row, column)` with the first output of each tile.
+  // Calls `body(index, image, row, column)` for each tile, with the coordinates of its first
+  // output.
   template <class Body>
   static HWY_INLINE void ForEachTile(const WinogradTiles& t, const Body& body) {
     const int64_t across = CeilDiv(t.image.w.output, kSide);
@@ -162,6 +177,7 @@ struct Winograd {
     }
   }
 
+  // Transforms one vector of channels of one tile. `read(i, j)` is called in row-major order.
   template <class Read>
   static HWY_INLINE void InputTile(const Read& read, float* to, int64_t stride) {
     std::array<Points, kPoints> rows;
@@ -186,13 +202,14 @@ struct Winograd {
     const int64_t height = t.image.h.input;
     const int64_t width = t.image.w.input;
     const int64_t channels = t.image.channels;
-    const int64_t taken = t.some_channels > 0 ? t.some_channels : channels;
+    const int64_t taken = t.max_channels > 0 ? t.max_channels : channels;
     ForEachTile(t, [&](int64_t index, int64_t image, int64_t top, int64_t left) OARLOCK_INLINE {
       top -= t.image.h.pad_begin;
       left -= t.image.w.pad_begin;
       const auto [i0, i1] = StepsWithin(top, 1, kPoints, height);
       const auto [j0, j1] = StepsWithin(left, 1, kPoints, width);
-      // A bit for each point that is no padding.
+      // Bit i * kPoints + j is set if pixel (i, j) of the tile lies in the image and not in the
+      // padding.
       uint64_t real = 0;
       for (int64_t i = i0; i < i1; ++i)
         real |= ((uint64_t{1} << j1) - (uint64_t{1} << j0)) << i * kPoints;
@@ -201,7 +218,8 @@ struct Winograd {
       const int64_t row = width * channels;
       for (int64_t c = 0; c < taken; c += F::kLanes) {
         float* to = transformed + index * t.tile_stride + c * t.channel_factor;
-        // What is new to the tile after the next.
+        // Prefetch this channel vector's share of the pixels that the tile after the next is the
+        // first to read.
         const float* ahead =
             corner + (kTaps - 1) * row + (2 * kSide + kTaps - 1) * channels + c * kSide;
         Unrolled<kSide>([&](int) OARLOCK_INLINE {
@@ -225,10 +243,10 @@ struct Winograd {
   }
 
   static void Output(const WinogradTiles& tiles, const float* products, int64_t columns,
-                     const Places& places, const RegisterEpilogue& shared_tail, float* y) {
+                     const OutputMap& out_map, const RegisterEpilogue& shared_epilogue, float* y) {
     const WinogradTiles t = tiles;
-    const RegisterEpilogue tail = shared_tail;
-    const auto [h, w, channels] = places;
+    const RegisterEpilogue epilogue = shared_epilogue;
+    const auto [h, w, channels] = out_map;
     const int64_t step = w.stride * channels;
     ForEachTile(t, [&](int64_t index, int64_t image, int64_t top, int64_t left) OARLOCK_INLINE {
       const bool across = w.Has(w.At(left)) && w.Has(w.At(left + kSide - 1));
@@ -244,7 +262,7 @@ struct Winograd {
           });
           halves[j] = Form::Output(m);
         });
-        const Floats bias = Bias(tail, c, columns - c);
+        const Floats bias = Bias(epilogue, c, columns - c);
         Unrolled<kSide>([&](int i) OARLOCK_INLINE {
           if (!h.Has(h.At(top + i))) return;
           Points m;
@@ -258,14 +276,14 @@ struct Winograd {
               body(j, std::exchange(offset, Opaque(offset + step)));
             });
           };
-          for (const float* data : {static_cast<const float*>(y), tail.before}) {
+          for (const float* data : {static_cast<const float*>(y), epilogue.before}) {
             if (data != nullptr && c % kLineFloats == 0)
               each_place([&](int, int64_t offset)
                              OARLOCK_INLINE { Prefetch(data + offset + 2 * kSide * step); });
           }
-          Finish(tail, y, [&](const auto& body) OARLOCK_INLINE {
+          ApplyAndStore(epilogue, y, [&](const auto& body) OARLOCK_INLINE {
             each_place([&](int j, int64_t offset) OARLOCK_INLINE {
-              if (across || w.Has(w.At(left + j))) body(row[j], Place{offset, c, columns - c});
+              if (across || w.Has(w.At(left + j))) body(row[j], Slot{offset, c, columns - c});
             });
           });
         });
@@ -297,8 +315,18 @@ struct Winograd {
   static constexpr WinogradLoops kLoops = {Input, Output, Weights};
 };
 
-// One column of positions. Its `point` combines the three taps of each row, unless `edge` picks
-// one.
+// Computes one column of positions for the in-register variant. The register tile is 24 sums: the
+// column's 6 positions for each of 4 tiles, with 16 filters in each vector.
+//
+//   for each channel:
+//     g[0 .. 2] = each row of 3 taps, evaluated as a polynomial at `point`
+//     for each of the 6 positions:
+//       weight = g, evaluated at the position's own point
+//       sums[position, tile] += tiles[position, tile, channel] * weight, for the 4 tiles
+//   scale the sums by the factors of the weight transform, and store them
+//
+// At the points 0 and infinity the polynomial is just its first or last tap, and `edge` is that
+// tap's index. At the other points `edge` is -1.
 template <int edge>
 HWY_INLINE void MultiplyColumn(const float* tiles, const float* taps, int64_t channels,
                                double point, double factor, float* products, const char* ahead,
@@ -339,9 +367,11 @@ HWY_INLINE void MultiplyColumn(const float* tiles, const float* taps, int64_t ch
   });
 }
 
+// Implements InRegisterProducts, one column of positions at a time.
 template <class Four = FourOutputs>
-void MultiplyLate(const float* tiles, const float* taps, int64_t channels, float* products,
-                  int64_t part, int64_t parts) {
+void MultiplyInRegisters(const float* tiles, const float* taps, int64_t channels, float* products,
+                         int64_t part, int64_t parts) {
+  // A channel has 9 cache lines of taps, and the 6 columns issue 12 prefetches for each channel.
   const int64_t step = CeilDiv(9 * kAlignment, 12 * parts);
   const auto* ahead =
       reinterpret_cast<const char*>(taps + 9 * F::kLanes * channels) + part * 12 * channels * step;
@@ -358,13 +388,13 @@ void MultiplyLate(const float* tiles, const float* taps, int64_t channels, float
   }
 }
 
-LateProducts PickLateProducts() {
-  if constexpr (F::kLanes == 16) return MultiplyLate<>;
+InRegisterProducts PickInRegister() {
+  if constexpr (F::kLanes == 16) return MultiplyInRegisters<>;
   return nullptr;
 }
 
 WinogradAdjoints PickAdjoints() {
-  if constexpr (kHasFma) return {Winograd<FourUpstream>::Input, GatherTaps<>};
+  if constexpr (kHasFma) return {Winograd<FourAdjoint>::Input, GatherTaps<>};
   return {};
 }
 
@@ -382,12 +412,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace oarlock::internal::kernels::tuned {
 
-HWY_EXPORT(PickLateProducts);
+HWY_EXPORT(PickInRegister);
 HWY_EXPORT(PickWinograd);
 HWY_EXPORT(PickAdjoints);
 
 WinogradAdjoints SimdWinogradAdjoints() { return HWY_DYNAMIC_DISPATCH(PickAdjoints)(); }
-LateProducts SimdLateProducts() { return HWY_DYNAMIC_DISPATCH(PickLateProducts)(); }
+InRegisterProducts SimdInRegisterProducts() { return HWY_DYNAMIC_DISPATCH(PickInRegister)(); }
 
 WinogradLoops SimdWinograd(int64_t side) { return HWY_DYNAMIC_DISPATCH(PickWinograd)(side); }
 

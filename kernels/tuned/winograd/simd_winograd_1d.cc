@@ -1,5 +1,11 @@
-// Winograd's transforms along one axis: four outputs of four taps, from three pairs of opposite
-// points and infinity.
+// The transforms of the one-dimensional Winograd method F(4, 4), which makes four outputs from four
+// taps. It interpolates at three pairs of opposite points and at infinity. Positions 2i and 2i + 1
+// belong to pair i, and position 6 to infinity. A vector holds L channels of one pixel.
+//
+//   input transform, for each tile and each vector of channels:
+//     load 7 pixels that lie `dilation` apart, and store 7 positions
+//   output transform, for each tile and each vector of filters:
+//     load 7 products, combine them into 4 sums, apply the register epilogue and store
 
 #include <array>
 
@@ -14,11 +20,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE {
 
-// Their angles are spread about evenly, which loses least to rounding, and their powers are exact.
+// These are the positive points. The points' arctangents are spread about evenly, which loses least
+// to rounding, and their powers are exact in f32.
 constexpr std::array<double, 3> kPoints = {0.25, 0.75, 2};
 constexpr double Square(int pair) { return kPoints[pair % 3] * kPoints[pair % 3]; }
 
-// Calls `body(tile, pixel)` with the first output of each tile.
+// Calls `body(tile, pixel)` for each tile, with the pixel of its first output.
 template <class Body>
 HWY_INLINE void ForEachTile(const LineTiles& t, const Body& body) {
   for (int64_t group = 0; group < t.groups; ++group) {
@@ -40,7 +47,7 @@ void LineInput(const LineTiles& tiles, const float* x, float* transformed) {
         hn::Store(value, F::d, to + position * t.position_stride);
       };
       Unrolled<3>([&](int pair) OARLOCK_INLINE {
-        // The polynomial that is zero at the two other pairs.
+        // This applies the coefficients of the polynomial whose roots are the two other pairs.
         const auto others = [&](int i) OARLOCK_INLINE {
           return Axpy(Square(pair + 1) * Square(pair + 2), d[i],
                       Axpy(-Square(pair + 1) - Square(pair + 2), d[i + 2], d[i + 4]));
@@ -56,15 +63,15 @@ void LineInput(const LineTiles& tiles, const float* x, float* transformed) {
 }
 
 void LineOutput(const LineTiles& tiles, const float* products, int64_t columns, int64_t pixels,
-                const RegisterEpilogue& shared_tail, float* y) {
+                const RegisterEpilogue& shared_epilogue, float* y) {
   const LineTiles t = tiles;
-  const RegisterEpilogue tail = shared_tail;
+  const RegisterEpilogue epilogue = shared_epilogue;
   ForEachTile(t, [&](int64_t tile, int64_t pixel) OARLOCK_INLINE {
     F::ForEachVector(columns, [&](int64_t c, int64_t width) OARLOCK_INLINE {
       const auto m = [&](int position) OARLOCK_INLINE {
         return hn::Load(F::d, products + position * t.position_stride + tile * t.tile_stride + c);
       };
-      const Floats bias = Bias(tail, c, width);
+      const Floats bias = Bias(epilogue, c, width);
       std::array<Floats, 4> sums = {bias, bias, bias, bias + m(6)};
       Unrolled<3>([&](int pair) OARLOCK_INLINE {
         const Floats sum = m(2 * pair) + m(2 * pair + 1);
@@ -72,10 +79,10 @@ void LineOutput(const LineTiles& tiles, const float* products, int64_t columns, 
         sums = {sums[0] + sum, Axpy(kPoints[pair], gap, sums[1]), Axpy(Square(pair), sum, sums[2]),
                 Axpy(kPoints[pair] * Square(pair), gap, sums[3])};
       });
-      Finish(tail, y, [&](const auto& body) OARLOCK_INLINE {
+      ApplyAndStore(epilogue, y, [&](const auto& body) OARLOCK_INLINE {
         Unrolled<4>([&](int i) OARLOCK_INLINE {
           const int64_t at = pixel + i * t.dilation;
-          if (at < pixels) body(sums[i], Place{at * t.channels + c, c, width});
+          if (at < pixels) body(sums[i], Slot{at * t.channels + c, c, width});
         });
       });
     });
@@ -88,7 +95,7 @@ void LineWeights(const float* taps, int64_t count, int64_t stride, float* transf
     Unrolled<6>([&](int position) OARLOCK_INLINE {
       const int pair = position / 2;
       const double point = position % 2 == 0 ? kPoints[pair] : -kPoints[pair];
-      // The product of its distances to the other points.
+      // This is the product of the point's differences from the other finite points.
       const double distances =
           2 * point * (Square(pair) - Square(pair + 1)) * (Square(pair) - Square(pair + 2));
       const Floats value = Axpy(point, Axpy(point, Axpy(point, g(3), g(2)), g(1)), g(0));

@@ -1,7 +1,20 @@
-// 3 x 3 convolution with a stride of 1, and transposed convolution with two taps for each output on
-// each axis, in a quarter to a half of the products.
+// The two-dimensional Winograd kernels, which need a quarter to a half of the multiplications of a
+// plain convolution. This file picks the cheapest variant by the model in costs.h, and puts it
+// under the guard of guard.h.
+//
+//   op                                           variant
+//   3 x 3 convolution, stride 1                  F(2x2, 3x3), F(4x4, 3x3) or in-register
+//   3 x 3 transposed convolution, stride 1       F(2x2, 3x3) or F(4x4, 3x3) with flipped weights
+//   transposed convolution, kernel = 2 * stride  F(3x3, 2x2) for each phase of the output
+//
+// Every variant computes the following for each tile. tiles.h has the blocked loop nest and the
+// packed format of all but the in-register variant, which is described below.
+//
+//   y[tile, filter] = output transform(sum over the channels of
+//                       input transform(x[tile, channel]) * weight transform(w[filter, channel]))
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 
 #include "oarlock/kernels/tuned/product.h"
@@ -13,24 +26,41 @@
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
+// This is the cost of a variant that cannot be used.
 constexpr double kNever = std::numeric_limits<double>::infinity();
-// From this many channels on, oneDNN's bf16 beats even the larger tiles.
+// With this many channels or more, a direct convolution in bf16 beats even F(4x4, 3x3) in f32.
 constexpr int64_t kBf16Channels = 128;
 
-// For a few tiles and many weights, which are kept as they are: transformed ones would be four
-// times as many to fetch.
-class LateWinograd {
+// F(4x4, 3x3) for few tiles and many weights, where fetching the weights takes most of the time.
+// Transformed weights would be four times as large, so they are packed untransformed and the
+// microkernel transforms them in registers. It needs AVX-512.
+//
+//   on each thread:
+//     transform all the input tiles, in groups of 4
+//     for each strip of 16 filters that the thread takes:
+//       for each group of tiles:
+//         M[position, tile, filter] = sum over channels, transforming the taps on the way
+//         y[group, strip] = register epilogue(output transform of M)
+//       apply the remaining post-ops to the strip
+//
+// A strip is a panel of one vector. Each cell below holds one tap of 16 filters:
+//
+//    channel 0                     channel 1
+//   +-------+-------+-----+-------+-------+-----
+//   | tap 0 | tap 1 | ... | tap 8 | tap 0 | ...
+//   +-------+-------+-----+-------+-------+-----
+class InRegisterWinograd {
  public:
-  LateWinograd(const Image& image, int64_t batch, const Places& places)
+  InRegisterWinograd(const Image& image, int64_t batch, const OutputMap& out_map)
       : image_(image),
-        places_(places),
+        out_map_(out_map),
         tiles_(batch * TilesOf(image, 4)),
-        strips_(9 * image.channels, places.channels, /*most_vectors=*/1) {}
+        strips_(9 * image.channels, out_map.channels, /*max_vectors=*/1) {}
 
   static double Cost(const Panels& panels, int64_t tiles) {
-    // Weights that stay in cache cost nothing to fetch again.
-    if (SimdLateProducts() == nullptr || 36 * panels.bytes() <= CacheBytes()) return kNever;
-    // Four tiles take 144 products, and 60 steps to transform the taps.
+    // If the transformed weights stay in the L2 cache, there is no fetching to save.
+    if (SimdInRegisterProducts() == nullptr || 36 * panels.bytes() <= CacheBytes()) return kNever;
+    // A group of four tiles takes 144 multiply-adds, and 60 more operations to transform the taps.
     return ProductCost(panels, 204.0 * CeilDiv(tiles, 4), 9) +
            TransformCost(36.0 * tiles, panels.depth(), panels.columns());
   }
@@ -43,13 +73,13 @@ class LateWinograd {
   int64_t packed_bytes() const { return strips_.bytes(); }
   int64_t worker_floats() const { return CeilDiv(tiles_, 4) * group_floats() + kGroup; }
 
-  void Pack(const float* weights, std::byte* packed) const {
-    strips_.Pack({weights, strips_.depth(), 1}, packed);
+  void Pack(const Tensor& weights, std::byte* packed) const {
+    strips_.Pack({weights.raw<float>(), strips_.depth(), 1}, packed);
   }
 
-  void Run(const std::vector<Part>& parts, const EpilogueRunner& finisher,
+  void Run(const std::vector<Part>& parts, const EpilogueRunner& runner,
            ExecutionContext& c) const {
-    const RegisterEpilogue tail = finisher.Bind(c);
+    const RegisterEpilogue epilogue = runner.Bind(c);
 
     const int64_t groups = CeilDiv(tiles_, 4);
     const auto tiles = [&](int64_t group) {
@@ -59,6 +89,7 @@ class LateWinograd {
     ParallelTasks(strips_.count(), [&](TaskQueue& queue, int worker) {
       float* products = c.scratch<float>() + worker * worker_floats();
       float* inputs = products + kGroup;
+      // The microkernel always reads four tiles, so the last group is padded with zeros.
       if (tiles_ % 4 != 0) std::fill_n(inputs + (groups - 1) * group_floats(), group_floats(), 0.F);
       for (int64_t group = 0; group < groups; ++group)
         TransformTiles(loops_, tiles(group), parts, c, inputs + group * group_floats());
@@ -66,105 +97,106 @@ class LateWinograd {
         const int64_t column = strips_.Begin(strip);
         for (int64_t group = 0; group < groups; ++group) {
           multiply_(inputs + group * group_floats(),
-                    c.input(1).raw<float>() + strips_.Offset(strip), image_.channels, products,
-                    group, groups);
-          loops_.output(tiles(group), products, strips_.Columns(strip), places_,
-                        tail.At(column, column), c.output(0).mutable_raw<float>() + column);
+                    c.input(kWeights).raw<float>() + strips_.Offset(strip), image_.channels,
+                    products, group, groups);
+          loops_.output(tiles(group), products, strips_.Columns(strip), out_map_,
+                        epilogue.At(column, column), c.output(0).mutable_raw<float>() + column);
         }
-        FinishTiles({image_, 0, tiles_}, places_, 4, column, strips_.Columns(strip), finisher, c);
+        ApplyRestToTiles({image_, 0, tiles_}, out_map_, 4, column, strips_.Columns(strip), runner,
+                         c);
       }
     });
   }
 
  private:
-  // Four tiles, for one vector of channels.
+  // This is the size in floats of four transformed tiles for one vector of channels.
   static constexpr int64_t kGroup = 36 * 4 * 16;
   int64_t group_floats() const { return CeilDiv(image_.channels, 16) * kGroup; }
 
   Image image_;
-  Places places_;
+  OutputMap out_map_;
   int64_t tiles_;
   Panels strips_;
   WinogradLoops loops_ = SimdWinograd(4);
-  LateProducts multiply_ = SimdLateProducts();
+  InRegisterProducts multiply_ = SimdInRegisterProducts();
 };
 
+// Builds the guarded kernel around a TiledWinograd or an InRegisterWinograd.
 template <class Form>
-Prepared PrepareFor(const Form& form, const std::vector<Part>& parts, const EpilogueSpec& ending,
+Prepared PrepareFor(const Form& form, const std::vector<Part>& parts, const EpilogueSpec& spec,
                     PrepareContext& p) {
   Prepared prepared(p);
-  const EpilogueRunner finisher(ending, Layout::ChannelsLast(p.output(0).dims), 1,
-                                /*overwrite=*/true, p, prepared);
-  prepared.Want(0, Layout::ChannelsLast(p.input(0).dims))
-      .Pack(1, form.format(), form.packed_bytes(),
-            [=](const Tensor& weights, std::byte* packed) {
-              form.Pack(weights.raw<float>(), packed);
-            })
+  const EpilogueRunner runner(spec, p, prepared);
+  prepared.Want(kData, Layout::ChannelsLast(p.input(kData).dims))
+      .Pack(kWeights, form.format(), form.packed_bytes(), std::bind_front(&Form::Pack, form))
       .Scratch(form.worker_floats() * sizeof(float) * p.threads())
       .Implementation(StrCat(SimdName(), ":", form.format()))
-      .Run([=](ExecutionContext& c) { form.Run(parts, finisher, c); });
-  return GuardWinograd(prepared,
-                       {form.image(), p.input(0).dims[0], form.groups(), form.side() - 1, parts},
-                       form.groups(), form.transposed(), p);
+      .Run([=](ExecutionContext& c) { form.Run(parts, runner, c); });
+  return GuardWinograd(
+      prepared, {form.image(), p.input(kData).dims[0], form.groups(), form.side() - 1, parts},
+      form.groups(), form.transposed(), p);
 }
 
-Prepared PrepareWinogradConv(const Conv& op, const EpilogueSpec& ending, PrepareContext& p,
-                             const PrologueSpec& opening) {
-  const Dims& x = p.input(0).dims;
-  const Dims& w = p.input(1).dims;
+Prepared PrepareWinogradConv(const Conv& op, const EpilogueSpec& spec, PrepareContext& p,
+                             const PrologueSpec& prologue) {
+  const Dims& x = p.input(kData).dims;
+  const Dims& w = p.input(kWeights).dims;
   const Dims& y = p.output(0).dims;
   const Window window = WindowOf(op, x, w);
 
   if (!SuitsWinograd(window)) return Decline(kNotThreeByThree);
   const auto ragged = [](const Part& part) { return part.channels != WholeVectors(part.channels); };
-  if (!opening.pre_ops.empty() ||
-      std::any_of(opening.parts.begin(), opening.parts.end() - 1, ragged))
+  if (!prologue.pre_ops.empty() ||
+      std::any_of(prologue.parts.begin(), prologue.parts.end() - 1, ragged))
     return Decline("it reads its data in place, in whole vectors");
   if (op.groups > 1 && (w[1] < 2 || x[1] != y[1] || x[1] % BundleOf(w[1]) != 0))
     return Decline("its groups do not fill whole vectors, or change their width");
   if (const std::string why = WinogradRefusal(p, NumElements(y), 9 * w[1]); !why.empty())
     return Decline(why);
   const Image image = *ImageOf(window, x[1]);
-  const Places places{{y[2]}, {y[3]}, y[1]};
+  const OutputMap out_map{{y[2]}, {y[3]}, y[1]};
 
-  const Tiles two(image, x[0], op.groups, 2, places, p.threads());
-  const Tiles four(image, x[0], op.groups, 4, places, p.threads());
+  const TiledWinograd two(image, x[0], op.groups, 2, out_map, p.threads());
+  const TiledWinograd four(image, x[0], op.groups, 4, out_map, p.threads());
   const Panels& panels = four.panels();
-  const double late = op.groups > 1 ? kNever : LateWinograd::Cost(panels, x[0] * TilesOf(image, 4));
-  const double least = std::min({two.cost(), four.cost(), late});
+  const double in_register =
+      op.groups > 1 ? kNever : InRegisterWinograd::Cost(panels, x[0] * TilesOf(image, 4));
+  const double least = std::min({two.cost(), four.cost(), in_register});
   if (ProductCost(panels, 9.0 * x[0] * TilesOf(image, 1), 9) <= least) return Decline(kNoGain);
   if ((four.cost() > least || w[1] >= kBf16Channels) && MayRoundToBf16(p, w[1]))
     return Decline(kBf16IsFaster);
-  if (late == least) return PrepareFor(LateWinograd(image, x[0], places), opening.parts, ending, p);
-  return PrepareFor(two.cost() == least ? two : four, opening.parts, ending, p);
+  if (in_register == least)
+    return PrepareFor(InRegisterWinograd(image, x[0], out_map), prologue.parts, spec, p);
+  return PrepareFor(two.cost() == least ? two : four, prologue.parts, spec, p);
 }
 
-// With a stride of 1, it is a convolution by the weights turned round, as a gradient needs.
-Prepared PrepareTurned(const Window& window, const EpilogueSpec& ending, PrepareContext& p) {
-  const Dims& x = p.input(0).dims;
+// With a stride of 1, a transposed convolution is a convolution with flipped weights. This is how
+// the gradient of a 3 x 3 convolution's data is computed.
+Prepared PrepareFlipped(const Window& window, const EpilogueSpec& spec, PrepareContext& p) {
+  const Dims& x = p.input(kData).dims;
   const Dims& y = p.output(0).dims;
   if (const std::string why = WinogradRefusal(p, NumElements(y), 9 * x[1]); !why.empty())
     return Decline(why);
   auto [unused, h, w] = To3d(window);
   for (WindowAxis* axis : {&h, &w}) axis->pad_begin = 2 - axis->pad_begin;
   const auto tiles = [&, image = Image{h, w, x[1]}](int64_t side) {
-    return Tiles(image, x[0], /*groups=*/1, side, {{y[2]}, {y[3]}, y[1]}, p.threads(),
-                 /*transposed=*/true);
+    return TiledWinograd(image, x[0], /*groups=*/1, side, {{y[2]}, {y[3]}, y[1]}, p.threads(),
+                         /*transposed=*/true);
   };
-  const Tiles best = std::min(tiles(2), tiles(4),
-                              [](const Tiles& a, const Tiles& b) { return a.cost() < b.cost(); });
+  const TiledWinograd best = std::ranges::min(tiles(2), tiles(4), {}, &TiledWinograd::cost);
   if (ProductCost(best.panels(), 9.0 * x[0] * x[2] * x[3], 9) <= best.cost())
     return Decline(kNoGain);
-  return PrepareFor(best, EmptyPrologue(p).parts, ending, p);
+  return PrepareFor(best, EmptyPrologue(p).parts, spec, p);
 }
 
-// The outputs of one phase are a convolution with two taps on each axis.
-Prepared PrepareWinogradTransposed(const ConvTranspose& op, const EpilogueSpec& ending,
+// If the kernel is twice the stride, the outputs of each phase are a convolution with two taps on
+// each axis.
+Prepared PrepareWinogradTransposed(const ConvTranspose& op, const EpilogueSpec& spec,
                                    PrepareContext& p) {
-  const Dims& x = p.input(0).dims;
+  const Dims& x = p.input(kData).dims;
   const Dims& y = p.output(0).dims;
-  const Window window = WindowOf(op, x, p.input(1).dims);
-  if (op.groups == 1 && SuitsWinograd(window)) return PrepareTurned(window, ending, p);
+  const Window window = WindowOf(op, x, p.input(kWeights).dims);
+  if (op.groups == 1 && SuitsWinograd(window)) return PrepareFlipped(window, spec, p);
   const auto [unused, h, w] = To3d(window);
   const auto fits = [](const WindowAxis& a) {
     return a.stride > 1 && a.kernel == 2 * a.stride && a.dilation == 1 && a.pad_begin >= 0;
@@ -183,13 +215,13 @@ Prepared PrepareWinogradTransposed(const ConvTranspose& op, const EpilogueSpec& 
                       .pad_begin = 1 - a.pad_begin / a.stride};
   };
   const auto place = [](const WindowAxis& a) {
-    return Places::Axis{a.output, a.stride, -(a.pad_begin % a.stride)};
+    return OutputMap::Axis{a.output, a.stride, -(a.pad_begin % a.stride)};
   };
-  const Tiles tiles({phase(h), phase(w), x[1]}, x[0], /*groups=*/1, 3, {place(h), place(w), y[1]},
-                    p.threads(), /*transposed=*/true);
+  const TiledWinograd tiles({phase(h), phase(w), x[1]}, x[0], /*groups=*/1, 3,
+                            {place(h), place(w), y[1]}, p.threads(), /*transposed=*/true);
   if (ProductCost(Panels(x[1], columns), x[0] * h.input * w.input, 1) <= tiles.cost())
     return Decline(kNoGain);
-  return PrepareFor(tiles, EmptyPrologue(p).parts, ending, p);
+  return PrepareFor(tiles, EmptyPrologue(p).parts, spec, p);
 }
 
 }  // namespace
