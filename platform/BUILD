@@ -48,6 +48,7 @@ oarlock_library(
     ],
     deps = [
         ":platform",
+        "@conda//:absl",
         "@conda//:onednn",
     ],
 )

@@ -1,3 +1,5 @@
+// Implements aligned allocation.
+
 #include "oarlock/platform/buffer.h"
 
 #include <new>
@@ -13,8 +15,8 @@ thread_local int64_t allocation_count = 0;
 
 std::shared_ptr<std::byte> Allocate(int64_t bytes) {
   ++allocation_count;
-  // One plain allocation holds the count and the data: glibc's aligned path is several times
-  // slower.
+  // One oversized, ordinary allocation holds both the reference count and the data, which is
+  // aligned by hand. glibc's aligned allocation is several times slower.
   size_t space = bytes + kAlignment;
   std::shared_ptr<std::byte[]> block;
   try {

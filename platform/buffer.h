@@ -1,3 +1,5 @@
+// Aligned allocation, and the integer rounding that goes with it.
+
 #ifndef OARLOCK_PLATFORM_BUFFER_H_
 #define OARLOCK_PLATFORM_BUFFER_H_
 
@@ -7,15 +9,18 @@
 
 namespace oarlock::internal {
 
+// The alignment of all buffers, in bytes: one cache line, or one AVX-512 vector.
 inline constexpr int64_t kAlignment = 64;
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t AlignUp(int64_t bytes) { return CeilDiv(bytes, kAlignment) * kAlignment; }
 
-// Uninitialised memory on a cache line. All tensor, arena and scratch memory comes from here.
+// Returns uninitialised memory that is aligned to kAlignment, or throws kOutOfMemory. All tensor,
+// arena and scratch memory comes from here.
 std::shared_ptr<std::byte> Allocate(int64_t bytes);
 
-// Calls of Allocate on this thread so far.
+// Returns how often this thread has called Allocate. Tests use it to check that a repeated run
+// reuses its memory.
 int64_t AllocationCount();
 
 }  // namespace oarlock::internal

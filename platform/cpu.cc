@@ -1,28 +1,32 @@
+// Parses and stores the ISA cap, and applies it to Highway. onednn.cc applies it to oneDNN.
+
 #include "oarlock/platform/cpu.h"
 
+#include <absl/strings/ascii.h>
 #include <hwy/targets.h>
 
 #include <algorithm>
 #include <array>
 #include <string>
 
-#include <absl/strings/ascii.h>
 #include "oarlock/platform/error.h"
 
 namespace oarlock {
 namespace {
 
+// The names are in the order of Isa.
 constexpr std::array<std::string_view, 6> kIsaNames = {"sse41",  "avx2",        "avx2_vnni",
                                                        "avx512", "avx512_vnni", "all"};
 
 Isa CapNativeKernels(Isa isa) {
-  // Highway gives better targets lower bits.
+  // Highway gives newer targets lower bits, so `target - 1` is the mask of all that are newer.
   if (isa == Isa::kSse41) hwy::DisableTargets(HWY_SSE4 - 1);
   if (isa == Isa::kAvx2 || isa == Isa::kAvx2Vnni) hwy::DisableTargets(HWY_AVX2 - 1);
   return isa;
 }
 
-Isa FirstCap(Isa requested) {
+// Applies `requested` on the first call, and returns that first value on every call.
+Isa LatchIsaCap(Isa requested) {
   static const Isa first = CapNativeKernels(requested);
   return first;
 }
@@ -35,7 +39,7 @@ namespace internal {
 
 Isa ParseIsa(std::string_view name) {
   std::string key = absl::AsciiStrToLower(name);
-  // oneDNN's spellings and the everyday one.
+  // Accept the common spelling of SSE4.1, and oneDNN's names for the AVX-512 levels.
   if (key == "sse4.1") key = "sse41";
   if (key == "avx512_core") key = "avx512";
   if (key == "avx512_core_vnni") key = "avx512_vnni";
@@ -47,14 +51,14 @@ Isa ParseIsa(std::string_view name) {
 }
 
 void FixMaxIsa(Isa isa) {
-  const Isa in_force = FirstCap(isa);
+  const Isa in_force = LatchIsaCap(isa);
   if (isa != Isa::kAll && isa != in_force) {
     Fail(ErrorCode::kInvalidOption, "max_isa is ", isa, ", but this process already runs with ",
          in_force, ": set the cap on its first Session or Eager");
   }
 }
 
-Isa MaxIsa() { return FirstCap(Isa::kAll); }
+Isa MaxIsa() { return LatchIsaCap(Isa::kAll); }
 
 bool HasBf16Products() { return MaxIsa() == Isa::kAll && __builtin_cpu_supports("avx512bf16"); }
 

@@ -1,3 +1,5 @@
+// The process-wide cap on the instruction set (ISA) that kernels may use.
+
 #ifndef OARLOCK_PLATFORM_CPU_H_
 #define OARLOCK_PLATFORM_CPU_H_
 
@@ -13,17 +15,17 @@ std::string_view ToString(Isa isa);
 
 namespace internal {
 
-// Reads a value of --max_isa, in any case.
+// Parses a value of --max_isa, ignoring letter case. Throws kInvalidOption for an unknown name.
 Isa ParseIsa(std::string_view name);
 
-// Fixes the cap of the process on the first call, because oneDNN takes its cap only once. Later,
-// kAll accepts the cap in force, and any other cap that differs from it is an error.
+// Sets the cap on the first call. It cannot change afterwards, because oneDNN accepts a cap only
+// once. Later calls throw kInvalidOption unless they pass kAll or the cap in force.
 void FixMaxIsa(Isa isa);
 
-// The cap in force. Asking for it fixes it.
+// Returns the cap in force. If none has been set yet, this fixes it at kAll.
 Isa MaxIsa();
 
-// Whether the CPU multiplies bf16, under that cap.
+// Returns whether the CPU has AVX-512's bf16 dot products and the cap permits them.
 bool HasBf16Products();
 
 }  // namespace internal

@@ -1,5 +1,8 @@
+// Reads the CPU affinity mask and the cgroup CPU quota from Linux.
+
 #include "oarlock/platform/cpu_count.h"
 
+#include <absl/strings/str_split.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -21,21 +24,19 @@ bool ListsCpu(std::string_view controllers) {
   return std::ranges::count(Split(controllers, ','), "cpu") > 0;
 }
 
-// The process's group in the v2 hierarchy, or in the v1 hierarchy that controls the CPU. Each line
-// of the file is "id:controllers:group", with no controllers for v2.
+// Returns the process's group in the v2 hierarchy, or in the v1 hierarchy that controls the CPU.
+// Each line of the file is "id:controllers:group", with no controllers for v2.
 path GroupOf(const path& root, bool v2) {
   std::ifstream file(root / "proc/self/cgroup");
-  std::string id;
-  std::string controllers;
-  std::string group;
-  while (std::getline(file, id, ':') && std::getline(file, controllers, ':') &&
-         std::getline(file, group)) {
-    if (v2 ? controllers.empty() : ListsCpu(controllers)) return group;
+  for (std::string line; std::getline(file, line);) {
+    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() == 3 && (v2 ? fields[1].empty() : ListsCpu(fields[1]))) return fields[2];
   }
   return "/";
 }
 
-// A group with no limit has the quota "max" in v2, which reads as 0, and -1 in v1.
+// Returns the quota of one group in whole CPUs, or nothing if it has no limit. Such a group has the
+// quota -1 in v1, and "max" in v2, which is read as 0.
 std::optional<int> QuotaIn(const path& folder, bool v2) {
   int64_t quota = 0;
   int64_t period = 0;
@@ -62,7 +63,8 @@ std::optional<int> CpuQuota(const path& root) {
     const bool v2 = dash[1] == "cgroup2";
     if (!v2 && (dash[1] != "cgroup" || !ListsCpu(dash[3]))) continue;
 
-    // A container's mount starts at its own group, and not at the top of the hierarchy.
+    // Visit each group from the mount's root down to the process's own. In a container, that root
+    // (fields[3]) is the container's group rather than the top of the hierarchy.
     path folder = root / path(fields[4]).relative_path();
     for (const path& part : "." / GroupOf(root, v2).lexically_relative(fields[3])) {
       if (part == "..") break;

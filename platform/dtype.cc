@@ -1,3 +1,5 @@
+// Names the dtypes, and converts single elements to and from double.
+
 #include "oarlock/platform/dtype.h"
 
 #include <hwy/base.h>
@@ -5,6 +7,7 @@
 namespace oarlock {
 namespace {
 
+// The names are in the order of DType.
 constexpr std::array<std::string_view, 13> kDTypeNames = {
     "f32", "f64", "f16", "bf16", "bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"};
 

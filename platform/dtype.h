@@ -1,3 +1,5 @@
+// DType, the element type of a tensor, and helpers that map between dtypes and C++ types.
+
 #ifndef OARLOCK_PLATFORM_DTYPE_H_
 #define OARLOCK_PLATFORM_DTYPE_H_
 
@@ -13,6 +15,7 @@
 
 namespace oarlock {
 
+// The floats come first. Range checks and tables that are indexed by DType depend on this order.
 enum class DType : uint8_t {
   kF32,
   kF64,
@@ -29,7 +32,7 @@ enum class DType : uint8_t {
   kU64,
 };
 
-// Bytes per element.
+// Returns the number of bytes in one element.
 constexpr int64_t SizeOf(DType dtype) {
   constexpr std::array<int8_t, 13> kSizes = {4, 8, 2, 2, 1, 1, 1, 2, 2, 4, 4, 8, 8};
   return kSizes[static_cast<size_t>(dtype)];
@@ -37,9 +40,10 @@ constexpr int64_t SizeOf(DType dtype) {
 
 constexpr bool IsFloat(DType dtype) { return dtype <= DType::kBF16; }
 
-// "f32", "i64", "bool".
+// Returns a name such as "f32", "i64" or "bool".
 std::string_view ToString(DType dtype);
 
+// Returns the dtype of a C++ arithmetic type.
 template <class T>
 constexpr DType DTypeOf() {
   static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "no dtype has this C++ type");
@@ -54,12 +58,14 @@ constexpr DType DTypeOf() {
 
 namespace internal {
 
-// A set of element types: the dtypes that a kernel registers and the dispatch among them.
+// A set of element types. A kernel uses one set both to register its dtypes and to dispatch on
+// them, so the two cannot disagree.
 template <class... Ts>
 struct Types {
   static std::vector<DType> DTypes() { return {DTypeOf<Ts>()...}; }
 
-  // Calls `fn.operator()<T>()` for the T that `dtype` names.
+  // Calls `fn.operator()<T>()` for the T that `dtype` names. Throws kUnsupported if the set lacks
+  // it.
   template <class F>
   static void Dispatch(DType dtype, F&& fn) {
     if (!((dtype == DTypeOf<Ts>() && (fn.template operator()<Ts>(), true)) || ...)) {
@@ -72,31 +78,38 @@ using FloatTypes = Types<float, double>;
 using NumberTypes =
     Types<float, double, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t>;
 
-// For code that moves elements without reading them: T is the unsigned integer of the same size.
+// Calls `fn.operator()<T>()`, where T is the unsigned integer of 1, 2, 4 or 8 `bytes`. This serves
+// code that moves elements without interpreting them.
+template <class F>
+void DispatchWordOfSize(int64_t bytes, F&& fn) {
+  if (bytes == 1) return fn.template operator()<uint8_t>();
+  if (bytes == 2) return fn.template operator()<uint16_t>();
+  if (bytes == 4) return fn.template operator()<uint32_t>();
+  return fn.template operator()<uint64_t>();
+}
+
+// Calls DispatchWordOfSize with the size of an element of `dtype`.
 template <class F>
 void DispatchWord(DType dtype, F&& fn) {
-  const int64_t size = SizeOf(dtype);
-  Types<uint8_t, uint16_t, uint32_t, uint64_t>::Dispatch(size == 1   ? DType::kU8
-                                                         : size == 2 ? DType::kU16
-                                                         : size == 4 ? DType::kU32
-                                                                     : DType::kU64,
-                                                         fn);
+  DispatchWordOfSize(SizeOf(dtype), fn);
 }
 
 std::vector<DType> AllDTypes();
 
-// The dtypes of NumberTypes, and bool, which kernels read as u8.
+// Returns the dtypes of NumberTypes, and bool, which kernels read as u8.
 std::vector<DType> NumbersAndBool();
 constexpr DType BoolAsByte(DType dtype) { return dtype == DType::kBool ? DType::kU8 : dtype; }
 
 constexpr bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 constexpr bool Is8Bit(DType dtype) { return dtype == DType::kI8 || dtype == DType::kU8; }
 
-// Integer arithmetic in this type wraps round, where T's own would overflow.
+// An unsigned type in which arithmetic on the integer type T wraps round. In T itself, or in the
+// int to which T is promoted, overflow could be undefined.
 template <class T>
 using Wrapping = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
 
-// A float as any number type. For an integer type, NaN gives 0.
+// Converts a float to any number type. For an integer type it truncates and saturates, and NaN
+// gives 0.
 template <class T, class Float>
 T Saturated(Float value) {
   if constexpr (std::is_integral_v<T>) {
@@ -109,10 +122,11 @@ T Saturated(Float value) {
   return static_cast<T>(value);
 }
 
-// One element of any dtype as a double.
+// Reads one element of any dtype as a double.
 double LoadAsDouble(DType dtype, const void* element);
 
-// The reverse. The 16-bit floats round to nearest, and integers truncate and saturate.
+// Writes a double as one element of any dtype. The 16-bit floats round to nearest, and integers
+// truncate and saturate.
 void StoreDouble(DType dtype, double value, void* element);
 
 }  // namespace internal

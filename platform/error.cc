@@ -1,9 +1,12 @@
+// Reports a lack of memory without needing any for the message.
+
 #include "oarlock/platform/error.h"
 
 namespace oarlock::internal {
 namespace {
 
-// Copies of an exception share its message.
+// This is built at start-up. Copies of an exception share its message, so copying allocates
+// nothing.
 const Error kNoMemory(ErrorCode::kOutOfMemory, "out of memory");
 
 }  // namespace

@@ -1,3 +1,5 @@
+// The library's exception type, and the helpers that throw it.
+
 #ifndef OARLOCK_PLATFORM_ERROR_H_
 #define OARLOCK_PLATFORM_ERROR_H_
 
@@ -11,10 +13,10 @@
 namespace oarlock {
 
 enum class ErrorCode : uint8_t {
-  kInvalidArgument,  // Wrong input, or a damaged file.
-  kInvalidOption,    // A wrong flag or field of Options.
-  kUnsupported,      // A valid request that Oarlock cannot serve.
-  kInternal,         // A fault in Oarlock or in a kernel.
+  kInvalidArgument,  // An input is wrong, or a file is damaged.
+  kInvalidOption,    // A flag or a field of Options is wrong.
+  kUnsupported,      // The request is valid, but Oarlock cannot serve it.
+  kInternal,         // Oarlock or a kernel has a bug.
   kOutOfMemory,      // The call failed for lack of memory. Later ones may succeed.
 };
 
@@ -28,7 +30,7 @@ class Error : public std::runtime_error {
   ErrorCode code_;
 };
 
-// Throws an Error whose message is the parts joined.
+// Throws an Error whose message is the concatenation of `parts`. See AsText for their types.
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void Fail(ErrorCode code, const Parts&... parts) {
   throw Error(code, internal::StrCat(parts...));
@@ -39,7 +41,8 @@ namespace internal {
 // Throws kOutOfMemory without allocating anything.
 [[noreturn]] void FailOutOfMemory();
 
-// Returns `work()`. The public entry points use it, so that a failed allocation is an Error too.
+// Returns `work()`, and turns std::bad_alloc into kOutOfMemory. The public entry points use it, so
+// that callers only have to catch Error.
 template <class Work>
 decltype(auto) CatchingBadAlloc(const Work& work) {
   try {

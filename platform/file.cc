@@ -1,3 +1,5 @@
+// Implements the helpers that open and read input files.
+
 #include "oarlock/platform/file.h"
 
 #include <system_error>

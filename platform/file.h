@@ -1,3 +1,5 @@
+// Opens and reads input files and pipes, with errors that tell the user what is wrong.
+
 #ifndef OARLOCK_PLATFORM_FILE_H_
 #define OARLOCK_PLATFORM_FILE_H_
 
@@ -11,23 +13,24 @@
 
 namespace oarlock::internal {
 
+// A regular file or a pipe that is open for binary reading.
 struct InputFile {
   std::ifstream stream;
-  // Unset for a pipe, which can be read only once, from start to end.
+  // The size in bytes. It is unset for a pipe, which can be read only once, from start to end.
   std::optional<int64_t> size;
 
-  // Throws if the file has fewer bytes left.
+  // Reads exactly `bytes` bytes. Throws if the file has fewer left.
   void Read(void* into, int64_t bytes);
 };
 
 // Throws, with the system's reason, unless `path` is a regular file or a pipe that can be read.
 InputFile OpenFile(const std::filesystem::path& path);
 
-// The next bytes, which are fewer only if the stream ends.
+// Reads the next `bytes` bytes, or fewer if the stream ends first.
 std::string ReadUpTo(std::istream& stream, int64_t bytes);
 
-// Throws if a file that starts with `head` is the pointer that Git LFS leaves in place of a file.
-// The message starts with `what`.
+// Throws if `head`, the start of a file, is the text pointer that Git LFS leaves in place of a file
+// that it has not fetched. `what` names the file in the message.
 void RefuseLfsPointer(std::string_view head, std::string_view what = "the file");
 
 }  // namespace oarlock::internal

@@ -1,3 +1,5 @@
+// Defines a gflag for each option in options.h, and reads the flags back into Options.
+
 #include "oarlock/platform/flags.h"
 
 #include <gflags/gflags.h>
@@ -7,7 +9,8 @@
 namespace oarlock {
 namespace {
 
-// Gives an option's default in the type of its flag.
+// These convert an option's default to the type of its flag. The only optional one is
+// plan_cache_capacity, whose flag shows a Session's default.
 auto AsFlag(std::integral auto value) { return value; }
 int AsFlag(std::optional<int> capacity) { return capacity.value_or(64); }
 std::string AsFlag(const std::vector<std::string>& names) { return internal::Join(names, ","); }
@@ -52,10 +55,11 @@ Options OptionsFromFlags() {
     sources[name] = ApplyEnvironment(name);
     gflags::GetCommandLineOption(name, &values[name]);
   }
-  // A Session and an Eager have different defaults for this one, so it stays unset if nobody set
-  // it.
+  // A Session and an Eager have different default capacities, so the option stays unset unless
+  // someone set the flag.
   if (sources["plan_cache_capacity"] == Source::kDefault) values.erase("plan_cache_capacity");
-  // Of the two names for oneDNN's switch, the one with the stronger source counts.
+  // use_mkldnn and use_onednn are one option, so keep the value from the stronger source. If the
+  // sources are equal, ParseOptions checks that the values agree.
   if (sources["use_mkldnn"] != sources["use_onednn"])
     values.erase(sources["use_mkldnn"] < sources["use_onednn"] ? "use_mkldnn" : "use_onednn");
   return internal::ParseOptions(values);

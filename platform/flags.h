@@ -1,3 +1,5 @@
+// Builds Options from command-line flags, for programs that use gflags.
+
 #ifndef OARLOCK_PLATFORM_FLAGS_H_
 #define OARLOCK_PLATFORM_FLAGS_H_
 
@@ -5,8 +7,9 @@
 
 namespace oarlock {
 
-// Options from the gflags of the same names. A flag that was not set takes FLAGS_<name> from the
-// environment. Call this after gflags::ParseCommandLineFlags. Throws kInvalidOption.
+// Returns the options that the gflags of the same names hold. A flag that was not set takes its
+// value from the environment variable FLAGS_<name>. Call this after gflags::ParseCommandLineFlags.
+// Throws kInvalidOption for a wrong value.
 Options OptionsFromFlags();
 
 }  // namespace oarlock

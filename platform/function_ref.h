@@ -1,3 +1,5 @@
+// FunctionRef, a non-owning reference to a callable.
+
 #ifndef OARLOCK_PLATFORM_FUNCTION_REF_H_
 #define OARLOCK_PLATFORM_FUNCTION_REF_H_
 
@@ -9,7 +11,8 @@ namespace oarlock {
 template <class Signature>
 class FunctionRef;
 
-// A reference to a callable, for parameters. Unlike std::function it never allocates.
+// Unlike std::function, this never allocates. It must not outlive the callable, so it is meant for
+// function parameters.
 template <class Result, class... Args>
 class FunctionRef<Result(Args...)> {
  public:

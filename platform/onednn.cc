@@ -1,4 +1,8 @@
+// Creates the oneDNN engine, and connects oneDNN's threadpool interface to Oarlock's threads.
+
 #include "oarlock/platform/onednn.h"
+
+#include <absl/cleanup/cleanup.h>
 
 #include <array>
 #include <dnnl_threadpool.hpp>
@@ -13,6 +17,7 @@ namespace {
 
 dnnl::engine MakeEngine() {
   using dnnl::cpu_isa;
+  // These are oneDNN's names for the values of Isa, in order.
   constexpr std::array kCaps = {cpu_isa::sse41, cpu_isa::avx2, cpu_isa::avx2_vnni,
                                 cpu_isa::avx512_core, cpu_isa::avx512_core_vnni};
   const Isa isa = oarlock::internal::MaxIsa();
@@ -24,7 +29,8 @@ dnnl::engine MakeEngine() {
   return {dnnl::engine::kind::cpu, 0};
 }
 
-// Runs oneDNN's loops as ParallelFor runs ours. Each calling thread has one.
+// Runs oneDNN's parallel loops on the pool that ParallelFor uses. Each calling thread has its own
+// adapter.
 class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
  public:
   int get_num_threads() const override { return oarlock::internal::CurrentThreads(); }
@@ -33,16 +39,12 @@ class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
   void wait() override {}
 
   void parallel_for(int count, const std::function<void(int, int)>& task) override {
-    // A single task may start parallel loops of its own, as a gemm convolution does.
+    // A single task does not count as a parallel region, because it may start parallel loops of its
+    // own, as oneDNN's gemm convolution does.
     if (count == 1) return task(0, 1);
     in_parallel_ = true;
-    try {
-      oarlock::internal::RunTasks(count, [&](int i) { task(i, count); });
-    } catch (...) {
-      in_parallel_ = false;
-      throw;
-    }
-    in_parallel_ = false;
+    const absl::Cleanup reset = [this] { in_parallel_ = false; };
+    oarlock::internal::RunTasks(count, [&](int i) { task(i, count); });
   }
 
  private:
@@ -53,13 +55,14 @@ class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
 
 const dnnl::engine& Engine() {
   static const dnnl::engine engine = MakeEngine();
-  // A primitive divides its work when it is described, and every description starts here.
+  // oneDNN divides a primitive's work among threads when its descriptor is created. That always
+  // needs the engine, so this is the place to pass on the current thread count.
   dnnl_threadpool_interop_set_max_concurrency(oarlock::internal::CurrentThreads());
   return engine;
 }
 
 bool internal::HasIsa(dnnl::cpu_isa isa) {
-  Engine();  // It applies the cap.
+  Engine();  // Creating the engine applies the ISA cap.
   const auto wanted = static_cast<unsigned>(isa);
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
 }

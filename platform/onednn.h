@@ -1,3 +1,5 @@
+// The oneDNN engine and streams that all oneDNN kernels share.
+
 #ifndef OARLOCK_PLATFORM_ONEDNN_H_
 #define OARLOCK_PLATFORM_ONEDNN_H_
 
@@ -5,15 +7,16 @@
 
 namespace oarlock::onednn {
 
-// The CPU engine of the process, under its ISA cap.
+// Returns the process's CPU engine. The first call applies the ISA cap to oneDNN.
 const dnnl::engine& Engine();
 
 namespace internal {
-// Whether oneDNN may use this instruction set, on this CPU and under the cap.
+// Returns whether oneDNN may use this instruction set, given the CPU and the ISA cap.
 bool HasIsa(dnnl::cpu_isa isa);
 }  // namespace internal
 
-// The calling thread's stream on that engine. It runs primitives on the threads of ParallelFor.
+// Returns the calling thread's stream on the engine. It runs primitives on the same threads as
+// ParallelFor.
 const dnnl::stream& Stream();
 
 }  // namespace oarlock::onednn

@@ -1,3 +1,5 @@
+// Parses options from text, for the flags and for the C and Python interfaces.
+
 #include "oarlock/platform/options.h"
 
 #include <absl/strings/match.h>
@@ -8,7 +10,8 @@
 namespace oarlock::internal {
 namespace {
 
-// Each of these returns whether the text is a value of its type.
+// Each overload parses `text` into `field`. For invalid text it returns false, or throws an error
+// that lists the choices.
 bool Parse(std::string_view text, bool& field) { return absl::SimpleAtob(text, &field); }
 
 template <std::signed_integral T>

@@ -1,3 +1,5 @@
+// Options, the settings of a Session or an Eager.
+
 #ifndef OARLOCK_PLATFORM_OPTIONS_H_
 #define OARLOCK_PLATFORM_OPTIONS_H_
 
@@ -14,6 +16,7 @@
 
 namespace oarlock {
 
+// The precision to which convolutions and matmuls may round their f32 operands.
 enum class Precision : uint8_t { kF32, kBF16 };
 
 // Every option is declared here, once. The fields of Options, the gflags, and the names that C and
@@ -44,14 +47,14 @@ struct Options {
   OARLOCK_INTERNAL_OPTIONS(OARLOCK_INTERNAL_FIELD)
 #undef OARLOCK_INTERNAL_FIELD
 
-  // The host's threads. If it is null, kernels run on Oarlock's own pool. It has no flag.
+  // The host's thread pool. If it is null, kernels run on Oarlock's own. This option has no flag.
   std::shared_ptr<ThreadPool> thread_pool;
 };
 
 namespace internal {
 
-// Reads options from their names and values, spelt as on a command line: a list has commas.
-// "use_mkldnn" is Paddle's older name for "use_onednn". Throws kInvalidOption.
+// Builds options from names and values that are spelt as on a command line, with commas between the
+// items of a list. "use_mkldnn" is Paddle's older name for "use_onednn". Throws kInvalidOption.
 Options ParseOptions(const std::map<std::string, std::string>& values);
 
 }  // namespace internal

@@ -1,3 +1,5 @@
+// Implements the parallel loops on top of a ThreadPool.
+
 #include "oarlock/platform/parallel.h"
 
 #include <xmmintrin.h>
@@ -13,32 +15,17 @@ namespace {
 
 thread_local internal::ThreadScope::State current;
 
-// Gives a worker the caller's rounding mode and treatment of denormals, and then its own again.
-class FloatSettings {
- public:
-  static unsigned Current() { return _mm_getcsr() & kControlBits; }
-
-  explicit FloatSettings(unsigned wanted) : own_(Current()), changed_(wanted != own_) {
-    if (changed_) _mm_setcsr(wanted);
-  }
-  ~FloatSettings() {
-    if (changed_) _mm_setcsr(own_);
-  }
-  FloatSettings(const FloatSettings&) = delete;
-  FloatSettings& operator=(const FloatSettings&) = delete;
-
- private:
-  static constexpr unsigned kControlBits = 0xffc0;
-  unsigned own_;
-  bool changed_;
-};
+// Returns this thread's rounding mode, exception masks and treatment of denormals. They are the
+// control bits of the MXCSR register, whose low six bits are status flags.
+unsigned FloatSettings() { return _mm_getcsr() & 0xffc0; }
 
 }  // namespace
 
 void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t, int)> body) {
   if (count <= 0) return;
-  const int64_t most = count / std::max<int64_t>(grain, 1);
-  const int workers = most < 2 ? 1 : std::min<int64_t>(most, internal::CurrentThreads());
+  const int64_t max_workers = count / std::max<int64_t>(grain, 1);
+  const int workers =
+      max_workers < 2 ? 1 : std::min<int64_t>(max_workers, internal::CurrentThreads());
   if (workers == 1) return body(0, count, 0);
 
   const auto start = [&](int64_t w) { return count / workers * w + std::min(w, count % workers); };
@@ -61,7 +48,9 @@ bool TaskQueue::Next(int64_t& task) {
 }
 
 void ParallelTasks(int64_t count, FunctionRef<void(TaskQueue&, int)> body) {
-  std::array<TaskQueue::Share, 64> storage;  // More workers than this have shares in common.
+  // The array has a fixed size to avoid an allocation. With more workers, several start on one
+  // share.
+  std::array<TaskQueue::Share, 64> storage;
   const int64_t workers = std::min<int64_t>(count, CurrentThreads());
   const int64_t used = std::min(workers, std::ssize(storage));
   for (int64_t i = 0; i < used; ++i) storage[i] = {count * i / used, count * (i + 1) / used};
@@ -77,27 +66,30 @@ void RunTasks(int count, FunctionRef<void(int)> task) {
     return;
   }
   const ThreadScope::State state{CurrentThreads(), current.pool, /*in_task=*/true};
-  const unsigned settings = FloatSettings::Current();
-  // oneDNN may have more tasks than there are threads.
+  const unsigned settings = FloatSettings();
+  // oneDNN may ask for more tasks than there are threads, so one thread may run several.
   const int shares = std::min(count, state.threads);
   std::atomic_flag failed;
   std::exception_ptr failure;
   (state.pool != nullptr ? *state.pool : BuiltinPool()).Run(shares, [&](int share) {
     const ThreadScope scope(state);
-    const FloatSettings floats(settings);
+    // The worker computes under the caller's floating-point settings, and then restores its own.
+    const unsigned own_settings = FloatSettings();
+    if (own_settings != settings) _mm_setcsr(settings);
     try {
       for (int i = share; i < count; i += shares) task(i);
     } catch (...) {
       if (!failed.test_and_set()) failure = std::current_exception();
     }
+    if (own_settings != settings) _mm_setcsr(own_settings);
   });
   if (failure) std::rethrow_exception(failure);
 }
 
 int CurrentThreads() {
   if (current.threads > 0) return current.threads;
-  thread_local const int outside_a_run = std::min(BuiltinPool().threads(), kMaxThreads);
-  return outside_a_run;
+  thread_local const int default_threads = std::min(BuiltinPool().threads(), kMaxThreads);
+  return default_threads;
 }
 
 ThreadScope::ThreadScope(int threads, ThreadPool* pool)

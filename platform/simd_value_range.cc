@@ -1,5 +1,6 @@
-// The scan compares floats by their bits. As signed integers the positive ones are in order, and as
-// unsigned integers the negative ones are in order of magnitude. NaNs come after infinity in both.
+// Implements RangeOf with a vectorised scan that compares floats by their bits. Read as signed
+// integers, positive floats are in order. Read as unsigned integers, negative floats are in order
+// of magnitude. In both orders NaN comes after infinity, so no NaN is lost.
 
 #include "oarlock/platform/value_range.h"
 
@@ -14,21 +15,25 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+// Highway includes this file once for each ISA target, but this part must be defined only once.
 #ifndef OARLOCK_PLATFORM_SIMD_VALUE_RANGE_CC_
 #define OARLOCK_PLATFORM_SIMD_VALUE_RANGE_CC_
 namespace oarlock::internal {
 
 constexpr uint32_t kSignBit = 0x80000000;
 
+// The bits of the largest positive value, the most negative value and the smallest non-zero
+// magnitude seen so far.
 struct BitExtremes {
   int32_t positive = 0;
   uint32_t negative = kSignBit;
-  uint32_t below_tiniest = ~kSignBit;  // One less than a magnitude, so that zero wraps to the top.
+  // Subtracting 1 wraps zero round to the largest integer, so that the minimum ignores zeros.
+  uint32_t tiniest_minus_1 = ~kSignBit;
 
   void Merge(const BitExtremes& other) {
     positive = std::max(positive, other.positive);
     negative = std::max(negative, other.negative);
-    below_tiniest = std::min(below_tiniest, other.below_tiniest);
+    tiniest_minus_1 = std::min(tiniest_minus_1, other.tiniest_minus_1);
   }
 };
 
@@ -47,18 +52,18 @@ BitExtremes ScanBits(const float* values, int64_t count) {
   constexpr int64_t kLanes = hn::MaxLanes(kFloats);
   auto positive = hn::Zero(kSigned);
   auto negative = hn::Zero(kUnsigned);
-  auto below_tiniest = hn::Set(kUnsigned, ~kSignBit);
+  auto tiniest_minus_1 = hn::Set(kUnsigned, ~kSignBit);
   const auto take = [&](auto value) HWY_ATTR {
     positive = hn::Max(positive, hn::BitCast(kSigned, value));
     negative = hn::Max(negative, hn::BitCast(kUnsigned, value));
     const auto magnitude = hn::BitCast(kUnsigned, hn::Abs(value));
-    below_tiniest = hn::Min(below_tiniest, hn::Sub(magnitude, hn::Set(kUnsigned, 1)));
+    tiniest_minus_1 = hn::Min(tiniest_minus_1, hn::Sub(magnitude, hn::Set(kUnsigned, 1)));
   };
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) take(hn::LoadU(kFloats, values + i));
   if (i < count) take(hn::LoadN(kFloats, values + i, count - i));
   return {hn::ReduceMax(kSigned, positive), hn::ReduceMax(kUnsigned, negative),
-          hn::ReduceMin(kUnsigned, below_tiniest)};
+          hn::ReduceMin(kUnsigned, tiniest_minus_1)};
 }
 
 }  // namespace oarlock::internal::HWY_NAMESPACE
@@ -79,7 +84,7 @@ ValueRange RangeOf(const float* values, int64_t count) {
   });
   constexpr auto kInfinity = std::bit_cast<uint32_t>(std::numeric_limits<float>::infinity());
   return {std::bit_cast<float>(all.negative), std::bit_cast<float>(all.positive),
-          std::bit_cast<float>(std::min(all.below_tiniest + 1, kInfinity))};
+          std::bit_cast<float>(std::min(all.tiniest_minus_1 + 1, kInfinity))};
 }
 
 }  // namespace oarlock::internal

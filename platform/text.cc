@@ -1,3 +1,5 @@
+// Implements the text helpers, mostly with Abseil.
+
 #include "oarlock/platform/text.h"
 
 #include <absl/strings/ascii.h>

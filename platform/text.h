@@ -1,5 +1,5 @@
-// Text for messages. Abseil does the work, but stays out of this header: a host may have another
-// version of it, and every file would pay for compiling it.
+// Builds and splits text, mostly for messages. Abseil does the work but stays out of this header,
+// because a host may have another version of it, and every file would pay for compiling it.
 
 #ifndef OARLOCK_PLATFORM_TEXT_H_
 #define OARLOCK_PLATFORM_TEXT_H_
@@ -12,7 +12,7 @@
 
 namespace oarlock::internal {
 
-// Gives seven significant digits, whatever the host's locale is.
+// Formats a number with seven significant digits, whatever the host's locale is.
 std::string FloatToString(double value);
 
 // Turns one part of a message into text. A type of your own needs a ToString in its namespace.
@@ -29,6 +29,7 @@ auto AsText(const T& value) {
   }
 }
 
+// These two are the non-template parts of StrCat and Join.
 std::string Concatenated(std::initializer_list<std::string_view> parts);
 std::string Joined(std::span<const std::string> items, std::string_view separator);
 
@@ -47,7 +48,8 @@ std::string Join(const Range& items, std::string_view separator = ", ") {
 // Returns the non-empty parts of `text`, without the blanks around them.
 std::vector<std::string> Split(std::string_view text, char separator);
 
-// Spells out control characters, so that a name from a model cannot drive a terminal.
+// Replaces control characters by \xNN escapes, so that a name from a model cannot send commands to
+// a terminal.
 std::string Printable(std::string_view text);
 
 // Returns the printable form of a name, in single quotes.

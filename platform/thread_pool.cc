@@ -1,6 +1,6 @@
-// A fork-join pool. The caller offers a share of the tasks to each worker of a team, runs its own
-// share, and then takes back every share that has not been started. So a worker that is asleep, or
-// has lost its core to another process, delays nobody.
+// The built-in fork-join pool. The caller offers a share of the tasks to each worker of a team,
+// runs its own share, and then runs every share that its worker has not started. So a worker that
+// is asleep, or has lost its core to another process, delays nobody.
 
 #include "oarlock/platform/thread_pool.h"
 
@@ -28,17 +28,18 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-// Waking a thread takes tens of microseconds, which is as long as many steps take. So a thread that
-// waits keeps its core through the usual gap between two steps, and only then sleeps.
+// Waking a thread takes tens of microseconds, which is as long as many kernels run. So a waiting
+// thread spins through the usual gap between two kernels, and sleeps only after this long.
 constexpr auto kSpinTime = 1000us;
-// After this long it offers its core to any other thread that is ready to run there.
+// After spinning for this long, a thread offers its core to any other that is ready to run there.
 constexpr auto kYieldAfter = 20us;
 
-// Returns whether `done()` came true in that time.
+// Spins for up to kSpinTime, and returns whether `done()` became true.
 template <class Done>
 bool SpinUntil(const Done& done) {
   if (done()) return true;
   for (const Clock::time_point start = Clock::now();;) {
+    // Reading the clock costs more than polling, so poll several times for each reading.
     for (int i = 0; i < 16; ++i) {
       _mm_pause();
       if (done()) return true;
@@ -49,7 +50,7 @@ bool SpinUntil(const Done& done) {
   }
 }
 
-// The tasks `first`, `first + step` and so on, below `count`.
+// The tasks that one thread runs: `first`, `first + step` and so on, below `count`.
 struct Share {
   const FunctionRef<void(int)>* task;
   int first;
@@ -61,12 +62,12 @@ struct Share {
   }
 };
 
-// One thread, and the cache line through which the team's caller talks to it.
+// One worker thread, and the cache line through which the caller that holds its team talks to it.
 class alignas(64) Worker {
  public:
-  // Throws if the system has no thread to give.
-  void Start() {
-    std::thread([this] { Serve(); }).detach();
+  // Starts the thread, or throws if the system refuses one. A worker is never destroyed.
+  Worker() {
+    std::thread([this] { WorkLoop(); }).detach();
   }
 
   void Offer(const Share& share) {
@@ -74,45 +75,53 @@ class alignas(64) Worker {
     if (state_.exchange(kOffered) == kAsleep) Wake();
   }
 
-  // Runs the share on the calling thread, unless the worker has started it.
-  void TakeBack() {
-    if (state_.load() == kOffered && Change(kOffered, kIdle)) share_.Run();
+  // Takes the offered share back and runs it on the calling thread, unless the worker has started
+  // it.
+  void RunIfNotStarted() {
+    if (state_.load() == kOffered && Transition(kOffered, kIdle)) share_.Run();
   }
 
+  // Waits until the worker has finished the share that it is running, if any.
   void Join() {
     if (SpinUntil([&] { return state_.load() != kRunning; })) return;
-    if (Change(kRunning, kAwaited)) SleepWhile(kAwaited);
+    if (Transition(kRunning, kAwaited)) SleepWhile(kAwaited);
   }
 
-  void Rest() { Change(kIdle, kAsleep); }
+  void SleepIfIdle() { Transition(kIdle, kAsleep); }
 
  private:
-  // kAwaited is kRunning with the caller asleep.
+  // The states change as follows. kAwaited is kRunning with the caller asleep in Join.
+  //
+  //   kIdle    -> kAsleep             the worker has spun for kSpinTime, or SleepIfIdle is called
+  //   kIdle or kAsleep -> kOffered    the caller offers a share
+  //   kOffered -> kRunning or kIdle   the worker starts the share, or the caller takes it back
+  //   kRunning -> kAwaited            the caller has spun for kSpinTime
+  //   kRunning or kAwaited -> kIdle   the worker finishes
   // NOLINTNEXTLINE(performance-enum-size): a futex is 32 bits wide.
   enum State : uint32_t { kIdle, kAsleep, kOffered, kRunning, kAwaited };
 
-  bool Change(State from, State to) { return state_.compare_exchange_strong(from, to); }
+  bool Transition(State from, State to) { return state_.compare_exchange_strong(from, to); }
 
   void SleepWhile(State state) {
     while (state_.load() == state) syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, state, nullptr);
   }
   void Wake() { syscall(SYS_futex, &state_, FUTEX_WAKE_PRIVATE, INT32_MAX); }
 
-  [[noreturn]] void Serve() {
+  [[noreturn]] void WorkLoop() {
     pthread_setname_np(pthread_self(), "oarlock");
-    ShareTheProcessCpus();
+    WidenAffinity();
     for (;;) {
-      if (!SpinUntil([&] { return state_.load() != kIdle; })) Rest();
+      if (!SpinUntil([&] { return state_.load() != kIdle; })) SleepIfIdle();
       SleepWhile(kAsleep);
-      if (!Change(kOffered, kRunning)) continue;
+      if (!Transition(kOffered, kRunning)) continue;
       share_.Run();
       if (state_.exchange(kIdle) == kAwaited) Wake();
     }
   }
 
-  // A new thread inherits the affinity of its maker, which may be pinned to one core. The worker
-  // will serve other callers too.
-  static void ShareTheProcessCpus() {
+  // Adds the main thread's CPUs to the worker's affinity mask. A new thread inherits the mask of
+  // its creator, which may be pinned to one core, but the worker will serve other callers too.
+  static void WidenAffinity() {
     cpu_set_t own;
     cpu_set_t process;
     if (sched_getaffinity(0, sizeof(own), &own) != 0) return;
@@ -125,7 +134,7 @@ class alignas(64) Worker {
   Share share_{};
 };
 
-// The workers of one caller at a time.
+// A group of workers that serves one caller at a time.
 class Team {
  public:
   bool TryAcquire() { return !busy_.load(std::memory_order_relaxed) && !busy_.exchange(true); }
@@ -136,27 +145,24 @@ class Team {
     const int helpers = std::min(count - 1, static_cast<int>(workers_.size()));
     for (int i = 0; i < helpers; ++i) workers_[i]->Offer({&task, i + 1, helpers + 1, count});
     Share{&task, 0, helpers + 1, count}.Run();
-    for (int i = 0; i < helpers; ++i) workers_[i]->TakeBack();
+    for (int i = 0; i < helpers; ++i) workers_[i]->RunIfNotStarted();
     for (int i = 0; i < helpers; ++i) workers_[i]->Join();
   }
 
-  void Rest() {
-    for (const std::unique_ptr<Worker>& worker : workers_) worker->Rest();
+  void SleepIfIdle() {
+    for (const std::unique_ptr<Worker>& worker : workers_) worker->SleepIfIdle();
   }
 
-  std::atomic<Team*> next = nullptr;
+  std::atomic<Team*> next = nullptr;  // The pool keeps its teams in a linked list.
 
  private:
-  // If the system refuses a thread, the team stays smaller, and tries again a little later.
+  // Adds workers until there are `size`. If the system refuses a thread, the team stays smaller,
+  // and tries again a little later.
   void Grow(size_t size) {
     if (workers_.size() >= size || Clock::now() < retry_at_) return;
     try {
       workers_.reserve(size);
-      while (workers_.size() < size) {
-        auto worker = std::make_unique<Worker>();
-        worker->Start();
-        workers_.push_back(std::move(worker));
-      }
+      while (workers_.size() < size) workers_.push_back(std::make_unique<Worker>());
     } catch (const std::exception&) {
       retry_at_ = Clock::now() + 100ms;
     }
@@ -167,7 +173,8 @@ class Team {
   Clock::time_point retry_at_;
 };
 
-// There are as many teams as there have been callers at once. They last as long as the process.
+// Gives each concurrent caller its own team, so there are as many teams as there have ever been
+// callers at once. Teams last as long as the process.
 class ForkJoinPool final : public ThreadPool {
  public:
   int threads() const override { return AvailableCpus(); }
@@ -178,18 +185,19 @@ class ForkJoinPool final : public ThreadPool {
     team.Release();
   }
 
-  void Rest() {
+  void SleepIfIdle() {
     for (Team* team = first_.load(); team != nullptr; team = team->next.load()) {
       if (!team->TryAcquire()) continue;
-      team->Rest();
+      team->SleepIfIdle();
       team->Release();
     }
   }
 
-  // The child of a fork has none of the workers, so it makes new teams.
-  void Forget() { first_.store(nullptr); }
+  // Runs in the child of a fork, which has none of the worker threads and must make new teams.
+  void DropTeams() { first_.store(nullptr); }
 
  private:
+  // Claims the first free team, and appends a new one if all are busy. It takes no lock.
   Team& Acquire() {
     for (std::atomic<Team*>* link = &first_;;) {
       Team* team = link->load();
@@ -205,11 +213,11 @@ class ForkJoinPool final : public ThreadPool {
   std::atomic<Team*> first_ = nullptr;
 };
 
-// It is never destroyed, since a host's threads may still be running while the process exits.
-ForkJoinPool& ThePool() {
+// The pool is never destroyed, since a host's threads may still use it while the process exits.
+ForkJoinPool& GlobalPool() {
   static ForkJoinPool* const pool = [] {
     auto* made = new ForkJoinPool;
-    pthread_atfork(nullptr, nullptr, [] { ThePool().Forget(); });
+    pthread_atfork(nullptr, nullptr, [] { GlobalPool().DropTeams(); });
     return made;
   }();
   return *pool;
@@ -217,8 +225,8 @@ ForkJoinPool& ThePool() {
 
 }  // namespace
 
-ThreadPool& BuiltinPool() { return ThePool(); }
+ThreadPool& BuiltinPool() { return GlobalPool(); }
 
-void RestThreads() { ThePool().Rest(); }
+void RestThreads() { GlobalPool().SleepIfIdle(); }
 
 }  // namespace oarlock::internal

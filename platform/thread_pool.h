@@ -1,3 +1,5 @@
+// The thread pool interface that a host may implement, and access to the built-in pool.
+
 #ifndef OARLOCK_PLATFORM_THREAD_POOL_H_
 #define OARLOCK_PLATFORM_THREAD_POOL_H_
 
@@ -5,14 +7,15 @@
 
 namespace oarlock {
 
-// The threads on which kernels run, oneDNN's too. A host that has a pool of its own implements this
-// and passes it as Options::thread_pool, so that two pools do not compete for the cores.
+// The threads on which all kernels run, including oneDNN's. A host that has a pool of its own
+// implements this class and passes it as Options::thread_pool, so that two pools do not compete for
+// the cores.
 class ThreadPool {
  public:
   virtual ~ThreadPool() = default;
 
-  // How many tasks it can run at once, counting the calling thread. This is the default for
-  // Options::threads.
+  // Returns how many tasks the pool can run at once, counting the calling thread. This is the
+  // default for Options::threads.
   virtual int threads() const = 0;
 
   // Calls `task(i)` once for each i below `count`, and returns when all are done. Tasks never throw
@@ -23,10 +26,11 @@ class ThreadPool {
 
 namespace internal {
 
-// Oarlock's own pool, which the whole process shares.
+// Returns Oarlock's own pool, which the whole process shares.
 ThreadPool& BuiltinPool();
 
-// Sends that pool's idle workers to sleep at once. They would otherwise spin for a short while.
+// Puts the built-in pool's idle workers to sleep at once. They would otherwise spin for a
+// millisecond.
 void RestThreads();
 
 }  // namespace internal

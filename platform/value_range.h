@@ -1,3 +1,5 @@
+// ValueRange, with which a kernel states the f32 values for which it is accurate.
+
 #ifndef OARLOCK_PLATFORM_VALUE_RANGE_H_
 #define OARLOCK_PLATFORM_VALUE_RANGE_H_
 
@@ -6,8 +8,8 @@
 
 namespace oarlock {
 
-// A set of floats: zero, and those from `low` to `high` whose magnitude is `tiniest` or more. It
-// never holds a NaN. The default is every finite float.
+// A set of floats. It holds zero, and the values from `low` to `high` whose magnitude is at least
+// `tiniest`. It never holds NaN. The default is every finite float.
 struct ValueRange {
   float low = std::numeric_limits<float>::lowest();
   float high = std::numeric_limits<float>::max();
@@ -22,7 +24,8 @@ struct ValueRange {
 
 namespace internal {
 
-// The least range that holds the values. If one is NaN, so is a bound, and no range contains it.
+// Returns the smallest range that holds all the values. If one of them is NaN, so is a bound of the
+// result, and then no range contains the result.
 ValueRange RangeOf(const float* values, int64_t count);
 
 }  // namespace internal
