@@ -1,3 +1,5 @@
+// Implements the layout choices for reductions and concatenation.
+
 #include "oarlock/layout/axis_plans.h"
 
 #include <array>
@@ -10,20 +12,18 @@ namespace oarlock::internal {
 ReductionPlan PlanReduction(const Geometry& input, const Dims& kept, const Dims& output) {
   const Geometry dense{input.dims, DenseLike(input)};
   const std::array<Geometry, 2> operands = {dense, Geometry{kept, DenseLike(dense, kept)}};
-  // Dropping axes of size 1 is always a view.
+  // ReshapeView cannot fail here, because it only has to drop axes of size 1.
   return {dense.layout, *ReshapeView(operands[1], output), CompactLoops(operands)};
 }
 
 Layout WithInnermost(const Geometry& like, int axis) {
-  Dims order = AxisOrder(like);
-  auto* moved = std::ranges::find(order, axis);
-  std::rotate(moved, moved + 1, order.end());
-  return Layout::Ordered(like.dims, order);
+  return Layout::Ordered(like.dims, MoveToEnd(AxisOrder(like), axis));
 }
 
 ConcatPlan PlanConcat(std::span<const Geometry> inputs, int axis, const Dims& output) {
   Geometry leader = inputs[0];
   for (const Geometry& input : inputs) leader = Leader(leader, input);
+  // The result can stay blocked only if every input consists of whole blocks.
   const bool whole_blocks = std::ranges::all_of(
       inputs, [&](const Geometry& input) { return DenseLike(leader, input.dims).blocked(); });
   const Geometry result{output,

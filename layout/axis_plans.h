@@ -1,4 +1,5 @@
-// Layouts for ops that work along axes. Every backend uses these, so all keep layouts alike.
+// Chooses layouts for ops that work along axes: reductions and concatenation. Every backend calls
+// these functions, so a tensor gets the same layout whichever backend runs the op.
 
 #ifndef OARLOCK_LAYOUT_AXIS_PLANS_H_
 #define OARLOCK_LAYOUT_AXIS_PLANS_H_
@@ -12,25 +13,29 @@
 
 namespace oarlock::internal {
 
-// The operands of a loop are the input and the output. A reduced loop has an output stride of 0.
+// The dense layouts and the loop nest of a reduction. In each loop, operand 0 is the input and
+// operand 1 the output. A loop over a reduced axis has an output stride of 0.
 struct ReductionPlan {
   Layout input;
   Layout output;
   std::vector<Loop> loops;
 };
-// `kept` is the input's dims with 1 for each reduced axis. `output` may lack those axes.
+// Plans a reduction that keeps the input's axis order. `kept` is the input's dims with 1 for each
+// reduced axis. `output` is the result's dims, which may lack those axes.
 ReductionPlan PlanReduction(const Geometry& input, const Dims& kept, const Dims& output);
 
-// A dense layout in the order of `like`, but with this axis innermost.
+// Returns a dense, unblocked layout with the axis order of `like`, except that `axis` is innermost.
 Layout WithInnermost(const Geometry& like, int axis);
 
-// In these layouts, each tensor is a matrix of `rows` rows, and the inputs stand side by side.
+// Layouts in which a concatenation copies whole rows. Each tensor is a dense matrix of `rows` rows,
+// and a row of the output is that row of each input in turn.
 struct ConcatPlan {
   std::vector<Layout> inputs;
   Layout output;
   int64_t rows = 1;
-  std::vector<int64_t> widths;
+  std::vector<int64_t> widths;  // The number of elements in a row of each input.
 };
+// Plans the concatenation along `axis` of non-empty inputs into a result with the dims `output`.
 ConcatPlan PlanConcat(std::span<const Geometry> inputs, int axis, const Dims& output);
 
 }  // namespace oarlock::internal

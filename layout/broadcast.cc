@@ -1,3 +1,5 @@
+// Implements rank alignment and the layout choice for ops that broadcast.
+
 #include "oarlock/layout/broadcast.h"
 
 namespace oarlock::internal {
@@ -5,6 +7,7 @@ namespace oarlock::internal {
 Dims AlignRank(const Dims& dims, int rank, int64_t axis) {
   if (dims.size() == rank) return dims;
   const int64_t start = axis < 0 ? rank - dims.size() + axis + 1 : axis;
+  // Trailing ones need not fit into the result, as in Paddle.
   int size = dims.size();
   while (size > 0 && dims[size - 1] == 1) --size;
   OARLOCK_ENFORCE(start >= 0 && start <= rank - size, "shape ", dims, " does not fit into rank ",
@@ -37,9 +40,10 @@ BroadcastPlan PlanBroadcast(std::span<const Geometry> inputs) {
     dims = BroadcastDims(dims, input.dims);
     leader = Leader(leader, input);
   }
-  // An operand that is row-major says nothing about where its broadcast axes belong.
-  const bool silent = leader.dims != dims && IsRowMajor(leader);
-  BroadcastPlan plan{.output = silent ? Layout::RowMajor(dims) : DenseLike(leader, dims)};
+  // A row-major operand does not tell where the axes along which it is broadcast belong in memory,
+  // so the result is row-major too.
+  const bool no_preference = leader.dims != dims && IsRowMajor(leader);
+  BroadcastPlan plan{.output = no_preference ? Layout::RowMajor(dims) : DenseLike(leader, dims)};
   std::vector<Geometry> operands = {{dims, plan.output}};
   for (const Geometry& input : inputs) {
     operands.push_back({input.dims, plan.inputs.emplace_back(DenseLike(operands[0], input.dims))});

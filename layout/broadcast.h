@@ -1,4 +1,5 @@
-// Broadcasting in two steps: ranks are aligned on logical dims, and only then does memory matter.
+// Broadcasting, in two steps. First the operands' logical dims are brought to one rank. Then
+// layouts and loops are chosen for those dims.
 
 #ifndef OARLOCK_LAYOUT_BROADCAST_H_
 #define OARLOCK_LAYOUT_BROADCAST_H_
@@ -11,25 +12,28 @@
 
 namespace oarlock::internal {
 
-// `dims` filled out with ones to `rank`, starting at Paddle's `axis`. -1 is numpy's rule.
+// Pads `dims` with ones to `rank` axes. As in Paddle, `axis` is the axis of the result at which
+// `dims` starts, and -1 aligns the last axes as numpy does. Throws if `dims` does not fit there.
 Dims AlignRank(const Dims& dims, int rank, int64_t axis = -1);
 
-// The result shape for operands of equal rank. Throws if they do not broadcast.
+// Returns the result shape for two operands of equal rank. Throws if they do not broadcast.
 Dims BroadcastDims(const Dims& a, const Dims& b);
 
-// Dense layouts in one axis order for an elementwise op, and its loops. The operands of a loop are
-// the output, then the inputs; in the innermost one each stride is 0 or 1.
+// The layouts and the loop nest of an elementwise op. All layouts are dense and share one axis
+// order. In each loop, operand 0 is the output and the inputs follow. Every stride of the innermost
+// loop is 0 or 1.
 struct BroadcastPlan {
   Layout output;
   std::vector<Layout> inputs;
   std::vector<Loop> loops;
 };
-// For up to three inputs of one rank.
+// Plans an elementwise op on up to three inputs of equal rank.
 BroadcastPlan PlanBroadcast(std::span<const Geometry> inputs);
 BroadcastPlan PlanBroadcast(const Geometry& a, const Geometry& b);
 
-// Of two tensors of one rank, the one whose layout their result should keep: the larger, so that
-// the smaller is the one reordered. On a tie, one that a kernel has already taken out of row-major.
+// Of two tensors of equal rank, returns the one whose layout their result should keep. That is the
+// larger, so that only the smaller is reordered. On a tie it prefers one that is not row-major,
+// since an earlier kernel chose that layout.
 Geometry Leader(const Geometry& a, const Geometry& b);
 
 // Returns the offset of the operand's matrix that goes into matrix number `batch` of a matmul's

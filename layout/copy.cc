@@ -1,15 +1,18 @@
+// Implements LayoutCopy as a loop nest that runs from one or more starting offsets.
+
 #include "oarlock/layout/copy.h"
 
 #include <array>
 
 #include "oarlock/platform/buffer.h"
+#include "oarlock/platform/dtype.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal {
 namespace {
 
-// A transposing copy comes back to each source cache line once for each target row. Rows are cut to
-// this length so that those lines are still in the first-level cache by then.
+// A transposing copy reads each source cache line once for each of several target rows. It works in
+// square tiles of this size, so that the line is still in the L1 cache when it is read again.
 constexpr int64_t kTile = 64;
 
 }  // namespace
@@ -21,7 +24,9 @@ LayoutCopy::LayoutCopy(const Geometry& source, const Layout& target, int64_t ele
   const bool two_blocks =
       source.layout.blocked() && target.blocked() && source.layout.block() != target.block();
 
-  // Blocked axes that no common loop can walk are taken out, and copied one index at a time.
+  // One loop nest cannot walk a padded block, or two different blockings. Such axes are left out of
+  // the loops, and each of their indices becomes a Piece. `peeled` holds their extents, including
+  // the target's padding, and 1 for every other axis.
   Dims peeled = Dims::Filled(source.rank(), 1);
   if (two_blocks || IsPadded(operands[0]) || IsPadded(source)) {
     Dims rest = source.dims;
@@ -49,12 +54,14 @@ void LayoutCopy::Copy(const Word* source, Word* target) const {
   const int64_t to_step = inner.strides[0];
   const int64_t from_step = inner.strides[1];
   const int64_t trips = TripCount(loops_);
+  // Copies iterations [begin, end) of the loop nest. For tiling, a strided run is limited to
+  // `max_count` elements, starting at its element `first`.
   const auto copy_runs = [&](const Piece& piece, int64_t begin, int64_t end, int64_t first,
-                             int64_t most) {
+                             int64_t max_count) {
     ForEachRun(loops_, begin, end, [&](const Offsets& at, int64_t count) {
       Word* to = target + piece.target + at[0];
       const Word* from = source + piece.source + at[1];
-      const int64_t last = std::min(count, first + most);
+      const int64_t last = std::min(count, first + max_count);
       if (piece.zeros) {
         for (int64_t i = first; i < last; ++i) to[i * to_step] = 0;
       } else if (to_step == 1 && from_step == 1) {
@@ -79,19 +86,9 @@ void LayoutCopy::Copy(const Word* source, Word* target) const {
 
 void LayoutCopy::operator()(const std::byte* source, std::byte* target) const {
   if (pieces_.empty()) return;
-  const auto copy = [&]<class Word>(Word) {
+  DispatchWordOfSize(element_size_, [&]<class Word>() {
     Copy(reinterpret_cast<const Word*>(source), reinterpret_cast<Word*>(target));
-  };
-  switch (element_size_) {
-    case 1:
-      return copy(uint8_t{});
-    case 2:
-      return copy(uint16_t{});
-    case 4:
-      return copy(uint32_t{});
-    default:
-      return copy(uint64_t{});
-  }
+  });
 }
 
 }  // namespace oarlock::internal

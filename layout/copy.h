@@ -1,4 +1,4 @@
-// The reference reorder.
+// The reference reorder: a copy between any two layouts, which needs no backend.
 
 #ifndef OARLOCK_LAYOUT_COPY_H_
 #define OARLOCK_LAYOUT_COPY_H_
@@ -12,8 +12,9 @@
 
 namespace oarlock::internal {
 
-// Copies elements bit for bit between any two layouts. It never reads padding, and zeroes the
-// target's. Building one allocates; running it does not.
+// Copies elements bit for bit from one layout to another. It never reads the source's block
+// padding, and fills the target's with zeros. The constructor allocates, but running the copy does
+// not.
 class LayoutCopy {
  public:
   LayoutCopy(const Geometry& source, const Layout& target, int64_t element_size);
@@ -24,7 +25,8 @@ class LayoutCopy {
   template <class Word>
   void Copy(const Word* source, Word* target) const;
 
-  // One call of the loops. Without a source, it writes zeros.
+  // One execution of `loops_`, starting at these element offsets. If `zeros` is set, the piece lies
+  // in the target's padding: it writes zeros and reads nothing.
   struct Piece {
     int64_t target;
     int64_t source;

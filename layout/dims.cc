@@ -1,3 +1,5 @@
+// Implements Dims and the functions on shapes and axes.
+
 #include "oarlock/layout/dims.h"
 
 namespace oarlock {
@@ -22,7 +24,8 @@ void Dims::push_back(int64_t value) {
 std::string ToString(const Dims& dims) { return "[" + internal::Join(dims, ",") + "]"; }
 
 int64_t NumElements(const Dims& dims) {
-  // Zeros count as one in the check, since the other dims still make strides.
+  // The overflow check treats a zero dim as 1, because an empty tensor still gets strides that are
+  // products of its other dims.
   int64_t count = 1;
   bool empty = false;
   for (const int64_t dim : dims) {
@@ -62,6 +65,12 @@ Dims Inverse(const Dims& order) {
   Dims inverse = order;
   for (int axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
   return inverse;
+}
+
+Dims MoveToEnd(Dims order, int64_t axis) {
+  auto* found = std::ranges::find(order, axis);
+  if (found != order.end()) std::rotate(found, found + 1, order.end());
+  return order;
 }
 
 Dims Concatenate(Dims front, const Dims& back) {

@@ -1,3 +1,5 @@
+// Dims, the fixed-capacity integer list that holds shapes, and functions on shapes and axes.
+
 #ifndef OARLOCK_LAYOUT_DIMS_H_
 #define OARLOCK_LAYOUT_DIMS_H_
 
@@ -12,9 +14,11 @@
 
 namespace oarlock {
 
+// The highest rank that a tensor may have.
 inline constexpr int kMaxRank = 12;
 
-// Up to kMaxRank integers held inline: a shape, strides, an index or a list of axes.
+// A list of up to kMaxRank integers that never allocates. It holds a shape, strides, an index or a
+// list of axes.
 class Dims {
  public:
   using value_type = int64_t;
@@ -28,7 +32,7 @@ class Dims {
     for (; first != last; ++first) push_back(*first);
   }
   static Dims Filled(int size, int64_t value);
-  // 0, 1, ..., size - 1.
+  // Returns 0, 1, ..., size - 1.
   static Dims Iota(int size);
 
   int size() const { return size_; }
@@ -41,9 +45,9 @@ class Dims {
   const int64_t* begin() const { return values_.data(); }
   const int64_t* end() const { return begin() + size_; }
 
-  // Throws kUnsupported past kMaxRank.
+  // Throws kUnsupported if the list already has kMaxRank values.
   void push_back(int64_t value);
-  // The values from `first` up to, but without, `last`.
+  // Returns the values at positions [first, last).
   Dims Slice(int first, int last) const { return {begin() + first, begin() + last}; }
   bool Contains(int64_t value) const { return std::find(begin(), end(), value) != end(); }
 
@@ -56,32 +60,39 @@ class Dims {
   int size_ = 0;
 };
 
-// "[2,3]".
+// Formats dims as "[2,3]".
 std::string ToString(const Dims& dims);
 
-// The product. Throws for a negative dim, and for dims that no memory could hold.
+// Returns the product of the dims. Throws if one is negative, or if the product is too large for
+// any memory, so it is also called just to validate a shape.
 int64_t NumElements(const Dims& dims);
 
-// Counts a negative axis from the end. Throws if it is out of range.
+// Returns `axis` as a value in [0, rank), counting a negative one from the end. Throws if it is out
+// of range.
 int NormalizeAxis(int64_t axis, int rank);
 
 namespace internal {
 
-// No count, stride or offset passes this, which leaves room to turn one into bytes.
+// The limit on element counts, strides and offsets. It is low enough that converting one to bytes
+// cannot overflow.
 inline constexpr int64_t kMaxElements = int64_t{1} << 52;
 
-// NormalizeAxis on each. Throws if an axis comes twice.
+// Applies NormalizeAxis to each axis. Throws if an axis is listed twice.
 Dims NormalizeAxes(const Dims& axes, int rank);
 
-// result[i] = values[order[i]].
+// Returns the list whose element i is values[order[i]].
 Dims Permute(const Dims& values, const Dims& order);
 
-// The order that undoes `order`.
+// Returns the permutation that undoes `order`.
 Dims Inverse(const Dims& order);
+
+// Returns `order` with `axis` moved to the end, or unchanged if it does not contain `axis`.
+Dims MoveToEnd(Dims order, int64_t axis);
 
 Dims Concatenate(Dims front, const Dims& back);
 
-// Steps `index` through `dims` in row-major order. Returns false when it wraps round.
+// Advances `index` to the next position within `dims` in row-major order. After the last position
+// it resets `index` to zeros and returns false.
 bool NextIndex(const Dims& dims, Dims& index);
 
 }  // namespace internal

@@ -1,3 +1,5 @@
+// Implements Layout and the functions that compare and derive layouts.
+
 #include "oarlock/layout/layout.h"
 
 #include <cstdlib>
@@ -10,13 +12,15 @@ namespace {
 using internal::AxisOrder;
 using internal::CeilDiv;
 
-// How often an axis's stride is taken: its dim, or its number of blocks.
+// Returns the number of positions that an axis's stride steps through: its dim, or for the blocked
+// axis its number of blocks.
 int64_t Steps(const Dims& dims, Block block, int64_t axis) {
   return axis == block.axis ? CeilDiv(dims[axis], block.size) : dims[axis];
 }
 
-// The stride with which an axis runs, if it has a single one. A blocked axis has one when it is a
-// single block, or when its blocks follow each other.
+// Returns whether a single stride describes the axis, and if so stores it in `stride`. A blocked
+// axis qualifies, with stride 1, if it has no padding and either is one block or has adjacent
+// blocks.
 bool PlainStride(const Geometry& g, int axis, int64_t& stride) {
   const Block block = g.layout.block();
   stride = g.layout.strides()[axis];
@@ -37,7 +41,7 @@ Layout::Layout(const Dims& strides, Block block)
 }
 
 Layout Layout::Ordered(const Dims& dims, const Dims& order, Block block) {
-  NumElements(dims);
+  NumElements(dims);  // This throws for dims whose strides would overflow.
   OARLOCK_ENFORCE(order.size() == dims.size(), "axis order ", order, " does not fit ", dims);
   const Dims axes = internal::NormalizeAxes(order, dims.size());
   Layout layout(Dims::Filled(dims.size(), 0), block);
@@ -72,12 +76,12 @@ int64_t Layout::Offset(const Dims& index) const {
 bool Equivalent(const Geometry& geometry, const Layout& other) {
   if (other.strides().size() != geometry.rank()) return false;
   if (geometry.layout == other || geometry.dims.Contains(0)) return true;
-  const Geometry twin{geometry.dims, other};
+  const Geometry candidate{geometry.dims, other};
   const bool same_block = geometry.layout.block() == other.block();
   for (int axis = 0; axis < geometry.rank(); ++axis) {
     int64_t a = geometry.layout.strides()[axis];
     int64_t b = other.strides()[axis];
-    if (!same_block && !(PlainStride(geometry, axis, a) && PlainStride(twin, axis, b)))
+    if (!same_block && !(PlainStride(geometry, axis, a) && PlainStride(candidate, axis, b)))
       return false;
     if (a != b && Steps(geometry.dims, same_block ? other.block() : Block(), axis) > 1)
       return false;
@@ -87,7 +91,7 @@ bool Equivalent(const Geometry& geometry, const Layout& other) {
 
 bool IsRowMajor(const Geometry& geometry) {
   if (geometry.layout.blocked()) return Equivalent(geometry, Layout::RowMajor(geometry.dims));
-  // Plain kernels ask on each call, so this case avoids building a layout.
+  // Kernels ask this on every call, so the unblocked case avoids building a layout to compare with.
   int64_t expected = 1;
   for (int axis = geometry.rank() - 1; axis >= 0; --axis) {
     if (geometry.dims[axis] != 1 && geometry.layout.strides()[axis] != expected) {
@@ -125,35 +129,30 @@ namespace internal {
 
 Dims AxisOrder(const Geometry& geometry) {
   const Dims& strides = geometry.layout.strides();
-  const auto moves = [&](int64_t axis) {
+  const auto has_several_steps = [&](int64_t axis) {
     return Steps(geometry.dims, geometry.layout.block(), axis) > 1;
   };
   Dims order = Dims::Iota(geometry.rank());
-  // A broadcast view has no order of its own.
-  if (std::ranges::any_of(order, [&](int64_t a) { return moves(a) && strides[a] == 0; })) {
+  // The zero strides of a broadcast view imply no order, so such a view counts as row-major.
+  if (std::ranges::any_of(order,
+                          [&](int64_t a) { return has_several_steps(a) && strides[a] == 0; })) {
     return order;
   }
-  // In a dense layout, an axis of size 1 shares its stride with the next axis further out.
+  // Sort by falling stride. In a dense layout, an axis of size 1 has the same stride as the next
+  // axis further out, so on a tie the axis with several steps goes first.
   std::ranges::sort(order, [&](int64_t a, int64_t b) {
     if (std::abs(strides[a]) != std::abs(strides[b])) {
       return std::abs(strides[a]) > std::abs(strides[b]);
     }
-    return moves(a) != moves(b) ? moves(a) : a < b;
+    return has_several_steps(a) != has_several_steps(b) ? has_several_steps(a) : a < b;
   });
   return order;
 }
 
-Dims ChannelsLastOrder(int rank) {
-  Dims order = Dims::Iota(rank);
-  if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return order;
-}
+Dims ChannelsLastOrder(int rank) { return MoveToEnd(Dims::Iota(rank), 1); }
 
 Layout PlainLike(const Geometry& like, const Dims& dims) {
-  Dims order = AxisOrder(like);
-  auto* blocked = std::ranges::find(order, like.layout.block().axis);
-  if (blocked != order.end()) std::rotate(blocked, blocked + 1, order.end());
-  return Layout::Ordered(dims, order);
+  return Layout::Ordered(dims, MoveToEnd(AxisOrder(like), like.layout.block().axis));
 }
 
 bool IsPadded(const Geometry& geometry) {
@@ -165,6 +164,7 @@ bool MayOverlapItself(const Geometry& geometry) {
   if (geometry.dims.Contains(0)) return false;
   const Block block = geometry.layout.block();
   const Dims order = AxisOrder(geometry);
+  // Going outwards, each stride must step over all the memory that the axes inside it cover.
   int64_t covered = block.size;
   for (int i = order.size() - 1; i >= 0; --i) {
     const int64_t steps = Steps(geometry.dims, block, order[i]);

@@ -1,3 +1,5 @@
+// Builds loop nests from the layouts of their operands.
+
 #include "oarlock/layout/loops.h"
 
 namespace oarlock::internal {
@@ -10,6 +12,7 @@ std::vector<Loop> CompactLoops(std::span<const Geometry> operands) {
   }
 
   std::vector<Loop> loops;
+  // Appends a loop, or merges it into the last one if that continues it in every operand.
   const auto add = [&](const Loop& loop) {
     if (loop.extent == 1) return;
     Offsets joined = loop.strides;
@@ -21,7 +24,8 @@ std::vector<Loop> CompactLoops(std::span<const Geometry> operands) {
     }
   };
 
-  // The blocked axis makes two loops, in every operand: over the blocks, and within one.
+  // The blocked axis becomes two loops, one over the blocks and one within a block. That holds for
+  // the operands that are not blocked too.
   Loop within{.extent = block.size};
   for (const int64_t axis : AxisOrder(lead)) {
     Loop loop{.extent = lead.dims[axis] / (axis == block.axis ? block.size : 1)};

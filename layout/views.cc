@@ -1,3 +1,5 @@
+// Computes the layouts of transposed, broadcast and reshaped views.
+
 #include "oarlock/layout/views.h"
 
 #include <vector>
@@ -5,28 +7,29 @@
 namespace oarlock::internal {
 namespace {
 
-// Neighbouring source axes that step through memory as one.
-struct Run {
+// One or more neighbouring source axes that step through memory like a single axis.
+struct MergedAxis {
   int64_t size;
   int64_t stride;
   bool blocked;
 };
 
-// Innermost first.
-std::vector<Run> Runs(const Geometry& source) {
-  std::vector<Run> runs;
+// Returns the source's merged axes, from the last logical axis to the first, without axes of size
+// 1.
+std::vector<MergedAxis> MergeAxes(const Geometry& source) {
+  std::vector<MergedAxis> merged;
   for (int axis = source.rank() - 1; axis >= 0; --axis) {
-    const Run run{source.dims[axis], source.layout.strides()[axis],
-                  axis == source.layout.block().axis};
-    if (run.size == 1) continue;
-    if (!runs.empty() && !run.blocked && !runs.back().blocked &&
-        run.stride == runs.back().size * runs.back().stride) {
-      runs.back().size *= run.size;
+    const MergedAxis current{source.dims[axis], source.layout.strides()[axis],
+                             axis == source.layout.block().axis};
+    if (current.size == 1) continue;
+    if (!merged.empty() && !current.blocked && !merged.back().blocked &&
+        current.stride == merged.back().size * merged.back().stride) {
+      merged.back().size *= current.size;
     } else {
-      runs.push_back(run);
+      merged.push_back(current);
     }
   }
-  return runs;
+  return merged;
 }
 
 }  // namespace
@@ -49,22 +52,23 @@ std::optional<Layout> ReshapeView(const Geometry& source, const Dims& dims) {
   if (dims == source.dims) return source.layout;
   if (IsRowMajor(source)) return Layout::RowMajor(dims);
 
-  // Deal each run out to the new axes. A blocked axis has to go to one of them whole.
-  const std::vector<Run> runs = Runs(source);
+  // Starting from the last, each new axis takes a factor of the current merged axis, and `rest` is
+  // what remains of that. A blocked axis cannot be split, so it must become exactly one new axis.
+  const std::vector<MergedAxis> merged = MergeAxes(source);
   Dims strides = Dims::Filled(dims.size(), 0);
   Block block;
   size_t next = 0;
-  Run left{.size = 1, .stride = 1, .blocked = false};
+  MergedAxis rest{.size = 1, .stride = 1, .blocked = false};
   for (int axis = dims.size() - 1; axis >= 0; --axis) {
     if (dims[axis] == 1) continue;
-    if (left.size == 1) left = runs[next++];
-    if (left.blocked ? left.size != dims[axis] : left.size % dims[axis] != 0) return std::nullopt;
-    if (left.blocked) block = {.axis = axis, .size = source.layout.block().size};
-    strides[axis] = left.stride;
-    left.stride *= dims[axis];
-    left.size /= dims[axis];
+    if (rest.size == 1) rest = merged[next++];
+    if (rest.blocked ? rest.size != dims[axis] : rest.size % dims[axis] != 0) return std::nullopt;
+    if (rest.blocked) block = {.axis = axis, .size = source.layout.block().size};
+    strides[axis] = rest.stride;
+    rest.stride *= dims[axis];
+    rest.size /= dims[axis];
   }
-  // Axes of size 1 go outermost, where they disturb no order.
+  // Axes of size 1 get the largest stride, so that they do not affect the order of the others.
   const int64_t whole = ExtentOf(source).size();
   for (int axis = 0; axis < dims.size(); ++axis) {
     if (dims[axis] == 1) strides[axis] = whole;

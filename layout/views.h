@@ -1,4 +1,4 @@
-// The same memory under other dims.
+// Views: layouts that present a tensor's memory under other dims, so that nothing is copied.
 
 #ifndef OARLOCK_LAYOUT_VIEWS_H_
 #define OARLOCK_LAYOUT_VIEWS_H_
@@ -9,13 +9,15 @@
 
 namespace oarlock::internal {
 
-// Axis i of the result is axis order[i] of the source, as in numpy.
+// Returns the view whose axis i is axis order[i] of the source, as in numpy.
 Geometry TransposeView(const Geometry& source, const Dims& order);
 
-// A source that is not blocked, with its axes of size 1 repeated to fill `dims`.
+// Returns the view that repeats the source's axes of size 1 to fill `dims`. The source must not be
+// blocked.
 Geometry BroadcastView(const Geometry& source, const Dims& dims);
 
-// The layout under which the source's memory reads as its row-major reshape to `dims`, if any.
+// Returns the layout under which the source's memory reads as its reshape to `dims`, in row-major
+// element order. Returns nothing if that reshape needs a copy.
 std::optional<Layout> ReshapeView(const Geometry& source, const Dims& dims);
 
 }  // namespace oarlock::internal
