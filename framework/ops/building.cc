@@ -1,3 +1,5 @@
+// Implements the helpers that lowerings and gradients share.
+
 #include "oarlock/framework/ops/building.h"
 
 #include "oarlock/framework/ops/math/reduce.h"
@@ -11,7 +13,7 @@ Value Filled(OpBuilder& b, const TensorType& type, double value) {
   return b.Add(Expand{type.dims}, {b.Constant(ScalarTensor(type.dtype, value, type.rank()))});
 }
 
-Value Like(OpBuilder& b, Value like, double value) {
+Value ScalarLike(OpBuilder& b, Value like, double value) {
   return b.Constant(ScalarTensor(b.type(like).dtype, value));
 }
 
@@ -70,7 +72,7 @@ Dims WantedInputs(const GradBuilder& g, int count) {
   return wanted;
 }
 
-void SetAll(GradBuilder& g, const std::vector<Value>& gradients) {
+void SetGradients(GradBuilder& g, const std::vector<Value>& gradients) {
   for (int i = 0; i < std::ssize(gradients); ++i) g.Set(i, gradients[i]);
 }
 

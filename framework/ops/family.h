@@ -1,4 +1,4 @@
-// What the definitions of ops share.
+// Helpers for defining ops: lists of related ops, and checks that many Infer functions need.
 
 #ifndef OARLOCK_FRAMEWORK_OPS_FAMILY_H_
 #define OARLOCK_FRAMEWORK_OPS_FAMILY_H_
@@ -7,7 +7,7 @@
 
 namespace oarlock::internal {
 
-// Ops that share their kernels.
+// A compile-time list of ops that share their kernels, so that all can be registered in one loop.
 template <class... Ts>
 struct Family {
   // Calls `fn.operator()<T>()` for each op.
@@ -17,16 +17,20 @@ struct Family {
   }
 };
 
-// The Infer of an op whose Lower never leaves it as it is.
+// Serves as the body of Infer for an op that Lower always replaces, whose Infer is never called.
 [[noreturn]] inline void AlwaysLowered() { Fail(ErrorCode::kInternal, "it is always lowered"); }
 
-// An output of an op with several gradients. One that is not wanted has no elements.
+// Returns the type of output number `gradient` of an op that computes several gradients. That is
+// `type` if `wanted` lists the output or is empty. Otherwise it is an empty tensor, which tells the
+// kernel to skip that gradient.
 inline TensorType IfWanted(const Dims& wanted, int gradient, const TensorType& type) {
   return wanted.empty() || wanted.Contains(gradient) ? type : TensorType{type.dtype, {0}};
 }
 
+// Returns whether a kernel has to compute an output whose type came from IfWanted.
 inline bool IsWanted(const TensorType& gradient) { return !gradient.dims.Contains(0); }
 
+// Throws unless the upstream gradient `dy` has the type of the forward op's output `y`.
 inline void RequireUpstream(const TensorType& dy, const TensorType& y) {
   OARLOCK_ENFORCE(dy == y, "the upstream gradient must be ", y);
 }

@@ -1,3 +1,5 @@
+// Registers the built-in ops.
+
 #include "oarlock/framework/ops/ops.h"
 
 namespace oarlock::internal {

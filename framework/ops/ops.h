@@ -1,4 +1,5 @@
-// Every built-in op.
+// Includes the definition of every built-in op. docs/ops.md describes them, and framework/core/op.h
+// says what the members of an op struct mean.
 
 #ifndef OARLOCK_FRAMEWORK_OPS_OPS_H_
 #define OARLOCK_FRAMEWORK_OPS_OPS_H_
@@ -30,6 +31,7 @@
 
 namespace oarlock::internal {
 
+// Adds the built-in ops to the registry, so that they can be called by name. It adds no kernels.
 void RegisterOps(Registry& registry);
 
 }  // namespace oarlock::internal

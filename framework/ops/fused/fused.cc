@@ -1,11 +1,15 @@
+// Implements the checks, type inference and operand lookup of fused ops.
+
 #include "oarlock/framework/ops/fused/fused.h"
 
 #include <algorithm>
+#include <ranges>
 #include <string>
 
 namespace oarlock::internal {
 namespace {
 
+// Returns the result type of the base op, which must be in canonical form.
 TensorType InferBase(const Op& base, const Inputs& in) {
   CheckArity(base, in.size());
   const auto* matmul = base.TryAs<Matmul>();
@@ -64,9 +68,7 @@ void VisitEpilogue(const Epilogue& epilogue, AttributeVisitor& v, std::string_vi
     return key->Add(epilogue.input.scale, epilogue.input.zero_point, epilogue.weight_scales,
                     epilogue.output_dtype, epilogue.output.scale, epilogue.output.zero_point);
   }
-  std::vector<std::string_view> names;
-  names.reserve(epilogue.post_ops.size());
-  for (const PostOp& post : epilogue.post_ops) names.push_back(post.op.name());
+  const auto names = std::views::transform(epilogue.post_ops, [](auto& p) { return p.op.name(); });
   std::string shown = Join(names, ",");
   v(name, shown);
   OARLOCK_ENFORCE(shown == Join(names, ","), name, " cannot be set by name");
@@ -89,6 +91,7 @@ TensorType InferFused(const Op& base, const Epilogue& epilogue, bool int8, const
   OARLOCK_ENFORCE(!int8 || (Is8Bit(in[0].dtype) && in[1].dtype == DType::kI8),
                   "x must be u8 or i8, and the weights i8");
   const int base_inputs = in.size() - CountOperands(epilogue.post_ops);
+  // The base op knows no quantized dtypes, so it is shown 8-bit data and weights as f32.
   Inputs own;
   for (int i = 0; i < base_inputs; ++i)
     own.Add({int8 && i <= FusedOperands::kWeights ? DType::kF32 : in[i].dtype, in[i].dims});

@@ -1,4 +1,5 @@
-// Functions of one element. docs/ops.md gives the formulas.
+// Activations and the other functions of one element. Each op takes x, and gives a result of the
+// same shape and dtype. docs/ops.md gives the formulas.
 
 #ifndef OARLOCK_FRAMEWORK_OPS_MATH_ACTIVATION_H_
 #define OARLOCK_FRAMEWORK_OPS_MATH_ACTIVATION_H_
@@ -12,6 +13,7 @@
 namespace oarlock {
 namespace internal {
 
+// The functions that kernels implement. Several ops may share one: relu6 and clip are both kClip.
 enum class UnaryKind : uint8_t {
   kRelu,
   kLeakyRelu,
@@ -39,7 +41,7 @@ enum class UnaryKind : uint8_t {
   kSin,
   kCos,
   kFakeQuantize,
-  // The rest are rare, and come from the C library one element at a time.
+  // The kinds from here on are rare, so kernels call the C library for each element.
   kTan,
   kAsin,
   kAcos,
@@ -50,18 +52,23 @@ enum class UnaryKind : uint8_t {
   kAcosh,
   kAtanh,
 };
+// The kinds below this number have SIMD implementations.
 inline constexpr size_t kVectorisedKinds = static_cast<size_t>(UnaryKind::kTan);
 
-// The form in which kernels see every activation.
+// The form in which kernels see every activation. `alpha` and `beta` are the function's parameters,
+// such as the bounds of kClip, or the factor and the addend of kLinear.
 struct Unary {
   UnaryKind kind = UnaryKind::kRelu;
   double alpha = 0;
   double beta = 0;
 };
 
+// Adds the gradient of any activation to the graph.
 void AddActivationGrad(const Op& op, GradBuilder& g);
 
-// Static, so that the ops stay aggregates with no base, as designated initialisers need.
+// Declares the members of an op of one element. The arguments after the name initialise its Unary.
+// This is a macro rather than a base class, so that the ops stay plain aggregates for designated
+// initialisers.
 #define OARLOCK_FUNCTION(name, ...)                          \
   static constexpr std::string_view kName = name;            \
   static TensorType Infer(const TensorType& x) { return x; } \
@@ -69,6 +76,7 @@ void AddActivationGrad(const Op& op, GradBuilder& g);
     using enum internal::UnaryKind;                          \
     return {__VA_ARGS__};                                    \
   }
+// Declares the members of an op of one element that also has a gradient.
 #define OARLOCK_ACTIVATION(name, ...)                         \
   OARLOCK_FUNCTION(name, __VA_ARGS__)                         \
   static constexpr std::string_view kGradName = name "_grad"; \
@@ -76,36 +84,43 @@ void AddActivationGrad(const Op& op, GradBuilder& g);
 
 }  // namespace internal
 
+// Computes max(x, 0).
 struct Relu {
   OARLOCK_ACTIVATION("relu", kRelu)
 };
 
+// Clamps x to [0, 6].
 struct Relu6 {
   OARLOCK_ACTIVATION("relu6", kClip, 0, 6)
 };
 
+// Gives x where x >= 0, and alpha * x elsewhere.
 struct LeakyRelu {
   OARLOCK_ACTIVATION("leaky_relu", kLeakyRelu, alpha)
   double alpha = 0.01;
   void Attributes(AttributeVisitor& v) { v("alpha", alpha); }
 };
 
+// Gives x where x >= 0, and alpha * (exp(x) - 1) elsewhere.
 struct Elu {
   OARLOCK_ACTIVATION("elu", kElu, alpha)
   double alpha = 1;
   void Attributes(AttributeVisitor& v) { v("alpha", alpha); }
 };
 
+// Computes x * (1 + erf(x / sqrt(2))) / 2.
 struct Gelu {
   OARLOCK_ACTIVATION("gelu", approximate ? kGeluTanh : kGeluErf)
-  bool approximate = false;  // With tanh in place of erf.
+  bool approximate = false;  // If set, the tanh approximation replaces erf.
   void Attributes(AttributeVisitor& v) { v("approximate", approximate); }
 };
 
+// Computes 1 / (1 + exp(-x)).
 struct Sigmoid {
   OARLOCK_ACTIVATION("sigmoid", kSigmoid)
 };
 
+// Clamps slope * x + offset to [0, 1].
 struct HardSigmoid {
   OARLOCK_ACTIVATION("hard_sigmoid", kHardSigmoid, slope, offset)
   double slope = 0.2;
@@ -116,24 +131,30 @@ struct HardSigmoid {
   }
 };
 
+// Computes x * sigmoid(beta * x).
 struct Swish {
   OARLOCK_ACTIVATION("swish", kSwish, beta)
   double beta = 1;
   void Attributes(AttributeVisitor& v) { v("beta", beta); }
 };
 
+// Computes x * clamp(x / 6 + 1 / 2, 0, 1).
 struct HardSwish {
   OARLOCK_ACTIVATION("hard_swish", kHardSwish, 1.0 / 6, 0.5)
 };
 
+// Computes x * tanh(softplus(x)).
 struct Mish {
   OARLOCK_ACTIVATION("mish", kMish)
 };
 
+// Computes log(1 + exp(x)).
 struct Softplus {
   OARLOCK_ACTIVATION("softplus", kSoftplus)
 };
 
+// This op and those that follow, up to Atanh, compute the C function of the same name unless they
+// say otherwise.
 struct Tanh {
   OARLOCK_ACTIVATION("tanh", kTanh)
 };
@@ -154,7 +175,7 @@ struct Abs {
   OARLOCK_ACTIVATION("abs", kAbs)
 };
 
-// Halves go to the even neighbour.
+// Rounds to the nearest integer, and halves to the even one.
 struct Round {
   OARLOCK_ACTIVATION("round", kRound)
 };
@@ -171,6 +192,7 @@ struct Ceil {
   OARLOCK_ACTIVATION("ceil", kCeil)
 };
 
+// Gives -1, 0 or 1.
 struct Sign {
   OARLOCK_ACTIVATION("sign", kSign)
 };
@@ -219,7 +241,7 @@ struct Atanh {
   OARLOCK_ACTIVATION("atanh", kAtanh)
 };
 
-// If min is above max, every result is max.
+// Clamps x to [min, max]. If min is above max, every result is max.
 struct Clip {
   OARLOCK_ACTIVATION("clip", kClip, std::min(min, max), max)
   double min = -std::numeric_limits<double>::infinity();
@@ -230,6 +252,7 @@ struct Clip {
   }
 };
 
+// Computes scale * x + bias, or scale * (x + bias) if `bias_after_scale` is off.
 struct Scale {
   OARLOCK_ACTIVATION("scale", kLinear, scale, bias_after_scale ? bias : bias* scale)
   double scale = 1;
@@ -244,11 +267,12 @@ struct Scale {
 
 namespace internal {
 
-// What a quantize to 8 bits and its dequantize do together. Only a pattern makes it.
+// Has the effect of a quantize to 8 bits followed by its dequantize: it rounds x to the nearest of
+// 256 consecutive multiples of `scale`. Only a fusion pattern creates this op.
 struct FakeQuantize {
   OARLOCK_FUNCTION("fused_rounding", kFakeQuantize, scale, lowest)
   double scale = 1;
-  double lowest = 0;  // In steps of the scale.
+  double lowest = 0;  // The smallest result is lowest * scale.
   void Attributes(AttributeVisitor& v) {
     v("scale", scale);
     v("lowest", lowest);

@@ -1,3 +1,5 @@
+// Adds an activation's gradient op to a graph.
+
 #include "oarlock/framework/ops/math/activation_grad.h"
 
 namespace oarlock::internal {

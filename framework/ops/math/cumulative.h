@@ -1,4 +1,6 @@
-// Ops that go through each line along one axis in order.
+// Ops that scan the elements along one axis: arg_max and arg_min, cumulative sums and products, and
+// top_k.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_MATH_CUMULATIVE_H_
 #define OARLOCK_FRAMEWORK_OPS_MATH_CUMULATIVE_H_
 
@@ -12,20 +14,21 @@
 namespace oarlock {
 namespace internal {
 
+// The struct behind ArgMax and ArgMin.
 template <bool largest>
 struct ArgOp {
   static constexpr bool kLargest = largest;
   static constexpr std::string_view kName = largest ? "arg_max" : "arg_min";
   int axis = -1;
   bool keep_dims = false;
-  bool last = false;  // Of equal values, the last and not the first.
+  bool last = false;  // If set, the last of equal values wins instead of the first.
 
   void Attributes(AttributeVisitor& v) {
     v("axis", axis);
     v("keep_dims", keep_dims);
     v("last", last);
   }
-  // Kernels keep the dims.
+  // Kernels always keep the reduced axis, so dropping it becomes a Squeeze.
   std::optional<Value> Lower(LowerBuilder& b) const {
     if (keep_dims) return std::nullopt;
     return b.Add(Squeeze{{axis}}, {b.Add(ArgOp{axis, true, last}, {b.in(0)})});
@@ -37,13 +40,14 @@ struct ArgOp {
   }
 };
 
+// The struct behind CumSum and CumProd.
 template <bool product>
 struct CumulativeOp {
   static constexpr bool kProduct = product;
   static constexpr std::string_view kName = product ? "cum_prod" : "cum_sum";
   int axis = -1;
-  bool exclusive = false;  // An element is left out of its own result.
-  bool reverse = false;
+  bool exclusive = false;  // If set, each element is left out of its own result.
+  bool reverse = false;    // If set, the scan starts at the end of the axis.
 
   void Attributes(AttributeVisitor& v) {
     v("axis", axis);
@@ -58,15 +62,17 @@ struct CumulativeOp {
 
 }  // namespace internal
 
-// The index of the extreme value, as i64. A NaN wins, as in numpy.
+// These take x, and give the i64 index of its largest or smallest value along `axis`. A NaN wins,
+// as in numpy.
 using ArgMax = internal::ArgOp<true>;
 using ArgMin = internal::ArgOp<false>;
 
+// These take x, and give its running sum or product along `axis`, in the shape of x.
 using CumSum = internal::CumulativeOp<false>;
 using CumProd = internal::CumulativeOp<true>;
 
-// Gives the k largest or smallest values in order, and their i64 indices. Of equal values the first
-// comes first, and NaN is the largest.
+// Takes x. Gives its k largest or smallest values along `axis`, sorted, and their i64 indices.
+// Equal values keep their order, and NaN counts as the largest value.
 struct TopK {
   static constexpr std::string_view kName = "top_k";
   static constexpr Arity kArity = {1, 1, 2};

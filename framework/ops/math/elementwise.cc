@@ -1,6 +1,8 @@
+// Implements rank alignment for ops that broadcast, and the lowering of Prelu.
+
 #include "oarlock/framework/ops/math/elementwise.h"
 
-#include "oarlock/framework/ops/tensor/shape.h"
+#include "oarlock/framework/ops/building.h"
 #include "oarlock/layout/broadcast.h"
 
 namespace oarlock {
@@ -51,7 +53,7 @@ std::optional<Value> Prelu::Lower(LowerBuilder& b) const {
   Dims dims = Dims::Filled(x.rank(), 1);
   if (mode == PreluMode::kBroadcast) {
     if (slope.rank() == x.rank() && data_format == DataFormat::kNCHW) return std::nullopt;
-    // Exporters give a scalar x a slope of [1].
+    // A single slope may have any rank, because exporters give a scalar x a slope of shape [1].
     if (NumElements(slope.dims) != 1) {
       OARLOCK_ENFORCE(slope.rank() <= x.rank(), "the slope has a higher rank than x");
       dims = internal::AlignRank(slope.dims, x.rank());

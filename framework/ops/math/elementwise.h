@@ -1,4 +1,5 @@
-// Functions of two elements, with broadcasting. Kernels see operands of equal rank.
+// Arithmetic on two operands, with broadcasting. Lowering brings both to one rank, so kernels
+// always see operands of equal rank.
 
 #ifndef OARLOCK_FRAMEWORK_OPS_MATH_ELEMENTWISE_H_
 #define OARLOCK_FRAMEWORK_OPS_MATH_ELEMENTWISE_H_
@@ -16,21 +17,25 @@ namespace internal {
 
 enum class BinaryKind : uint8_t { kAdd, kSub, kMul, kDiv, kMin, kMax, kPow, kPrelu };
 
+// Returns the result type for operands of equal rank. Throws if their dtypes differ or their shapes
+// do not broadcast.
 TensorType InferBroadcast(const TensorType& x, const TensorType& y);
 
-// If the operands' ranks differ, fills the lower ones out with ones at `axis` and adds `aligned`.
+// Lowers an op whose operands differ in rank. It pads the lower ranks with ones, as AlignRank does
+// for `axis`, and applies the op `aligned` to the results. Returns nothing if the ranks are equal.
 std::optional<Value> AlignOperands(const Op& aligned, int axis, LowerBuilder& b);
 
 void AddBinaryGrad(BinaryKind kind, GradBuilder& g);
 
+// The struct behind Add, Sub and the other arithmetic ops.
 template <BinaryKind kind>
 struct BinaryOp {
   static constexpr BinaryKind kKind = kind;
   static constexpr std::string_view kName =
       std::to_array({"add", "sub", "mul", "div", "min", "max", "pow"})[static_cast<size_t>(kind)];
 
-  // Paddle's: the dim of the other operand at which the one of lower rank starts. -1 is numpy's
-  // rule.
+  // As in Paddle, the operand of lower rank starts at this axis of the other operand. -1 aligns the
+  // last axes, as numpy does.
   int axis = -1;
 
   void Attributes(AttributeVisitor& v) { v("axis", axis); }
@@ -41,7 +46,8 @@ struct BinaryOp {
 
 }  // namespace internal
 
-// Integers wrap round on overflow. Their division truncates, and is an error for a zero divisor.
+// Each takes x and y of one dtype, and gives a result of their broadcast shape. Integers wrap round
+// on overflow. Integer division truncates, and a zero divisor is an error.
 using Add = internal::BinaryOp<internal::BinaryKind::kAdd>;
 using Sub = internal::BinaryOp<internal::BinaryKind::kSub>;
 using Mul = internal::BinaryOp<internal::BinaryKind::kMul>;
@@ -50,15 +56,18 @@ using Min = internal::BinaryOp<internal::BinaryKind::kMin>;
 using Max = internal::BinaryOp<internal::BinaryKind::kMax>;
 using Pow = internal::BinaryOp<internal::BinaryKind::kPow>;
 
+// Says how the slopes of Prelu map to the elements of x. The first is ONNX's rule, and the others
+// are Paddle's.
 enum class PreluMode : uint8_t {
-  kBroadcast,  // ONNX: the slope broadcasts to x by numpy's rule.
-  kAll,        // Paddle: one slope.
-  kChannel,    // Paddle: one for each channel.
-  kElement,    // Paddle: one for each element of a sample.
+  kBroadcast,  // The slope broadcasts to x by numpy's rule.
+  kAll,        // All elements share one slope.
+  kChannel,    // Each channel has a slope.
+  kElement,    // Each element of a sample has a slope, which the batch shares.
 };
 std::span<const EnumName<PreluMode>> NamesOf(PreluMode);
 
-// x where it is positive, else x * slope.
+// Takes x and the slope. Gives x where it is positive, and x * slope elsewhere. Kernels see only
+// kBroadcast, with a slope of the rank of x.
 struct Prelu {
   static constexpr internal::BinaryKind kKind = internal::BinaryKind::kPrelu;
   static constexpr std::string_view kName = "prelu";
@@ -71,12 +80,13 @@ struct Prelu {
   static void Grad(GradBuilder& g);
 };
 
-// Takes x, a slope of the same rank, and the upstream gradient. Gives the gradients of the first
-// two.
+// Takes x, a slope of the same rank, and the upstream gradient. Gives the gradients of x and of the
+// slope.
 struct PreluGrad {
   static constexpr std::string_view kName = "prelu_grad";
   static constexpr Arity kArity = {3, 3, 2};
-  Dims wanted;  // Outputs. Empty means all, and the others have no elements.
+  // The indices of the outputs to compute; the others have no elements. An empty list means all.
+  Dims wanted;
 
   void Attributes(AttributeVisitor& v) { v("wanted", wanted); }
   std::vector<TensorType> Infer(const Inputs& in) const;

@@ -1,4 +1,5 @@
-// Comparisons, operations on bits, remainders and selection. All broadcast by numpy's rule.
+// Comparisons, bitwise ops, remainders and selection. All of them broadcast their operands.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_MATH_LOGIC_H_
 #define OARLOCK_FRAMEWORK_OPS_MATH_LOGIC_H_
 
@@ -12,6 +13,7 @@
 namespace oarlock {
 namespace internal {
 
+// The comparisons must come first, and LogicOp::kName lists the names in this order.
 enum class LogicKind : uint8_t {
   kEqual,
   kNotEqual,
@@ -30,6 +32,7 @@ enum class LogicKind : uint8_t {
 
 constexpr bool Compares(LogicKind kind) { return kind <= LogicKind::kGreaterEqual; }
 
+// The struct behind all the ops of two operands in this file.
 template <LogicKind kind>
 struct LogicOp {
   static constexpr LogicKind kKind = kind;
@@ -37,7 +40,7 @@ struct LogicOp {
       std::to_array({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal",
                      "bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right", "mod",
                      "fmod"})[static_cast<size_t>(kind)];
-  int axis = -1;  // As in Add.
+  int axis = -1;  // This aligns operands of different ranks, as in Add.
 
   void Attributes(AttributeVisitor& v) { v("axis", axis); }
   std::optional<Value> Lower(LowerBuilder& b) const { return AlignOperands(LogicOp{}, axis, b); }
@@ -48,24 +51,26 @@ struct LogicOp {
 
 }  // namespace internal
 
+// These compare x with y, and give bool.
 using Equal = internal::LogicOp<internal::LogicKind::kEqual>;
 using NotEqual = internal::LogicOp<internal::LogicKind::kNotEqual>;
 using Less = internal::LogicOp<internal::LogicKind::kLess>;
 using LessEqual = internal::LogicOp<internal::LogicKind::kLessEqual>;
 using Greater = internal::LogicOp<internal::LogicKind::kGreater>;
 using GreaterEqual = internal::LogicOp<internal::LogicKind::kGreaterEqual>;
-// On integers and on bool.
+// These take integers, or bool, for which they are the logical operations.
 using BitwiseAnd = internal::LogicOp<internal::LogicKind::kAnd>;
 using BitwiseOr = internal::LogicOp<internal::LogicKind::kOr>;
 using BitwiseXor = internal::LogicOp<internal::LogicKind::kXor>;
-// On unsigned integers. A shift by the width or more gives 0.
+// These shift x by y bits, and take unsigned integers. A shift by the type's width or more gives 0.
 using ShiftLeft = internal::LogicOp<internal::LogicKind::kShiftLeft>;
 using ShiftRight = internal::LogicOp<internal::LogicKind::kShiftRight>;
-// The remainder with the sign of the divisor, and with that of the dividend.
+// These give the remainder of x / y. Mod's has the sign of the divisor, and Fmod's that of the
+// dividend.
 using Mod = internal::LogicOp<internal::LogicKind::kMod>;
 using Fmod = internal::LogicOp<internal::LogicKind::kFmod>;
 
-// Takes a bool condition, what to give where it holds, and what to give elsewhere.
+// Takes a bool condition, x and y. Gives x where the condition is true, and y elsewhere.
 struct Where {
   static constexpr std::string_view kName = "where";
   static constexpr Arity kArity = {3, 3};

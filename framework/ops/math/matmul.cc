@@ -1,3 +1,5 @@
+// Implements the lowering, type inference and gradient of Matmul.
+
 #include "oarlock/framework/ops/math/matmul.h"
 
 #include "oarlock/framework/ops/math/elementwise.h"
@@ -58,7 +60,8 @@ void Matmul::Grad(GradBuilder& g) {
       g.Set(operand, g.Add(Matmul{.transpose_x = operand == 1, .transpose_y = operand == 0}, pair));
       continue;
     }
-    // The axes along which the operand was broadcast join the one that the product sums over.
+    // The operand was broadcast along the `shared` batch axes, so its gradient must be summed over
+    // them. Merging them into the axis that the product sums over lets one matmul do that too.
     Dims perm;
     for (int axis = 0; axis < batch; ++axis) {
       if (!shared.Contains(axis)) perm.push_back(axis);

@@ -1,3 +1,5 @@
+// The matrix product op.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_MATH_MATMUL_H_
 #define OARLOCK_FRAMEWORK_OPS_MATH_MATMUL_H_
 
@@ -8,11 +10,12 @@
 
 namespace oarlock {
 
-// numpy's matmul, with batch broadcasting and 1-D operands. Kernels see no transposes, and operands
-// of one rank, 2 or more.
+// Takes x [..., M, K] and y [..., K, N], and gives [..., M, N]. As in numpy, the batch axes
+// broadcast, and an operand may be a vector. Kernels see no transposes, and operands of equal rank,
+// which is 2 or more.
 struct Matmul {
   static constexpr std::string_view kName = "matmul";
-  // Each swaps the last two axes of its operand first.
+  // Each of these swaps the last two axes of its operand before the product.
   bool transpose_x = false;
   bool transpose_y = false;
 

@@ -1,3 +1,5 @@
+// Ops that draw random numbers.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_MATH_RANDOM_H_
 #define OARLOCK_FRAMEWORK_OPS_MATH_RANDOM_H_
 
@@ -11,6 +13,7 @@
 namespace oarlock {
 namespace internal {
 
+// The struct behind RandomNormalLike and RandomUniformLike.
 template <bool normal>
 struct RandomOp {
   static constexpr bool kNormal = normal;
@@ -18,7 +21,7 @@ struct RandomOp {
   static constexpr bool kPure = false;
   double offset = 0;
   double scale = 1;
-  int64_t seed = -1;  // If not negative, every run gives the same values.
+  int64_t seed = -1;  // With a seed of 0 or more, every run gives the same values.
 
   void Attributes(AttributeVisitor& v) {
     v("offset", offset);
@@ -28,8 +31,8 @@ struct RandomOp {
   static TensorType Infer(const TensorType& like) { return like; }
 };
 
-// Gives its i64 scalar input plus the number of times that it has run. `count` belongs to a
-// Session, and not to a plan or a thread. Without one, the op counts nothing.
+// Takes an i64 scalar, and adds the number of times that the op has run before. The counter belongs
+// to a Session, so all its plans and threads share it. If `count` is null, nothing is counted.
 struct RunNumber {
   static constexpr std::string_view kName = "run_number";
   static constexpr bool kPure = false;
@@ -44,15 +47,15 @@ struct RunNumber {
   }
 };
 
-// One draw of the sequence that a seed starts, as ONNX's random ops have it. Takes a tensor with
-// the result's type, and the place in the sequence as an i64 scalar.
+// Gives one draw from the sequence that a seed starts, which is how ONNX's random ops treat a seed.
+// Takes a tensor that has the result's type, and the position in the sequence as an i64 scalar.
 struct RandomSequence {
   static constexpr std::string_view kName = "random_sequence";
   static constexpr bool kPure = false;
   bool normal = false;
   double offset = 0;
   double scale = 1;
-  int64_t seed = 0;  // Below 2^32.
+  int64_t seed = 0;  // It must be below 2^32.
 
   void Attributes(AttributeVisitor& v) {
     v("normal", normal);
@@ -60,15 +63,16 @@ struct RandomSequence {
     v("scale", scale);
     v("seed", seed);
   }
-  static TensorType Infer(const TensorType& like, const TensorType& place) {
-    RunNumber::Infer(place);
+  static TensorType Infer(const TensorType& like, const TensorType& position) {
+    RunNumber::Infer(position);
     return like;
   }
 };
 
 }  // namespace internal
 
-// offset + scale * r in the input's shape and dtype, with r standard normal, or uniform in [0, 1).
+// These take a tensor, and give offset + scale * r in its shape and dtype. Each r is standard
+// normal, or uniform in [0, 1).
 using RandomNormalLike = internal::RandomOp<true>;
 using RandomUniformLike = internal::RandomOp<false>;
 

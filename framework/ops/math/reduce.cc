@@ -1,3 +1,5 @@
+// Infers the shapes of reductions.
+
 #include "oarlock/framework/ops/math/reduce.h"
 
 namespace oarlock::internal {

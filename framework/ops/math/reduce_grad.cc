@@ -1,3 +1,5 @@
+// Builds the gradients of reductions.
+
 #include "oarlock/framework/ops/building.h"
 #include "oarlock/framework/ops/math/activation.h"
 #include "oarlock/framework/ops/math/elementwise.h"
@@ -16,17 +18,18 @@ TensorType ReduceSumGrad::Infer(const TensorType& x, const TensorType& dy) {
 namespace internal {
 namespace {
 
-// For each element, the product of the others. It divides by no zero.
-Value OtherFactors(GradBuilder& g, const Dims& kept) {
+// Returns, for each element, the product of the other elements that are reduced with it. To avoid
+// dividing by zero, it treats zeros as ones, and then gives 0 wherever another element is zero.
+Value ProductOfOthers(GradBuilder& g, const Dims& kept) {
   const Value x = g.in(0);
-  const Value zero = Like(g, x, 0);
+  const Value zero = ScalarLike(g, x, 0);
   const Value is_zero = g.Add(Equal{}, {x, zero});
-  const Value factors = g.Add(Where{}, {is_zero, Like(g, x, 1), x});
+  const Value factors = g.Add(Where{}, {is_zero, ScalarLike(g, x, 1), x});
   const Value zeros = g.Add(Cast{g.type(x).dtype}, {is_zero});
-  const Value alone = g.Add(Equal{}, {SumTo(g, zeros, kept), zeros});
+  const Value no_other_zero = g.Add(Equal{}, {SumTo(g, zeros, kept), zeros});
   const Dims axes = AxesThatDiffer(g.type(x).dims, kept);
   const Value product = axes.empty() ? factors : g.Add(ReduceProd{axes, true}, {factors});
-  return g.Add(Where{}, {alone, g.Add(Div{}, {product, factors}), zero});
+  return g.Add(Where{}, {no_other_zero, g.Add(Div{}, {product, factors}), zero});
 }
 
 }  // namespace
@@ -36,12 +39,12 @@ void AddReduceGrad(const Reduction& reduction, GradBuilder& g) {
   const auto& [kind, kept] = reduction;
   const Value x = g.in(0);
   Value dy = ReshapeTo(g, g.dout(0), kept);
-  if (kind == kProd) return g.Set(0, g.Add(Mul{}, {OtherFactors(g, kept), dy}));
+  if (kind == kProd) return g.Set(0, g.Add(Mul{}, {ProductOfOthers(g, kept), dy}));
   if (kind == kMax || kind == kMin) {
-    // Equal values share the gradient.
-    const Value wins =
+    // Elements that tie for the extreme value share the gradient equally.
+    const Value is_extreme =
         g.Add(Cast{g.type(x).dtype}, {g.Add(Equal{}, {x, ReshapeTo(g, g.out(0), kept)})});
-    return g.Set(0, g.Add(Mul{}, {wins, g.Add(Div{}, {dy, SumTo(g, wins, kept)})}));
+    return g.Set(0, g.Add(Mul{}, {is_extreme, g.Add(Div{}, {dy, SumTo(g, is_extreme, kept)})}));
   }
   const int64_t count = NumElements(g.type(x).dims) / NumElements(kept);
   if (kind == kMean) dy = g.Add(Scale{1.0 / static_cast<double>(count)}, {dy});

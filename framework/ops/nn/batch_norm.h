@@ -1,3 +1,5 @@
+// Batch normalisation for inference and for training, and its gradient op.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_NN_BATCH_NORM_H_
 #define OARLOCK_FRAMEWORK_OPS_NN_BATCH_NORM_H_
 
@@ -8,8 +10,8 @@
 
 namespace oarlock {
 
-// Inference form: (x - mean) / sqrt(variance + epsilon) * scale + bias. Takes x [N, C, ...], then
-// scale, bias, mean and variance, each [C].
+// Computes (x - mean) / sqrt(variance + epsilon) * scale + bias with given statistics, as in
+// inference. Takes x [N, C, ...], and then the scale, bias, mean and variance, each [C].
 struct BatchNorm {
   static constexpr std::string_view kName = "batch_norm";
   static constexpr Arity kArity = {5, 5};
@@ -21,8 +23,8 @@ struct BatchNorm {
   void Grad(GradBuilder& g) const;
 };
 
-// The same with the statistics of the batch. Takes x, scale and bias. Gives the result, the mean
-// and the variance, which is the mean of the squares.
+// Normalises x with the statistics of the batch itself. Takes x, the scale and the bias. Gives the
+// result, the mean and the biased variance, which is the mean of the squared deviations.
 struct BatchNormTraining {
   static constexpr std::string_view kName = "batch_norm_training";
   static constexpr Arity kArity = {3, 3, 3};
@@ -40,7 +42,7 @@ struct BatchNormTrainingGrad {
   static constexpr std::string_view kName = "batch_norm_training_grad";
   static constexpr Arity kArity = {5, 5, 3};
   BatchNormTraining forward;
-  Dims wanted;  // As in PreluGrad.
+  Dims wanted;  // This selects the outputs to compute, as in PreluGrad.
 
   void Attributes(AttributeVisitor& v);
   std::vector<Value> Lower(LowerBuilder& b) const;

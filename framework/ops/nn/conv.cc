@@ -1,11 +1,15 @@
+// Implements the lowering and type inference of Conv and ConvTranspose.
+
 #include "oarlock/framework/ops/nn/conv.h"
 
 namespace oarlock {
 
 namespace {
 
+// Returns the window that the attributes describe, without its output. Paddle's SAME ignores
+// dilations.
 template <class T>
-internal::Window Describe(const T& op, const Dims& x, const Dims& weights) {
+internal::Window ConvWindow(const T& op, const Dims& x, const Dims& weights) {
   OARLOCK_ENFORCE(x.size() >= 3 && weights.size() == x.size(),
                   "x and the weights must have one rank, of 3 or more");
   return internal::DescribeWindow(x, weights.Slice(2, weights.size()), op.strides,
@@ -13,7 +17,7 @@ internal::Window Describe(const T& op, const Dims& x, const Dims& weights) {
 }
 
 template <class T>
-void VisitShared(T& op, AttributeVisitor& v) {
+void VisitConvAttributes(T& op, AttributeVisitor& v) {
   v("strides", op.strides);
   v("pads", op.pads);
   v("dilations", op.dilations);
@@ -22,7 +26,8 @@ void VisitShared(T& op, AttributeVisitor& v) {
   v("data_format", op.data_format);
 }
 
-TensorType Result(const Inputs& in, int64_t channels, const internal::Window& window) {
+// Checks the dtypes and the bias, and returns the type of a result with `channels` channels.
+TensorType ConvResultType(const Inputs& in, int64_t channels, const internal::Window& window) {
   internal::RequireSameDType(in);
   OARLOCK_ENFORCE(in.size() < 3 || in[2].dims == Dims{channels}, "the bias must have shape ",
                   Dims{channels});
@@ -32,22 +37,24 @@ TensorType Result(const Inputs& in, int64_t channels, const internal::Window& wi
 }  // namespace
 
 internal::Window internal::WindowOf(const Conv& op, const Dims& x, const Dims& weights) {
-  return Slide(Describe(op, x, weights), op.auto_pad);
+  return ForwardWindow(ConvWindow(op, x, weights), op.auto_pad);
 }
 
 internal::Window internal::WindowOf(const ConvTranspose& op, const Dims& x, const Dims& weights) {
-  return Spread(Describe(op, x, weights), op.auto_pad, op.output_padding, op.output_shape);
+  return TransposedWindow(ConvWindow(op, x, weights), op.auto_pad, op.output_padding,
+                          op.output_shape);
 }
 
-void Conv::Attributes(AttributeVisitor& v) { VisitShared(*this, v); }
+void Conv::Attributes(AttributeVisitor& v) { VisitConvAttributes(*this, v); }
 
 void ConvTranspose::Attributes(AttributeVisitor& v) {
-  VisitShared(*this, v);
+  VisitConvAttributes(*this, v);
   v("output_padding", output_padding);
   v("output_shape", output_shape);
 }
 
-// Patterns replace `auto_pad` by pads, so they must not meet dilations that it overrides.
+// Drops the dilations that AutoPad::kSame ignores. Fusion patterns replace `auto_pad` by explicit
+// pads, after which those dilations would wrongly take effect.
 std::optional<Value> Conv::Lower(LowerBuilder& b) const {
   if (auto_pad != AutoPad::kSame || dilations.empty()) return std::nullopt;
   Conv undilated = *this;
@@ -65,7 +72,7 @@ TensorType Conv::Infer(const Inputs& in) const {
                   " output channels");
   OARLOCK_ENFORCE(x[1] % groups == 0 && x[1] / groups == w[1], "x has ", x[1],
                   " channels, but the weights take ", w[1], " in each of ", groups, " groups");
-  return Result(in, w[0], window);
+  return ConvResultType(in, w[0], window);
 }
 
 TensorType ConvTranspose::Infer(const Inputs& in) const {
@@ -75,7 +82,7 @@ TensorType ConvTranspose::Infer(const Inputs& in) const {
   OARLOCK_ENFORCE(x[1] == w[0], "x has ", x[1], " channels, but the weights take ", w[0]);
   OARLOCK_ENFORCE(groups >= 1 && w[0] % groups == 0, groups, " groups do not divide ", w[0],
                   " input channels");
-  return Result(in, NumElements({w[1], groups}), window);
+  return ConvResultType(in, NumElements({w[1], groups}), window);
 }
 
 }  // namespace oarlock

@@ -1,3 +1,5 @@
+// Convolution, transposed convolution, and the gradient op of their weights.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_NN_CONV_H_
 #define OARLOCK_FRAMEWORK_OPS_NN_CONV_H_
 
@@ -10,13 +12,15 @@
 
 namespace oarlock {
 
-// Takes x [N, C, spatial...], weights [M, C / groups, kernel...] and an optional bias [M], with 1
-// to 3 spatial axes. The weights have this order under either data_format.
+// Convolves x [N, C, spatial...] with weights [M, C / groups, kernel...], and adds an optional bias
+// [M]. Gives [N, M, spatial...]. There are 1 to 3 spatial axes. The weights have this order under
+// either data_format. Empty strides and dilations mean ones, and empty pads mean zeros.
 struct Conv {
   static constexpr std::string_view kName = "conv";
   static constexpr Arity kArity = {2, 3};
   Dims strides;
-  Dims pads;  // One for each spatial axis, or all starts and then all ends.
+  // This has one value for both ends of each spatial axis, or all starts and then all ends.
+  Dims pads;
   Dims dilations;
   int64_t groups = 1;
   AutoPad auto_pad = AutoPad::kNone;
@@ -28,8 +32,9 @@ struct Conv {
   void Grad(GradBuilder& g) const;
 };
 
-// The gradient of Conv with respect to x. Takes x [N, C, spatial...], weights
-// [C, M / groups, kernel...] and an optional bias [M]. The pads crop the result.
+// Computes a transposed convolution, which is the gradient of Conv with respect to x. Takes x [N,
+// C, spatial...], weights [C, M / groups, kernel...] and an optional bias [M]. Gives [N, M,
+// spatial...]. The pads crop the result.
 struct ConvTranspose {
   static constexpr std::string_view kName = "conv_transpose";
   static constexpr Arity kArity = {2, 3};
@@ -37,9 +42,9 @@ struct ConvTranspose {
   Dims pads;
   Dims dilations;
   int64_t groups = 1;
-  Dims output_padding;  // Added at the end of each spatial axis.
-  Dims output_shape;    // The spatial dims of the result. If given, it decides the pads.
-  AutoPad auto_pad = AutoPad::kNone;  // kSameUpper and kSameLower give input * stride.
+  Dims output_padding;                // This extends the result at the end of each spatial axis.
+  Dims output_shape;                  // If given, these spatial dims of the result decide the pads.
+  AutoPad auto_pad = AutoPad::kNone;  // kSameUpper and kSameLower give input * stride outputs.
   DataFormat data_format = DataFormat::kNCHW;
 
   void Attributes(AttributeVisitor& v);
@@ -47,12 +52,13 @@ struct ConvTranspose {
   void Grad(GradBuilder& g) const;
 };
 
-// The gradient of a convolution's weights. Takes x and the upstream gradient. With those two
-// swapped, it is that of a conv-transpose's weights. The gradient of x is the other op of the pair.
+// Computes the gradient of a convolution's weights from x and the upstream gradient. With those two
+// inputs swapped, it gives the gradient of a ConvTranspose's weights. The gradient of x needs no op
+// of its own, because Conv and ConvTranspose compute it for each other.
 struct ConvWeightsGrad {
   static constexpr std::string_view kName = "conv_weights_grad";
   Conv forward;
-  Dims kernel;  // The spatial dims of the weights.
+  Dims kernel;  // These are the spatial dims of the weights.
 
   void Attributes(AttributeVisitor& v);
   std::vector<Value> Lower(LowerBuilder& b) const;
@@ -60,7 +66,8 @@ struct ConvWeightsGrad {
 };
 
 namespace internal {
-// `pads_end` is negative where the result goes on past the last tap.
+// These return the op's window for the given dims, with all padding explicit. For a ConvTranspose,
+// `pads_end` is negative where the result extends past the last position that the kernel reaches.
 Window WindowOf(const ConvTranspose& op, const Dims& x, const Dims& weights);
 
 Window WindowOf(const Conv& op, const Dims& x, const Dims& weights);

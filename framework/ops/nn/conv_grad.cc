@@ -1,3 +1,5 @@
+// Builds the gradients of Conv and ConvTranspose.
+
 #include <algorithm>
 
 #include "oarlock/framework/ops/building.h"
@@ -15,7 +17,7 @@ void Conv::Grad(GradBuilder& g) const {
   const Value dy = g.dout(0);
   if (g.wants(0)) {
     ConvTranspose back{w.strides, Concatenate(w.pads_begin, w.pads_end), w.dilations, groups};
-    // What the last window leaves over.
+    // The output padding restores the end of the input that lies past the last window.
     for (int i = 0; i < w.rank(); ++i) {
       back.output_padding.push_back((w.input[i] + w.pads_begin[i] + w.pads_end[i] - w.Span(i)) %
                                     w.strides[i]);
@@ -30,7 +32,9 @@ void ConvTranspose::Grad(GradBuilder& g) const {
   if (g.wants(2)) g.Set(2, internal::SumPerChannel(g, g.dout(0)));
   if (g.inputs()[0].dims.Contains(0) || (!g.wants(0) && !g.wants(1))) return;
   Window w = internal::WindowOf(*this, g.inputs()[0].dims, g.inputs()[1].dims);
-  // No tap reaches what lies past the last one. Less than a stride of it does no harm.
+  // The end of the output may lie past every position that the kernel reaches, and then depends on
+  // neither x nor the weights. It is cut off dy if it is a stride or longer, since it would
+  // otherwise add windows to the convolution below.
   Slice reached{.axes = Dims::Iota(w.rank() + 2).Slice(2, w.rank() + 2)};
   for (int i = 0; i < w.rank(); ++i) {
     reached.starts.push_back(0);

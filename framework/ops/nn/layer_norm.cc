@@ -1,7 +1,9 @@
+// Implements the lowering, type inference and gradient of LayerNorm.
+
 #include "oarlock/framework/ops/nn/layer_norm.h"
 
+#include "oarlock/framework/ops/building.h"
 #include "oarlock/framework/ops/tensor/shape.h"
-#include "oarlock/framework/ops/tensor/slice.h"
 
 namespace oarlock {
 
@@ -13,13 +15,13 @@ std::optional<Value> LayerNorm::Lower(LowerBuilder& b) const {
   const bool last = first == x.size() - 1;
   if (last && in.size() == 3 && in[1].rank() == 1 && in[2].rank() == 1) return std::nullopt;
 
+  // Merge the normalised axes into one. A missing scale becomes ones, and a missing bias zeros.
   const Dims row = {NumElements(x.Slice(first, x.size()))};
   std::vector<Value> operands = {
       last ? b.in(0) : ReshapeTo(b, b.in(0), internal::Concatenate(x.Slice(0, first), row))};
   for (const int i : {1, 2}) {
     operands.push_back(i < in.size() ? b.Add(Reshape{{-1}}, {b.in(i)})
-                                     : b.Add(Expand{row}, {b.Constant(internal::ScalarTensor(
-                                                              in[0].dtype, i == 1 ? 1 : 0))}));
+                                     : internal::Filled(b, {in[0].dtype, row}, i == 1 ? 1 : 0));
   }
   const Value y = b.Add(LayerNorm{.epsilon = epsilon}, operands);
   return last ? y : ReshapeTo(b, y, x);
@@ -34,8 +36,8 @@ TensorType LayerNorm::Infer(const Inputs& in) {
 }
 
 void LayerNorm::Grad(GradBuilder& g) const {
-  internal::SetAll(g, g.AddMany(LayerNormGrad{epsilon, internal::WantedInputs(g, 3)},
-                                {g.in(0), g.dout(0), g.in(1)}));
+  internal::SetGradients(g, g.AddMany(LayerNormGrad{epsilon, internal::WantedInputs(g, 3)},
+                                      {g.in(0), g.dout(0), g.in(1)}));
 }
 
 std::vector<TensorType> LayerNormGrad::Infer(const Inputs& in) const {

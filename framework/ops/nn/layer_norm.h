@@ -1,3 +1,5 @@
+// Layer normalisation and its gradient op.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_NN_LAYER_NORM_H_
 #define OARLOCK_FRAMEWORK_OPS_NN_LAYER_NORM_H_
 
@@ -8,9 +10,10 @@
 
 namespace oarlock {
 
-// (x - mean) / sqrt(variance + epsilon) * scale + bias, with the statistics of all the axes from
-// `axis` on. The scale and the bias are optional, and have one element for each of those elements.
-// Kernels see all three inputs, the last axis alone, and vectors.
+// Computes (x - mean) / sqrt(variance + epsilon) * scale + bias, with statistics over all the axes
+// from `axis` on. Takes x, an optional scale and an optional bias. The last two have as many
+// elements as those axes together. Kernels see all three inputs, normalise only the last axis, and
+// get the scale and the bias as vectors.
 struct LayerNorm {
   static constexpr std::string_view kName = "layer_norm";
   static constexpr Arity kArity = {1, 3};
@@ -26,13 +29,13 @@ struct LayerNorm {
   void Grad(GradBuilder& g) const;
 };
 
-// For a layer norm of the last axis. Takes x, the upstream gradient and the scale. Gives the
-// gradients of x, the scale and the bias.
+// Computes the gradients of a LayerNorm over the last axis. Takes x, the upstream gradient and the
+// scale. Gives the gradients of x, the scale and the bias.
 struct LayerNormGrad {
   static constexpr std::string_view kName = "layer_norm_grad";
   static constexpr Arity kArity = {3, 3, 3};
   double epsilon = 1e-5;
-  Dims wanted;  // As in PreluGrad.
+  Dims wanted;  // This selects the outputs to compute, as in PreluGrad.
 
   void Attributes(AttributeVisitor& v) {
     v("epsilon", epsilon);

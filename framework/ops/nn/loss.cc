@@ -1,3 +1,5 @@
+// Lowers SoftmaxCrossEntropy to LogSoftmax and either a weighted sum or NllLoss.
+
 #include "oarlock/framework/ops/nn/loss.h"
 
 #include "oarlock/framework/ops/building.h"
@@ -6,7 +8,6 @@
 #include "oarlock/framework/ops/math/reduce.h"
 #include "oarlock/framework/ops/nn/softmax.h"
 #include "oarlock/framework/ops/tensor/cast.h"
-#include "oarlock/framework/ops/tensor/shape.h"
 
 namespace oarlock {
 
@@ -14,6 +15,7 @@ std::optional<Value> SoftmaxCrossEntropy::Lower(LowerBuilder& b) const {
   const TensorType& logits = b.inputs()[0];
   const TensorType& labels = b.inputs()[1];
   OARLOCK_ENFORCE(IsFloat(logits.dtype), "the logits must be floats");
+  // Compute in f32, so that a 16-bit result is rounded only once.
   if (internal::IsHalf(logits.dtype)) {
     const Value loss = b.Add(*this, {internal::Widened(b, b.in(0)), internal::Widened(b, b.in(1))});
     return b.Add(Cast{logits.dtype}, {loss});

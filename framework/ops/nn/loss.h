@@ -1,3 +1,5 @@
+// The softmax cross-entropy loss, and the ops to which it is lowered.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_NN_LOSS_H_
 #define OARLOCK_FRAMEWORK_OPS_NN_LOSS_H_
 
@@ -9,13 +11,13 @@
 
 namespace oarlock {
 
-// Takes logits and labels, and gives the loss of each sample: the logits' shape without `axis`.
-// Integer labels are classes, and have that shape, or a 1 at `axis`. Float labels are
-// probabilities, and have the logits' shape.
+// Takes logits and labels, and gives the loss of each sample, in the logits' shape without `axis`.
+// Integer labels are class indices; they have the result's shape, or the logits' with a 1 at
+// `axis`. Float labels are probabilities, and have the logits' shape.
 struct SoftmaxCrossEntropy {
   static constexpr std::string_view kName = "softmax_cross_entropy";
   int axis = -1;
-  int64_t ignore_index = -100;  // A class whose loss and gradient are zero.
+  int64_t ignore_index = -100;  // Samples of this class have zero loss and gradient.
 
   void Attributes(AttributeVisitor& v) {
     v("axis", axis);
@@ -27,7 +29,8 @@ struct SoftmaxCrossEntropy {
 
 namespace internal {
 
-// Minus the element of x that each i64 label picks along `axis`, where the labels have a 1.
+// Computes the negative log-likelihood. Takes log-probabilities x, and i64 labels in the shape of x
+// with a 1 at `axis`. Gives the negated element of x that each label picks along that axis.
 struct NllLoss {
   static constexpr std::string_view kName = "nll_loss";
   int axis = -1;
@@ -41,7 +44,7 @@ struct NllLoss {
   void Grad(GradBuilder& g) const;
 };
 
-// Takes x, the labels and the upstream gradient.
+// Takes x, the labels and the upstream gradient of an NllLoss, and gives the gradient of x.
 struct NllLossGrad {
   static constexpr std::string_view kName = "nll_loss_grad";
   static constexpr Arity kArity = {3, 3};

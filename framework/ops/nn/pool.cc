@@ -1,3 +1,5 @@
+// Implements the attributes, type inference and gradients of pooling.
+
 #include "oarlock/framework/ops/nn/pool.h"
 
 namespace oarlock {
@@ -5,8 +7,9 @@ namespace {
 
 template <class Pool>
 internal::Window PoolWindow(const Pool& op, const Dims& x) {
-  return internal::Slide(internal::DescribeWindow(x, op.kernel, op.strides, op.dilations, op.pads),
-                         op.auto_pad, op.ceil_mode);
+  return internal::ForwardWindow(
+      internal::DescribeWindow(x, op.kernel, op.strides, op.dilations, op.pads), op.auto_pad,
+      op.ceil_mode);
 }
 
 template <class Pool>
@@ -16,7 +19,7 @@ TensorType InferPool(const Pool& op, const TensorType& x) {
 }
 
 template <class Pool>
-void VisitWindow(Pool& op, AttributeVisitor& v) {
+void VisitPoolAttributes(Pool& op, AttributeVisitor& v) {
   v("kernel", op.kernel);
   v("strides", op.strides);
   v("pads", op.pads);
@@ -28,10 +31,10 @@ void VisitWindow(Pool& op, AttributeVisitor& v) {
 
 }  // namespace
 
-void MaxPool::Attributes(AttributeVisitor& v) { VisitWindow(*this, v); }
+void MaxPool::Attributes(AttributeVisitor& v) { VisitPoolAttributes(*this, v); }
 
 void AvgPool::Attributes(AttributeVisitor& v) {
-  VisitWindow(*this, v);
+  VisitPoolAttributes(*this, v);
   v("count_include_pad", count_include_pad);
 }
 

@@ -1,3 +1,5 @@
+// Max pooling, average pooling and their gradient ops. Global pooling is in math/reduce.h.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_NN_POOL_H_
 #define OARLOCK_FRAMEWORK_OPS_NN_POOL_H_
 
@@ -9,7 +11,8 @@
 
 namespace oarlock {
 
-// Both take x [N, C, spatial...] with 1 to 3 spatial axes. Lists are as in Conv.
+// Takes x [N, C, spatial...] with 1 to 3 spatial axes, and gives the maximum of each window. The
+// strides, pads and dilations are as in Conv. `ceil_mode` rounds the number of windows up.
 struct MaxPool {
   static constexpr std::string_view kName = "max_pool";
   Dims kernel;
@@ -25,6 +28,7 @@ struct MaxPool {
   void Grad(GradBuilder& g) const;
 };
 
+// Works like MaxPool, but gives the mean of each window.
 struct AvgPool {
   static constexpr std::string_view kName = "avg_pool";
   Dims kernel;
@@ -32,7 +36,7 @@ struct AvgPool {
   Dims pads;
   Dims dilations;
   bool ceil_mode = false;
-  // Whether `pads` count towards the divisor. What ceil_mode adds never does.
+  // If set, padding counts towards the divisor. The extra padding that ceil_mode adds never does.
   bool count_include_pad = false;
   AutoPad auto_pad = AutoPad::kNone;
   DataFormat data_format = DataFormat::kNCHW;
@@ -42,8 +46,8 @@ struct AvgPool {
   void Grad(GradBuilder& g) const;
 };
 
-// "max_pool_grad" and "avg_pool_grad". Takes x and the upstream gradient. Of equal values in a
-// window, the first is the maximum.
+// Takes x and the upstream gradient of a pooling op, and gives the gradient of x. If several values
+// in a window are the maximum, the first gets the gradient.
 template <class Pool>
 struct PoolGrad {
   static constexpr std::string_view kName =
@@ -65,7 +69,7 @@ namespace internal {
 using PoolOps = Family<MaxPool, AvgPool>;
 using PoolGradOps = Family<PoolGrad<MaxPool>, PoolGrad<AvgPool>>;
 
-// The form in which kernels see both.
+// The form in which kernels see both MaxPool and AvgPool.
 struct Pooling {
   Window window;
   bool max = false;

@@ -1,7 +1,8 @@
+// Implements the lowering of Resize and its coordinate transformations.
+
 #include "oarlock/framework/ops/nn/resize.h"
 
 #include <array>
-#include <cmath>
 
 #include "oarlock/framework/ops/math/activation.h"
 #include "oarlock/framework/ops/tensor/cast.h"
@@ -11,8 +12,8 @@ namespace {
 
 using enum ResizeCoordinates;
 
-// The op with its sizes, scales and roi all filled in and checked.
-Resize Completed(Resize op, const Dims& x) {
+// Returns the op with its sizes, scales and roi all filled in and checked.
+Resize WithDefaults(Resize op, const Dims& x) {
   const int rank = x.size();
   const bool sized = op.sizes.size() == rank;
   const bool scaled = std::ssize(op.scales) == rank;
@@ -25,7 +26,7 @@ Resize Completed(Resize op, const Dims& x) {
           op.sizes[axis] <= 0 || size == 0 ? 1 : static_cast<double>(op.sizes[axis]) / size);
     const double scale = op.scales[axis];
     OARLOCK_ENFORCE(scale > 0 && scale < 0x1p50, "a scale is ", scale);
-    // In f32, as ONNX's shape inference has it.
+    // The size is computed in f32, to match ONNX's shape inference.
     if (!sized)
       op.sizes.push_back(scale == 1 ? x[axis]
                                     : internal::Saturated<int64_t>(static_cast<float>(size) *
@@ -89,27 +90,29 @@ void Resize::Attributes(AttributeVisitor& v) {
 
 std::optional<Value> Resize::Lower(LowerBuilder& b) const {
   const TensorType& x = b.inputs()[0];
-  const Resize whole = Completed(*this, x.dims);
+  const Resize full = WithDefaults(*this, x.dims);
   std::vector<int> axes;
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    if (internal::Resamples(whole, x.dims, axis)) axes.push_back(axis);
+    if (internal::Resamples(full, x.dims, axis)) axes.push_back(axis);
   }
   if (axes.empty()) return b.in(0);
-  const bool blends = mode != ResizeMode::kNearest;
-  if (blends && x.dtype != DType::kF32 && x.dtype != DType::kF64) {
+  const bool interpolates = mode != ResizeMode::kNearest;
+  // Kernels interpolate only f32 and f64, so other dtypes go through one of those.
+  if (interpolates && x.dtype != DType::kF32 && x.dtype != DType::kF64) {
     const Value y =
-        b.Add(whole, {b.Add(Cast{SizeOf(x.dtype) <= 2 ? DType::kF32 : DType::kF64}, {b.in(0)})});
+        b.Add(full, {b.Add(Cast{SizeOf(x.dtype) <= 2 ? DType::kF32 : DType::kF64}, {b.in(0)})});
     return b.Add(Cast{x.dtype}, {IsFloat(x.dtype) ? y : b.Add(Round{}, {y})});
   }
-  if (!blends || axes.size() == 1) {
-    const bool complete = !sizes.empty() && !scales.empty() && roi == whole.roi;
-    return complete ? std::nullopt : std::optional(b.Add(whole, {b.in(0)}));
+  if (!interpolates || axes.size() == 1) {
+    const bool complete = !sizes.empty() && !scales.empty() && roi == full.roi;
+    return complete ? std::nullopt : std::optional(b.Add(full, {b.in(0)}));
   }
+  // The filters are separable, so interpolate along one axis after another.
   Value y = b.in(0);
   for (const int axis : axes) {
-    Resize step = whole;
+    Resize step = full;
     step.sizes = b.type(y).dims;
-    step.sizes[axis] = whole.sizes[axis];
+    step.sizes[axis] = full.sizes[axis];
     for (const int other : axes) {
       if (other == axis) continue;
       step.scales[other] = step.roi[x.rank() + other] = 1;
@@ -136,7 +139,8 @@ std::optional<double> internal::SourceOf(const Resize& op, const Dims& x, int ax
     case kHalfPixel:
       return centred;
     case kHalfPixelSymmetric:
-      // From the middle, with one division, so that a whole source comes out whole.
+      // This form measures from the middle and divides once, so that a coordinate that should be an
+      // integer comes out exact.
       return (size - 1) / 2 + (i - (length - 1) / 2) / scale;
     case kPytorchHalfPixel:
       return single ? 0 : centred;
@@ -150,6 +154,8 @@ std::optional<double> internal::SourceOf(const Resize& op, const Dims& x, int ax
       const double start = op.roi[axis];
       const double fraction =
           start + (op.roi[x.size() + axis] - start) * (single ? 0.5 : i / (length - 1));
+      // The bounds test uses the coordinate rounded to f32, so that a rounding error at the edge of
+      // x does not count as outside.
       const auto source = static_cast<float>(fraction * (size - 1));
       return source >= 0 && source <= size - 1 ? std::optional(fraction * (size - 1))
                                                : std::nullopt;

@@ -1,3 +1,5 @@
+// Softmax, log-softmax and their gradient ops.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_NN_SOFTMAX_H_
 #define OARLOCK_FRAMEWORK_OPS_NN_SOFTMAX_H_
 
@@ -8,10 +10,10 @@
 namespace oarlock {
 namespace internal {
 
-// A scalar is a row of one, on axis 0 or -1.
+// Normalises a softmax's axis. A scalar counts as a vector of one element, with axis 0 or -1.
 inline int SoftmaxAxis(int axis, int rank) { return NormalizeAxis(axis, std::max(rank, 1)); }
 
-// Takes the forward op's output and the upstream gradient.
+// Takes the forward op's output and the upstream gradient, and gives the gradient of its input.
 template <bool log>
 struct SoftmaxGradOp {
   static constexpr bool kLog = log;
@@ -26,6 +28,7 @@ struct SoftmaxGradOp {
   }
 };
 
+// Takes x, and gives exp(x) / sum(exp(x)) along `axis`, or the logarithm of that.
 template <bool log>
 struct SoftmaxOp {
   static constexpr bool kLog = log;

@@ -1,3 +1,5 @@
+// Checks window attributes, and computes padding and output sizes.
+
 #include "oarlock/framework/ops/nn/window.h"
 
 #include <array>
@@ -12,7 +14,7 @@ std::span<const EnumName<AutoPad>> NamesOf(AutoPad) {
       {"VALID", AutoPad::kValid},
       {"SAME_UPPER", AutoPad::kSameUpper},
       {"SAME_LOWER", AutoPad::kSameLower},
-      // Paddle's names.
+      // These two are Paddle's names, and those above are ONNX's.
       {"EXPLICIT", AutoPad::kNone},
       {"SAME", AutoPad::kSame},
   });
@@ -22,9 +24,11 @@ std::span<const EnumName<AutoPad>> NamesOf(AutoPad) {
 namespace internal {
 namespace {
 
-// Small enough that no sum or product of two such values overflows.
+// The limit on kernel sizes, strides, dilations and pads. No sum or product of two can overflow.
 constexpr int64_t kMaxWindowValue = int64_t{1} << 30;
 
+// Checks an attribute that has a value for each spatial axis. `least` is both the minimum and the
+// default.
 Dims PerAxis(std::string_view name, const Dims& values, int rank, int64_t least) {
   if (values.empty()) return Dims::Filled(rank, least);
   OARLOCK_ENFORCE(values.size() == rank, name, " ", values, " must have ", rank, " values");
@@ -54,7 +58,7 @@ Window DescribeWindow(const Dims& x, const Dims& kernel, const Dims& strides, co
           .pads_end = PerAxis("pads", two_sided ? pads.Slice(rank, 2 * rank) : pads, rank, 0)};
 }
 
-Window Slide(Window w, AutoPad auto_pad, bool ceil_mode) {
+Window ForwardWindow(Window w, AutoPad auto_pad, bool ceil_mode) {
   for (int i = 0; i < w.rank(); ++i) {
     if (auto_pad != AutoPad::kNone) {
       const int64_t reach = (CeilDiv(w.input[i], w.strides[i]) - 1) * w.strides[i] + w.Span(i);
@@ -68,26 +72,28 @@ Window Slide(Window w, AutoPad auto_pad, bool ceil_mode) {
     OARLOCK_ENFORCE(room >= 0, "the window spans ", w.Span(i), " on spatial axis ", i,
                     ", where the padded input has only ", padded);
     int64_t steps = room / w.strides[i];
-    // Rounding up adds no window that starts past the input.
+    // Rounding up must not add a window that starts past the end of the input.
     if (ceil_mode && steps * w.strides[i] >= w.input[i] + w.pads_begin[i]) --steps;
     w.output.push_back(steps + 1);
   }
   return w;
 }
 
-Window Spread(Window w, AutoPad auto_pad, const Dims& output_padding, const Dims& output_shape) {
+Window TransposedWindow(Window w, AutoPad auto_pad, const Dims& output_padding,
+                        const Dims& output_shape) {
   const Dims extra = PerAxis("output_padding", output_padding, w.rank(), 0);
   // Some exporters put N and C before the spatial dims.
   const int skipped = output_shape.size() == w.rank() + 2 ? 2 : 0;
   const Dims asked =
       PerAxis("output_shape", output_shape.Slice(skipped, output_shape.size()), w.rank(), 0);
   if (auto_pad == AutoPad::kSame) {
-    w = Slide(w, auto_pad);
+    w = ForwardWindow(w, auto_pad);
     w.output = {};
   }
   const bool same = auto_pad == AutoPad::kSameUpper || auto_pad == AutoPad::kSameLower;
   for (int i = 0; i < w.rank(); ++i) {
     const int64_t strided = NumElements({w.input[i], w.strides[i]});
+    // `reach` is the size of the output before any cropping or output padding.
     const int64_t reach = strided - w.strides[i] + w.Span(i);
     if (auto_pad == AutoPad::kValid) w.pads_begin[i] = w.pads_end[i] = 0;
     int64_t size = reach + extra[i] - w.pads_begin[i] - w.pads_end[i];

@@ -1,4 +1,4 @@
-// The sliding window of convolution and pooling.
+// The geometry of the sliding window that convolution and pooling share.
 
 #ifndef OARLOCK_FRAMEWORK_OPS_NN_WINDOW_H_
 #define OARLOCK_FRAMEWORK_OPS_NN_WINDOW_H_
@@ -10,20 +10,21 @@
 
 namespace oarlock {
 
+// Says how the padding is chosen.
 enum class AutoPad : uint8_t {
-  kNone,       // As `pads` says.
-  kValid,      // No padding.
-  kSameUpper,  // Output size ceil(input / stride). An odd element of padding goes at the end.
-  kSameLower,  // The same, with the odd element at the start.
-  // Paddle's SAME. It is kSameUpper, but a convolution ignores its dilations, and a transposed one
-  // crops by the pads that a convolution of its input would have.
+  kNone,       // The op's `pads` apply.
+  kValid,      // There is no padding.
+  kSameUpper,  // There are ceil(input / stride) outputs. An odd pad element goes at the end.
+  kSameLower,  // This is kSameUpper with the odd pad element at the start.
+  // This is Paddle's SAME. It works like kSameUpper, except that a convolution ignores its
+  // dilations, and a transposed one crops by the pads that a convolution of its input would have.
   kSame,
 };
 std::span<const EnumName<AutoPad>> NamesOf(AutoPad);
 
 namespace internal {
 
-// With one value for each spatial axis in every list.
+// A fully specified window. Every list has one value for each spatial axis.
 struct Window {
   Dims input;
   Dims output;
@@ -34,23 +35,24 @@ struct Window {
   Dims pads_end;
 
   int rank() const { return input.size(); }
-  // From the first tap to the last.
+  // Returns the size of the dilated kernel, from its first tap to its last.
   int64_t Span(int axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 };
 
-// Checks an op's attributes and fills in their defaults, all but `output`. `pads` is empty, or has
-// one value for each spatial axis, or has all starts and then all ends.
+// Checks an op's attributes against the dims `x`, and returns their window with defaults filled in.
+// Only `output` is left empty. `pads` is empty, or has one value for each spatial axis, or has all
+// starts and then all ends.
 Window DescribeWindow(const Dims& x, const Dims& kernel, const Dims& strides, const Dims& dilations,
                       const Dims& pads);
 
-// Applies `auto_pad` and sets `output`.
-Window Slide(Window window, AutoPad auto_pad, bool ceil_mode = false);
+// Completes the window of a convolution or a pool: applies `auto_pad` and sets `output`.
+Window ForwardWindow(Window window, AutoPad auto_pad, bool ceil_mode = false);
 
-// The same for a transposed convolution, whose window slides over the output.
-Window Spread(Window window, AutoPad auto_pad, const Dims& output_padding,
-              const Dims& output_shape);
+// Completes the window of a transposed convolution, whose kernel slides over the output.
+Window TransposedWindow(Window window, AutoPad auto_pad, const Dims& output_padding,
+                        const Dims& output_shape);
 
-// Whether a window's strides, dilations or taps are all 1.
+// Returns whether every value is 1, for a window's strides, dilations or kernel.
 inline bool AllOnes(const Dims& values) { return values == Dims::Filled(values.size(), 1); }
 
 }  // namespace internal

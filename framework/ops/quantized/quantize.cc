@@ -1,11 +1,16 @@
+// Implements the lowering and type inference of Quantize and Dequantize.
+
 #include "oarlock/framework/ops/quantized/quantize.h"
 
-#include "oarlock/framework/ops/tensor/shape.h"
+#include "oarlock/framework/ops/building.h"
 
 namespace oarlock {
 namespace {
 
-std::optional<Value> Align(const Op& aligned, int axis, DType integer, LowerBuilder& b) {
+// Reshapes the scale and the zero point to the rank of x, and applies the op `aligned`. A missing
+// zero point becomes a 0 of the dtype `integer`. Returns nothing if the op has that form already.
+std::optional<Value> AlignQuantizationOperands(const Op& aligned, int axis, DType integer,
+                                               LowerBuilder& b) {
   const Inputs& in = b.inputs();
   const int rank = in[0].rank();
   if (in.size() == 3 && in[1].rank() == rank && in[2].rank() == rank) return std::nullopt;
@@ -24,7 +29,7 @@ std::optional<Value> Align(const Op& aligned, int axis, DType integer, LowerBuil
   return b.Add(aligned, operands);
 }
 
-void Check(const Inputs& in, DType real) {
+void CheckQuantizationOperands(const Inputs& in, DType real) {
   if (real != DType::kF32 || in[1].dtype != DType::kF32)
     Fail(ErrorCode::kUnsupported, "only f32 values and scales are quantised");
   internal::QuantizationAxis(in[0].dims, in[1].dims, in[2].dims);
@@ -47,15 +52,15 @@ int internal::QuantizationAxis(const Dims& x, const Dims& scale, const Dims& zer
 }
 
 std::optional<Value> Quantize::Lower(LowerBuilder& b) const {
-  return Align(Quantize{}, axis, dtype, b);
+  return AlignQuantizationOperands(Quantize{}, axis, dtype, b);
 }
 
 std::optional<Value> Dequantize::Lower(LowerBuilder& b) const {
-  return Align(Dequantize{}, axis, b.inputs()[0].dtype, b);
+  return AlignQuantizationOperands(Dequantize{}, axis, b.inputs()[0].dtype, b);
 }
 
 TensorType Quantize::Infer(const Inputs& in) {
-  Check(in, in[0].dtype);
+  CheckQuantizationOperands(in, in[0].dtype);
   const DType integer = in[2].dtype;
   OARLOCK_ENFORCE(integer >= DType::kI8 && integer <= DType::kU16,
                   "the result must be an integer of 8 or 16 bits, not ", integer);
@@ -63,7 +68,7 @@ TensorType Quantize::Infer(const Inputs& in) {
 }
 
 TensorType Dequantize::Infer(const Inputs& in) {
-  Check(in, DType::kF32);
+  CheckQuantizationOperands(in, DType::kF32);
   internal::RequireSameDType(in[0], in[2]);
   return {DType::kF32, in[0].dims};
 }

@@ -1,3 +1,5 @@
+// The op that converts between dtypes.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_TENSOR_CAST_H_
 #define OARLOCK_FRAMEWORK_OPS_TENSOR_CAST_H_
 
@@ -8,8 +10,9 @@
 
 namespace oarlock {
 
-// Floats round to nearest. To an integer, a float truncates and saturates and NaN gives 0, while an
-// integer wraps round. To bool, all but zero is true.
+// Takes x, and converts each element to `dtype`. Conversion to a float rounds to nearest. In a
+// conversion to an integer, a float truncates and saturates and NaN gives 0, while an integer wraps
+// round. As a bool, every value but zero is true.
 struct Cast {
   static constexpr std::string_view kName = "cast";
   DType dtype = DType::kF32;

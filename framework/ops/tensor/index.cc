@@ -1,3 +1,5 @@
+// Implements the lowering and type inference of gathers, scatters and NonZero.
+
 #include "oarlock/framework/ops/tensor/index.h"
 
 #include <array>
@@ -10,15 +12,7 @@ namespace {
 
 using internal::Concatenate;
 
-std::optional<Value> WithWideIndices(const Op& op, LowerBuilder& b) {
-  const DType dtype = b.inputs()[1].dtype;
-  if (dtype == DType::kI64) return std::nullopt;
-  OARLOCK_ENFORCE(!IsFloat(dtype) && dtype != DType::kBool, "the indices must be integers");
-  std::vector<Value> operands = {b.in(0), b.Add(Cast{DType::kI64}, {b.in(1)})};
-  if (b.inputs().size() == 3) operands.push_back(b.in(2));
-  return b.Add(op, operands);
-}
-
+// A scatter's updates must have the type that the matching gather would give.
 TensorType InferScatter(const Inputs& in, const TensorType& gathered) {
   OARLOCK_ENFORCE(in[2] == gathered, "the updates must be ", gathered);
   return in[0];
@@ -33,15 +27,14 @@ std::span<const EnumName<ScatterReduction>> NamesOf(ScatterReduction) {
   return kNames;
 }
 
-std::optional<Value> Gather::Lower(LowerBuilder& b) const { return WithWideIndices(*this, b); }
-std::optional<Value> GatherElements::Lower(LowerBuilder& b) const {
-  return WithWideIndices(*this, b);
+std::optional<Value> internal::WidenIndices(const Op& op, LowerBuilder& b) {
+  const DType dtype = b.inputs()[1].dtype;
+  if (dtype == DType::kI64) return std::nullopt;
+  OARLOCK_ENFORCE(!IsFloat(dtype) && dtype != DType::kBool, "the indices must be integers");
+  std::vector<Value> operands = {b.in(0), b.Add(Cast{DType::kI64}, {b.in(1)})};
+  if (b.inputs().size() == 3) operands.push_back(b.in(2));
+  return b.Add(op, operands);
 }
-std::optional<Value> GatherNd::Lower(LowerBuilder& b) const { return WithWideIndices(*this, b); }
-std::optional<Value> ScatterElements::Lower(LowerBuilder& b) const {
-  return WithWideIndices(*this, b);
-}
-std::optional<Value> ScatterNd::Lower(LowerBuilder& b) const { return WithWideIndices(*this, b); }
 
 TensorType Gather::Infer(const TensorType& x, const TensorType& indices) const {
   const int along = NormalizeAxis(axis, x.rank());

@@ -1,4 +1,4 @@
-// The gradients of ops that move elements.
+// Builds the gradients of the ops that move elements without computing on them.
 
 #include <utility>
 #include <vector>
@@ -15,8 +15,9 @@ namespace {
 using internal::Filled;
 using internal::ReshapeTo;
 
-// Undoes a gather along one axis, of length `size`, by a vector of indices.
-Value Ungather(GradBuilder& g, Value dy, int axis, Value indices, int64_t size) {
+// Returns the gradient of a gather along `axis`, where the gathered tensor had `size` positions. It
+// adds each slice of `dy` at the position that `indices` names for it.
+Value ScatterAdd(GradBuilder& g, Value dy, int axis, Value indices, int64_t size) {
   TensorType x = g.type(dy);
   Dims along = Dims::Filled(x.rank(), 1);
   along[axis] = x.dims[axis];
@@ -25,7 +26,8 @@ Value Ungather(GradBuilder& g, Value dy, int axis, Value indices, int64_t size) 
   return g.Add(ScatterElements{axis, ScatterReduction::kAdd}, {Filled(g, x, 0), everywhere, dy});
 }
 
-Value Steps(GradBuilder& g, int64_t start, int64_t step, int64_t count) {
+// Returns the constant i64 vector start, start + step, ... with `count` elements.
+Value Arange(GradBuilder& g, int64_t start, int64_t step, int64_t count) {
   std::vector<int64_t> values(count);
   for (int64_t i = 0; i < count; ++i) values[i] = start + i * step;
   return g.Constant(Tensor::FromVector<int64_t>({count}, values));
@@ -33,9 +35,7 @@ Value Steps(GradBuilder& g, int64_t start, int64_t step, int64_t count) {
 
 }  // namespace
 
-void internal::AddReshapeGrad(GradBuilder& g) {
-  g.Set(0, ReshapeTo(g, g.dout(0), g.inputs()[0].dims));
-}
+void Reshape::Grad(GradBuilder& g) { g.Set(0, ReshapeTo(g, g.dout(0), g.inputs()[0].dims)); }
 
 void Transpose::Grad(GradBuilder& g) const {
   g.Set(0, g.Add(Transpose{internal::Inverse(internal::OrderOf(*this, g.inputs()[0].rank()))},
@@ -72,7 +72,8 @@ void Slice::Grad(GradBuilder& g) const {
   Pad rest{std::vector<int64_t>(2 * x.size())};
   for (int axis = 0; axis < x.size(); ++axis) {
     if (s.steps[axis] != 1) {
-      dy = Ungather(g, dy, axis, Steps(g, s.starts[axis], s.steps[axis], s.counts[axis]), x[axis]);
+      dy = ScatterAdd(g, dy, axis, Arange(g, s.starts[axis], s.steps[axis], s.counts[axis]),
+                      x[axis]);
     } else {
       rest.pads[axis] = s.starts[axis];
       rest.pads[x.size() + axis] = x[axis] - s.starts[axis] - s.counts[axis];
@@ -88,7 +89,7 @@ void Tile::Grad(GradBuilder& g) const {
   for (int axis = 0; axis < repeats.size(); ++axis) {
     if (repeats[axis] == 1) continue;
     const int64_t size = g.inputs()[0].dims[axis];
-    dy = Ungather(g, dy, axis, g.Add(Tile{{repeats[axis]}}, {Steps(g, 0, 1, size)}), size);
+    dy = ScatterAdd(g, dy, axis, g.Add(Tile{{repeats[axis]}}, {Arange(g, 0, 1, size)}), size);
   }
   g.Set(0, dy);
 }
@@ -102,9 +103,11 @@ void Pad::Grad(GradBuilder& g) const {
     return g.Set(0, g.Add(back, {dy}));
   }
   for (int axis = 0; axis < x.size(); ++axis) {
+    // Padding the list of an axis's positions in the same mode shows which position each output
+    // copies.
     const Pad line{{pads[axis], pads[x.size() + axis]}, mode};
     if (line.pads[0] != 0 || line.pads[1] != 0)
-      dy = Ungather(g, dy, axis, g.Add(line, {Steps(g, 0, 1, x[axis])}), x[axis]);
+      dy = ScatterAdd(g, dy, axis, g.Add(line, {Arange(g, 0, 1, x[axis])}), x[axis]);
   }
   g.Set(0, dy);
 }
@@ -113,7 +116,7 @@ void Gather::Grad(GradBuilder& g) const {
   Dims dims = g.inputs()[0].dims;
   const int along = NormalizeAxis(axis, dims.size());
   const int64_t size = std::exchange(dims[along], NumElements(g.inputs()[1].dims));
-  g.Set(0, Ungather(g, ReshapeTo(g, g.dout(0), dims), along, g.in(1), size));
+  g.Set(0, ScatterAdd(g, ReshapeTo(g, g.dout(0), dims), along, g.in(1), size));
 }
 
 void GatherElements::Grad(GradBuilder& g) const {

@@ -1,3 +1,5 @@
+// Implements the attributes and type inference of Pad.
+
 #include "oarlock/framework/ops/tensor/pad.h"
 
 #include <algorithm>

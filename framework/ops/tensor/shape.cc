@@ -1,3 +1,5 @@
+// Implements the type inference of the reshaping ops, Transpose and Concat.
+
 #include "oarlock/framework/ops/tensor/shape.h"
 
 namespace oarlock {
@@ -66,7 +68,7 @@ TensorType Transpose::Infer(const TensorType& x) const {
 }
 
 std::optional<Value> Concat::Lower(LowerBuilder& b) const {
-  Infer(b.inputs());
+  Infer(b.inputs());  // The empty inputs must be checked too, before they are dropped.
   std::vector<Value> filled;
   for (int i = 0; i < b.inputs().size(); ++i) {
     if (NumElements(b.inputs()[i].dims) > 0) filled.push_back(b.in(i));
@@ -85,7 +87,7 @@ TensorType Concat::Infer(const Inputs& in) const {
     OARLOCK_ENFORCE(dims == result.dims, "shapes ", in[0].dims, " and ", in[i].dims,
                     " differ outside axis ", along);
     result.dims[along] += in[i].dims[along];
-    NumElements(result.dims);
+    NumElements(result.dims);  // This throws before the sum can overflow.
   }
   return result;
 }

@@ -1,6 +1,8 @@
+// Implements the lowering and type inference of Slice, Expand and Tile.
+
 #include "oarlock/framework/ops/tensor/slice.h"
 
-#include "oarlock/framework/ops/tensor/shape.h"
+#include "oarlock/framework/ops/building.h"
 #include "oarlock/layout/broadcast.h"
 #include "oarlock/platform/buffer.h"
 
@@ -17,12 +19,15 @@ internal::Selection internal::SelectionOf(const Slice& op, const Dims& x) {
     OARLOCK_ENFORCE(steps[i] != 0, "a step is zero");
     const int64_t size = x[axes[i]];
     if (size == 0) continue;
+    // Any step longer than the axis selects the same single element, and clamping it avoids
+    // overflow.
     const int64_t step = std::clamp(steps[i], -size, size);
-    const auto place = [&](int64_t index, int64_t least) {
+    const auto clamp_index = [&](int64_t index, int64_t least) {
       return std::clamp(index < 0 ? index + size : index, least, step > 0 ? size : size - 1);
     };
-    const int64_t start = place(op.starts[i], 0);
-    const int64_t span = step > 0 ? place(op.ends[i], 0) - start : start - place(op.ends[i], -1);
+    const int64_t start = clamp_index(op.starts[i], 0);
+    const int64_t span =
+        step > 0 ? clamp_index(op.ends[i], 0) - start : start - clamp_index(op.ends[i], -1);
     s.starts[axes[i]] = start;
     s.steps[axes[i]] = step;
     s.counts[axes[i]] = CeilDiv(std::max<int64_t>(span, 0), std::abs(step));

@@ -1,4 +1,5 @@
 // Ops that copy part of a tensor, or repeat it.
+
 #ifndef OARLOCK_FRAMEWORK_OPS_TENSOR_SLICE_H_
 #define OARLOCK_FRAMEWORK_OPS_TENSOR_SLICE_H_
 
@@ -9,13 +10,13 @@
 
 namespace oarlock {
 
-// numpy's x[start:end:step] on each of `axes`.
+// Takes x, and gives numpy's x[start:end:step] on each of `axes`.
 struct Slice {
   static constexpr std::string_view kName = "slice";
   Dims starts;
   Dims ends;
-  Dims axes;   // Empty means the first ones.
-  Dims steps;  // Empty means ones.
+  Dims axes;   // An empty list means 0, 1, 2 and so on.
+  Dims steps;  // An empty list means steps of 1.
 
   void Attributes(AttributeVisitor& v);
   std::optional<Value> Lower(LowerBuilder& b) const;
@@ -23,7 +24,8 @@ struct Slice {
   void Grad(GradBuilder& g) const;
 };
 
-// Broadcasts x against `shape`, by numpy's rule. Kernels see x at the rank of the result.
+// Takes x, and broadcasts it against `shape` by numpy's rule. Kernels see x at the rank of the
+// result.
 struct Expand {
   static constexpr std::string_view kName = "expand";
   Dims shape;
@@ -34,9 +36,10 @@ struct Expand {
   static void Grad(GradBuilder& g);
 };
 
+// Takes x, and repeats the whole of it along each axis.
 struct Tile {
   static constexpr std::string_view kName = "tile";
-  Dims repeats;  // For each axis.
+  Dims repeats;  // This has a count for each axis of x.
 
   void Attributes(AttributeVisitor& v) { v("repeats", repeats); }
   TensorType Infer(const TensorType& x) const;
@@ -45,7 +48,7 @@ struct Tile {
 
 namespace internal {
 
-// A slice with a value for every axis, all within bounds.
+// The form in which kernels see a Slice. It has values for every axis, and all are within bounds.
 struct Selection {
   Dims starts;
   Dims steps;
