@@ -4,7 +4,10 @@ oarlock_library(
     name = "onnx",
     srcs = glob(["**/*.cc"]),
     hdrs = glob(["**/*.h"]),
-    implementation_deps = ["@conda//:onnx"],
+    implementation_deps = [
+        "@conda//:absl",
+        "@conda//:onnx",
+    ],
     unit_per_folder = True,
     visibility = ["//visibility:public"],
     deps = [

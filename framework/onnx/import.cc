@@ -1,11 +1,16 @@
+// Connects the reader to the converters, and builds the Program.
+
 #include "oarlock/framework/onnx/import.h"
+
+#include <absl/cleanup/cleanup.h>
 
 #include <clocale>
 #include <new>
 #include <sstream>
 #include <utility>
 
-#include "oarlock/framework/onnx/converters/walk.h"
+#include "oarlock/framework/onnx/converters/converters.h"
+#include "oarlock/framework/onnx/converters/emit.h"
 #include "oarlock/framework/onnx/reader/reader.h"
 #include "oarlock/platform/file.h"
 
@@ -13,53 +18,36 @@ namespace oarlock {
 namespace internal {
 namespace {
 
-// ONNX's library parses numbers by the thread's locale, in text models and in its own function
-// bodies. While this lives, that is the C locale, whatever the host has set.
-class ScopedCLocale {
- public:
-  ScopedCLocale() : c_(newlocale(LC_ALL_MASK, "C", nullptr)) {
-    if (c_ == nullptr) throw std::bad_alloc();
-    before_ = uselocale(c_);
-  }
-  ScopedCLocale(const ScopedCLocale&) = delete;
-  ScopedCLocale& operator=(const ScopedCLocale&) = delete;
-  ~ScopedCLocale() {
-    uselocale(before_);
-    freelocale(c_);
-  }
+// Switches this thread to the C locale until the returned object is destroyed. ONNX's library
+// parses numbers by the thread's locale, both in text models and in its own function bodies, and
+// the host may have set any locale.
+auto UseCLocale() {
+  const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
+  if (c_locale == nullptr) throw std::bad_alloc();
+  return absl::Cleanup([c_locale, previous = uselocale(c_locale)] {
+    uselocale(previous);
+    freelocale(c_locale);
+  });
+}
 
- private:
-  locale_t c_;
-  locale_t before_ = nullptr;
-};
-
-class ProgramSink final : public GraphSink {
- public:
-  explicit ProgramSink(Program& program) : program_(program) {}
-
-  Value Constant(const Tensor& tensor, const std::string& name) override {
-    return program_.Constant(tensor, name);
-  }
-
-  std::vector<Value> Add(const Op& op, std::vector<Value> inputs,
-                         const std::vector<std::string>& names) override {
-    const std::vector<Value> outputs = program_.AddMany(op, std::move(inputs));
-    for (size_t i = 0; i < outputs.size(); ++i) program_.Rename(outputs[i], names[i]);
-    return outputs;
-  }
-
- private:
-  Program& program_;
-};
+bool HasConverter(std::string_view op_type) { return FindConverter(op_type) != nullptr; }
 
 Program Import(onnx::ModelProto proto, const TensorSource& source) {
-  const ModelDef model = ReadDefinition(proto, source);
+  const ModelDef model = ReadDefinition(proto, source, {HasConverter, UnsupportedFeatureOf});
   Program program;
   Scope scope;
   for (const InputSpec& spec : model.inputs) scope[spec.name] = program.Input(spec);
-  ProgramSink sink(program);
-  Walk(*model.graph, scope, sink);
-  for (const std::string& name : model.graph->outputs) program.Output(name, Require(scope, name));
+  const auto add_constant = [&](const Tensor& tensor, const std::string& name) {
+    return program.Constant(tensor, name);
+  };
+  const auto add_op = [&](const Op& op, std::vector<Value> inputs, const Names& names) {
+    const std::vector<Value> outputs = program.AddMany(op, std::move(inputs));
+    for (size_t i = 0; i < outputs.size(); ++i) program.Rename(outputs[i], names[i]);
+    return outputs;
+  };
+  EmitGraph(*model.graph, scope, {add_constant, add_op});
+  for (const std::string& name : model.graph->outputs)
+    program.Output(name, RequireValue(scope, name));
   for (const InputSpec& output : model.outputs) program.Declare(output);
   return program;
 }
@@ -68,7 +56,7 @@ Program Import(onnx::ModelProto proto, const TensorSource& source) {
 
 Program ImportOnnxFile(const std::string& path, const Options& options, ExternalFiles* files) {
   try {
-    const ScopedCLocale locale;
+    const auto restore_locale = UseCLocale();
     InputFile file = OpenFile(path);
     // A pipe behind a link, such as /dev/stdin, has no folder in which to look for external data.
     const bool has_folder = file.size || !std::filesystem::is_symlink(path);
@@ -83,11 +71,17 @@ Program ImportOnnxFile(const std::string& path, const Options& options, External
 
 Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options,
                         ExternalFiles* files) {
-  const ScopedCLocale locale;
+  const auto restore_locale = UseCLocale();
   std::istringstream stream{std::string(bytes)};
   onnx::ModelProto proto = ReadModel(stream, std::ssize(bytes));
   stream = {};
   return Import(std::move(proto), {path, options.max_tensor_bytes, files});
+}
+
+std::vector<std::string> OpsDefinedByFunctions() {
+  std::vector<std::string> names = OpsWithFunctionBodies();
+  std::erase_if(names, HasConverter);
+  return names;
 }
 
 }  // namespace internal

@@ -1,3 +1,6 @@
+// Imports ONNX models as Programs. The importer has two parts: reader/ parses and checks a model,
+// and converters/ turns its nodes into Oarlock's ops. docs/ops.md says what is supported.
+
 #ifndef OARLOCK_FRAMEWORK_ONNX_IMPORT_H_
 #define OARLOCK_FRAMEWORK_ONNX_IMPORT_H_
 
@@ -13,30 +16,32 @@
 
 namespace oarlock {
 
-// Reads an ONNX model, binary or in ONNX's text syntax. Throws kInvalidArgument if it is damaged or
-// holds a tensor past the options' max_tensor_bytes, and kUnsupported with a list of what is
-// missing. An input that has an initializer gets it as its default, and comes after those that have
-// none.
+// Reads an ONNX model, which may be binary or in ONNX's text syntax. Throws kInvalidArgument if the
+// model is damaged or holds a tensor larger than options.max_tensor_bytes. Throws kUnsupported,
+// with a list, if it needs features that Oarlock lacks. An input that has an initializer gets that
+// as its default value, and comes after the inputs that have none.
 Program ImportOnnx(const std::string& path, const Options& options = {});
 
 namespace internal {
 
-// The files of external data that an import has read, as absolute paths with their links left as
-// they are. The model's own file is not among them.
+// The external data files that an import has read, as absolute paths with symbolic links
+// unresolved. The model's own file is not among them.
 using ExternalFiles = std::set<std::filesystem::path>;
 
-// The same, and adds to `files` unless that is null.
+// Works like ImportOnnx, and adds the external data files to `files` unless that is null.
 Program ImportOnnxFile(const std::string& path, const Options& options, ExternalFiles* files);
 
-// The same from memory. External data is looked for beside `path`, unless that is empty.
+// Works like ImportOnnxFile on a model in memory. It looks for external data beside `path`, and
+// refuses such data if `path` is empty.
 Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options,
                         ExternalFiles* files = nullptr);
 
-// A file that holds one TensorProto, as ONNX's test data does.
+// Reads a file that holds one TensorProto, as the files of ONNX's test data do.
 Tensor ReadOnnxTensor(const std::string& path, int64_t max_tensor_bytes);
 
-// The ops that have a converter, and the others that ONNX's library defines by functions.
+// Returns the sorted names of the ONNX ops that are converted directly.
 std::vector<std::string> ConvertedOps();
+// Returns the sorted names of the other ops for which ONNX's library has a function body to inline.
 std::vector<std::string> OpsDefinedByFunctions();
 
 }  // namespace internal

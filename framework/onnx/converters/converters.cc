@@ -1,3 +1,5 @@
+// Assembles the table of converters, and implements the helpers that they share.
+
 #include "oarlock/framework/onnx/converters/converters.h"
 
 #include <limits>
@@ -38,7 +40,7 @@ std::vector<std::string> ConvertedOps() {
   return names;
 }
 
-std::string RefusalOf(const NodeDef& node) {
+std::string UnsupportedFeatureOf(const NodeDef& node) {
   const auto is = [&](std::string_view name, const Attribute& value) {
     const auto found = node.attributes.find(name);
     return found != node.attributes.end() && found->second == value;
@@ -65,12 +67,13 @@ Op WithAttributes(const OnnxNode& n, const Op& op,
 }
 
 Op WithWindow(const OnnxNode& n, const Op& op) {
-  // Oarlock's pads may have one value for each axis, and ONNX's may not.
+  // Oarlock's ops also accept one pad for each axis, but ONNX requires two.
   const Dims pads = n.Get<Dims>("pads");
   OARLOCK_ENFORCE(pads.empty() || pads.size() == 2 * (n.rank() - 2), "pads ", pads,
                   " do not fit rank ", n.rank());
   const Op windowed = WithAttributes(n, op, {{"group", "groups"}, {"kernel_shape", "kernel"}});
-  // Some exporters write SAME for SAME_UPPER. It is not Paddle's SAME, which drops dilations.
+  // Some exporters write SAME for SAME_UPPER. It must not become Paddle's SAME, which ignores
+  // dilations.
   const bool same = n.Get<std::string>("auto_pad") == "SAME";
   return same ? windowed.With({{"auto_pad", "SAME_UPPER"}}) : windowed;
 }
@@ -79,9 +82,14 @@ Value Times(OnnxNode& n, Value x, double factor) {
   if (factor == 1) return x;
   const DType dtype = n.type(x).dtype;
   if (IsFloat(dtype)) return n(Scale{.scale = factor}, x);
+  // A small whole factor is applied exactly, in the integer dtype. Any other goes through f64.
   if (std::abs(factor) < 128 && factor == std::round(factor))
     return n(Mul{}, x, n.As(dtype, n.Scalar(DType::kI64, factor)));
   return n.As(dtype, n(Scale{.scale = factor}, n.As(DType::kF64, x)));
+}
+
+Value ZeroMasked(OnnxNode& n, std::optional<Value> mask, Value x) {
+  return mask ? n(Where{}, *mask, n.Like(x, 0), x) : x;
 }
 
 Value SafeDivisor(OnnxNode& n, Value largest) {

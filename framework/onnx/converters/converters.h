@@ -1,8 +1,11 @@
-// From ONNX's ops to Oarlock's. Every difference between opsets ends in the converters.
+// The table of converters, which turn ONNX's ops into Oarlock's, and the helpers that they share.
+// The converters handle every difference between opsets, so no other code has to.
+
 #ifndef OARLOCK_FRAMEWORK_ONNX_CONVERTERS_CONVERTERS_H_
 #define OARLOCK_FRAMEWORK_ONNX_CONVERTERS_CONVERTERS_H_
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,13 +13,14 @@
 
 namespace oarlock::internal {
 
-// Null if the op has none.
+// Returns the converter of an op in ONNX's standard domain, or null if it has none.
 Converter FindConverter(std::string_view op_type);
 
-// What the node needs that its converter lacks, whatever its inputs are. Else "".
-std::string RefusalOf(const NodeDef& node);
+// Returns a feature that the node uses and its converter lacks, or "" if there is none. It finds
+// only those that do not depend on the inputs, so the import can report them.
+std::string UnsupportedFeatureOf(const NodeDef& node);
 
-// The converters come in families, a file each.
+// Maps op names to converters. Each of the functions below returns those of one source file.
 using Converters = std::map<std::string_view, Converter>;
 Converters AttentionConverters();
 Converters GeneratorConverters();
@@ -31,31 +35,36 @@ Converters ShapeConverters();
 Converters IndexConverters();
 Value ConvertEinsum(OnnxNode& n);
 
-// An op that takes the node's inputs as they are.
+// Converts a node to the op T, with default attributes and the node's inputs as they are.
 template <class T>
 Value Plain(OnnxNode& n) {
   return n(T{}, n.given());
 }
 
-// For a converter that does arithmetic in several ops. See OnnxNode::InF32.
+// Wraps a converter that does its arithmetic in several ops. See OnnxNode::InF32.
 template <Converter convert>
 Value InF32(OnnxNode& n) {
   return n.InF32(convert);
 }
 
-// The op with the node's attributes, wherever it has one of that name or of a name that `renamed`
-// gives for it.
+// Returns `op` with those of the node's attributes that it has a field for. `renamed` maps ONNX's
+// names to Oarlock's where they differ. An empty string counts as not given.
 Op WithAttributes(const OnnxNode& n, const Op& op,
                   const std::map<std::string_view, std::string_view>& renamed = {});
 
-// A Conv, a ConvTranspose or a pool with the node's window.
+// Returns a Conv, a ConvTranspose or a pooling op with the node's window attributes.
 Op WithWindow(const OnnxNode& n, const Op& op);
 
-// x times a factor, for floats and integers alike.
+// Returns x with zeros where `mask` is true, or x itself if there is no mask.
+Value ZeroMasked(OnnxNode& n, std::optional<Value> mask, Value x);
+
+inline bool IsUnsigned(DType dtype) { return ToString(dtype).starts_with('u'); }
+
+// Returns x * factor in the dtype of x, which may be a float or an integer.
 Value Times(OnnxNode& n, Value x, double factor);
 
-// What to divide x by so that its squares neither overflow nor vanish, given the largest
-// magnitudes: those themselves, or 1 where they are 0 or not finite.
+// Returns a divisor that scales values so that their squares neither overflow nor underflow. That
+// is `largest`, their largest magnitude, or 1 where that is 0 or not finite.
 Value SafeDivisor(OnnxNode& n, Value largest);
 
 }  // namespace oarlock::internal

@@ -1,6 +1,10 @@
-// Einsum, as matrix products of two operands at a time, from the left.
+// Converts Einsum to matrix products, by contracting two operands at a time from left to right.
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
+
 #include <algorithm>
-#include <locale>
 #include <map>
 #include <string>
 
@@ -10,22 +14,19 @@
 namespace oarlock::internal {
 namespace {
 
-// A value with a letter for each axis. The axes of an ellipsis have the codes from 1 on, counted
-// from its end.
+// A value with a one-character label for each axis. The axes of an ellipsis get the character codes
+// 1, 2 and so on, counted from its last axis, so that they align as in broadcasting.
 struct Labelled {
   Value value;
   std::string labels;
 };
 
-bool Holds(std::string_view labels, char label) {
-  return labels.find(label) != std::string_view::npos;
-}
-
-std::string Expanded(std::string term, int ellipsis) {
+// Returns a term's labels, with any "..." replaced by the labels of `ellipsis` axes.
+std::string ExpandEllipsis(std::string term, int ellipsis) {
   const size_t dots = term.find("...");
   if (dots != std::string::npos) term.erase(dots, 3);
-  const auto is_letter = [](char c) { return std::isalpha(c, std::locale::classic()); };
-  OARLOCK_ENFORCE(std::ranges::all_of(term, is_letter), "the equation has the term ", Quoted(term));
+  OARLOCK_ENFORCE(std::ranges::all_of(term, absl::ascii_isalpha), "the equation has the term ",
+                  Quoted(term));
   for (int code = 1; dots != std::string::npos && code <= ellipsis; ++code)
     term.insert(dots, 1, static_cast<char>(code));
   return term;
@@ -41,42 +42,43 @@ class Einsum {
     const size_t arrow = equation.find("->");
     std::vector<Labelled> operands;
     int ellipsis = 0;
-    for (size_t start = 0; start <= std::min(arrow, equation.size());) {
-      const size_t end = std::min({equation.find(',', start), arrow, equation.size()});
-      const std::string term = equation.substr(start, end - start);
+    const std::vector<std::string> terms = absl::StrSplit(equation.substr(0, arrow), ',');
+    for (const std::string& term : terms) {
       const size_t i = operands.size();
-      const auto dotted = static_cast<int>(n_.rank(i) - std::ssize(Expanded(term, 0)));
-      operands.push_back({n_.in(i), Expanded(term, dotted)});
+      const auto ellipsis_rank = static_cast<int>(n_.rank(i) - std::ssize(ExpandEllipsis(term, 0)));
+      operands.push_back({n_.in(i), ExpandEllipsis(term, ellipsis_rank)});
       OARLOCK_ENFORCE(std::ssize(operands[i].labels) == n_.rank(i), Quoted(term),
                       " does not fit input ", i);
-      ellipsis = std::max(ellipsis, dotted);
-      Measure(operands[i]);
-      start = end + 1;
+      ellipsis = std::max(ellipsis, ellipsis_rank);
+      RecordLabels(operands[i]);
     }
     OARLOCK_ENFORCE(operands.size() == n_.num_inputs(), "the equation has too few terms");
 
+    // Without "->", the result has the ellipsis and then the letters that occur once, in ASCII
+    // order.
     std::string result = arrow == std::string::npos ? "..." : equation.substr(arrow + 2);
-    for (const auto& [label, count] : readers_) {
+    for (const auto& [label, count] : uses_left_) {
       if (arrow == std::string::npos && count == 1 && label >= 'A') result += label;
     }
-    result = Expanded(result, ellipsis);
+    result = ExpandEllipsis(result, ellipsis);
     for (const char label : result) {
-      OARLOCK_ENFORCE(readers_[label]++ > 0, "no input has an axis of the result");
+      OARLOCK_ENFORCE(uses_left_[label]++ > 0, "no input has an axis of the result");
     }
-    Labelled total = Taken(operands[0]);
-    for (size_t i = 1; i < operands.size(); ++i) total = Product(total, operands[i]);
-    return Ordered(total, result);
+    Labelled total = ConsumeOperand(operands[0]);
+    for (size_t i = 1; i < operands.size(); ++i) total = Contract(total, operands[i]);
+    return ArrangeAs(total, result);
   }
 
  private:
-  void Measure(const Labelled& x) {
+  // Records the size of each label of an operand, and counts its use. A dim of 1 broadcasts.
+  void RecordLabels(const Labelled& x) {
     for (size_t axis = 0; axis < x.labels.size(); ++axis) {
       const int64_t dim = n_.type(x.value).dims[static_cast<int64_t>(axis)];
       int64_t& size = sizes_.try_emplace(x.labels[axis], 1).first->second;
       OARLOCK_ENFORCE(dim == 1 || size == 1 || dim == size, "one label has the sizes ", size,
                       " and ", dim);
       if (dim != 1) size = dim;
-      ++readers_[x.labels[axis]];
+      ++uses_left_[x.labels[axis]];
     }
   }
 
@@ -86,72 +88,79 @@ class Einsum {
     return dims;
   }
 
-  // Sums over the labels that `labels` lacks.
-  Value Ordered(const Labelled& x, std::string labels) {
+  // Transposes x into the order of `labels`, and sums over its other labels.
+  Value ArrangeAs(const Labelled& x, std::string labels) {
     const auto kept = static_cast<int>(labels.size());
-    for (const char label : x.labels) labels += Holds(labels, label) ? "" : std::string(1, label);
+    for (const char label : x.labels) {
+      if (!absl::StrContains(labels, label)) labels += label;
+    }
     Dims perm;
     for (const char label : labels) perm.push_back(static_cast<int64_t>(x.labels.find(label)));
-    const Value turned = n_(Transpose{perm}, x.value);
+    const Value transposed = n_(Transpose{perm}, x.value);
     return kept == perm.size()
-               ? turned
-               : n_(ReduceSum{Dims::Iota(perm.size()).Slice(kept, perm.size())}, turned);
+               ? transposed
+               : n_(ReduceSum{Dims::Iota(perm.size()).Slice(kept, perm.size())}, transposed);
   }
 
-  // An operand at its full size, with the diagonal of each label that comes twice.
-  Labelled Taken(Labelled x) {
-    for (const char label : x.labels) --readers_[label];
+  // Prepares an operand for its product: broadcasts it to the full size of each label, and takes
+  // the diagonal wherever a label is repeated. Its labels then no longer count in `uses_left_`.
+  Labelled ConsumeOperand(Labelled x) {
+    for (const char label : x.labels) --uses_left_[label];
     x.value = n_(Expand{DimsOf(x.labels)}, x.value);
-    for (size_t second = 0; second < x.labels.size(); ++second) {
+    for (int64_t second = 0; second < std::ssize(x.labels); ++second) {
       const char label = x.labels[second];
-      if (x.labels.find(label) == second) continue;
+      const auto first = static_cast<int64_t>(x.labels.find(label));
+      if (first == second) continue;
       std::string rest = x.labels;
-      rest.erase(second, 1).erase(rest.find(label), 1);
+      rest.erase(second, 1).erase(first, 1);
       Dims perm;
-      for (size_t axis = 0; axis < x.labels.size(); ++axis) {
-        if (axis != second && axis != x.labels.find(label))
-          perm.push_back(static_cast<int64_t>(axis));
+      for (int64_t axis = 0; axis < std::ssize(x.labels); ++axis) {
+        if (axis != first && axis != second) perm.push_back(axis);
       }
-      perm = Concatenate(
-          perm, {static_cast<int64_t>(x.labels.find(label)), static_cast<int64_t>(second)});
+      perm = Concatenate(perm, {first, second});
+      // In a flattened square matrix, the diagonal is every (size + 1)th element.
       const int64_t size = sizes_.at(label);
       const Value flat =
-          n_.Shaped(n_(Transpose{perm}, x.value), Concatenate(DimsOf(rest), {size * size}));
+          n_.Reshaped(n_(Transpose{perm}, x.value), Concatenate(DimsOf(rest), {size * size}));
       x = {n_(Slice{{0}, {size * size}, {-1}, {size + 1}}, flat), rest + label};
       second = 0;
     }
     return x;
   }
 
-  Labelled Product(const Labelled& a, const Labelled& next) {
-    const Labelled b = Taken(next);
+  // Multiplies the result so far by the next operand, as [batch, rows, depth] times [batch, depth,
+  // columns]. A shared label is a batch label if it is needed later, and otherwise part of the
+  // depth. An unshared label that is not needed later is summed over first.
+  Labelled Contract(const Labelled& a, const Labelled& next) {
+    const Labelled b = ConsumeOperand(next);
     std::string batch;
     std::string rows;
     std::string depth;
     std::string columns;
     for (const char label : a.labels) {
-      const bool shared = Holds(b.labels, label);
-      if (shared || readers_[label] > 0)
-        (!shared ? rows : readers_[label] > 0 ? batch : depth) += label;
+      const bool shared = absl::StrContains(b.labels, label);
+      if (shared || uses_left_[label] > 0)
+        (!shared ? rows : uses_left_[label] > 0 ? batch : depth) += label;
     }
     for (const char label : b.labels) {
-      if (!Holds(a.labels, label) && readers_[label] > 0) columns += label;
+      if (!absl::StrContains(a.labels, label) && uses_left_[label] > 0) columns += label;
     }
     const auto matrices = [&](const Labelled& x, const std::string& down,
                               const std::string& across) {
-      return n_.Shaped(
-          Ordered(x, batch + down + across),
+      return n_.Reshaped(
+          ArrangeAs(x, batch + down + across),
           Concatenate(DimsOf(batch), {NumElements(DimsOf(down)), NumElements(DimsOf(across))}));
     };
     const std::string labels = batch + rows + columns;
-    return {n_.Shaped(n_(Matmul{}, matrices(a, rows, depth), matrices(b, depth, columns)),
-                      DimsOf(labels)),
+    return {n_.Reshaped(n_(Matmul{}, matrices(a, rows, depth), matrices(b, depth, columns)),
+                        DimsOf(labels)),
             labels};
   }
 
   OnnxNode& n_;
   std::map<char, int64_t> sizes_;
-  std::map<char, int> readers_;  // The operands still to come that have the label, and the result.
+  // Counts each label's occurrences in the result and in the operands not yet consumed.
+  std::map<char, int> uses_left_;
 };
 
 }  // namespace

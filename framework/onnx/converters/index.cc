@@ -1,5 +1,4 @@
-// Gathers, scatters, and the ops that compare positions.
-#include <string>
+// Converts gathers, scatters and the other ops that select elements by their position.
 
 #include "oarlock/framework/onnx/converters/converters.h"
 #include "oarlock/framework/onnx/reader/types.h"
@@ -8,52 +7,51 @@
 namespace oarlock::internal {
 namespace {
 
-using N = OnnxNode;
-
 template <class T>
-Value Indexed(N& n) {
+Value ConvertIndexing(OnnxNode& n) {
   return n(WithAttributes(n, T{}), n.given());
 }
 
-// For each element of the last two axes, its column less its row.
-Value Diagonals(N& n) { return n(Sub{}, n.Iota(n.dim(0, -1)), n.Iota(n.dim(0, -2), 1)); }
+// Returns column - row for each position in the last two axes of input 0.
+Value DiagonalIndex(OnnxNode& n) { return n(Sub{}, n.Iota(n.dim(0, -1)), n.Iota(n.dim(0, -2), 1)); }
 
-Value ConvertTrilu(N& n) {
-  const Value k = n.has(1) ? n.Shaped(n.in(1), {}) : n.Scalar(DType::kI64, 0);
+Value ConvertTrilu(OnnxNode& n) {
+  const Value k = n.has(1) ? n.Reshaped(n.in(1), {}) : n.Scalar(DType::kI64, 0);
   const Value kept =
-      n(n.Get("upper", true) ? Op(GreaterEqual{}) : Op(LessEqual{}), Diagonals(n), k);
+      n(n.Get("upper", true) ? Op(GreaterEqual{}) : Op(LessEqual{}), DiagonalIndex(n), k);
   return n(Where{}, kept, n.in(0), n.Like(n.in(0), 0));
 }
 
-Value ConvertEyeLike(N& n) {
-  const Value ones = n(Equal{}, Diagonals(n), n.Scalar(DType::kI64, n.Get("k", 0.0)));
-  return n.As(n.Has("dtype") ? DTypeOfOnnx(n.Get<int64_t>("dtype")) : n.dtype(), ones);
+Value ConvertEyeLike(OnnxNode& n) {
+  const Value ones = n(Equal{}, DiagonalIndex(n), n.Scalar(DType::kI64, n.Get("k", 0.0)));
+  return n.As(n.HasAttribute("dtype") ? DTypeOfOnnx(n.Get<int64_t>("dtype")) : n.dtype(), ones);
 }
 
-Value ConvertOneHot(N& n) {
+Value ConvertOneHot(OnnxNode& n) {
   const int axis = NormalizeAxis(n.Get("axis", -1), n.rank() + 1);
   const auto depth = Saturated<int64_t>(n.Float(1));
   const Value positions = n.Iota(depth, n.rank() - axis);
   const Value indices = n(Unsqueeze{{axis}}, n.As(DType::kI64, n.in(0)));
+  // A negative index counts from the end, so it is compared again with the depth added.
   const Value from_end = n(Add{}, indices, n.Like(indices, static_cast<double>(depth)));
   const Value hot = n(BitwiseOr{}, n(Equal{}, indices, positions), n(Equal{}, from_end, positions));
   OARLOCK_ENFORCE(n.dims(2) == Dims{2}, "it needs two values");
-  return n(Where{}, hot, n.Part(n.in(2), 0, 1, 2), n.Part(n.in(2), 0, 0, 1));
+  return n(Where{}, hot, n.Sliced(n.in(2), 0, 1, 2), n.Sliced(n.in(2), 0, 0, 1));
 }
 
-Value ConvertCompress(N& n) {
+Value ConvertCompress(OnnxNode& n) {
   OARLOCK_ENFORCE(n.rank(1) == 1, "the condition must be a vector");
   const Value indices = n(Squeeze{{0}}, n(NonZero{}, n.in(1)));
-  return n.Has("axis") ? n(Gather{n.Axis(0)}, n.in(0), indices)
-                       : n(Gather{}, n(Reshape{{-1}}, n.in(0)), indices);
+  return n.HasAttribute("axis") ? n(Gather{n.Axis(0)}, n.in(0), indices)
+                                : n(Gather{}, n(Reshape{{-1}}, n.in(0)), indices);
 }
 
-Value ConvertReverseSequence(N& n) {
+Value ConvertReverseSequence(OnnxNode& n) {
   const int time = NormalizeAxis(n.Get("time_axis", 0), n.rank());
   const int batch = NormalizeAxis(n.Get("batch_axis", 1), n.rank());
   const Value steps = n.Iota(n.dims()[time], n.rank() - 1 - time);
   const Value lengths =
-      n.Shaped(n.in(1), Concatenate({n.dims()[batch]}, Dims::Filled(n.rank() - 1 - batch, 1)));
+      n.Reshaped(n.in(1), Concatenate({n.dims()[batch]}, Dims::Filled(n.rank() - 1 - batch, 1)));
   const Value mirrored = n(Sub{}, n(Sub{}, lengths, n.Like(steps, 1)), steps);
   const Value sources = n(Where{}, n(Less{}, steps, lengths), mirrored, steps);
   return n(GatherElements{time}, n.in(0), n(Expand{n.dims()}, sources));
@@ -65,15 +63,15 @@ Converters IndexConverters() {
   return {
       {"Compress", ConvertCompress},
       {"EyeLike", ConvertEyeLike},
-      {"Gather", [](N& n) { return n(Gather{n.Axis(0)}, n.in(0), n.in(1)); }},
-      {"GatherElements", Indexed<GatherElements>},
-      {"GatherND", Indexed<GatherNd>},
+      {"Gather", [](OnnxNode& n) { return n(Gather{n.Axis(0)}, n.in(0), n.in(1)); }},
+      {"GatherElements", ConvertIndexing<GatherElements>},
+      {"GatherND", ConvertIndexing<GatherNd>},
       {"NonZero", Plain<NonZero>},
       {"OneHot", ConvertOneHot},
       {"ReverseSequence", ConvertReverseSequence},
-      {"Scatter", Indexed<ScatterElements>},
-      {"ScatterElements", Indexed<ScatterElements>},
-      {"ScatterND", Indexed<ScatterNd>},
+      {"Scatter", ConvertIndexing<ScatterElements>},
+      {"ScatterElements", ConvertIndexing<ScatterElements>},
+      {"ScatterND", ConvertIndexing<ScatterNd>},
       {"Trilu", ConvertTrilu},
   };
 }

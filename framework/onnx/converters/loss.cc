@@ -1,4 +1,5 @@
-// Losses over classes.
+// Converts the classification losses.
+
 #include <optional>
 #include <string>
 
@@ -8,13 +9,10 @@
 namespace oarlock::internal {
 namespace {
 
-using N = OnnxNode;
-
-// Takes log-probabilities [N, C, ...]. Input 1 has the classes, and input 2 a weight for each.
-Value NegativeLogLikelihood(N& n, Value logs) {
-  const auto reduction = n.Get<std::string>("reduction", "mean");
-  OARLOCK_ENFORCE(reduction == "none" || reduction == "sum" || reduction == "mean",
-                  "'reduction' is ", Quoted(reduction));
+// Returns the loss for the log-probabilities `logs` [N, C, ...]. Input 1 has the class of each
+// sample, and the optional input 2 a weight for each class.
+Value NegativeLogLikelihood(OnnxNode& n, Value logs) {
+  const std::string reduction = n.Choice("reduction", {"mean", "none", "sum"});
   const Dims samples = InferReduce(n.type(logs), {1}, false).dims;
   OARLOCK_ENFORCE(!IsFloat(n.dtype(1)) && n.dims(1) == samples,
                   "the classes must be integers of shape ", samples);
@@ -22,25 +20,24 @@ Value NegativeLogLikelihood(N& n, Value logs) {
 
   Value classes = n.As(DType::kI64, n.in(1));
   std::optional<Value> ignored;
-  if (n.Has("ignore_index")) {
+  if (n.HasAttribute("ignore_index")) {
     const Tensor index = Tensor::FromVector<int64_t>({}, {n.Get<int64_t>("ignore_index")});
     ignored = n(Equal{}, classes, n.builder().Constant(index));
   }
-  const auto unless_ignored = [&](Value v) {
-    return ignored ? n(Where{}, *ignored, n.Like(v, 0), v) : v;
-  };
-  classes = unless_ignored(classes);
-  const Value picked = n.Shaped(n(GatherElements{1}, logs, n(Unsqueeze{{1}}, classes)), samples);
+  // The ignored class may be out of range, so class 0 is gathered in its place.
+  classes = ZeroMasked(n, ignored, classes);
+  const Value picked = n.Reshaped(n(GatherElements{1}, logs, n(Unsqueeze{{1}}, classes)), samples);
   const Value weights = n.has(2) ? n(Gather{}, n.in(2), classes) : n.Full(n.dtype(), samples, 1);
-  const Value losses = unless_ignored(Times(n, n(Mul{}, picked, weights), -1));
+  const Value losses = ZeroMasked(n, ignored, Times(n, n(Mul{}, picked, weights), -1));
   if (reduction == "none") return losses;
   const Value total = n(ReduceSum{}, losses);
-  return reduction == "sum" ? total : n(Div{}, total, n(ReduceSum{}, unless_ignored(weights)));
+  return reduction == "sum" ? total
+                            : n(Div{}, total, n(ReduceSum{}, ZeroMasked(n, ignored, weights)));
 }
 
-Value ConvertNllLoss(N& n) { return NegativeLogLikelihood(n, n.in(0)); }
+Value ConvertNllLoss(OnnxNode& n) { return NegativeLogLikelihood(n, n.in(0)); }
 
-Value ConvertCrossEntropy(N& n) {
+Value ConvertCrossEntropy(OnnxNode& n) {
   const Value logs = n(LogSoftmax{1}, n.in(0));
   n.Set(1, logs);
   return NegativeLogLikelihood(n, logs);

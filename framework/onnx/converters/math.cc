@@ -1,4 +1,5 @@
-// Functions of one element or of a few: arithmetic, activations, logic and casts.
+// Converts the elementwise ops: arithmetic, activations, logic and casts.
+
 #include <limits>
 
 #include "oarlock/framework/onnx/converters/converters.h"
@@ -8,32 +9,32 @@
 namespace oarlock::internal {
 namespace {
 
-using N = OnnxNode;
-
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Before opset 7, `axis` is Paddle's.
+// Converts an op of two operands. Before opset 7 these have an `axis`, which means what Paddle's
+// does.
 template <class T>
-Value Binary(N& n) {
+Value Binary(OnnxNode& n) {
   return n(T{n.Get("axis", -1)}, n.in(0), n.in(1));
 }
 
+// Combines any number of inputs with the binary op T, from left to right.
 template <class T>
-Value Fold(N& n) {
+Value FoldInputs(OnnxNode& n) {
   Value result = n.in(0);
   for (size_t i = 1; i < n.num_inputs(); ++i) result = n(T{}, result, n.in(i));
   return result;
 }
 
-bool IsUnsigned(DType dtype) { return ToString(dtype).starts_with('u'); }
-
-// An op that leaves integers as they are.
+// Converts a rounding op, which leaves integers as they are.
 template <class T>
-Value Rounding(N& n) {
+Value RoundIfFloat(OnnxNode& n) {
   return IsFloat(n.dtype()) ? Plain<T>(n) : n.in(0);
 }
 
-Value ConvertClip(N& n) {
+// From opset 11 on the bounds are inputs. Constant float bounds become a Clip, and others a Max and
+// a Min.
+Value ConvertClip(OnnxNode& n) {
   if (n.opset() < 11) {
     constexpr double kMax = std::numeric_limits<float>::max();
     return n(Clip{n.Get("min", -kMax), n.Get("max", kMax)}, n.in(0));
@@ -47,20 +48,17 @@ Value ConvertClip(N& n) {
     if (constant) (i == 1 ? clip.min : clip.max) = LoadAsDouble(bound->dtype(), bound->raw());
   }
   if (constant) return n(clip, n.in(0));
-  const Value low = n.has(1) ? n(Max{}, n.in(0), n.Shaped(n.in(1), {})) : n.in(0);
-  return n.has(2) ? n(Min{}, low, n.Shaped(n.in(2), {})) : low;
+  const Value low = n.has(1) ? n(Max{}, n.in(0), n.Reshaped(n.in(1), {})) : n.in(0);
+  return n.has(2) ? n(Min{}, low, n.Reshaped(n.in(2), {})) : low;
 }
 
-Value ConvertGelu(N& n) {
-  const auto approximate = n.Get<std::string>("approximate", "none");
-  OARLOCK_ENFORCE(approximate == "none" || approximate == "tanh", "'approximate' is ",
-                  Quoted(approximate));
-  return n(Gelu{approximate == "tanh"}, n.in(0));
+Value ConvertGelu(OnnxNode& n) {
+  return n(Gelu{n.Choice("approximate", {"none", "tanh"}) == "tanh"}, n.in(0));
 }
 
-// A dtype that holds both the base and the exponent. Rounding the exponent could change whether it
-// is odd or whole, and so the sign of the result.
-DType PowDType(const N& n) {
+// Returns a dtype that holds both the base and the exponent. Rounding the exponent could change
+// whether it is odd or whole, and so the sign of the result.
+DType PowDType(const OnnxNode& n) {
   const DType base = n.dtype(0);
   const DType exponent = n.dtype(1);
   if (base == exponent) return base;
@@ -74,13 +72,13 @@ DType PowDType(const N& n) {
                                                                          : DType::kF64;
 }
 
-Value ConvertPow(N& n) {
+Value ConvertPow(OnnxNode& n) {
   const DType dtype = PowDType(n);
   const Value exponent = n.As(dtype, n.in(1));
   const Value power = n(Pow{n.Get("axis", -1)}, n.As(dtype, n.in(0)), exponent);
   if (IsFloat(n.dtype()) || !IsFloat(dtype)) return n.As(n.dtype(), power);
-  // A float power that is a last place short would be truncated to the wrong integer. So whole
-  // exponents run on integers, wherever the result fits.
+  // For an integer base, a float power that is one ulp too small would be truncated to the wrong
+  // integer. So whole exponents are computed in integers, wherever the result fits.
   const Value whole = n(Floor{}, n(Clip{0, 64}, exponent));
   const Value exact = n(Pow{}, n.in(0), n.As(n.dtype(), whole));
   const Value limit = n.Like(power, n.dtype() == DType::kI64 ? 0x1p53 : 0x1p31 - 1);
@@ -89,8 +87,9 @@ Value ConvertPow(N& n) {
   return n(Where{}, fits, exact, n.As(n.dtype(), power));
 }
 
-// Below 0 it is alpha (e^(x / alpha) - 1). Elu gives that difference without cancellation.
-Value ConvertCelu(N& n) {
+// Below 0, Celu is alpha (exp(x / alpha) - 1). It is built from Elu, which computes that difference
+// without cancellation.
+Value ConvertCelu(OnnxNode& n) {
   const double alpha = n.Get("alpha", 1.0);
   const Value x = n.in(0);
   if (alpha == 1) return n(Elu{1}, x);
@@ -100,7 +99,7 @@ Value ConvertCelu(N& n) {
   return n(Where{}, n(Less{}, x, n.Like(x, 0)), below, x);
 }
 
-Value ConvertShrink(N& n) {
+Value ConvertShrink(OnnxNode& n) {
   const Value x = IsFloat(n.dtype()) ? n.in(0) : n.As(DType::kF64, n.in(0));
   const double bound = n.Get("lambd", 0.5);
   const Value bias = n.Like(x, n.Get("bias", 0.0));
@@ -108,41 +107,42 @@ Value ConvertShrink(N& n) {
   return n.As(n.dtype(), n(Where{}, n(Less{}, x, n.Like(x, -bound)), n(Add{}, x, bias), rest));
 }
 
-Value ConvertThresholdedRelu(N& n) {
+Value ConvertThresholdedRelu(OnnxNode& n) {
   const Value x = n.in(0);
   return n(Where{}, n(Greater{}, x, n.Like(x, n.Get("alpha", 1.0))), x, n.Like(x, 0));
 }
 
-Value ConvertMean(N& n) {
-  return Times(n, Fold<Add>(n), 1.0 / static_cast<double>(n.num_inputs()));
+Value ConvertMean(OnnxNode& n) {
+  return Times(n, FoldInputs<Add>(n), 1.0 / static_cast<double>(n.num_inputs()));
 }
 
-// Before opset 7, a vector of slopes runs along the channels.
-Value ConvertPrelu(N& n) {
+// Before opset 7, a vector of slopes runs along the channels instead of the last axis.
+Value ConvertPrelu(OnnxNode& n) {
   const bool per_channel = n.opset() < 7 && n.rank(1) == 1 && n.dim(1, 0) > 1 && n.rank() > 1;
   return n(Prelu{per_channel ? PreluMode::kChannel : PreluMode::kBroadcast}, n.in(0), n.in(1));
 }
 
-Value ConvertSelu(N& n) {
+Value ConvertSelu(OnnxNode& n) {
   return Times(n, n(Elu{n.Get("alpha", 1.6732632423543772)}, n.in(0)),
                n.Get("gamma", 1.0507009873554805));
 }
 
-Value ConvertIsInf(N& n) {
+Value ConvertIsInf(OnnxNode& n) {
+  // A sign that is not to be detected is compared with NaN, which equals nothing.
   const auto is = [&](std::string_view attribute, double value) {
     return n(Equal{}, n.in(0), n.Like(n.in(0), n.Get(attribute, true) ? value : std::nan("")));
   };
   return n(BitwiseOr{}, is("detect_positive", kInfinity), is("detect_negative", -kInfinity));
 }
 
-Value ConvertShift(N& n) {
-  const auto direction = n.Get<std::string>("direction");
-  OARLOCK_ENFORCE(direction == "LEFT" || direction == "RIGHT", "'direction' is ",
-                  Quoted(direction));
-  return direction == "LEFT" ? Binary<ShiftLeft>(n) : Binary<ShiftRight>(n);
+Value ConvertShift(OnnxNode& n) {
+  const bool left = n.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return left ? Binary<ShiftLeft>(n) : Binary<ShiftRight>(n);
 }
 
-Value ConvertDropout(N& n) {
+// In inference, Dropout returns its input and a mask of ones. Input 1 is the ratio, and input 2 the
+// training mode.
+Value ConvertDropout(OnnxNode& n) {
   if (n.has(2) && n.Int(2) != 0 && (!n.has(1) || n.Float(1) != 0))
     Fail(ErrorCode::kUnsupported, "training_mode");
   if (n.wants(1)) n.Set(1, n.Full(n.opset() < 10 ? n.dtype() : DType::kBool, n.dims(), 1));
@@ -153,7 +153,7 @@ Value ConvertDropout(N& n) {
 
 Converters MathConverters() {
   return {
-      {"Abs", [](N& n) { return IsUnsigned(n.dtype()) ? n.in(0) : Plain<Abs>(n); }},
+      {"Abs", [](OnnxNode& n) { return IsUnsigned(n.dtype()) ? n.in(0) : Plain<Abs>(n); }},
       {"Acos", Plain<Acos>},
       {"Acosh", Plain<Acosh>},
       {"Add", Binary<Add>},
@@ -165,54 +165,58 @@ Converters MathConverters() {
       {"BitShift", ConvertShift},
       {"BitwiseAnd", Binary<BitwiseAnd>},
       {"BitwiseNot",
-       [](N& n) { return n(BitwiseXor{}, n.in(0), n.As(n.dtype(), n.Scalar(DType::kI64, -1))); }},
+       [](OnnxNode& n) {
+         return n(BitwiseXor{}, n.in(0), n.As(n.dtype(), n.Scalar(DType::kI64, -1)));
+       }},
       {"BitwiseOr", Binary<BitwiseOr>},
       {"BitwiseXor", Binary<BitwiseXor>},
-      {"Cast", [](N& n) { return n.As(DTypeOfOnnx(n.Get<int64_t>("to")), n.in(0)); }},
-      {"CastLike", [](N& n) { return n.As(n.dtype(1), n.in(0)); }},
-      {"Ceil", Rounding<Ceil>},
+      {"Cast", [](OnnxNode& n) { return n.As(DTypeOfOnnx(n.Get<int64_t>("to")), n.in(0)); }},
+      {"CastLike", [](OnnxNode& n) { return n.As(n.dtype(1), n.in(0)); }},
+      {"Ceil", RoundIfFloat<Ceil>},
       {"Celu", InF32<ConvertCelu>},
       {"Clip", ConvertClip},
       {"Cos", Plain<Cos>},
       {"Cosh", Plain<Cosh>},
       {"Div", Binary<Div>},
       {"Dropout", ConvertDropout},
-      {"Elu", [](N& n) { return n(Elu{n.Get("alpha", 1.0)}, n.in(0)); }},
+      {"Elu", [](OnnxNode& n) { return n(Elu{n.Get("alpha", 1.0)}, n.in(0)); }},
       {"Equal", Binary<Equal>},
       {"Erf", Plain<Erf>},
       {"Exp", Plain<Exp>},
-      {"Floor", Rounding<Floor>},
+      {"Floor", RoundIfFloat<Floor>},
       {"Gelu", ConvertGelu},
       {"Greater", Binary<Greater>},
       {"GreaterOrEqual", Binary<GreaterEqual>},
       {"HardSigmoid",
-       [](N& n) { return n(HardSigmoid{n.Get("alpha", 0.2), n.Get("beta", 0.5)}, n.in(0)); }},
+       [](OnnxNode& n) {
+         return n(HardSigmoid{n.Get("alpha", 0.2), n.Get("beta", 0.5)}, n.in(0));
+       }},
       {"HardSwish", Plain<HardSwish>},
       {"IsInf", ConvertIsInf},
-      {"IsNaN", [](N& n) { return n(NotEqual{}, n.in(0), n.in(0)); }},
-      {"LeakyRelu", [](N& n) { return n(LeakyRelu{n.Get("alpha", 0.01)}, n.in(0)); }},
+      {"IsNaN", [](OnnxNode& n) { return n(NotEqual{}, n.in(0), n.in(0)); }},
+      {"LeakyRelu", [](OnnxNode& n) { return n(LeakyRelu{n.Get("alpha", 0.01)}, n.in(0)); }},
       {"Less", Binary<Less>},
       {"LessOrEqual", Binary<LessEqual>},
       {"Log", Plain<Log>},
-      {"Max", Fold<Max>},
+      {"Max", FoldInputs<Max>},
       {"Mean", InF32<ConvertMean>},
-      {"Min", Fold<Min>},
+      {"Min", FoldInputs<Min>},
       {"Mish", Plain<Mish>},
-      {"Mod", [](N& n) { return n.Get("fmod", false) ? Binary<Fmod>(n) : Binary<Mod>(n); }},
+      {"Mod", [](OnnxNode& n) { return n.Get("fmod", false) ? Binary<Fmod>(n) : Binary<Mod>(n); }},
       {"Mul", Binary<Mul>},
-      {"Neg", [](N& n) { return n(Mul{}, n.in(0), n.Like(n.in(0), -1)); }},
-      {"Not", [](N& n) { return n(BitwiseXor{}, n.in(0), n.Scalar(DType::kBool, 1)); }},
+      {"Neg", [](OnnxNode& n) { return n(Mul{}, n.in(0), n.Like(n.in(0), -1)); }},
+      {"Not", [](OnnxNode& n) { return n(BitwiseXor{}, n.in(0), n.Scalar(DType::kBool, 1)); }},
       {"Or", Binary<BitwiseOr>},
       {"PRelu", ConvertPrelu},
       {"Pow", ConvertPow},
-      {"Reciprocal", [](N& n) { return n(Div{}, n.Like(n.in(0), 1), n.in(0)); }},
+      {"Reciprocal", [](OnnxNode& n) { return n(Div{}, n.Like(n.in(0), 1), n.in(0)); }},
       {"Relu", Plain<Relu>},
-      {"Round", Rounding<Round>},
+      {"Round", RoundIfFloat<Round>},
       {"Selu", InF32<ConvertSelu>},
       {"Shrink", InF32<ConvertShrink>},
       {"Sigmoid", Plain<Sigmoid>},
       {"Sign",
-       [](N& n) {
+       [](OnnxNode& n) {
          return IsUnsigned(n.dtype()) ? n(Min{}, n.in(0), n.Like(n.in(0), 1)) : Plain<Sign>(n);
        }},
       {"Sin", Plain<Sin>},
@@ -220,8 +224,8 @@ Converters MathConverters() {
       {"Softplus", Plain<Softplus>},
       {"Sqrt", Plain<Sqrt>},
       {"Sub", Binary<Sub>},
-      {"Sum", InF32<Fold<Add>>},
-      {"Swish", [](N& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
+      {"Sum", InF32<FoldInputs<Add>>},
+      {"Swish", [](OnnxNode& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
       {"Tan", Plain<Tan>},
       {"Tanh", Plain<Tanh>},
       {"ThresholdedRelu", InF32<ConvertThresholdedRelu>},

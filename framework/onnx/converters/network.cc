@@ -1,4 +1,5 @@
-// Convolutions, pools, matrix products, softmax and resizing.
+// Converts convolutions, pooling, matrix products, softmax and resizing.
+
 #include <algorithm>
 #include <cmath>
 
@@ -8,10 +9,9 @@
 namespace oarlock::internal {
 namespace {
 
-using N = OnnxNode;
-
+// Converts a convolution or a pool to the op T.
 template <class T>
-Value Windowed(N& n) {
+Value ConvertWindowed(OnnxNode& n) {
   const Dims kernel = n.Get<Dims>("kernel_shape");
   OARLOCK_ENFORCE(
       !n.has(1) || kernel.empty() || (n.rank(1) >= 2 && n.dims(1).Slice(2, n.rank(1)) == kernel),
@@ -19,15 +19,16 @@ Value Windowed(N& n) {
   return n(WithWindow(n, T{}), n.given());
 }
 
-// The p-norm, given the sum.
-Value Norm(N& n, FunctionRef<Value(Value)> sum) {
+// Returns the p-norm of input 0, where `sum` adds up the elements that belong to each norm.
+Value PNorm(OnnxNode& n, FunctionRef<Value(Value)> sum) {
   const auto p = n.Get("p", 2.0);
   const Value x = n.in(0);
   return n(Pow{}, sum(n(Pow{}, n(Abs{}, x), n.Like(x, p))), n.Like(x, 1 / p));
 }
 
-Value ConvertLpPool(N& n) {
-  // With what ceil_mode adds as pads, every window has the same divisor.
+Value ConvertLpPool(OnnxNode& n) {
+  // A window's sum is its average times the kernel size. For that, every window needs the same
+  // divisor, so what ceil_mode adds becomes explicit padding that counts.
   const Window w = PoolingOf(WithWindow(n, AvgPool{}).As<AvgPool>(), n.dims()).window;
   AvgPool pool{.kernel = w.kernel,
                .strides = w.strides,
@@ -38,15 +39,15 @@ Value ConvertLpPool(N& n) {
     pool.pads.push_back(std::max<int64_t>(
         (w.output[i] - 1) * w.strides[i] + w.Span(i) - w.input[i] - w.pads_begin[i], 0));
   }
-  return Norm(
+  return PNorm(
       n, [&](Value x) { return Times(n, n(pool, x), static_cast<double>(NumElements(w.kernel))); });
 }
 
-Value ConvertGlobalLpPool(N& n) {
-  return Norm(n, [&](Value x) { return n(ReduceSum{SpatialAxes(n.rank()), true}, x); });
+Value ConvertGlobalLpPool(OnnxNode& n) {
+  return PNorm(n, [&](Value x) { return n(ReduceSum{SpatialAxes(n.rank()), true}, x); });
 }
 
-Value ConvertGemm(N& n) {
+Value ConvertGemm(OnnxNode& n) {
   OARLOCK_ENFORCE(n.rank(0) == 2 && n.rank(1) == 2, "A and B must be matrices");
   const Matmul matmul{n.Get("transA", 0) != 0, n.Get("transB", 0) != 0};
   const Value product = Times(n, n(matmul, n.in(0), n.in(1)), n.Get("alpha", 1.0));
@@ -54,19 +55,20 @@ Value ConvertGemm(N& n) {
   return n.has(2) && beta != 0 ? n(Add{}, product, Times(n, n.in(2), beta)) : product;
 }
 
-// Before opset 13, these run over all the axes from `axis` on.
-Value AlongAxis(N& n, FunctionRef<Value(Value x, int axis)> apply) {
+// Calls `apply` for Softmax, LogSoftmax or Hardmax. Before opset 13, those treat all the axes from
+// `axis` on as one.
+Value AlongAxis(OnnxNode& n, FunctionRef<Value(Value x, int axis)> apply) {
   const int axis = n.Get("axis", n.opset() < 13 ? 1 : -1);
   if (n.opset() >= 13 || axis == -1 || axis == n.rank() - 1) return apply(n.in(0), axis);
-  return n.Shaped(apply(n(Flatten{axis}, n.in(0)), -1), n.dims());
+  return n.Reshaped(apply(n(Flatten{axis}, n.in(0)), -1), n.dims());
 }
 
 template <class T>
-Value ConvertSoftmax(N& n) {
+Value ConvertSoftmax(OnnxNode& n) {
   return AlongAxis(n, [&](Value x, int axis) { return n(T{axis}, x); });
 }
 
-Value ConvertHardmax(N& n) {
+Value ConvertHardmax(OnnxNode& n) {
   return AlongAxis(n, [&](Value x, int axis) {
     const Dims& dims = n.type(x).dims;
     axis = NormalizeAxis(axis, dims.size());
@@ -75,8 +77,8 @@ Value ConvertHardmax(N& n) {
   });
 }
 
-// Upsample, and Resize before opset 11.
-Value ConvertUpsample(N& n) {
+// Converts Upsample, and also Resize before opset 11.
+Value ConvertUpsample(OnnxNode& n) {
   Resize op = WithAttributes(n, Resize{.coordinates = ResizeCoordinates::kAsymmetric}).As<Resize>();
   if (n.has(1)) op.scales = n.Floats(1);
   op.rounding = ResizeRounding::kFloor;
@@ -88,10 +90,9 @@ Value ConvertUpsample(N& n) {
   return n(op, n(shrink, n.in(0)));
 }
 
-// One scale for all of `axes`, with which they fit into the op's sizes or cover them.
+// Gives all of `axes` one scale, with which the result just fits within the op's sizes
+// ("not_larger") or just covers them ("not_smaller").
 void KeepAspectRatio(Resize& op, const Dims& x, const Dims& axes, const std::string& policy) {
-  OARLOCK_ENFORCE(policy == "not_larger" || policy == "not_smaller",
-                  "'keep_aspect_ratio_policy' is ", Quoted(policy));
   std::vector<double> scales;
   for (const int64_t axis : axes)
     scales.push_back(static_cast<double>(op.sizes[axis]) / static_cast<double>(x[axis]));
@@ -102,7 +103,7 @@ void KeepAspectRatio(Resize& op, const Dims& x, const Dims& axes, const std::str
   }
 }
 
-Value ConvertResize(N& n) {
+Value ConvertResize(OnnxNode& n) {
   if (n.opset() < 11) return ConvertUpsample(n);
   Resize op = WithAttributes(n, Resize{},
                              {{"coordinate_transformation_mode", "coordinates"},
@@ -113,7 +114,8 @@ Value ConvertResize(N& n) {
   const int rank = n.rank();
   const Dims axes = NormalizeAxes(n.Get("axes", Dims::Iota(rank)), rank);
   const auto given = [&](size_t input) { return n.has(input) && NumElements(n.dims(input)) > 0; };
-  // From lists for `axes` to lists for every axis.
+  // Copies `lists` consecutive lists with a value for each of `axes` into lists with a value for
+  // every axis.
   const auto spread = [&](const auto& values, auto& all, int lists = 1) {
     OARLOCK_ENFORCE(std::ssize(values) == lists * axes.size(), "a list has ", values.size(),
                     " values for ", axes.size(), " axes");
@@ -132,7 +134,8 @@ Value ConvertResize(N& n) {
   } else {
     op.sizes = n.dims();
     spread(n.Ints(3), op.sizes);
-    const auto policy = n.Get<std::string>("keep_aspect_ratio_policy", "stretch");
+    const auto policy =
+        n.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
     if (policy != "stretch") KeepAspectRatio(op, n.dims(), axes, policy);
   }
   return n(op, n.in(0));
@@ -142,9 +145,9 @@ Value ConvertResize(N& n) {
 
 Converters NetworkConverters() {
   return {
-      {"AveragePool", Windowed<AvgPool>},
-      {"Conv", Windowed<Conv>},
-      {"ConvTranspose", Windowed<ConvTranspose>},
+      {"AveragePool", ConvertWindowed<AvgPool>},
+      {"Conv", ConvertWindowed<Conv>},
+      {"ConvTranspose", ConvertWindowed<ConvTranspose>},
       {"Gemm", InF32<ConvertGemm>},
       {"GlobalAveragePool", Plain<GlobalAvgPool>},
       {"GlobalLpPool", InF32<ConvertGlobalLpPool>},
@@ -153,7 +156,7 @@ Converters NetworkConverters() {
       {"LogSoftmax", ConvertSoftmax<LogSoftmax>},
       {"LpPool", InF32<ConvertLpPool>},
       {"MatMul", Plain<Matmul>},
-      {"MaxPool", Windowed<MaxPool>},
+      {"MaxPool", ConvertWindowed<MaxPool>},
       {"Resize", ConvertResize},
       {"Softmax", ConvertSoftmax<Softmax>},
       {"Upsample", ConvertUpsample},

@@ -1,7 +1,11 @@
+// Implements OnnxNode.
+
 #include "oarlock/framework/onnx/converters/node.h"
 
-#include "oarlock/framework/onnx/converters/walk.h"
-#include "oarlock/framework/ops/building.h"
+#include <algorithm>
+
+#include "oarlock/framework/onnx/converters/converters.h"
+#include "oarlock/framework/onnx/converters/emit.h"
 #include "oarlock/framework/ops/math/cumulative.h"
 #include "oarlock/framework/ops/tensor/cast.h"
 #include "oarlock/framework/ops/tensor/slice.h"
@@ -9,7 +13,7 @@
 namespace oarlock::internal {
 
 std::vector<Value> OnnxNode::Convert() {
-  Set(0, def_.convert(*this));
+  Set(0, FindConverter(def_.op_type)(*this));
   std::vector<Value> wanted;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (!wants(i)) continue;
@@ -17,6 +21,13 @@ std::vector<Value> OnnxNode::Convert() {
     wanted.push_back(outputs_[i]);
   }
   return wanted;
+}
+
+std::string OnnxNode::Choice(std::string_view attribute,
+                             const std::vector<std::string>& choices) const {
+  std::string value = Get(attribute, choices[0]);
+  OARLOCK_ENFORCE(std::ranges::count(choices, value) > 0, Quoted(attribute), " is ", Quoted(value));
+  return value;
 }
 
 Value OnnxNode::in(size_t input) const {
@@ -33,7 +44,8 @@ std::vector<Value> OnnxNode::given() const {
 }
 
 Tensor OnnxNode::Known(size_t input) {
-  // Split has the longest list: a size for each output.
+  // The longest valid lists are pads, with two values for each axis, and Split's sizes, with one
+  // for each output.
   const int64_t most = std::max<int64_t>(2 * kMaxRank, std::ssize(outputs_));
   OARLOCK_ENFORCE(NumElements(dims(input)) <= most, "input ", input, " must be a short list");
   return b_.Known(in(input));
@@ -70,10 +82,6 @@ Dims OnnxNode::List(std::string_view attribute, size_t input) {
   return {values.begin(), values.end()};
 }
 
-Value OnnxNode::Full(DType dtype, const Dims& dims, double value) {
-  return b_.Add(Expand{dims}, {Scalar(dtype, value)});
-}
-
 Value OnnxNode::Iota(int64_t count, int trailing) {
   return b_.Add(CumSum{.axis = 0, .exclusive = true},
                 {Full(DType::kI64, Concatenate({count}, Dims::Filled(trailing, 1)), 1)});
@@ -104,25 +112,29 @@ Value OnnxNode::InF32(Converter convert) {
   return outputs_[0];
 }
 
-Value OnnxNode::Shaped(Value value, const Dims& dims) {
+Value OnnxNode::Reshaped(Value value, const Dims& dims) {
   return type(value).dims == dims ? value : ReshapeTo(b_, value, dims);
 }
 
-Value OnnxNode::Part(Value value, int axis, int64_t start, int64_t end) {
+Value OnnxNode::Sliced(Value value, int axis, int64_t start, int64_t end) {
   return b_.Add(Slice{{start}, {end}, {axis}}, {value});
 }
 
-std::vector<Value> OnnxNode::Inline(const std::string& attribute) {
+std::vector<Value> OnnxNode::InlineGraph(const std::string& attribute) {
   const auto found = def_.graphs.find(attribute);
   OARLOCK_ENFORCE(found != def_.graphs.end(), "it has no graph ", Quoted(attribute));
   const GraphDef& graph = *found->second;
   Scope scope;
   for (size_t i = 0; i < def_.captures.size(); ++i)
     scope[def_.captures[i]] = operands_[num_inputs() + i];
-  Walk(graph, scope, b_);
+  const auto add_constant = [&](const Tensor& t, const std::string&) { return b_.Constant(t); };
+  const auto add_op = [&](const Op& op, std::vector<Value> inputs, const Names&) {
+    return b_.AddMany(op, std::move(inputs));
+  };
+  EmitGraph(graph, scope, {add_constant, add_op});
   std::vector<Value> outputs;
   outputs.reserve(graph.outputs.size());
-  for (const std::string& name : graph.outputs) outputs.push_back(Require(scope, name));
+  for (const std::string& name : graph.outputs) outputs.push_back(RequireValue(scope, name));
   return outputs;
 }
 

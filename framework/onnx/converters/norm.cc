@@ -1,6 +1,5 @@
-// Normalisations. Those without a kernel of their own are reductions and elementwise ops on x as it
-// lies, and so keep its layout.
-#include <algorithm>
+// Converts the normalisations. Those without a kernel of their own become reductions and
+// elementwise ops that never reshape x, so that it keeps its layout.
 
 #include "oarlock/framework/onnx/converters/converters.h"
 #include "oarlock/framework/onnx/reader/types.h"
@@ -10,12 +9,11 @@
 namespace oarlock::internal {
 namespace {
 
-using N = OnnxNode;
+// Widens a 16-bit float to f32, in which its statistics are computed.
+Value Wide(OnnxNode& n, Value x) { return Widened(n.builder(), x); }
 
-// Statistics of 16-bit floats are taken in f32.
-Value Wide(N& n, Value x) { return Widened(n.builder(), x); }
-
-Value InverseDeviation(N& n, Value variance) {
+// Returns 1 / sqrt(variance + epsilon).
+Value InverseDeviation(OnnxNode& n, Value variance) {
   return n(Div{}, n.Like(variance, 1),
            n(Sqrt{}, n(Scale{.bias = n.Get("epsilon", 1e-5)}, variance)));
 }
@@ -26,35 +24,39 @@ struct Moments {
   Value variance;
 };
 
-// Under any way to take a mean. Far from 0 the first mean's rounding error is large beside the
-// deviation, so the mean of what is left corrects it.
-Moments MomentsOf(N& n, Value x, FunctionRef<Value(Value)> mean_of) {
+// Returns the mean of x, x minus that mean, and the variance, where `mean_of` averages over the
+// right elements. Far from 0, the first mean's rounding error is large compared with the deviation,
+// so the mean of the residual corrects it.
+Moments MomentsOf(OnnxNode& n, Value x, FunctionRef<Value(Value)> mean_of) {
   const Value rough = mean_of(x);
-  const Value left = n(Sub{}, x, rough);
-  const Value error = mean_of(left);
-  const Value centred = n(Sub{}, left, error);
+  const Value residual = n(Sub{}, x, rough);
+  const Value error = mean_of(residual);
+  const Value centred = n(Sub{}, residual, error);
   return {n(Add{}, rough, error), centred, mean_of(n(Mul{}, centred, centred))};
 }
 
-// The working dtype, or f64 if `stash_type` asks for that. Nothing is gained by a narrower one.
-DType StashDType(const N& n) {
+// Returns the working dtype, or f64 if `stash_type` asks for that. A narrower one would gain
+// nothing.
+DType StashDType(const OnnxNode& n) {
   return n.Get<int64_t>("stash_type") == OnnxTypeOf(DType::kF64) ? DType::kF64 : n.WorkingDType();
 }
 
-ReduceMean MeanFromAxis(const N& n) {
+// Returns the op that averages over the axes from the node's `axis` on.
+ReduceMean MeanFromAxis(const OnnxNode& n) {
   return {Dims::Iota(n.rank()).Slice(n.Axis(-1), n.rank()), true};
 }
 
-Value ConvertBatchNorm(N& n) {
+Value ConvertBatchNorm(OnnxNode& n) {
   std::vector<Value> in(5);
   for (size_t i = 0; i < in.size(); ++i) in[i] = n.As(n.WorkingDType(), n.in(i));
-  // A vector is a batch with one channel.
+  // A vector counts as a batch with one channel.
   if (n.rank() == 1) in[0] = n(Unsqueeze{{1}}, in[0]);
-  const auto result = [&](Value y) { return n.As(n.dtype(), n.Shaped(y, n.dims())); };
+  const auto result = [&](Value y) { return n.As(n.dtype(), n.Reshaped(y, n.dims())); };
   const double epsilon = n.Get("epsilon", 1e-5);
   if (!n.Get("training_mode", false)) return result(n(BatchNorm{epsilon}, in));
   const std::vector<Value> out =
       n.builder().AddMany(BatchNormTraining{epsilon}, {in[0], in[1], in[2]});
+  // Outputs 1 and 2 are the updated running mean and variance.
   const double momentum = n.Get("momentum", 0.9);
   for (const size_t i : {1, 2}) {
     n.Set(i, n.As(n.dtype(i + 2),
@@ -64,7 +66,7 @@ Value ConvertBatchNorm(N& n) {
 }
 
 // The result has the scale's dtype, which ONNX Runtime's optimiser lets differ from that of x.
-Value ConvertLayerNorm(N& n) {
+Value ConvertLayerNorm(OnnxNode& n) {
   const int axis = n.Axis(-1);
   const Dims row = n.dims().Slice(axis, n.rank());
   std::vector<Value> in = n.given();
@@ -75,20 +77,23 @@ Value ConvertLayerNorm(N& n) {
     n.Set(1, n.As(stash, moments.mean));
     n.Set(2, n.As(stash, InverseDeviation(n, moments.variance)));
   }
+  // LayerNorm does not broadcast its scale and bias, so those of any other shape are applied
+  // separately.
   const LayerNorm op{axis, n.Get("epsilon", 1e-5)};
   if (n.dims(1) == row && (!n.has(2) || n.dims(2) == row)) return n.As(n.dtype(1), n(op, in));
   const Value y = n(Mul{}, n(op, in[0]), in[1]);
   return n.As(n.dtype(1), n.has(2) ? n(Add{}, y, in[2]) : y);
 }
 
-Value ConvertRmsNorm(N& n) {
+Value ConvertRmsNorm(OnnxNode& n) {
   const Value x = n.As(StashDType(n), n.in(0));
-  const Value unit = n(Mul{}, x, InverseDeviation(n, n(MeanFromAxis(n), n(Mul{}, x, x))));
-  return n.As(n.dtype(1), n(Mul{}, unit, n.As(StashDType(n), n.in(1))));
+  const Value normalized = n(Mul{}, x, InverseDeviation(n, n(MeanFromAxis(n), n(Mul{}, x, x))));
+  return n.As(n.dtype(1), n(Mul{}, normalized, n.As(StashDType(n), n.in(1))));
 }
 
-// It runs in f64, since its epsilon is too small to hide the rounding errors of f32.
-Value ConvertMeanVarianceNorm(N& n) {
+// This runs in f64, because the op's epsilon of 1e-9 is too small to hide the rounding errors of
+// f32.
+Value ConvertMeanVarianceNorm(OnnxNode& n) {
   const ReduceMean reduce{n.Get("axes", Dims{0, 2, 3}), true};
   const Moments moments =
       MomentsOf(n, n.As(DType::kF64, n.in(0)), [&](Value v) { return n(reduce, v); });
@@ -96,7 +101,8 @@ Value ConvertMeanVarianceNorm(N& n) {
               n(Div{}, moments.centred, n(Scale{.bias = 1e-9}, n(Sqrt{}, moments.variance))));
 }
 
-Value NormalizeGroups(N& n, int64_t groups) {
+// Converts GroupNormalization, and InstanceNormalization, which has a group for each channel.
+Value NormalizeGroups(OnnxNode& n, int64_t groups) {
   const Value x = Wide(n, n.in(0));
   const int64_t batch = n.dim(0, 0);
   const int64_t channels = n.dim(0, 1);
@@ -104,40 +110,43 @@ Value NormalizeGroups(N& n, int64_t groups) {
   OARLOCK_ENFORCE(groups > 0 && channels % groups == 0, groups, " groups do not divide ", channels,
                   " channels");
   const Dims ones = Dims::Filled(n.rank() - 2, 1);
-  // From a value for each group, or for each channel, to [rows, C, 1, ...].
-  const auto spread = [&](Value v, int64_t rows) {
+  // Expands a value for each group, or for each channel, to the shape [rows, C, 1, ...].
+  const auto per_channel = [&](Value v, int64_t rows) {
     const Value all =
         n(Expand{{rows, groups, channels / groups}}, n(Reshape{{rows, groups, -1}}, v));
-    return n.Shaped(all, Concatenate({rows, channels}, ones));
+    return n.Reshaped(all, Concatenate({rows, channels}, ones));
   };
   const Moments moments = MomentsOf(n, x, [&](Value v) {
     if (n.rank() > 2) v = n(GlobalAvgPool{}, v);
     return groups == channels
                ? v
-               : spread(n(ReduceMean{{2}}, n(Reshape{{batch, groups, -1}}, v)), batch);
+               : per_channel(n(ReduceMean{{2}}, n(Reshape{{batch, groups, -1}}, v)), batch);
   });
-  const Value gain = n(Mul{}, InverseDeviation(n, moments.variance), spread(Wide(n, n.in(1)), 1));
-  return n.As(n.dtype(), n(Add{}, n(Mul{}, moments.centred, gain), spread(Wide(n, n.in(2)), 1)));
+  const Value gain =
+      n(Mul{}, InverseDeviation(n, moments.variance), per_channel(Wide(n, n.in(1)), 1));
+  return n.As(n.dtype(),
+              n(Add{}, n(Mul{}, moments.centred, gain), per_channel(Wide(n, n.in(2)), 1)));
 }
 
-Value ConvertLrn(N& n) {
-  constexpr int64_t kWidest = 1024;
+Value ConvertLrn(OnnxNode& n) {
+  // The sum over neighbouring channels takes one op for each, so their number is limited.
+  constexpr int64_t kMaxSize = 1024;
   const auto size = n.Get<int64_t>("size");
-  OARLOCK_ENFORCE(size >= 1 && size <= kWidest, "'size' must be from 1 to ", kWidest);
+  OARLOCK_ENFORCE(size >= 1 && size <= kMaxSize, "'size' must be from 1 to ", kMaxSize);
   const int64_t channels = n.dim(0, 1);
   const Value x = Wide(n, n.in(0));
   Pad pad{std::vector<int64_t>(2 * n.rank())};
   pad.pads[1] = (size - 1) / 2;
   pad.pads[n.rank() + 1] = size / 2;
   const Value squares = n(pad, n(Mul{}, x, x));
-  Value sum = n.Part(squares, 1, 0, channels);
-  for (int64_t i = 1; i < size; ++i) sum = n(Add{}, sum, n.Part(squares, 1, i, i + channels));
+  Value sum = n.Sliced(squares, 1, 0, channels);
+  for (int64_t i = 1; i < size; ++i) sum = n(Add{}, sum, n.Sliced(squares, 1, i, i + channels));
   const Value base =
       n(Scale{n.Get("alpha", 1e-4) / static_cast<double>(size), n.Get("bias", 1.0)}, sum);
   return n.As(n.dtype(), n(Div{}, x, n(Pow{}, base, n.Like(x, n.Get("beta", 0.75)))));
 }
 
-Value ConvertLpNorm(N& n) {
+Value ConvertLpNorm(OnnxNode& n) {
   const int p = n.Get("p", 2);
   OARLOCK_ENFORCE(p == 1 || p == 2, "'p' must be 1 or 2");
   const Value wide = Wide(n, n.in(0));
@@ -153,8 +162,9 @@ Value ConvertLpNorm(N& n) {
 Converters NormConverters() {
   return {
       {"BatchNormalization", ConvertBatchNorm},
-      {"GroupNormalization", [](N& n) { return NormalizeGroups(n, n.Get<int64_t>("num_groups")); }},
-      {"InstanceNormalization", [](N& n) { return NormalizeGroups(n, n.dim(0, 1)); }},
+      {"GroupNormalization",
+       [](OnnxNode& n) { return NormalizeGroups(n, n.Get<int64_t>("num_groups")); }},
+      {"InstanceNormalization", [](OnnxNode& n) { return NormalizeGroups(n, n.dim(0, 1)); }},
       {"LRN", ConvertLrn},
       {"LayerNormalization", ConvertLayerNorm},
       {"LpNormalization", ConvertLpNorm},

@@ -1,4 +1,5 @@
-// Reductions, and the other ops along one axis.
+// Converts the reductions, and the other ops that work along an axis.
+
 #include <limits>
 
 #include "oarlock/framework/onnx/converters/converters.h"
@@ -7,81 +8,71 @@
 namespace oarlock::internal {
 namespace {
 
-using N = OnnxNode;
-
-// The node's reduction, of this kind.
-class Reducer {
- public:
-  explicit Reducer(N& n) : n_(n), axes_(n.List("axes", 1)) {}
-
-  template <class T>
-  Value Apply(Value x, bool keep_dims = false) const {
-    if (axes_.empty() && n_.Get("noop_with_empty_axes", false)) return x;
-    return n_(T{axes_, keep_dims || n_.Get("keepdims", true)}, x);
-  }
-
- private:
-  N& n_;
-  Dims axes_;
-};
-
+// Reduces x with the op T over the node's axes. `keep_dims` keeps them even if the node does not.
 template <class T>
-Value Reduce(N& n) {
-  return Reducer(n).Apply<T>(n.in(0));
+Value ApplyReduction(OnnxNode& n, Value x, bool keep_dims = false) {
+  const Dims axes = n.List("axes", 1);
+  if (axes.empty() && n.Get("noop_with_empty_axes", false)) return x;
+  return n(T{axes, keep_dims || n.Get("keepdims", true)}, x);
 }
 
-// For bool, a maximum is "any" and a minimum "all".
 template <class T>
-Value Extreme(N& n) {
-  return n.As(n.dtype(), Reducer(n).Apply<T>(n.As(BoolAsByte(n.dtype()), n.in(0))));
+Value Reduce(OnnxNode& n) {
+  return ApplyReduction<T>(n, n.in(0));
 }
 
-// Integers go through f64.
-Value Real(N& n) { return IsFloat(n.dtype()) ? n.in(0) : n.As(DType::kF64, n.in(0)); }
+// Converts ReduceMax and ReduceMin. Bool is reduced as u8, so a maximum means "any" and a minimum
+// "all".
+template <class T>
+Value ConvertMinMax(OnnxNode& n) {
+  return n.As(n.dtype(), ApplyReduction<T>(n, n.As(BoolAsByte(n.dtype()), n.in(0))));
+}
 
-Value Sum(N& n, Value x) { return Reducer(n).Apply<ReduceSum>(x); }
+// Returns input 0, cast to f64 if it holds integers.
+Value InputAsFloat(OnnxNode& n) {
+  return IsFloat(n.dtype()) ? n.in(0) : n.As(DType::kF64, n.in(0));
+}
 
-Value ConvertSumSquare(N& n) { return Sum(n, n(Mul{}, n.in(0), n.in(0))); }
+Value Sum(OnnxNode& n, Value x) { return ApplyReduction<ReduceSum>(n, x); }
 
-Value ConvertLogSum(N& n) { return n.As(n.dtype(), n(Log{}, Sum(n, Real(n)))); }
+Value ConvertSumSquare(OnnxNode& n) { return Sum(n, n(Mul{}, n.in(0), n.in(0))); }
 
-Value ConvertL2(N& n) {
+Value ConvertLogSum(OnnxNode& n) { return n.As(n.dtype(), n(Log{}, Sum(n, InputAsFloat(n)))); }
+
+Value ConvertL2(OnnxNode& n) {
   const auto norm_of = [&](Value x) { return n(Sqrt{}, Sum(n, n(Mul{}, x, x))); };
-  // Integers cannot overflow in f64, and a whole norm of them must stay whole.
-  if (!IsFloat(n.dtype())) return n.As(n.dtype(), norm_of(Real(n)));
-  const Value unit = SafeDivisor(n, Reducer(n).Apply<ReduceMax>(n(Abs{}, n.in(0)), true));
-  const Value norm = norm_of(n(Div{}, n.in(0), unit));
-  return n(Mul{}, norm, n.Shaped(unit, n.type(norm).dims));
+  // Integers are not rescaled: their squares cannot overflow f64, and a whole norm must stay whole.
+  if (!IsFloat(n.dtype())) return n.As(n.dtype(), norm_of(InputAsFloat(n)));
+  const Value divisor = SafeDivisor(n, ApplyReduction<ReduceMax>(n, n(Abs{}, n.in(0)), true));
+  const Value norm = norm_of(n(Div{}, n.in(0), divisor));
+  return n(Mul{}, norm, n.Reshaped(divisor, n.type(norm).dims));
 }
 
-Value ConvertL1(N& n) {
-  const bool is_unsigned = ToString(n.dtype()).starts_with('u');
-  return Sum(n, is_unsigned ? n.in(0) : n(Abs{}, n.in(0)));
-}
+Value ConvertL1(OnnxNode& n) { return Sum(n, IsUnsigned(n.dtype()) ? n.in(0) : n(Abs{}, n.in(0))); }
 
-Value ConvertLogSumExp(N& n) {
-  const Reducer reducer(n);
-  const Value x = Real(n);
-  // An infinite maximum would give inf - inf.
-  const Value top = reducer.Apply<ReduceMax>(x, true);
+Value ConvertLogSumExp(OnnxNode& n) {
+  const Value x = InputAsFloat(n);
+  // Subtracting the maximum keeps exp from overflowing. An infinite maximum is replaced by 0, since
+  // it would give inf - inf.
+  const Value top = ApplyReduction<ReduceMax>(n, x, true);
   const Value finite = n(Less{}, n(Abs{}, top), n.Like(x, std::numeric_limits<double>::infinity()));
   const Value shift = n(Where{}, finite, top, n.Like(x, 0));
-  const Value log = n(Log{}, reducer.Apply<ReduceSum>(n(Exp{}, n(Sub{}, x, shift))));
-  return n.As(n.dtype(), n(Add{}, log, n.Shaped(shift, n.type(log).dims)));
+  const Value log = n(Log{}, ApplyReduction<ReduceSum>(n, n(Exp{}, n(Sub{}, x, shift))));
+  return n.As(n.dtype(), n(Add{}, log, n.Reshaped(shift, n.type(log).dims)));
 }
 
 template <class T>
-Value Arg(N& n) {
+Value Arg(OnnxNode& n) {
   return n(T{n.Axis(0), n.Get("keepdims", true), n.Get("select_last_index", false)}, n.in(0));
 }
 
 template <class T>
-Value Cumulative(N& n) {
+Value Cumulative(OnnxNode& n) {
   return n(T{NormalizeAxis(n.Int(1), n.rank()), n.Get("exclusive", false), n.Get("reverse", false)},
            n.in(0));
 }
 
-Value ConvertTopK(N& n) {
+Value ConvertTopK(OnnxNode& n) {
   const TopK op{n.has(1) ? n.Int(1) : n.Get<int64_t>("k"), n.Axis(-1), n.Get("largest", true)};
   return n.SetAll(n.builder().AddMany(op, {n.in(0)}));
 }
@@ -98,9 +89,9 @@ Converters ReduceConverters() {
       {"ReduceL2", InF32<ConvertL2>},
       {"ReduceLogSum", InF32<ConvertLogSum>},
       {"ReduceLogSumExp", InF32<ConvertLogSumExp>},
-      {"ReduceMax", Extreme<ReduceMax>},
+      {"ReduceMax", ConvertMinMax<ReduceMax>},
       {"ReduceMean", Reduce<ReduceMean>},
-      {"ReduceMin", Extreme<ReduceMin>},
+      {"ReduceMin", ConvertMinMax<ReduceMin>},
       {"ReduceProd", Reduce<ReduceProd>},
       {"ReduceSum", Reduce<ReduceSum>},
       {"ReduceSumSquare", InF32<ConvertSumSquare>},

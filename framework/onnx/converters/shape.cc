@@ -1,4 +1,5 @@
-// Ops that make, read or change shapes, and If.
+// Converts the ops that create, read or change shapes, and If.
+
 #include <algorithm>
 #include <cmath>
 
@@ -9,27 +10,25 @@
 namespace oarlock::internal {
 namespace {
 
-using N = OnnxNode;
-
-Value ConvertShape(N& n) {
+Value ConvertShape(OnnxNode& n) {
   const int64_t rank = n.rank();
-  const auto place = [&](int64_t axis) {
+  const auto clamp_axis = [&](int64_t axis) {
     return static_cast<int>(std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
   };
-  const int start = place(n.Get<int64_t>("start"));
-  const Dims dims = n.dims().Slice(start, std::max(start, place(n.Get("end", rank))));
+  const int start = clamp_axis(n.Get<int64_t>("start"));
+  const Dims dims = n.dims().Slice(start, std::max(start, clamp_axis(n.Get("end", rank))));
   return n.builder().Constant(
       Tensor::FromVector<int64_t>({dims.size()}, {dims.begin(), dims.end()}));
 }
 
-Value ConvertConstantOfShape(N& n) {
+Value ConvertConstantOfShape(OnnxNode& n) {
   const Tensor& value = n.def().tensor;
-  return n(Expand{n.List("", 0)},
-           value.defined() ? n.Shaped(n.builder().Constant(value), {}) : n.Scalar(DType::kF32, 0));
+  return n(Expand{n.List("", 0)}, value.defined() ? n.Reshaped(n.builder().Constant(value), {})
+                                                  : n.Scalar(DType::kF32, 0));
 }
 
-Value ConvertRange(N& n) {
-  // A long double holds every i64.
+Value ConvertRange(OnnxNode& n) {
+  // A long double holds every i64 exactly.
   const auto read = [&](size_t i) {
     return IsFloat(n.dtype(i)) ? static_cast<long double>(n.Float(i))
                                : static_cast<long double>(n.Int(i));
@@ -38,22 +37,23 @@ Value ConvertRange(N& n) {
   const long double limit = read(1);
   const long double delta = read(2);
   OARLOCK_ENFORCE(delta != 0, "the step is zero");
-  // Floats divide in their own precision, or else 0.3 / 0.1 would be more than 3.
+  // For floats, the quotient is rounded to their own precision, or else 0.3 / 0.1 would be more
+  // than 3 and give an extra element.
   long double steps = (limit - start) / delta;
   if (n.dtype() == DType::kF64 || (n.dtype() == DType::kF32 && steps < 0x1p24)) {
     steps = n.dtype() == DType::kF64 ? static_cast<double>(steps) : static_cast<float>(steps);
   }
   const Value indices =
       n.As(n.dtype(), n.Iota(std::max<int64_t>(Saturated<int64_t>(std::ceil(steps)), 0)));
-  return n(Add{}, n(Mul{}, indices, n.Shaped(n.in(2), {})), n.Shaped(n.in(0), {}));
+  return n(Add{}, n(Mul{}, indices, n.Reshaped(n.in(2), {})), n.Reshaped(n.in(0), {}));
 }
 
-Value ConvertSlice(N& n) {
+Value ConvertSlice(OnnxNode& n) {
   return n(Slice{n.List("starts", 1), n.List("ends", 2), n.List("axes", 3), n.List("", 4)},
            n.in(0));
 }
 
-Value ConvertSplit(N& n) {
+Value ConvertSplit(OnnxNode& n) {
   const int axis = n.Axis(0);
   const int64_t length = n.dims()[axis];
   const auto count = std::ssize(n.def().outputs);
@@ -68,14 +68,14 @@ Value ConvertSplit(N& n) {
   for (const int64_t size : sizes) {
     OARLOCK_ENFORCE(size >= 0 && size <= length - start, "the parts do not fit ", length,
                     " elements");
-    parts.push_back(n.Part(n.in(0), axis, start, start + size));
+    parts.push_back(n.Sliced(n.in(0), axis, start, start + size));
     start += size;
   }
   OARLOCK_ENFORCE(start == length, "the parts have ", start, " elements, not ", length);
   return n.SetAll(parts);
 }
 
-Value ConvertPad(N& n) {
+Value ConvertPad(OnnxNode& n) {
   Pad pad = WithAttributes(n, Pad{}).As<Pad>();
   if (n.has(1)) pad.pads = n.Ints(1);
   if (n.has(2) && NumElements(n.dims(2)) > 0) pad.value = n.Float(2);
@@ -94,7 +94,7 @@ Value ConvertPad(N& n) {
   return n(pad, n.in(0));
 }
 
-Value ConvertCenterCropPad(N& n) {
+Value ConvertCenterCropPad(OnnxNode& n) {
   const Dims axes = NormalizeAxes(n.Get("axes", Dims::Iota(n.rank())), n.rank());
   const Dims sizes = n.List("", 1);
   OARLOCK_ENFORCE(sizes.size() == axes.size(), "it needs a size for each of the axes");
@@ -108,32 +108,31 @@ Value ConvertCenterCropPad(N& n) {
   return n(pad, n.in(0));
 }
 
-int64_t BlockSize(const N& n) {
+int64_t BlockSize(const OnnxNode& n) {
   const auto block = n.Get<int64_t>("blocksize");
   OARLOCK_ENFORCE(n.rank() == 4 && block > 0 && block <= 1024,
                   "it needs rank 4, and a block size from 1 to 1024");
   return block;
 }
 
-Value ConvertDepthToSpace(N& n) {
+Value ConvertDepthToSpace(OnnxNode& n) {
   const int64_t b = BlockSize(n);
   const Dims& x = n.dims();
   const int64_t c = x[1] / (b * b);
-  const auto mode = n.Get<std::string>("mode", "DCR");
-  OARLOCK_ENFORCE(mode == "DCR" || mode == "CRD", "'mode' is ", Quoted(mode));
+  const auto mode = n.Choice("mode", {"DCR", "CRD"});
   const Value y =
       mode == "DCR"
-          ? n(Transpose{{0, 3, 4, 1, 5, 2}}, n.Shaped(n.in(0), {x[0], b, b, c, x[2], x[3]}))
-          : n(Transpose{{0, 1, 4, 2, 5, 3}}, n.Shaped(n.in(0), {x[0], c, b, b, x[2], x[3]}));
-  return n.Shaped(y, {x[0], c, x[2] * b, x[3] * b});
+          ? n(Transpose{{0, 3, 4, 1, 5, 2}}, n.Reshaped(n.in(0), {x[0], b, b, c, x[2], x[3]}))
+          : n(Transpose{{0, 1, 4, 2, 5, 3}}, n.Reshaped(n.in(0), {x[0], c, b, b, x[2], x[3]}));
+  return n.Reshaped(y, {x[0], c, x[2] * b, x[3] * b});
 }
 
-Value ConvertSpaceToDepth(N& n) {
+Value ConvertSpaceToDepth(OnnxNode& n) {
   const int64_t b = BlockSize(n);
   const Dims& x = n.dims();
   const Value y =
-      n(Transpose{{0, 3, 5, 1, 2, 4}}, n.Shaped(n.in(0), {x[0], x[1], x[2] / b, b, x[3] / b, b}));
-  return n.Shaped(y, {x[0], NumElements({x[1], b, b}), x[2] / b, x[3] / b});
+      n(Transpose{{0, 3, 5, 1, 2, 4}}, n.Reshaped(n.in(0), {x[0], x[1], x[2] / b, b, x[3] / b, b}));
+  return n.Reshaped(y, {x[0], NumElements({x[1], b, b}), x[2] / b, x[3] / b});
 }
 
 }  // namespace
@@ -141,28 +140,32 @@ Value ConvertSpaceToDepth(N& n) {
 Converters ShapeConverters() {
   return {
       {"CenterCropPad", ConvertCenterCropPad},
-      {"Concat", [](N& n) { return n(Concat{n.Axis(0)}, n.given()); }},
+      {"Concat", [](OnnxNode& n) { return n(Concat{n.Axis(0)}, n.given()); }},
       {"ConstantOfShape", ConvertConstantOfShape},
       {"DepthToSpace", ConvertDepthToSpace},
-      {"Expand", [](N& n) { return n(Expand{n.List("", 1)}, n.in(0)); }},
-      {"Flatten", [](N& n) { return n(Flatten{n.Get("axis", 1)}, n.in(0)); }},
-      {"Identity", [](N& n) { return n.in(0); }},
+      {"Expand", [](OnnxNode& n) { return n(Expand{n.List("", 1)}, n.in(0)); }},
+      {"Flatten", [](OnnxNode& n) { return n(Flatten{n.Get("axis", 1)}, n.in(0)); }},
+      {"Identity", [](OnnxNode& n) { return n.in(0); }},
       {"If",
-       [](N& n) { return n.SetAll(n.Inline(n.Int(0) != 0 ? "then_branch" : "else_branch")); }},
+       [](OnnxNode& n) {
+         return n.SetAll(n.InlineGraph(n.Int(0) != 0 ? "then_branch" : "else_branch"));
+       }},
       {"Pad", ConvertPad},
       {"Range", ConvertRange},
       {"Reshape",
-       [](N& n) { return n(Reshape{n.List("", 1), n.Get("allowzero", false)}, n.in(0)); }},
+       [](OnnxNode& n) { return n(Reshape{n.List("", 1), n.Get("allowzero", false)}, n.in(0)); }},
       {"Shape", ConvertShape},
       {"Size",
-       [](N& n) { return n.Scalar(DType::kI64, static_cast<double>(NumElements(n.dims()))); }},
+       [](OnnxNode& n) {
+         return n.Scalar(DType::kI64, static_cast<double>(NumElements(n.dims())));
+       }},
       {"Slice", ConvertSlice},
       {"SpaceToDepth", ConvertSpaceToDepth},
       {"Split", ConvertSplit},
-      {"Squeeze", [](N& n) { return n(Squeeze{n.List("axes", 1)}, n.in(0)); }},
-      {"Tile", [](N& n) { return n(Tile{n.List("", 1)}, n.in(0)); }},
-      {"Transpose", [](N& n) { return n(Transpose{n.Get<Dims>("perm")}, n.in(0)); }},
-      {"Unsqueeze", [](N& n) { return n(Unsqueeze{n.List("axes", 1)}, n.in(0)); }},
+      {"Squeeze", [](OnnxNode& n) { return n(Squeeze{n.List("axes", 1)}, n.in(0)); }},
+      {"Tile", [](OnnxNode& n) { return n(Tile{n.List("", 1)}, n.in(0)); }},
+      {"Transpose", [](OnnxNode& n) { return n(Transpose{n.Get<Dims>("perm")}, n.in(0)); }},
+      {"Unsqueeze", [](OnnxNode& n) { return n(Unsqueeze{n.List("axes", 1)}, n.in(0)); }},
   };
 }
 

@@ -1,4 +1,6 @@
-// An ONNX model once it has been read and checked, with no protobuf in it.
+// An ONNX model after it has been read and checked. These structs hold no protobuf types, so the
+// converters compile without ONNX's headers.
+
 #ifndef OARLOCK_FRAMEWORK_ONNX_READER_MODEL_H_
 #define OARLOCK_FRAMEWORK_ONNX_READER_MODEL_H_
 
@@ -12,35 +14,33 @@
 
 namespace oarlock::internal {
 
-class OnnxNode;
 struct GraphDef;
 
-// Adds what stands for a node, and returns its first output.
-using Converter = Value (*)(OnnxNode&);
-
+// One node of a graph.
 struct NodeDef {
   std::string op_type;
   int opset = 0;
-  std::vector<std::string> inputs;    // "" is one that was left out.
-  std::vector<std::string> captures;  // What its graphs read from outside.
-  std::vector<std::string> outputs;   // "" is one that is not wanted.
-  AttributeMap attributes;            // A list of strings is one string, with commas.
-  Tensor tensor;                      // An attribute of that type.
+  std::vector<std::string> inputs;    // An empty name is an optional input that was left out.
+  std::vector<std::string> captures;  // Its subgraphs read these values from enclosing graphs.
+  std::vector<std::string> outputs;   // An empty name is an output that is not wanted.
+  AttributeMap attributes;            // A list of strings is joined with commas.
+  Tensor tensor;                      // This is the tensor attribute, if there is one.
+  // The subgraphs, such as the branches of an If, by attribute name.
   std::map<std::string, std::shared_ptr<const GraphDef>> graphs;
 
-  // One of these says what it does.
-  Converter convert = nullptr;
+  // The body to inline if the node calls a function. If this is null, the op has a converter.
   std::shared_ptr<const GraphDef> function;
 };
 
-// The main graph, a branch, or the body of a function.
+// The main graph, a branch of an If, or the body of a function.
 struct GraphDef {
   std::vector<std::string> inputs;
-  std::vector<std::string> captures;
+  std::vector<std::string> captures;  // The graph reads these values but does not define them.
   std::vector<std::pair<std::string, Tensor>> constants;
-  std::vector<std::shared_ptr<const NodeDef>> nodes;  // Each after those that it reads.
+  std::vector<std::shared_ptr<const NodeDef>> nodes;  // They are in topological order.
   std::vector<std::string> outputs;
-  // With every function written out.
+  // The number of nodes and the depth of nesting, counting subgraphs and with every function call
+  // inlined.
   int64_t size = 0;
   int depth = 0;
 };

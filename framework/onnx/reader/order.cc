@@ -1,3 +1,5 @@
+// Implements the topological sort of a graph's nodes.
+
 #include "oarlock/framework/onnx/reader/order.h"
 
 #include <cstdint>
@@ -7,9 +9,9 @@
 
 namespace oarlock::internal {
 
-void Arrange(std::vector<NodeDef> nodes, GraphDef& graph) {
+void SortTopologically(std::vector<NodeDef> nodes, GraphDef& graph) {
   struct Definition {
-    int node;
+    int node;  // This is -1 for an input or a constant.
     bool read = false;
   };
   std::unordered_map<std::string, Definition> defined;
@@ -24,7 +26,8 @@ void Arrange(std::vector<NodeDef> nodes, GraphDef& graph) {
   }
 
   std::set<std::string> captures;
-  // The node that writes the value, or -1.
+  // Marks a value as read, and returns the node that writes it, or -1. A name that the graph does
+  // not define becomes a capture.
   const auto read = [&](const std::string& name) {
     const auto found = defined.find(name);
     if (found == defined.end()) {
@@ -36,7 +39,9 @@ void Arrange(std::vector<NodeDef> nodes, GraphDef& graph) {
   };
   for (const std::string& name : graph.outputs) read(name);
 
-  // Depth first, which keeps an order that is right already.
+  // A depth-first search leaves nodes that are already sorted in their order. It keeps its own
+  // stack, `path`, of nodes and their next operand, so that a long chain cannot overflow the call
+  // stack.
   enum class State : uint8_t { kNew, kOpen, kPlaced };
   std::vector<State> states(nodes.size());
   std::vector<int> order;

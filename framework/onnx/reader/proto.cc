@@ -1,13 +1,15 @@
+// Implements the parsing of model and tensor files, and the decoding of tensor data, including
+// external data.
+
 #include "oarlock/framework/onnx/reader/proto.h"
 
+#include <absl/strings/numbers.h>
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <onnx/defs/parser.h>
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
-#include <fstream>
 #include <memory>
 #include <string>
 
@@ -20,15 +22,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// ONNX's text parser recurses once for each open bracket.
+// ONNX's text parser recurses once for each open bracket, so deeper nesting could overflow the
+// stack.
 constexpr int kMaxBrackets = 100;
-// Protobuf stops at 100 messages, of which each graph takes three.
+// Protobuf parses at most 100 nested messages, and each nested graph takes three.
 constexpr int kMaxNesting = 30;
-// How much of a file is read to tell what kind it is.
+// This much of a file is read first, to tell whether it is text or binary.
 constexpr int64_t kHeadBytes = 4096;
 
 using Proto = onnx::TensorProto;
-// In the order of DType.
+// These are ONNX's element types, in the order of DType.
 constexpr auto kElementTypes =
     std::to_array<int>({Proto::FLOAT, Proto::DOUBLE, Proto::FLOAT16, Proto::BFLOAT16, Proto::BOOL,
                         Proto::INT8, Proto::UINT8, Proto::INT16, Proto::UINT16, Proto::INT32,
@@ -38,7 +41,8 @@ void CheckFileSize(int64_t bytes) {
   OARLOCK_ENFORCE(bytes < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
 }
 
-// Parses a message of which `head` has been read already. Protobuf stops at 2 GiB by itself.
+// Parses a message that consists of `head`, which has been read already, and the rest of the
+// stream. Returns whether that succeeded. Protobuf itself stops reading at 2 GiB.
 bool ParseBinary(std::string_view head, std::istream& rest,
                  google::protobuf::MessageLite& message) {
   namespace io = google::protobuf::io;
@@ -51,6 +55,7 @@ bool ParseBinary(std::string_view head, std::istream& rest,
   return parsed && rest.eof();
 }
 
+// Throws if subgraphs nest too deeply.
 void CheckGraphs(const onnx::GraphProto& graph, int depth) {
   CheckNesting(depth);
   for (const onnx::NodeProto& node : graph.node()) {
@@ -60,6 +65,7 @@ void CheckGraphs(const onnx::GraphProto& graph, int depth) {
   }
 }
 
+// Throws if brackets nest too deeply. Those in comments and strings do not count.
 void CheckBrackets(std::string_view text) {
   int depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
@@ -94,19 +100,20 @@ onnx::ModelProto ParseText(const std::string& text) {
   return model;
 }
 
+// Parses the offset or the length of external data.
 int64_t ParseSize(const std::string& text) {
   int64_t value = -1;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  OARLOCK_ENFORCE(error == std::errc() && end == text.data() + text.size() && value >= 0,
+  OARLOCK_ENFORCE(absl::SimpleAtoi(text, &value) && value >= 0,
                   "its external data has the offset or length ", Quoted(text));
   return value;
 }
 
-// Links are followed. A download cache makes both the model and its data links into one folder of
-// blobs, so the folder in which the model really lies counts too.
-bool LiesBeside(const fs::path& model, const fs::path& location) {
+// Returns whether `location` is relative and, with links followed, stays within the model's folder.
+// A download cache makes both the model and its data links into one folder of blobs, so the folder
+// of the model's link target counts too.
+bool IsInModelFolder(const fs::path& model, const fs::path& location) {
   const auto real = [](const fs::path& path) {
-    std::error_code ignored;  // Opening the file gives the reason.
+    std::error_code ignored;  // Opening the file later reports any error.
     return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
   };
   const fs::path folder = model.parent_path() / ".";
@@ -118,6 +125,7 @@ bool LiesBeside(const fs::path& model, const fs::path& location) {
              });
 }
 
+// Reads a tensor whose data is in a file beside the model.
 Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
                     const TensorSource& source) {
   const fs::path& model = source.file;
@@ -132,15 +140,14 @@ Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
   }
   OARLOCK_ENFORCE(!location.empty(), "its external data has no location");
   OARLOCK_ENFORCE(!model.empty(), "it has external data, so the model must be loaded by its path");
-  OARLOCK_ENFORCE(LiesBeside(model, location), "its external data ", Quoted(location.string()),
-                  " is outside the model's folder");
-  const fs::path path = model.parent_path() / location;
   const std::string what = "its external data " + Quoted(location.string());
-  std::error_code ignored;  // Opening the file gives the reason.
+  OARLOCK_ENFORCE(IsInModelFolder(model, location), what, " is outside the model's folder");
+  const fs::path path = model.parent_path() / location;
+  std::error_code ignored;  // OpenFile reports any error.
   OARLOCK_ENFORCE(!fs::is_fifo(path, ignored), what, " is a pipe, and must be a regular file");
   InputFile file = OpenFile(path);
   if (source.files_read != nullptr) source.files_read->insert(fs::absolute(path));
-  // A small tensor would fit within the pointer's text.
+  // The size check below is not enough, because a small tensor fits within an LFS pointer's text.
   RefuseLfsPointer(ReadUpTo(file.stream, 64), what);
   file.stream.clear();
   const int64_t size = file.size.value_or(0);
@@ -151,7 +158,8 @@ Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
   return tensor;
 }
 
-// Narrow types are stored one to a wider number. On a little-endian CPU they are its first bytes.
+// Copies a tensor's elements from a repeated field. ONNX stores each element of a narrow type in a
+// wider number, whose first bytes it is on a little-endian CPU.
 template <class Field>
 Tensor FromField(const Field& field, const TensorType& type) {
   OARLOCK_ENFORCE(field.size() == NumElements(type.dims), type, " needs ", NumElements(type.dims),
@@ -172,19 +180,12 @@ Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const TensorSo
                     raw->size());
     return Tensor::Borrow(raw->data(), type.dtype, type.dims, Layout::RowMajor(type.dims), raw);
   }
-  switch (type.dtype) {
-    case DType::kF32:
-      return FromField(proto.float_data(), type);
-    case DType::kF64:
-      return FromField(proto.double_data(), type);
-    case DType::kI64:
-      return FromField(proto.int64_data(), type);
-    case DType::kU32:
-    case DType::kU64:
-      return FromField(proto.uint64_data(), type);
-    default:
-      return FromField(proto.int32_data(), type);
-  }
+  if (type.dtype == DType::kF32) return FromField(proto.float_data(), type);
+  if (type.dtype == DType::kF64) return FromField(proto.double_data(), type);
+  if (type.dtype == DType::kI64) return FromField(proto.int64_data(), type);
+  if (type.dtype == DType::kU32 || type.dtype == DType::kU64)
+    return FromField(proto.uint64_data(), type);
+  return FromField(proto.int32_data(), type);
 }
 
 }  // namespace
@@ -203,7 +204,8 @@ onnx::ModelProto ReadModel(std::istream& stream, std::optional<int64_t> size) {
                   "the file is UTF-16 text: save it as UTF-8");
   if (head.starts_with("\xef\xbb\xbf")) head.erase(0, 3);
 
-  // Text starts with its header or a comment. No protobuf message does.
+  // A text model starts with its header or a comment, and a binary one never starts with either
+  // character.
   const size_t first = head.find_first_not_of(" \t\r\n");
   if (first != std::string::npos && (head[first] == '<' || head[first] == '#')) {
     std::string text = std::move(head);
@@ -213,7 +215,8 @@ onnx::ModelProto ReadModel(std::istream& stream, std::optional<int64_t> size) {
   }
   onnx::ModelProto model;
   const bool parsed = ParseBinary(head, stream, model);
-  CheckGraphs(model.graph(), 0);  // On what was parsed, since depth may be why the rest was not.
+  // Check even a partly parsed model, because too deep a nesting may be why parsing failed.
+  CheckGraphs(model.graph(), 0);
   OARLOCK_ENFORCE(
       parsed && model.has_graph(),
       "not an ONNX model, or cut off or damaged. (Text starts with <ir_version: ...>.)");
@@ -234,7 +237,9 @@ int OnnxTypeOf(DType dtype) { return kElementTypes[static_cast<size_t>(dtype)]; 
 Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source) {
   const TensorType type{DTypeOfOnnx(proto.data_type()),
                         Dims(proto.dims().begin(), proto.dims().end())};
-  // Data within the file is in memory already, and a wrong count of it is the better message.
+  // External data is checked against the size limit before it is read. Embedded data is in memory
+  // already, so it is checked afterwards, which lets a wrong element count give its clearer error
+  // first.
   if (proto.data_location() == Proto::EXTERNAL) CheckSize(type, source.max_tensor_bytes);
   Tensor tensor = TakeData(proto, type, source);
   CheckSize(type, source.max_tensor_bytes);

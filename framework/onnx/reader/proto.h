@@ -1,4 +1,5 @@
-// From files to protos, and from protos to tensors.
+// Parses files into ONNX's protobuf messages, and decodes the tensors in those messages.
+
 #ifndef OARLOCK_FRAMEWORK_ONNX_READER_PROTO_H_
 #define OARLOCK_FRAMEWORK_ONNX_READER_PROTO_H_
 
@@ -15,19 +16,22 @@
 
 namespace oarlock::internal {
 
-// Reads to the end without seeking. A pipe has no size.
+// Parses a binary or text model. It reads the stream to its end without seeking, so the stream may
+// be a pipe, for which `size` is unset.
 onnx::ModelProto ReadModel(std::istream& stream, std::optional<int64_t> size);
 
-// Throws if graphs and functions lie this deep within each other.
+// Throws if `depth`, a number of nested graphs and function calls, is over the limit.
 void CheckNesting(int depth);
 
+// What decoding a tensor needs to know about the model that holds it.
 struct TensorSource {
-  std::filesystem::path file;  // External data must lie within its folder.
-  int64_t max_tensor_bytes = 1 << 20;
-  ExternalFiles* files_read = nullptr;
+  std::filesystem::path file;  // External data must lie within the folder of this file.
+  int64_t max_tensor_bytes = 0;
+  ExternalFiles* files_read = nullptr;  // If set, it collects the external files that are read.
 };
 
-// These take the proto's data, and give a constant.
+// These decode a constant tensor. To save a copy, they may move the data out of `proto`. The
+// attribute may hold a tensor, a number or a list of numbers.
 Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source);
 Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source);
 

@@ -1,17 +1,20 @@
+// Implements the reader, which verifies each node against ONNX's schemas, resolves function calls,
+// and collects all unsupported features for one error message.
+
 #include "oarlock/framework/onnx/reader/reader.h"
 
 #include <onnx/defs/schema.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
-#include "oarlock/framework/onnx/converters/converters.h"
-#include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/onnx/reader/order.h"
 #include "oarlock/platform/function_ref.h"
 
@@ -20,18 +23,22 @@ namespace {
 
 using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 using Opsets = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
+// The attributes of a function call, by name.
 using Bindings = std::map<std::string, onnx::AttributeProto>;
 using onnx::OpSchemaRegistry;
 
+// A model of an older opset works only for ops that did not change between that opset and this one.
 constexpr int kOldestOpset = 6;
-constexpr int64_t kMostNodes = 1 << 20;
+// The limit on a model's nodes with all functions inlined. Nested calls can multiply them
+// exponentially.
+constexpr int64_t kMaxNodes = 1 << 20;
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 int NewestOpset() { return OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second; }
 
-// Runs code of ONNX's library, which has exceptions of its own.
-void InOnnx(FunctionRef<void()> call) {
+// Calls into ONNX's library, and translates its exceptions into Error.
+void CallOnnx(FunctionRef<void()> call) {
   try {
     call();
   } catch (const std::bad_alloc&) {
@@ -41,6 +48,7 @@ void InOnnx(FunctionRef<void()> call) {
   }
 }
 
+// Returns the declared type of a graph's input or output. An unknown dim becomes -1.
 InputSpec SpecOf(const onnx::ValueInfoProto& info) {
   OARLOCK_ENFORCE(info.type().value_case() != onnx::TypeProto::VALUE_NOT_SET, "it has no type");
   if (!info.type().has_tensor_type())
@@ -57,20 +65,23 @@ InputSpec SpecOf(const onnx::ValueInfoProto& info) {
   return spec;
 }
 
-// The op's definition at an opset, or null. ONNX Runtime defines two ops for the opsets before ONNX
-// did, in ONNX's own domain and with the same meaning, and its optimiser writes the first.
+// Returns the op's schema at an opset, or null. ONNX Runtime defines two ops for opsets older than
+// those in which ONNX added them, in ONNX's own domain and with the same meaning. Its optimiser
+// writes LayerNormalization into such models.
 const onnx::OpSchema* SchemaOf(const std::string& op_type, int opset) {
   if (op_type == "LayerNormalization") opset = std::max(opset, 17);
   if (op_type == "ThresholdedRelu") opset = std::max(opset, 10);
   return OpSchemaRegistry::Schema(op_type, opset);
 }
 
-// An attribute that the op has never had up to this opset is taken to be of a later one, which
-// ONNX's library may not know. One that the op has lost is left for Verify to call an error.
+// Throws kUnsupported for an attribute that the op has never had up to this opset. It is assumed to
+// come from a later opset, which ONNX's library may not know. An attribute that the op once had is
+// left for OpSchema::Verify to report as an error.
 void RefuseLaterAttributes(const onnx::NodeProto& node, const onnx::OpSchema& schema) {
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     const std::string& name = attribute.name();
-    if (name.empty() || name.starts_with("__")) continue;  // Verify ignores the second kind.
+    // Verify deals with empty names itself, and ignores those that start with two underscores.
+    if (name.empty() || name.starts_with("__")) continue;
     const onnx::OpSchema* version = &schema;
     while (version != nullptr && !version->attributes().contains(name))
       version = OpSchemaRegistry::Schema(schema.Name(), version->SinceVersion() - 1);
@@ -78,14 +89,15 @@ void RefuseLaterAttributes(const onnx::NodeProto& node, const onnx::OpSchema& sc
   }
 }
 
-// Puts a call's attributes where the function's body refers to them.
-void Bind(Nodes& nodes, const Bindings& bindings) {
+// Replaces the attribute references in a function's body by the values in `bindings`. A reference
+// without a value is dropped.
+void BindAttributes(Nodes& nodes, const Bindings& bindings) {
   for (onnx::NodeProto& node : nodes) {
     google::protobuf::RepeatedPtrField<onnx::AttributeProto> given;
     given.Swap(node.mutable_attribute());
     for (onnx::AttributeProto& attribute : given) {
       if (attribute.ref_attr_name().empty()) {
-        if (attribute.has_g()) Bind(*attribute.mutable_g()->mutable_node(), bindings);
+        if (attribute.has_g()) BindAttributes(*attribute.mutable_g()->mutable_node(), bindings);
         node.add_attribute()->Swap(&attribute);
       } else if (bindings.contains(attribute.ref_attr_name())) {
         (*node.add_attribute() = bindings.at(attribute.ref_attr_name())).set_name(attribute.name());
@@ -94,65 +106,56 @@ void Bind(Nodes& nodes, const Bindings& bindings) {
   }
 }
 
+// Holds the state of reading one model.
 class Reader {
  public:
-  explicit Reader(TensorSource source) : source_(std::move(source)) {}
+  Reader(TensorSource source, ConverterSupport ops) : source_(std::move(source)), ops_(ops) {}
 
   ModelDef ReadModel(onnx::ModelProto& model) {
     OARLOCK_ENFORCE(model.opset_import_size() > 0, "the model names no opset: it may be cut off");
     OARLOCK_ENFORCE(model.graph().output_size() > 0, "the graph has no outputs");
     for (const onnx::FunctionProto& function : model.functions()) {
-      functions_[FunctionId(function.domain(), function.name(), function.overload())] = &function;
+      functions_[{function.domain(), function.name(), function.overload()}] = &function;
     }
     const std::shared_ptr<GraphDef> graph =
         ReadGraph(*model.mutable_graph(), OpsetOf(model.opset_import(), 0));
-    RequireClosed(*graph);
+    OARLOCK_ENFORCE(graph->captures.empty(), "value ", Quoted(graph->captures[0]),
+                    " is read, but nothing defines it");
 
     std::unordered_map<std::string, Tensor> constants(graph->constants.begin(),
                                                       graph->constants.end());
     ModelDef result{.graph = graph};
     std::unordered_set<std::string> names;
     for (const onnx::ValueInfoProto& input : model.graph().input()) {
-      Attempt("input", input.name(), "", [&] {
+      TryRead("input", input.name(), "", [&] {
         OARLOCK_ENFORCE(names.insert(input.name()).second, "it is defined twice");
         InputSpec& spec = result.inputs.emplace_back(SpecOf(input));
         if (constants.contains(spec.name)) spec.default_value = constants.at(spec.name);
       });
     }
+    // An initializer that has an input's name is that input's default value, and not a constant.
     std::erase_if(graph->constants,
                   [&](const auto& constant) { return names.contains(constant.first); });
     std::ranges::stable_partition(
         result.inputs, [](const InputSpec& spec) { return !spec.default_value.defined(); });
-    RequireNothingMissing();
+    if (!missing_.empty())
+      Fail(ErrorCode::kUnsupported, "the model needs what is not supported:\n  ",
+           Join(missing_, "\n  "));
     for (const onnx::ValueInfoProto& output : model.graph().output()) {
       try {
         result.outputs.push_back(SpecOf(output));
       } catch (const Error&) {
-        continue;  // A run needs no declaration.
+        continue;  // An output can be computed without a usable declaration.
       }
     }
     return result;
   }
 
  private:
-  static std::string FunctionId(const std::string& domain, const std::string& name,
-                                const std::string& overload) {
-    return StrCat(domain, "::", name, ":", overload);
-  }
-
-  static void RequireClosed(const GraphDef& graph) {
-    OARLOCK_ENFORCE(graph.captures.empty(), "value ", Quoted(graph.captures[0]),
-                    " is read, but nothing defines it");
-  }
-
-  void RequireNothingMissing() const {
-    if (missing_.empty()) return;
-    Fail(ErrorCode::kUnsupported, "the model needs what is not supported:\n  ",
-         Join(missing_, "\n  "));
-  }
-
-  // What is unsupported is noted, and the reading goes on so as to find the rest.
-  void Attempt(std::string_view what, const std::string& name, const std::string& prefix,
+  // Calls `read`. If that meets an unsupported feature, the message is recorded after `prefix`, and
+  // reading goes on to find the others. Any other error is rethrown with `what` and `name` in
+  // front.
+  void TryRead(std::string_view what, const std::string& name, const std::string& prefix,
                FunctionRef<void()> read) {
     try {
       read();
@@ -163,6 +166,7 @@ class Reader {
     }
   }
 
+  // Returns the version of the standard domain in `opsets`, or `opset` if they do not name it.
   int OpsetOf(const Opsets& opsets, int opset) {
     for (const auto& entry : opsets) {
       if (!IsStandard(entry.domain())) continue;
@@ -179,7 +183,7 @@ class Reader {
     std::unordered_set<std::string> initialized;
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
       Tensor& constant = graph->constants.emplace_back(tensor.name(), Tensor()).second;
-      Attempt("initializer", tensor.name(), "", [&] { constant = TakeTensor(tensor, source_); });
+      TryRead("initializer", tensor.name(), "", [&] { constant = TakeTensor(tensor, source_); });
       initialized.insert(tensor.name());
     }
     for (const auto& sparse : proto.sparse_initializer()) {
@@ -194,6 +198,7 @@ class Reader {
     return graph;
   }
 
+  // Adds the nodes to `graph` in topological order. Constant nodes become its constants.
   void ReadNodes(Nodes& protos, int opset, GraphDef& graph) {
     CheckNesting(++nesting_);
     std::vector<NodeDef> nodes;
@@ -206,7 +211,8 @@ class Reader {
           .outputs = {proto.output().begin(), proto.output().end()}};
       OARLOCK_ENFORCE(!proto.op_type().empty(), "a node has no op");
       OARLOCK_ENFORCE(!node.outputs.empty(), "a node of op ", node.op_type, " has no outputs");
-      Attempt(node.op_type, node.outputs[0], node.op_type + " with ", [&] { Define(proto, node); });
+      TryRead(node.op_type, node.outputs[0], node.op_type + " with ",
+              [&] { ResolveNode(proto, node); });
 
       ++graph.size;
       const auto count = [&](const GraphDef& inner) {
@@ -215,8 +221,8 @@ class Reader {
       };
       if (node.function) count(*node.function);
       for (const auto& entry : node.graphs) count(*entry.second);
-      OARLOCK_ENFORCE(graph.size <= kMostNodes,
-                      "with its functions written out, the model has more than ", kMostNodes,
+      OARLOCK_ENFORCE(graph.size <= kMaxNodes,
+                      "with its functions written out, the model has more than ", kMaxNodes,
                       " nodes");
       if (node.op_type == "Constant") {
         graph.constants.emplace_back(node.outputs[0], node.tensor);
@@ -224,18 +230,18 @@ class Reader {
         nodes.push_back(std::move(node));
       }
     }
-    Arrange(std::move(nodes), graph);
+    SortTopologically(std::move(nodes), graph);
     for (const auto& node : graph.nodes) {
-      if (const std::string what = RefusalOf(*node); !what.empty())
+      if (const std::string what = ops_.unsupported_feature(*node); !what.empty())
         missing_.insert(node->op_type + " with " + what);
     }
     --nesting_;
   }
 
-  // Says what the node does.
-  void Define(onnx::NodeProto& proto, NodeDef& node) {
-    const auto local =
-        functions_.find(FunctionId(proto.domain(), proto.op_type(), proto.overload()));
+  // Decides what implements a node: one of the model's functions, a converter, or else a function
+  // body from ONNX's library. If there is none, the op is recorded as missing.
+  void ResolveNode(onnx::NodeProto& proto, NodeDef& node) {
+    const auto local = functions_.find({proto.domain(), proto.op_type(), proto.overload()});
     if (local != functions_.end() && node.op_type != "Constant") {
       const onnx::FunctionProto& function = *local->second;
       Bindings defaults;
@@ -249,21 +255,21 @@ class Reader {
     OARLOCK_ENFORCE(!standard || node.opset > 0, "the model names no opset for it");
     if (standard && node.opset > NewestOpset()) return;
     const onnx::OpSchema* schema = standard ? SchemaOf(proto.op_type(), node.opset) : nullptr;
-    node.convert = standard ? FindConverter(proto.op_type()) : nullptr;
-    const bool direct = node.convert != nullptr || node.op_type == "Constant";
+    const bool direct = ops_.has_converter(node.op_type) || node.op_type == "Constant";
     if (!direct && (schema == nullptr || !schema->HasFunction())) {
       missing_.insert(node.op_type);
       return;
     }
-    // Runtimes have defined ops of their own under names that ONNX took later.
+    // Some runtimes defined ops of their own under names that ONNX adopted later, so the meaning at
+    // this opset is unknown.
     if (schema == nullptr)
       Fail(ErrorCode::kUnsupported, "opset ", node.opset, ", which has no such op");
     if (node.opset < kOldestOpset && schema != SchemaOf(proto.op_type(), kOldestOpset)) {
       Fail(ErrorCode::kUnsupported, "opset ", node.opset);
     }
     RefuseLaterAttributes(proto, *schema);
-    // Verify refuses an op that has been deprecated, though models still hold such ops.
-    if (!schema->Deprecated()) InOnnx([&] { schema->Verify(proto); });
+    // Verify refuses a deprecated op, but real models still hold such ops.
+    if (!schema->Deprecated()) CallOnnx([&] { schema->Verify(proto); });
     direct ? ReadAttributes(proto, node) : UseFunction(*schema, proto, node);
   }
 
@@ -283,25 +289,29 @@ class Reader {
         const GraphDef& graph = *(node.graphs[a.name()] = ReadGraph(*a.mutable_g(), node.opset));
         node.captures.insert(node.captures.end(), graph.captures.begin(), graph.captures.end());
       }
+      // This throws for an unsupported element type, so that the import reports it rather than a
+      // run.
       if ((a.name() == "to" || a.name().ends_with("dtype")) && a.i() != 0) DTypeOfOnnx(a.i());
     }
     OARLOCK_ENFORCE(node.op_type != "Constant" || proto.attribute_size() == 1,
                     "it must have one attribute");
   }
 
-  // An op that ONNX's library defines by other ops.
+  // Implements a node by the function body that ONNX's library has for its op.
   void UseFunction(const onnx::OpSchema& schema, const onnx::NodeProto& call, NodeDef& node) {
     Bindings defaults;
     for (const auto& [name, attribute] : schema.attributes()) {
       if (attribute.default_value.has_type()) defaults[name] = attribute.default_value;
     }
-    // An op may be older than the ops of its first body.
+    // The op's first function body may be written for a later opset than the op's own first.
     const int opset = std::max(node.opset, schema.function_opset_versions()[0]);
     node.function = Instantiate(*schema.GetFunction(opset), call, std::move(defaults), opset);
   }
 
-  // ONNX's own inliner drops a function's default attributes, and has no bound on recursion. Equal
-  // calls share one body here, so that calls which multiply are counted and not written out.
+  // Returns a function's body with the call's attributes bound; `bindings` holds their defaults.
+  // ONNX's own inliner is not used, because it drops default attributes and has no bound on
+  // recursion. Equal calls share one body, so a model whose calls multiply is counted and refused
+  // without being expanded.
   std::shared_ptr<const GraphDef> Instantiate(const onnx::FunctionProto& function,
                                               const onnx::NodeProto& call, Bindings bindings,
                                               int opset) {
@@ -316,7 +326,7 @@ class Reader {
     std::shared_ptr<const GraphDef>& known = bodies_[{&function, opset, std::move(given)}];
     if (known) return known;
     Nodes nodes = function.node();
-    Bind(nodes, bindings);
+    BindAttributes(nodes, bindings);
     auto body = std::make_shared<GraphDef>();
     body->inputs.assign(function.input().begin(), function.input().end());
     body->outputs.assign(function.output().begin(), function.output().end());
@@ -325,25 +335,27 @@ class Reader {
   }
 
   TensorSource source_;
-  std::unordered_map<std::string, const onnx::FunctionProto*> functions_;
+  ConverterSupport ops_;
+  // The model's own functions, by domain, name and overload.
+  std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions_;
+  // The bodies instantiated so far, by function, opset and the call's serialised attributes.
   std::map<std::tuple<const onnx::FunctionProto*, int, std::vector<std::string>>,
            std::shared_ptr<const GraphDef>>
       bodies_;
-  std::set<std::string> missing_;
-  int nesting_ = -1;
+  std::set<std::string> missing_;  // These are the unsupported features found so far.
+  int nesting_ = -1;               // The main graph has depth 0.
 };
 
 }  // namespace
 
-ModelDef ReadDefinition(onnx::ModelProto& model, const TensorSource& source) {
-  return Reader(source).ReadModel(model);
+ModelDef ReadDefinition(onnx::ModelProto& model, const TensorSource& source, ConverterSupport ops) {
+  return Reader(source, ops).ReadModel(model);
 }
 
-std::vector<std::string> OpsDefinedByFunctions() {
+std::vector<std::string> OpsWithFunctionBodies() {
   std::set<std::string> names;
   for (const onnx::OpSchema& schema : OpSchemaRegistry::get_all_schemas()) {
-    if (schema.HasFunction() && IsStandard(schema.domain()) && !FindConverter(schema.Name()))
-      names.insert(schema.Name());
+    if (schema.HasFunction() && IsStandard(schema.domain())) names.insert(schema.Name());
   }
   return {names.begin(), names.end()};
 }

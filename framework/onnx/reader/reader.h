@@ -1,10 +1,13 @@
-// From protos to the structs of model.h.
+// Checks a ModelProto, and translates it into the structs of model.h.
+
 #ifndef OARLOCK_FRAMEWORK_ONNX_READER_READER_H_
 #define OARLOCK_FRAMEWORK_ONNX_READER_READER_H_
 
 #include <onnx/onnx_pb.h>
 
 #include <memory>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "oarlock/framework/graph/program.h"
@@ -13,14 +16,26 @@
 
 namespace oarlock::internal {
 
+// A whole model: its main graph, and the declared types of its inputs and outputs.
 struct ModelDef {
-  std::vector<InputSpec> inputs;  // Those with a default come last.
+  std::vector<InputSpec> inputs;  // Those that have a default value come last.
   std::shared_ptr<const GraphDef> graph;
-  std::vector<InputSpec> outputs;  // Those that are declared as tensors that Oarlock has.
+  std::vector<InputSpec> outputs;  // Only declarations of supported tensor types are listed.
 };
 
-// Takes the model's data. Throws kUnsupported with a list of all that is missing.
-ModelDef ReadDefinition(onnx::ModelProto& model, const TensorSource& source);
+// Tells the reader what the converters can do, so that it need not depend on them.
+struct ConverterSupport {
+  bool (*has_converter)(std::string_view op_type);
+  // Returns the feature of a node that its converter lacks, or "" if there is none.
+  std::string (*unsupported_feature)(const NodeDef& node);
+};
+
+// Translates the model, moving the tensor data out of it. Throws kUnsupported with a list of
+// everything that the model needs and Oarlock lacks.
+ModelDef ReadDefinition(onnx::ModelProto& model, const TensorSource& source, ConverterSupport ops);
+
+// Returns the sorted names of the standard ops that ONNX's library defines in terms of other ops.
+std::vector<std::string> OpsWithFunctionBodies();
 
 }  // namespace oarlock::internal
 

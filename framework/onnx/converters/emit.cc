@@ -1,6 +1,7 @@
-#include "oarlock/framework/onnx/converters/walk.h"
+// Implements EmitGraph and the placeholder op that stands for an ONNX node.
 
-#include <algorithm>
+#include "oarlock/framework/onnx/converters/emit.h"
+
 #include <memory>
 #include <utility>
 
@@ -11,41 +12,27 @@ namespace {
 
 using OptionalValues = std::vector<std::optional<Value>>;
 
-class LoweringSink final : public GraphSink {
- public:
-  explicit LoweringSink(LowerBuilder& b) : b_(b) {}
-
-  Value Constant(const Tensor& tensor, const std::string&) override { return b_.Constant(tensor); }
-  std::vector<Value> Add(const Op& op, std::vector<Value> inputs,
-                         const std::vector<std::string>&) override {
-    return b_.AddMany(op, std::move(inputs));
-  }
-
- private:
-  LowerBuilder& b_;
-};
-
-// Returns the outputs that the node wants.
-std::vector<Value> Call(const GraphDef& function, const NodeDef& node,
-                        const OptionalValues& operands, GraphSink& sink,
-                        const std::string& prefix) {
+// Emits a function's body for one call, and returns the outputs that the calling node wants.
+std::vector<Value> InlineCall(const GraphDef& function, const NodeDef& node,
+                              const OptionalValues& operands, const GraphSink& sink,
+                              const std::string& prefix) {
   Scope scope;
   for (size_t i = 0; i < function.inputs.size(); ++i)
     scope[function.inputs[i]] = i < operands.size() ? operands[i] : std::nullopt;
-  Walk(function, scope, sink, prefix);
+  EmitGraph(function, scope, sink, prefix);
   std::vector<Value> outputs;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (!node.outputs[i].empty()) outputs.push_back(Require(scope, function.outputs[i]));
+    if (!node.outputs[i].empty()) outputs.push_back(RequireValue(scope, function.outputs[i]));
   }
   return outputs;
 }
 
-// Its inputs are the node's inputs and captures that are there, and its outputs those that are
-// wanted.
+// Stands for one ONNX node until it is lowered. Its inputs are the node's inputs and captures,
+// without those that were left out. Its outputs are the node's wanted outputs.
 struct OnnxOp {
   static constexpr std::string_view kName = "onnx";
   std::shared_ptr<const NodeDef> node;
-  std::vector<bool> present;
+  std::vector<bool> present;  // Says for each input and capture whether it was given.
   int outputs;
 
   std::pair<std::string_view, Arity> signature() const {
@@ -65,7 +52,8 @@ struct OnnxOp {
   }
 };
 
-std::optional<Value> Find(const Scope& scope, const std::string& name) {
+// Returns nothing for an input that was left out. Throws for a name that nothing defines.
+std::optional<Value> FindValue(const Scope& scope, const std::string& name) {
   if (name.empty()) return std::nullopt;
   const auto found = scope.find(name);
   OARLOCK_ENFORCE(found != scope.end(), "value ", Quoted(name), " is read, but nothing defines it");
@@ -74,17 +62,18 @@ std::optional<Value> Find(const Scope& scope, const std::string& name) {
 
 }  // namespace
 
-Value Require(const Scope& scope, const std::string& name) {
-  const std::optional<Value> value = Find(scope, name);
+Value RequireValue(const Scope& scope, const std::string& name) {
+  const std::optional<Value> value = FindValue(scope, name);
   OARLOCK_ENFORCE(value.has_value(), "the output ", Quoted(name), " has no value");
   return *value;
 }
 
-void Walk(const GraphDef& graph, Scope& scope, GraphSink& sink, const std::string& prefix) {
+void EmitGraph(const GraphDef& graph, Scope& scope, const GraphSink& sink,
+               const std::string& prefix) {
   for (const auto& [name, tensor] : graph.constants)
-    scope[name] = sink.Constant(tensor, prefix + name);
+    scope[name] = sink.add_constant(tensor, prefix + name);
   for (const std::shared_ptr<const NodeDef>& node : graph.nodes) {
-    std::vector<std::string> names;
+    Names names;
     for (const std::string& name : node->outputs) {
       if (!name.empty()) names.push_back(prefix + name);
     }
@@ -94,24 +83,19 @@ void Walk(const GraphDef& graph, Scope& scope, GraphSink& sink, const std::strin
     std::vector<Value> inputs;
     for (const auto* list : {&node->inputs, &node->captures}) {
       for (const std::string& name : *list) {
-        const std::optional<Value>& operand = operands.emplace_back(Find(scope, name));
+        const std::optional<Value>& operand = operands.emplace_back(FindValue(scope, name));
         op.present.push_back(operand.has_value());
         if (operand) inputs.push_back(*operand);
       }
     }
     const std::vector<Value> outputs =
-        node->function ? Call(*node->function, *node, operands, sink, names[0] + "/")
-                       : sink.Add(std::move(op), std::move(inputs), names);
+        node->function ? InlineCall(*node->function, *node, operands, sink, names[0] + "/")
+                       : sink.add_op(std::move(op), std::move(inputs), names);
     auto output = outputs.begin();
     for (const std::string& name : node->outputs) {
       if (!name.empty()) scope[name] = *output++;
     }
   }
-}
-
-void Walk(const GraphDef& graph, Scope& scope, LowerBuilder& b) {
-  LoweringSink sink(b);
-  Walk(graph, scope, sink);
 }
 
 }  // namespace oarlock::internal
