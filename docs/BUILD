@@ -22,7 +22,10 @@ PAGES = {
     cc_test(
         name = name,
         srcs = [name + ".cc"],
-        copts = ["-O0", "-U_FORTIFY_SOURCE"],
+        copts = [
+            "-O0",
+            "-U_FORTIFY_SOURCE",
+        ],
         deps = [
             "//kernels/onednn:handler",
             "//tests/harness:main",

@@ -64,7 +64,8 @@ std::string Page() {
 ## Kernels
 
 The dtypes of the first input that each backend has a kernel for. An op with an f32 kernel
-[takes f16 and bf16 too](ops.md#dtypes). A oneDNN kernel [may decline](maintainers.md#where-onednn-is-not-used), and the native one then runs.
+[takes f16 and bf16 too](ops.md#dtypes). A [tuned kernel](kernels.md) or a
+[oneDNN kernel](maintainers.md#where-onednn-is-not-used) may decline, and the next one then runs.
 
 )",
                 KernelTable(BuiltinRegistry()), R"(

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <vector>
 
-#include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/ops/nn/loss.h"
 #include "oarlock/framework/passes/rewrites.h"
 #include "oarlock/kernels/native/backend.h"
 #include "oarlock/kernels/onednn/backend.h"
@@ -28,9 +28,10 @@ std::atomic<bool> frozen = false;
 
 Registry BuiltinRegistry() {
   Registry registry;
-  internal::RegisterOps(registry);
-  internal::RegisterRewrites(registry);
+  // Every other op is registered with its native kernel. This one is always lowered, and has none.
+  registry.AddOps<SoftmaxCrossEntropy>();
   internal::kernels::native::RegisterBackend(registry);
+  internal::RegisterRewrites(registry);
   onednn::internal::RegisterBackend(registry);
   internal::kernels::tuned::RegisterBackend(registry);
   return registry;

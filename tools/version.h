@@ -1,3 +1,5 @@
+// The version that the command, the C library and the packages report.
+
 #ifndef OARLOCK_TOOLS_VERSION_H_
 #define OARLOCK_TOOLS_VERSION_H_
 

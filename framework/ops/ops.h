@@ -29,11 +29,4 @@
 #include "oarlock/framework/ops/tensor/shape.h"
 #include "oarlock/framework/ops/tensor/slice.h"
 
-namespace oarlock::internal {
-
-// Adds the built-in ops to the registry, so that they can be called by name. It adds no kernels.
-void RegisterOps(Registry& registry);
-
-}  // namespace oarlock::internal
-
 #endif  // OARLOCK_FRAMEWORK_OPS_OPS_H_

@@ -18,8 +18,7 @@ std::shared_ptr<const Plan> Compile(const StagedProgram& program, const Signatur
     fold = [&](const auto&... problem) { return FoldConstant(problem..., context, folded); };
 
   // 1. Lower each op to its canonical form, infer the types and fold the constants. This stops
-  // early
-  //    where a shape depends on data.
+  // early where a shape depends on data.
   GraphBuilder builder(context.registry, options.max_tensor_bytes, fold);
   Graph& graph = builder.graph();
   std::optional<Cut> cut =

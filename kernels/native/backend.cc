@@ -14,7 +14,6 @@ void RegisterBackend(Registry& registry) {
   RegisterLoss(registry);
   RegisterConv(registry);
   RegisterConvTranspose(registry);
-  RegisterFused(registry);
   RegisterCast(registry);
   RegisterIndexing(registry);
   RegisterLogic(registry);
@@ -29,6 +28,7 @@ void RegisterBackend(Registry& registry) {
   RegisterPool(registry);
   RegisterReduce(registry);
   RegisterSoftmax(registry);
+  RegisterFused(registry);  // This comes last, because its patterns name the other ops.
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -11,11 +11,20 @@ namespace oarlock::internal::kernels::native {
 // Adds the backend with all its kernels and fusion patterns.
 void RegisterBackend(Registry& registry);
 
-// Registers one generic `prepare(op, context)` as a kernel of every op in the Family `Ops`.
+// Registers the op T together with its reference kernel, so that no separate list of ops has to be
+// kept. `function` has one of the forms that Registry::AddKernel takes.
+template <class T>
+void AddKernel(Registry& registry, std::string_view name, const std::vector<DType>& dtypes,
+               const auto& function) {
+  registry.AddOps<T>();
+  registry.AddKernel<T>(kNativeBackend, name, dtypes, function);
+}
+
+// Does the same for every op in the Family `Ops`, with one generic `prepare(op, context)`.
 template <class Ops>
 void AddKernels(Registry& registry, std::string_view name, const std::vector<DType>& dtypes,
                 const auto& prepare) {
-  Ops::ForEach([&]<class T>() { registry.AddKernel<T>(kNativeBackend, name, dtypes, prepare); });
+  Ops::ForEach([&]<class T>() { AddKernel<T>(registry, name, dtypes, prepare); });
 }
 
 // RegisterBackend calls these. Each adds the kernels of one source file.

@@ -9,8 +9,7 @@ namespace {
 
 using oarlock::internal::AllocationCount;
 
-// The net's input is ones of shape [1, 8, 3, width]. Its output is 144 throughout [1, 8, 1, width -
-// 2].
+// The net's input is ones of shape [1, 8, 3, width], and every element of its output is 144.
 Net ConvNet(int64_t width) {
   Net net;
   const Value y =

@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=31)
     arguments, flags = parser.parse_known_args()
 
-    print("| Model | This build, ms | The other, ms | This over the other (quartiles) |")
+    print("| Model | This build, ms | The other, ms | Lead (quartiles) |")
     print("|---|---|---|---|")
     ratios = []
     for name in arguments.models or models.SEEDED:
@@ -41,9 +41,9 @@ def main() -> None:
             command = timing.oarlock(model, "--threads=2", *flags)
             with timing.started(command, [arguments.worker, *command[1:]]) as engines:
                 ours, theirs = timing.interleave(engines, feed, arguments.rounds)
-        ratios.append(statistics.median(a / b for a, b in zip(ours, theirs, strict=True)))
+        ratios.append(statistics.median(b / a for a, b in zip(ours, theirs, strict=True)))
         times = f"{statistics.median(ours):.1f} | {statistics.median(theirs):.1f}"
-        print(f"| {name} | {times} | {timing.ratio(ours, theirs)} |", flush=True)
+        print(f"| {name} | {times} | {timing.ratio(theirs, ours)} |", flush=True)
     print(f"| Geometric mean | | | {statistics.geometric_mean(ratios):.3f} |")
 
 

@@ -1,5 +1,5 @@
-// Benchmarks single ops in NCHW and NHWC, on tensors of about 8 x 64 x 56 x 56. Each counter is the
-// median, over short turns, of Oarlock's time divided by another time:
+// Benchmarks single ops in NCHW and NHWC, on tensors of about 8 x 64 x 56 x 56. Each counter is a
+// lead: the median, over short turns, of another time divided by Oarlock's. The others are:
 //   memcpy: that of copying the result's bytes on the same threads
 //   off:    Oarlock's own with oneDNN off, which leaves the tuned and the native kernels
 //   raw:    that of the oneDNN primitive, called directly on the problem as it stands
@@ -95,14 +95,14 @@ void Measure(benchmark::State& state, const Case& c, bool nhwc) {
   for ([[maybe_unused]] auto iteration : state) {
     const double ours = turn([&] { call(on, y); });
     state.SetIterationTime(ours);
-    for (const auto& [name, work] : others) ratios[name].push_back(ours / turn(work));
+    for (const auto& [name, work] : others) ratios[name].push_back(turn(work) / ours);
   }
   // The raw primitive is timed last. It may be oneDNN's slow reference code, and the turns that
   // follow such code are slow too.
   if (c.raw) {
     const Work raw = c.raw(in, y);
     for (int i = 0; i < kTurns; ++i)
-      ratios["raw"].push_back(turn([&] { call(on, y); }) / turn(raw));
+      ratios["raw"].push_back(turn(raw) / turn([&] { call(on, y); }));
   }
   for (auto& [name, values] : ratios) {
     std::ranges::sort(values);

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 
-COUNTERS = {"memcpy": "Over a memcpy", "off": "Over oneDNN off", "raw": "Over raw oneDNN"}
+COUNTERS = {"memcpy": "Lead over a memcpy", "off": "Over oneDNN off", "raw": "Over raw oneDNN"}
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
     for family, cases in families.items():
         columns = ([case[name] for case in cases if name in case] for name in COUNTERS)
         cells = (
-            f"{min(c):.2g}, {statistics.median(c):.2f}, {max(c):.2f}" if c else "" for c in columns
+            f"{min(c):.2g}, {statistics.median(c):.3g}, {max(c):.3g}" if c else "" for c in columns
         )
         print(f"| {family} | {len(cases)} | {' | '.join(cells)} |")
 

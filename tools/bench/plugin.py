@@ -45,7 +45,7 @@ def main() -> int:
     arguments = parser.parse_args()
     threads = arguments.threads
     print(f"ONNX Runtime {importlib.metadata.version('onnxruntime')}\n")
-    print(f"| Model | Over Oarlock's time | Lead over ONNX Runtime | In {PARTS} parts | Error |")
+    print(f"| Model | Lead over our runner | Over ONNX Runtime | In {PARTS} parts | Error |")
     print("|---|---|---|---|---|")
     right = True
     for name in arguments.models:
@@ -66,7 +66,7 @@ def main() -> int:
                 timing.error(engine.result(), np.load(files.expected)) for engine in engines[2:]
             )
         right = right and error <= 1e-4
-        ratios = (timing.ratio(*pair) for pair in [(whole, own), (stock, whole), (stock, parts)])
+        ratios = (timing.ratio(*pair) for pair in [(own, whole), (stock, whole), (stock, parts)])
         print(f"| {name} | {' | '.join(ratios)} | {error:.0e} |", flush=True)
     return 0 if right else 1
 

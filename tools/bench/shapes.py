@@ -31,7 +31,7 @@ def cold(flags: list[str]) -> None:
     print(f"200 sentences of {len(lengths)} lengths, from {min(lengths)} to {max(lengths)} tokens")
     for name, (ours, theirs) in {"without loading": runs, "with loading": loaded}.items():
         times = f"{statistics.median(ours):.0f} ms against {statistics.median(theirs):.0f} ms"
-        print(f"  {name}: {times}, ratio {timing.ratio(ours, theirs)}")
+        print(f"  {name}: {times}, lead {timing.ratio(theirs, ours)}")
 
 
 def sweep(flags: list[str]) -> None:

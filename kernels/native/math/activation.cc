@@ -66,9 +66,8 @@ void RegisterActivations(Registry& registry) {
     if (std::is_same_v<T, Relu> || std::is_same_v<T, Abs> || std::is_same_v<T, Sign>) {
       for (const DType dtype : SignedTypes::DTypes()) dtypes.push_back(dtype);
     }
-    registry.AddKernel<T>(kNativeBackend, "activation", dtypes, [](const T& op, PrepareContext& p) {
-      return PrepareUnary(op.Function(), p);
-    });
+    AddKernel<T>(registry, "activation", dtypes,
+                 [](const T& op, PrepareContext& p) { return PrepareUnary(op.Function(), p); });
   });
 }
 

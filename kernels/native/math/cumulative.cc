@@ -97,13 +97,11 @@ struct TopLine {
 
 void RegisterCumulative(Registry& registry) {
   const std::vector<DType> dtypes = NumberTypes::DTypes();
-  Family<ArgMax, ArgMin>::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kNativeBackend, "scan", dtypes, PrepareLines<ArgLine, T>);
-  });
-  Family<CumSum, CumProd>::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kNativeBackend, "scan", dtypes, PrepareLines<CumulativeLine, T>);
-  });
-  registry.AddKernel<TopK>(kNativeBackend, "scan", dtypes, [](const TopK& op, PrepareContext& p) {
+  Family<ArgMax, ArgMin>::ForEach(
+      [&]<class T>() { AddKernel<T>(registry, "scan", dtypes, PrepareLines<ArgLine, T>); });
+  Family<CumSum, CumProd>::ForEach(
+      [&]<class T>() { AddKernel<T>(registry, "scan", dtypes, PrepareLines<CumulativeLine, T>); });
+  AddKernel<TopK>(registry, "scan", dtypes, [](const TopK& op, PrepareContext& p) {
     const Dims& x = p.input(0).dims;
     const int64_t length = x[NormalizeAxis(op.axis, x.size())];
     const int64_t workers = std::min<int64_t>(p.threads(), NumElements(x) / length);

@@ -89,8 +89,7 @@ void RegisterElementwiseGrads(Registry& registry) {
                                 [](const auto& op, PrepareContext& p) {
                                   return PrepareActivationGrad(op.forward.Function(), p);
                                 });
-  registry.AddKernel<PreluGrad>(kNativeBackend, "elementwise", FloatTypes::DTypes(),
-                                PreparePreluGrad);
+  AddKernel<PreluGrad>(registry, "elementwise", FloatTypes::DTypes(), PreparePreluGrad);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -109,11 +109,11 @@ void RegisterLogic(Registry& registry) {
   LogicOps::ForEach([&]<class T>() {
     std::vector<DType> dtypes = NumbersAndBool();
     std::erase_if(dtypes, [](DType dtype) { return LoopFor<T::kKind>(dtype) == nullptr; });
-    registry.AddKernel<T>(kNativeBackend, "logic", dtypes, [](const T&, PrepareContext& p) {
+    AddKernel<T>(registry, "logic", dtypes, [](const T&, PrepareContext& p) {
       return PrepareBroadcast(p, {.run = LoopFor<T::kKind>(p.input(0).dtype)}, 2);
     });
   });
-  registry.AddKernel<Where>(kNativeBackend, "where", {DType::kBool}, PrepareWhere);
+  AddKernel<Where>(registry, "where", {DType::kBool}, PrepareWhere);
 }
 
 }  // namespace oarlock::internal::kernels::native

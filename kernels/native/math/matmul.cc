@@ -58,8 +58,7 @@ PlainProduct PlainProductOf(const Matmul&, DType, const PrepareContext& p) {
 }
 
 void RegisterMatmul(Registry& registry) {
-  registry.AddKernel<Matmul>(kNativeBackend, "matmul", MatmulTypes::DTypes(),
-                             PrepareProduct<Matmul>);
+  AddKernel<Matmul>(registry, "matmul", MatmulTypes::DTypes(), PrepareProduct<Matmul>);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -49,11 +49,11 @@ void RegisterRandom(Registry& registry) {
       registry, "random", FloatTypes::DTypes(), []<class T>(const T&, PrepareContext& p) {
         return Prepared(p).Want(0, p.input(0).layout).Run(Draw<T>);
       });
-  registry.AddKernel<RandomSequence>(
-      kNativeBackend, "random", FloatTypes::DTypes(), [](const RandomSequence&, PrepareContext& p) {
-        return Prepared(p).Want(0, p.input(0).layout).Run(DrawFromSequence);
-      });
-  registry.AddKernel<RunNumber>(kNativeBackend, "random", {DType::kI64}, CountRun);
+  AddKernel<RandomSequence>(registry, "random", FloatTypes::DTypes(),
+                            [](const RandomSequence&, PrepareContext& p) {
+                              return Prepared(p).Want(0, p.input(0).layout).Run(DrawFromSequence);
+                            });
+  AddKernel<RunNumber>(registry, "random", {DType::kI64}, CountRun);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -204,7 +204,7 @@ Prepared PrepareBatchNorm(const Op& op, PrepareContext& p) {
 
 void RegisterBatchNorm(Registry& registry) {
   Family<BatchNorm, BatchNormTraining, BatchNormTrainingGrad>::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kNativeBackend, "batch_norm", FloatTypes::DTypes(), PrepareBatchNorm<T>);
+    AddKernel<T>(registry, "batch_norm", FloatTypes::DTypes(), PrepareBatchNorm<T>);
   });
 }
 

@@ -144,9 +144,8 @@ PlainProduct PlainProductOf(const Conv& op, DType dtype, const PrepareContext& p
 }
 
 void RegisterConv(Registry& registry) {
-  registry.AddKernel<ConvWeightsGrad>(kNativeBackend, "im2col", FloatTypes::DTypes(),
-                                      PrepareWeightsGrad);
-  registry.AddKernel<Conv>(kNativeBackend, "im2col", FloatTypes::DTypes(), PrepareProduct<Conv>);
+  AddKernel<ConvWeightsGrad>(registry, "im2col", FloatTypes::DTypes(), PrepareWeightsGrad);
+  AddKernel<Conv>(registry, "im2col", FloatTypes::DTypes(), PrepareProduct<Conv>);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -92,8 +92,7 @@ PlainProduct PlainProductOf(const ConvTranspose& op, DType dtype, const PrepareC
 }
 
 void RegisterConvTranspose(Registry& registry) {
-  registry.AddKernel<ConvTranspose>(kNativeBackend, "col2im", FloatTypes::DTypes(),
-                                    PrepareProduct<ConvTranspose>);
+  AddKernel<ConvTranspose>(registry, "col2im", FloatTypes::DTypes(), PrepareProduct<ConvTranspose>);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -89,15 +89,13 @@ Prepared PrepareInt8(const Int8<Base>& op, PrepareContext& p) {
 
 void RegisterFused(Registry& registry) {
   FusibleOps::ForEach([&]<class Base>() {
-    registry.AddKernel<Fused<Base>>(kNativeBackend, "post_ops", FloatTypes::DTypes(),
-                                    PrepareFused<Base>);
+    AddKernel<Fused<Base>>(registry, "post_ops", FloatTypes::DTypes(), PrepareFused<Base>);
   });
   // AddFusionPatterns adds patterns only for the ops that the backend has kernels for so far. The
   // int8 kernels are no faster than the plain ones, so they are registered afterwards and get none.
   AddFusionPatterns(registry, kNativeBackend, {});
   FusibleOps::ForEach([&]<class Base>() {
-    registry.AddKernel<Int8<Base>>(kNativeBackend, "in_f32", {DType::kU8, DType::kI8},
-                                   PrepareInt8<Base>);
+    AddKernel<Int8<Base>>(registry, "in_f32", {DType::kU8, DType::kI8}, PrepareInt8<Base>);
   });
 }
 

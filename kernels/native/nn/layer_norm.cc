@@ -86,10 +86,8 @@ Prepared PrepareLayerNormGrad(const LayerNormGrad& op, PrepareContext& p) {
 }  // namespace
 
 void RegisterLayerNorm(Registry& registry) {
-  registry.AddKernel<LayerNorm>(kNativeBackend, "layer_norm", FloatTypes::DTypes(),
-                                PrepareLayerNorm);
-  registry.AddKernel<LayerNormGrad>(kNativeBackend, "layer_norm", FloatTypes::DTypes(),
-                                    PrepareLayerNormGrad);
+  AddKernel<LayerNorm>(registry, "layer_norm", FloatTypes::DTypes(), PrepareLayerNorm);
+  AddKernel<LayerNormGrad>(registry, "layer_norm", FloatTypes::DTypes(), PrepareLayerNormGrad);
 }
 
 }  // namespace oarlock::internal::kernels::native

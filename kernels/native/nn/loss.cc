@@ -51,9 +51,9 @@ Prepared PrepareNllLoss(const NllLoss& op, PrepareContext& p) {
 }  // namespace
 
 void RegisterLoss(Registry& registry) {
-  registry.AddKernel<NllLoss>(kNativeBackend, "nll_loss", FloatTypes::DTypes(), PrepareNllLoss);
-  registry.AddKernel<NllLossGrad>(
-      kNativeBackend, "nll_loss", FloatTypes::DTypes(),
+  AddKernel<NllLoss>(registry, "nll_loss", FloatTypes::DTypes(), PrepareNllLoss);
+  AddKernel<NllLossGrad>(
+      registry, "nll_loss", FloatTypes::DTypes(),
       [](const NllLossGrad& op, PrepareContext& p) { return PrepareNllLoss(op.forward, p); });
 }
 

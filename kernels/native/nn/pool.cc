@@ -211,8 +211,8 @@ void RegisterPool(Registry& registry) {
   const auto prepare = [](const auto& op, PrepareContext& p) {
     return PreparePool(PoolingOf(op, p.input(0).dims), p);
   };
-  registry.AddKernel<MaxPool>(kNativeBackend, "pool", MaxPoolTypes::DTypes(), prepare);
-  registry.AddKernel<AvgPool>(kNativeBackend, "pool", FloatTypes::DTypes(), prepare);
+  AddKernel<MaxPool>(registry, "pool", MaxPoolTypes::DTypes(), prepare);
+  AddKernel<AvgPool>(registry, "pool", FloatTypes::DTypes(), prepare);
   AddKernels<PoolGradOps>(registry, "pool", FloatTypes::DTypes(),
                           [](const auto& op, PrepareContext& p) {
                             return PreparePoolGrad(PoolingOf(op.forward, p.input(0).dims), p);

@@ -122,7 +122,7 @@ Prepared PrepareResize(const Resize& op, PrepareContext& p) {
 }  // namespace
 
 void RegisterResize(Registry& registry) {
-  registry.AddKernel<Resize>(kNativeBackend, "resize", AllDTypes(), PrepareResize);
+  AddKernel<Resize>(registry, "resize", AllDTypes(), PrepareResize);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -70,7 +70,7 @@ Prepared PrepareCast(const Cast& op, PrepareContext& p) {
 }  // namespace
 
 void RegisterCast(Registry& registry) {
-  registry.AddKernel<Cast>(kNativeBackend, "cast", AllDTypes(), PrepareCast);
+  AddKernel<Cast>(registry, "cast", AllDTypes(), PrepareCast);
 }
 
 }  // namespace oarlock::internal::kernels::native

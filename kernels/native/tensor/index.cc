@@ -169,10 +169,9 @@ void RegisterIndexing(Registry& registry) {
   const auto scatter_nd = [=](const ScatterNd& op, PrepareContext& p) {
     return PrepareScatter(indexing(GatherNd{}, p), op.reduction, p);
   };
-  registry.AddKernel<ScatterElements>(kNativeBackend, "scatter", NumbersAndBool(),
-                                      scatter_elements);
-  registry.AddKernel<ScatterNd>(kNativeBackend, "scatter", NumbersAndBool(), scatter_nd);
-  registry.AddKernel<NonZero>(kNativeBackend, "non_zero", {DType::kBool}, NonZeroKernel);
+  AddKernel<ScatterElements>(registry, "scatter", NumbersAndBool(), scatter_elements);
+  AddKernel<ScatterNd>(registry, "scatter", NumbersAndBool(), scatter_nd);
+  AddKernel<NonZero>(registry, "non_zero", {DType::kBool}, NonZeroKernel);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -101,11 +101,11 @@ Prepared PrepareConcat(const Concat& op, PrepareContext& p) {
 void RegisterMovement(Registry& registry) {
   AddKernels<ReshapeOps>(registry, "view", AllDTypes(),
                          [](const auto&, PrepareContext& p) { return PrepareReshape(p); });
-  registry.AddKernel<Transpose>(kNativeBackend, "view", AllDTypes(), PrepareTranspose);
-  registry.AddKernel<Reorder>(kNativeBackend, "copy", AllDTypes(), PrepareReorder);
-  registry.AddKernel<Expand>(kNativeBackend, "copy", AllDTypes(), PrepareExpand);
-  registry.AddKernel<ReduceSumGrad>(kNativeBackend, "copy", FloatTypes::DTypes(), PrepareSumGrad);
-  registry.AddKernel<Concat>(kNativeBackend, "concat", AllDTypes(), PrepareConcat);
+  AddKernel<Transpose>(registry, "view", AllDTypes(), PrepareTranspose);
+  AddKernel<Reorder>(registry, "copy", AllDTypes(), PrepareReorder);
+  AddKernel<Expand>(registry, "copy", AllDTypes(), PrepareExpand);
+  AddKernel<ReduceSumGrad>(registry, "copy", FloatTypes::DTypes(), PrepareSumGrad);
+  AddKernel<Concat>(registry, "concat", AllDTypes(), PrepareConcat);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -47,10 +47,9 @@ Prepared PrepareConversion(PrepareContext& p) {
 
 void RegisterQuantize(Registry& registry) {
   const auto prepare = [](const auto&, PrepareContext& p) { return PrepareConversion(p); };
-  registry.AddKernel<Quantize>(kNativeBackend, "quantize", {DType::kF32}, prepare);
-  registry.AddKernel<Dequantize>(kNativeBackend, "quantize",
-                                 Types<int8_t, uint8_t, int16_t, uint16_t, int32_t>::DTypes(),
-                                 prepare);
+  AddKernel<Quantize>(registry, "quantize", {DType::kF32}, prepare);
+  AddKernel<Dequantize>(registry, "quantize",
+                        Types<int8_t, uint8_t, int16_t, uint16_t, int32_t>::DTypes(), prepare);
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -150,13 +150,13 @@ Prepared PrepareRemap(PrepareContext& p, std::vector<AxisMap> maps, double fill)
 }
 
 void RegisterRemap(Registry& registry) {
-  registry.AddKernel<Slice>(kNativeBackend, "remap", AllDTypes(), PrepareSlice);
-  registry.AddKernel<ConcatGrad>(
-      kNativeBackend, "remap", FloatTypes::DTypes(), [](const ConcatGrad& op, PrepareContext& p) {
-        return PrepareSlice({{op.start}, {op.start + op.size}, {op.axis}}, p);
-      });
-  registry.AddKernel<Tile>(kNativeBackend, "remap", AllDTypes(), PrepareTile);
-  registry.AddKernel<Pad>(kNativeBackend, "remap", AllDTypes(), PreparePad);
+  AddKernel<Slice>(registry, "remap", AllDTypes(), PrepareSlice);
+  AddKernel<ConcatGrad>(registry, "remap", FloatTypes::DTypes(),
+                        [](const ConcatGrad& op, PrepareContext& p) {
+                          return PrepareSlice({{op.start}, {op.start + op.size}, {op.axis}}, p);
+                        });
+  AddKernel<Tile>(registry, "remap", AllDTypes(), PrepareTile);
+  AddKernel<Pad>(registry, "remap", AllDTypes(), PreparePad);
 }
 
 }  // namespace oarlock::internal::kernels::native
