@@ -117,7 +117,10 @@ std::pair<Fused, std::vector<Value>> Assemble(const Match& m) {
 template <class Fused>
 void AddPattern(Registry& registry, std::string_view backend, std::string_view suffix, int priority,
                 const Term& term, const FusionLimits& limits) {
-  if (std::ranges::count(registry.Kernels(Fused::kName), backend, &Kernel::backend) == 0) return;
+  if (!registry.HasOp(Fused::kName) ||
+      std::ranges::count(registry.Kernels(Fused::kName), backend, &Kernel::backend) == 0) {
+    return;
+  }
   const auto refusal = [limits](const Match& m) -> std::string {
     const auto [fused, values] = Assemble<Fused>(m);
     if (Fused::kInt8 && fused.epilogue.weight_scales.empty())
