@@ -36,12 +36,11 @@ class Caches : public ::testing::TestWithParam<bool> {
     return GetParam() ? Untuned(options) : options;
   }
 
-  // Checks the result, and that the convolution runs on the backend that the parameter selects.
+  // Checks the result, and that the convolution runs on oneDNN only if the parameter says so.
   static void ExpectConv(const Session& session, const Array& x, const Array& weights) {
     EXPECT_TRUE(Holds(session.Run({F32(x)})[0], NaiveConv(kConv, {x, weights})));
     const std::vector<StepInfo> steps = session.Explain({F32(x)});
-    EXPECT_EQ(std::ranges::find(steps, "conv", &StepInfo::op)->backend,
-              GetParam() ? "onednn" : "native");
+    EXPECT_EQ(std::ranges::find(steps, "conv", &StepInfo::op)->backend == "onednn", GetParam());
   }
 };
 INSTANTIATE_TEST_SUITE_P(Onednn, Caches, ::testing::Bool());

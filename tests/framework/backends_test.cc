@@ -27,7 +27,7 @@ TEST(Backends, WithoutTheTunedOneAttentionRunsAsItsParts) {
   const Value k = net.In(Random({2, 4, 16, 32}, 2));
   const Value v = net.In(Random({2, 4, 32, 16}, 3));
   net.Out(net(Matmul{}, {net(Softmax{.axis = -1}, {net(Matmul{}, {q, k})}), v}));
-  EXPECT_EQ(net.Ops(), Strings{"attention"});
+  EXPECT_EQ(net.Ops(), Strings{"fused_attention"});
   EXPECT_EQ(net.Ops(Untuned()), (Strings{"matmul", "softmax", "matmul"}));
 }
 

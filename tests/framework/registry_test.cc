@@ -27,8 +27,9 @@ TEST(Registry, AHostsBackendIsAskedFirstAndMayDecline) {
 
   const StepInfo step = eager.Explain(Relu{}, {F32(Iota({3}))}).at(0);
   EXPECT_EQ(step.backend, "onednn");
-  ASSERT_EQ(step.declined.size(), 1);
+  ASSERT_EQ(step.declined.size(), 2);
   EXPECT_EQ(step.declined[0].reason, "only images");
+  EXPECT_EQ(step.declined[1].backend, "tuned");
 }
 
 TEST(Registry, RefusesDuplicatesAndUnknownNames) {

@@ -95,7 +95,7 @@ TEST(RandomGraphs, LargeOnesAgree) {
   if (FLAGS_graphs < 300) return;
   for (const char* kernel :
        {"direct fused_conv", "direct fused_input_conv", "overlap_add conv_transpose",
-        "attention fused_attention", "native fused_elementwise"}) {
+        "attention fused_attention", "tuned fused_elementwise"}) {
     EXPECT_TRUE(ran.contains(kernel)) << kernel;
   }
   for (const char* kernel : {"winograd fused_conv", "depthwise fused_depthwise_block"}) {
