@@ -18,6 +18,7 @@ enum class ErrorCode : uint8_t {
   kUnsupported,      // The request is valid, but Oarlock cannot serve it.
   kInternal,         // Oarlock or a kernel has a bug.
   kOutOfMemory,      // The call failed for lack of memory. Later ones may succeed.
+  kCancelled,        // The caller asked for the run to stop.
 };
 
 // The one exception type that the library throws.

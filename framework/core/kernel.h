@@ -60,6 +60,8 @@ struct Problem {
   bool needs_exact = false;
   // It is null only where a kernel is prepared outside any plan, as in a benchmark.
   DerivedConstants* derived = nullptr;
+  // It is set if the program declares these dims to vary, so that the kernel may run only once.
+  bool dims_vary = false;
 };
 
 // What must hold of a call's data for a kernel to be right.
@@ -77,6 +79,9 @@ struct Packing {
   std::string format;
   int64_t bytes = 0;
   PackFunction pack;
+  // If it is set, it writes the source back from the packed bytes, bit for bit. The source of a
+  // packed constant then need not stay in memory.
+  std::function<void(const std::byte* packed, std::byte* source)> unpack;
 };
 
 // A kernel's answer to a Problem. Prepared is the public way to fill it in.

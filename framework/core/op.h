@@ -54,6 +54,7 @@ class Inputs {
   void Add(const TensorType& type, const Tensor& constant = {}) {
     inputs_.emplace_back(type, constant);
   }
+  void Reserve(size_t count) { inputs_.reserve(count); }
 
   int size() const { return static_cast<int>(inputs_.size()); }
   const TensorType& operator[](int i) const { return inputs_[i].first; }
@@ -94,6 +95,8 @@ class OpModel {
   // Returns no values if the op stays as it is.
   virtual std::vector<Value> Lower(LowerBuilder& builder) const = 0;
   virtual bool pure() const = 0;
+  // Says whether Lower adds the same ops whatever the shapes are, so that it need not be replayed.
+  virtual bool ignores_shapes() const = 0;
   virtual bool has_gradient() const = 0;
   virtual void Grad(GradBuilder& builder) const = 0;
 };
@@ -168,7 +171,8 @@ class OpBuilder {
 };
 
 // An op's Lower gets this. Lower returns the value that replaces the op's output, or nothing if the
-// op stays as it is. For several outputs it returns a vector.
+// op stays as it is. For several outputs it returns a vector. It is called again when the shapes
+// change, and must depend on nothing but the op and what the builder tells it.
 class LowerBuilder : public OpBuilder {
  public:
   // Returns the elements of a small value on which a shape depends, in row-major order. If the
@@ -176,7 +180,15 @@ class LowerBuilder : public OpBuilder {
   // So Lower must ask the same questions whenever it has had the same answers.
   virtual Tensor Known(Value value) = 0;
 
-  // For the framework.
+  // The rest is for the framework.
+
+  // Ends the plan here, has the runtime run an op that owns a body, and returns its results.
+  virtual std::vector<Value> Call(const Op& op, std::vector<Value> inputs) = 0;
+  // Returns an i64 scalar that is 0 in the first run that asks for it, 1 in the next, and so on.
+  virtual Value NumberOfRun() = 0;
+  // Says whether the program has gradients, which may pass through this op.
+  virtual bool differentiated() const = 0;
+  // A plan whose lowering has used this fits no other shapes.
   virtual internal::GraphBuilder& graph_builder() = 0;
 
  protected:
@@ -224,6 +236,9 @@ class TypedOp final : public OpModel {
   void Visit(AttributeVisitor& visitor) const override { VisitAttributes(op_, visitor); }
   bool pure() const override {
     return !requires { requires !T::kPure; };
+  }
+  bool ignores_shapes() const override {
+    return requires { requires T::kIgnoresShapes; };
   }
   bool has_gradient() const override { return kHasGrad; }
 

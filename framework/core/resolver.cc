@@ -101,6 +101,8 @@ Resolution Resolve(const Registry& registry, const Options& options, const Probl
     const bool last_resort = candidates.is_fallback && &kernel == &candidates.kernels.back();
     if (!last_resort && (IsOff(options, kernel.name) || IsOff(options, backend.name)))
       reason = "kernels_off names it";
+    if (reason.empty() && backend.refusal != nullptr)
+      reason = backend.refusal(PrepareContext(problem, options, registry));
     if (reason.empty()) {
       result.contract = Ask(registry, options, problem, kernel);
       if (!result.contract.declined) {

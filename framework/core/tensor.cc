@@ -45,7 +45,7 @@ Tensor Tensor::CopyTo(const Layout& layout) const {
   Tensor copy = Empty(dtype(), dims(), layout);
   OARLOCK_ENFORCE(!internal::MayOverlapItself(copy.desc_), "cannot copy to ", copy.desc_,
                   ": its elements overlap");
-  internal::LayoutCopy(desc_, layout, SizeOf(dtype()))(data_, copy.data_);
+  internal::LayoutCopy(desc_, layout, SizeOf(dtype()))(raw(), copy.data_);
   return copy;
 }
 
@@ -58,6 +58,17 @@ Tensor Tensor::AsConstant() const {
   Tensor constant = *this;
   if (!is_constant()) constant.constant_id_ = next_id++;
   return constant;
+}
+
+Tensor internal::TensorAccess::AsEvictableConstant(Tensor tensor) {
+  constexpr int64_t kLeastBytes = 64 << 10;  // Below this, too few whole pages would be saved.
+  const int64_t bytes = tensor.size() * SizeOf(tensor.dtype());
+  if (bytes >= kLeastBytes && !tensor.is_constant() && ExtentOf(tensor.desc()).end == tensor.size()) {
+    auto memory = std::make_shared<EvictableMemory>(std::span(tensor.data_, bytes), tensor.owner_);
+    tensor.evictable_ = memory.get();
+    tensor.owner_ = std::move(memory);
+  }
+  return tensor.AsConstant();
 }
 
 std::vector<double> internal::ToDoubles(const Tensor& tensor) {

@@ -10,6 +10,7 @@
 #include "oarlock/layout/layout.h"
 #include "oarlock/platform/dtype.h"
 #include "oarlock/platform/value_range.h"
+#include "oarlock/framework/core/evictable.h"
 
 namespace oarlock {
 
@@ -91,6 +92,7 @@ class Tensor {
   // code that follows layout() itself.
   template <class T = std::byte>
   const T* raw() const {
+    if (evictable_ != nullptr) evictable_->Touch();
     return reinterpret_cast<const T*>(data_);
   }
   template <class T = std::byte>
@@ -125,6 +127,7 @@ class Tensor {
   TensorDesc desc_;
   std::byte* data_ = nullptr;
   std::shared_ptr<void> owner_;
+  internal::EvictableMemory* evictable_ = nullptr;  // If it is set, it is the owner.
   uint64_t constant_id_ = 0;
   bool defined_ = false;
 };
@@ -147,6 +150,10 @@ Tensor ScalarTensor(DType dtype, double value, int rank = 0);
 // Gives the runtime access to a tensor without the checks that it has already made while planning.
 struct TensorAccess {
   static uint64_t ConstantId(const Tensor& tensor) { return tensor.constant_id_; }
+  static EvictableMemory* Evictable(const Tensor& tensor) { return tensor.evictable_; }
+  // Returns a dense tensor, to which nobody else has a pointer, as a constant that may be evicted.
+  static Tensor AsEvictableConstant(Tensor tensor);
+  // Unlike Tensor::raw, this does not bring evicted memory back.
   static std::byte* Data(const Tensor& tensor) { return tensor.data_; }
   static void Rebind(Tensor& tensor, std::byte* data) { tensor.data_ = data; }
 

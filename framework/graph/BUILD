@@ -8,5 +8,6 @@ oarlock_library(
     deps = [
         "//framework/core",
         "//framework/ops",
+        "@conda//:absl",
     ],
 )

@@ -2,162 +2,308 @@
 
 #include <algorithm>
 
-#include "oarlock/framework/core/resolver.h"
-#include "oarlock/framework/ops/building.h"
+#include "oarlock/framework/graph/transcript.h"
 #include "oarlock/framework/ops/math/random.h"
 #include "oarlock/framework/ops/quantized/quantize.h"
-#include "oarlock/framework/ops/tensor/cast.h"
+#include "oarlock/framework/ops/tensor/slice.h"
 
 namespace oarlock::internal {
+
+// What a lowering did in the end, in the values of its transcript.
+struct LoweringOutcome {
+  std::vector<Value> operands;
+  std::vector<Value> results;
+  bool stayed = false;  // The op was canonical, so it wrote `results` itself or was folded.
+  bool differentiated = false;
+};
+
 namespace {
 
-// Runs an op that has no kernel for 16-bit floats in f32. Its results are rounded at once, so that
-// every reader sees the same value, and sees an overflow.
-std::vector<Value> AddWidened(OpBuilder& b, const Op& op, std::vector<Value> inputs,
-                              const std::vector<TensorType>& types) {
-  for (Value& input : inputs) input = Widened(b, input);
-  std::vector<Value> results = b.AddMany(op, inputs);
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (IsHalf(types[i].dtype)) results[i] = b.Add(Cast{types[i].dtype}, {results[i]});
+// Lowers an op again for new shapes, and sets the types of its outputs or its folded value.
+void LowerAgain(const Op& op, const LoweringOutcome& outcome, const Transcript& transcript, Rebinder& r) {
+  Replay replay(transcript, r, outcome.operands, /*options=*/nullptr, outcome.differentiated);
+  Lowered lowered;
+  try {
+    lowered = LowerOp(op, replay, r.context());
+  } catch (const Replay::StageEnded&) {
+    return;
   }
-  return results;
+  Rebinder::Require(replay.finished() && lowered.results.empty() == outcome.stayed);
+  if (!outcome.stayed) return Rebinder::Require(lowered.results == outcome.results);
+
+  Rebinder::Require(lowered.types.size() == outcome.results.size());
+  for (size_t i = 0; i < lowered.types.size(); ++i)
+    r.Set(transcript.values[outcome.results[i].id].type, lowered.types[i]);
+  const Variable<Tensor> constant =
+      transcript.values[outcome.results[0].id].constant.value_or(Variable<Tensor>());
+  if (!constant) return;
+  std::vector<Tensor> constants;
+  constants.reserve(outcome.operands.size());
+  for (const Value operand : outcome.operands) constants.push_back(*replay.constant(operand));
+  Tensor folded = r.context().fold(op, constants, lowered.types[0]);
+  Rebinder::Require(folded.defined() && folded.size() <= kMostFoldedGrowth);
+  r.Set(constant, std::move(folded));
+}
+
+// Says whether a result that follows from the shapes looks like sizes, such as a shape or a list of
+// pads. Only those are folded for each new shape. A mask or a table of positions is cheaper as a step.
+bool LooksLikeSizes(const TensorType& result, int64_t elements_read) {
+  constexpr int64_t kMostSizes = 64;
+  const int64_t count = NumElements(result.dims);
+  return count <= 1 ||
+         (result.rank() <= 2 && count <= std::clamp<int64_t>(elements_read, kMaxRank, kMostSizes));
 }
 
 }  // namespace
 
-// What one op's Lower sees. The ops that it adds are named after that op.
+// What one op's Lower sees. The ops that it adds are named after that op. If the op or its inputs
+// vary, its calls are transcribed, unless an equal lowering has been recorded already.
 class GraphBuilder::Lowering final : public LowerBuilder {
  public:
-  Lowering(GraphBuilder& builder, const std::vector<Value>& values, const std::string& name)
-      : builder_(builder), values_(values), name_(name) {
-    for (const Value value : values) inputs_.Add(type(value), builder.graph_[value].constant);
+  Lowering(GraphBuilder& builder, const Request& request)
+      : builder_(builder),
+        request_(request),
+        saw_sizes_(request.saw_sizes),
+        asked_before_(builder.questions_about_data_) {
+    const Graph& graph = builder.graph_;
+    varies_ = request.variable.varies;
+    inputs_.Reserve(request.inputs.size());
+    for (const Value value : request.inputs) {
+      inputs_.Add(graph[value].type, graph[value].constant);
+      varies_ = varies_ || graph[value].varying_type;
+    }
+    varies_ = varies_ && !request.op.model().ignores_shapes();
+    if (varies_) BeginTranscript();
+  }
+
+  bool varies() const { return varies_; }
+
+  // Adds the rule that replays this lowering. `results` are empty if it ended the stage.
+  void Record(const std::vector<Value>& results, bool stayed) {
+    if (!transcriber_) return;
+    for (const Value result : results) {
+      transcriber_->SawType(result);
+      transcriber_->SawConstant(result);
+    }
+    // The next lowering with this key would get other data, so it needs a rule of its own.
+    if (builder_.questions_about_data_ == asked_before_) builder_.shapes_.Entry(key_);
+    const LoweringOutcome outcome{transcriber_->Locals(request_.inputs), transcriber_->Locals(results),
+                          stayed, differentiated()};
+    std::move(*transcriber_).Define({op_}, [op = op_, outcome](const Transcript& t, Rebinder& r) {
+      LowerAgain(r[op].op, outcome, t, r);
+    });
   }
 
   const Inputs& inputs() const override { return inputs_; }
-  Value in(int i) const override { return values_.at(i); }
+  Value in(int i) const override { return request_.inputs.at(i); }
   const TensorType& type(Value value) const override { return builder_.graph_[value].type; }
   const Tensor* constant(Value value) const override { return builder_.graph_.Constant(value); }
+  bool differentiated() const override { return builder_.traits_.differentiated; }
+
+  std::vector<Value> AddMany(const Op& op, std::vector<Value> inputs) override {
+    Action action{.kind = Action::Kind::kAdd, .inputs = std::move(inputs)};
+    if (varies_) action.op = builder_.VariableFor(op, action.inputs, saw_sizes_);
+    return Perform(action, [&] {
+      return builder_.AddCanonical({op, action.op, action.inputs, NextName(), saw_sizes_});
+    });
+  }
+
+  // Lowerings give sizes as i64. Any other constant is taken to be the same for all shapes, so that
+  // weights which it is combined with are still folded. If it does change, the plan does not fit.
+  Value Constant(const Tensor& tensor) override {
+    const bool sizes = varies_ && !tensor.is_constant() && tensor.dtype() == DType::kI64 &&
+                       tensor.size() <= kMostFoldedGrowth;
+    Action action{Action::Kind::kConstant};
+    return Perform(action,
+                   [&] { return std::vector{builder_.AddConstant(tensor, NextName(), sizes)}; })[0];
+  }
+
   Tensor Known(Value value) override {
     const int question = builder_.questions_++;
-    if (const Tensor* known = constant(value)) return known->ToRowMajor();
-    if (type(value).dims.Contains(0)) return Tensor::Empty(type(value).dtype, type(value).dims);
-    const Answers* answers = builder_.answers_;
-    if (answers == nullptr || !answers->contains(question)) throw ValueNeeded(value, question);
-    return answers->at(question);
+    const GraphValue& info = builder_.graph_[value];
+    Tensor known;
+    Action action{.kind = Action::Kind::kKnown, .inputs = {value}};
+    Perform(action, [&] {
+      if (info.constant.defined()) {
+        known = info.constant.ToRowMajor();
+      } else if (info.type.dims.Contains(0)) {
+        known = Tensor::Empty(info.type.dtype, info.type.dims);
+      } else {
+        action.answer = AnswerTo(question, {value}).known;
+        known = builder_.shapes_[action.answer];
+      }
+      return std::vector<Value>();
+    });
+    saw_sizes_ = saw_sizes_ || info.varying_constant || action.answer;
+    return known;
   }
-  std::vector<Value> AddMany(const Op& op, std::vector<Value> inputs) override {
-    return builder_.AddCanonical(op, inputs, StrCat(name_, "/", added_++));
+
+  std::vector<Value> Call(const Op& op, std::vector<Value> inputs) override {
+    const int question = builder_.questions_++;
+    Action action{.kind = Action::Kind::kCall, .inputs = std::move(inputs)};
+    action.op = builder_.shapes_.Intern(KeyedOp(op), /*varies=*/false);
+    return Perform(action, [&] { return AnswerTo(question, action.inputs, op).results; });
   }
-  Value Constant(const Tensor& tensor) override {
-    return builder_.AddConstant(tensor, StrCat(name_, "/", added_++));
+
+  Value NumberOfRun() override {
+    Action action{Action::Kind::kNumberOfRun};
+    return Perform(action, [&] { return std::vector{builder_.NumberOfRun()}; })[0];
   }
-  GraphBuilder& graph_builder() override { return builder_; }
+
+  GraphBuilder& graph_builder() override {
+    builder_.shapes_.Abandon();
+    return builder_;
+  }
 
  private:
+  using Action = Transcript::Action;
+
+  void BeginTranscript() {
+    ShapeRecorder& shapes = builder_.shapes_;
+    op_ = request_.variable ? request_.variable : shapes.Intern(KeyedOp(request_.op), false);
+    key_.Reset(typeid(Lowering));
+    key_.Add(op_.code(), saw_sizes_);
+    std::map<int, int> places;  // It matters which inputs are one and the same value.
+    for (const Value input : request_.inputs) {
+      const GraphValue& info = builder_.graph_[input];
+      key_.Add(TypeVariable(info, shapes).code(), ConstantVariable(info, shapes).code(),
+               places.emplace(input.id, places.size()).first->second);
+    }
+    if (shapes.Has(key_)) return;
+    Transcriber& transcriber = transcriber_.emplace(builder_.graph_, shapes);
+    for (const Value input : request_.inputs) {
+      transcriber.SawType(input);
+      transcriber.SawConstant(input);
+    }
+  }
+
+  // Does the work of an action, and transcribes it even if it ends the stage.
+  std::vector<Value> Perform(Action& action, FunctionRef<std::vector<Value>()> work) {
+    try {
+      action.results = work();
+    } catch (const ValueNeeded&) {
+      action.ends_stage = true;
+      if (transcriber_) transcriber_->Did(action);
+      Record({}, /*stayed=*/false);
+      throw;
+    }
+    if (transcriber_) transcriber_->Did(action);
+    return action.results;
+  }
+
+  // An answer may differ in the next run, so the op's lowering depends on something that varies even
+  // if its inputs do not. Such inputs come only from ops on constants that could not be folded.
+  const Answer& AnswerTo(int question, const std::vector<Value>& values,
+                         const std::optional<Op>& call = {}) {
+    ++builder_.questions_about_data_;
+    const Answers* answers = builder_.answers_;
+    if (answers == nullptr || !answers->contains(question))
+      throw ValueNeeded(question, values, call);
+    if (!varies_) builder_.shapes_.Abandon();
+    return answers->at(question);
+  }
+
+  std::string NextName() { return StrCat(request_.name, "/", added_++); }
+
   GraphBuilder& builder_;
-  const std::vector<Value>& values_;
-  const std::string& name_;
+  const Request& request_;
   Inputs inputs_;
   int added_ = 0;
+  bool varies_;
+  bool saw_sizes_;
+  int asked_before_;
+  Variable<KeyedOp> op_;
+  OpKey key_;
+  std::optional<Transcriber> transcriber_;
 };
 
-void CheckSize(const TensorType& type, int64_t max_tensor_bytes) {
-  const int64_t bytes = NumElements(type.dims) * SizeOf(type.dtype);
-  OARLOCK_ENFORCE(bytes <= max_tensor_bytes, type, " takes ", bytes,
-                  " bytes, more than max_tensor_bytes, which is ", max_tensor_bytes);
-}
-
-void GraphBuilder::CheckSource(const Tensor& tensor, const std::string& name) const {
+Value GraphBuilder::MarkSource(Value value, bool varies) {
+  GraphValue& info = graph_[value];
   try {
-    CheckSize(tensor.desc().type(), max_tensor_bytes_);
+    CheckSize(info.type, context_.max_tensor_bytes);
   } catch (const Error& error) {
-    Fail(error.code(), Quoted(name), ": ", error.what());
+    Fail(error.code(), Quoted(info.name), ": ", error.what());
   }
+  if (varies) info.varying_type = shapes_.Intern(info.type, true);
+  if (varies && info.constant.defined()) info.varying_constant = shapes_.Intern(info.constant, true);
+  return value;
 }
 
-Value GraphBuilder::AddInput(const Tensor& example, std::string name) {
-  CheckSource(example, name);
-  return graph_.AddInput(example.desc().type(), std::move(name),
-                         example.is_constant() ? example : Tensor());
+Value GraphBuilder::AddInput(const Tensor& example, std::string name, bool varies) {
+  return MarkSource(graph_.AddInput(example.desc().type(), std::move(name),
+                                    example.is_constant() ? example : Tensor()),
+                    varies);
 }
 
-Value GraphBuilder::AddConstant(const Tensor& tensor, std::string name) {
-  CheckSource(tensor, name);
-  return graph_.AddConstant(tensor, std::move(name));
+Value GraphBuilder::AddConstant(const Tensor& tensor, std::string name, bool varies) {
+  return MarkSource(graph_.AddConstant(tensor, std::move(name)), varies);
 }
 
-std::vector<Value> GraphBuilder::AddCanonical(const Op& op, const std::vector<Value>& inputs,
-                                              const std::string& name) {
-  CheckArity(op, inputs.size());
+// An op on weights alone, such as the reshape that gives them another rank, is taken to be the same
+// for all shapes, so that it is folded. Expand is how a lowering fills a tensor of a given shape.
+Variable<KeyedOp> GraphBuilder::VariableFor(const Op& op, const std::vector<Value>& inputs,
+                                            bool saw_sizes) {
+  const bool on_weights = std::ranges::all_of(inputs, [&](Value input) {
+    return graph_[input].constant.defined() && !graph_[input].varying_constant;
+  });
+  return shapes_.Intern(KeyedOp(op), !on_weights || saw_sizes || op.TryAs<Expand>() != nullptr);
+}
+
+std::vector<Value> GraphBuilder::AddCanonical(const Request& request) {
   const int first_new = graph_.num_values();
-  const auto named = [&](const std::vector<Value>& results) {
-    OARLOCK_ENFORCE(std::ssize(results) == op.model().arity().outputs,
-                    "Lower and kArity disagree on the number of outputs");
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (results[i].id >= first_new) graph_.Rename(results[i], OutputName(name, i));
-    }
-    return results;
-  };
-
-  // 1. The op may lower itself to other ops, which come through here in their turn.
-  Lowering lowering(*this, inputs, name);
   const auto taped = std::ssize(tape_);
-  if (std::vector<Value> results = op.model().Lower(lowering); !results.empty()) {
-    // An op that has a Grad and no kernel stands on the tape for all that it was lowered to. Its
-    // results must be values of their own, since it may have passed an input on.
-    if (op.model().has_gradient() &&
-        (!registry_.HasOp(op.name()) || registry_.Kernels(op.name()).empty())) {
-      for (Value& result : results) result = ReshapeTo(lowering, result, graph_[result].type.dims);
-      tape_.erase(tape_.begin() + taped, tape_.end());
-      tape_.push_back({op, inputs, results});
-    }
-    return named(results);
+  Lowering lowering(*this, request);
+  const Lowered lowered = LowerOp(request.op, lowering, context_);
+  const bool stayed = lowered.results.empty();
+  const std::vector<Value> results =
+      stayed ? AddAsItIs(request, lowered.types, lowering.varies()) : lowered.results;
+  OARLOCK_ENFORCE(std::ssize(results) == request.op.model().arity().outputs,
+                  "Lower and kArity disagree on the number of outputs");
+  lowering.Record(results, stayed);
+
+  if (lowered.is_taped_whole) tape_.erase(tape_.begin() + taped, tape_.end());
+  if (stayed || lowered.is_taped_whole) tape_.push_back({request.op, request.inputs, results});
+  for (size_t i = 0; !stayed && i < results.size(); ++i) {
+    if (results[i].id >= first_new) graph_.Rename(results[i], OutputName(request.name, i));
   }
-
-  // 2. An NHWC op becomes its NCHW form between two views.
-  if (op.model().channels_last()) return named(LowerDataFormat(op, lowering));
-
-  // 3. The op is canonical now, and gives the types of its outputs.
-  const std::vector<TensorType> types = op.model().Infer(lowering.inputs());
-  OARLOCK_ENFORCE(!types.empty() && std::ssize(types) == op.model().arity().outputs,
-                  "Infer and kArity disagree on the number of outputs");
-  for (const TensorType& type : types) CheckSize(type, max_tensor_bytes_);
-
-  // 4. It runs in f32 if it has no kernel for its 16-bit floats.
-  const DType dtype = inputs.empty() ? DType::kF32 : graph_[inputs[0]].type.dtype;
-  if (IsHalf(dtype) && !HasKernel(registry_, op.name(), dtype) &&
-      HasKernel(registry_, op.name(), DType::kF32)) {
-    return named(AddWidened(lowering, op, inputs, types));
-  }
-
-  // 5. It becomes a constant if it can, and else a node. The tape gets it either way.
-  const Tensor folded = Fold(op, inputs, types[0]);
-  std::vector<Value> outputs = folded.defined() ? std::vector{graph_.AddConstant(folded, name)}
-                                                : graph_.AddNode(op, inputs, types, name).outputs;
-  tape_.push_back({op, inputs, outputs});
-  return outputs;
+  return results;
 }
 
-Tensor GraphBuilder::Fold(const Op& op, const std::vector<Value>& inputs,
-                          const TensorType& output) const {
+// A canonical op becomes a constant if it can, and else a node.
+std::vector<Value> GraphBuilder::AddAsItIs(const Request& request,
+                                           const std::vector<TensorType>& types, bool varies) {
+  const Tensor folded = Fold(request, types[0], varies);
+  if (folded.defined()) return {AddConstant(folded, request.name, varies)};
+  GraphNode& node = graph_.AddNode(request.op, request.inputs, types, request.name);
+  if (request.variable.varies) node.varying_op = request.variable;
+  for (const Value output : node.outputs) {
+    if (varies) graph_[output].varying_type = shapes_.Intern(graph_[output].type, true);
+  }
+  return node.outputs;
+}
+
+Tensor GraphBuilder::Fold(const Request& request, const TensorType& output, bool varies) const {
+  const std::vector<Value>& inputs = request.inputs;
   const auto known = [&](Value input) { return graph_[input].constant.defined(); };
-  if (!fold_ || !std::ranges::all_of(inputs, known)) return {};
+  if (!context_.fold || !std::ranges::all_of(inputs, known)) return {};
   // 8-bit weights stay as they are for the int8 patterns. The planner folds those that none took.
-  if (op.TryAs<Dequantize>() != nullptr && output.rank() >= 2 &&
+  if (request.op.TryAs<Dequantize>() != nullptr && output.rank() >= 2 &&
       Is8Bit(graph_[inputs[0]].type.dtype)) {
     return {};
   }
   std::vector<Tensor> constants;
   constants.reserve(inputs.size());
-  for (const Value input : inputs) constants.push_back(graph_[input].constant);
-  return fold_(op, constants, output);
+  int64_t read = 0;
+  for (const Value input : inputs) read += constants.emplace_back(graph_[input].constant).size();
+  if (varies && !LooksLikeSizes(output, read)) return {};
+  return context_.fold(request.op, constants, output);
 }
 
 std::vector<Value> GraphBuilder::Add(const Op& op, std::vector<Value> inputs,
-                                     const std::string& name) {
+                                     const std::string& name, Variable<KeyedOp> variable) {
   for (Value& input : inputs) input = graph_.Current(input);
   try {
-    return AddCanonical(op, inputs, name);
+    return AddCanonical({op, variable, inputs, name});
   } catch (const Error& error) {
     constexpr size_t kMostShown = 8;
     std::vector<std::string> types;
@@ -165,6 +311,20 @@ std::vector<Value> GraphBuilder::Add(const Op& op, std::vector<Value> inputs,
       types.push_back(i < kMostShown ? ToString(graph_[inputs[i]].type) : "...");
     Fail(error.code(), op.name(), " ", Quoted(name), " on ", Join(types), ": ", error.what());
   }
+}
+
+void GraphBuilder::Replace(Value old, Value value) {
+  graph_.Replace(old, value);
+  const GraphValue& replacement = graph_[graph_.Current(value)];
+  if (graph_[old].varying_type == replacement.varying_type) return;
+  shapes_.Assume([](const TensorType& a, const TensorType& b) { return a == b; },
+                 TypeVariable(graph_[old], shapes_), TypeVariable(replacement, shapes_));
+}
+
+void GraphBuilder::FixAttributes(const GraphNode& node) {
+  if (!node.varying_op) return;
+  shapes_.Assume([](const KeyedOp& a, const KeyedOp& b) { return Same(a, b); }, node.varying_op,
+                 shapes_.Intern(KeyedOp(node.op), /*varies=*/false));
 }
 
 Value GraphBuilder::NumberOfRun() {

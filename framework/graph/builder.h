@@ -5,43 +5,67 @@
 #include <deque>
 #include <exception>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "oarlock/framework/core/registry.h"
 #include "oarlock/framework/graph/graph.h"
+#include "oarlock/framework/graph/lowering.h"
 
 namespace oarlock::internal {
 
-// Computes an op on constants. It returns a tensor that is not defined to leave the op as it is.
-using FoldFunction =
-    std::function<Tensor(const Op&, const std::vector<Tensor>& inputs, const TensorType& output)>;
+// Each call of LowerBuilder::Known or LowerBuilder::Call is a question, numbered in the order of
+// asking. Earlier stages of a run have computed these answers.
+struct Answer {
+  Variable<Tensor> known;      // This answers Known.
+  std::vector<Value> results;  // These answer Call. They are inputs of the graph.
+};
+using Answers = std::map<int, Answer>;
 
-// Each call of LowerBuilder::Known is a question, numbered in the order of asking. These are the
-// answers that earlier stages of a run have computed.
-using Answers = std::map<int, Tensor>;
-
-// GraphBuilder::Add throws this when a lowering asks for a value that has yet to be computed.
+// GraphBuilder::Add throws this when a lowering asks a question that has no answer yet.
 struct ValueNeeded : std::exception {
-  ValueNeeded(Value needed, int number) : value(needed), question(number) {}
-  Value value;
+  ValueNeeded(int number, std::vector<Value> needed, std::optional<Op> to_call = {})
+      : question(number), values(std::move(needed)), call(std::move(to_call)) {}
   int question;
+  // The answer is the one value here or, if `call` is set, the results of that op on these values.
+  std::vector<Value> values;
+  std::optional<Op> call;
 };
 
-// Adds ops to a graph in their canonical form. Lowering, widening and folding go op by op, and not
-// one after another over the whole graph, because an op's lowering may need a folded shape.
+// Adds ops to a graph in their canonical form, and records in a shape program what it did. Lowering,
+// widening and folding go op by op, and not one after another over the whole graph, because an op's
+// lowering may need a folded shape.
 class GraphBuilder {
  public:
   GraphBuilder(const Registry& registry, int64_t max_tensor_bytes, FoldFunction fold = {})
-      : registry_(registry), max_tensor_bytes_(max_tensor_bytes), fold_(std::move(fold)) {}
+      : context_{registry, max_tensor_bytes, std::move(fold)} {}
 
   Graph& graph() { return graph_; }
+  ShapeRecorder& shapes() { return shapes_; }
 
-  // An input that the caller has marked constant is a known value too.
-  Value AddInput(const Tensor& example, std::string name);
-  Value AddConstant(const Tensor& tensor, std::string name);
-  // Lowers the op and infers its outputs. An error names the op, the value and the inputs.
-  std::vector<Value> Add(const Op& op, std::vector<Value> inputs, const std::string& name);
+  // These describe the program as a whole. See LowerBuilder::differentiated and Match::dims_vary.
+  struct Traits {
+    bool differentiated = false;
+    bool dims_vary = false;
+  };
+  Traits& traits() { return traits_; }
+
+  // An input that the caller has marked constant is a known value too. If `varies` is set, later
+  // calls may give other dims or, for a constant, other elements.
+  Value AddInput(const Tensor& example, std::string name, bool varies = false);
+  Value AddConstant(const Tensor& tensor, std::string name, bool varies = false);
+  // Lowers the op and infers its outputs. An error names the op, the value and the inputs. A
+  // pattern's rewrite passes the op's variable, which it sets when it is replayed.
+  std::vector<Value> Add(const Op& op, std::vector<Value> inputs, const std::string& name,
+                         Variable<KeyedOp> variable = {});
+  // Returns the variable for an op that is added by code which has seen something that varies.
+  Variable<KeyedOp> VariableFor(const Op& op, const std::vector<Value>& inputs,
+                                bool saw_sizes = false);
+
+  // Makes the readers of `old` read `value`, whose type must be the same for all shapes.
+  void Replace(Value old, Value value);
+  // A pass calls this for a node whose attributes it relies on. They may then not change.
+  void FixAttributes(const GraphNode& node);
 
   // Gives the answers for the ops that are added from now on, and numbers their questions from 0.
   void UseAnswers(const Answers* answers) {
@@ -55,8 +79,6 @@ class GraphBuilder {
     std::optional<Value> number;                  // It is set once the graph has the number.
   };
   RunCounter& run_counter() { return run_counter_; }
-  // Returns an i64 scalar that is 0 in the first run that asks for it, 1 in the next, and so on.
-  Value NumberOfRun();
 
   // The gradient tape has the ops as they were added. Unlike the graph, it has the folded ones too.
   const std::deque<Node>& tape() const { return tape_; }
@@ -64,23 +86,33 @@ class GraphBuilder {
  private:
   class Lowering;
 
-  void CheckSource(const Tensor& tensor, const std::string& name) const;
-  std::vector<Value> AddCanonical(const Op& op, const std::vector<Value>& inputs,
-                                  const std::string& name);
-  Tensor Fold(const Op& op, const std::vector<Value>& inputs, const TensorType& output) const;
+  // One op on its way into the graph.
+  struct Request {
+    const Op& op;
+    Variable<KeyedOp> variable;  // It is needed only if the op's attributes vary.
+    const std::vector<Value>& inputs;
+    const std::string& name;
+    // It is set if the lowering that added the op has read sizes that vary, by way of Known.
+    bool saw_sizes = false;
+  };
 
-  const Registry& registry_;
-  int64_t max_tensor_bytes_;
-  FoldFunction fold_;
+  Value MarkSource(Value value, bool varies);
+  std::vector<Value> AddCanonical(const Request& request);
+  std::vector<Value> AddAsItIs(const Request& request, const std::vector<TensorType>& types,
+                               bool varies);
+  Tensor Fold(const Request& request, const TensorType& output, bool varies) const;
+  Value NumberOfRun();
+
+  LoweringContext context_;
   Graph graph_;
+  ShapeRecorder shapes_;
+  Traits traits_;
   std::deque<Node> tape_;
   const Answers* answers_ = nullptr;
   int questions_ = 0;
+  int questions_about_data_ = 0;  // It counts those, ever asked, that no constant answered.
   RunCounter run_counter_;
 };
-
-// Throws if a tensor of this type would pass the limit.
-void CheckSize(const TensorType& type, int64_t max_tensor_bytes);
 
 }  // namespace oarlock::internal
 

@@ -4,6 +4,19 @@
 
 namespace oarlock::internal {
 
+Variable<TensorType> TypeVariable(const GraphValue& value, ShapeRecorder& shapes) {
+  return value.varying_type ? value.varying_type : shapes.Intern(value.type, /*varies=*/false);
+}
+
+Variable<Tensor> ConstantVariable(const GraphValue& value, ShapeRecorder& shapes) {
+  if (value.varying_constant || !value.constant.defined()) return value.varying_constant;
+  return shapes.Intern(value.constant, /*varies=*/false);
+}
+
+Variable<KeyedOp> OpVariable(const GraphNode& node, ShapeRecorder& shapes) {
+  return node.varying_op ? node.varying_op : shapes.Intern(KeyedOp(node.op), /*varies=*/false);
+}
+
 Value Graph::NewValue(GraphValue value) {
   values_.push_back(std::move(value));
   return {num_values() - 1};

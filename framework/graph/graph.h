@@ -8,6 +8,7 @@
 
 #include "oarlock/framework/graph/program.h"
 #include "oarlock/platform/function_ref.h"
+#include "oarlock/framework/graph/shape_program.h"
 
 namespace oarlock::internal {
 
@@ -17,6 +18,9 @@ struct GraphValue {
   Tensor constant;    // It is defined if the value is known before the graph runs.
   int producer = -1;  // The node that writes it. Inputs and constants have none.
   Value replacement;  // It is set once a pass has replaced this value.
+  // These are set if the type, or the constant, may change with the shapes. See shape_program.h.
+  Variable<TensorType> varying_type;
+  Variable<Tensor> varying_constant;
 };
 
 // What patterns did to a node and what they could not do, for `explain` to show.
@@ -35,7 +39,14 @@ struct GraphNode : Node {
   // The node is, or has swallowed, a convolution or a matmul whose zeros and whole numbers must
   // come out exact. See passes/exactness.h.
   bool needs_exact = false;
+  Variable<KeyedOp> varying_op;  // It is set if the op's attributes may change with the shapes.
 };
+
+// These return the variable for a part of the graph, whether it varies or not. A value that is not
+// constant has no constant variable.
+Variable<TensorType> TypeVariable(const GraphValue& value, ShapeRecorder& shapes);
+Variable<Tensor> ConstantVariable(const GraphValue& value, ShapeRecorder& shapes);
+Variable<KeyedOp> OpVariable(const GraphNode& node, ShapeRecorder& shapes);
 
 // The intermediate representation: a program for one set of input shapes. Every value has a type,
 // every op is in its canonical form, and each node comes after those that it reads. A GraphBuilder
@@ -63,6 +74,7 @@ class Graph {
   void Verify(std::string_view pass) const;
 
   const GraphValue& operator[](Value value) const { return values_[value.id]; }
+  GraphValue& operator[](Value value) { return values_[value.id]; }
   int num_values() const { return static_cast<int>(values_.size()); }
   // The nodes that will run, in order.
   const std::vector<int>& order() const { return order_; }

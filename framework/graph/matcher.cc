@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "oarlock/framework/core/resolver.h"
+#include "oarlock/framework/graph/recorded_match.h"
 
 namespace oarlock::internal {
 namespace {
@@ -42,18 +43,19 @@ bool MayStartAt(const TermData& term, const Op& op) {
 
 class Matcher {
  public:
-  Matcher(const Graph& graph, const Pattern& pattern, const Registry& registry,
+  Matcher(GraphBuilder& builder, const Pattern& pattern, const Registry& registry,
           const Options& options)
-      : graph_(graph),
+      : builder_(builder),
+        graph_(builder.graph()),
         pattern_(pattern),
         registry_(registry),
-        match_(graph, options),
-        uses_(graph.CountUses()),
-        reader_(graph.num_values(), -1),
-        taken_(graph.num_values()),
-        pinned_(graph.num_values()) {
-    for (const int id : graph.order()) {
-      for (const Value input : graph.node(id).inputs) reader_[input.id] = id;
+        match_(builder, options),
+        uses_(graph_.CountUses()),
+        reader_(graph_.num_values(), -1),
+        taken_(graph_.num_values()),
+        pinned_(graph_.num_values()) {
+    for (const int id : graph_.order()) {
+      for (const Value input : graph_.node(id).inputs) reader_[input.id] = id;
     }
   }
 
@@ -73,7 +75,7 @@ class Matcher {
     for (const int node : match_.shared) {
       for (const Value input : graph_.node(node).inputs) pinned_[input.id] = true;
     }
-    matches.found.push_back(std::exchange(match_, GraphMatch(graph_, match_.options())));
+    matches.found.push_back(std::exchange(match_, GraphMatch(builder_, match_.options())));
     edges_.clear();
   }
 
@@ -196,7 +198,7 @@ class Matcher {
   // Tests the term's predicates, and gives the value its label.
   bool Bind(const TermData& term, Value value, Rest rest) {
     for (const auto& [predicate, reason] : term.predicates) {
-      if (!predicate(match_, value)) return !reason.empty() && Refuse(NameOf(value), ": ", reason);
+      if (!TestPredicate(builder_, predicate, match_, value)) return !reason.empty() && Refuse(NameOf(value), ": ", reason);
     }
     return term.label.empty()
                ? rest()
@@ -215,10 +217,11 @@ class Matcher {
         return RefuseToSwallow(value);
     }
     match_.result = result;
-    const std::string reason = pattern_.refusal ? pattern_.refusal(match_) : "";
+    const std::string reason = AskRefusal(builder_, pattern_, match_);
     return reason.empty() || Refuse(reason);
   }
 
+  GraphBuilder& builder_;
   const Graph& graph_;
   const Pattern& pattern_;
   const Registry& registry_;
@@ -250,13 +253,14 @@ const GraphNode& GraphMatch::NodeOf(Value value) const {
   return *node;
 }
 
-Matches FindMatches(const Graph& graph, const Pattern& pattern, const Registry& registry,
+Matches FindMatches(GraphBuilder& builder, const Pattern& pattern, const Registry& registry,
                     const Options& options) {
+  const Graph& graph = builder.graph();
   Matches matches;
   std::optional<Matcher> matcher;
   for (const int id : graph.order()) {
     if (!MayStartAt(pattern.term.data(), graph.node(id).op)) continue;
-    if (!matcher) matcher.emplace(graph, pattern, registry, options);
+    if (!matcher) matcher.emplace(builder, pattern, registry, options);
     matcher->TryAt(id, matches);
   }
   return matches;

@@ -6,14 +6,15 @@
 #include <vector>
 
 #include "oarlock/framework/core/registry.h"
-#include "oarlock/framework/graph/graph.h"
+#include "oarlock/framework/graph/builder.h"
 
 namespace oarlock::internal {
 
 // One match of a pattern in a graph.
 class GraphMatch final : public Match {
  public:
-  GraphMatch(const Graph& graph, const Options& options) : graph_(&graph), options_(&options) {}
+  GraphMatch(GraphBuilder& builder, const Options& options)
+      : graph_(&builder.graph()), options_(&options), dims_vary_(builder.traits().dims_vary) {}
 
   std::vector<Value> All(std::string_view label) const override;
   const TensorType& type(Value value) const override { return (*graph_)[value].type; }
@@ -22,6 +23,7 @@ class GraphMatch final : public Match {
   const std::vector<Value>& inputs(Value value) const override { return NodeOf(value).inputs; }
   const Options& options() const override { return *options_; }
   bool needs_exact(Value value) const override { return NodeOf(value).needs_exact; }
+  bool dims_vary() const override { return dims_vary_; }
 
   struct Label {
     std::string_view name;
@@ -41,6 +43,7 @@ class GraphMatch final : public Match {
 
   const Graph* graph_;
   const Options* options_;
+  bool dims_vary_;
 };
 
 struct Matches {
@@ -53,7 +56,7 @@ struct Matches {
 // Finds the matches of a pattern. Every value that a match swallows, other than its result, is read
 // only within that match and is not an output. All that a match reads comes before its result, so
 // replacing it cannot make a cycle.
-Matches FindMatches(const Graph& graph, const Pattern& pattern, const Registry& registry,
+Matches FindMatches(GraphBuilder& builder, const Pattern& pattern, const Registry& registry,
                     const Options& options);
 
 }  // namespace oarlock::internal

@@ -7,6 +7,16 @@ namespace oarlock {
 
 using internal::StrCat;
 
+namespace {
+
+// The caller can reach an input's default value, and keep a pointer to its elements.
+Tensor AsDefaultValue(const Tensor& tensor) {
+  if (auto* memory = internal::TensorAccess::Evictable(tensor)) memory->PinForGood();
+  return tensor.AsConstant();
+}
+
+}  // namespace
+
 std::string ToString(const InputSpec& spec) {
   if (!spec.dims) return StrCat(spec.dtype, "[...]");
   std::vector<std::string> axes;
@@ -37,7 +47,7 @@ Value Program::Input(InputSpec spec) {
   OARLOCK_ENFORCE(
       spec.symbols.empty() || (spec.dims && std::ssize(spec.symbols) == spec.dims->size()),
       "input ", internal::Quoted(spec.name), " needs one symbol for each axis, or none");
-  if (spec.default_value.defined()) spec.default_value = spec.default_value.AsConstant();
+  if (spec.default_value.defined()) spec.default_value = AsDefaultValue(spec.default_value);
   data_.inputs.push_back(NewValue(spec.name));
   inputs_.push_back(std::move(spec));
   return data_.inputs.back();
@@ -84,7 +94,7 @@ void Program::MakeInput(Value constant) {
   const std::string& name = data_.names[constant.id];
   OARLOCK_ENFORCE(found != data_.constants.end(), internal::Quoted(name), " is not a constant");
   const Tensor& tensor = found->second;
-  inputs_.push_back({name, tensor.dtype(), tensor.dims(), {}, tensor});
+  inputs_.push_back({name, tensor.dtype(), tensor.dims(), {}, AsDefaultValue(tensor)});
   data_.inputs.push_back(constant);
   data_.constants.erase(found);
 }

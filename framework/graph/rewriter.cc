@@ -7,24 +7,10 @@
 #include <unordered_map>
 
 #include "oarlock/framework/graph/matcher.h"
+#include "oarlock/framework/graph/recorded_match.h"
 
 namespace oarlock::internal {
 namespace {
-
-class GraphRewriter final : public Rewriter {
- public:
-  GraphRewriter(GraphBuilder& builder, std::string name)
-      : builder_(builder), name_(std::move(name)) {}
-
-  Value Add(const Op& op, std::vector<Value> inputs) override {
-    return builder_.Add(op, std::move(inputs), StrCat(name_, "~", added_++))[0];
-  }
-
- private:
-  GraphBuilder& builder_;
-  std::string name_;
-  int added_ = 0;
-};
 
 void AddNew(std::vector<std::string>& to, const std::vector<std::string>& items) {
   for (const std::string& item : items) {
@@ -54,13 +40,12 @@ void Rewrite(GraphBuilder& builder, const GraphMatch& match, const Pattern& patt
   Graph& graph = builder.graph();
   const int first_new = graph.num_values();
   const std::string& name = graph[match.result].name;
-  GraphRewriter rewriter(builder, name);
   Value value;
   try {
-    value = pattern.rewrite(match, rewriter);
+    value = CallRewrite(builder, pattern, match, name);
     OARLOCK_ENFORCE(value.id >= 0 && value.id < graph.num_values(),
                     "its rewrite returned no value");
-    graph.Replace(match.result, value);
+    builder.Replace(match.result, value);
   } catch (const Error& error) {
     Fail(error.code(), "pattern ", Quoted(pattern.name), ": ", error.what());
   }
@@ -80,7 +65,7 @@ void Rewrite(GraphBuilder& builder, const GraphMatch& match, const Pattern& patt
 bool ApplyPattern(GraphBuilder& builder, const Pattern& pattern, const Registry& registry,
                   const Options& options) {
   Graph& graph = builder.graph();
-  const Matches matches = FindMatches(graph, pattern, registry, options);
+  const Matches matches = FindMatches(builder, pattern, registry, options);
   for (const auto& [id, reason] : matches.near) {
     AddNew(graph.node(id).provenance.not_fused, {StrCat(pattern.name, ": ", reason)});
   }

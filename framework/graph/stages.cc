@@ -4,12 +4,13 @@
 
 #include <map>
 #include <utility>
+#include <algorithm>
 
 namespace oarlock::internal {
 
-StagedProgram::StagedProgram(Program program)
+StagedProgram::StagedProgram(Program program, bool is_loop_body)
     : program_(std::move(program)),
-      first_stage_{.inputs = program_.data().inputs},
+      first_stage_{.inputs = program_.data().inputs, .is_inner = is_loop_body},
       last_reader_(program_.data().names.size(), -1),
       constant_(last_reader_) {
   const ProgramData& data = program_.data();
@@ -24,8 +25,41 @@ StagedProgram::StagedProgram(Program program)
   for (int i = 0; i < std::ssize(data.constants); ++i) constant_[data.constants[i].first.id] = i;
 }
 
+Answers StagedProgram::AddInputs(GraphBuilder& builder, const Stage& stage,
+                                 std::span<const Tensor* const> inputs, const KnownValues& known,
+                                 bool may_vary) const {
+  // The gradient pass cannot be replayed, so it is no use to record the rest.
+  may_vary = may_vary && parameters_.empty();
+  const auto declares_open_dims = [](const InputSpec& spec) {
+    return spec.dims && std::ranges::any_of(*spec.dims, [](int64_t dim) { return dim < 0; });
+  };
+  builder.traits() = {
+      .differentiated = !parameters_.empty(),
+      .dims_vary = may_vary && std::ranges::any_of(program_.inputs(), declares_open_dims)};
+
+  size_t next = 0;
+  const auto add_next = [&](std::string name) {
+    const Tensor& input = *inputs[next];
+    bool varies = stage.is_inner && (!input.is_constant() || input.size() <= kSmallConstant);
+    if (!stage.is_inner && !input.is_constant())
+      varies = !program_.inputs()[next].dims || declares_open_dims(program_.inputs()[next]);
+    ++next;
+    return builder.AddInput(input, std::move(name), may_vary && varies);
+  };
+  const ProgramData& data = program_.data();
+  for (const Value input : stage.inputs) add_next(data.names[input.id]);
+  builder.run_counter().count = run_count_;
+  if (stage.takes_run_number) builder.run_counter().number = add_next("run");
+  Answers answers;
+  for (const auto& [question, results] : stage.calls) {
+    for (int i = 0; i < results; ++i) answers[question].results.push_back(add_next("loop"));
+  }
+  for (const auto& [question, value] : known)
+    answers[question].known = builder.shapes().Intern(value, may_vary);
+  return answers;
+}
+
 std::optional<Cut> StagedProgram::Lower(GraphBuilder& builder, const Stage& stage,
-                                        std::span<const Tensor* const> inputs,
                                         const Answers& answers) const {
   const ProgramData& data = program_.data();
   Graph& graph = builder.graph();
@@ -39,12 +73,7 @@ std::optional<Cut> StagedProgram::Lower(GraphBuilder& builder, const Stage& stag
           builder.AddConstant(data.constants[constant_[value.id]].second, data.names[value.id]);
     return entry->second;
   };
-  for (size_t i = 0; i < stage.inputs.size(); ++i) {
-    mapped[stage.inputs[i].id] = builder.AddInput(*inputs[i], data.names[stage.inputs[i].id]);
-  }
-  builder.run_counter().count = run_count_;
-  if (stage.takes_run_number)
-    builder.run_counter().number = builder.AddInput(*inputs.back(), "run");
+  for (size_t i = 0; i < stage.inputs.size(); ++i) mapped[stage.inputs[i].id] = graph.inputs()[i];
 
   const bool restarts = !parameters_.empty();
   int n = stage.first_node;
@@ -68,7 +97,12 @@ std::optional<Cut> StagedProgram::Lower(GraphBuilder& builder, const Stage& stag
       }
     }
   } catch (const ValueNeeded& needed) {
-    Cut cut{restarts ? first_stage_ : Stage{.first_node = n}, needed.question};
+    Cut cut{restarts ? first_stage_ : Stage{.first_node = n}, needed.question,
+            static_cast<int>(needed.values.size()), needed.call,
+            data.names[data.nodes[n].outputs[0].id]};
+    cut.next.is_inner = true;
+    if (cut.next.first_node == stage.first_node) cut.next.calls = stage.calls;
+    if (cut.call) cut.next.calls[cut.question] = cut.call->model().arity().outputs;
     if (restarts) {
       for (size_t i = 0; i < first_stage_.inputs.size(); ++i) graph.AddOutput(graph.inputs()[i]);
     } else {
@@ -83,7 +117,7 @@ std::optional<Cut> StagedProgram::Lower(GraphBuilder& builder, const Stage& stag
       cut.next.takes_run_number = true;
       graph.AddOutput(*number);
     }
-    graph.AddOutput(needed.value);
+    for (const Value operand : needed.values) graph.AddOutput(operand);
     return cut;
   }
   for (const Value output : data.outputs) graph.AddOutput(find(output));

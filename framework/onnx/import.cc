@@ -37,15 +37,7 @@ Program Import(onnx::ModelProto proto, const TensorSource& source) {
   Program program;
   Scope scope;
   for (const InputSpec& spec : model.inputs) scope[spec.name] = program.Input(spec);
-  const auto add_constant = [&](const Tensor& tensor, const std::string& name) {
-    return program.Constant(tensor, name);
-  };
-  const auto add_op = [&](const Op& op, std::vector<Value> inputs, const Names& names) {
-    const std::vector<Value> outputs = program.AddMany(op, std::move(inputs));
-    for (size_t i = 0; i < outputs.size(); ++i) program.Rename(outputs[i], names[i]);
-    return outputs;
-  };
-  EmitGraph(*model.graph, scope, {add_constant, add_op});
+  EmitGraph(*model.graph, scope, program);
   for (const std::string& name : model.graph->outputs)
     program.Output(name, RequireValue(scope, name));
   for (const InputSpec& output : model.outputs) program.Declare(output);

@@ -17,6 +17,11 @@ struct Family {
   }
 };
 
+template <class... Ts>
+bool IsAnyOf(const Op& op) {
+  return ((op.TryAs<Ts>() != nullptr) || ...);
+}
+
 // Serves as the body of Infer for an op that Lower always replaces, whose Infer is never called.
 [[noreturn]] inline void AlwaysLowered() { Fail(ErrorCode::kInternal, "it is always lowered"); }
 

@@ -28,5 +28,6 @@
 #include "oarlock/framework/ops/tensor/pad.h"
 #include "oarlock/framework/ops/tensor/shape.h"
 #include "oarlock/framework/ops/tensor/slice.h"
+#include "oarlock/framework/ops/nn/recurrent.h"
 
 #endif  // OARLOCK_FRAMEWORK_OPS_OPS_H_

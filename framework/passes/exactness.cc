@@ -10,11 +10,6 @@
 namespace oarlock::internal {
 namespace {
 
-template <class... Ts>
-bool IsAnyOf(const Op& op) {
-  return ((op.TryAs<Ts>() != nullptr) || ...);
-}
-
 bool HasWholeExponent(const Graph& graph, const Node& pow) {
   const Tensor& exponent = graph[pow.inputs[1]].constant;
   return exponent.defined() && std::ranges::all_of(ToDoubles(exponent), [](double value) {
@@ -58,7 +53,7 @@ bool RoundsAnyway(const Graph& graph, const Node& node) {
     return terms != nullptr && (IsAnyOf<Pow>(terms->op) ||
                                 (IsAnyOf<Mul>(terms->op) && terms->inputs[0] == terms->inputs[1]));
   }
-  return IsAnyOf<BatchNormTraining, LayerNorm, Softmax, LogSoftmax, Sigmoid, Exp, Softplus,
+  return IsAnyOf<BatchNormTraining, LayerNorm, Recurrent, Softmax, LogSoftmax, Sigmoid, Exp, Softplus,
                  Quantize>(node.op);
 }
 

@@ -109,8 +109,12 @@ std::optional<Value> Moved(GraphBuilder& b, const GraphNode& node) {
 void MoveViews(GraphBuilder& builder) {
   Graph& graph = builder.graph();
   graph.Rebuild([&](int id) {
-    const std::optional<Value> moved = Moved(builder, graph.node(id));
-    if (moved) graph.Replace(graph.node(id).outputs[0], *moved);
+    const GraphNode& node = graph.node(id);
+    const std::optional<Value> moved = Moved(builder, node);
+    // The nodes after a transpose or a dequantize may copy its attributes.
+    if (moved || node.op.TryAs<Transpose>() != nullptr || node.op.TryAs<Dequantize>() != nullptr)
+      builder.FixAttributes(node);
+    if (moved) builder.Replace(node.outputs[0], *moved);
     return !moved;
   });
 }

@@ -1,5 +1,5 @@
 // Rebuilds layer_norm from (x - mean) / sqrt(variance + epsilon), with the scale and the bias that
-// follow.
+// follow, and rms_norm from x / sqrt(mean(x * x) + epsilon), with its scale.
 
 #include <algorithm>
 
@@ -64,6 +64,23 @@ void RegisterNormPatterns(Registry& registry) {
                        .priority = kRebuildPriority,
                        .term = unit.Then(Term::Optional(scaled.Then(Term::Optional(shifted)))),
                        .rewrite = Rebuild});
+
+  // This comes second, because a layer norm holds an RMS norm of its centred values.
+  const Term mean_square =
+      mean(Term::Either({Term::Of<Pow>({x, two}), Term::Of<Mul>({x, x})}))
+          .Where([](const Match& m, Value v) { return AxisOf(m, v) == m.type(v).rank() - 1; });
+  const Term root = Term::Of<Sqrt>({Term::Of<Add>({mean_square, epsilon}).AnyOrder()});
+  const Term one = Term::Any().Where([](const Match& m, Value v) { return ScalarOf(m, v) == 1; });
+  const Term divided = Term::Either(
+      {Term::Of<Div>({x, root}), Term::Of<Mul>({x, Term::Of<Div>({one, root})}).AnyOrder()});
+  registry.AddPattern({.name = "rms_norm",
+                       .priority = kRebuildPriority - 1,
+                       .term = divided.Then(Term::Optional(scaled)),
+                       .rewrite = [](const Match& m, Rewriter& r) {
+                         std::vector<Value> inputs = m.All("scale");
+                         inputs.insert(inputs.begin(), m["x"]);
+                         return r.Add(RmsNorm{*ScalarOf(m, m["epsilon"])}, inputs);
+                       }});
 }
 
 }  // namespace oarlock::internal

@@ -17,23 +17,27 @@ constexpr std::string_view kMoveViews = "move_views";
 constexpr std::string_view kPatterns = "patterns";
 constexpr std::string_view kAll = "all";
 
-// Nodes with equal keys compute the same. An operand is a constant, or else the id of a value.
+// Nodes with equal keys compute the same. An operand is a constant, or else the id of a value. What
+// varies counts by its variable, so that merged nodes stay equal for all shapes that the plan fits.
 using NodeKey = std::pair<OpKey, std::vector<std::variant<int, TensorKey>>>;
 
-void MergeDuplicateNodes(Graph& graph) {
+void MergeDuplicateNodes(GraphBuilder& builder) {
+  Graph& graph = builder.graph();
   std::unordered_map<NodeKey, int, absl::Hash<NodeKey>> seen;
   graph.Rebuild([&](int id) {
     const GraphNode& node = graph.node(id);
     if (!node.op.model().pure()) return true;
     NodeKey key(KeyOf(node.op), node.inputs.size());
+    key.first.Add(node.varying_op.code());
     for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const GraphValue& input = graph[node.inputs[i]];
+      key.first.Add(input.varying_constant.code());
       key.second[i] = node.inputs[i].id;
-      if (const Tensor* constant = graph.Constant(node.inputs[i]))
-        key.second[i] = TensorKey::ByValueIfSmall(*constant);
+      if (input.constant.defined()) key.second[i] = TensorKey::ByValueIfSmall(input.constant);
     }
     const auto [first, fresh] = seen.emplace(std::move(key), id);
     for (size_t i = 0; !fresh && i < node.outputs.size(); ++i) {
-      graph.Replace(node.outputs[i], graph.node(first->second).outputs[i]);
+      builder.Replace(node.outputs[i], graph.node(first->second).outputs[i]);
     }
     return fresh;
   });
@@ -73,16 +77,18 @@ std::set<std::string> PassNames(const Registry& registry) {
   return names;
 }
 
-void Simplify(GraphBuilder& builder, const Options& options) {
+void Simplify(GraphBuilder& builder, const Registry& registry, const Options& options) {
   FinishPass(builder.graph(), kFoldConstants, options);
+  ApplyPatterns(builder, registry, options, /*before_views_move=*/true);
   if (PassIsOn(options, kMoveViews)) MoveViews(builder);
   FinishPass(builder.graph(), kMoveViews, options);
-  if (PassIsOn(options, kDuplicateNodes)) MergeDuplicateNodes(builder.graph());
+  if (PassIsOn(options, kDuplicateNodes)) MergeDuplicateNodes(builder);
   FinishPass(builder.graph(), kDuplicateNodes, options);
 }
 
-void ApplyPatterns(GraphBuilder& builder, const Registry& registry, const Options& options) {
+void ApplyPatterns(GraphBuilder& builder, const Registry& registry, const Options& options, bool before_views_move) {
   for (const Pattern& pattern : registry.patterns()) {
+    if (pattern.before_views_move != before_views_move) continue;
     if (!PassIsOn(options, kPatterns) || !PassIsOn(options, pattern.name)) continue;
     if (ApplyPattern(builder, pattern, registry, options))
       FinishPass(builder.graph(), pattern.name, options);

@@ -18,11 +18,13 @@ bool PassIsOn(const Options& options, std::string_view pass);
 
 void DropDeadNodes(Graph& graph);
 
-// Moves views out of the way of the patterns, and drops dead and duplicate nodes.
-void Simplify(GraphBuilder& builder, const Options& options);
+// Moves views out of the way of the patterns, and drops dead and duplicate nodes. The few patterns
+// that need the views where they were are applied first.
+void Simplify(GraphBuilder& builder, const Registry& registry, const Options& options);
 
-// Applies the registry's patterns, from the highest priority down.
-void ApplyPatterns(GraphBuilder& builder, const Registry& registry, const Options& options);
+// Applies the registry's other patterns, from the highest priority down.
+void ApplyPatterns(GraphBuilder& builder, const Registry& registry, const Options& options,
+                   bool before_views_move = false);
 
 }  // namespace oarlock::internal
 

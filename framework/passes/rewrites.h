@@ -9,7 +9,7 @@ namespace oarlock::internal {
 // These rebuild gelu, swish and hard_swish from the pieces that exporters write.
 void RegisterActivationPatterns(Registry& registry);
 
-// This rebuilds layer_norm from its pieces.
+// These rebuild layer_norm and rms_norm from their pieces.
 void RegisterNormPatterns(Registry& registry);
 
 // These fold batch norms, scales, pads and quantisation into the op beside them.

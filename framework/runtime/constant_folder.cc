@@ -3,27 +3,49 @@
 #include <algorithm>
 
 #include "oarlock/framework/runtime/executor.h"
+#include "oarlock/framework/runtime/plan_cache.h"
 
 namespace oarlock::internal {
 namespace {
 
-// A result with more elements than this, and than its inputs, is left to each run. Otherwise every
-// plan would hold a mask or a broadcast of its own.
-constexpr int64_t kMostGrowth = 1 << 14;
+// Up to this many elements, in the inputs and in the result, an op counts as arithmetic on sizes.
+constexpr int64_t kMostSizes = 128;
 
 // A folded op runs once, so a faster kernel would not repay its set-up. The reference kernel also
 // makes a constant the same whichever backends are on. Only an op without one asks the others.
-Tensor Compute(const Problem& problem, const CompileContext& context) {
-  const std::vector<Kernel>& kernels = context.registry.Kernels(problem.op.name());
+std::shared_ptr<const Plan> PlanFolding(const Op& op, const std::vector<Tensor>& inputs,
+                                        const TensorType& output, bool for_any_values,
+                                        const CompileContext& context) {
+  Problem problem{.op = op, .constants = inputs, .outputs = {output}};
+  for (const Tensor& input : inputs) problem.inputs.push_back(input.desc());
+  if (for_any_values) std::ranges::fill(problem.constants, Tensor());
+  const std::vector<Kernel>& kernels = context.registry.Kernels(op.name());
   const auto reference = std::ranges::find_if(kernels, [&](const Kernel& kernel) {
     return IsReferenceFor(context.registry, kernel, KeyDType(problem));
   });
   const Candidates candidates{
       {reference != kernels.end() ? reference : kernels.begin(), kernels.end()}};
+  return PlanOneOp(problem, "constant", candidates, {OutputPolicy::Mode::kAsComputed}, context);
+}
+
+Tensor Compute(const Plan& plan, const std::vector<Tensor>& inputs) {
   std::vector<Tensor> outputs;
-  Execute(*PlanOneOp(problem, "constant", candidates, {OutputPolicy::Mode::kAsComputed}, context),
-          {}, outputs);
-  return outputs[0].AsConstant();
+  Execute(plan, Addresses(inputs), outputs);
+  return TensorAccess::AsEvictableConstant(std::move(outputs[0]));
+}
+
+// Arithmetic on sizes is a few kinds of op, on other values for each new shape. So its plans are kept.
+Tensor ComputeSizes(const Op& op, const std::vector<Tensor>& inputs, const TensorType& output,
+                    const CompileContext& context) {
+  PlanKey key{KeyOf(op)};
+  key.inputs.reserve(inputs.size());
+  for (const Tensor& input : inputs) key.inputs.emplace_back(input).constant_id = 0;
+  std::shared_ptr<const Plan> plan = context.folding_plans.Find({}, key);
+  if (plan == nullptr) {
+    plan = PlanFolding(op, inputs, output, /*for_any_values=*/true, context);
+    context.folding_plans.Keep({}, std::move(key), plan);
+  }
+  return Compute(*plan, inputs);
 }
 
 }  // namespace
@@ -34,20 +56,19 @@ Tensor FoldConstant(const Op& op, const std::vector<Tensor>& inputs, const Tenso
   if (!op.model().pure() || op.model().arity().outputs != 1) return {};
   const int64_t count = NumElements(output.dims);
   if (count == 0) return Tensor::Empty(output.dtype, output.dims).AsConstant();
-
-  Problem problem{.op = op, .constants = inputs, .outputs = {output}};
   int64_t read = 0;
-  for (const Tensor& input : inputs) {
-    problem.inputs.push_back(input.desc());
-    read += input.size();
-  }
-  if (count > std::max(read, kMostGrowth)) return {};
+  for (const Tensor& input : inputs) read += input.size();
+  if (count > std::max(read, kMostFoldedGrowth)) return {};
 
+  const auto compute = [&] {
+    if (std::max(count, read) <= kMostSizes) return ComputeSizes(op, inputs, output, context);
+    return Compute(*PlanFolding(op, inputs, output, /*for_any_values=*/false, context), inputs);
+  };
   try {
-    if (count <= kSmallConstant) return Compute(problem, context);
+    if (count <= kSmallConstant) return compute();
     DerivedKey key{.op = KeyOf(op)};
     for (const Tensor& input : inputs) key.sources.push_back(TensorKey::ByValueIfSmall(input));
-    return *held.emplace_back(context.weights.Get(key, [&] { return Compute(problem, context); }));
+    return *held.emplace_back(context.weights.Get(key, compute));
   } catch (const Error& error) {
     // Bad data or a missing kernel does no harm in a value that nothing reads. If the value is
     // needed, the step that computes it fails with its name. Any other error is raised at once.

@@ -44,7 +44,7 @@ std::shared_ptr<const internal::Plan> Eager::FindPlan(SetOpKey set_key, MakeOp m
     key.inputs.emplace_back(*inputs[i]);
   }
   key.outputs.SetTargets(target, inputs);
-  if (auto plan = runtime_->plans().Find(0, key)) return plan;
+  if (auto plan = runtime_->plans().Find({}, key)) return plan;
 
   // A kernel may make eager calls of its own while it is prepared, and those would change `key`.
   internal::PlanKey kept = key;
@@ -58,14 +58,14 @@ std::shared_ptr<const internal::Plan> Eager::FindPlan(SetOpKey set_key, MakeOp m
   auto plan =
       Compile(program, {program.first_stage(), inputs, {}, kept.outputs, /*optimize=*/false},
               runtime_->context());
-  runtime_->plans().Keep(0, std::move(kept), plan);
+  runtime_->plans().Keep({}, std::move(kept), plan);
   return plan;
 }
 
 std::vector<Tensor> Eager::Invoke(SetOpKey set_key, MakeOp make_op, Addresses inputs) const {
   return internal::CatchingBadAlloc([&] {
     std::vector<Tensor> outputs;
-    if (const auto plan = FindPlan(set_key, make_op, inputs, {}); !plan->cut) {
+    if (const auto plan = FindPlan(set_key, make_op, inputs, {}); !plan->cut()) {
       runtime_->Run(*plan, inputs, outputs);
       return outputs;
     }
@@ -81,7 +81,7 @@ void Eager::InvokeInto(SetOpKey set_key, MakeOp make_op, Addresses inputs, Tenso
   internal::CatchingBadAlloc([&] {
     std::vector<Tensor> outputs = {output};
     const auto plan = FindPlan(set_key, make_op, inputs, outputs);
-    OARLOCK_ENFORCE(!plan->cut, "the shape of the result depends on the data: use Call");
+    OARLOCK_ENFORCE(!plan->cut(), "the shape of the result depends on the data: use Call");
     runtime_->Run(*plan, inputs, outputs);
   });
 }
@@ -115,7 +115,7 @@ std::vector<StepInfo> Eager::Explain(const Op& op, const std::vector<Tensor>& in
   return internal::CatchingBadAlloc([&] {
     const std::vector<const Tensor*> addresses = internal::Addresses(inputs);
     const auto plan = FindPlan(KeySetter(op), [&] { return op; }, addresses, {});
-    if (plan->cut) return InStages(*runtime_, op, addresses).Explain(inputs);
+    if (plan->cut()) return InStages(*runtime_, op, addresses).Explain(inputs);
     internal::Explanation explanation(inputs.size());
     explanation.Append(*plan);
     return explanation.steps();

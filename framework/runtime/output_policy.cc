@@ -5,11 +5,18 @@ namespace {
 
 std::pair<intptr_t, intptr_t> AddressRange(const Tensor& t) {
   const Extent extent = ExtentOf(t.desc());
-  const auto origin = reinterpret_cast<intptr_t>(t.raw());
+  const auto origin = reinterpret_cast<intptr_t>(TensorAccess::Data(t));
   return {origin + extent.begin * SizeOf(t.dtype()), origin + extent.end * SizeOf(t.dtype())};
 }
 
 }  // namespace
+
+bool MayOverlap(const Tensor& a, const Tensor& b) {
+  if (!a.defined() || !b.defined()) return false;
+  const auto [a_begin, a_end] = AddressRange(a);
+  const auto [b_begin, b_end] = AddressRange(b);
+  return a_begin < b_end && b_begin < a_end;
+}
 
 void OutputPolicy::SetTargets(std::span<const Tensor> outputs,
                               std::span<const Tensor* const> inputs) {

@@ -25,9 +25,14 @@ struct OutputPolicy {
   Mode mode = Mode::kRowMajor;
   std::vector<TensorKey> targets;
   std::vector<Overlap> overlaps;  // With targets, there is one for each input.
+  // A State keeps these outputs. Each that appends to an input may then do so in place.
+  std::vector<int> kept;
 
   bool operator==(const OutputPolicy&) const = default;
 };
+
+// Says whether the stretches of memory that two tensors span have a byte in common.
+bool MayOverlap(const Tensor& a, const Tensor& b);
 
 }  // namespace oarlock::internal
 

@@ -1,12 +1,15 @@
 #ifndef OARLOCK_FRAMEWORK_RUNTIME_PLAN_H_
 #define OARLOCK_FRAMEWORK_RUNTIME_PLAN_H_
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "oarlock/framework/graph/stages.h"
 #include "oarlock/framework/runtime/object_pool.h"
+#include "oarlock/framework/runtime/prepared_kernel.h"
 #include "oarlock/framework/runtime/step_info.h"
 
 namespace oarlock::internal {
@@ -15,66 +18,103 @@ namespace oarlock::internal {
 struct Storage {
   enum class Kind : uint8_t { kInput, kConstant, kArena, kOutput };
   Kind kind = Kind::kArena;
-  int index = 0;  // This says which input or output it is.
-  int64_t bytes = 0;
-  int64_t origin = 0;  // The bytes from its start to index zero, which negative strides move.
-  int64_t arena_offset = 0;
-  std::shared_ptr<const Tensor> constant;
+  int index = 0;              // This says which input or output it is.
+  Variable<TensorDesc> desc;  // It is just large enough for such a tensor.
+  Variable<Tensor> constant;
 };
 
 // One value in one layout.
 struct Slot {
-  TensorDesc desc;
+  Variable<TensorDesc> desc;
   int storage = 0;
 };
 
-struct Plan;
-
-// Belongs to a step whose kernel is right for some values only. Where the data of a call fails the
-// conditions, the op's next candidate takes the call, in a plan that is compiled on first need.
-struct Guard {
-  Conditions conditions;
-  std::function<std::shared_ptr<const Plan>(const KernelFrame&)> compile_fallback;
-  // An earlier step packs these inputs. The conditions and the fallback need them as they were, so
-  // the step has those forms as further inputs, in this order.
-  std::vector<int> packed_inputs;
-
-  std::mutex mutex;
-  std::shared_ptr<const Plan> fallback;
-};
+inline constexpr const char* kNeedsOwnMemory = "the output needs memory of its own";
 
 // One call of a kernel.
 struct Step {
-  Op op;
-  KernelFunction run;
+  Variable<PreparedKernel> kernel;
   std::vector<int> inputs;  // These and the outputs are slots.
   std::vector<int> outputs;
-  std::vector<std::pair<int, int>> aliases;  // The kernel permits each output to replace its input.
-  int64_t scratch_bytes = 0;
-  int64_t scratch_offset = 0;
-  StepInfo info;
-  std::unique_ptr<Guard> guard;
+
+  // The rest is for `explain` and for messages.
+  std::string name;
+  std::string reason;  // It says why, if the planner inserted this step.
+  bool packs = false;
+  bool in_place = false;
+  Provenance provenance;
 };
 
-// Prepared kernels and their memory, for one set of input shapes and layouts. Once it is built, any
-// number of threads may run it.
-struct Plan {
+// What a run needs for one step. It lasts from run to run, until the step has another kernel.
+struct StepFrame {
+  std::shared_ptr<const void> kernel;
+  KernelFrame frame;
+};
+
+// The compiled form of one stage: steps and their memory, in terms of the variables of a shape
+// program. Once it is built it never changes, and the plans for all shapes that fit it share it.
+struct Executable {
   std::vector<Storage> storages;
   std::vector<Slot> slots;
   std::vector<Step> steps;
   std::vector<int> outputs;  // These are slots.
-  int64_t arena_bytes = 0;
+  std::optional<Cut> cut;    // It is set if the program goes on in another stage.
+
+  // These outputs, by their index, are an input with more elements on one axis. See OutputPolicy::kept.
+  struct Appending {
+    int input;
+    int axis;
+  };
+  std::map<int, Appending> appending;
+
+  ShapeProgram shapes;
+  // New shapes enter the shape program through these variables.
+  struct Input {
+    Variable<TensorType> type;
+    Variable<TensorDesc> desc;  // Either this or `constant` is set.
+    Variable<Tensor> constant;
+    uint64_t constant_id = 0;
+  };
+  std::vector<Input> inputs;
+  Answers answers;
+
   // These were computed from constants. Holding them keeps them in the weight store, with their
-  // packed forms, for the plans of other shapes.
+  // packed forms, for other executables.
   std::vector<std::shared_ptr<const Tensor>> held;
-  std::optional<Cut> cut;  // It is set if the program goes on in another stage.
 
   // Each concurrent run borrows a frame for every step.
-  mutable ObjectPool<std::vector<KernelFrame>> frames;
+  mutable ObjectPool<std::vector<StepFrame>> frames;
 };
 
-// Whether the step may write its `output` over this slot, which is one that it reads.
-bool MayOverwrite(const Plan& plan, const Step& step, int output, int slot);
+// Says where the storages and the steps' scratch memory lie in an arena.
+struct ArenaLayout {
+  std::vector<int64_t> storages;  // Each is the offset of the element with index zero.
+  std::vector<int64_t> scratch;
+  int64_t bytes = 0;
+
+  // The layout serves other shapes as long as everything that varies stays within its room.
+  struct Room {
+    int64_t bytes = 0;
+    int64_t origin = 0;  // The bytes from its start to index zero, which negative strides move.
+  };
+  std::vector<std::pair<Variable<TensorDesc>, Room>> tensor_rooms;
+  std::vector<std::pair<Variable<PreparedKernel>, int64_t>> scratch_rooms;
+};
+
+// An executable, bound to one set of input shapes and layouts. Any number of threads may run it.
+struct Plan {
+  std::shared_ptr<const Executable> executable;
+  Binding binding;
+  std::shared_ptr<const ArenaLayout> arena;
+
+  const std::optional<Cut>& cut() const { return executable->cut; }
+  const TensorDesc& DescOfOutput(size_t output) const {
+    return binding[executable->slots[executable->outputs[output]].desc];
+  }
+};
+
+// Describes a step, but for its links to other steps.
+StepInfo InfoOf(const Plan& plan, const Step& step);
 
 // Collects the steps of a run for `explain`, and links each to the steps that it reads.
 class Explanation {
@@ -82,11 +122,17 @@ class Explanation {
   explicit Explanation(size_t num_inputs);
   // Adds the plan of the next stage.
   void Append(const Plan& plan);
+  // Adds the op that the runtime called where the last stage ended.
+  void AppendCall(StepInfo call);
   const std::vector<StepInfo>& steps() const { return steps_; }
 
  private:
   std::vector<StepInfo> steps_;
-  std::vector<StepInfo::Source> sources_;  // These say where the next stage's inputs come from.
+  // These say where the live values come from, the results of calls, and the last cut's operands.
+  std::vector<StepInfo::Source> live_;
+  std::vector<StepInfo::Source> results_;
+  std::vector<StepInfo::Source> operands_;
+  int first_node_ = 0;
 };
 
 }  // namespace oarlock::internal

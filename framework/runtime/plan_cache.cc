@@ -1,6 +1,7 @@
 #include "oarlock/framework/runtime/plan_cache.h"
 
 #include <absl/hash/hash.h>
+#include <algorithm>
 
 namespace oarlock::internal {
 
@@ -8,7 +9,7 @@ size_t PlanCache::Hash::operator()(const PlanKey& key) const {
   return absl::HashOf(key.op, key.inputs, key.answers);
 }
 
-std::shared_ptr<const Plan> PlanCache::Find(int stage, const PlanKey& key) {
+std::shared_ptr<const Plan> PlanCache::Find(StageId stage, const PlanKey& key) {
   const std::scoped_lock lock(mutex_);
   auto& [entries, index] = stages_[stage];
   const auto found = index.find(key);
@@ -17,7 +18,21 @@ std::shared_ptr<const Plan> PlanCache::Find(int stage, const PlanKey& key) {
   return found->second->second;
 }
 
-void PlanCache::Keep(int stage, PlanKey key, std::shared_ptr<const Plan> plan) {
+std::vector<std::shared_ptr<const Plan>> PlanCache::FindRelated(StageId stage, const PlanKey& key) {
+  // Trying one costs up to a tenth of a compilation.
+  constexpr size_t kMostTried = 8;
+  std::vector<std::shared_ptr<const Plan>> related;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [other, plan] : stages_[stage].entries) {
+    const auto is_known = [&](const auto& found) { return found->executable == plan->executable; };
+    if (std::ranges::any_of(related, is_known) || other.outputs != key.outputs) continue;
+    related.push_back(plan);
+    if (related.size() == kMostTried) break;
+  }
+  return related;
+}
+
+void PlanCache::Keep(StageId stage, PlanKey key, std::shared_ptr<const Plan> plan) {
   Entries evicted;  // It is declared first so that it is destroyed after the lock is released.
   const std::scoped_lock lock(mutex_);
   auto& [entries, index] = stages_[stage];

@@ -28,9 +28,14 @@ class PlanCache {
  public:
   explicit PlanCache(size_t capacity) : capacity_(capacity) {}
 
-  // Returns null if there is no such plan. A stage is named by its first node.
-  std::shared_ptr<const Plan> Find(int stage, const PlanKey& key);
-  void Keep(int stage, PlanKey key, std::shared_ptr<const Plan> plan);
+  // A stage is named by its program, which may be a loop's body, and by its first node.
+  using StageId = std::pair<const void*, int>;
+
+  // Returns null if there is no such plan.
+  std::shared_ptr<const Plan> Find(StageId stage, const PlanKey& key);
+  // Returns plans whose executables might fit this key too: the latest of each, the latest first.
+  std::vector<std::shared_ptr<const Plan>> FindRelated(StageId stage, const PlanKey& key);
+  void Keep(StageId stage, PlanKey key, std::shared_ptr<const Plan> plan);
 
  private:
   struct Hash {
@@ -46,7 +51,7 @@ class PlanCache {
 
   size_t capacity_;
   std::mutex mutex_;
-  std::map<int, StagePlans> stages_;
+  std::map<StageId, StagePlans> stages_;
 };
 
 }  // namespace oarlock::internal

@@ -7,7 +7,7 @@
 
 #include "oarlock/framework/core/reorder.h"
 #include "oarlock/framework/core/resolver.h"
-#include "oarlock/framework/runtime/executor.h"
+#include "oarlock/framework/runtime/kernel_choice.h"
 #include "oarlock/framework/runtime/memory_planner.h"
 
 namespace oarlock::internal {
@@ -30,48 +30,49 @@ void CheckSupported(const Graph& graph, const Registry& registry) {
     Fail(ErrorCode::kUnsupported, "no kernel is registered for ", Join(missing));
 }
 
-std::string Reasons(const Resolution& resolution) {
+std::string Reasons(const PreparedKernel& none) {
   std::string reasons = "every kernel declined";
-  for (const Refusal& refusal : resolution.refusals) {
+  for (const Refusal& refusal : none.declined) {
     reasons += StrCat("; ", refusal.backend, "/", refusal.kernel, ": ", refusal.reason);
   }
   return reasons;
 }
 
-std::unique_ptr<Guard> MakeGuard(const Problem& problem, const std::string& name,
-                                 const Kernel& kernel, Contract& contract,
-                                 const CompileContext& context) {
-  auto guard = std::make_unique<Guard>();
-  guard->conditions = std::move(contract.conditions);
-  Problem same = problem;  // The fallback gets the inputs in the layouts that the kernel wanted.
-  for (int i = 0; i < std::ssize(problem.inputs); ++i) {
-    if (problem.constants[i].defined()) continue;
-    same.inputs[i].layout = contract.inputs[i];
-    if (contract.packings[i]) guard->packed_inputs.push_back(i);
-  }
-  guard->compile_fallback = [same, name, &kernel, context](const KernelFrame& frame) {
-    OutputPolicy policy;
-    policy.SetTargets(frame.outputs, Addresses(frame.inputs));
-    return PlanOneOp(same, name, FallbacksOf(context.registry, kernel), policy, context);
-  };
-  return guard;
-}
+// The planner takes each decision on shapes or layouts by way of one of these, so that the shape
+// program checks it for new shapes.
+constexpr auto kIsEmpty = [](const auto& tensor) { return tensor.dims.Contains(0); };
+constexpr auto kHasElements = [](const auto& tensor) { return !tensor.dims.Contains(0); };
+constexpr auto kLiesAs = [](const TensorDesc& tensor, const TensorDesc& wanted) {
+  return Equivalent(tensor, wanted.layout);
+};
+constexpr auto kRowMajor = [](const TensorType& type) {
+  return TensorDesc(type, Layout::RowMajor(type.dims));
+};
 
 // Walks a graph in order, and keeps track of the layouts in which each value exists so far.
 class Planner {
  public:
-  Planner(const Graph& graph, const CompileContext& context, Plan& plan, FoldFunction fold = {})
+  Planner(const Graph& graph, ShapeRecorder& shapes, const CompileContext& context,
+          Executable& code, bool dims_vary, FoldFunction fold = {})
       : graph_(graph),
+        shapes_(shapes),
         context_(context),
+        code_(code),
+        dims_vary_(dims_vary),
         fold_(std::move(fold)),
-        plan_(plan),
         copies_(graph.num_values()),
         uses_left_(graph.CountUses()) {}
 
   void AddInput(int index, const TensorDesc& desc) {
     const Value value = graph_.inputs()[index];
-    if (graph_[value].constant.defined()) return;
-    copies_[value.id] = {NewSlot(desc, {.kind = Kind::kInput, .index = index})};
+    const GraphValue& info = graph_[value];
+    Executable::Input& input = code_.inputs.emplace_back(
+        Executable::Input{.type = TypeVariable(info, shapes_),
+                          .constant = ConstantVariable(info, shapes_),
+                          .constant_id = TensorAccess::ConstantId(info.constant)});
+    if (input.constant) return;
+    input.desc = shapes_.Intern(desc, input.type.varies);
+    copies_[value.id] = {NewSlot(Storage{.kind = Kind::kInput, .index = index, .desc = input.desc})};
   }
 
   // Plans one node. A fused node that no kernel takes is split again. The nodes that it replaced
@@ -98,78 +99,62 @@ class Planner {
     for (const Value input : node.inputs) --uses_left_[input.id];
   }
 
-  // Makes the value the plan's next output, after a reorder or a copy if the policy needs one.
+  // Makes the value the next output, after a reorder or a copy if the policy needs one.
   void AddOutput(Value value, const OutputPolicy& policy) {
-    const GraphValue& info = graph_[value];
+    const int index = static_cast<int>(code_.outputs.size());
     int slot = Copies(value)[0];
-    if (policy.mode == OutputPolicy::Mode::kAsComputed) {
-      const Kind kind = StorageOf(slot).kind;
-      if (kind == Kind::kInput || kind == Kind::kConstant) return plan_.outputs.push_back(slot);
+    const Kind kind = StorageOf(slot).kind;
+    if (policy.mode == OutputPolicy::Mode::kAsComputed &&
+        (kind == Kind::kInput || kind == Kind::kConstant)) {
+      return code_.outputs.push_back(slot);
     }
-    const TensorDesc& computed = plan_.slots[slot].desc;
-    Layout layout = MayOverlapItself(computed) ? DenseLike(computed) : computed.layout;
-    if (policy.mode == OutputPolicy::Mode::kRowMajor) layout = Layout::RowMajor(info.type.dims);
-    if (policy.mode == OutputPolicy::Mode::kInto) {
-      const TensorKey& target = policy.targets[plan_.outputs.size()];
-      const TensorType given{target.dtype, target.dims};
-      OARLOCK_ENFORCE(given == info.type, "the result is ", info.type,
-                      ", but the tensor given for it is ", given);
-      layout = target.layout;
-    }
-
-    if (StorageOf(slot).kind != Kind::kConstant) {
-      slot = InLayout(value, layout, "the caller wants the output");
-    }
-    while (!CanBeOutput(slot, policy)) {
-      slot = AddReorder(slot, layout, info.name, "the output needs memory of its own");
-    }
-    plan_.slots[slot].desc.layout = layout;
+    const Variable<TensorDesc> wanted = DescOfOutput(value, index, policy);
+    if (kind != Kind::kConstant) slot = InLayout(value, wanted, "the caller wants the output");
+    while (!CanBeOutput(slot, policy))
+      slot = AddReorder(slot, wanted, graph_[value].name, kNeedsOwnMemory);
+    code_.slots[slot].desc = wanted;
     StorageOf(slot).kind = Kind::kOutput;
-    StorageOf(slot).index = static_cast<int>(plan_.outputs.size());
-    plan_.outputs.push_back(slot);
+    StorageOf(slot).index = index;
+    code_.outputs.push_back(slot);
   }
 
   // Adds the step for a node, after the reorders that its kernel needs. It returns false for a
   // fused node that every candidate declined.
   bool TryNode(const GraphNode& node, const Candidates& candidates) {
-    const Problem problem = ProblemOf(node);
-    if (NeedsNoKernel(node, problem)) return true;
+    const KernelRequest request = RequestFor(node, candidates);
+    if (NeedsNoKernel(node, request)) return true;
     const std::string& name = graph_[node.outputs[0]].name;
-    Resolution resolution =
-        Choose(problem, name, candidates, /*optional=*/node.replaced.has_value());
-    if (resolution.kernel == nullptr) {
+    const KernelChoice choice = Choose(request, name, /*optional=*/node.replaced.has_value());
+    const PreparedKernel& kernel = shapes_[choice.kernel];
+    if (kernel.kernel == nullptr) {
       splits_.push_back(
-          StrCat(node.provenance.patterns.back(), ": split again, as ", Reasons(resolution)));
+          StrCat(node.provenance.patterns.back(), ": split again, as ", Reasons(kernel)));
       return false;
     }
 
-    const Contract& contract = resolution.contract;
-    const std::string reader = StrCat(node.op.name(), " ", Quoted(name));
     std::vector<int> inputs(node.inputs.size());
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Value input = graph_.Current(node.inputs[i]);
-      const std::string why = StrCat(reader, " wants input ", i);
-      const std::optional<Packing>& packing = contract.packings[i];
-      inputs[i] = packing
-                      ? Packed(input, contract.inputs[i], *packing, resolution.kernel->backend, why)
-                      : InLayout(input, contract.inputs[i], why);
-      if (packing && !problem.constants[i].defined() && !contract.conditions.empty())
-        inputs.push_back(InLayout(input, contract.inputs[i], why));  // See Guard::packed_inputs.
+      inputs[i] = Copies(input)[0];
+      if (request.constants[i]) continue;
+      const std::string why = StrCat(node.op.name(), " ", Quoted(name), " wants input ", i);
+      inputs[i] = InLayout(input, choice.inputs[i], why);
+      if (!kernel.packings[i]) continue;
+      if (kernel.guard) inputs.push_back(inputs[i]);  // See Guard::packed_inputs.
+      inputs[i] = AddPacking(inputs[i], choice.kernel, i, graph_[input].name, why);
     }
 
-    if (contract.is_view) {
-      plan_.slots.push_back(
-          {{problem.outputs[0], contract.outputs[0]}, plan_.slots[inputs[0]].storage});
-      copies_[node.outputs[0].id] = {static_cast<int>(plan_.slots.size()) - 1};
+    if (kernel.is_view) {
+      copies_[node.outputs[0].id] = {NewView(inputs[0], choice)};
       return true;
     }
-    Step& step = AddStep(problem, std::move(resolution), std::move(inputs), name);
+    Step& step = AddStep(choice.kernel, std::move(inputs), choice.outputs, name);
     for (size_t i = 0; i < node.outputs.size(); ++i)
       copies_[node.outputs[i].id] = {step.outputs[i]};
-    step.info.patterns = node.provenance.patterns;
-    step.info.fused = node.provenance.fused;
-    step.info.not_fused = std::exchange(splits_, {});
-    std::ranges::copy(node.provenance.not_fused, std::back_inserter(step.info.not_fused));
+    step.provenance = node.provenance;
+    std::vector<std::string>& not_fused = step.provenance.not_fused;
+    not_fused.insert(not_fused.begin(), splits_.begin(), splits_.end());
+    splits_.clear();
     return true;
   }
 
@@ -183,220 +168,199 @@ class Planner {
              std::ranges::find_if(kernels, [&](const Kernel& k) { return k.priority < least; })}};
   }
 
-  Problem ProblemOf(const GraphNode& node) {
-    Problem problem{.op = node.op, .needs_exact = node.needs_exact, .derived = &context_.weights};
+  KernelRequest RequestFor(const GraphNode& node, const Candidates& candidates) {
+    KernelRequest request{
+        .op = OpVariable(node, shapes_), .needs_exact = node.needs_exact, .candidates = candidates};
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Value input = graph_.Current(node.inputs[i]);
       const int slot = Copies(input)[0];
-      problem.inputs.push_back(plan_.slots[slot].desc);
-      problem.constants.push_back(ConstantIn(slot));
+      request.inputs.push_back(code_.slots[slot].desc);
+      request.constants.push_back(StorageOf(slot).constant);
       if (uses_left_[input.id] == 1 && StorageOf(slot).kind == Kind::kArena)
-        problem.expendable.push_back(i);
+        request.expendable.push_back(i);
     }
-    for (const Value output : node.outputs) problem.outputs.push_back(graph_[output].type);
-    return problem;
+    for (const Value output : node.outputs)
+      request.outputs.push_back(TypeVariable(graph_[output], shapes_));
+    request.dims_vary = dims_vary_ && request.outputs[0].varies;
+    return request;
   }
 
   // Gives the outputs their slots and returns true if they need no kernel, because they are empty
   // or constant.
-  bool NeedsNoKernel(const Node& node, const Problem& problem) {
-    if (std::ranges::all_of(problem.outputs, [](const auto& t) { return t.dims.Contains(0); })) {
-      for (const Value output : node.outputs) {
-        const TensorType& type = graph_[output].type;
-        copies_[output.id] = {NewArenaSlot({type, Layout::RowMajor(type.dims)})};
+  bool NeedsNoKernel(const Node& node, const KernelRequest& request) {
+    const auto has_elements = [&](auto output) { return shapes_.Assume(kHasElements, output); };
+    if (std::ranges::none_of(request.outputs, has_elements)) {
+      for (size_t i = 0; i < node.outputs.size(); ++i) {
+        shapes_.Assume(kIsEmpty, request.outputs[i]);
+        copies_[node.outputs[i].id] = {
+            NewSlot(Storage{.desc = shapes_.Derive(kRowMajor, request.outputs[i])})};
       }
       return true;
     }
-    if (!fold_ || !std::ranges::all_of(problem.constants, &Tensor::defined)) return false;
+    const auto is_fixed = [](AnyVariable constant) { return constant && !constant.varies; };
+    if (!fold_ || request.outputs[0].varies || !std::ranges::all_of(request.constants, is_fixed))
+      return false;
+    const Problem problem = ProblemOf(request, shapes_.binding());
     const Tensor folded = fold_(node.op, problem.constants, problem.outputs[0]);
     if (folded.defined())
-      copies_[node.outputs[0].id] = {NewConstantSlot(std::make_shared<Tensor>(folded))};
+      copies_[node.outputs[0].id] = {NewConstantSlot(shapes_.Intern(folded, /*varies=*/false))};
     return folded.defined();
   }
 
-  Storage& StorageOf(int slot) { return plan_.storages[plan_.slots[slot].storage]; }
+  Storage& StorageOf(int slot) { return code_.storages[code_.slots[slot].storage]; }
 
-  int NewSlot(const TensorDesc& desc, Storage storage) {
-    plan_.slots.push_back({desc, static_cast<int>(plan_.storages.size())});
-    plan_.storages.push_back(std::move(storage));
-    return static_cast<int>(plan_.slots.size()) - 1;
+  int NewSlot(const Slot& slot) {
+    code_.slots.push_back(slot);
+    return static_cast<int>(code_.slots.size()) - 1;
   }
 
-  int NewArenaSlot(const TensorDesc& desc) {
-    const Extent extent = ExtentOf(desc);
-    const int64_t size = SizeOf(desc.dtype);
-    return NewSlot(desc, {.bytes = extent.size() * size, .origin = -extent.begin * size});
+  // The slot gets a storage of its own, which by default is in the arena.
+  int NewSlot(const Storage& storage) {
+    code_.storages.push_back(storage);
+    return NewSlot(Slot{storage.desc, static_cast<int>(code_.storages.size()) - 1});
   }
 
-  int NewConstantSlot(const std::shared_ptr<const Tensor>& constant) {
-    return NewSlot(constant->desc(), {.kind = Kind::kConstant, .constant = constant});
+  int NewConstantSlot(Variable<Tensor> constant) {
+    const auto desc = shapes_.Derive([](const Tensor& tensor) { return tensor.desc(); }, constant);
+    return NewSlot(Storage{.kind = Kind::kConstant, .desc = desc, .constant = constant});
+  }
+
+  int NewView(int source, const KernelChoice& view) {
+    if (StorageOf(source).kind != Kind::kConstant)
+      return NewSlot(Slot{view.outputs[0], code_.slots[source].storage});
+    // The kernel has the constant in the layout that it wanted, which may be a copy.
+    return NewConstantSlot(shapes_.Derive(
+        [](const PreparedKernel& k) { return TensorAccess::View(*k.constants[0], k.outputs[0]); },
+        view.kernel));
   }
 
   // Returns the slots that hold a value. The first has the layout in which it was produced.
   std::vector<int>& Copies(Value value) {
     std::vector<int>& copies = copies_[value.id];
-    if (copies.empty())
-      copies = {NewConstantSlot(std::make_shared<Tensor>(graph_[value].constant))};
+    if (copies.empty()) copies = {NewConstantSlot(ConstantVariable(graph_[value], shapes_))};
     return copies;
   }
 
-  Tensor ConstantIn(int slot) {
-    const Storage& storage = StorageOf(slot);
-    if (storage.kind != Kind::kConstant) return {};
-    return TensorAccess::View(*storage.constant, plan_.slots[slot].desc);
+  // Asks for a kernel. It is an error if all decline, unless the node is `optional`.
+  KernelChoice Choose(const KernelRequest& request, const std::string& name, bool optional = false) {
+    KernelChoice choice = ChooseKernel(request, name, shapes_, context_);
+    const PreparedKernel& kernel = shapes_[choice.kernel];
+    if (kernel.kernel == nullptr && !optional) {
+      Fail(ErrorCode::kUnsupported, kernel.op.name(), " ", Quoted(name), " on ",
+           Join(ProblemOf(request, shapes_.binding()).inputs), ": ", Reasons(kernel));
+    }
+    return choice;
   }
 
-  // Asks the resolver for a kernel. It is an error if all decline, unless the node is `optional`.
-  Resolution Choose(const Problem& problem, const std::string& name, const Candidates& candidates,
-                    bool optional = false) const {
-    const auto fail = [&](ErrorCode code, std::string_view cause) {
-      Fail(code, problem.op.name(), " ", Quoted(name), " on ", Join(problem.inputs), ": ", cause);
-    };
-    Resolution resolution;
-    try {
-      resolution = Resolve(context_.registry, context_.options, problem, candidates);
-    } catch (const Error& error) {
-      fail(error.code(), error.what());
-    }
-    if (resolution.kernel == nullptr && !optional)
-      fail(ErrorCode::kUnsupported, Reasons(resolution));
-    return resolution;
-  }
-
-  Step& AddStep(const Problem& problem, Resolution resolution, std::vector<int> inputs,
-                const std::string& name) {
-    Contract& contract = resolution.contract;
-    plan_.held.insert(plan_.held.end(), contract.held.begin(), contract.held.end());
-    Step step{.op = problem.op,
-              .run = std::move(contract.run),
-              .inputs = std::move(inputs),
-              .aliases = std::move(contract.aliases),
-              .scratch_bytes = contract.scratch_bytes,
-              .info = {.op = std::string(problem.op.name()),
-                       .name = name,
-                       .backend = resolution.kernel->backend,
-                       .kernel = resolution.kernel->name,
-                       .implementation = std::move(contract.implementation),
-                       .declined = std::move(resolution.refusals)}};
-    for (size_t i = 0; i < problem.inputs.size(); ++i) {
-      step.info.inputs.emplace_back(problem.inputs[i].type(), contract.inputs[i]);
-    }
-    for (size_t i = 0; i < problem.outputs.size(); ++i) {
-      step.outputs.push_back(
-          NewArenaSlot(step.info.outputs.emplace_back(problem.outputs[i], contract.outputs[i])));
-    }
-    if (!contract.conditions.empty()) {
-      // After the kernel has run, its fallback must still find the inputs.
-      if (contract.conditions.afterwards) step.aliases.clear();
-      step.guard = MakeGuard(problem, name, *resolution.kernel, contract, context_);
-    }
-    return plan_.steps.emplace_back(std::move(step));
+  Step& AddStep(Variable<PreparedKernel> kernel, std::vector<int> inputs,
+                const std::vector<Variable<TensorDesc>>& outputs, const std::string& name) {
+    Step step{.kernel = kernel, .inputs = std::move(inputs), .name = name};
+    for (const Variable<TensorDesc> output : outputs)
+      step.outputs.push_back(NewSlot(Storage{.desc = output}));
+    return code_.steps.emplace_back(std::move(step));
   }
 
   // Adds a step that copies a slot into another layout, and returns the new slot.
-  int AddReorder(int slot, const Layout& layout, const std::string& name, std::string reason) {
-    const TensorDesc source = plan_.slots[slot].desc;
-    if (source.dims.Contains(0)) return NewArenaSlot({source.type(), layout});
-    const Problem problem{Reorder::To(layout), {source}, {Tensor()}, {source.type()}};
-    Resolution resolution = Choose(problem, name, {context_.registry.Kernels(Reorder::kName)});
-    if (!Equivalent(source, resolution.contract.inputs[0]) ||
-        !Equivalent({source.dims, layout}, resolution.contract.outputs[0])) {
+  int AddReorder(int slot, Variable<TensorDesc> wanted, const std::string& name,
+                 std::string reason) {
+    const Variable<TensorDesc> source = code_.slots[slot].desc;
+    if (shapes_.Assume(kIsEmpty, source)) return NewSlot(Storage{.desc = wanted});
+    shapes_.Assume(kHasElements, source);
+    const KernelChoice choice = Choose(
+        {.op = shapes_.Derive([](const TensorDesc& to) { return KeyedOp(Reorder::To(to.layout)); },
+                              wanted),
+         .inputs = {source},
+         .constants = {StorageOf(slot).constant},
+         .outputs = {shapes_.Derive([](const TensorDesc& to) { return to.type(); }, wanted)},
+         .dims_vary = dims_vary_ && wanted.varies,
+         .candidates = {context_.registry.Kernels(Reorder::kName)}},
+        name);
+    if ((choice.inputs[0] && !shapes_.Assume(kLiesAs, source, choice.inputs[0])) ||
+        !shapes_.Assume(kLiesAs, wanted, choice.outputs[0])) {
       Fail(ErrorCode::kInternal,
            "a reorder kernel must take and give the layouts that it is asked");
     }
-    Step& step = AddStep(problem, std::move(resolution), {slot}, name);
-    step.info.reason = std::move(reason);
+    Step& step = AddStep(choice.kernel, {slot}, choice.outputs, name);
+    step.reason = std::move(reason);
     return step.outputs[0];
   }
 
-  // Returns a slot that has the value in exactly this layout. That is a view if a view is enough.
-  // Otherwise it is a reorder, which later readers share. A constant is reordered now, once.
-  int InLayout(Value value, const Layout& layout, const std::string& why) {
+  // Returns a slot that has a value, which is not constant, in exactly this layout. That is a view if
+  // a view is enough. Otherwise it is a reorder, which later readers share.
+  int InLayout(Value value, Variable<TensorDesc> wanted, const std::string& why) {
     std::vector<int>& copies = Copies(value);
-    const TensorDesc wanted(graph_[value].type, layout);
     for (const int slot : copies) {
-      if (!Equivalent(plan_.slots[slot].desc, layout)) continue;
-      plan_.slots.push_back({wanted, plan_.slots[slot].storage});
-      return static_cast<int>(plan_.slots.size()) - 1;
+      const Slot copy = code_.slots[slot];
+      if (copy.desc == wanted || shapes_.Assume(kLiesAs, copy.desc, wanted))
+        return NewSlot(Slot{wanted, copy.storage});
     }
-    const Tensor constant = ConstantIn(copies[0]);
-    if (constant.defined()) {
-      const DerivedKey key{.sources = {TensorKey(constant)}, .op = KeyOf(Reorder::To(layout))};
-      copies.push_back(
-          NewConstantSlot(context_.weights.Get(key, [&] { return constant.CopyTo(layout); })));
-    } else {
-      copies.push_back(
-          AddReorder(copies[0], layout, graph_[value].name, why + " " + LayoutName(wanted)));
-    }
-    return InLayout(value, layout, why);
+    copies.push_back(AddReorder(copies[0], wanted, graph_[value].name, why));
+    return InLayout(value, wanted, why);
   }
 
-  // Returns a slot with the value in a kernel's own format. A constant is packed now, and any other
-  // value by a step.
-  int Packed(Value value, const Layout& layout, const Packing& packing, const std::string& backend,
-             const std::string& why) {
-    const TensorDesc packed({DType::kU8, {packing.bytes}}, Layout({1}));
-    const Tensor constant = ConstantIn(Copies(value)[0]);
-    if (constant.defined()) {
-      const DerivedKey key{{TensorKey(constant)},
-                           StrCat("packed by ", backend, ": ", packing.format)};
-      return NewConstantSlot(context_.weights.Get(key, [&] {
-        Tensor result = Tensor::Empty(packed.dtype, packed.dims);
-        packing.pack(Equivalent(constant.desc(), layout) ? constant : constant.CopyTo(layout),
-                     result.mutable_raw());
-        return result;
-      }));
+  // Adds a step that packs a slot into the format in which `reader` wants this input.
+  int AddPacking(int slot, Variable<PreparedKernel> reader, int input, const std::string& name,
+                 const std::string& why) {
+    const auto kernel = shapes_.Derive(
+        [input](const PreparedKernel& k) { return PackingKernel(k, input); }, reader);
+    const auto packed = shapes_.Derive([](const PreparedKernel& k) { return k.outputs[0]; }, kernel);
+    Step& step = AddStep(kernel, {slot}, {packed}, name);
+    step.packs = true;
+    step.reason = why + " packed, and it is not constant";
+    return step.outputs[0];
+  }
+
+  Variable<TensorDesc> DescOfOutput(Value value, int index, const OutputPolicy& policy) {
+    if (policy.mode == OutputPolicy::Mode::kInto) {
+      const TensorKey& target = policy.targets[index];
+      const TensorType given{target.dtype, target.dims};
+      OARLOCK_ENFORCE(given == graph_[value].type, "the result is ", graph_[value].type,
+                      ", but the tensor given for it is ", given);
+      return shapes_.Intern(TensorDesc(given, target.layout), /*varies=*/false);
     }
-    const int source = InLayout(value, layout, why);
-    const int target = NewArenaSlot(packed);
-    plan_.steps.push_back(
-        {.op = Reorder{},
-         .run = [pack = packing.pack](
-                    ExecutionContext& c) { pack(c.input(0), c.output(0).mutable_raw()); },
-         .inputs = {source},
-         .outputs = {target},
-         .info = {.op = std::string(Reorder::kName),
-                  .name = graph_[value].name,
-                  .backend = backend,
-                  .kernel = "pack",
-                  .inputs = {plan_.slots[source].desc},
-                  .outputs = {packed},
-                  .reason = why + " packed, and it is not constant"}});
-    return target;
+    if (policy.mode == OutputPolicy::Mode::kRowMajor && !code_.appending.contains(index))
+      return shapes_.Derive(kRowMajor, TypeVariable(graph_[value], shapes_));
+    return shapes_.Derive(
+        [](const TensorDesc& computed) {
+          return MayOverlapItself(computed) ? TensorDesc(computed.type(), DenseLike(computed))
+                                            : computed;
+        },
+        code_.slots[Copies(value)[0]].desc);
   }
 
   // Says whether the slot's storage can be handed to the caller, or be the caller's own.
   bool CanBeOutput(int slot, const OutputPolicy& policy) {
-    const Slot& result = plan_.slots[slot];
+    const Slot& result = code_.slots[slot];
     const Storage& storage = StorageOf(slot);
-    if (storage.kind != Kind::kArena ||
-        storage.bytes != ExtentOf(result.desc).size() * SizeOf(result.desc.dtype)) {
+    if (storage.kind != Kind::kArena || !AssumeSameSize(shapes_, storage.desc, result.desc))
       return false;
-    }
     // If the caller's tensor overlaps an input, the step that writes it must be the last to read
     // that input, and be able to work in place. A chain of in-place steps could start writing
     // earlier. So the step must also be the only one, or permit no alias, as a reorder does not.
     if (std::ranges::count(policy.overlaps, OutputPolicy::Overlap::kNone) ==
             std::ssize(policy.overlaps) ||
-        storage.bytes == 0) {
+        kIsEmpty(shapes_[result.desc])) {
       return true;
     }
-    const Step& last = plan_.steps.back();
-    if (plan_.slots[last.outputs[0]].storage != result.storage) return false;
-    if (plan_.steps.size() > 1 && !last.aliases.empty()) return false;
+    const Step& last = code_.steps.back();
+    if (code_.slots[last.outputs[0]].storage != result.storage) return false;
+    if (code_.steps.size() > 1 && !shapes_[last.kernel].aliases.empty()) return false;
     return std::ranges::all_of(last.inputs, [&](int input) {
       const Storage& read = StorageOf(input);
       if (read.kind != Kind::kInput) return true;
       const OutputPolicy::Overlap overlap = policy.overlaps[read.index];
       return overlap == OutputPolicy::Overlap::kNone ||
-             (overlap == OutputPolicy::Overlap::kSameStart && MayOverwrite(plan_, last, 0, input));
+             (overlap == OutputPolicy::Overlap::kSameStart &&
+              AssumeMayOverwrite(code_, shapes_, last, 0, code_.slots[input].storage));
     });
   }
 
   const Graph& graph_;
+  ShapeRecorder& shapes_;
   const CompileContext& context_;
+  Executable& code_;
+  bool dims_vary_;
   FoldFunction fold_;
-  Plan& plan_;
   // For each value, these give the slots that hold it, and how many of its readers are still to
   // come.
   std::vector<std::vector<int>> copies_;
@@ -408,34 +372,44 @@ class Planner {
 
 }  // namespace
 
-std::shared_ptr<Plan> PlanSteps(const Graph& graph, std::span<const Tensor* const> inputs,
-                                const OutputPolicy& outputs, const CompileContext& context,
-                                const FoldFunction& fold) {
+void PlanSteps(GraphBuilder& builder, std::span<const Tensor* const> inputs,
+               const OutputPolicy& outputs, const CompileContext& context, const FoldFunction& fold,
+               Executable& executable) {
+  const Graph& graph = builder.graph();
   CheckSupported(graph, context.registry);
-  auto plan = std::make_shared<Plan>();
-  Planner planner(graph, context, *plan, fold);
+  Planner planner(graph, builder.shapes(), context, executable, builder.traits().dims_vary, fold);
   for (int i = 0; i < std::ssize(inputs); ++i) planner.AddInput(i, inputs[i]->desc());
   for (const int id : graph.order()) planner.AddNode(graph.node(id));
   for (const Value output : graph.outputs()) planner.AddOutput(output, outputs);
+}
+
+std::shared_ptr<const Plan> FinishPlan(std::shared_ptr<Executable> executable,
+                                       ShapeRecorder shapes) {
+  GrantAliases(*executable, shapes);
+  auto plan = std::make_shared<Plan>();
+  std::tie(executable->shapes, plan->binding) = std::move(shapes).Finish();
+  plan->executable = std::move(executable);
+  plan->arena = LayOutArena(*plan);
   return plan;
 }
 
-std::shared_ptr<Plan> PlanOneOp(const Problem& problem, const std::string& name,
-                                const Candidates& candidates, const OutputPolicy& outputs,
-                                const CompileContext& context) {
+std::shared_ptr<const Plan> PlanOneOp(const Problem& problem, const std::string& name,
+                                      const Candidates& candidates, const OutputPolicy& outputs,
+                                      const CompileContext& context) {
+  const CompileScope scope;
   Graph graph;
   for (size_t i = 0; i < problem.inputs.size(); ++i)
     graph.AddInput(problem.inputs[i].type(), name, problem.constants[i]);
   GraphNode& node = graph.AddNode(problem.op, graph.inputs(), problem.outputs, name);
   node.needs_exact = problem.needs_exact;
 
-  auto plan = std::make_shared<Plan>();
-  Planner planner(graph, context, *plan);
+  auto executable = std::make_shared<Executable>();
+  ShapeRecorder shapes;
+  Planner planner(graph, shapes, context, *executable, /*dims_vary=*/false);
   for (int i = 0; i < std::ssize(problem.inputs); ++i) planner.AddInput(i, problem.inputs[i]);
   planner.TryNode(node, candidates);
   for (const Value output : node.outputs) planner.AddOutput(output, outputs);
-  PlanMemory(*plan);
-  return plan;
+  return FinishPlan(std::move(executable), std::move(shapes));
 }
 
 }  // namespace oarlock::internal

@@ -9,24 +9,21 @@
 
 namespace oarlock::internal {
 
-// What all the plans of one Session or Eager are compiled with. It outlives them.
-struct CompileContext {
-  const Registry& registry;
-  const Options& options;
-  DerivedConstants& weights;
-};
-
 // Chooses a kernel for each node, and puts a reorder wherever a value lies otherwise than its
 // reader wants. No other code inserts reorders. `fold` gets the nodes whose inputs turn out to be
-// constant. The plan's memory is not laid out yet.
-std::shared_ptr<Plan> PlanSteps(const Graph& graph, std::span<const Tensor* const> inputs,
-                                const OutputPolicy& outputs, const CompileContext& context,
-                                const FoldFunction& fold);
+// constant. The memory is not laid out yet.
+void PlanSteps(GraphBuilder& builder, std::span<const Tensor* const> inputs,
+               const OutputPolicy& outputs, const CompileContext& context, const FoldFunction& fold,
+               Executable& executable);
+
+// Lays out the memory of an executable whose steps have been planned, and binds it to the shapes that
+// it was compiled for.
+std::shared_ptr<const Plan> FinishPlan(std::shared_ptr<Executable> executable, ShapeRecorder shapes);
 
 // Gives a whole plan for one op in its canonical form, which only `candidates` are asked to run.
-std::shared_ptr<Plan> PlanOneOp(const Problem& problem, const std::string& name,
-                                const Candidates& candidates, const OutputPolicy& outputs,
-                                const CompileContext& context);
+std::shared_ptr<const Plan> PlanOneOp(const Problem& problem, const std::string& name,
+                                      const Candidates& candidates, const OutputPolicy& outputs,
+                                      const CompileContext& context);
 
 }  // namespace oarlock::internal
 

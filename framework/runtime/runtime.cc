@@ -60,14 +60,24 @@ Runtime::Runtime(std::shared_ptr<const Registry> registry, const Options& option
   options_ = ValidatedOptions(*registry_, options);
 }
 
+const StagedProgram& Runtime::Body(const std::shared_ptr<const Program>& body) {
+  const std::scoped_lock lock(bodies_mutex_);
+  return bodies_.try_emplace(body, *body, /*is_loop_body=*/true).first->second;
+}
+
 void Runtime::Run(const Plan& plan, std::span<const Tensor* const> inputs,
                   std::vector<Tensor>& outputs, const StepObserver* observer) {
-  const ThreadScope threads(options_.threads, options_.thread_pool.get());
-  if (plan.arena_bytes == 0) return Execute(plan, inputs, outputs, nullptr, observer);
+  const ThreadScope threads = UseThreads();
+  const int64_t needed = plan.arena->bytes;
+  if (needed == 0) return Execute(plan, inputs, outputs, nullptr, observer);
   const ObjectPool<Arena>::Lease arena(arenas_);
-  if (arena->bytes < plan.arena_bytes) {
+  if (arena->bytes < needed) {
+    // The arena doubles, within a limit, so that growing shapes seldom move it. Pages that no plan
+    // has reached take no memory.
+    constexpr int64_t kMostHeadroom = 64 << 20;
+    const int64_t bytes = std::clamp(2 * arena->bytes, needed, needed + kMostHeadroom);
     *arena = {};  // The old memory is freed first, so that the two never exist together.
-    *arena = {Allocate(plan.arena_bytes), plan.arena_bytes};
+    *arena = {Allocate(bytes), bytes};
   }
   Execute(plan, inputs, outputs, arena->memory.get(), observer);
 }

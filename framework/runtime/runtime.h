@@ -4,10 +4,13 @@
 #include <memory>
 #include <span>
 #include <vector>
+#include <map>
+#include <mutex>
 
 #include "oarlock/framework/runtime/compile.h"
 #include "oarlock/framework/runtime/plan_cache.h"
 #include "oarlock/framework/runtime/weight_store.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal {
 
@@ -21,8 +24,12 @@ class Runtime {
   Runtime(std::shared_ptr<const Registry> registry, const Options& options, int default_capacity);
 
   const std::shared_ptr<const Registry>& registry() const { return registry_; }
-  CompileContext context() { return {*registry_, options_, weights_}; }
+  CompileContext context() { return {*registry_, options_, weights_, folding_plans_}; }
   PlanCache& plans() { return plans_; }
+  ThreadScope UseThreads() const { return ThreadScope(options_.threads, options_.thread_pool.get()); }
+
+  // Returns the body of a loop, ready to be run in stages.
+  const StagedProgram& Body(const std::shared_ptr<const Program>& body);
 
   // Executes the plan on the options' threads, in an arena that is kept for later runs.
   void Run(const Plan& plan, std::span<const Tensor* const> inputs, std::vector<Tensor>& outputs,
@@ -38,6 +45,9 @@ class Runtime {
   Options options_;
   WeightStore weights_;
   ObjectPool<Arena> arenas_;
+  std::mutex bodies_mutex_;
+  std::map<std::shared_ptr<const Program>, StagedProgram> bodies_;
+  PlanCache folding_plans_{/*capacity=*/512};
   PlanCache plans_;
 };
 

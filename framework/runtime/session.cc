@@ -4,11 +4,13 @@
 #include <string>
 #include <utility>
 
-#include "oarlock/framework/runtime/executor.h"
-#include "oarlock/framework/runtime/runtime.h"
+#include "oarlock/framework/runtime/staged_run.h"
+#include "oarlock/layout/copy.h"
 
 namespace oarlock {
 namespace {
+
+using internal::Quoted;
 
 constexpr int kSessionPlans = 64;
 
@@ -18,89 +20,58 @@ void CheckInput(const InputSpec& spec, const Tensor& input) {
       !spec.dims || std::ranges::equal(*spec.dims, input.dims(), [](int64_t declared, int64_t dim) {
         return declared < 0 || declared == dim;
       });
-  OARLOCK_ENFORCE(fits && input.dtype() == spec.dtype, "input ", internal::Quoted(spec.name),
-                  " must be ", spec, ", not ", input.desc().type());
+  OARLOCK_ENFORCE(fits && input.dtype() == spec.dtype, "input ", Quoted(spec.name), " must be ",
+                  spec, ", not ", input.desc().type());
 }
 
-std::vector<const Tensor*> WithDefaults(const std::vector<InputSpec>& specs,
-                                        const std::vector<Tensor>& inputs) {
-  OARLOCK_ENFORCE(inputs.size() <= specs.size(), "the program takes ", specs.size(),
+// Returns the address of each of the program's inputs, or null if the caller left it out.
+std::vector<const Tensor*> GivenInputs(const Program& program, const std::vector<Tensor>& inputs) {
+  std::vector<const Tensor*> given(program.inputs().size());
+  OARLOCK_ENFORCE(inputs.size() <= given.size(), "the program takes ", given.size(),
                   " inputs, not ", inputs.size());
-  std::vector<const Tensor*> addresses(specs.size());
-  for (size_t i = 0; i < specs.size(); ++i) {
-    const bool given = i < inputs.size() && inputs[i].defined();
-    OARLOCK_ENFORCE(given || specs[i].default_value.defined(), "input ",
-                    internal::Quoted(specs[i].name), " is missing");
-    if (given) CheckInput(specs[i], inputs[i]);
-    addresses[i] = given ? &inputs[i] : &specs[i].default_value;
-  }
-  return addresses;
+  for (size_t i = 0; i < inputs.size(); ++i) given[i] = inputs[i].defined() ? &inputs[i] : nullptr;
+  return given;
 }
 
-// Copies a tensor to a constant in memory of its own. A plan that is found by a constant's elements
-// must not point into memory that the caller may free.
-Tensor Detached(const Tensor& tensor) {
-  return tensor.CopyTo(Layout::RowMajor(tensor.dims())).AsConstant();
+std::vector<const Tensor*> WithDefaults(const Program& program, std::vector<const Tensor*> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const InputSpec& spec = program.inputs()[i];
+    OARLOCK_ENFORCE(inputs[i] != nullptr || spec.default_value.defined(), "input ",
+                    Quoted(spec.name), " is missing");
+    if (inputs[i] != nullptr) CheckInput(spec, *inputs[i]);
+    if (inputs[i] == nullptr) inputs[i] = &spec.default_value;
+  }
+  return inputs;
 }
 
-// One run on its way through the stages of a program. Most programs have only one.
-class StagedRun {
- public:
-  StagedRun(const internal::StagedProgram& program, internal::Runtime& runtime,
-            const std::vector<Tensor>& inputs)
-      : program_(program),
-        runtime_(runtime),
-        stage_(&program.first_stage()),
-        inputs_(WithDefaults(program.program().inputs(), inputs)) {}
-
-  // Returns the plan of the current stage, and compiles it if the cache has none.
-  std::shared_ptr<const internal::Plan> FindPlan() const {
-    using internal::TensorKey;
-    internal::PlanKey key;
-    key.inputs.reserve(inputs_.size());
-    // Small constants from an earlier stage are new tensors on each run, so their values count.
-    for (const Tensor* input : inputs_)
-      key.inputs.push_back(answers_.empty() ? TensorKey(*input)
-                                            : TensorKey::ByValueIfSmall(*input));
-    for (const auto& [question, answer] : answers_)
-      key.answers.emplace_back(question, TensorKey::ByValue(answer));
-
-    if (auto plan = runtime_.plans().Find(stage_->first_node, key)) return plan;
-    auto plan = Compile(program_, {*stage_, inputs_, answers_, key.outputs}, runtime_.context());
-    runtime_.plans().Keep(stage_->first_node, std::move(key), plan);
-    return plan;
+// Returns those of the caller's tensors that the plan can write directly. The others are left undefined.
+std::vector<Tensor> DirectTargets(const Program& program, const internal::Plan& plan,
+                                  const RunOptions& options, const std::vector<int>& kept,
+                                  std::span<const Tensor* const> inputs) {
+  const std::vector<Tensor>& targets = options.outputs;
+  std::vector<Tensor> direct(program.output_names().size());
+  OARLOCK_ENFORCE(targets.size() <= direct.size(), "the program has ", direct.size(),
+                  " outputs, not ", targets.size());
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const Tensor& target = targets[i];
+    if (!target.defined()) continue;
+    const auto require = [&](bool holds, const auto&... fault) {
+      OARLOCK_ENFORCE(holds, "output ", Quoted(program.output_names()[i]), fault...);
+    };
+    const auto overlaps = [&](const Tensor& other) { return internal::MayOverlap(target, other); };
+    const TensorType type = plan.DescOfOutput(i).type();
+    require(target.desc().type() == type, " is ", type, ", but the tensor given for it is ",
+            target.desc().type());
+    require(std::ranges::count(kept, i) == 0, " is kept by the state");
+    require(!target.is_constant() && !internal::MayOverlapItself(target.desc()),
+            " cannot be written to a constant, or to elements that overlap");
+    // Two outputs may interleave without sharing an element, so they are only kept from being direct.
+    const bool is_apart = std::ranges::count_if(targets, overlaps) <= 1 &&
+                          std::ranges::none_of(inputs, [&](auto* in) { return overlaps(*in); });
+    if (is_apart && IsRowMajor(target.desc())) direct[i] = target;
   }
-
-  std::vector<Tensor> Run(const internal::Plan& plan, const StepObserver* observer) const {
-    std::vector<Tensor> outputs;
-    runtime_.Run(plan, inputs_, outputs, observer);
-    return outputs;
-  }
-
-  // Runs a plan that ends in a cut, and moves on to the next stage.
-  void Advance(const std::shared_ptr<const internal::Plan>& plan, const StepObserver* observer) {
-    live_ = Run(*plan, observer);
-    if (plan->cut->next.first_node != stage_->first_node) answers_.clear();
-    answers_[plan->cut->question] = Detached(live_.back());
-    live_.pop_back();
-    for (Tensor& tensor : live_) {
-      if (tensor.is_constant() && tensor.size() <= internal::kSmallConstant)
-        tensor = Detached(tensor);
-    }
-    inputs_ = internal::Addresses(live_);
-    previous_plan_ = plan;
-    stage_ = &plan->cut->next;
-  }
-
- private:
-  const internal::StagedProgram& program_;
-  internal::Runtime& runtime_;
-  std::shared_ptr<const internal::Plan> previous_plan_;  // After the first stage, it owns `stage_`.
-  const internal::Stage* stage_;
-  std::vector<Tensor> live_;  // After the first stage, `inputs_` point to these.
-  std::vector<const Tensor*> inputs_;
-  internal::Answers answers_;
-};
+  return direct;
+}
 
 }  // namespace
 
@@ -116,25 +87,46 @@ const Program& Session::program() const { return program_->program(); }
 
 std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs,
                                  const StepObserver& observer) const {
-  const StepObserver* watching = observer ? &observer : nullptr;
+  return internal::CatchingBadAlloc([&] { return RunWith(inputs, {.observer = observer}); });
+}
+
+std::vector<Tensor> Session::RunWith(const std::vector<Tensor>& inputs,
+                                     const RunOptions& options) const {
   return internal::CatchingBadAlloc([&] {
-    for (StagedRun run(*program_, *runtime_, inputs);;) {
-      const auto plan = run.FindPlan();
-      if (!plan->cut) return run.Run(*plan, watching);
-      run.Advance(plan, watching);
+    const StepObserver* observer = options.observer ? &options.observer : nullptr;
+    State* state = options.state;
+    const std::vector<int> kept = state ? state->KeptOutputs(program()) : std::vector<int>();
+    std::vector<const Tensor*> given = GivenInputs(program(), inputs);
+    if (state != nullptr) state->Supply(given);
+    given = WithDefaults(program(), std::move(given));
+
+    internal::StagedRun run(*program_, *runtime_, given, options.cancelled, kept);
+    const internal::Plan& plan = run.RunToLastStage(observer);
+    std::vector<Tensor> outputs = DirectTargets(program(), plan, options, kept, given);
+    if (state != nullptr) state->LendBuffers(plan, run.inputs(), outputs);
+    run.RunStage(outputs, observer);
+
+    const internal::ThreadScope threads = runtime_->UseThreads();
+    for (size_t i = 0; i < options.outputs.size(); ++i) {
+      Tensor target = options.outputs[i];
+      if (!target.defined() || target.raw() == outputs[i].raw()) continue;
+      internal::LayoutCopy(outputs[i].desc(), target.layout(), SizeOf(target.dtype()))(
+          outputs[i].raw(), target.mutable_raw());
+      outputs[i] = target;
     }
+    if (state != nullptr) state->Update(plan, outputs);
+    return outputs;
   });
 }
 
 std::vector<StepInfo> Session::Explain(const std::vector<Tensor>& inputs) const {
   return internal::CatchingBadAlloc([&] {
     internal::Explanation explanation(program().inputs().size());
-    for (StagedRun run(*program_, *runtime_, inputs);;) {
-      const auto plan = run.FindPlan();
-      explanation.Append(*plan);
-      if (!plan->cut) return explanation.steps();
-      run.Advance(plan, nullptr);
-    }
+    const std::function<bool()> never_cancelled;
+    internal::StagedRun(*program_, *runtime_,
+                        WithDefaults(program(), GivenInputs(program(), inputs)), never_cancelled)
+        .RunToLastStage(/*observer=*/nullptr, &explanation);
+    return explanation.steps();
   });
 }
 

@@ -4,11 +4,13 @@
 #include <memory>
 
 #include <vector>
+#include <functional>
 
 #include "oarlock/framework/core/registry.h"
 #include "oarlock/framework/graph/program.h"
 #include "oarlock/framework/runtime/step_info.h"
 #include "oarlock/platform/options.h"
+#include "oarlock/framework/runtime/state.h"
 
 namespace oarlock {
 
@@ -17,8 +19,22 @@ class Runtime;
 class StagedProgram;
 }  // namespace internal
 
-// Runs a Program. It compiles a plan once for each set of input shapes and layouts. Any number of
-// threads may share it.
+// What a caller may add to one run.
+struct RunOptions {
+  // The state supplies the tied inputs that the run leaves undefined, and keeps the tied outputs, which
+  // come back undefined. If the run fails, the state stays as it was.
+  State* state = nullptr;
+  // Each defined tensor here receives the output with its index, whose dtype and dims it must have. It
+  // may have any layout, and may overlap an input. Row-major memory of its own is written directly.
+  std::vector<Tensor> outputs;
+  // It is asked now and then on the calling thread, at least before each iteration of a loop. Once it
+  // returns true, the run throws kCancelled.
+  std::function<bool()> cancelled;
+  StepObserver observer;
+};
+
+// Runs a Program. It is compiled for the first inputs, and other shapes usually need only the steps
+// that change to be prepared again. Any number of threads may share a Session.
 class Session {
  public:
   Session(Program program, std::shared_ptr<const Registry> registry, const Options& options = {});
@@ -28,6 +44,7 @@ class Session {
   // memory.
   std::vector<Tensor> Run(const std::vector<Tensor>& inputs,
                           const StepObserver& observer = {}) const;
+  std::vector<Tensor> RunWith(const std::vector<Tensor>& inputs, const RunOptions& options) const;
 
   // Returns the steps that Run takes for such inputs. Where a shape depends on data, this runs the
   // steps before it.

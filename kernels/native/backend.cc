@@ -26,6 +26,7 @@ void RegisterBackend(Registry& registry) {
   RegisterMatmul(registry);
   RegisterMovement(registry);
   RegisterPool(registry);
+  RegisterRecurrent(registry);
   RegisterReduce(registry);
   RegisterSoftmax(registry);
   RegisterFused(registry);  // This comes last, because its patterns name the other ops.

@@ -48,6 +48,7 @@ void RegisterElementwise(Registry& registry);
 void RegisterMatmul(Registry& registry);
 void RegisterMovement(Registry& registry);
 void RegisterPool(Registry& registry);
+void RegisterRecurrent(Registry& registry);
 void RegisterReduce(Registry& registry);
 void RegisterSoftmax(Registry& registry);
 

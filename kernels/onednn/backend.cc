@@ -6,6 +6,7 @@
 
 #include "oarlock/framework/passes/fusion.h"
 #include "oarlock/kernels/onednn/limits.h"
+#include "oarlock/framework/ops/ops.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -26,13 +27,30 @@ std::string Disabled(const Options& options, std::string_view op) {
   return "";
 }
 
+// Creating a primitive takes 50 to 500 µs, which a small op that only passes over memory never repays if
+// its shape keeps changing. Someone who turns kernels off wants to choose, and gets oneDNN at any size.
+std::string_view NotWorthCreating(const PrepareContext& p) {
+  if (!p.problem().dims_vary || p.num_inputs() == 0 || !p.options().kernels_off.empty()) return "";
+  const Op& op = p.op();
+  int64_t work = std::max(NumElements(p.input(0).dims), NumElements(p.output(0).dims));
+  if (op.TryAs<Matmul>() != nullptr) {
+    work = std::min<int64_t>(work, 1 << 20) * std::min<int64_t>(p.input(0).dims.back(), 1 << 20);
+  } else if (!UnaryOf(op) && !BinaryOf(op) &&
+             !IsAnyOf<Concat, LayerNorm, LogSoftmax, ReduceMax, ReduceMean, ReduceMin, ReduceSum,
+                      Reorder, Softmax>(op)) {
+    return "";
+  }
+  return work < 1 << 18 ? "the shape varies, and so small an op would not repay its primitive" : "";
+}
+
 }  // namespace
 
 void RegisterBackend(Registry& registry) {
   registry.AddBackend({.name = std::string(kOnednnBackend),
                        .priority = 100,
                        .disabled = Disabled,
-                       .multiplies_bf16 = true});
+                       .multiplies_bf16 = true,
+                       .refusal = NotWorthCreating});
   RegisterActivations(registry);
   RegisterNorms(registry);
   RegisterConv(registry);
@@ -41,6 +59,7 @@ void RegisterBackend(Registry& registry) {
   RegisterMatmul(registry);
   RegisterMovement(registry);
   RegisterPool(registry);
+  RegisterRecurrent(registry);
   RegisterSoftmax(registry);
   AddFusionPatterns(
       registry, kOnednnBackend,

@@ -21,6 +21,7 @@ void RegisterElementwise(Registry& registry);
 void RegisterMatmul(Registry& registry);
 void RegisterMovement(Registry& registry);
 void RegisterPool(Registry& registry);
+void RegisterRecurrent(Registry& registry);
 void RegisterSoftmax(Registry& registry);
 
 }  // namespace oarlock::onednn::internal

@@ -9,7 +9,7 @@ namespace oarlock::internal::kernels::tuned {
 void RegisterBackend(Registry& registry) {
   registry.AddBackend(
       {.name = std::string(kTunedBackend), .priority = 101, .role = Backend::Role::kSelective});
-  registry.AddOps<Attention, Chain, DepthwiseBlock, PrologueConv>();
+  registry.AddOps<Attention, Chain, DepthwiseBlock, PrologueConv, Rotary, ZeroNan>();
   // The kernels of one op are asked in this order, so the more special ones come first.
   RegisterDepthwise(registry);
   RegisterWinogradTransposed(registry);
@@ -19,8 +19,11 @@ void RegisterBackend(Registry& registry) {
   RegisterDirect(registry);
   RegisterWeightsGrad(registry);
   RegisterAttention(registry);
+  RegisterRotary(registry);
+  RegisterCells(registry);
   RegisterChain(registry);
   RegisterLargeTensors(registry);
+  RegisterAttentionPatterns(registry);
   RegisterPatterns(registry);
 }
 

@@ -15,12 +15,15 @@ void RegisterBackend(Registry& registry);
 
 // RegisterBackend calls these. Each adds the kernels or patterns of one source file.
 void RegisterAttention(Registry& registry);
+void RegisterAttentionPatterns(Registry& registry);
+void RegisterCells(Registry& registry);
 void RegisterChain(Registry& registry);
 void RegisterDepthwise(Registry& registry);
 void RegisterDirect(Registry& registry);
 void RegisterLargeTensors(Registry& registry);
 void RegisterOverlapAdd(Registry& registry);
 void RegisterPatterns(Registry& registry);
+void RegisterRotary(Registry& registry);
 void RegisterWeightsGrad(Registry& registry);
 void RegisterWinograd(Registry& registry);
 void RegisterWinogradLine(Registry& registry);

@@ -13,6 +13,7 @@
 #include <span>
 
 #include "oarlock/kernels/common/window3d.h"
+#include "oarlock/platform/dtype.h"
 
 namespace oarlock::internal::kernels::tuned {
 
@@ -106,6 +107,29 @@ struct GemmMicrokernel {
   int64_t tile_rows;
 };
 GemmMicrokernel SimdGemm();
+
+// Up to this many rows, a product is bound by reading its weights.
+inline constexpr int64_t kFewRows = 8;
+// Multiplies at most kFewRows contiguous rows by one panel of any depth, whose elements are stored as
+// f32, bf16 or f16. It ignores `taps`, `accumulate` and `next`.
+using FewRowsLoop = void (*)(const GemmArgs&);
+FewRowsLoop SimdFewRows(DType stored);
+
+// A matrix that is read where it lies.
+struct StridedMatrix {
+  const float* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  // Says whether the rows or the columns are contiguous, as VectorTimesMatrix needs.
+  bool has_contiguous_rows() const { return columns == 1 || column_stride == 1; }
+  bool has_contiguous_lines() const { return has_contiguous_rows() || rows == 1 || row_stride == 1; }
+};
+// Sets y to the row vector x times the matrix.
+using VectorTimesMatrixLoop = void (*)(const float* x, const StridedMatrix& matrix, float* y);
+VectorTimesMatrixLoop SimdVectorTimesMatrix();
 
 // Copies `rows` contiguous rows of `width` floats to rows that lie `stride` apart, and prefetches
 // the same amount of the input that follows.

@@ -5,15 +5,34 @@
 
 namespace oarlock::internal::kernels::tuned {
 
-TensorType Attention::Infer(const Inputs& in) {
+TensorType Attention::Infer(const Inputs& in) const {
   for (int i = 0; i < in.size(); ++i) {
     OARLOCK_ENFORCE(in[i].rank() >= 2 && in[i].rank() == in[0].rank(),
                     "the inputs must have one rank, 2 or more");
   }
-  const TensorType scores = Matmul::Infer(in[kQueries], in[kKeys]);
+  OARLOCK_ENFORCE(group_size == 1 || (group_size > 1 && in[0].rank() > 2),
+                  "groups need a positive size, and an axis of heads");
+  const auto repeated = [&](TensorType type) {
+    if (group_size == 1) return type;
+    int64_t& heads = type.dims[type.rank() - 3];
+    heads = NumElements({heads, group_size});
+    return type;
+  };
+  const TensorType scores = Matmul::Infer(in[kQueries], repeated(in[kKeys]));
   OARLOCK_ENFORCE(in.size() <= kMask || InferBroadcast(scores, in[kMask]) == scores,
                   "the mask does not fit the scores, ", scores);
-  return Matmul::Infer(scores, in[kValues]);
+  return Matmul::Infer(scores, repeated(in[kValues]));
+}
+
+TensorType Rotary::Infer(const Inputs& in) {
+  const TensorType& x = in[0];
+  OARLOCK_ENFORCE(x.rank() > 0 && x.dims.back() % 2 == 0, "the last axis must have two halves");
+  for (const int i : {1, 2}) {
+    OARLOCK_ENFORCE(in[i].rank() == x.rank() && InferBroadcast(x, in[i]) == x &&
+                        in[i].dims.back() == x.dims.back(),
+                    "the cosines and sines do not fit x");
+  }
+  return x;
 }
 
 TensorType Chain::Infer(const Inputs& in) const {

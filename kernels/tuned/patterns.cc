@@ -1,6 +1,4 @@
-// Defines the patterns that rewrite parts of a graph into the fused ops of ops.h.
-
-#include <cmath>
+// Defines the patterns that fuse elementwise ops and convolutions into the ops of ops.h.
 
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/passes/terms.h"
@@ -11,9 +9,7 @@ namespace oarlock::internal::kernels::tuned {
 namespace {
 
 // Patterns with a higher priority are tried first, and those that fuse post-ops into a convolution
-// or a matmul have 10 to 30. Attention must claim its matmuls before they do. The other patterns
-// here work on what they leave.
-constexpr int kAttentionPriority = 100;
+// or a matmul have 10 to 30. The patterns here work on what they leave.
 constexpr int kChainPriority = 5;
 constexpr int kBlockPriority = 4;
 constexpr int kProloguePriority = 3;
@@ -24,61 +20,14 @@ constexpr int kConcatPriority = 2;
 constexpr int64_t kMinFusedElements = 1 << 13;
 constexpr int kMaxChainLength = 32;
 
+bool IsLargeF32(const Match& m, Value value) {
+  const TensorType& type = m.type(value);
+  return type.dtype == DType::kF32 && (m.dims_vary() || NumElements(type.dims) >= kMinFusedElements);
+}
+
 void AddPattern(Registry& registry, const char* name, int priority, const Term& term,
                 Value (*rewrite)(const Match&, Rewriter&)) {
   registry.AddPattern({name, std::string(kTunedBackend), priority, term, /*refusal=*/{}, rewrite});
-}
-
-// Returns whether the value is a constant scalar that is neither tiny nor huge, so that the
-// attention kernel can apply it to the keys instead of the scores.
-bool IsModerateScalar(const Match& m, Value value) {
-  const double size = std::abs(ScalarOf(m, value).value_or(0));
-  return size > 1e-6 && size < 1e6;
-}
-
-Value RewriteAttention(const Match& m, Rewriter& r) {
-  Attention op;
-  for (const Value scaled : m.All("scaled")) {
-    const std::vector<Value>& in = m.inputs(scaled);
-    const double factor = *ScalarOf(m, in[IsModerateScalar(m, in[1]) ? 1 : 0]);
-    op.scale *= m.op(scaled).TryAs<Div>() != nullptr ? 1 / factor : factor;
-  }
-  std::vector<Value> inputs = {m["queries"], m["keys"], m["values"]};
-  for (const Value mask : m.All("mask")) inputs.push_back(mask);
-  return r.Add(op, inputs);
-}
-
-// Matches matmul, an optional scale, an optional mask, softmax and matmul. The queries and the keys
-// may each be scaled too.
-void AddAttentionPattern(Registry& registry) {
-  const Term previous = Term::Previous();
-  const auto scaled = [](const Term& x) {
-    const Term factor = Term::Any().Where(IsModerateScalar);
-    return Term::Either({Term::Of<Mul>({x, factor}).AnyOrder().As("scaled"),
-                         Term::Of<Div>({x, factor}).As("scaled")});
-  };
-  const auto operand = [&](const char* label) {
-    const Term x =
-        Term::Any(label).Where([](const Match& m, Value v) { return !IsConstant(m, v); });
-    return Term::Either({scaled(x), x});
-  };
-  const Term scores = Term::Of<Matmul>({operand("queries"), operand("keys")})
-                          .As("scores")
-                          .Where([](const Match& m, Value v) {
-                            return m.type(v).dtype == DType::kF32 && m.type(v).rank() > 2;
-                          });
-  const Term masked = Term::Of<Add>({previous, Term::Any("mask")}).AnyOrder();
-  const Term softmax = Term::Of<Softmax>({previous}).Where([](const Match& m, Value v) {
-    const int rank = m.type(v).rank();
-    return m.type(v) == m.type(m["scores"]) &&
-           NormalizeAxis(m.op(v).As<Softmax>().axis, rank) == rank - 1;
-  });
-  AddPattern(registry, "attention", kAttentionPriority,
-             scores.Then(Term::Optional(scaled(previous)))
-                 .Then(Term::Optional(masked))
-                 .Then(softmax)
-                 .Then(Term::Of<Matmul>({previous, Term::Any("values")})),
-             RewriteAttention);
 }
 
 // Builds one Chain from the ops labelled "step", which start at the value "x", and returns it with
@@ -119,11 +68,7 @@ Term Step(const Term& x) {
        Term::Of(NamesIn<BinaryOps>(), {x, Term::Any()}).AnyOrder().As("step").Where(keeps_dims)});
 }
 
-Term LargeInput() {
-  return Term::Any("x").Where([](const Match& m, Value v) {
-    return m.type(v).dtype == DType::kF32 && NumElements(m.type(v).dims) >= kMinFusedElements;
-  });
-}
+Term LargeInput() { return Term::Any("x").Where(IsLargeF32); }
 
 // Matches two or more consecutive elementwise ops on a large tensor.
 void AddChainPattern(Registry& registry) {
@@ -181,9 +126,7 @@ void AddProloguePattern(Registry& registry) {
 // Fuses a concat along the channels into the convolution that follows it.
 void AddConcatPattern(Registry& registry) {
   const Term joined = Term::Of<Concat>().As("x").Where([](const Match& m, Value v) {
-    const TensorType& x = m.type(v);
-    return x.dtype == DType::kF32 && NumElements(x.dims) >= kMinFusedElements &&
-           NormalizeAxis(m.op(v).As<Concat>().axis, x.rank()) == 1;
+    return IsLargeF32(m, v) && NormalizeAxis(m.op(v).As<Concat>().axis, m.type(v).rank()) == 1;
   });
   // The Winograd kernel transforms each part in place, so each must be a whole number of vectors.
   const auto reads_parts = [](const Match& m, Value v) {
@@ -244,7 +187,6 @@ void AddBlockPattern(Registry& registry) {
 }  // namespace
 
 void RegisterPatterns(Registry& registry) {
-  AddAttentionPattern(registry);
   AddChainPattern(registry);
   AddBlockPattern(registry);
   AddProloguePattern(registry);

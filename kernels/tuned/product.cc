@@ -29,11 +29,25 @@ std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth
   return why.empty() ? ProductRefusal(p, sums, depth) : std::string(why);
 }
 
+void WantPanels(const Panels& panels, std::string format, const Panels::Source& strides,
+                Prepared& prepared) {
+  const Packing packing{.format = std::move(format),
+                        .bytes = panels.bytes(),
+                        .pack =
+                            [=](const Tensor& weights, std::byte* packed) {
+                              Panels::Source source = strides;
+                              source.data = weights.raw<float>();
+                              panels.Pack(source, packed);
+                            },
+                        .unpack =
+                            [=](const std::byte* packed, std::byte* weights) {
+                              panels.Unpack(packed, strides, reinterpret_cast<float*>(weights));
+                            }};
+  prepared.contract().packings.at(kWeights) = packing;
+}
+
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared) {
-  prepared.Pack(kWeights, "conv panels", panels.bytes(),
-                [=](const Tensor& weights, std::byte* packed) {
-                  panels.Pack({weights.raw<float>(), panels.depth(), taps, taps, 1}, packed);
-                });
+  WantPanels(panels, "conv panels", {nullptr, panels.depth(), taps, taps, 1}, prepared);
 }
 
 std::optional<Image> ImageOf(const Window& window, int64_t channels) {

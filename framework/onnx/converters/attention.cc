@@ -148,14 +148,20 @@ Value ConvertRotaryEmbedding(OnnxNode& n) {
   const Value cos = table(1);
   const Value sin = table(2);
   const bool interleaved = n.Get("interleaved", false);
-  const Value a = interleaved ? n(Slice{{0}, {rotated}, {3}, {2}}, x) : n.Sliced(x, 3, 0, pairs);
+  const Value whole = n.Sliced(x, 3, 0, rotated);
+  const Value a = n(interleaved ? Slice{{0}, {rotated}, {3}, {2}} : Slice{{0}, {pairs}, {3}}, whole);
   const Value b =
-      interleaved ? n(Slice{{1}, {rotated}, {3}, {2}}, x) : n.Sliced(x, 3, pairs, rotated);
-  const Value real = n(Sub{}, n(Mul{}, a, cos), n(Mul{}, b, sin));
-  const Value imaginary = n(Add{}, n(Mul{}, a, sin), n(Mul{}, b, cos));
-  const Unsqueeze column{{4}};
-  Value y = interleaved ? n(Concat{4}, n(column, real), n(column, imaginary))
-                        : n(Concat{3}, real, imaginary);
+      n(interleaved ? Slice{{1}, {rotated}, {3}, {2}} : Slice{{pairs}, {rotated}, {3}}, whole);
+  Value y;
+  if (interleaved) {
+    const Unsqueeze column{{4}};
+    y = n(Concat{4}, n(column, n(Sub{}, n(Mul{}, a, cos), n(Mul{}, b, sin))),
+          n(column, n(Add{}, n(Mul{}, a, sin), n(Mul{}, b, cos))));
+  } else {
+    // This is how models spell it without the op, which is what the pattern that fuses it expects.
+    const Value turned = n(Concat{3}, n(Mul{}, b, n.Like(b, -1)), a);
+    y = n(Add{}, n(Mul{}, whole, n(Concat{3}, cos, cos)), n(Mul{}, turned, n(Concat{3}, sin, sin)));
+  }
   y = n.Reshaped(y, {dims[0], dims[1], dims[2], rotated});
   if (rotated < dims[3]) y = n(Concat{3}, y, n.Sliced(x, 3, rotated, dims[3]));
   return JoinHeads(n, y);

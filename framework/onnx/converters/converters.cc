@@ -16,7 +16,7 @@ const Converters& AllConverters() {
   static const Converters converters = [] {
     Converters all = {{"Einsum", InF32<ConvertEinsum>}};
     for (const auto family :
-         {AttentionConverters, GeneratorConverters, IndexConverters, LossConverters, MathConverters,
+         {AttentionConverters, ControlConverters, GeneratorConverters, IndexConverters, LossConverters, MathConverters,
           NetworkConverters, NormConverters, QuantizedConverters, RecurrentConverters,
           ReduceConverters, ShapeConverters}) {
       all.merge(family());
@@ -50,8 +50,7 @@ std::string UnsupportedFeatureOf(const NodeDef& node) {
   if (node.op_type == "MaxPool" && more_outputs) return "indices";
   if (node.op_type == "BatchNormalization" && node.opset < 14 && more_outputs) return "statistics";
   if (is("spatial", 0)) return "spatial=0";
-  if (is("input_forget", 1)) return "input_forget";
-  if (node.attributes.contains("activation_alpha")) return "activation_alpha";
+  if (node.op_type == "Scan" && node.opset < 9) return "a batch axis, as at opset 8";
   return "";
 }
 

@@ -23,6 +23,7 @@ std::string UnsupportedFeatureOf(const NodeDef& node);
 // Maps op names to converters. Each of the functions below returns those of one source file.
 using Converters = std::map<std::string_view, Converter>;
 Converters AttentionConverters();
+Converters ControlConverters();
 Converters GeneratorConverters();
 Converters LossConverters();
 Converters MathConverters();

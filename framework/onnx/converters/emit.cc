@@ -38,8 +38,24 @@ struct OnnxOp {
   std::pair<std::string_view, Arity> signature() const {
     return {node->op_type, {0, Arity::kAny, outputs}};
   }
+  // Nodes that say the same have the same key, so that a network's layers share their rules in the
+  // shape program.
   void Attributes(AttributeVisitor& v) const {
-    if (v.key() != nullptr) v.key()->Add(node.get());
+    OpKey* key = v.key();
+    if (key == nullptr) return;
+    const Tensor& tensor = node->tensor;
+    if (!node->graphs.empty() || (tensor.defined() && tensor.size() > 1)) key->Add(node.get());
+    key->Add(node->op_type, node->opset, node->inputs.size(), node->outputs.size(), tensor.defined());
+    for (const bool given : present) key->Add(given);
+    for (const std::string& output : node->outputs) key->Add(output.empty());
+    if (tensor.defined() && tensor.size() <= 1) {
+      key->Add(tensor.dtype(), tensor.dims(),
+               std::span(tensor.raw(), tensor.size() * SizeOf(tensor.dtype())));
+    }
+    for (const auto& [name, value] : node->attributes) {
+      key->Add(name, value.held().index());
+      std::visit([&](const auto& held) { key->Add(held); }, value.held());
+    }
   }
   static TensorType Infer(const Inputs&) { Fail(ErrorCode::kInternal, "it was not converted"); }
 
@@ -96,6 +112,18 @@ void EmitGraph(const GraphDef& graph, Scope& scope, const GraphSink& sink,
       if (!name.empty()) scope[name] = *output++;
     }
   }
+}
+
+void EmitGraph(const GraphDef& graph, Scope& scope, Program& program) {
+  const auto add_constant = [&](const Tensor& tensor, const std::string& name) {
+    return program.Constant(tensor, name);
+  };
+  const auto add_op = [&](const Op& op, std::vector<Value> inputs, const Names& names) {
+    const std::vector<Value> outputs = program.AddMany(op, std::move(inputs));
+    for (size_t i = 0; i < outputs.size(); ++i) program.Rename(outputs[i], names[i]);
+    return outputs;
+  };
+  EmitGraph(graph, scope, {add_constant, add_op});
 }
 
 }  // namespace oarlock::internal

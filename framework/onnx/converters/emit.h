@@ -35,6 +35,9 @@ struct GraphSink {
 void EmitGraph(const GraphDef& graph, Scope& scope, const GraphSink& sink,
                const std::string& prefix = "");
 
+// Does the same for a Program.
+void EmitGraph(const GraphDef& graph, Scope& scope, Program& program);
+
 }  // namespace oarlock::internal
 
 #endif  // OARLOCK_FRAMEWORK_ONNX_CONVERTERS_EMIT_H_

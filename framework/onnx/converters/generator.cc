@@ -5,7 +5,6 @@
 #include <numbers>
 #include <vector>
 
-#include "oarlock/framework/graph/builder.h"
 #include "oarlock/framework/onnx/converters/converters.h"
 #include "oarlock/framework/onnx/reader/types.h"
 #include "oarlock/framework/ops/ops.h"
@@ -26,7 +25,7 @@ Value Draw(OnnxNode& n, const T& op, DType dtype, const Dims& dims) {
   if (!n.HasAttribute("seed")) return n(op, like);
   const auto seed = std::bit_cast<uint32_t>(n.Get<float>("seed"));
   return n(RandomSequence{T::kNormal, op.offset, op.scale, seed}, like,
-           n.builder().graph_builder().NumberOfRun());
+           n.builder().NumberOfRun());
 }
 
 template <class T>

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "oarlock/framework/onnx/converters/converters.h"
-#include "oarlock/framework/onnx/converters/emit.h"
 #include "oarlock/framework/ops/math/cumulative.h"
 #include "oarlock/framework/ops/tensor/cast.h"
 #include "oarlock/framework/ops/tensor/slice.h"
@@ -118,24 +117,6 @@ Value OnnxNode::Reshaped(Value value, const Dims& dims) {
 
 Value OnnxNode::Sliced(Value value, int axis, int64_t start, int64_t end) {
   return b_.Add(Slice{{start}, {end}, {axis}}, {value});
-}
-
-std::vector<Value> OnnxNode::InlineGraph(const std::string& attribute) {
-  const auto found = def_.graphs.find(attribute);
-  OARLOCK_ENFORCE(found != def_.graphs.end(), "it has no graph ", Quoted(attribute));
-  const GraphDef& graph = *found->second;
-  Scope scope;
-  for (size_t i = 0; i < def_.captures.size(); ++i)
-    scope[def_.captures[i]] = operands_[num_inputs() + i];
-  const auto add_constant = [&](const Tensor& t, const std::string&) { return b_.Constant(t); };
-  const auto add_op = [&](const Op& op, std::vector<Value> inputs, const Names&) {
-    return b_.AddMany(op, std::move(inputs));
-  };
-  EmitGraph(graph, scope, {add_constant, add_op});
-  std::vector<Value> outputs;
-  outputs.reserve(graph.outputs.size());
-  for (const std::string& name : graph.outputs) outputs.push_back(RequireValue(scope, name));
-  return outputs;
 }
 
 void OnnxNode::Set(size_t output, Value value) {

@@ -104,8 +104,9 @@ class OnnxNode {
   Value Reshaped(Value value, const Dims& dims);
   // Returns the slice [start, end) of a value along one axis.
   Value Sliced(Value value, int axis, int64_t start, int64_t end);
-  // Adds the subgraph that an attribute holds, and returns its outputs.
-  std::vector<Value> InlineGraph(const std::string& attribute);
+  // Returns a value that the node's subgraphs read from outside, or nothing if a call of a function
+  // left it out.
+  std::optional<Value> capture(size_t i) const { return operands_.at(num_inputs() + i); }
 
   // A converter returns its first output, and passes the others to Set. It may skip those that are
   // not wanted.

@@ -1,4 +1,4 @@
-// Converts the ops that create, read or change shapes, and If.
+// Converts the ops that create, read or change shapes.
 
 #include <algorithm>
 #include <cmath>
@@ -146,10 +146,6 @@ Converters ShapeConverters() {
       {"Expand", [](OnnxNode& n) { return n(Expand{n.List("", 1)}, n.in(0)); }},
       {"Flatten", [](OnnxNode& n) { return n(Flatten{n.Get("axis", 1)}, n.in(0)); }},
       {"Identity", [](OnnxNode& n) { return n.in(0); }},
-      {"If",
-       [](OnnxNode& n) {
-         return n.SetAll(n.InlineGraph(n.Int(0) != 0 ? "then_branch" : "else_branch"));
-       }},
       {"Pad", ConvertPad},
       {"Range", ConvertRange},
       {"Reshape",

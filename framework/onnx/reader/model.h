@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "oarlock/framework/core/op.h"
+#include "oarlock/framework/graph/program.h"
 
 namespace oarlock::internal {
 
@@ -30,9 +30,13 @@ struct NodeDef {
 
   // The body to inline if the node calls a function. If this is null, the op has a converter.
   std::shared_ptr<const GraphDef> function;
+
+  // The body of a Loop or a Scan becomes a program once, since sessions keep its plans by its address.
+  // The key says which of its captures have values.
+  mutable std::map<std::vector<bool>, std::shared_ptr<const Program>> bodies;
 };
 
-// The main graph, a branch of an If, or the body of a function.
+// The main graph, a branch of an If, or the body of a loop or of a function.
 struct GraphDef {
   std::vector<std::string> inputs;
   std::vector<std::string> captures;  // The graph reads these values but does not define them.

@@ -13,7 +13,7 @@
 #include <memory>
 #include <string>
 
-#include "oarlock/framework/graph/builder.h"
+#include "oarlock/framework/graph/lowering.h"
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/platform/file.h"
 
@@ -244,7 +244,7 @@ Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source) {
   Tensor tensor = TakeData(proto, type, source);
   CheckSize(type, source.max_tensor_bytes);
   NormalizeBools(tensor);
-  return tensor.AsConstant();
+  return TensorAccess::AsEvictableConstant(std::move(tensor));
 }
 
 Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source) {

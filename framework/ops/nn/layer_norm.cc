@@ -49,4 +49,12 @@ std::vector<TensorType> LayerNormGrad::Infer(const Inputs& in) const {
   return {IfWanted(wanted, 0, in[0]), IfWanted(wanted, 1, in[2]), IfWanted(wanted, 2, in[2])};
 }
 
+TensorType internal::RmsNorm::Infer(const Inputs& in) {
+  RequireSameDType(in);
+  OARLOCK_ENFORCE(in[0].rank() > 0, "x is a scalar");
+  OARLOCK_ENFORCE(in.size() == 1 || NumElements(in[1].dims) == in[0].dims.back(),
+                  "the scale must have ", in[0].dims.back(), " elements");
+  return in[0];
+}
+
 }  // namespace oarlock

@@ -44,6 +44,20 @@ struct LayerNormGrad {
   std::vector<TensorType> Infer(const Inputs& in) const;
 };
 
+namespace internal {
+
+// Computes x / sqrt(mean(x * x) + epsilon) * scale over the last axis. Takes x, and optionally a scale
+// with an element for each place on that axis. A pattern makes it from its pieces.
+struct RmsNorm {
+  static constexpr std::string_view kName = "rms_norm";
+  static constexpr Arity kArity = {1, 2};
+  double epsilon = 1e-5;
+
+  void Attributes(AttributeVisitor& v) { v("epsilon", epsilon); }
+  static TensorType Infer(const Inputs& in);
+};
+
+}  // namespace internal
 }  // namespace oarlock
 
 #endif  // OARLOCK_FRAMEWORK_OPS_NN_LAYER_NORM_H_

@@ -100,6 +100,18 @@ struct ConcatGrad {
 
 namespace internal {
 
+// Concatenates a second input to the first, like Concat. If the first has strides that leave room along
+// `axis`, the result has them too. A State then gives both the same memory, and only the second input
+// is copied.
+struct Append {
+  static constexpr std::string_view kName = "append";
+  static constexpr Arity kArity = {2, 2};
+  int axis = 0;
+
+  void Attributes(AttributeVisitor& v) { v("axis", axis); }
+  TensorType Infer(const Inputs& in) const { return Concat{axis}.Infer(in); }
+};
+
 using ReshapeOps = Family<Reshape, ReshapeLike, Flatten, Squeeze, Unsqueeze>;
 
 // Returns the op's permutation for an input of this rank, checked and without negative axes.

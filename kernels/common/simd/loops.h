@@ -91,6 +91,8 @@ struct NormTask {
 };
 using NormLoop = void (*)(const NormTask& task);
 NormLoop SimdLayerNorm(DType dtype);
+// Its tasks have a stride of 1 and no bias, and their scale may be null.
+NormLoop SimdRmsNorm(DType dtype);
 
 // Returns the name of the target that the getters pick, such as "highway:AVX2".
 std::string SimdName();

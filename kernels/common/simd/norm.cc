@@ -1,5 +1,4 @@
-// The vector loop for layer normalisation. It takes three passes: the mean, the variance and the
-// result.
+// The vector loops for layer and RMS normalisation. A layer norm takes three passes: the mean, the variance and the result.
 
 #include "oarlock/kernels/common/simd/loops.h"
 
@@ -66,6 +65,28 @@ void LayerNormFor(const NormTask& task) {
   }
 }
 
+template <class T>
+void RmsNormFor(const NormTask& task) {
+  using S = Simd<T>;
+  const Vectors<T, true> v{task.length, S::kLanes, 0};
+  const auto* scale = static_cast<const T*>(task.scale);
+  for (int64_t offset = 0; offset < task.count * task.length; offset += task.length) {
+    const T* x = static_cast<const T*>(task.x) + offset;
+    const auto squares =
+        Total(v, [&](int64_t i) HWY_ATTR { return hn::Mul(v.Load(x, i), v.Load(x, i)); });
+    const auto mean = hn::Div(squares, S::Set(static_cast<double>(task.length)));
+    const auto gain = hn::Div(S::Set(1), hn::Sqrt(hn::Add(mean, S::Set(task.epsilon))));
+    for (int64_t i = 0; i < v.end; i += v.stride) {
+      const auto unit = hn::Mul(v.Load(x, i), gain);
+      v.Store(scale ? hn::Mul(unit, v.Load(scale, i)) : unit, static_cast<T*>(task.y) + offset, i);
+    }
+  }
+}
+
+NormLoop PickRmsNorm(DType dtype) {
+  return dtype == DType::kF32 ? RmsNormFor<float> : RmsNormFor<double>;
+}
+
 NormLoop PickLayerNorm(DType dtype) {
   return dtype == DType::kF32 ? LayerNormFor<float> : LayerNormFor<double>;
 }
@@ -77,6 +98,9 @@ HWY_AFTER_NAMESPACE();
 namespace oarlock::internal::kernels {
 
 HWY_EXPORT(PickLayerNorm);
+HWY_EXPORT(PickRmsNorm);
+
+NormLoop SimdRmsNorm(DType dtype) { return HWY_DYNAMIC_DISPATCH(PickRmsNorm)(dtype); }
 
 NormLoop SimdLayerNorm(DType dtype) { return HWY_DYNAMIC_DISPATCH(PickLayerNorm)(dtype); }
 

@@ -1,4 +1,4 @@
-// The kernels for layer normalisation over the last axis, and for its gradient.
+// The kernels for layer and RMS normalisation over the last axis, and for the gradient of the first.
 
 #include <cmath>
 
@@ -29,6 +29,25 @@ Prepared PrepareLayerNorm(const LayerNorm& op, PrepareContext& p) {
           loop({c.input(0).raw() + offset * size, c.input(1).raw(), c.input(2).raw(),
                 c.output(0).mutable_raw() + offset * size, epsilon, count, split.length,
                 split.inner});
+        });
+      });
+}
+
+Prepared PrepareRmsNorm(const RmsNorm& op, PrepareContext& p) {
+  const TensorDesc& x = p.input(0);
+  const Layout layout = WithInnermost(x, x.rank() - 1);
+  return Prepared(p)
+      .Want(0, layout)
+      .Give(0, layout)
+      .MayAlias(0, 0)
+      .Implementation(SimdName())
+      .Run([epsilon = op.epsilon, length = x.dims.back(), size = SizeOf(x.dtype),
+            loop = SimdRmsNorm(x.dtype)](ExecutionContext& c) {
+        const void* scale = c.num_inputs() > 1 ? c.input(1).raw() : nullptr;
+        ParallelFor(c.input(0).size() / length, GrainFor(length), [&](int64_t begin, int64_t end) {
+          const int64_t offset = begin * length * size;
+          loop({c.input(0).raw() + offset, scale, nullptr, c.output(0).mutable_raw() + offset,
+                epsilon, end - begin, length, 1});
         });
       });
 }
@@ -87,6 +106,7 @@ Prepared PrepareLayerNormGrad(const LayerNormGrad& op, PrepareContext& p) {
 
 void RegisterLayerNorm(Registry& registry) {
   AddKernel<LayerNorm>(registry, "layer_norm", FloatTypes::DTypes(), PrepareLayerNorm);
+  AddKernel<RmsNorm>(registry, "rms_norm", FloatTypes::DTypes(), PrepareRmsNorm);
   AddKernel<LayerNormGrad>(registry, "layer_norm", FloatTypes::DTypes(), PrepareLayerNormGrad);
 }
 

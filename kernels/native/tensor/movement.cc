@@ -96,6 +96,23 @@ Prepared PrepareConcat(const Concat& op, PrepareContext& p) {
   });
 }
 
+Prepared PrepareAppend(const Append& op, PrepareContext& p) {
+  const TensorDesc& old = p.input(0);
+  const TensorDesc& added = p.input(1);
+  const Dims& dims = p.output(0).dims;
+  const int axis = NormalizeAxis(op.axis, old.rank());
+  const bool has_room = !old.layout.blocked() && !MayOverlapItself({dims, old.layout});
+  const Layout layout = has_room ? old.layout : Layout::RowMajor(dims);
+  const int64_t size = SizeOf(old.dtype);
+  return Prepared(p).Want(0, old.layout).Want(1, added.layout).Give(0, layout).Run(
+      [copy_old = LayoutCopy(old, layout, size), copy_added = LayoutCopy(added, layout, size),
+       offset = old.dims[axis] * layout.strides()[axis] * size](ExecutionContext& c) {
+        std::byte* y = c.output(0).mutable_raw();
+        if (y != c.input(0).raw()) copy_old(c.input(0).raw(), y);
+        copy_added(c.input(1).raw(), y + offset);
+      });
+}
+
 }  // namespace
 
 void RegisterMovement(Registry& registry) {
@@ -106,6 +123,7 @@ void RegisterMovement(Registry& registry) {
   AddKernel<Expand>(registry, "copy", AllDTypes(), PrepareExpand);
   AddKernel<ReduceSumGrad>(registry, "copy", FloatTypes::DTypes(), PrepareSumGrad);
   AddKernel<Concat>(registry, "concat", AllDTypes(), PrepareConcat);
+  AddKernel<Append>(registry, "copy", AllDTypes(), PrepareAppend);
 }
 
 }  // namespace oarlock::internal::kernels::native

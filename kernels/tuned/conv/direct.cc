@@ -31,15 +31,6 @@
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
-// Multiplies the rows from `source` by the packed weights into output 0, with the whole epilogue.
-void RunInto(const Gemm& gemm, Gemm::Source source, const EpilogueRunner& runner, int64_t columns,
-             ExecutionContext& c) {
-  gemm.Run(
-      source, c.input(kWeights).raw<float>(),
-      {c.output(0).mutable_raw<float>(), c.output(0).size() / columns, columns, runner.Bind(c)},
-      [&](auto... part) { runner.ApplyRest(c, part...); });
-}
-
 Prepared PrepareDirectConv(const Conv& op, const EpilogueSpec& spec, PrepareContext& p,
                            const PrologueSpec& prologue) {
   const Dims& w = p.input(kWeights).dims;
@@ -80,8 +71,27 @@ Prepared PrepareDirectConv(const Conv& op, const EpilogueSpec& spec, PrepareCont
           if (prologue.parts.size() > 1) rows.next = {};
           return rows;
         };
-        RunInto(gemm, locate, runner, panels.columns(), c);
+        const int64_t columns = panels.columns();
+        gemm.Run(locate, c.input(kWeights).raw<float>(),
+                 {c.output(0).mutable_raw<float>(), c.output(0).size() / columns, columns,
+                  runner.Bind(c)},
+                 [&](auto... part) { runner.ApplyRest(c, part...); });
       });
+}
+
+// Returns the dtype in which to keep packed weights. Reading half the bytes matters for a large matrix.
+DType StorageForWeights(const PrepareContext& p, Prepared& prepared) {
+  constexpr int64_t kLeastElements = 1 << 14;
+  const Tensor* weights = p.constant(kWeights);
+  if (weights == nullptr || weights->size() < kLeastElements || SimdGemm().lanes < 8 ||
+      !Equivalent(weights->desc(), DenseLike(weights->desc()))) {
+    return DType::kF32;
+  }
+  // The answer is kept, so that a new shape does not scan the weights again.
+  const auto scan = [&] { return Tensor::Empty(NarrowestExactDType(*weights), {}); };
+  return prepared.contract()
+      .held.emplace_back(Derive(p.problem().derived, "narrowest dtype", *weights, scan))
+      ->dtype();
 }
 
 Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& spec, PrepareContext& p) {
@@ -94,25 +104,25 @@ Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& spec, PrepareContext& 
   if (NumElements(w.dims) != depth * columns) return Decline("the right operand is a batch");
   if (MayRoundToBf16(p, depth)) return Decline(kBf16IsFaster);
 
-  const Panels panels(depth, columns);
-  const Gemm gemm(panels, {0}, NumElements(y) / columns, depth, p.threads());
   Prepared prepared(p);
+  const Panels panels = Panels(depth, columns).StoredAs(StorageForWeights(p, prepared));
+  const int64_t rows = NumElements(y) / columns;
+  const Gemm gemm(panels, {0}, rows, depth, p.threads());
   const EpilogueRunner runner(spec, Layout::RowMajor(y), y.size() - 1, gemm.one_pass(), p,
                               prepared);
   const Layout layout = w.layout.blocked() ? Layout::RowMajor(w.dims) : w.layout;
+  const Dims& strides = layout.strides();
+  WantPanels(panels, "matmul panels", {nullptr, strides.back(), strides[strides.size() - 2]},
+             prepared);
+  const bool is_narrow = panels.stored() != DType::kF32;
   return prepared.Want(kWeights, layout)
-      .Pack(kWeights, "matmul panels", panels.bytes(),
-            [=](const Tensor& weights, std::byte* packed) {
-              const Dims& strides = layout.strides();
-              panels.Pack({weights.raw<float>(), strides.back(), strides[strides.size() - 2]},
-                          packed);
-            })
-      .Implementation(SimdName())
+      .Scratch(rows > kFewRows ? gemm.scratch_bytes() : 0)
+      .Implementation(is_narrow ? StrCat(SimdName(), ", weights in ", panels.stored()) : SimdName())
       .Run([=](ExecutionContext& c) {
-        const auto locate = [&](int64_t begin, int64_t, int) {
-          return Rows{c.input(kData).raw<float>(), depth}.From(begin);
-        };
-        RunInto(gemm, locate, runner, columns, c);
+        gemm.RunOnRows(
+            c.input(kData).raw<float>(), c.input(kWeights).raw<float>(),
+            {c.output(0).mutable_raw<float>(), rows, columns, runner.Bind(c)},
+            [&](auto... part) { runner.ApplyRest(c, part...); }, c.scratch<float>());
       });
 }
 

@@ -17,7 +17,9 @@
 //   | tile      |     |       |       |       |     |     |     |     |
 //   +-----------+     +-------+-------+-------+     +-----+-----+-----+
 //
-// panels.h shows the format of a panel.
+// panels.h shows the format of a panel. If it is stored in 16 bits, each part is first widened into the
+// worker's scratch memory. A product of few rows uses each weight too seldom for any of this to pay, and
+// streams the panels through registers instead (simd_gemv.cc).
 
 #ifndef OARLOCK_KERNELS_TUNED_GEMM_GEMM_H_
 #define OARLOCK_KERNELS_TUNED_GEMM_GEMM_H_
@@ -50,7 +52,13 @@ class Gemm {
     int64_t stride;
     RegisterEpilogue epilogue;
   };
-  void Run(Source source, const float* weights, const Result& y, Done done) const;
+  // `scratch` must have scratch_bytes().
+  void Run(Source source, const float* weights, const Result& y, Done done,
+           float* scratch = nullptr) const;
+  // Does the same for dense rows that lie at `a`, and has a faster way if they are few.
+  void RunOnRows(const float* a, const float* weights, const Result& y, Done done,
+                 float* scratch = nullptr) const;
+  int64_t scratch_bytes() const { return threads_ * widened_floats_ * sizeof(float); }
 
   // A Source is never asked for more rows than this at once.
   int64_t max_rows() const { return schedule_.max_rows(); }
@@ -61,11 +69,13 @@ class Gemm {
  private:
   // Calls the microkernel on a panel of `width` columns. A deep panel is taken in parts, which stay
   // in cache and keep the sums from drifting.
-  void Multiply(const GemmArgs& whole, int64_t width) const;
+  void Multiply(const GemmArgs& whole, int64_t width, float* widened) const;
 
   Panels panels_;
   std::vector<int64_t> taps_;
   int64_t parts_;
+  int threads_;
+  int64_t widened_floats_;  // Each worker needs so much scratch memory.
   Schedule schedule_;
 };
 

@@ -4,9 +4,15 @@
 
 #include <Eigen/Core>
 #include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+#include <atomic>
+#include <utility>
 
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
+#include "oarlock/kernels/common/simd/loops.h"
 
 namespace oarlock::internal::kernels::tuned {
 
@@ -21,13 +27,20 @@ Panels::Panels(int64_t depth, int64_t columns, int64_t max_vectors)
   if (count_ % 2 == 1 && vectors_ >= 3 * (count_ + 1)) ++count_;
 }
 
-void Panels::Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const {
-  for (int64_t i = 0; i < count_; ++i) {
-    for (int64_t k = 0; k == 0 || k < depth_; k += kMaxPartDepth) {
+Panels Panels::StoredAs(DType dtype) const {
+  Panels panels = *this;
+  panels.stored_ = dtype;
+  return panels;
+}
+
+void Panels::MultiplyCorner(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride,
+                            int64_t depth, int64_t panels) const {
+  for (int64_t i = 0; i < panels; ++i) {
+    for (int64_t k = 0; k == 0 || k < depth; k += kMaxPartDepth) {
       simd_.multiply({.a = {a.data + k, a.stride, a.offsets},
                       .rows = rows,
                       .taps = kOneTap,
-                      .depth = std::min(kMaxPartDepth, depth_ - k),
+                      .depth = std::min(kMaxPartDepth, depth - k),
                       .panel = packed + Offset(i) + k * Width(i),
                       .columns = Columns(i),
                       .y = y + Begin(i),
@@ -74,9 +87,54 @@ void Panels::Pack(const Source& source, int64_t panel, float* to) const {
 
 void Panels::Pack(const Source& source, std::byte* packed) const {
   ParallelFor(count_, GrainFor(depth_ * Width(0)), [&](int64_t begin, int64_t end) {
-    for (int64_t panel = begin; panel < end; ++panel)
-      Pack(source, panel, reinterpret_cast<float*>(packed) + Offset(panel));
+    const bool narrows = stored_ != DType::kF32;
+    std::vector<float> wide(narrows ? depth_ * widest() : 0);
+    for (int64_t panel = begin; panel < end; ++panel) {
+      float* to = reinterpret_cast<float*>(packed) + FloatsFor(Offset(panel));
+      Pack(source, panel, narrows ? wide.data() : to);
+      if (narrows) SimdHalfCast(DType::kF32, stored_)(wide.data(), to, depth_ * Width(panel));
+    }
   });
+}
+
+void Panels::Unpack(const std::byte* packed, const Source& source, float* to) const {
+  const int64_t channels = depth_ / source.taps;
+  const CastLoop widen = stored_ != DType::kF32 ? SimdHalfCast(stored_, DType::kF32) : nullptr;
+  std::array<float, 64> wide;  // No panel is wider.
+  for (int64_t panel = 0; panel < count_; ++panel) {
+    const int64_t width = Width(panel);
+    const int64_t columns = Columns(panel);
+    for (int64_t k = 0; k < depth_; ++k) {
+      const float* row = reinterpret_cast<const float*>(packed) + FloatsFor(Offset(panel) + k * width);
+      if (widen != nullptr) widen(std::exchange(row, wide.data()), wide.data(), width);
+      float* first = to + Begin(panel) * source.column_stride + k / channels * source.tap_stride +
+                     k % channels * source.channel_stride;
+      for (int64_t n = 0; n < columns; ++n) first[n * source.column_stride] = row[n];
+    }
+  }
+}
+
+DType NarrowestExactDType(const Tensor& tensor) {
+  constexpr int64_t kChunk = 2048;
+  const float* data = tensor.raw<float>();
+  for (const DType dtype : {DType::kBF16, DType::kF16}) {
+    const CastLoop narrow = SimdHalfCast(DType::kF32, dtype);
+    const CastLoop widen = SimdHalfCast(dtype, DType::kF32);
+    if (narrow == nullptr) continue;
+    std::atomic<bool> exact = true;
+    ParallelFor(tensor.size(), GrainFor(0), [&](int64_t begin, int64_t end) {
+      std::array<uint16_t, kChunk> halves;
+      std::array<std::byte, kChunk * sizeof(float)> back;
+      for (int64_t count = 0; begin < end && exact; begin += count) {
+        count = std::min(kChunk, end - begin);
+        narrow(data + begin, halves.data(), count);
+        widen(halves.data(), back.data(), count);
+        if (std::memcmp(back.data(), data + begin, count * sizeof(float)) != 0) exact = false;
+      }
+    });
+    if (exact) return dtype;
+  }
+  return DType::kF32;
 }
 
 }  // namespace oarlock::internal::kernels::tuned

@@ -12,7 +12,8 @@
 //    (D)  | ...           DW-1 | ...                 |
 //         +--------------------+---------------------+
 //
-// The widths of the panels differ by at most one vector.
+// The widths of the panels differ by at most one vector. A matrix whose elements are all exactly bf16
+// or f16 may be stored so, in the same order. Widening it gives back the very same floats.
 
 #ifndef OARLOCK_KERNELS_TUNED_GEMM_PANELS_H_
 #define OARLOCK_KERNELS_TUNED_GEMM_PANELS_H_
@@ -21,6 +22,7 @@
 #include <cstdint>
 
 #include "oarlock/kernels/tuned/microkernels.h"
+#include "oarlock/framework/core/tensor.h"
 
 namespace oarlock::internal::kernels::tuned {
 
@@ -38,6 +40,8 @@ class Panels {
   static constexpr int64_t kMaxPartDepth = 4096;
 
   Panels(int64_t depth, int64_t columns, int64_t max_vectors = SimdGemm().max_vectors);
+  // Returns the same panels with their elements stored as `dtype`.
+  Panels StoredAs(DType dtype) const;
 
   int64_t count() const { return count_; }
   int64_t depth() const { return depth_; }
@@ -45,7 +49,10 @@ class Panels {
   // This includes the zeros that fill out the last vector.
   int64_t padded_columns() const { return Begin(count_); }
   int64_t size() const { return depth_ * padded_columns(); }
-  int64_t bytes() const { return size() * sizeof(float); }
+  DType stored() const { return stored_; }
+  int64_t bytes() const { return size() * SizeOf(stored_); }
+  // Returns how many floats' worth of memory so many stored elements take.
+  int64_t FloatsFor(int64_t elements) const { return stored_ == DType::kF32 ? elements : elements / 2; }
 
   // Begin is a panel's first column. Width counts its columns with the zero padding, and Columns
   // counts them without. Offset is where it starts in the packed data.
@@ -57,7 +64,12 @@ class Panels {
   const GemmMicrokernel& simd() const { return simd_; }
 
   // Multiplies contiguous rows by all the panels on the calling thread, with no epilogue.
-  void Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const;
+  void Multiply(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride) const {
+    MultiplyCorner(a, rows, packed, y, y_stride, depth_, count_);
+  }
+  // Does the same with only the first `depth` rows of the first `panels` panels.
+  void MultiplyCorner(Rows a, int64_t rows, const float* packed, float* y, int64_t y_stride,
+                      int64_t depth, int64_t panels) const;
 
   // Locates the matrix to pack. Row tap * channels + channel of column n is read from data[tap *
   // tap_stride + channel * channel_stride + n * column_stride].
@@ -68,10 +80,12 @@ class Panels {
     int64_t taps = 1;
     int64_t tap_stride = 0;
   };
-  // Packs one panel to `to`.
+  // Packs one panel to `to`, as f32.
   void Pack(const Source& source, int64_t panel, float* to) const;
   // Packs all the panels in parallel.
   void Pack(const Source& source, std::byte* packed) const;
+  // Undoes Pack, by writing the matrix to `to`. Only the strides of `source` count.
+  void Unpack(const std::byte* packed, const Source& source, float* to) const;
 
  private:
   GemmMicrokernel simd_;
@@ -79,7 +93,11 @@ class Panels {
   int64_t columns_;
   int64_t vectors_;
   int64_t count_;
+  DType stored_ = DType::kF32;
 };
+
+// Returns bf16 or f16 if that holds every element of the dense f32 tensor exactly, and otherwise f32.
+DType NarrowestExactDType(const Tensor& tensor);
 
 }  // namespace oarlock::internal::kernels::tuned
 

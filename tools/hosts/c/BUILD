@@ -30,6 +30,7 @@ oarlock_library(
         "//:oarlock",
         "//framework/onnx",
         "//tools/report",
+        "@conda//:absl",
     ],
     alwayslink = True,
 )

@@ -2,6 +2,7 @@
 
 #include "oarlock/tools/hosts/c/boundary.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <pthread.h>
 
 #include <exception>
@@ -53,7 +54,7 @@ oarlock_status Guard(FunctionRef<void()> body) noexcept {
   try {
     body();
   } catch (const Error& error) {
-    static_assert(static_cast<int>(ErrorCode::kOutOfMemory) + 1 == OARLOCK_OUT_OF_MEMORY);
+    static_assert(static_cast<int>(ErrorCode::kCancelled) + 1 == OARLOCK_CANCELLED);
     status = Record(static_cast<oarlock_status>(static_cast<int>(error.code()) + 1), error.what());
   } catch (const std::bad_alloc&) {
     status = Record(OARLOCK_OUT_OF_MEMORY, kOutOfMemory);
@@ -64,6 +65,17 @@ oarlock_status Guard(FunctionRef<void()> body) noexcept {
   }
   if (--depth == 0) pthread_rwlock_unlock(&calls);
   return status;
+}
+
+bool AskHost(int32_t (*question)(void*), void* user) {
+  if (depth > 1) return question(user) != 0;
+  pthread_rwlock_unlock(&calls);
+  depth = 0;
+  const absl::Cleanup relock = [] {
+    depth = 1;
+    pthread_rwlock_rdlock(&calls);
+  };
+  return question(user) != 0;
 }
 
 }  // namespace oarlock::c_api

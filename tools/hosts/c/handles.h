@@ -30,6 +30,7 @@ struct Destroy {
   void operator()(oarlock_context* context) const { oarlock_context_destroy(context); }
   void operator()(oarlock_program* program) const { oarlock_program_destroy(program); }
   void operator()(oarlock_session* session) const { oarlock_session_destroy(session); }
+  void operator()(oarlock_state* state) const { oarlock_state_destroy(state); }
   void operator()(DLManagedTensorVersioned* tensor) const { tensor->deleter(tensor); }
 };
 template <class T>
@@ -97,11 +98,14 @@ inline Owned<oarlock_session> Load(const oarlock_context* context, const char* p
   return Owned<oarlock_session>(session);
 }
 
-inline std::vector<Result> Run(const oarlock_session* session,
-                               const std::vector<DLTensor>& inputs) {
+// `options` needs no `size`.
+inline std::vector<Result> Run(const oarlock_session* session, const std::vector<DLTensor>& inputs,
+                               oarlock_run_options options = {}) {
   std::vector<DLManagedTensorVersioned*> outputs;
   while (oarlock_session_output(session, outputs.size()) != nullptr) outputs.emplace_back();
-  Check(oarlock_session_run(session, inputs.data(), inputs.size(), outputs.data(), outputs.size()));
+  options.size = sizeof(options);
+  Check(oarlock_session_run_with(session, &options, inputs.data(), inputs.size(), outputs.data(),
+                                 outputs.size()));
   return {outputs.begin(), outputs.end()};
 }
 

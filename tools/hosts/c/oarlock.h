@@ -21,7 +21,7 @@ extern "C" {
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this is C.
 
-#define OARLOCK_API_VERSION 2
+#define OARLOCK_API_VERSION 3
 #define OARLOCK_MAX_RANK 12
 
 // Returns the OARLOCK_API_VERSION of the loaded library. The library serves programs that were
@@ -36,6 +36,7 @@ typedef enum oarlock_status {
   OARLOCK_UNSUPPORTED = 3,       // The request is valid, but Oarlock cannot serve it.
   OARLOCK_INTERNAL = 4,          // Oarlock itself is at fault.
   OARLOCK_OUT_OF_MEMORY = 5,     // Later calls may succeed. Version 2 added this code.
+  OARLOCK_CANCELLED = 6,         // The caller stopped the run. Version 3 added this code.
 } oarlock_status;
 
 // Returns the message of the last call that failed on this thread. The string is valid until
@@ -203,7 +204,7 @@ oarlock_status oarlock_program_output(oarlock_program* program, const char* name
 
 // ---- Sessions
 
-// A session runs a program, and caches a plan for each set of input shapes.
+// A session runs a program, on inputs of any shapes that it accepts.
 typedef struct oarlock_session oarlock_session;
 
 // Creates a session from a copy of the program, which may be changed or destroyed afterwards.
@@ -224,6 +225,42 @@ const char* oarlock_session_external_file(const oarlock_session* session, size_t
 oarlock_status oarlock_session_run(const oarlock_session* session, const DLTensor* inputs,
                                    size_t num_inputs, DLManagedTensorVersioned** outputs,
                                    size_t num_outputs);
+
+// A state carries tensors from one run to the next, such as a decoder's keys and values. It ties
+// outputs to inputs: what a run gives for the output, the next run gets for the input. If the output
+// is that input with something concatenated, only the new part is written. Only one thread at a time
+// may use a state. Version 3 added states, and oarlock_session_run_with.
+typedef struct oarlock_state oarlock_state;
+
+// Creates a state that ties output number outputs[i] to input number inputs[i], for each i below `count`.
+oarlock_status oarlock_state_create(const oarlock_session* session, const size_t* outputs,
+                                    const size_t* inputs, size_t count, oarlock_state** state);
+void oarlock_state_destroy(oarlock_state* state);
+// Copies what the next run would get for input number `input`. Call the result's deleter.
+oarlock_status oarlock_state_get(const oarlock_state* state, size_t input,
+                                 DLManagedTensorVersioned** value);
+
+// What a caller may add to one run.
+typedef struct oarlock_run_options {
+  size_t size;
+  // The state supplies the tied inputs that the run leaves out, and keeps the tied outputs. If the run
+  // fails, the state stays as it was.
+  oarlock_state* state;
+  // This is NULL, or has a tensor for each output. Each that is not all zero receives its output, whose
+  // dtype and shape it must have. It may have any strides, and may overlap an input.
+  const DLTensor* targets;
+  // It is called now and then on the calling thread, at least before each iteration of a loop. Once it
+  // returns something other than 0, the run ends with OARLOCK_CANCELLED.
+  int32_t (*cancelled)(void* user);
+  void* user;
+} oarlock_run_options;
+
+// Works like oarlock_session_run. An output that the state keeps, or that has a target, is set to NULL.
+oarlock_status oarlock_session_run_with(const oarlock_session* session,
+                                        const oarlock_run_options* options, const DLTensor* inputs,
+                                        size_t num_inputs, DLManagedTensorVersioned** outputs,
+                                        size_t num_outputs);
+
 // Stores in `json` the plan for these inputs, as `oarlock explain --json` prints it. The string is
 // valid until this thread calls the function again.
 oarlock_status oarlock_session_explain(const oarlock_session* session, const DLTensor* inputs,

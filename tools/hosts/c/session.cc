@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "oarlock/framework/graph/backward.h"
-#include "oarlock/framework/graph/builder.h"
+#include "oarlock/framework/graph/lowering.h"
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/tools/hosts/c/boundary.h"
 #include "oarlock/tools/hosts/c/context.h"
@@ -66,6 +66,10 @@ struct oarlock_session {
   std::deque<std::vector<const char*>> symbols;
   std::vector<oarlock_value_info> inputs;
   std::vector<oarlock_value_info> outputs;
+};
+
+struct oarlock_state {
+  State state;
 };
 
 // NOLINTEND(readability-identifier-naming)
@@ -201,6 +205,48 @@ oarlock_status oarlock_session_run(const oarlock_session* session, const DLTenso
   return Guard([&] {
     CheckOutputCount(outputs, num_outputs, Required(session, "session").outputs.size());
     ExportTensors(session->session.Run(Borrow(inputs, num_inputs)), outputs);
+  });
+}
+
+oarlock_status oarlock_state_create(const oarlock_session* session, const size_t* outputs,
+                                    const size_t* inputs, size_t count, oarlock_state** state) {
+  return Guard([&] {
+    const std::span<const size_t> from = RequiredSpan(outputs, count, "outputs");
+    const std::span<const size_t> to = RequiredSpan(inputs, count, "inputs");
+    std::vector<std::pair<size_t, size_t>> ties(count);
+    for (size_t i = 0; i < count; ++i) ties[i] = {from[i], to[i]};
+    oarlock_state*& result = Required(state, "state");
+    result = new oarlock_state{State::OfIndices(Required(session, "session").session.program(), ties)};
+  });
+}
+
+void oarlock_state_destroy(oarlock_state* state) {
+  Guard([&] { delete state; });
+}
+
+oarlock_status oarlock_state_get(const oarlock_state* state, size_t input,
+                                 DLManagedTensorVersioned** value) {
+  return Guard([&] {
+    ExportTensors({Required(state, "state").state.Get(input)}, &Required(value, "value"));
+  });
+}
+
+oarlock_status oarlock_session_run_with(const oarlock_session* session,
+                                        const oarlock_run_options* options, const DLTensor* inputs,
+                                        size_t num_inputs, DLManagedTensorVersioned** outputs,
+                                        size_t num_outputs) {
+  return Guard([&] {
+    CheckOutputCount(outputs, num_outputs, Required(session, "session").outputs.size());
+    const oarlock_run_options& given = SizeChecked(options, "options");
+    RunOptions run{.state = given.state != nullptr ? &given.state->state : nullptr};
+    if (given.cancelled != nullptr) run.cancelled = [&] { return AskHost(given.cancelled, given.user); };
+    for (size_t i = 0; given.targets != nullptr && i < num_outputs; ++i)
+      run.outputs.push_back(IsAllZero(given.targets[i]) ? Tensor() : BorrowOutput(given.targets[i]));
+    std::vector<Tensor> results = session->session.RunWith(Borrow(inputs, num_inputs), run);
+    for (size_t i = 0; i < run.outputs.size(); ++i) {
+      if (run.outputs[i].defined()) results[i] = {};
+    }
+    ExportTensors(std::move(results), outputs);
   });
 }
 

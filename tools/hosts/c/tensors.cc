@@ -98,7 +98,7 @@ Tensor Borrow(const DLTensor& tensor) {
 std::vector<Tensor> Borrow(const DLTensor* tensors, size_t count) {
   std::vector<Tensor> all;
   for (const DLTensor& tensor : RequiredSpan(tensors, count, "inputs"))
-    all.push_back(tensor.dtype.bits == 0 && tensor.data == nullptr ? Tensor() : Borrow(tensor));
+    all.push_back(IsAllZero(tensor) ? Tensor() : Borrow(tensor));
   return all;
 }
 
@@ -127,11 +127,15 @@ void ExportTensors(std::vector<Tensor> tensors, DLManagedTensorVersioned** outpu
     // constant that a plan still uses. Both are copied.
     if (tensor.layout().blocked() || tensor.is_constant())
       tensor = tensor.CopyTo(internal::PlainLike(tensor.desc()));
-    made.push_back(std::make_unique<Managed>(std::move(tensor)));
+    made.push_back(tensor.defined() ? std::make_unique<Managed>(std::move(tensor)) : nullptr);
   }
   // Nothing below can throw, so the caller gets either all of the outputs or none.
   for (std::unique_ptr<Managed>& one : made) {
     Managed* managed = one.release();
+    if (managed == nullptr) {
+      *outputs++ = nullptr;
+      continue;
+    }
     managed->tensor = {
         .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
         .manager_ctx = managed,

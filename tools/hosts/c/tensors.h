@@ -19,6 +19,9 @@ Tensor BorrowOutput(const DLTensor& tensor);
 // Wraps the caller's memory for reading. Hosts take any nonzero byte for true but kernels take only
 // 1, so bools that hold other bytes are copied.
 Tensor Borrow(const DLTensor& tensor);
+inline bool IsAllZero(const DLTensor& tensor) {
+  return tensor.dtype.bits == 0 && tensor.data == nullptr;
+}
 // Wraps a list of inputs. A DLTensor that is all zero becomes an undefined Tensor.
 std::vector<Tensor> Borrow(const DLTensor* tensors, size_t count);
 
@@ -35,7 +38,8 @@ void CheckOutputCount(T* results, size_t room, size_t count) {
   OARLOCK_ENFORCE(room == count, "there are ", count, " outputs, but room for ", room);
   RequiredSpan(results, count, "outputs");
 }
-// Passes ownership of the tensors to the caller, who frees each with its deleter.
+// Passes ownership of the tensors to the caller, who frees each with its deleter. One that is not
+// defined becomes null.
 void ExportTensors(std::vector<Tensor> tensors, DLManagedTensorVersioned** outputs);
 
 }  // namespace oarlock::c_api

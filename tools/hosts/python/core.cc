@@ -17,6 +17,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <chrono>
 
 #include "oarlock/tools/hosts/c/handles.h"
 #include "oarlock/tools/hosts/python/openmp.h"
@@ -62,6 +63,44 @@ std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
   for (const auto& [name, value] : attributes) links.push_back(LinkTo(name, value));
   return links;
 }
+
+// Returns a numpy array that owns the result. numpy has no bf16, so such a result becomes None, as does
+// one that is null.
+nb::object ArrayOf(Result result) {
+  if (result == nullptr || result->dl_tensor.dtype.code == kDLBfloat) return nb::none();
+  const DLTensor t = result->dl_tensor;
+  const nb::capsule owner(result.release(), [](void* held) noexcept {
+    Destroy()(static_cast<DLManagedTensorVersioned*>(held));
+  });
+  const std::vector<size_t> shape(t.shape, t.shape + t.ndim);
+  return nb::cast(nb::ndarray<nb::numpy>(t.data, shape.size(), shape.data(), owner, t.strides,
+                                         {t.dtype.code, t.dtype.bits, 1}));
+}
+
+// Lets Python stop a run, by a signal such as Ctrl-C or by the caller's own function. Asking takes the
+// GIL, so it is done only now and then.
+struct Interruption {
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kInterval{20};
+
+  static int32_t Ask(void* user) {
+    Interruption& self = *static_cast<Interruption*>(user);
+    if (Clock::now() - self.asked < kInterval) return 0;
+    const nb::gil_scoped_acquire locked;
+    self.asked = Clock::now();
+    try {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      return !self.cancelled.is_none() && nb::bool_(self.cancelled()) ? 1 : 0;
+    } catch (const nb::python_error&) {
+      self.raised = std::current_exception();
+      return 1;
+    }
+  }
+
+  nb::handle cancelled;
+  Clock::time_point asked = Clock::now();
+  std::exception_ptr raised;
+};
 
 struct Context {
   Context(const std::map<std::string, std::string>& options,
@@ -110,6 +149,16 @@ struct Context {
   Owned<oarlock_context> handle;
 };
 
+struct State {
+  nb::object Get(size_t input) const {
+    DLManagedTensorVersioned* value = nullptr;
+    Check(oarlock_state_get(handle.get(), input, &value));
+    return ArrayOf(Result(value));
+  }
+
+  Owned<oarlock_state> handle;
+};
+
 struct Session {
   Session(const Context& context, const nb::bytes& path, const std::optional<nb::bytes>& model) {
     const char* name = path.c_str();
@@ -144,25 +193,32 @@ struct Session {
     return files;
   }
 
-  nb::list Run(const std::vector<std::optional<Array>>& inputs) const {
+  State NewState(const std::vector<size_t>& outputs, const std::vector<size_t>& inputs) const {
+    oarlock_state* state = nullptr;
+    Check(oarlock_state_create(handle.get(), outputs.data(), inputs.data(),
+                               std::min(outputs.size(), inputs.size()), &state));
+    return {Owned<oarlock_state>(state)};
+  }
+
+  // `targets` is empty, or has an entry for each output.
+  nb::list Run(const std::vector<std::optional<Array>>& inputs, State* state,
+               const std::vector<std::optional<Array>>& targets, nb::handle cancelled) const {
+    const std::vector<DLTensor> views = ViewsOf(targets);
+    Interruption interruption{cancelled};
     std::vector<Result> results;
-    {
+    try {
       const nb::gil_scoped_release unlocked;
-      results = handles::Run(handle.get(), ViewsOf(inputs));
+      results = handles::Run(handle.get(), ViewsOf(inputs),
+                             {.state = state != nullptr ? state->handle.get() : nullptr,
+                              .targets = views.empty() ? nullptr : views.data(),
+                              .cancelled = Interruption::Ask,
+                              .user = &interruption});
+    } catch (const Failure&) {
+      if (interruption.raised) std::rethrow_exception(interruption.raised);
+      throw;
     }
     nb::list arrays;
-    for (Result& result : results) {
-      const DLTensor t = result->dl_tensor;
-      const nb::capsule owner(result.release(), [](void* held) noexcept {
-        Destroy()(static_cast<DLManagedTensorVersioned*>(held));
-      });
-      const std::vector<size_t> shape(t.shape, t.shape + t.ndim);
-      // numpy has no bf16, so such an output becomes None.
-      arrays.append(t.dtype.code == kDLBfloat ? nb::none()
-                                              : nb::cast(nb::ndarray<nb::numpy>(
-                                                    t.data, shape.size(), shape.data(), owner,
-                                                    t.strides, {t.dtype.code, t.dtype.bits, 1})));
-    }
+    for (Result& result : results) arrays.append(ArrayOf(std::move(result)));
     return arrays;
   }
 
@@ -178,6 +234,7 @@ struct Session {
 void Raise(oarlock_status status, const char* message) {
   const char* kind = status == OARLOCK_UNSUPPORTED     ? "Unsupported"
                      : status == OARLOCK_OUT_OF_MEMORY ? "OutOfMemory"
+                     : status == OARLOCK_CANCELLED ? "Cancelled"
                      : status == OARLOCK_INTERNAL      ? "Error"
                                                        : "InvalidArgument";
   const nb::object type = nb::module_::import_("oarlock._errors").attr(kind);
@@ -207,12 +264,14 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
       .def("infer", &Context::Infer)
       .def("call_into", &Context::CallInto, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none());
+  nb::class_<State>(m, "State").def("get", &State::Get);
   nb::class_<Session>(m, "Session")
       .def(nb::init<const Context&, const nb::bytes&, const std::optional<nb::bytes>&>(), nb::arg(),
            nb::arg(), nb::arg().none())
       .def("values", &Session::Values)
       .def("external_files", &Session::ExternalFiles)
-      .def("run", &Session::Run)
+      .def("new_state", &Session::NewState)
+      .def("run", &Session::Run, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none())
       .def("explain", &Session::Explain);
 }
 

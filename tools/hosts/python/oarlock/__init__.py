@@ -2,16 +2,18 @@
 
 import pathlib
 
-from ._errors import Error, InvalidArgument, OutOfMemory, Unsupported
-from ._session import NodeArg, Options, Session
+from ._errors import Cancelled, Error, InvalidArgument, OutOfMemory, Unsupported
+from ._session import NodeArg, Options, Session, State
 
 __all__ = [
+    "Cancelled",
     "Error",
     "InvalidArgument",
     "NodeArg",
     "Options",
     "OutOfMemory",
     "Session",
+    "State",
     "Unsupported",
     "onnxruntime_plugin_path",
 ]

@@ -1,6 +1,6 @@
 """Declares the types of the extension module that core.cc defines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -29,6 +29,9 @@ class Context:
     ) -> None:
         """Writes the op's result to `output`, or the gradient of input `gradient_of` if given."""
 
+class State:
+    def get(self, input: int, /) -> NDArray[Any] | None: ...
+
 class Session:
     def __init__(self, context: Context, path: bytes, model: bytes | None, /) -> None: ...
     def values(self, outputs: bool, /) -> list[tuple[str, int, int, list[int | str | None], bool]]:
@@ -38,5 +41,15 @@ class Session:
         """
 
     def external_files(self) -> list[bytes]: ...
-    def run(self, inputs: Sequence[NDArray[Any] | None], /) -> list[NDArray[Any] | None]: ...
+    def new_state(self, outputs: Sequence[int], inputs: Sequence[int], /) -> State: ...
+    def run(
+        self,
+        inputs: Sequence[NDArray[Any] | None],
+        state: State | None,
+        targets: Sequence[NDArray[Any] | None],
+        cancelled: Callable[[], object] | None,
+        /,
+    ) -> list[NDArray[Any] | None]:
+        """Gives None for an output that is bf16, that the state keeps, or that has a target."""
+
     def explain(self, inputs: Sequence[NDArray[Any] | None], /) -> str: ...

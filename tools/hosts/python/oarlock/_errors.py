@@ -1,4 +1,4 @@
-"""Defines the package's exceptions. Each is also the built-in exception of the same meaning."""
+"""Defines the package's exceptions. Most are also the built-in exception of the same meaning."""
 
 
 class Error(RuntimeError):
@@ -15,3 +15,7 @@ class Unsupported(Error, NotImplementedError):
 
 class OutOfMemory(Error, MemoryError):
     """The call failed for lack of memory. Later ones may succeed."""
+
+
+class Cancelled(Error):
+    """The caller's function asked for the run to stop."""

@@ -1,10 +1,12 @@
 """Defines Session, which runs an ONNX model through an interface like ONNX Runtime's."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import pathlib
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
@@ -70,6 +72,9 @@ class _Value:
         """
         if self.dtype == "bfloat16":
             raise Unsupported(f"input {self.name!r} is bfloat16, which numpy lacks")
+        # Most calls give an array that is right already, and a decoder has dozens of inputs.
+        if type(given) is np.ndarray and given.dtype == self.dtype and given.flags.aligned:
+            return given
         array = np.asarray(given)
         if not hasattr(given, "dtype") and (
             not array.size
@@ -85,6 +90,32 @@ class _Value:
 def _as_flag(value: object) -> str:
     """Spells an option's value as on a command line, which is how the library parses it."""
     return ",".join(value) if isinstance(value, list | tuple | set) else str(value)
+
+
+def _place(places: Mapping[str, int], name: str, kind: str) -> int:
+    if name not in places:
+        raise InvalidArgument(f"the model has no {kind} {name!r}; it has {list(places)}")
+    return places[name]
+
+
+class State:
+    """Carries tensors from one run to the next. Session.new_state makes one."""
+
+    def __init__(self, session: "Session", ties: Mapping[str, str]) -> None:
+        self._session, self._ties = session, dict(ties)
+        self._lock = threading.Lock()
+        self._state = session._session.new_state(
+            [_place(session._output_places, name, "output") for name in ties],
+            [_place(session._input_places, name, "input") for name in ties.values()],
+        )
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        """Returns a copy of what the next run would get for this input."""
+        with self._lock:
+            array = self._state.get(_place(self._session._input_places, name, "input"))
+        if array is None:
+            raise Unsupported(f"input {name!r} is bfloat16, which numpy lacks")
+        return array
 
 
 class Session:
@@ -113,6 +144,8 @@ class Session:
             ]
             for outputs in (False, True)
         )
+        self._input_places = {value.name: i for i, value in enumerate(self._inputs)}
+        self._output_places = {value.name: i for i, value in enumerate(self._outputs)}
 
     def __getstate__(self) -> object:
         return _pickle.pack(self._path, self._model, self._flags, self._data)
@@ -134,20 +167,45 @@ class Session:
     def get_outputs(self) -> list[NodeArg]:
         return [value.arg() for value in self._outputs]
 
+    def new_state(self, ties: Mapping[str, str]) -> State:
+        """Returns a state that feeds each output named in `ties` to that input of the next run."""
+        return State(self, ties)
+
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, ArrayLike]
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        *,
+        state: State | None = None,
+        out: Mapping[str, NDArray[Any]] | None = None,
+        cancelled: Callable[[], object] | None = None,
     ) -> list[NDArray[Any]]:
-        """Returns the named outputs, or all of them for None, each in new memory."""
-        known = [value.name for value in self._outputs]
+        """Returns the named outputs or, for None, all that the state does not keep.
+
+        Each is in new memory, unless `out` has an array for it. The state supplies the tied inputs
+        that the feed lacks. A loop stops once `cancelled` returns true, or on Ctrl-C.
+        """
         if isinstance(output_names, str):
             raise InvalidArgument(f"the output names must be a list, such as [{output_names!r}]")
-        for name in output_names or ():
-            if name not in known:
-                raise InvalidArgument(f"the model has no output {name!r}; it has {known}")
-        results = dict(zip(known, self._session.run(self._arrays(input_feed)), strict=True))
+        if state is not None and state._session is not self:
+            raise InvalidArgument("the state was made by another session")
+        kept, out = state._ties if state else {}, out or {}
+        names = output_names or [value.name for value in self._outputs if value.name not in kept]
+        places = [_place(self._output_places, name, "output") for name in names]
+        if tied := kept.keys() & names:
+            raise InvalidArgument(f"the state keeps {min(tied)!r}: read state[{kept[min(tied)]!r}]")
+        targets: list[NDArray[Any] | None] = [None] * len(self._outputs) if out else []
+        for name, target in out.items():
+            if not (isinstance(target, np.ndarray) and target.flags.behaved and target.dtype.isnative):
+                raise InvalidArgument(f"out[{name!r}] must be a writable, aligned numpy array")
+            targets[_place(self._output_places, name, "output")] = target
+
+        with state._lock if state else contextlib.nullcontext():
+            inputs = self._arrays(input_feed)
+            results = self._session.run(inputs, state._state if state else None, targets, cancelled)
         arrays = []
-        for name in output_names or known:
-            if (array := results[name]) is None:
+        for name, place in zip(names, places, strict=True):
+            if (array := out.get(name, results[place])) is None:
                 raise Unsupported(f"output {name!r} is bfloat16, which numpy lacks")
             arrays.append(array)
         return arrays
@@ -169,9 +227,8 @@ class Session:
 
     def _arrays(self, feed: Mapping[str, ArrayLike]) -> list[NDArray[Any] | None]:
         """Puts the feed in the order of the model's inputs, with None for each that is missing."""
-        known = [value.name for value in self._inputs]
-        if unknown := feed.keys() - known:
-            raise InvalidArgument(f"the model has no input {min(unknown)!r}; it has {known}")
+        if unknown := feed.keys() - self._input_places:
+            _place(self._input_places, min(unknown), "input")
         return [
             value.array(feed[value.name]) if value.name in feed else None for value in self._inputs
         ]
