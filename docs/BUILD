@@ -6,6 +6,7 @@ PAGES = {
     "fusion": "fusion.md",
     "gradients": "gradients.md",
     "readme": "//:README.md",
+    "serving": "serving.md",
 }
 
 [

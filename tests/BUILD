@@ -182,6 +182,29 @@ cli_test(
     src = "cli/onnx_forms_test.py",
 )
 
+cli_test(
+    name = "onnx_loops",
+    src = "cli/onnx_loops_test.py",
+)
+
+oarlock_test(
+    name = "shapes",
+    timeout = "long",
+    srcs = glob(["shapes/*.cc"]),
+    isas = ["sse41"],
+    deps = [":shapes_support"],
+)
+
+oarlock_library(
+    name = "shapes_support",
+    testonly = True,
+    hdrs = ["shapes/support.h"],
+    deps = [
+        ":support",
+        "//framework/onnx",
+    ],
+)
+
 oarlock_test(
     name = "onnx_import",
     srcs = ["onnx/import_test.cc"],

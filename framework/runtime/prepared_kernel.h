@@ -10,6 +10,7 @@
 
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/framework/runtime/output_policy.h"
+#include "oarlock/platform/buffer.h"
 
 namespace oarlock::internal {
 
@@ -21,6 +22,7 @@ struct CompileContext {
   const Registry& registry;
   const Options& options;
   DerivedConstants& weights;
+  SlabAllocator& slabs;
   PlanCache& folding_plans;
 };
 

@@ -79,7 +79,7 @@ void StagedRun::RunStage(std::vector<Tensor>& outputs, const StepObserver* obser
 }
 
 void StagedRun::Advance(const StepObserver* observer, Explanation* explanation) {
-  const Cut& cut = plan_->cut().value();  // NOLINT(bugprone-unchecked-optional-access)
+  const Cut& cut = *plan_->cut();
   std::vector<Tensor> outputs;
   RunStage(outputs, observer);
   for (Tensor& tensor : outputs) {

@@ -16,7 +16,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const Session session(ImportOnnx(path, options), DefaultRegistry(), options);
     std::ostringstream notes;
     std::set<std::filesystem::path> read;
-    session.Run(cli::GatherInputs(session.program().inputs(),
-                                  {.max_tensor_bytes = options.max_tensor_bytes}, read, notes));
+    // A loop may be valid and yet never end.
+    int questions = 0;
+    session.RunWith(cli::GatherInputs(session.program().inputs(),
+                                      {.max_tensor_bytes = options.max_tensor_bytes}, read, notes),
+                    {.cancelled = [&] { return ++questions > 200; }});
   });
 }

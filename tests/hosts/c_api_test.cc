@@ -277,5 +277,36 @@ TEST_F(CApi, RunsOnAHostsPool) {
   EXPECT_THROW(MakeContext({}, pool), Failure);
 }
 
+TEST_F(CApi, RunsWithAStateATargetAndCancellation) {
+  const std::string model = R"(<ir_version: 8, opset_import: ["": 17]>
+      g (float[n, 3] past, float[2, 3] x) => (float[m, 3] present, float[2, 3] y) {
+        present = Concat<axis = 0>(past, x) y = Neg(x) })";
+  const Owned<oarlock_session> session = Load(context.get(), nullptr, model.data(), model.size());
+  const size_t first = 0;
+  oarlock_state* made = nullptr;
+  Check(oarlock_state_create(session.get(), &first, &first, 1, &made));
+  const Owned<oarlock_state> state(made);
+
+  Buffer y{Floats(6), {2, 3}};
+  const std::array targets = {DLTensor(), y.View()};
+  oarlock_run_options options{.state = made, .targets = targets.data()};
+  for (const DLTensor& past : {x.View(), DLTensor(), DLTensor()})
+    EXPECT_THAT(handles::Run(session.get(), {past, x.View()}, options), ::testing::Each(nullptr));
+  EXPECT_EQ(y.values, (Floats{-1, 2, -3, 4, -5, 6}));
+
+  options.cancelled = [](void*) { return 1; };
+  try {
+    handles::Run(session.get(), {DLTensor(), x.View()}, options);
+    ADD_FAILURE() << "the run went on";
+  } catch (const Failure& failure) {
+    EXPECT_EQ(failure.status, OARLOCK_CANCELLED);
+  }
+  DLManagedTensorVersioned* value = nullptr;
+  Check(oarlock_state_get(made, 0, &value));
+  const Result kept(value);
+  EXPECT_EQ(value->dl_tensor.shape[0], 8);
+  EXPECT_EQ(ValuesOf(kept, 24).back(), -6);
+}
+
 }  // namespace
 }  // namespace oarlock::handles

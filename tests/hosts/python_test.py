@@ -3,7 +3,9 @@
 import concurrent.futures
 import os
 import pathlib
+import runpy
 import shutil
+import signal
 import sys
 import threading
 
@@ -284,3 +286,58 @@ except oarlock.OutOfMemory as error:
     print(isinstance(error, MemoryError), "out of memory" in str(error))
 print(*session.run(None, {"x": [1, 2], "size": [2]}))"""
     assert host(sys.executable, "-c", script) == "True True\n[1. 2. 1. 2.]\n"
+
+
+ENDLESS = """g (float x, bool go) => (float y) { y = Loop(, go, x)
+    <body = b (int64 i, bool c, float v) => (bool d, float w) { d = Identity(c) w = Neg(v) }> }"""
+# Its next token is the sum of the tokens so far, modulo 5.
+DECODER = """g (int64[1, n] input_ids, float[1, 1, p, 1] past_key_values_0)
+    => (float[1, 1, 5] logits, float[1, 1, t, 1] present_0)
+    <int64[4] column = {1, 1, -1, 1}, float five = {5}, float[1, 1, 5] all = {0, 1, 2, 3, 4}> {
+    f = Cast<to = 1>(input_ids) new = Reshape(f, column)
+    present_0 = Concat<axis = 2>(past_key_values_0, new)
+    sum = ReduceSum<keepdims = 0>(present_0) next = Mod<fmod = 1>(sum, five)
+    hit = Equal(all, next) logits = Cast<to = 1>(hit) }"""
+
+
+def test_a_state_keeps_the_cache(host):
+    session = oarlock.Session(host.model(DECODER))
+    state = session.new_state({"present_0": "past_key_values_0"})
+    empty = np.zeros((1, 1, 0, 1), np.float32)
+    session.run(None, {"input_ids": [[3, 1]], "past_key_values_0": empty}, state=state)
+    for token in (2, 4, 4):
+        (logits,) = session.run(None, {"input_ids": [[token]]}, state=state)
+    assert logits.argmax() == 4
+    assert state["past_key_values_0"].ravel().tolist() == [3, 1, 2, 4, 4]
+    with pytest.raises(oarlock.InvalidArgument, match="the state keeps 'present_0'"):
+        session.run(["present_0"], {"input_ids": [[1]]}, state=state)
+    with pytest.raises(oarlock.InvalidArgument, match="no input 'past'"):
+        session.new_state({"present_0": "past"})
+
+
+def test_the_example_generates_tokens(host):
+    generate = runpy.run_path(host.root / "tools/examples/generate.py")["generate"]
+    tokens = generate(oarlock.Session(host.model(DECODER)), [1, 2])
+    assert [next(tokens) for _ in range(6)] == [3, 1, 2, 4, 3, 1]
+
+
+def test_outputs_go_to_the_callers_arrays(session):
+    for y in (np.zeros((2, 4), np.float32), np.zeros((4, 4), np.float32)[:, ::2].T):
+        assert session.run(["y"], {"a": A, "b": B}, out={"y": y})[0] is y
+        np.testing.assert_array_equal(y, A @ B + 1)
+    with pytest.raises(oarlock.InvalidArgument, match="the tensor given for it is f64"):
+        session.run(None, {"a": A, "b": B}, out={"y": np.zeros((2, 4))})
+    with pytest.raises(oarlock.InvalidArgument, match="writable"):
+        session.run(None, {"a": A, "b": B}, out={"y": np.broadcast_to(np.float32(0), (2, 4))})
+
+
+def test_an_endless_loop_stops_on_request_and_on_ctrl_c(host):
+    session = oarlock.Session(host.model(ENDLESS))
+    with pytest.raises(oarlock.Cancelled):
+        session.run(None, {"x": 1.0, "go": True}, cancelled=lambda: True)
+    threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        session.run(None, {"x": 1.0, "go": True})
+    signal.signal(signal.SIGINT, previous)
+    assert session.run(None, {"x": 1.0, "go": False})[0] == 1

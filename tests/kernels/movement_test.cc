@@ -170,5 +170,20 @@ TEST(Layouts, SurviveTheOpsBetweenConvolutions) {
   }
 }
 
+OARLOCK_OP_TESTS(Append, test) {
+  test(oarlock::internal::Append{1})
+      .Case({{2, 3, 4}, {2, 1, 4}})
+      .Case({{1, 16, 2, 2}, {1, 5, 2, 2}})
+      .Reference([](const Arrays& in) {
+        Dims dims = in[0].dims;
+        dims[1] += in[1].dims[1];
+        return Array::Generate(dims, [&](Dims i) {
+          if (i[1] < in[0].dims[1]) return in[0](i);
+          i[1] -= in[0].dims[1];
+          return in[1](i);
+        });
+      });
+}
+
 }  // namespace
 }  // namespace oarlock::test

@@ -97,5 +97,23 @@ TEST(BatchNorms, ALongSumDoesNotDrift) {
   EXPECT_TRUE(Holds(out[2], Full({2}, 0.375 * 0.375)));
 }
 
+OARLOCK_OP_TESTS(RmsNorm, test) {
+  test(oarlock::internal::RmsNorm{1e-3})
+      .Case({{2, 3, 37}, {1, 1, 37}})
+      .Case({{2, 3, 4, 16}})
+      .Case({{1}, {1}})
+      .Reference([](const Arrays& in) {
+        const Array& x = in[0];
+        const int last = x.dims.size() - 1;
+        return Array::Generate(x.dims, [&](const Dims& i) {
+          double squares = 0;
+          Dims other = i;
+          for (other[last] = 0; other[last] < x.dims[last]; ++other[last]) squares += x(other) * x(other);
+          const double scale = in.size() == 2 ? in[1].values[i[last]] : 1;
+          return x(i) / std::sqrt(squares / static_cast<double>(x.dims[last]) + 1e-3) * scale;
+        });
+      });
+}
+
 }  // namespace
 }  // namespace oarlock::test

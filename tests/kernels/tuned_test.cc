@@ -320,6 +320,59 @@ OARLOCK_OP_TESTS(Attention, test) {
       });
 }
 
+OARLOCK_OP_TESTS(GroupedAttention, test) {
+  test(tuned::Attention{.scale = 0.3, .group_size = 3})
+      .Case({{2, 6, 1, 72}, {2, 2, 72, 13}, {2, 2, 13, 85}})
+      .Case({{1, 3, 7, 4}, {1, 1, 4, 9}, {1, 1, 9, 5}})
+      .Reference([](const Arrays& in) {
+        const auto repeated = [&](const Array& x) {
+          return Array::Generate({x.dims[0], 3 * x.dims[1], x.dims[2], x.dims[3]},
+                                 [&](const Dims& i) { return x({i[0], i[1] / 3, i[2], i[3]}); });
+        };
+        Array scores = NaiveMatmul({in[0], repeated(in[1])});
+        for (double& score : scores.values) score *= 0.3;
+        return NaiveMatmul({NaiveSoftmax(scores, 3, /*log=*/false), repeated(in[2])});
+      });
+}
+
+OARLOCK_OP_TESTS(Rotary, test) {
+  test(tuned::Rotary{})
+      .Case({{2, 3, 5, 18}, {2, 1, 5, 18}, {1, 1, 5, 18}})
+      .Case({{2}, {2}, {2}})
+      .Reference([](const Arrays& in) {
+        const int last = in[0].dims.size() - 1;
+        const int64_t half = in[0].dims[last] / 2;
+        return Array::Generate(in[0].dims, [&](const Dims& i) {
+          Dims partner = i;
+          partner[last] = (i[last] + half) % (2 * half);
+          return in[0](i) * in[1](i) + (i[last] < half ? -1 : 1) * in[0](partner) * in[2](i);
+        });
+      });
+}
+
+OARLOCK_OP_TESTS(ZeroNan, test) {
+  test(tuned::ZeroNan{})
+      .Shapes({{2, 3, 5}})
+      .Adjust([](Arrays& in) { in[0].values[7] = std::nan(""); })
+      .Reference(Elementwise([](double x) { return std::isnan(x) ? 0 : x; }));
+}
+
+TEST(FewRows, TakeEveryPostOpAndALongSum) {
+  for (const auto& [rows, depth] : {std::pair(1, 4200), {3, 130}, {6, 130}, {8, 131}}) {
+    const Arrays in = {Random({rows, depth}, 1), Random({depth, 43}, 2), Random({1, 43}, 3),
+                       Random({rows, 43}, 4)};
+    Net net;
+    const Value product = net(Matmul{}, {net.In(in[0]), net.Const(in[1])});
+    const Value positive = net(Relu{}, {net(Add{}, {product, net.Const(in[2])})});
+    net.Out(net(Mul{}, {net(Sigmoid{}, {net(Add{}, {positive, net.In(in[3])})}), net.In(in[3])}));
+    const Array sums = NaiveMatmul({in[0], in[1]});
+    EXPECT_EQ(net.OnlyStep().kernel, "direct");
+    EXPECT_TRUE(Holds(net.Run()[0], Array::Generate(sums.dims, [&](const Dims& i) {
+                        return in[3](i) / (1 + std::exp(-std::max(sums(i) + in[2](i), 0.0) - in[3](i)));
+                      })));
+  }
+}
+
 OARLOCK_OP_TESTS(FakeQuantize, test) {
   test(oarlock::internal::FakeQuantize{.scale = 1.0 / 64, .lowest = -100})
       .Shapes({{2, 17, 3, 5}, {}})

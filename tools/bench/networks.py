@@ -110,3 +110,57 @@ class EncoderLayer(nn.Module):
 
 def encoder() -> nn.Module:
     return nn.Sequential(*(EncoderLayer() for _ in range(6)))
+
+
+def _conv_silu(source: int, target: int, size: int = 1, stride: int = 1) -> nn.Module:
+    conv = nn.Conv2d(source, target, size, stride, size // 2)
+    nn.init.kaiming_normal_(conv.weight)  # PyTorch's default would let the signal die out.
+    return nn.Sequential(conv, nn.SiLU())
+
+
+class SplitBlock(nn.Module):
+    """Sends half the channels through residual blocks, and joins all the stages."""
+
+    def __init__(self, source: int, target: int, depth: int = 1) -> None:
+        super().__init__()
+        half = target // 2
+        self.enter, self.leave = _conv_silu(source, target), _conv_silu((2 + depth) * half, target)
+        self.blocks = nn.ModuleList(
+            Residual(_conv_silu(half, half, 3), _conv_silu(half, half, 3)) for _ in range(depth)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = list(self.enter(x).chunk(2, dim=1))
+        for block in self.blocks:
+            parts.append(block(parts[-1]))
+        return self.leave(torch.cat(parts, dim=1))
+
+
+class Detector(nn.Module):
+    """A small YOLO-like detector: a backbone, a feature pyramid, and a head on each of three scales."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = _conv_silu(3, 16, 3, 2)
+        self.down = nn.ModuleList(
+            nn.Sequential(_conv_silu(width // 2, width, 3, 2), SplitBlock(width, width, depth))
+            for width, depth in [(32, 1), (64, 2), (128, 2), (256, 1)]
+        )
+        self.pooled = _conv_silu(512, 256)
+        self.up = nn.ModuleList(SplitBlock(3 * width, width) for width in (128, 64))
+        self.heads = nn.ModuleList(
+            nn.Sequential(_conv_silu(width, 80, 3), _conv_silu(80, 80, 3), nn.Conv2d(80, 84, 1))
+            for width in (256, 128, 64)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = [self.stem(x)]
+        for level in self.down:
+            skips.append(level(skips[-1]))
+        x = skips.pop()
+        scales = [self.pooled(torch.cat([x, nn.functional.max_pool2d(x, 5, 1, 2)], dim=1))]
+        for level in self.up:
+            larger = nn.functional.interpolate(scales[-1], scale_factor=2)
+            scales.append(level(torch.cat([larger, skips.pop()], dim=1)))
+        found = [head(y).flatten(2) for head, y in zip(self.heads, scales, strict=True)]
+        return torch.cat(found, dim=2).sigmoid()

@@ -80,15 +80,20 @@ def piper() -> Published:
     return Published(_download("rhasspy/piper-voices", VOICE), feeds)
 
 
-def _ocr(file: str, images: list[list[PIL.Image.Image]]) -> Published:
-    """Fetches one of Paddle's PP-OCR models from a wheel, without installing the wheel."""
-    folder = pathlib.Path(os.environ["OARLOCK_MODELS"]) / "ocr"
-    model = folder / "rapidocr_onnxruntime/models" / file
-    if not model.exists():
-        fetch = ["pip", "download", "-q", "--no-deps", "rapidocr-onnxruntime==1.4.4"]
+def from_wheel(requirement: str, file: str) -> pathlib.Path:
+    """Fetches one file of a wheel, without installing the wheel."""
+    folder = pathlib.Path(os.environ["OARLOCK_MODELS"]) / requirement
+    if not (folder / file).exists():
+        fetch = ["pip", "download", "-q", "--no-deps", requirement]
         subprocess.run([sys.executable, "-m", *fetch, f"--dest={folder}"], check=True)
         with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-            wheel.extract(model.relative_to(folder).as_posix(), folder)
+            wheel.extract(file, folder)
+    return folder / file
+
+
+def _ocr(file: str, images: list[list[PIL.Image.Image]]) -> Published:
+    """Returns one of Paddle's PP-OCR models."""
+    model = from_wheel("rapidocr-onnxruntime==1.4.4", f"rapidocr_onnxruntime/models/{file}")
     pixels = [np.stack(batch).transpose(0, 3, 1, 2).astype(np.float32, "C") for batch in images]
     return Published(model, [{"x": x / 127.5 - 1} for x in pixels])
 

@@ -1,8 +1,6 @@
-"""Measures what changing input shapes cost in time, from a cold session, and in memory."""
+"""Measures what changing input shapes cost in memory."""
 
 import argparse
-import statistics
-import time
 
 import models
 import numpy as np
@@ -10,40 +8,16 @@ import published
 import timing
 
 
-def cold(flags: list[str]) -> None:
-    """Times MiniLM on 200 sentences, one at a time. The engines take turns of ten sentences."""
-    model = published.minilm().model
-    feeds = published.tokenized([[sentence] for sentence in published.sentences(200)])
-    lengths = {feed["input_ids"].shape[1] for feed in feeds}
-    runs: list[list[float]] = [[], []]
-    loaded: list[list[float]] = [[], []]
-    for _ in range(7):
-        commands = timing.oarlock(model, *flags), timing.peer("onnxruntime", model, 2)
-        with timing.started(*commands) as engines:
-            totals = [0.0, 0.0]
-            for start in range(0, len(feeds), 10):
-                for i, engine in enumerate(engines):
-                    time.sleep(timing.PAUSE_S)
-                    totals[i] += sum(map(engine.run, feeds[start : start + 10]))
-            for i, engine in enumerate(engines):
-                runs[i].append(totals[i])
-                loaded[i].append(totals[i] + engine.load_ms)
-    print(f"200 sentences of {len(lengths)} lengths, from {min(lengths)} to {max(lengths)} tokens")
-    for name, (ours, theirs) in {"without loading": runs, "with loading": loaded}.items():
-        times = f"{statistics.median(ours):.0f} ms against {statistics.median(theirs):.0f} ms"
-        print(f"  {name}: {times}, lead {timing.ratio(theirs, ours)}")
-
-
 def sweep(flags: list[str]) -> None:
-    """Measures the OCR classifier's memory after 2,000 image sizes, and after 2,000 no larger."""
+    """Measures the OCR classifier's memory after 2,000 image sizes, and after 10,000 no larger."""
     with timing.started(timing.oarlock(published.classifier().model, *flags)) as (engine,):
         resident = []
-        for sweeps, top in enumerate((58, 48), start=1):
-            sizes = [(height, width) for height in range(top, top + 10) for width in range(32, 232)]
+        for heights in (range(82, 92), range(32, 82)):
+            sizes = [(height, width) for height in heights for width in range(32, 232)]
             for size in sizes:
                 engine.run({"x": np.ones((1, 3, *size), np.float32)})
             resident.append(engine.memory_mb("VmRSS"))
-            print(f"resident after {sweeps * len(sizes)} shapes: {resident[-1]:.1f} MB", flush=True)
+            print(f"resident after {len(sizes)} new shapes: {resident[-1]:.1f} MB", flush=True)
     print(f"  growth {resident[1] / resident[0] - 1:.1%}")
 
 
@@ -70,7 +44,7 @@ def peak(flags: list[str]) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (cold, sweep, weights, peak)}
+    parts = {part.__name__: part for part in (sweep, weights, peak)}
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to oarlock.")
     parser.add_argument("parts", nargs="*", choices=parts, help="default: all")
     arguments, flags = parser.parse_known_args()

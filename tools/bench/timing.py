@@ -55,6 +55,11 @@ def keep_freed_memory() -> None:
     os.environ["MALLOC_MMAP_THRESHOLD_"] = os.environ["MALLOC_TRIM_THRESHOLD_"] = str(2**30)
 
 
+def memory_mb(process: int, field: str) -> float:
+    status = pathlib.Path(f"/proc/{process}/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
+
+
 class Engine:
     """Talks to one worker, which has its model loaded."""
 
@@ -100,8 +105,7 @@ class Engine:
         return self._ask(burst=BURST_MS)
 
     def memory_mb(self, field: str) -> float:
-        status = pathlib.Path(f"/proc/{self._worker.pid}/status").read_text()
-        return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) / 1024
+        return memory_mb(self._worker.pid, field)
 
 
 @contextlib.contextmanager

@@ -85,8 +85,34 @@ void Panels::Pack(const Source& source, int64_t panel, float* to) const {
   }
 }
 
+// One panel at a time would take a single cache line from each page of a wide matrix.
+void Panels::PackRows(const Source& source, int64_t begin, int64_t end, std::byte* packed) const {
+  constexpr int64_t kPanelsAtOnce = 32;
+  constexpr int64_t kRowsAtOnce = 16;
+  const int64_t size = SizeOf(stored_);
+  const CastLoop narrow = stored_ != DType::kF32 ? SimdHalfCast(DType::kF32, stored_) : nullptr;
+  std::array<float, kRowsAtOnce * kMaxWidth> wide;
+  for (; begin < end; begin += kPanelsAtOnce) {
+    for (int64_t k = 0; k < depth_; k += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, depth_ - k);
+      for (int64_t panel = begin; panel < std::min(end, begin + kPanelsAtOnce); ++panel) {
+        const int64_t width = Width(panel);
+        const int64_t columns = Columns(panel);
+        const float* from = source.data + k * source.channel_stride + Begin(panel);
+        std::byte* to = packed + (Offset(panel) + k * width) * size;
+        float* floats = narrow != nullptr ? wide.data() : reinterpret_cast<float*>(to);
+        if (columns < width) std::fill_n(floats, rows * width, 0.F);
+        for (int64_t row = 0; row < rows; ++row)
+          std::copy_n(from + row * source.channel_stride, columns, floats + row * width);
+        if (narrow != nullptr) narrow(floats, to, rows * width);
+      }
+    }
+  }
+}
+
 void Panels::Pack(const Source& source, std::byte* packed) const {
   ParallelFor(count_, GrainFor(depth_ * Width(0)), [&](int64_t begin, int64_t end) {
+    if (source.column_stride == 1 && source.taps == 1) return PackRows(source, begin, end, packed);
     const bool narrows = stored_ != DType::kF32;
     std::vector<float> wide(narrows ? depth_ * widest() : 0);
     for (int64_t panel = begin; panel < end; ++panel) {
@@ -100,7 +126,7 @@ void Panels::Pack(const Source& source, std::byte* packed) const {
 void Panels::Unpack(const std::byte* packed, const Source& source, float* to) const {
   const int64_t channels = depth_ / source.taps;
   const CastLoop widen = stored_ != DType::kF32 ? SimdHalfCast(stored_, DType::kF32) : nullptr;
-  std::array<float, 64> wide;  // No panel is wider.
+  std::array<float, kMaxWidth> wide;
   for (int64_t panel = 0; panel < count_; ++panel) {
     const int64_t width = Width(panel);
     const int64_t columns = Columns(panel);

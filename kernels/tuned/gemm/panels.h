@@ -88,6 +88,11 @@ class Panels {
   void Unpack(const std::byte* packed, const Source& source, float* to) const;
 
  private:
+  static constexpr int64_t kMaxWidth = 64;  // This is four vectors of AVX-512.
+
+  // Packs the panels [begin, end) of a source whose rows are contiguous.
+  void PackRows(const Source& source, int64_t begin, int64_t end, std::byte* packed) const;
+
   GemmMicrokernel simd_;
   int64_t depth_;
   int64_t columns_;

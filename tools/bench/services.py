@@ -1,0 +1,167 @@
+"""Runs workloads as a service meets them, once through, beside ONNX Runtime and OpenVINO.
+
+Nearly every call has a shape that its session has not seen. Each round starts fresh processes, which
+take short turns. The time leaves out the first call, which counts with the loading instead.
+"""
+
+import argparse
+import concurrent.futures
+import contextlib
+import dataclasses
+import json
+import pathlib
+import pickle
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+import oarlock
+import service_worker
+import timing
+import workloads
+
+ENGINES = {"oarlock": "Oarlock", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+TOLERANCE = 2e-3  # It is relative to the largest output of ONNX Runtime, which also rounds.
+PARAMETERS = 134.5e6  # SmolLM2-135M reads each of these once for a token.
+
+
+@dataclasses.dataclass
+class Round:
+    """What one engine did in one round."""
+
+    first_ms: float
+    ms: float = 0
+    peak_mb: float = 0
+    error: float = 0
+
+
+def run_round(workload: workloads.Workload, threads: int) -> dict[str, Round]:
+    with tempfile.TemporaryDirectory() as folder:
+        job = pathlib.Path(folder, "job")
+        paths = [str(model) for model in workload.models]
+        job.write_bytes(pickle.dumps((paths, workload.driver, workload.arguments)))
+        rounds: dict[str, Round] = {}
+        workers: dict[str, subprocess.Popen[str]] = {}
+
+        def answer(engine: str) -> float:
+            stdout = workers[engine].stdout
+            line = stdout.readline() if stdout else ""
+            time.sleep(timing.PAUSE_S)
+            return float(line or sys.exit(f"{engine} failed"))
+
+        with contextlib.ExitStack() as stack:
+            for engine in ENGINES:
+                command = [sys.executable, "-B", service_worker.__file__, engine, str(job), str(threads)]
+                pipe = subprocess.PIPE
+                worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+                workers[engine] = stack.enter_context(worker)
+                rounds[engine] = Round(answer(engine))
+            for _ in range(0, workload.calls, workload.turn):
+                for engine, worker in workers.items():
+                    print(workload.turn, file=worker.stdin, flush=True)
+                    rounds[engine].ms += answer(engine)
+            for engine, worker in workers.items():
+                rounds[engine].peak_mb = timing.memory_mb(worker.pid, "VmHWM")
+        results = {engine: pickle.loads(job.with_name(engine).read_bytes()) for engine in ENGINES}
+    for engine, own in results.items():
+        rounds[engine].error = float(np.max([*map(timing.error, own, results["onnxruntime"])]))
+    return rounds
+
+
+def llama_cpp_rate(threads: int) -> float:
+    """Returns llama.cpp's tokens a second, for as many as the workload has after as long a prompt."""
+    model = workloads.exported("smollm_gguf") / "model.gguf"
+    command = [str(workloads.HERE.parent / "env"), "--with", "llama", "llama-bench", "-m", str(model)]
+    command += f"-o json -t {threads} -p 0 -d 24 -n {workloads.TOKENS} -r 1".split()
+    report = subprocess.run(command, check=True, capture_output=True, text=True)
+    return float(json.loads(report.stdout)[0]["avg_ts"])
+
+
+def read_rate(threads: int) -> float:
+    """Returns the most bytes a second at which so many threads read memory that no cache holds."""
+    parts = [np.ones(2**26 // threads, np.float64) for _ in range(threads)]
+    times = []
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        for _ in range(9):
+            start = time.perf_counter()
+            list(pool.map(np.max, parts))
+            times.append(time.perf_counter() - start)
+    return sum(part.nbytes for part in parts) / min(times)
+
+
+def new_length_ms(threads: int) -> float:
+    """Returns how much longer a decoding step takes with a new cache length than with a known one."""
+    workload = workloads.smollm(tokens=200)
+    run = service_worker.load_oarlock(oarlock, str(workload.models[0]), threads)
+    differences = []
+
+    def twice(feed: service_worker.Feed) -> service_worker.Feed:
+        start = time.perf_counter()
+        results = run(feed)
+        middle = time.perf_counter()
+        again = run(feed)
+        differences.append(2 * middle - start - time.perf_counter())
+        return results | again
+
+    list(getattr(service_worker, workload.driver)([twice], *workload.arguments))
+    return statistics.median(differences) * 1e3
+
+
+def report_decoding(rates: list[dict[str, float]], threads: int) -> None:
+    """Each round has the engines' tokens a second, and the memory's bytes a second."""
+    median = {name: statistics.median(r[name] for r in rates) for name in rates[0]}
+    memory = median.pop("memory")
+    print(f"\nDecoding, in tokens a second. Memory is read at {memory / 1e9:.1f} GB/s.")
+    for name, rate in median.items():
+        # Oarlock keeps these weights in the 16 bits that they were trained in.
+        size = 2 if name == "Oarlock" else 4
+        share = rate * PARAMETERS * size / memory
+        print(f"  {name}: {rate:.1f}, or {share:.0%} of the limit for {size} bytes a weight")
+    fastest = max(median.keys() - {"Oarlock"}, key=median.__getitem__)
+    print(f"  Lead over {fastest}: {statistics.median(r['Oarlock'] / r[fastest] for r in rates):.2f}")
+    print(f"  A new cache length adds {new_length_ms(threads):.2f} ms to a step.")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"default: {', '.join(workloads.WORKLOADS)}")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.workloads) - workloads.WORKLOADS.keys():
+        parser.error(f"there is no workload {min(unknown)!r}")
+
+    print(f"Each cell lists {', '.join(ENGINES.values())}.\n")
+    print("| Workload | Calls, ms | Lead | First result, ms | Peak memory, MB | Error |")
+    print("|---|---|---|---|---|---|")
+    leads, rates, right = [], [], True
+    for name in arguments.workloads or workloads.WORKLOADS:
+        workload = workloads.WORKLOADS[name]()
+        rounds = []
+        for _ in range(arguments.rounds):
+            rounds.append(run_round(workload, arguments.threads))
+            if name == "smollm":
+                rate = {ENGINES[e]: workload.calls * 1e3 / r.ms for e, r in rounds[-1].items()}
+                rate["llama.cpp"] = llama_cpp_rate(arguments.threads)
+                rates.append(rate | {"memory": read_rate(arguments.threads)})
+        calls, first, peak = (
+            ", ".join(f"{statistics.median(getattr(r[e], f) for r in rounds):.0f}" for e in ENGINES)
+            for f in ("ms", "first_ms", "peak_mb")
+        )
+        peers = ENGINES.keys() - {"oarlock"}
+        leads.append(min(statistics.median(r[e].ms / r["oarlock"].ms for r in rounds) for e in peers))
+        error = np.max([r["oarlock"].error for r in rounds])
+        right &= bool(error <= TOLERANCE)
+        verdict = f"{error:.0e}" + ("" if error <= TOLERANCE else " WRONG")
+        print(f"| {name} | {calls} | {leads[-1]:.2f} | {first} | {peak} | {verdict} |", flush=True)
+    print(f"| Geometric mean | | {statistics.geometric_mean(leads):.2f} | | | |")
+    if rates:
+        report_decoding(rates, arguments.threads)
+    return 0 if right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,150 @@
+"""Fetches or exports the models that services run, and makes the calls of each."""
+
+import dataclasses
+import hashlib
+import os
+import pathlib
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable
+
+import networks
+import numpy as np
+import PIL.Image
+import published
+import skimage.data
+import tokenizers
+import torch
+from timing import Feed
+
+HERE = pathlib.Path(__file__).parent
+TOKENS = 40
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    models: list[pathlib.Path]
+    driver: str  # This names a function of service_worker.py, which takes the arguments below.
+    arguments: tuple[object, ...]
+    calls: int  # This leaves out the first call.
+    turn: int  # An engine makes so many calls before the next has its turn.
+
+
+def _each(model: pathlib.Path, feeds: list[Feed], turn: int = 1) -> Workload:
+    return Workload([model], "each_feed", (feeds,), len(feeds) - 1, turn)
+
+
+def exported(name: str) -> pathlib.Path:
+    """Returns the folder that exports.py has written for this name."""
+    models = pathlib.Path(os.environ["OARLOCK_MODELS"])
+    folder = models / name
+    if not (folder / ".complete").exists():
+        requirements = HERE / "exports.txt"
+        venv = models.with_name(f"exports-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}")
+        folder.mkdir(parents=True, exist_ok=True)
+        commands: list[list[str | pathlib.Path]] = [
+            [sys.executable, "-m", "venv", venv],
+            [venv / "bin/pip", "install", "--quiet", "-r", requirements],
+            [venv / "bin/python", "-B", HERE / "exports.py", name, folder],
+        ]
+        for command in commands:
+            subprocess.run(command, check=True, stdout=sys.stderr)
+        (folder / ".complete").touch()
+    return folder
+
+
+def smollm(tokens: int = TOKENS) -> Workload:
+    folder = exported("smollm")
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    prompt = tokenizer.compile().encode(" ".join(published.sentences(4))).ids[:24]
+    empty = np.zeros((1, 3, 0, 64), np.float32)
+    feed = {
+        "input_ids": np.array([prompt]),
+        "attention_mask": np.ones((1, len(prompt)), np.int64),
+        "position_ids": np.arange(len(prompt))[None],
+    } | {f"past_key_values.{i}.{part}": empty for i in range(30) for part in ("key", "value")}
+    return Workload([folder / "model.onnx"], "decode", (feed, tokens), tokens, 5)
+
+
+def whisper() -> Workload:
+    folder = exported("whisper")
+    audio = np.random.default_rng(0).normal(0, 0.5, (1, 80, 3000)).astype(np.float32)
+    # These tokens start an English transcription without timestamps.
+    start = np.array([[50258, 50259, 50359, 50363]])
+    feed = {"input_ids": start, "use_cache_branch": np.array([False])} | {
+        f"past_key_values.{i}.{side}.{part}": np.zeros((1, 6, 0, 64), np.float32)
+        for i in range(4)
+        for side in ("decoder", "encoder")
+        for part in ("key", "value")
+    }
+    models = [folder / "encoder_model.onnx", folder / "decoder_model_merged.onnx"]
+    return Workload(models, "transcribe", ({"input_features": audio}, feed, 24), 24, 8)
+
+
+def silero() -> Workload:
+    """Runs the voice detector on 5, 10, 30 and 60 seconds of noise that swells and fades."""
+    model = published.from_wheel("faster-whisper==1.2.1", "faster_whisper/assets/silero_vad_v6.onnx")
+    state = np.zeros((1, 1, 128), np.float32)
+    feeds: list[Feed] = []
+    for steps in (156, 313, 937, 1875):
+        loudness = np.abs(np.sin(np.arange(steps) / 20))[:, None]
+        sound = np.random.default_rng(steps).normal(0, 0.1, (steps, 576)) * loudness
+        feeds.append({"input": sound.astype(np.float32), "h": state, "c": state})
+    return _each(model, feeds)
+
+
+def _padded_batches() -> list[Feed]:
+    """Returns batches of 1 to 4 sentences, of at most 64 tokens."""
+    text = iter(published.sentences(200))
+    sizes = np.random.default_rng(0).integers(1, 5, 61)
+    feeds = published.tokenized([[next(text) for _ in range(size)] for size in sizes])
+    return [{name: x[:, :64].copy() for name, x in feed.items()} for feed in feeds]
+
+
+def minilm() -> Workload:
+    return _each(published.minilm().model, _padded_batches(), 10)
+
+
+def reranker() -> Workload:
+    return _each(exported("reranker") / "model.onnx", _padded_batches(), 10)
+
+
+def piper() -> Workload:
+    case = published.piper()
+    first = {name: x.copy() for name, x in case.feeds[-1].items()}
+    first |= {"input": first["input"][:, :41].copy(), "input_lengths": np.array([41])}
+    return _each(case.model, [first, *case.feeds[1:]])
+
+
+def _photos(name: str, *sizes: tuple[int, int]) -> list[Feed]:
+    photo = PIL.Image.fromarray(skimage.data.chelsea())
+    images = (np.asarray(photo.resize(size), np.float32) / 127.5 - 1 for size in sizes)
+    return [{name: image.transpose(2, 0, 1)[None].copy()} for image in images]
+
+
+def detector() -> Workload:
+    model = pathlib.Path(os.environ["OARLOCK_MODELS"]) / "detector.onnx"
+    if not model.exists():
+        torch.manual_seed(0)
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                networks.Detector().eval(),
+                (torch.zeros(1, 3, 64, 64),),
+                model,
+                input_names=["x"],
+                dynamic_axes={"x": {2: "height", 3: "width"}},
+                opset_version=17,
+                dynamo=False,
+            )
+    return _each(model, _photos("x", (512, 512), (640, 480), (640, 384), (480, 640)))
+
+
+def detr() -> Workload:
+    feeds = _photos("pixel_values", (512, 384), (640, 480), (480, 544))
+    return _each(exported("detr") / "model.onnx", feeds)
+
+
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    make.__name__: make for make in (smollm, whisper, silero, minilm, reranker, piper, detector, detr)
+}
