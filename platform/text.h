@@ -41,6 +41,7 @@ std::string StrCat(const Parts&... parts) {
 template <class Range>
 std::string Join(const Range& items, std::string_view separator = ", ") {
   std::vector<std::string> texts;
+  texts.reserve(std::size(items));
   for (const auto& item : items) texts.emplace_back(AsText(item));
   return Joined(texts, separator);
 }

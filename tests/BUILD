@@ -46,6 +46,7 @@ oarlock_test(
         "avx2",
         "sse41",
     ],
+    shard_count = 3,
     deps = [
         ":support",
         "//kernels/tuned",

@@ -60,7 +60,7 @@ class Registry {
   void AddKernel(std::string_view backend, std::string_view name, std::vector<DType> dtypes,
                  Function function) {
     AddKernel({std::string(T::kName), std::string(backend), std::string(name), std::move(dtypes),
-               [function](PrepareContext& p) -> Prepared {
+               [function = std::move(function)](PrepareContext& p) -> Prepared {
                  if constexpr (std::is_invocable_v<Function, ExecutionContext&>) {
                    return Prepared(p).Run(function);
                  } else {

@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "oarlock/kernels/common/simd/loops.h"
+
 namespace oarlock::internal::kernels {
 
 UnaryFunction ScalarFunction(UnaryKind kind) {

@@ -33,6 +33,7 @@
 #include "oarlock/kernels/tuned/winograd/costs.h"
 #include "oarlock/kernels/tuned/winograd/guard.h"
 #include "oarlock/platform/parallel.h"
+#include "oarlock/platform/buffer.h"
 
 namespace oarlock::internal::kernels::tuned {
 namespace {
