@@ -21,9 +21,9 @@ constexpr int64_t AlignUp(int64_t bytes) { return CeilDiv(bytes, kAlignment) * k
 // arena and scratch memory comes from here.
 std::shared_ptr<std::byte> Allocate(int64_t bytes);
 
-// Allocates large memory that lives long, such as weights, side by side on huge pages where the system has
-// them. Touching those for the first time is several times faster, and reading them misses the TLB less.
-// Threads may share it. What it has allocated may outlive it.
+// Allocates large memory that lives long, such as weights, side by side on huge pages where the
+// system has them. Touching those for the first time is several times faster, and reading them
+// misses the TLB less. Threads may share it. What it has allocated may outlive it.
 class SlabAllocator {
  public:
   std::shared_ptr<std::byte> Allocate(int64_t bytes);

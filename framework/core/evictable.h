@@ -1,6 +1,7 @@
-// Once a weight has been packed, its source is needed only if another kernel wants it in another form.
-// If the packing can be undone, the source's pages go back to the system, and are written again from
-// the packed copy on the rare occasion that someone reads them. Their address never changes.
+// Once a weight has been packed, its source is needed only if another kernel wants it in another
+// form. If the packing can be undone, the source's pages go back to the system, and are written
+// again from the packed copy on the rare occasion that someone reads them. Their address never
+// changes.
 
 #ifndef OARLOCK_FRAMEWORK_CORE_EVICTABLE_H_
 #define OARLOCK_FRAMEWORK_CORE_EVICTABLE_H_
@@ -21,8 +22,8 @@ class EvictableMemory : public std::enable_shared_from_this<EvictableMemory> {
 
   std::span<std::byte> bytes() const { return bytes_; }
 
-  // Makes the memory readable until the current CompileScope ends. Outside any scope, memory that had
-  // to be restored stays for good.
+  // Makes the memory readable until the current CompileScope ends. Outside any scope, memory that
+  // had to be restored stays for good.
   void Touch() {
     if (evicted_.load(std::memory_order_acquire)) Restore();
   }
@@ -45,7 +46,8 @@ class EvictableMemory : public std::enable_shared_from_this<EvictableMemory> {
   std::function<void(std::byte*)> restore_;
 };
 
-// While this lives, its thread may read constants without pinning them, and so no other thread evicts.
+// While this lives, its thread may read constants without pinning them, and so no other thread
+// evicts.
 class CompileScope {
  public:
   CompileScope();

@@ -35,8 +35,8 @@ class Match {
   // For the framework. It says whether a later op would notice this convolution or matmul being
   // rounded.
   virtual bool needs_exact(Value value) const = 0;
-  // For the framework. It says whether the program declares dims that vary. A pattern should then not
-  // decide by a size, since each decision that turns out otherwise costs a compilation.
+  // For the framework. It says whether the program declares dims that vary. A pattern should then
+  // not decide by a size, since each decision that turns out otherwise costs a compilation.
   virtual bool dims_vary() const = 0;
 
  protected:
@@ -57,8 +57,9 @@ namespace internal {
 struct TermData;
 }
 
-// A part of a pattern. Predicates, refusals and rewrites are called again when the shapes change, so
-// they must depend on nothing but their arguments. An op term looks back at its operands, and Then looks forward to a reader.
+// A part of a pattern. Predicates, refusals and rewrites are called again when the shapes change,
+// so they must depend on nothing but their arguments. An op term looks back at its operands, and
+// Then looks forward to a reader.
 class Term {
  public:
   using Predicate = std::function<bool(const Match&, Value)>;

@@ -36,8 +36,8 @@ struct Backend {
   Role role = Role::kGeneral;
   // Whether its convolutions and matmuls honour Precision::kBF16.
   bool multiplies_bf16 = false;
-  // For the framework. It says why none of the backend's kernels should be asked about a problem, or
-  // gives "". It may be left unset.
+  // For the framework. It says why none of the backend's kernels should be asked about a problem,
+  // or gives "". It may be left unset.
   std::string_view (*refusal)(const PrepareContext&) = nullptr;
 };
 

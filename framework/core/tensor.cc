@@ -63,7 +63,8 @@ Tensor Tensor::AsConstant() const {
 Tensor internal::TensorAccess::AsEvictableConstant(Tensor tensor) {
   constexpr int64_t kLeastBytes = 64 << 10;  // Below this, too few whole pages would be saved.
   const int64_t bytes = tensor.size() * SizeOf(tensor.dtype());
-  if (bytes >= kLeastBytes && !tensor.is_constant() && ExtentOf(tensor.desc()).end == tensor.size()) {
+  if (bytes >= kLeastBytes && !tensor.is_constant() &&
+      ExtentOf(tensor.desc()).end == tensor.size()) {
     auto memory = std::make_shared<EvictableMemory>(std::span(tensor.data_, bytes), tensor.owner_);
     tensor.evictable_ = memory.get();
     tensor.owner_ = std::move(memory);

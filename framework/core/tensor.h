@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "oarlock/framework/core/evictable.h"
 #include "oarlock/layout/layout.h"
 #include "oarlock/platform/dtype.h"
 #include "oarlock/platform/value_range.h"
-#include "oarlock/framework/core/evictable.h"
 
 namespace oarlock {
 

@@ -20,7 +20,8 @@ struct LoweringOutcome {
 namespace {
 
 // Lowers an op again for new shapes, and sets the types of its outputs or its folded value.
-void LowerAgain(const Op& op, const LoweringOutcome& outcome, const Transcript& transcript, Rebinder& r) {
+void LowerAgain(const Op& op, const LoweringOutcome& outcome, const Transcript& transcript,
+                Rebinder& r) {
   Replay replay(transcript, r, outcome.operands, /*options=*/nullptr, outcome.differentiated);
   Lowered lowered;
   try {
@@ -46,7 +47,8 @@ void LowerAgain(const Op& op, const LoweringOutcome& outcome, const Transcript& 
 }
 
 // Says whether a result that follows from the shapes looks like sizes, such as a shape or a list of
-// pads. Only those are folded for each new shape. A mask or a table of positions is cheaper as a step.
+// pads. Only those are folded for each new shape. A mask or a table of positions is cheaper as a
+// step.
 bool LooksLikeSizes(const TensorType& result, int64_t elements_read) {
   constexpr int64_t kMostSizes = 64;
   const int64_t count = NumElements(result.dims);
@@ -87,8 +89,8 @@ class GraphBuilder::Lowering final : public LowerBuilder {
     }
     // The next lowering with this key would get other data, so it needs a rule of its own.
     if (builder_.questions_about_data_ == asked_before_) builder_.shapes_.Entry(key_);
-    const LoweringOutcome outcome{transcriber_->Locals(request_.inputs), transcriber_->Locals(results),
-                          stayed, differentiated()};
+    const LoweringOutcome outcome{transcriber_->Locals(request_.inputs),
+                                  transcriber_->Locals(results), stayed, differentiated()};
     std::move(*transcriber_).Define({op_}, [op = op_, outcome](const Transcript& t, Rebinder& r) {
       LowerAgain(r[op].op, outcome, t, r);
     });
@@ -191,8 +193,9 @@ class GraphBuilder::Lowering final : public LowerBuilder {
     return action.results;
   }
 
-  // An answer may differ in the next run, so the op's lowering depends on something that varies even
-  // if its inputs do not. Such inputs come only from ops on constants that could not be folded.
+  // An answer may differ in the next run, so the op's lowering depends on something that varies
+  // even if its inputs do not. Such inputs come only from ops on constants that could not be
+  // folded.
   const Answer& AnswerTo(int question, const std::vector<Value>& values,
                          const std::optional<Op>& call = {}) {
     ++builder_.questions_about_data_;
@@ -225,7 +228,8 @@ Value GraphBuilder::MarkSource(Value value, bool varies) {
     Fail(error.code(), Quoted(info.name), ": ", error.what());
   }
   if (varies) info.varying_type = shapes_.Intern(info.type, true);
-  if (varies && info.constant.defined()) info.varying_constant = shapes_.Intern(info.constant, true);
+  if (varies && info.constant.defined())
+    info.varying_constant = shapes_.Intern(info.constant, true);
   return value;
 }
 

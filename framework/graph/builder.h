@@ -32,9 +32,9 @@ struct ValueNeeded : std::exception {
   std::optional<Op> call;
 };
 
-// Adds ops to a graph in their canonical form, and records in a shape program what it did. Lowering,
-// widening and folding go op by op, and not one after another over the whole graph, because an op's
-// lowering may need a folded shape.
+// Adds ops to a graph in their canonical form, and records in a shape program what it did.
+// Lowering, widening and folding go op by op, and not one after another over the whole graph,
+// because an op's lowering may need a folded shape.
 class GraphBuilder {
  public:
   GraphBuilder(const Registry& registry, int64_t max_tensor_bytes, FoldFunction fold = {})

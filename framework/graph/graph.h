@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "oarlock/framework/graph/program.h"
-#include "oarlock/platform/function_ref.h"
 #include "oarlock/framework/graph/shape_program.h"
+#include "oarlock/platform/function_ref.h"
 
 namespace oarlock::internal {
 

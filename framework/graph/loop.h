@@ -17,10 +17,11 @@ namespace oarlock::internal {
 //   op's inputs:     trip count, condition, carried values..., invariants...
 //   body's inputs:   iteration,  condition, carried values..., invariants...
 //   body's outputs:              condition, carried values..., scanned values...
-//   op's outputs:                           carried values..., scanned values stacked on a new axis 0
+//   op's outputs:                           carried values..., scanned values stacked on a new axis
+//   0
 //
-// The trip count and the iteration are i64 scalars, and a condition is one bool. A carried value may
-// change its shape from one iteration to the next, and a scanned one may not.
+// The trip count and the iteration are i64 scalars, and a condition is one bool. A carried value
+// may change its shape from one iteration to the next, and a scanned one may not.
 struct LoopOp {
   static constexpr std::string_view kName = "loop";
   std::shared_ptr<const Program> body;

@@ -34,8 +34,9 @@ Lowered LowerOp(const Op& op, LowerBuilder& b, const LoweringContext& context) {
 
   // 1. The op may lower itself to other ops.
   if (std::vector<Value> results = op.model().Lower(b); !results.empty()) {
-    // An op that has a Grad and no kernel is taped whole. So is a loop, so that a gradient through it
-    // is refused. The results must be values of their own, since the op may have passed an input on.
+    // An op that has a Grad and no kernel is taped whole. So is a loop, so that a gradient through
+    // it is refused. The results must be values of their own, since the op may have passed an input
+    // on.
     const bool whole = op.TryAs<LoopOp>() != nullptr ||
                        (op.model().has_gradient() &&
                         (!registry.HasOp(op.name()) || registry.Kernels(op.name()).empty()));

@@ -3,7 +3,8 @@
 namespace oarlock::internal {
 namespace {
 
-// Passes each call on to a match or to the builder, and transcribes it if anything in the graph varies.
+// Passes each call on to a match or to the builder, and transcribes it if anything in the graph
+// varies.
 class RecordedMatch final : public Match, public Rewriter {
  public:
   RecordedMatch(GraphBuilder& builder, const Match& match, std::string_view name = "")
@@ -13,8 +14,8 @@ class RecordedMatch final : public Match, public Rewriter {
 
   Value Local(Value value) { return transcriber_ ? transcriber_->Local(value) : value; }
 
-  // Adds the rule, unless there is an equal one. `again(replay)` says whether the code, which lies at
-  // `code`, has the outcome that the two integers describe.
+  // Adds the rule, unless there is an equal one. `again(replay)` says whether the code, which lies
+  // at `code`, has the outcome that the two integers describe.
   void Record(const void* code, int argument, int outcome, std::function<bool(Replay&)> again) {
     if (!transcriber_) return;
     OpKey key = transcriber_->Key();

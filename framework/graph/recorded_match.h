@@ -9,9 +9,9 @@
 
 namespace oarlock::internal {
 
-// These call a pattern's code on a match. If the code looks at something that varies, they add a rule
-// that calls it again, and requires the same outcome. The pattern and the match's options must outlive
-// the shape program.
+// These call a pattern's code on a match. If the code looks at something that varies, they add a
+// rule that calls it again, and requires the same outcome. The pattern and the match's options must
+// outlive the shape program.
 bool TestPredicate(GraphBuilder& builder, const Term::Predicate& predicate, const Match& match,
                    Value value);
 std::string AskRefusal(GraphBuilder& builder, const Pattern& pattern, const Match& match);

@@ -1,12 +1,12 @@
-// A shape program lets one compilation serve many shapes. While a graph is compiled, everything that
-// may change with the input shapes becomes a variable: a type, a layout, a size that was folded, an
-// op's attributes or a prepared kernel. Every piece of work that looks at such a variable becomes a
-// rule. For new shapes, only the rules that touch a changed variable run again. A rule either sets
-// new values, or finds that the compiler would now decide otherwise, and then the compilation does
-// not fit those shapes.
+// A shape program lets one compilation serve many shapes. While a graph is compiled, everything
+// that may change with the input shapes becomes a variable: a type, a layout, a size that was
+// folded, an op's attributes or a prepared kernel. Every piece of work that looks at such a
+// variable becomes a rule. For new shapes, only the rules that touch a changed variable run again.
+// A rule either sets new values, or finds that the compiler would now decide otherwise, and then
+// the compilation does not fit those shapes.
 //
-// Things that are equal during the compilation share one variable, and equal rules are kept once. So
-// the rules of a network's many identical layers run once for all of them. Each rule that sets a
+// Things that are equal during the compilation share one variable, and equal rules are kept once.
+// So the rules of a network's many identical layers run once for all of them. Each rule that sets a
 // shared variable must give it the same value, which catches sizes that were equal only by chance.
 
 #ifndef OARLOCK_FRAMEWORK_GRAPH_SHAPE_PROGRAM_H_
@@ -132,8 +132,8 @@ class Rebinder {
     Change(variable, std::make_shared<const T>(std::move(value)));
   }
 
-  // Runs the rules before `end` that a change has made due. A rule calls this to run those that were
-  // recorded within it.
+  // Runs the rules before `end` that a change has made due. A rule calls this to run those that
+  // were recorded within it.
   void RunUpTo(int end);
   Binding Finish() &&;
 

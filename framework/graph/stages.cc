@@ -2,9 +2,9 @@
 #include "oarlock/framework/graph/backward.h"
 #include "oarlock/framework/ops/tensor/shape.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
-#include <algorithm>
 
 namespace oarlock::internal {
 

@@ -17,8 +17,8 @@
 
 namespace oarlock::internal {
 
-// A stage's inputs are `inputs`, then the number of the run if it takes that, and then the results of
-// its `calls`.
+// A stage's inputs are `inputs`, then the number of the run if it takes that, and then the results
+// of its `calls`.
 struct Stage {
   int first_node = 0;
   std::vector<Value> inputs;  // These are the program's values that are live where it starts.
@@ -26,17 +26,18 @@ struct Stage {
   // For each LowerBuilder::Call that has been answered, this has the question and its number of
   // results.
   std::map<int, int> calls;
-  // It is set if the inputs come from an earlier stage or from a loop, and not from the caller. Their
-  // dims may then be anything, and the small constants among them are new tensors on each run.
+  // It is set if the inputs come from an earlier stage or from a loop, and not from the caller.
+  // Their dims may then be anything, and the small constants among them are new tensors on each
+  // run.
   bool is_inner = false;
 };
 
 // The values that earlier stages computed for LowerBuilder::Known, by the number of the question.
 using KnownValues = std::map<int, Tensor>;
 
-// Says how a stage ends before its program does. The graph's outputs are then the live values and the
-// number of the run, as `next` takes them, followed by the operands of a question that the first node
-// of `next` has asked.
+// Says how a stage ends before its program does. The graph's outputs are then the live values and
+// the number of the run, as `next` takes them, followed by the operands of a question that the
+// first node of `next` has asked.
 struct Cut {
   Stage next;
   int question = 0;
@@ -55,8 +56,9 @@ class StagedProgram {
 
   // Adds the inputs of a stage to an empty graph, and returns the answers for its first questions.
   // Unless `may_vary` is set, the graph is only for these very shapes.
-  Answers AddInputs(GraphBuilder& builder, const Stage& stage, std::span<const Tensor* const> inputs,
-                    const KnownValues& known, bool may_vary) const;
+  Answers AddInputs(GraphBuilder& builder, const Stage& stage,
+                    std::span<const Tensor* const> inputs, const KnownValues& known,
+                    bool may_vary) const;
   // Adds the stage's ops and outputs.
   std::optional<Cut> Lower(GraphBuilder& builder, const Stage& stage, const Answers& answers) const;
 

@@ -1,8 +1,8 @@
-// Lowerings and patterns are ordinary code that sees concrete dims, and a host may have written them.
-// So the only way to learn what they do for new shapes is to call them again. A transcript says what
-// one such call saw of the graph and what it added. A replay calls the code again without the graph:
-// it answers from the transcript's variables, and checks that the same ops are added in the same
-// places. Their attributes may differ, and become the variables' new values.
+// Lowerings and patterns are ordinary code that sees concrete dims, and a host may have written
+// them. So the only way to learn what they do for new shapes is to call them again. A transcript
+// says what one such call saw of the graph and what it added. A replay calls the code again without
+// the graph: it answers from the transcript's variables, and checks that the same ops are added in
+// the same places. Their attributes may differ, and become the variables' new values.
 
 #ifndef OARLOCK_FRAMEWORK_GRAPH_TRANSCRIPT_H_
 #define OARLOCK_FRAMEWORK_GRAPH_TRANSCRIPT_H_

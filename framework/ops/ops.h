@@ -20,6 +20,7 @@
 #include "oarlock/framework/ops/nn/layer_norm.h"
 #include "oarlock/framework/ops/nn/loss.h"
 #include "oarlock/framework/ops/nn/pool.h"
+#include "oarlock/framework/ops/nn/recurrent.h"
 #include "oarlock/framework/ops/nn/resize.h"
 #include "oarlock/framework/ops/nn/softmax.h"
 #include "oarlock/framework/ops/quantized/quantize.h"
@@ -28,6 +29,5 @@
 #include "oarlock/framework/ops/tensor/pad.h"
 #include "oarlock/framework/ops/tensor/shape.h"
 #include "oarlock/framework/ops/tensor/slice.h"
-#include "oarlock/framework/ops/nn/recurrent.h"
 
 #endif  // OARLOCK_FRAMEWORK_OPS_OPS_H_

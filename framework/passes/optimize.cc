@@ -86,7 +86,8 @@ void Simplify(GraphBuilder& builder, const Registry& registry, const Options& op
   FinishPass(builder.graph(), kDuplicateNodes, options);
 }
 
-void ApplyPatterns(GraphBuilder& builder, const Registry& registry, const Options& options, bool before_views_move) {
+void ApplyPatterns(GraphBuilder& builder, const Registry& registry, const Options& options,
+                   bool before_views_move) {
   for (const Pattern& pattern : registry.patterns()) {
     if (pattern.before_views_move != before_views_move) continue;
     if (!PassIsOn(options, kPatterns) || !PassIsOn(options, pattern.name)) continue;

@@ -34,7 +34,8 @@ Tensor Compute(const Plan& plan, const std::vector<Tensor>& inputs) {
   return TensorAccess::AsEvictableConstant(std::move(outputs[0]));
 }
 
-// Arithmetic on sizes is a few kinds of op, on other values for each new shape. So its plans are kept.
+// Arithmetic on sizes is a few kinds of op, on other values for each new shape. So its plans are
+// kept.
 Tensor ComputeSizes(const Op& op, const std::vector<Tensor>& inputs, const TensorType& output,
                     const CompileContext& context) {
   PlanKey key{KeyOf(op)};

@@ -9,8 +9,8 @@
 namespace oarlock::internal {
 namespace {
 
-// Describes the kernel's tensors in a frame. Its constants get their memory now, and the other tensors
-// on each run.
+// Describes the kernel's tensors in a frame. Its constants get their memory now, and the other
+// tensors on each run.
 void FitFrame(const PreparedKernel& kernel, KernelFrame& frame) {
   frame.op = &kernel.op;
   frame.state = nullptr;
@@ -18,7 +18,8 @@ void FitFrame(const PreparedKernel& kernel, KernelFrame& frame) {
   frame.outputs.resize(kernel.outputs.size());
   for (size_t i = 0; i < kernel.inputs.size(); ++i) {
     if (const Tensor* constant = kernel.constants[i].get()) {
-      frame.inputs[i] = TensorAccess::Make(constant->desc(), TensorAccess::Data(*constant), nullptr);
+      frame.inputs[i] =
+          TensorAccess::Make(constant->desc(), TensorAccess::Data(*constant), nullptr);
     } else if (const std::optional<Packing>& packing = kernel.packings[i]) {
       frame.inputs[i] =
           TensorAccess::Make({{DType::kU8, {packing->bytes}}, Layout({1})}, nullptr, nullptr);
@@ -33,7 +34,8 @@ void FitFrame(const PreparedKernel& kernel, KernelFrame& frame) {
 Tensor MakeOutput(const Plan& plan, const Slot& slot, std::span<const Tensor* const> inputs) {
   const Storage& storage = plan.executable->storages[slot.storage];
   const TensorDesc& desc = plan.binding[slot.desc];
-  if (storage.kind == Storage::Kind::kInput) return TensorAccess::View(*inputs[storage.index], desc);
+  if (storage.kind == Storage::Kind::kInput)
+    return TensorAccess::View(*inputs[storage.index], desc);
   if (storage.kind == Storage::Kind::kConstant)
     return TensorAccess::View(plan.binding[storage.constant], desc);
   const ArenaLayout::Room room = RoomFor(desc);

@@ -11,9 +11,9 @@
 
 namespace oarlock::internal {
 
-// Runs the plan's steps. It allocates each of `outputs` that is missing or not defined. The others must
-// have the dims and the layouts that the plan gives them. `arena` is as large as the plan's layout
-// says, or is null to have it allocated.
+// Runs the plan's steps. It allocates each of `outputs` that is missing or not defined. The others
+// must have the dims and the layouts that the plan gives them. `arena` is as large as the plan's
+// layout says, or is null to have it allocated.
 void Execute(const Plan& plan, std::span<const Tensor* const> inputs, std::vector<Tensor>& outputs,
              std::byte* arena = nullptr, const StepObserver* observer = nullptr);
 

@@ -56,8 +56,8 @@ std::vector<Tensor> Iterate(const LoopOp& op, std::vector<Tensor>& inputs, Runti
   const int64_t max_bytes = runtime.context().options.max_tensor_bytes;
   const auto trips = OnlyElement<int64_t>(inputs[kCounter], "the trip count");
   inputs[kCounter] = ScalarTensor(DType::kI64, 0);
-  // What is carried changes, so the body must not take its first value for a constant. An invariant is
-  // made row-major once, so that the body does not reorder it in each iteration.
+  // What is carried changes, so the body must not take its first value for a constant. An invariant
+  // is made row-major once, so that the body does not reorder it in each iteration.
   for (int i = kCondition; i < std::ssize(inputs); ++i) {
     if (i < kFirstCarried + op.carried) {
       inputs[i] = inputs[i].CopyTo(Layout::RowMajor(inputs[i].dims()));
@@ -75,7 +75,8 @@ std::vector<Tensor> Iterate(const LoopOp& op, std::vector<Tensor>& inputs, Runti
     run.RunToLastStage();
     std::vector<Tensor> outputs;
     run.RunStage(outputs);
-    for (size_t i = 0; i < stacks.size(); ++i) stacks[i].Push(outputs[first_scanned + i], max_bytes);
+    for (size_t i = 0; i < stacks.size(); ++i)
+      stacks[i].Push(outputs[first_scanned + i], max_bytes);
     std::move(outputs.begin(), outputs.begin() + first_scanned, inputs.begin() + kCondition);
   }
 

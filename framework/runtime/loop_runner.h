@@ -10,8 +10,8 @@
 
 namespace oarlock::internal {
 
-// Runs a loop, and returns its outputs, none of which is constant. The body's plans and packed weights
-// are kept by `runtime`. It asks `cancelled` before each iteration.
+// Runs a loop, and returns its outputs, none of which is constant. The body's plans and packed
+// weights are kept by `runtime`. It asks `cancelled` before each iteration.
 std::vector<Tensor> RunLoop(const LoopOp& op, const std::string& name, std::vector<Tensor> operands,
                             Runtime& runtime, const std::function<bool()>& cancelled);
 

@@ -1,10 +1,10 @@
 #include "oarlock/framework/runtime/memory_planner.h"
 
+#include <algorithm>
+#include <bit>
 #include <map>
 #include <numeric>
 #include <set>
-#include <algorithm>
-#include <bit>
 
 #include "oarlock/platform/buffer.h"
 
@@ -90,7 +90,8 @@ bool HasRoom(const Plan& plan, const Plan& previous) {
   });
 }
 
-// Something small that has outgrown its room, such as the mask of a decoder, will probably grow again.
+// Something small that has outgrown its room, such as the mask of a decoder, will probably grow
+// again.
 int64_t WithHeadroom(int64_t bytes, int64_t bytes_before) {
   constexpr int64_t kSmall = 256 << 10;
   return bytes > bytes_before && bytes < kSmall ? std::bit_ceil<uint64_t>(bytes) : bytes;
@@ -169,7 +170,8 @@ std::shared_ptr<const ArenaLayout> LayOutArena(const Plan& plan, const Plan* pre
       room.bytes = WithHeadroom(room.bytes, RoomFor(before[storage.desc]).bytes);
       if (storage.desc.varies && has_room.insert(storage.desc.id).second)
         layout->tensor_rooms.emplace_back(storage.desc, room);
-      layout->storages[id] = live[id].emplace(arena.Take(room.bytes), room.bytes).first + room.origin;
+      layout->storages[id] =
+          live[id].emplace(arena.Take(room.bytes), room.bytes).first + room.origin;
     }
     const int64_t scratch =
         WithHeadroom(plan.binding[step.kernel].scratch_bytes, before[step.kernel].scratch_bytes);

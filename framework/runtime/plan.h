@@ -60,7 +60,8 @@ struct Executable {
   std::vector<int> outputs;  // These are slots.
   std::optional<Cut> cut;    // It is set if the program goes on in another stage.
 
-  // These outputs, by their index, are an input with more elements on one axis. See OutputPolicy::kept.
+  // These outputs, by their index, are an input with more elements on one axis. See
+  // OutputPolicy::kept.
   struct Appending {
     int input;
     int axis;

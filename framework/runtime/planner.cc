@@ -72,7 +72,8 @@ class Planner {
                           .constant_id = TensorAccess::ConstantId(info.constant)});
     if (input.constant) return;
     input.desc = shapes_.Intern(desc, input.type.varies);
-    copies_[value.id] = {NewSlot(Storage{.kind = Kind::kInput, .index = index, .desc = input.desc})};
+    copies_[value.id] = {
+        NewSlot(Storage{.kind = Kind::kInput, .index = index, .desc = input.desc})};
   }
 
   // Plans one node. A fused node that no kernel takes is split again. The nodes that it replaced
@@ -242,7 +243,8 @@ class Planner {
   }
 
   // Asks for a kernel. It is an error if all decline, unless the node is `optional`.
-  KernelChoice Choose(const KernelRequest& request, const std::string& name, bool optional = false) {
+  KernelChoice Choose(const KernelRequest& request, const std::string& name,
+                      bool optional = false) {
     KernelChoice choice = ChooseKernel(request, name, shapes_, context_);
     const PreparedKernel& kernel = shapes_[choice.kernel];
     if (kernel.kernel == nullptr && !optional) {
@@ -266,15 +268,15 @@ class Planner {
     const Variable<TensorDesc> source = code_.slots[slot].desc;
     if (shapes_.Assume(kIsEmpty, source)) return NewSlot(Storage{.desc = wanted});
     shapes_.Assume(kHasElements, source);
-    const KernelChoice choice = Choose(
-        {.op = shapes_.Derive([](const TensorDesc& to) { return KeyedOp(Reorder::To(to.layout)); },
-                              wanted),
-         .inputs = {source},
-         .constants = {StorageOf(slot).constant},
-         .outputs = {shapes_.Derive([](const TensorDesc& to) { return to.type(); }, wanted)},
-         .dims_vary = dims_vary_ && wanted.varies,
-         .candidates = {context_.registry.Kernels(Reorder::kName)}},
-        name);
+    const KernelChoice choice =
+        Choose({.op = shapes_.Derive(
+                    [](const TensorDesc& to) { return KeyedOp(Reorder::To(to.layout)); }, wanted),
+                .inputs = {source},
+                .constants = {StorageOf(slot).constant},
+                .outputs = {shapes_.Derive([](const TensorDesc& to) { return to.type(); }, wanted)},
+                .dims_vary = dims_vary_ && wanted.varies,
+                .candidates = {context_.registry.Kernels(Reorder::kName)}},
+               name);
     if ((choice.inputs[0] && !shapes_.Assume(kLiesAs, source, choice.inputs[0])) ||
         !shapes_.Assume(kLiesAs, wanted, choice.outputs[0])) {
       Fail(ErrorCode::kInternal,
@@ -285,8 +287,8 @@ class Planner {
     return step.outputs[0];
   }
 
-  // Returns a slot that has a value, which is not constant, in exactly this layout. That is a view if
-  // a view is enough. Otherwise it is a reorder, which later readers share.
+  // Returns a slot that has a value, which is not constant, in exactly this layout. That is a view
+  // if a view is enough. Otherwise it is a reorder, which later readers share.
   int InLayout(Value value, Variable<TensorDesc> wanted, const std::string& why) {
     std::vector<int>& copies = Copies(value);
     for (const int slot : copies) {
@@ -303,7 +305,8 @@ class Planner {
                  const std::string& why) {
     const auto kernel = shapes_.Derive(
         [input](const PreparedKernel& k) { return PackingKernel(k, input); }, reader);
-    const auto packed = shapes_.Derive([](const PreparedKernel& k) { return k.outputs[0]; }, kernel);
+    const auto packed =
+        shapes_.Derive([](const PreparedKernel& k) { return k.outputs[0]; }, kernel);
     Step& step = AddStep(kernel, {slot}, {packed}, name);
     step.packs = true;
     step.reason = why + " packed, and it is not constant";

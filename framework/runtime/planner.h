@@ -16,9 +16,10 @@ void PlanSteps(GraphBuilder& builder, std::span<const Tensor* const> inputs,
                const OutputPolicy& outputs, const CompileContext& context, const FoldFunction& fold,
                Executable& executable);
 
-// Lays out the memory of an executable whose steps have been planned, and binds it to the shapes that
-// it was compiled for.
-std::shared_ptr<const Plan> FinishPlan(std::shared_ptr<Executable> executable, ShapeRecorder shapes);
+// Lays out the memory of an executable whose steps have been planned, and binds it to the shapes
+// that it was compiled for.
+std::shared_ptr<const Plan> FinishPlan(std::shared_ptr<Executable> executable,
+                                       ShapeRecorder shapes);
 
 // Gives a whole plan for one op in its canonical form, which only `candidates` are asked to run.
 std::shared_ptr<const Plan> PlanOneOp(const Problem& problem, const std::string& name,

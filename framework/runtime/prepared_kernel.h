@@ -57,14 +57,15 @@ struct PreparedKernel {
   // These are in the layouts that the kernel wants and gives.
   std::vector<TensorDesc> inputs;
   std::vector<TensorDesc> outputs;
-  // For each input, these have a constant in the form that the kernel reads, or else the packing that
-  // an earlier step must do, or neither.
+  // For each input, these have a constant in the form that the kernel reads, or else the packing
+  // that an earlier step must do, or neither.
   std::vector<std::shared_ptr<const Tensor>> constants;
   std::vector<std::optional<Packing>> packings;
   std::vector<std::pair<int, int>> aliases;  // The kernel permits each output to replace its input.
   int64_t scratch_bytes = 0;
   std::shared_ptr<Guard> guard;
-  // These keep derived constants in the weight store, and constants that are read as they lie in memory.
+  // These keep derived constants in the weight store, and constants that are read as they lie in
+  // memory.
   std::vector<std::shared_ptr<const void>> held;
 };
 // A kernel that has been prepared again always replaces the old one.

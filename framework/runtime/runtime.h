@@ -1,11 +1,11 @@
 #ifndef OARLOCK_FRAMEWORK_RUNTIME_RUNTIME_H_
 #define OARLOCK_FRAMEWORK_RUNTIME_RUNTIME_H_
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
-#include <map>
-#include <mutex>
 
 #include "oarlock/framework/runtime/compile.h"
 #include "oarlock/framework/runtime/plan_cache.h"
@@ -26,7 +26,9 @@ class Runtime {
   const std::shared_ptr<const Registry>& registry() const { return registry_; }
   CompileContext context() { return {*registry_, options_, weights_, slabs_, folding_plans_}; }
   PlanCache& plans() { return plans_; }
-  ThreadScope UseThreads() const { return ThreadScope(options_.threads, options_.thread_pool.get()); }
+  ThreadScope UseThreads() const {
+    return ThreadScope(options_.threads, options_.thread_pool.get());
+  }
 
   // Returns the body of a loop, ready to be run in stages.
   const StagedProgram& Body(const std::shared_ptr<const Program>& body);

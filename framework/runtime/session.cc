@@ -44,7 +44,8 @@ std::vector<const Tensor*> WithDefaults(const Program& program, std::vector<cons
   return inputs;
 }
 
-// Returns those of the caller's tensors that the plan can write directly. The others are left undefined.
+// Returns those of the caller's tensors that the plan can write directly. The others are left
+// undefined.
 std::vector<Tensor> DirectTargets(const Program& program, const internal::Plan& plan,
                                   const RunOptions& options, const std::vector<int>& kept,
                                   std::span<const Tensor* const> inputs) {
@@ -65,7 +66,8 @@ std::vector<Tensor> DirectTargets(const Program& program, const internal::Plan& 
     require(std::ranges::count(kept, i) == 0, " is kept by the state");
     require(!target.is_constant() && !internal::MayOverlapItself(target.desc()),
             " cannot be written to a constant, or to elements that overlap");
-    // Two outputs may interleave without sharing an element, so they are only kept from being direct.
+    // Two outputs may interleave without sharing an element, so they are only kept from being
+    // direct.
     const bool is_apart = std::ranges::count_if(targets, overlaps) <= 1 &&
                           std::ranges::none_of(inputs, [&](auto* in) { return overlaps(*in); });
     if (is_apart && IsRowMajor(target.desc())) direct[i] = target;

@@ -3,14 +3,14 @@
 
 #include <memory>
 
-#include <vector>
 #include <functional>
+#include <vector>
 
 #include "oarlock/framework/core/registry.h"
 #include "oarlock/framework/graph/program.h"
+#include "oarlock/framework/runtime/state.h"
 #include "oarlock/framework/runtime/step_info.h"
 #include "oarlock/platform/options.h"
-#include "oarlock/framework/runtime/state.h"
 
 namespace oarlock {
 
@@ -21,14 +21,15 @@ class StagedProgram;
 
 // What a caller may add to one run.
 struct RunOptions {
-  // The state supplies the tied inputs that the run leaves undefined, and keeps the tied outputs, which
-  // come back undefined. If the run fails, the state stays as it was.
+  // The state supplies the tied inputs that the run leaves undefined, and keeps the tied outputs,
+  // which come back undefined. If the run fails, the state stays as it was.
   State* state = nullptr;
-  // Each defined tensor here receives the output with its index, whose dtype and dims it must have. It
-  // may have any layout, and may overlap an input. Row-major memory of its own is written directly.
+  // Each defined tensor here receives the output with its index, whose dtype and dims it must have.
+  // It may have any layout, and may overlap an input. Row-major memory of its own is written
+  // directly.
   std::vector<Tensor> outputs;
-  // It is asked now and then on the calling thread, at least before each iteration of a loop. Once it
-  // returns true, the run throws kCancelled.
+  // It is asked now and then on the calling thread, at least before each iteration of a loop. Once
+  // it returns true, the run throws kCancelled.
   std::function<bool()> cancelled;
   StepObserver observer;
 };

@@ -12,11 +12,13 @@ namespace oarlock::internal {
 // One run on its way through the stages of a program. Most programs have only one.
 class StagedRun {
  public:
-  // The inputs and `cancelled`, which may be empty, must outlive the run. `kept` is as in OutputPolicy.
+  // The inputs and `cancelled`, which may be empty, must outlive the run. `kept` is as in
+  // OutputPolicy.
   StagedRun(const StagedProgram& program, Runtime& runtime, std::vector<const Tensor*> inputs,
             const std::function<bool()>& cancelled, std::vector<int> kept = {});
 
-  // Runs every stage but the last, and returns the plan of that. `explanation` gets the steps of all.
+  // Runs every stage but the last, and returns the plan of that. `explanation` gets the steps of
+  // all.
   const Plan& RunToLastStage(const StepObserver* observer = nullptr,
                              Explanation* explanation = nullptr);
   // These are the inputs of the current stage.
@@ -25,8 +27,8 @@ class StagedRun {
   void RunStage(std::vector<Tensor>& outputs, const StepObserver* observer = nullptr) const;
 
  private:
-  // Returns the plan of the current stage: from the cache, by binding an executable to these shapes,
-  // or else by compiling one.
+  // Returns the plan of the current stage: from the cache, by binding an executable to these
+  // shapes, or else by compiling one.
   std::shared_ptr<const Plan> FindPlan() const;
   // Runs a plan that ends in a cut, and moves on to the next stage.
   void Advance(const StepObserver* observer, Explanation* explanation);

@@ -46,7 +46,8 @@ Tensor State::Get(const std::string& input) const {
 }
 
 Tensor State::Get(size_t input) const {
-  const auto tie = std::ranges::find_if(ties_, [&](const Tie& t) { return std::cmp_equal(t.input, input); });
+  const auto tie =
+      std::ranges::find_if(ties_, [&](const Tie& t) { return std::cmp_equal(t.input, input); });
   OARLOCK_ENFORCE(tie != ties_.end(), "no output is tied to input ", input);
   OARLOCK_ENFORCE(tie->value.defined(), "no run has given a value for ", Quoted(tie->input_name),
                   " yet");
@@ -89,8 +90,8 @@ void State::LendBuffers(const internal::Plan& plan, const std::vector<const Tens
 }
 
 void State::Update(const internal::Plan& plan, std::vector<Tensor>& outputs) {
-  // A value that has outgrown its buffer moves to one with room for twice as much. All the memory is
-  // allocated first, so that the state changes either wholly or not at all.
+  // A value that has outgrown its buffer moves to one with room for twice as much. All the memory
+  // is allocated first, so that the state changes either wholly or not at all.
   std::vector<Tensor> buffers(ties_.size());
   for (size_t i = 0; i < ties_.size(); ++i) {
     Tensor& value = outputs[ties_[i].output];

@@ -13,16 +13,17 @@ namespace internal {
 struct Plan;
 }
 
-// Carries tensors from one run of a Session to the next, such as the keys and values of a decoder or
-// the hidden state of an LSTM. It ties outputs to inputs: what a run gives for the output, the next run
-// gets for the input. If the output is that input with something concatenated, only the new part is
-// written. A State serves one sequence, and so one thread at a time.
+// Carries tensors from one run of a Session to the next, such as the keys and values of a decoder
+// or the hidden state of an LSTM. It ties outputs to inputs: what a run gives for the output, the
+// next run gets for the input. If the output is that input with something concatenated, only the
+// new part is written. A State serves one sequence, and so one thread at a time.
 class State {
  public:
   // Each tie is the name of an output of the program, and the name of an input.
   State(const Program& program, const std::vector<std::pair<std::string, std::string>>& ties);
   // Each tie is the index of an output, and the index of an input.
-  static State OfIndices(const Program& program, const std::vector<std::pair<size_t, size_t>>& ties);
+  static State OfIndices(const Program& program,
+                         const std::vector<std::pair<size_t, size_t>>& ties);
   State(State&&) = default;
   State& operator=(State&&) = default;
 

@@ -106,9 +106,8 @@ class Recurrence {
       });
     };
     const auto add_sums = [&](int64_t n, T* gates) {
-      ForEach(joint, [=, sums = sums_ + n * joint, own = biases_, more = biases_ + width_](int64_t i) {
-        gates[i] = (gates[i] + own[i]) + (sums[i] + more[i]);
-      });
+      ForEach(joint, [=, sums = sums_ + n * joint, own = biases_, more = biases_ + width_](
+                         int64_t i) { gates[i] = (gates[i] + own[i]) + (sums[i] + more[i]); });
     };
 
     multiply_({Recurrent::kWeights, direction_, 0, op_.joint_gates()}, hidden_, batch_, sums_);
@@ -120,13 +119,14 @@ class Recurrence {
           to[i] = reset[i] * hidden[i];
         });
       });
-      multiply_({Recurrent::kWeights, direction_, 2, 1},
-                op_.linear_before_reset ? hidden_ : reset_, batch_, past_);
+      multiply_({Recurrent::kWeights, direction_, 2, 1}, op_.linear_before_reset ? hidden_ : reset_,
+                batch_, past_);
     }
     T* y = c_.output(0).template mutable_raw<T>() +
            (t * op_.directions() + direction_) * batch_ * units_;
     for_each_sample([&](int64_t n, T* gates, T* hidden) {
-      if (lengths != nullptr && t >= lengths[n]) return void(std::fill_n(y + n * units_, units_, 0));
+      if (lengths != nullptr && t >= lengths[n])
+        return void(std::fill_n(y + n * units_, units_, 0));
       if (op_.cell != Cell::kGru) add_sums(n, gates);
       if (op_.cell == Cell::kGru) {
         FinishGru(gates, past_ + n * units_, hidden);
@@ -196,7 +196,8 @@ class Recurrence {
   T* hidden_;
   T* cell_;
   const T* biases_;
-  // These are in scratch memory, and have a row for each sample. The last has one for each step too.
+  // These are in scratch memory, and have a row for each sample. The last has one for each step
+  // too.
   T* sums_;
   T* reset_;  // A GRU keeps its reset state here, and that state's product in `past_`.
   T* past_;

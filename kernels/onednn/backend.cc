@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/passes/fusion.h"
 #include "oarlock/kernels/onednn/limits.h"
-#include "oarlock/framework/ops/ops.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -27,8 +27,9 @@ std::string Disabled(const Options& options, std::string_view op) {
   return "";
 }
 
-// Creating a primitive takes 50 to 500 µs, which a small op that only passes over memory never repays if
-// its shape keeps changing. Someone who turns kernels off wants to choose, and gets oneDNN at any size.
+// Creating a primitive takes 50 to 500 µs, which a small op that only passes over memory never
+// repays if its shape keeps changing. Someone who turns kernels off wants to choose, and gets
+// oneDNN at any size.
 std::string_view NotWorthCreating(const PrepareContext& p) {
   if (!p.problem().dims_vary || p.num_inputs() == 0 || !p.options().kernels_off.empty()) return "";
   const Op& op = p.op();

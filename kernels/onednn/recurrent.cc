@@ -10,7 +10,8 @@
 namespace oarlock::onednn::internal {
 namespace {
 
-// Returns the place among ONNX's gates of oneDNN's gate. Its LSTM has input, forget, candidate, output.
+// Returns the place among ONNX's gates of oneDNN's gate. Its LSTM has input, forget, candidate,
+// output.
 int OnnxGate(const Recurrent& op, int gate) {
   return op.cell == Cell::kLstm ? std::array{0, 2, 3, 1}[gate] : gate;
 }
@@ -30,22 +31,23 @@ void WantGateWeights(const Recurrent& op, int input, const PrepareContext& p, Pr
                 });
 }
 
-// Each gate has the sum of its two biases. With linear_before_reset, a GRU's candidate keeps them apart,
-// and the recurrent one counts as a fourth gate.
+// Each gate has the sum of its two biases. With linear_before_reset, a GRU's candidate keeps them
+// apart, and the recurrent one counts as a fourth gate.
 void WantGateBiases(const Recurrent& op, int gates, int64_t units, Prepared& prepared) {
   const Dims dims = {op.directions(), gates, units};
-  prepared.Pack(Recurrent::kBiases, StrCat("biases of ", op.gates(), " as ", gates),
-                NumElements(dims) * sizeof(float), [=](const Tensor& biases, std::byte* packed) {
-                  auto* to = reinterpret_cast<float*>(packed);
-                  const int64_t width = op.gates() * units;
-                  Dims at(Dims::Filled(3, 0));
-                  do {
-                    const int gate = OnnxGate(op, std::min(static_cast<int>(at[1]), op.gates() - 1));
-                    const float* own = biases.raw<float>() + 2 * width * at[0] + gate * units + at[2];
-                    const bool apart = gates > op.gates() && gate == 2;
-                    *to++ = !apart ? own[0] + own[width] : own[at[1] == 2 ? 0 : width];
-                  } while (NextIndex(dims, at));
-                });
+  prepared.Pack(
+      Recurrent::kBiases, StrCat("biases of ", op.gates(), " as ", gates),
+      NumElements(dims) * sizeof(float), [=](const Tensor& biases, std::byte* packed) {
+        auto* to = reinterpret_cast<float*>(packed);
+        const int64_t width = op.gates() * units;
+        Dims at(Dims::Filled(3, 0));
+        do {
+          const int gate = OnnxGate(op, std::min(static_cast<int>(at[1]), op.gates() - 1));
+          const float* own = biases.raw<float>() + 2 * width * at[0] + gate * units + at[2];
+          const bool apart = gates > op.gates() && gate == 2;
+          *to++ = !apart ? own[0] + own[width] : own[at[1] == 2 ? 0 : width];
+        } while (NextIndex(dims, at));
+      });
 }
 
 template <class Primitive>

@@ -110,8 +110,8 @@ GemmMicrokernel SimdGemm();
 
 // Up to this many rows, a product is bound by reading its weights.
 inline constexpr int64_t kFewRows = 8;
-// Multiplies at most kFewRows contiguous rows by one panel of any depth, whose elements are stored as
-// f32, bf16 or f16. It ignores `taps`, `accumulate` and `next`.
+// Multiplies at most kFewRows contiguous rows by one panel of any depth, whose elements are stored
+// as f32, bf16 or f16. It ignores `taps`, `accumulate` and `next`.
 using FewRowsLoop = void (*)(const GemmArgs&);
 FewRowsLoop SimdFewRows(DType stored);
 
@@ -125,7 +125,9 @@ struct StridedMatrix {
 
   // Says whether the rows or the columns are contiguous, as VectorTimesMatrix needs.
   bool has_contiguous_rows() const { return columns == 1 || column_stride == 1; }
-  bool has_contiguous_lines() const { return has_contiguous_rows() || rows == 1 || row_stride == 1; }
+  bool has_contiguous_lines() const {
+    return has_contiguous_rows() || rows == 1 || row_stride == 1;
+  }
 };
 // Sets y to the row vector x times the matrix.
 using VectorTimesMatrixLoop = void (*)(const float* x, const StridedMatrix& matrix, float* y);

@@ -24,10 +24,11 @@ struct Attention {
   enum Operand : uint8_t { kQueries, kKeys, kValues, kMask };
 
   double scale = 1;
-  // So many consecutive heads of the queries share one head of the keys and the values. The heads are on
-  // the third axis from the end.
+  // So many consecutive heads of the queries share one head of the keys and the values. The heads
+  // are on the third axis from the end.
   int64_t group_size = 1;
-  // If it is set, a NaN from the softmax becomes 0. That is what PyTorch gives a query without keys.
+  // If it is set, a NaN from the softmax becomes 0. That is what PyTorch gives a query without
+  // keys.
   bool zeroes_nan = false;
 
   void Attributes(AttributeVisitor& v) {
@@ -44,8 +45,9 @@ struct ZeroNan {
   static TensorType Infer(const TensorType& x) { return x; }
 };
 
-// A rotary position embedding. Where (a, b) are the halves of x's last axis, it computes x * cos + (-b,
-// a) * sin. The inputs are x, cos and sin. The last two broadcast to x, but not on the last axis.
+// A rotary position embedding. Where (a, b) are the halves of x's last axis, it computes x * cos +
+// (-b, a) * sin. The inputs are x, cos and sin. The last two broadcast to x, but not on the last
+// axis.
 struct Rotary {
   static constexpr std::string_view kName = "fused_rotary";
   static constexpr Arity kArity = {3, 3};

@@ -22,7 +22,8 @@ constexpr int kMaxChainLength = 32;
 
 bool IsLargeF32(const Match& m, Value value) {
   const TensorType& type = m.type(value);
-  return type.dtype == DType::kF32 && (m.dims_vary() || NumElements(type.dims) >= kMinFusedElements);
+  return type.dtype == DType::kF32 &&
+         (m.dims_vary() || NumElements(type.dims) >= kMinFusedElements);
 }
 
 void AddPattern(Registry& registry, const char* name, int priority, const Term& term,

@@ -27,7 +27,9 @@ def floats(*shape):
     return RANDOM.normal(size=shape).astype(np.float32)
 
 
-@pytest.mark.parametrize(("trips", "limit", "ran"), [(9, 20, 4), (2, 20, 2), (0, 20, 0), (-3, 20, 0)])
+@pytest.mark.parametrize(
+    ("trips", "limit", "ran"), [(9, 20, 4), (2, 20, 2), (0, 20, 0), (-3, 20, 0)]
+)
 def test_a_loop_ends_by_its_count_or_its_condition(cli, trips, limit, ran):
     feed = {"trips": np.int64(trips), "x": np.float32([1]), "limit": np.float32(limit)}
     last, sums = cli.results(cli.model(GROWING), feed)
@@ -57,9 +59,19 @@ def test_a_scanned_output_must_keep_its_shape_and_its_limit(cli):
     feed = {"trips": np.int64(900), "x": np.float32([0]), "limit": np.float32(1)}
     cli.results(cli.model(GROWING), feed)
     arguments = [f"{name}={name}.npy" for name in feed]
-    assert "max_tensor_bytes" in cli("run", "model.onnxtxt", *arguments, "--max_tensor_bytes=999", code=2).stderr
-    model = cli.model(GROWING.replace("ReduceSum<keepdims = 0>(w) on = Less(total, limit)", "Abs(w) on = Identity(go)"))
-    assert "loop 'last', iteration 1: a scanned output was f32[2]" in cli("run", model, *arguments, code=2).stderr
+    assert (
+        "max_tensor_bytes"
+        in cli("run", "model.onnxtxt", *arguments, "--max_tensor_bytes=999", code=2).stderr
+    )
+    model = cli.model(
+        GROWING.replace(
+            "ReduceSum<keepdims = 0>(w) on = Less(total, limit)", "Abs(w) on = Identity(go)"
+        )
+    )
+    assert (
+        "loop 'last', iteration 1: a scanned output was f32[2]"
+        in cli("run", model, *arguments, code=2).stderr
+    )
 
 
 @pytest.mark.parametrize("length", [0, 1, 5])

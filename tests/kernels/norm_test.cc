@@ -108,7 +108,8 @@ OARLOCK_OP_TESTS(RmsNorm, test) {
         return Array::Generate(x.dims, [&](const Dims& i) {
           double squares = 0;
           Dims other = i;
-          for (other[last] = 0; other[last] < x.dims[last]; ++other[last]) squares += x(other) * x(other);
+          for (other[last] = 0; other[last] < x.dims[last]; ++other[last])
+            squares += x(other) * x(other);
           const double scale = in.size() == 2 ? in[1].values[i[last]] : 1;
           return x(i) / std::sqrt(squares / static_cast<double>(x.dims[last]) + 1e-3) * scale;
         });

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 #include <numeric>
+#include <vector>
 
 #include "oarlock/tests/support/references.h"
 
@@ -51,11 +51,13 @@ Arrays NaiveRecurrent(const Recurrent& op, const Arrays& in) {
       if (op.cell == Cell::kRnn) {
         next = std::tanh(clipped(both(0, u)));
       } else if (op.cell == Cell::kGru) {
-        const double past = op.linear_before_reset ? sigmoid(both(1, u)) * from(h, 2, u) : from(reset, 2, u);
+        const double past =
+            op.linear_before_reset ? sigmoid(both(1, u)) * from(h, 2, u) : from(reset, 2, u);
         const double update = sigmoid(both(0, u));
         next = (1 - update) * std::tanh(clipped(from_x(2, u) + past)) + update * h[u];
       } else {
-        c = (op.couples_gates ? 1 - peeped(0) : peeped(2)) * c + peeped(0) * std::tanh(clipped(both(3, u)));
+        c = (op.couples_gates ? 1 - peeped(0) : peeped(2)) * c +
+            peeped(0) * std::tanh(clipped(both(3, u)));
         next = peeped(1) * std::tanh(c);
       }
       out[0]({t, d, n, u}) = next;
@@ -67,7 +69,8 @@ Arrays NaiveRecurrent(const Recurrent& op, const Arrays& in) {
 std::vector<Dims> RecurrentShapes(const Recurrent& op, const Dims& x, int64_t units) {
   const int64_t d = op.directions();
   const int64_t rows = op.gates() * units;
-  std::vector<Dims> shapes = {x, {d, rows, x[2]}, {d, rows, units}, {d, 2 * rows}, {d, x[1], units}, {d, x[1], units}};
+  std::vector<Dims> shapes = {
+      x, {d, rows, x[2]}, {d, rows, units}, {d, 2 * rows}, {d, x[1], units}, {d, x[1], units}};
   if (op.has_peepholes) shapes.push_back({d, 3 * units});
   return shapes;
 }
@@ -78,10 +81,14 @@ OARLOCK_OP_TESTS(RecurrentCells, test) {
     if (kernel != nullptr) one.ForKernel(kernel);
     return one.ReferenceMany([op](const Arrays& in) { return NaiveRecurrent(op, in); });
   };
-  for (const Recurrent& op :
-       {Recurrent{Cell::kLstm, Direction::kBidirectional}, Recurrent{Cell::kRnn, Direction::kReverse},
-        Recurrent{Cell::kGru}, Recurrent{.cell = Cell::kGru, .direction = Direction::kBidirectional, .linear_before_reset = true}}) {
-    record(op, nullptr).Case(RecurrentShapes(op, {3, 2, 5}, 9)).Case(RecurrentShapes(op, {1, 1, 1}, 1));
+  for (const Recurrent& op : {Recurrent{Cell::kLstm, Direction::kBidirectional},
+                              Recurrent{Cell::kRnn, Direction::kReverse}, Recurrent{Cell::kGru},
+                              Recurrent{.cell = Cell::kGru,
+                                        .direction = Direction::kBidirectional,
+                                        .linear_before_reset = true}}) {
+    record(op, nullptr)
+        .Case(RecurrentShapes(op, {3, 2, 5}, 9))
+        .Case(RecurrentShapes(op, {1, 1, 1}, 1));
   }
   // The inputs of these are projected in more than one chunk.
   const Recurrent reverse{Cell::kLstm, Direction::kReverse};
@@ -89,7 +96,8 @@ OARLOCK_OP_TESTS(RecurrentCells, test) {
 
   for (const Recurrent& op :
        {Recurrent{.direction = Direction::kBidirectional, .clip = 0.8, .has_peepholes = true},
-        Recurrent{.couples_gates = true}, Recurrent{.cell = Cell::kGru, .direction = Direction::kReverse, .clip = 1}}) {
+        Recurrent{.couples_gates = true},
+        Recurrent{.cell = Cell::kGru, .direction = Direction::kReverse, .clip = 1}}) {
     std::vector<Dims> shapes = RecurrentShapes(op, {4, 3, 2}, 3);
     shapes.push_back({3});
     record(op, nullptr)

@@ -368,7 +368,8 @@ TEST(FewRows, TakeEveryPostOpAndALongSum) {
     const Array sums = NaiveMatmul({in[0], in[1]});
     EXPECT_EQ(net.OnlyStep().kernel, "direct");
     EXPECT_TRUE(Holds(net.Run()[0], Array::Generate(sums.dims, [&](const Dims& i) {
-                        return in[3](i) / (1 + std::exp(-std::max(sums(i) + in[2](i), 0.0) - in[3](i)));
+                        return in[3](i) /
+                               (1 + std::exp(-std::max(sums(i) + in[2](i), 0.0) - in[3](i)));
                       })));
   }
 }

@@ -10,9 +10,11 @@
 namespace oarlock::test {
 namespace {
 
-// Four heads of queries share two of keys and values. `attention` makes `a` from q, keys and values.
+// Four heads of queries share two of keys and values. `attention` makes `a` from q, keys and
+// values.
 Program DecoderLayer(const std::string& rotary, const std::string& attention) {
-  return FromText(R"(g (float[1, n, 64] x, float[1, 2, p, 16] past, float[1, n, 8] angle, bool[n, t] seen)
+  return FromText(
+      R"(g (float[1, n, 64] x, float[1, 2, p, 16] past, float[1, n, 8] angle, bool[n, t] seen)
       => (float[] y, float[] keys)
       <float two = {2}, float one = {1}, float eps = {0.001}, float half = {0.5}, float zero = {0},
        int64[1] last = {-1}, int64[1] i0 = {0}, int64[1] i1 = {1}, int64[1] i2 = {2}, int64[1] i8 = {8},
@@ -21,8 +23,10 @@ Program DecoderLayer(const std::string& rotary, const std::string& attention) {
       squares = Pow(x, two) mean = ReduceMean(squares, last) sum = Add(mean, eps) root = Sqrt(sum)
       gain = Div(one, root) unit = Mul(x, gain)
       split = Reshape(unit, heads) h = Transpose<perm = [0, 2, 1, 3]>(split)
-      cos = Cos(angle) sin = Sin(angle) )" + rotary + R"(
-      k = Slice(q, i0, i2, i1) keys = Concat<axis = 2>(past, k) values = Tanh(keys) )" + attention + R"(
+      cos = Cos(angle) sin = Sin(angle) )" +
+      rotary + R"(
+      k = Slice(q, i0, i2, i1) keys = Concat<axis = 2>(past, k) values = Tanh(keys) )" +
+      attention + R"(
       y = Transpose<perm = [0, 2, 1, 3]>(a) })");
 }
 
@@ -38,7 +42,8 @@ constexpr const char* kAttentionInPieces = R"(
     nan = IsNaN(weights) safe = Where(nan, zero, weights) a = MatMul(safe, v3))";
 
 void ExpectFusedAndReused(Program program) {
-  const Session plain(program, DefaultRegistry(), Untuned({.use_onednn = false, .passes_off = {"all"}}));
+  const Session plain(program, DefaultRegistry(),
+                      Untuned({.use_onednn = false, .passes_off = {"all"}}));
   const auto compilations = CountCompilations(program);
   const Session session(program, DefaultRegistry());
   Tensor past = F32(Full({1, 2, 0, 16}, 0));
@@ -50,13 +55,15 @@ void ExpectFusedAndReused(Program program) {
       return i[0] != 2 && i[1] <= before + i[0] ? 1 : 0;
     });
     const std::vector<Tensor> inputs = {F32(Random({1, count, 64}, step)), past,
-                                        F32(Random({1, count, 8}, 50 + step)), Typed(DType::kBool, seen)};
+                                        F32(Random({1, count, 8}, 50 + step)),
+                                        Typed(DType::kBool, seen)};
     const std::vector<Tensor> outputs = session.Run(inputs);
     EXPECT_TRUE(Holds(outputs[0], Array::Of(plain.Run(inputs)[0]))) << step;
     past = outputs[1];
 
     std::set<std::string> made;
-    for (const StepInfo& info : session.Explain(inputs)) made.insert(info.patterns.begin(), info.patterns.end());
+    for (const StepInfo& info : session.Explain(inputs))
+      made.insert(info.patterns.begin(), info.patterns.end());
     for (const char* pattern : {"rms_norm", "rotary", "attention", "grouped_heads"})
       EXPECT_TRUE(made.contains(pattern)) << pattern << " at step " << step;
   }

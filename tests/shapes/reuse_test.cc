@@ -1,4 +1,5 @@
-// Tests what a new shape does again and what it does not, with a host's code that decides by shapes.
+// Tests what a new shape does again and what it does not, with a host's code that decides by
+// shapes.
 
 #include <gtest/gtest.h>
 
@@ -27,7 +28,8 @@ TEST(NewShapes, AHostsLoweringIsCalledAgain) {
   program.Output("y", program.Add(ByLength{}, {program.Input({"x"})}));
   const auto compilations = CountCompilations(program);
   const Session session(program, DefaultRegistry(), {.use_onednn = false});
-  for (const auto& [length, compiled] : {std::pair(5, 1), {7, 1}, {100, 1}, {101, 2}, {6, 2}, {102, 3}}) {
+  for (const auto& [length, compiled] :
+       {std::pair(5, 1), {7, 1}, {100, 1}, {101, 2}, {6, 2}, {102, 3}}) {
     EXPECT_TRUE(Holds(session.Run({F32(Full({length}, 3))})[0], Full({length}, 3.0 / length)));
     EXPECT_EQ(*compilations, compiled) << length;
   }
@@ -37,9 +39,10 @@ TEST(NewShapes, AHostsPredicateIsAskedAgain) {
   Registry registry = BuiltinRegistry();
   // A softmax of one element is 1, whatever the element is.
   const auto is_single = [](const Match& m, Value v) { return m.type(v).dims.back() == 1; };
-  registry.AddPattern({.name = "single",
-                       .term = Term::Of<Softmax>({Term::Any("x")}).Where(is_single),
-                       .rewrite = [](const Match& m, Rewriter& r) { return r.Add(Scale{0, 1}, {m["x"]}); }});
+  registry.AddPattern(
+      {.name = "single",
+       .term = Term::Of<Softmax>({Term::Any("x")}).Where(is_single),
+       .rewrite = [](const Match& m, Rewriter& r) { return r.Add(Scale{0, 1}, {m["x"]}); }});
   Program program;
   program.Output("y", program.Add(Softmax{-1}, {program.Input({"x"})}));
   const Session session(program, std::make_shared<Registry>(std::move(registry)));
@@ -59,14 +62,17 @@ TEST(NewShapes, PrepareOnlyTheStepsThatChangeAndEqualOnesOnce) {
   const auto prepared = std::make_shared<std::vector<int64_t>>();
   Registry registry = BuiltinRegistry();
   registry.AddOps<Doubled>();
-  registry.AddKernel<Doubled>(kNativeBackend, "loop", {DType::kF32}, [prepared](auto&, PrepareContext& p) {
-    const int64_t count = prepared->emplace_back(NumElements(p.input(0).dims));
-    return Prepared(p).Run([count](ExecutionContext& c) {
-      for (int64_t i = 0; i < count; ++i) c.output(0).mutable_data<float>()[i] = 2 * c.input(0).data<float>()[i];
-    });
-  });
+  registry.AddKernel<Doubled>(
+      kNativeBackend, "loop", {DType::kF32}, [prepared](auto&, PrepareContext& p) {
+        const int64_t count = prepared->emplace_back(NumElements(p.input(0).dims));
+        return Prepared(p).Run([count](ExecutionContext& c) {
+          for (int64_t i = 0; i < count; ++i)
+            c.output(0).mutable_data<float>()[i] = 2 * c.input(0).data<float>()[i];
+        });
+      });
   Program program;
-  for (const char* name : {"a", "b", "c"}) program.Output(name, program.Add(Doubled{}, {program.Input({name})}));
+  for (const char* name : {"a", "b", "c"})
+    program.Output(name, program.Add(Doubled{}, {program.Input({name})}));
   const Session session(program, std::make_shared<Registry>(std::move(registry)));
   const auto run = [&](const Dims& lengths) {
     prepared->clear();
@@ -79,7 +85,8 @@ TEST(NewShapes, PrepareOnlyTheStepsThatChangeAndEqualOnesOnce) {
   EXPECT_EQ(run({4, 9, 9}), (Dims{4, 9}));
   EXPECT_EQ(run({4, 10, 10}), Dims{10});
   EXPECT_EQ(run({5, 10, 10}), Dims{5});
-  // The last two were equal only by chance. The compilation that tells them apart serves both cases.
+  // The last two were equal only by chance. The compilation that tells them apart serves both
+  // cases.
   EXPECT_EQ(run({5, 10, 11}), (Dims{5, 10, 11}));
   EXPECT_EQ(run({5, 11, 11}), Dims{11});
 }
@@ -90,15 +97,17 @@ TEST(NewShapes, SizesFromDataNeedNoCompilation) {
   const auto compilations = CountCompilations(program);
   const Session session(program, DefaultRegistry());
   for (int64_t kept = 13; kept < 40; ++kept) {
-    const Array x = Array::Generate({kept + 5}, [&](const Dims& i) { return i[0] < kept ? 2 : -1; });
+    const Array x =
+        Array::Generate({kept + 5}, [&](const Dims& i) { return i[0] < kept ? 2 : -1; });
     EXPECT_TRUE(Holds(session.Run({F32(x)})[0], Full({kept}, -2)));
   }
   EXPECT_EQ(*compilations, 1);
 }
 
 TEST(NewShapes, OneThatDoesNotFitNamesTheNodeAndHarmsNothing) {
-  const Session session(FromText("g (float[n, 3] a, float[m, 3] b) => (float[] sum) { sum = Add(a, b) }"),
-                        DefaultRegistry());
+  const Session session(
+      FromText("g (float[n, 3] a, float[m, 3] b) => (float[] sum) { sum = Add(a, b) }"),
+      DefaultRegistry());
   const auto add = [&](int64_t a, int64_t b) {
     return session.Run({F32(Full({a, 3}, 1)), F32(Full({b, 3}, 2))})[0];
   };
@@ -112,15 +121,16 @@ TEST(NewShapes, OneThatDoesNotFitNamesTheNodeAndHarmsNothing) {
 Program WithLargeWeights(const Array& weights) {
   std::vector<std::string> values;
   for (const double value : weights.values) values.push_back(std::to_string(value));
-  return FromText(oarlock::internal::StrCat("g (float[n, 128] x) => (float[] y) <float", weights.dims,
-                                            " w = {", oarlock::internal::Join(values),
+  return FromText(oarlock::internal::StrCat("g (float[n, 128] x) => (float[] y) <float",
+                                            weights.dims, " w = {", oarlock::internal::Join(values),
                                             "}> { y = MatMul(x, w) }"));
 }
 
 TEST(Weights, AreKeptIn16BitsIfExactAndComeBackWhole) {
   // bf16 holds 8 bits of a whole number, and f16 holds 11.
   for (const auto& [modulus, stored] : {std::pair(251, "in bf16"), {2039, "in f16"}, {4093, ""}}) {
-    const Array w = Array::Generate({128, 139}, [&](const Dims& i) { return (i[0] * 139 + i[1]) % modulus; });
+    const Array w =
+        Array::Generate({128, 139}, [&](const Dims& i) { return (i[0] * 139 + i[1]) % modulus; });
     Program program = WithLargeWeights(w);
     const Session tuned(program, DefaultRegistry());
     for (const int64_t rows : {1, 2, 3, 4, 7, 8, 9, 50}) {
@@ -132,7 +142,8 @@ TEST(Weights, AreKeptIn16BitsIfExactAndComeBackWhole) {
     }
     // Other sessions of the program, and its owner, still see the weights.
     const Array x = Random({3, 128}, 9);
-    EXPECT_TRUE(Holds(Session(program, DefaultRegistry(), Untuned()).Run({F32(x)})[0], NaiveMatmul({x, w})));
+    EXPECT_TRUE(Holds(Session(program, DefaultRegistry(), Untuned()).Run({F32(x)})[0],
+                      NaiveMatmul({x, w})));
     program.MakeInput(program.Find("w"));
     EXPECT_EQ(Array::Of(program.inputs()[1].default_value).values, w.values);
   }

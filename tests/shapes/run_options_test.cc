@@ -32,12 +32,14 @@ TEST(State, AppendsInPlaceAndSurvivesAFailedRun) {
   session.RunWith({F32(part(0, 0)), F32(part(0, 2)), Index(0)}, {.state = &state});
 
   std::set<const std::byte*> homes;
-  const StepObserver note_home = [&](const StepInfo& step, std::span<const Tensor> outputs, double) {
+  const StepObserver note_home = [&](const StepInfo& step, std::span<const Tensor> outputs,
+                                     double) {
     if (step.op == "append") homes.insert(outputs[0].raw());
   };
   for (int64_t length = 2; length < 70; ++length) {
     const Tensor x = F32(part(length, length + 1));
-    EXPECT_TRUE(Throws([&] { session.RunWith({{}, x, Index(5)}, {.state = &state}); }, "out of range"));
+    EXPECT_TRUE(
+        Throws([&] { session.RunWith({{}, x, Index(5)}, {.state = &state}); }, "out of range"));
     const std::vector<Tensor> outputs =
         session.RunWith({{}, x, Index(0)}, {.state = &state, .observer = note_home});
     EXPECT_FALSE(outputs[0].defined());
@@ -57,7 +59,8 @@ TEST(State, AppendsInPlaceAndSurvivesAFailedRun) {
 }
 
 TEST(State, CarriesAnyOutputAndChecksItsNames) {
-  const Session session(FromText("g (float[2] a, float[2] b) => (float[2] c, float[2] d) { c = Identity(b) d = Add(a, b) }"),
+  const Session session(FromText("g (float[2] a, float[2] b) => (float[2] c, float[2] d) { c = "
+                                 "Identity(b) d = Add(a, b) }"),
                         DefaultRegistry());
   State state(session.program(), {{"c", "a"}, {"d", "b"}});
   session.RunWith({F32(Full({2}, 0)), F32(Full({2}, 1))}, {.state = &state});
@@ -70,10 +73,12 @@ TEST(State, CarriesAnyOutputAndChecksItsNames) {
 }
 
 TEST(Outputs, GoToTheCallersMemory) {
-  const Session session(FromText("g (float[n, n] x) => (float[] y) { t = Transpose(x) y = Add(t, x) }"),
-                        DefaultRegistry());
+  const Session session(
+      FromText("g (float[n, n] x) => (float[] y) { t = Transpose(x) y = Add(t, x) }"),
+      DefaultRegistry());
   const Array x = Random({5, 5}, 1);
-  const Array expected = Array::Generate(x.dims, [&](const Dims& i) { return x(i) + x({i[1], i[0]}); });
+  const Array expected =
+      Array::Generate(x.dims, [&](const Dims& i) { return x(i) + x({i[1], i[0]}); });
   const Tensor input = F32(x);
   const Tensor plain = F32(Full(x.dims, 0));
   session.RunWith({input}, {.outputs = {plain}});
@@ -97,8 +102,9 @@ TEST(Loops, CanBeCancelledAndRefuseGradients) {
   const Session session(program, DefaultRegistry());
   int asked = 0;
   const std::vector<Tensor> endless = {F32(Full({}, 0)), F32(Full({}, 100))};
-  EXPECT_TRUE(Throws([&] { session.RunWith(endless, {.cancelled = [&] { return ++asked > 500; }}); },
-                     "cancelled", ErrorCode::kCancelled));
+  EXPECT_TRUE(
+      Throws([&] { session.RunWith(endless, {.cancelled = [&] { return ++asked > 500; }}); },
+             "cancelled", ErrorCode::kCancelled));
   const std::vector<Tensor> finite = {F32(Full({}, 1)), F32(Full({}, 100))};
   EXPECT_TRUE(Holds(session.Run(finite)[0], Full({}, 128)));
   EXPECT_EQ(session.Explain(finite).at(0).op, "loop");

@@ -1,5 +1,5 @@
-// Runs seeded random graphs through long sequences of shapes in one session, and compares each result
-// with that of a fresh session, which compiles for just that shape.
+// Runs seeded random graphs through long sequences of shapes in one session, and compares each
+// result with that of a fresh session, which compiles for just that shape.
 
 #include <gflags/gflags.h>
 #include <gtest/gtest.h>
@@ -20,9 +20,10 @@ namespace {
 
 using oarlock::internal::StrCat;
 
-// Each step makes $y from $a, and perhaps from $b, as exporters would write it. Every value is [batch,
-// length, 8], with a length of its own. Other names that start with $ are the step's own. Some steps
-// are valid only for some lengths, such as a sum of two values, which needs them equal or one of 1.
+// Each step makes $y from $a, and perhaps from $b, as exporters would write it. Every value is
+// [batch, length, 8], with a length of its own. Other names that start with $ are the step's own.
+// Some steps are valid only for some lengths, such as a sum of two values, which needs them equal
+// or one of 1.
 constexpr auto kSteps = std::to_array<std::string_view>({
     "$y = Tanh($a)",
     "$t = Sigmoid($a) $y = Mul($a, $t)",
@@ -65,13 +66,14 @@ std::string Weights(std::string_view name, const Dims& dims, uint32_t seed) {
 }
 
 std::string RandomModel(std::mt19937& random) {
-  static const std::string constants = StrCat(
-      Weights("w", {8, 8}, 1), Weights("bias", {8}, 2), Weights("wide", {8, 512}, 3),
-      Weights("narrow", {512, 8}, 4), Weights("filters", {8, 8, 3}, 5), Weights("gates", {1, 24, 8}, 6),
-      "float half = {0.5}, int64 nought = {0}, int64 index = {1}, int64 twice = {2}, "
-      "int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] minus = {-1}, "
-      "int64[1] least = {-9999}, int64[2] rows = {-1, 8}, int64[2] others = {0, 2}, "
-      "int64[6] pads = {0, 0, 2, 0, 0, 1}");
+  static const std::string constants =
+      StrCat(Weights("w", {8, 8}, 1), Weights("bias", {8}, 2), Weights("wide", {8, 512}, 3),
+             Weights("narrow", {512, 8}, 4), Weights("filters", {8, 8, 3}, 5),
+             Weights("gates", {1, 24, 8}, 6),
+             "float half = {0.5}, int64 nought = {0}, int64 index = {1}, int64 twice = {2}, "
+             "int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] minus = {-1}, "
+             "int64[1] least = {-9999}, int64[2] rows = {-1, 8}, int64[2] others = {0, 2}, "
+             "int64[6] pads = {0, 0, 2, 0, 0, 1}");
   Strings values = {"x", "z"};
   std::string nodes;
   for (int step = 0, steps = 2 + static_cast<int>(random() % 6); step < steps; ++step) {
@@ -81,7 +83,10 @@ std::string RandomModel(std::mt19937& random) {
     for (size_t i = 0; i < text.size(); ++i) {
       const char name = text[i] == '$' ? text[i + 1] : ' ';
       if (name == 'a' || name == 'b') ++i;
-      nodes += name == 'a' ? a : name == 'b' ? b : name != ' ' ? StrCat("s", step) : std::string(1, text[i]);
+      nodes += name == 'a'   ? a
+               : name == 'b' ? b
+               : name != ' ' ? StrCat("s", step)
+                             : std::string(1, text[i]);
     }
     nodes += "\n";
     values.push_back(StrCat("s", step, "y"));
@@ -92,9 +97,11 @@ std::string RandomModel(std::mt19937& random) {
                 values[values.size() - 2], ") <", constants, "> {\n", nodes, "}");
 }
 
-// Sizes of 0 and 1, sizes that equal each other or a fixed one, and sizes beyond the kernels' thresholds.
+// Sizes of 0 and 1, sizes that equal each other or a fixed one, and sizes beyond the kernels'
+// thresholds.
 std::vector<Tensor> RandomInputs(std::mt19937& random) {
-  constexpr auto kSizes = std::to_array({0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 8, 9, 12, 13, 16, 31, 70, 150});
+  constexpr auto kSizes =
+      std::to_array({0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 8, 9, 12, 13, 16, 31, 70, 150});
   const int64_t batch = kSizes[random() % 10];
   const int64_t length = kSizes[random() % kSizes.size()];
   const int64_t other = random() % 3 == 0 ? length : kSizes[random() % kSizes.size()];
@@ -120,7 +127,8 @@ TEST(ShapeSequences, GiveWhatAFreshSessionGives) {
   constexpr int kCalls = 24;
   int valid = 0;
   int compiled = 0;
-  for (uint32_t seed = FLAGS_first_sequence; seed < FLAGS_first_sequence + FLAGS_sequences; ++seed) {
+  for (uint32_t seed = FLAGS_first_sequence; seed < FLAGS_first_sequence + FLAGS_sequences;
+       ++seed) {
     std::mt19937 random(seed);
     const std::string model = RandomModel(random);
     Program program = FromText(model);
@@ -141,10 +149,12 @@ TEST(ShapeSequences, GiveWhatAFreshSessionGives) {
         const Outcome got = Attempt(session, feeds[call]);
         std::string fault = got.error != expected[call].error ? "the error is: " + got.error : "";
         for (size_t k = 0; fault.empty() && k < expected[call].outputs.size(); ++k)
-          fault = Mismatch(got.outputs[k], Array::Of(expected[call].outputs[k]), /*tolerance=*/1e-5);
-        ASSERT_EQ(fault, "") << "--first_sequence=" << seed << " --sequences=1, call " << call << " on "
-                             << ToString(feeds[call][0].desc()) << " and "
-                             << ToString(feeds[call][1].desc()) << model.substr(model.rfind("> {\n"));
+          fault =
+              Mismatch(got.outputs[k], Array::Of(expected[call].outputs[k]), /*tolerance=*/1e-5);
+        ASSERT_EQ(fault, "") << "--first_sequence=" << seed << " --sequences=1, call " << call
+                             << " on " << ToString(feeds[call][0].desc()) << " and "
+                             << ToString(feeds[call][1].desc())
+                             << model.substr(model.rfind("> {\n"));
       }
     };
     std::vector<std::jthread> others;

@@ -15,7 +15,8 @@ namespace oarlock::test {
 
 // Imports a graph in ONNX's text syntax.
 inline Program FromText(const std::string& graph) {
-  return oarlock::internal::ImportOnnxBytes("<ir_version: 10, opset_import: [\"\": 23]>\n" + graph, "", {});
+  return oarlock::internal::ImportOnnxBytes("<ir_version: 10, opset_import: [\"\": 23]>\n" + graph,
+                                            "", {});
 }
 
 // Nothing about this op varies, so it is lowered only when its stage is compiled.

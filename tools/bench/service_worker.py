@@ -69,7 +69,9 @@ def decode(models: list[Model], feed: Feed, tokens: int) -> Iterator[NDArray[Any
             "input_ids": np.array([[logits.argmax()]]),
             "attention_mask": np.ones((1, position + 1), np.int64),
             "position_ids": np.array([[position]]),
-        } | {n.replace("present", "past_key_values"): y for n, y in results.items() if "present" in n}
+        } | {
+            n.replace("present", "past_key_values"): y for n, y in results.items() if "present" in n
+        }
         yield logits.copy()
 
 

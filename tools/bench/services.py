@@ -54,7 +54,14 @@ def run_round(workload: workloads.Workload, threads: int) -> dict[str, Round]:
 
         with contextlib.ExitStack() as stack:
             for engine in ENGINES:
-                command = [sys.executable, "-B", service_worker.__file__, engine, str(job), str(threads)]
+                command = [
+                    sys.executable,
+                    "-B",
+                    service_worker.__file__,
+                    engine,
+                    str(job),
+                    str(threads),
+                ]
                 pipe = subprocess.PIPE
                 worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
                 workers[engine] = stack.enter_context(worker)
@@ -74,7 +81,14 @@ def run_round(workload: workloads.Workload, threads: int) -> dict[str, Round]:
 def llama_cpp_rate(threads: int) -> float:
     """Returns llama.cpp's tokens a second, for as many as the workload has after as long a prompt."""
     model = workloads.exported("smollm_gguf") / "model.gguf"
-    command = [str(workloads.HERE.parent / "env"), "--with", "llama", "llama-bench", "-m", str(model)]
+    command = [
+        str(workloads.HERE.parent / "env"),
+        "--with",
+        "llama",
+        "llama-bench",
+        "-m",
+        str(model),
+    ]
     command += f"-o json -t {threads} -p 0 -d 24 -n {workloads.TOKENS} -r 1".split()
     report = subprocess.run(command, check=True, capture_output=True, text=True)
     return float(json.loads(report.stdout)[0]["avg_ts"])
@@ -121,7 +135,9 @@ def report_decoding(rates: list[dict[str, float]], threads: int) -> None:
         share = rate * PARAMETERS * size / memory
         print(f"  {name}: {rate:.1f}, or {share:.0%} of the limit for {size} bytes a weight")
     fastest = max(median.keys() - {"Oarlock"}, key=median.__getitem__)
-    print(f"  Lead over {fastest}: {statistics.median(r['Oarlock'] / r[fastest] for r in rates):.2f}")
+    print(
+        f"  Lead over {fastest}: {statistics.median(r['Oarlock'] / r[fastest] for r in rates):.2f}"
+    )
     print(f"  A new cache length adds {new_length_ms(threads):.2f} ms to a step.")
 
 
@@ -152,7 +168,9 @@ def main() -> int:
             for f in ("ms", "first_ms", "peak_mb")
         )
         peers = ENGINES.keys() - {"oarlock"}
-        leads.append(min(statistics.median(r[e].ms / r["oarlock"].ms for r in rounds) for e in peers))
+        leads.append(
+            min(statistics.median(r[e].ms / r["oarlock"].ms for r in rounds) for e in peers)
+        )
         error = np.max([r["oarlock"].error for r in rounds])
         right &= bool(error <= TOLERANCE)
         verdict = f"{error:.0e}" + ("" if error <= TOLERANCE else " WRONG")

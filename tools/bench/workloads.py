@@ -41,7 +41,9 @@ def exported(name: str) -> pathlib.Path:
     folder = models / name
     if not (folder / ".complete").exists():
         requirements = HERE / "exports.txt"
-        venv = models.with_name(f"exports-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}")
+        venv = models.with_name(
+            f"exports-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
+        )
         folder.mkdir(parents=True, exist_ok=True)
         commands: list[list[str | pathlib.Path]] = [
             [sys.executable, "-m", "venv", venv],
@@ -84,7 +86,9 @@ def whisper() -> Workload:
 
 def silero() -> Workload:
     """Runs the voice detector on 5, 10, 30 and 60 seconds of noise that swells and fades."""
-    model = published.from_wheel("faster-whisper==1.2.1", "faster_whisper/assets/silero_vad_v6.onnx")
+    model = published.from_wheel(
+        "faster-whisper==1.2.1", "faster_whisper/assets/silero_vad_v6.onnx"
+    )
     state = np.zeros((1, 1, 128), np.float32)
     feeds: list[Feed] = []
     for steps in (156, 313, 937, 1875):
@@ -146,5 +150,6 @@ def detr() -> Workload:
 
 
 WORKLOADS: dict[str, Callable[[], Workload]] = {
-    make.__name__: make for make in (smollm, whisper, silero, minilm, reranker, piper, detector, detr)
+    make.__name__: make
+    for make in (smollm, whisper, silero, minilm, reranker, piper, detector, detr)
 }

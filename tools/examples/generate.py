@@ -23,7 +23,10 @@ def generate(session: oarlock.Session, prompt: Sequence[int]) -> Iterator[int]:
     state = session.new_state({name.replace("past_key_values", "present"): name for name in caches})
     # A cache is [batch, heads, length, size], and starts with a length of 0.
     shapes = {name: inputs[name].shape for name in caches}
-    feed = {name: np.zeros((1, int(s[1] or 0), 0, int(s[3] or 0)), np.float32) for name, s in shapes.items()}
+    feed = {
+        name: np.zeros((1, int(s[1] or 0), 0, int(s[3] or 0)), np.float32)
+        for name, s in shapes.items()
+    }
     tokens, length = list(prompt), 0
     while True:
         length += len(tokens)
@@ -41,7 +44,9 @@ def generate(session: oarlock.Session, prompt: Sequence[int]) -> Iterator[int]:
 def main() -> None:
     import transformers  # `generate` is of use without it.
 
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("folder", type=pathlib.Path, help="what optimum wrote")
     parser.add_argument("prompt")
     parser.add_argument("--max-tokens", type=int, default=200)

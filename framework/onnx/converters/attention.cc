@@ -149,7 +149,8 @@ Value ConvertRotaryEmbedding(OnnxNode& n) {
   const Value sin = table(2);
   const bool interleaved = n.Get("interleaved", false);
   const Value whole = n.Sliced(x, 3, 0, rotated);
-  const Value a = n(interleaved ? Slice{{0}, {rotated}, {3}, {2}} : Slice{{0}, {pairs}, {3}}, whole);
+  const Value a =
+      n(interleaved ? Slice{{0}, {rotated}, {3}, {2}} : Slice{{0}, {pairs}, {3}}, whole);
   const Value b =
       n(interleaved ? Slice{{1}, {rotated}, {3}, {2}} : Slice{{pairs}, {rotated}, {3}}, whole);
   Value y;

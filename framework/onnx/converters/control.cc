@@ -1,9 +1,9 @@
-// Converts If, Loop and Scan. The branch that an If takes becomes part of the graph around it, so that
-// ops fuse across its edges. A Loop or a Scan keeps its body as a program.
+// Converts If, Loop and Scan. The branch that an If takes becomes part of the graph around it, so
+// that ops fuse across its edges. A Loop or a Scan keeps its body as a program.
 
 #include <algorithm>
-#include <mutex>
 #include <limits>
+#include <mutex>
 
 #include "oarlock/framework/graph/loop.h"
 #include "oarlock/framework/onnx/converters/converters.h"
@@ -44,8 +44,8 @@ void AppendCaptures(const OnnxNode& n, std::vector<Value>& inputs) {
   }
 }
 
-// Takes the captures, and lowers to the nodes of a branch. It is an op apart from its If so that those
-// nodes are not emitted again for each new shape.
+// Takes the captures, and lowers to the nodes of a branch. It is an op apart from its If so that
+// those nodes are not emitted again for each new shape.
 struct Branch {
   static constexpr std::string_view kName = "branch";
   static constexpr bool kIgnoresShapes = true;
@@ -84,14 +84,16 @@ Value ConvertIf(OnnxNode& n) {
 }
 
 // Makes the body of a LoopOp. A Loop's graph has the iteration and the condition as inputs, and the
-// condition as an output. A Scan's has none of these, and instead gets a slice of `scanned` invariants.
+// condition as an output. A Scan's has none of these, and instead gets a slice of `scanned`
+// invariants.
 Program MakeBody(const Subgraph& subgraph, bool is_scan, size_t scanned) {
   const GraphDef& graph = *subgraph.graph;
   Program body;
   std::vector<Value> inputs;
   if (is_scan) inputs = {body.Input({"iteration"}), body.Input({"condition"})};
   for (const std::string& name : graph.inputs) inputs.push_back(body.Input({name}));
-  Scope scope = subgraph.ScopeOfCaptures([&](const std::string& name) { return body.Input({name}); });
+  Scope scope =
+      subgraph.ScopeOfCaptures([&](const std::string& name) { return body.Input({name}); });
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const Value input = inputs[i + (is_scan ? 2 : 0)];
     const std::string& name = graph.inputs[i];

@@ -16,9 +16,9 @@ const Converters& AllConverters() {
   static const Converters converters = [] {
     Converters all = {{"Einsum", InF32<ConvertEinsum>}};
     for (const auto family :
-         {AttentionConverters, ControlConverters, GeneratorConverters, IndexConverters, LossConverters, MathConverters,
-          NetworkConverters, NormConverters, QuantizedConverters, RecurrentConverters,
-          ReduceConverters, ShapeConverters}) {
+         {AttentionConverters, ControlConverters, GeneratorConverters, IndexConverters,
+          LossConverters, MathConverters, NetworkConverters, NormConverters, QuantizedConverters,
+          RecurrentConverters, ReduceConverters, ShapeConverters}) {
       all.merge(family());
     }
     return all;

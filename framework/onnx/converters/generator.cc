@@ -24,8 +24,7 @@ Value Draw(OnnxNode& n, const T& op, DType dtype, const Dims& dims) {
   const Value like = n.Full(dtype, dims, 0);
   if (!n.HasAttribute("seed")) return n(op, like);
   const auto seed = std::bit_cast<uint32_t>(n.Get<float>("seed"));
-  return n(RandomSequence{T::kNormal, op.offset, op.scale, seed}, like,
-           n.builder().NumberOfRun());
+  return n(RandomSequence{T::kNormal, op.offset, op.scale, seed}, like, n.builder().NumberOfRun());
 }
 
 template <class T>

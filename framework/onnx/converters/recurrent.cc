@@ -1,5 +1,5 @@
-// Converts RNN, GRU and LSTM. Their inputs are: 0 x, 1 input weights, 2 recurrent weights, 3 biases, 4
-// sequence lengths, 5 initial hidden state, 6 initial cell state, and 7 peephole weights.
+// Converts RNN, GRU and LSTM. Their inputs are: 0 x, 1 input weights, 2 recurrent weights, 3
+// biases, 4 sequence lengths, 5 initial hidden state, 6 initial cell state, and 7 peephole weights.
 
 #include <absl/strings/match.h>
 

@@ -31,8 +31,8 @@ struct NodeDef {
   // The body to inline if the node calls a function. If this is null, the op has a converter.
   std::shared_ptr<const GraphDef> function;
 
-  // The body of a Loop or a Scan becomes a program once, since sessions keep its plans by its address.
-  // The key says which of its captures have values.
+  // The body of a Loop or a Scan becomes a program once, since sessions keep its plans by its
+  // address. The key says which of its captures have values.
   mutable std::map<std::vector<bool>, std::shared_ptr<const Program>> bodies;
 };
 

@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <istream>
-#include <optional>
 #include <memory>
+#include <optional>
 
 #include "oarlock/framework/core/tensor.h"
 #include "oarlock/framework/onnx/import.h"

@@ -46,8 +46,8 @@ struct LayerNormGrad {
 
 namespace internal {
 
-// Computes x / sqrt(mean(x * x) + epsilon) * scale over the last axis. Takes x, and optionally a scale
-// with an element for each place on that axis. A pattern makes it from its pieces.
+// Computes x / sqrt(mean(x * x) + epsilon) * scale over the last axis. Takes x, and optionally a
+// scale with an element for each place on that axis. A pattern makes it from its pieces.
 struct RmsNorm {
   static constexpr std::string_view kName = "rms_norm";
   static constexpr Arity kArity = {1, 2};

@@ -39,8 +39,9 @@ void Recurrent::Attributes(AttributeVisitor& v) {
 std::vector<TensorType> Recurrent::Infer(const Inputs& in) const {
   OARLOCK_ENFORCE(in[kX].rank() == 3 && in[kWeights].rank() == 3,
                   "x and the weights must have rank 3");
-  OARLOCK_ENFORCE(functions.empty() || std::ssize(functions) == directions() * functions_per_direction(),
-                  "each direction needs ", functions_per_direction(), " functions");
+  OARLOCK_ENFORCE(
+      functions.empty() || std::ssize(functions) == directions() * functions_per_direction(),
+      "each direction needs ", functions_per_direction(), " functions");
   OARLOCK_ENFORCE(in.size() >= lengths_input() && in.size() <= lengths_input() + 1,
                   "the number of inputs does not fit has_peepholes");
   const Dims& x = in[kX].dims;

@@ -38,8 +38,8 @@ struct GateFunction {
   double beta = 0;
 };
 
-// Runs a cell along a sequence, in one or both directions. With D directions, G gates and H units, the
-// inputs are:
+// Runs a cell along a sequence, in one or both directions. With D directions, G gates and H units,
+// the inputs are:
 //
 //   x                  [steps, batch, features]
 //   input weights      [D, G * H, features]
@@ -50,9 +50,9 @@ struct GateFunction {
 //   peepholes          [D, 3 * H]        They are there if `has_peepholes` is set.
 //   lengths            i32 [batch]       They are optional.
 //
-// The outputs are the hidden states as [steps, D, batch, H], and the last hidden and cell states. Past
-// its length, a sample gives zeros and keeps its states. Gates are in ONNX's order: update, reset and
-// candidate for a GRU; input, output, forget and candidate for an LSTM.
+// The outputs are the hidden states as [steps, D, batch, H], and the last hidden and cell states.
+// Past its length, a sample gives zeros and keeps its states. Gates are in ONNX's order: update,
+// reset and candidate for a GRU; input, output, forget and candidate for an LSTM.
 struct Recurrent {
   static constexpr std::string_view kName = "recurrent";
   static constexpr Arity kArity = {6, 8, 3};
@@ -60,7 +60,8 @@ struct Recurrent {
 
   Cell cell = Cell::kLstm;
   Direction direction = Direction::kForward;
-  // Each direction has 1, 2 or 3 functions in turn, by its cell. If this is empty, they are the usual.
+  // Each direction has 1, 2 or 3 functions in turn, by its cell. If this is empty, they are the
+  // usual.
   std::vector<GateFunction> functions;
   double clip = 0;  // If it is above 0, it bounds the magnitude of each gate before its function.
   bool has_peepholes = false;

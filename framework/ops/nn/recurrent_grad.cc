@@ -102,7 +102,8 @@ class UnrolledCell {
                  Gates(biases_, first, last));
   }
 
-  // Advances the state by one step. `input` is that step's x times the input weights, plus their bias.
+  // Advances the state by one step. `input` is that step's x times the input weights, plus their
+  // bias.
   void Advance(Value input) {
     auto& [hidden, cell] = state_;
     const int joint = op_.joint_gates();
@@ -115,7 +116,8 @@ class UnrolledCell {
                              ? Apply(Mul{}, Gate(gates, 1), Recurrence(hidden, 2, 3))
                              : Recurrence(Apply(Mul{}, Gate(gates, 1), hidden), 2, 3);
       const Value candidate = Activate(1, Apply(Add{}, Gate(input, 2), past));
-      hidden = Apply(Add{}, candidate, Apply(Mul{}, Gate(gates, 0), Apply(Sub{}, hidden, candidate)));
+      hidden =
+          Apply(Add{}, candidate, Apply(Mul{}, Gate(gates, 0), Apply(Sub{}, hidden, candidate)));
     } else {
       // The peepholes read the current cell state, which for the output gate is the new one.
       const auto gate = [&](int which) {

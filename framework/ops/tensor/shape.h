@@ -100,9 +100,9 @@ struct ConcatGrad {
 
 namespace internal {
 
-// Concatenates a second input to the first, like Concat. If the first has strides that leave room along
-// `axis`, the result has them too. A State then gives both the same memory, and only the second input
-// is copied.
+// Concatenates a second input to the first, like Concat. If the first has strides that leave room
+// along `axis`, the result has them too. A State then gives both the same memory, and only the
+// second input is copied.
 struct Append {
   static constexpr std::string_view kName = "append";
   static constexpr Arity kArity = {2, 2};

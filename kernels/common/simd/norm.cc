@@ -1,4 +1,5 @@
-// The vector loops for layer and RMS normalisation. A layer norm takes three passes: the mean, the variance and the result.
+// The vector loops for layer and RMS normalisation. A layer norm takes three passes: the mean, the
+// variance and the result.
 
 #include "oarlock/kernels/common/simd/loops.h"
 

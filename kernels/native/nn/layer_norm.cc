@@ -1,4 +1,5 @@
-// The kernels for layer and RMS normalisation over the last axis, and for the gradient of the first.
+// The kernels for layer and RMS normalisation over the last axis, and for the gradient of the
+// first.
 
 #include <cmath>
 

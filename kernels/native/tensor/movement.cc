@@ -104,9 +104,12 @@ Prepared PrepareAppend(const Append& op, PrepareContext& p) {
   const bool has_room = !old.layout.blocked() && !MayOverlapItself({dims, old.layout});
   const Layout layout = has_room ? old.layout : Layout::RowMajor(dims);
   const int64_t size = SizeOf(old.dtype);
-  return Prepared(p).Want(0, old.layout).Want(1, added.layout).Give(0, layout).Run(
-      [copy_old = LayoutCopy(old, layout, size), copy_added = LayoutCopy(added, layout, size),
-       offset = old.dims[axis] * layout.strides()[axis] * size](ExecutionContext& c) {
+  return Prepared(p)
+      .Want(0, old.layout)
+      .Want(1, added.layout)
+      .Give(0, layout)
+      .Run([copy_old = LayoutCopy(old, layout, size), copy_added = LayoutCopy(added, layout, size),
+            offset = old.dims[axis] * layout.strides()[axis] * size](ExecutionContext& c) {
         std::byte* y = c.output(0).mutable_raw();
         if (y != c.input(0).raw()) copy_old(c.input(0).raw(), y);
         copy_added(c.input(1).raw(), y + offset);

@@ -17,13 +17,14 @@
 //   | depth x length | length x width | 48 x length |
 //   +----------------+----------------+-------------+
 //
-// A few queries, as in decoding, would not repay the packing. Each is then multiplied by K and V where
-// they lie. In both ways, the heads of a group read their one K and V, which are never repeated.
+// A few queries, as in decoding, would not repay the packing. Each is then multiplied by K and V
+// where they lie. In both ways, the heads of a group read their one K and V, which are never
+// repeated.
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 #include <optional>
+#include <utility>
 
 #include "oarlock/kernels/common/simd/loops.h"
 #include "oarlock/kernels/tuned/backend.h"
@@ -40,14 +41,14 @@ namespace {
 constexpr int64_t kQueriesPerTask = 48;
 constexpr int64_t kFewQueries = 4;
 
-// A key is hidden from a query if its mask is at most kHidden while another's is at least kVisible. If
-// no score is larger than kLargestScore, the hidden key's weight is then exactly 0.
+// A key is hidden from a query if its mask is at most kHidden while another's is at least kVisible.
+// If no score is larger than kLargestScore, the hidden key's weight is then exactly 0.
 constexpr float kHidden = -1e30F;
 constexpr float kVisible = -1e20F;
 constexpr double kLargestScore = 1e20;
 
-// Returns a tensor's last two axes as a matrix without data. The stride of a dim of 1 is 0, so that such
-// a dim broadcasts.
+// Returns a tensor's last two axes as a matrix without data. The stride of a dim of 1 is 0, so that
+// such a dim broadcasts.
 StridedMatrix MatrixOf(const Geometry& tensor) {
   const int last = tensor.rank() - 1;
   const auto stride = [&](int axis) {
@@ -78,8 +79,9 @@ class Heads {
     const Tensor& tensor = c_.input(operand);
     const bool shared = operand == Attention::kKeys || operand == Attention::kValues;
     StridedMatrix matrix = MatrixOf(tensor.desc());
-    matrix.data = tensor.raw<float>() + (shared ? BatchOffset(tensor.desc(), shared_dims_, head / op_.group_size)
-                                                : BatchOffset(tensor.desc(), dims_, head));
+    matrix.data = tensor.raw<float>() +
+                  (shared ? BatchOffset(tensor.desc(), shared_dims_, head / op_.group_size)
+                          : BatchOffset(tensor.desc(), dims_, head));
     return matrix;
   }
   int64_t result_stride() const { return MatrixOf(c_.output(0).desc()).row_stride; }
@@ -93,8 +95,8 @@ class Heads {
     if (has_mask()) {
       const StridedMatrix mask = Input(Attention::kMask, head);
       add_({scores, 1, length},
-           {mask.data + begin * mask.row_stride, mask.column_stride, mask.row_stride}, scores, length,
-           rows);
+           {mask.data + begin * mask.row_stride, mask.column_stride, mask.row_stride}, scores,
+           length, rows);
     }
     softmax_({false, scores, nullptr, scores, rows, 1, length, 1});
     // If a softmax gives one NaN, it gives nothing else.
@@ -131,7 +133,8 @@ class BlockedAttention {
       float* keys = c.scratch<float>() + worker * worker_floats();
       float* values = keys + keys_.size();
       float* scores = values + values_.size();
-      std::optional<double> largest;  // It is the largest of the packed elements, once that is needed.
+      std::optional<double>
+          largest;  // It is the largest of the packed elements, once that is needed.
       for (int64_t task = 0, last = -1; queue.Next(task);) {
         const int64_t head = task / blocks;
         if (std::exchange(last, head / op_.group_size) != head / op_.group_size) {
@@ -146,7 +149,8 @@ class BlockedAttention {
         const Rows block = Rows{q.data, q.row_stride}.From(begin);
 
         int64_t panels = keys_.count();
-        if (heads.has_mask()) panels = VisiblePanels(heads.Input(Attention::kMask, head), begin, rows);
+        if (heads.has_mask())
+          panels = VisiblePanels(heads.Input(Attention::kMask, head), begin, rows);
         if (panels < keys_.count()) {
           if (!largest) largest = LargestOf(keys, keys_.size() + values_.size());
           if (!HasModerateScores(block, rows, *largest)) panels = keys_.count();
@@ -166,8 +170,8 @@ class BlockedAttention {
       panels.Pack({m.data, m.column_stride, m.row_stride}, i, to + panels.Offset(i));
   }
 
-  // Returns how many panels of keys come before those that are hidden from all these queries. Looking
-  // is not worth it for few keys.
+  // Returns how many panels of keys come before those that are hidden from all these queries.
+  // Looking is not worth it for few keys.
   int64_t VisiblePanels(const StridedMatrix& mask, int64_t begin, int64_t rows) const {
     constexpr int64_t kLeastKeys = 96;
     if (mask.columns < kLeastKeys) return keys_.count();
@@ -188,7 +192,8 @@ class BlockedAttention {
     return panels;
   }
 
-  // A NaN or an infinity reaches the result even from a hidden key, so such keys may not be left out.
+  // A NaN or an infinity reaches the result even from a hidden key, so such keys may not be left
+  // out.
   bool HasModerateScores(const Rows& queries, int64_t rows, double largest_key) const {
     for (int64_t row = 0; row < rows; ++row) {
       const double largest_query = LargestOf(queries.From(row).data, keys_.depth());
@@ -234,8 +239,8 @@ Prepared PrepareAttention(const Attention& op, PrepareContext& p) {
   Prepared prepared(p);
   bool few_queries = y[y.size() - 2] <= kFewQueries;
   for (int i = 0; i < p.num_inputs(); ++i) {
-    // The keys and the values may have any strides. The queries and the mask are read in place, so their
-    // rows must be contiguous.
+    // The keys and the values may have any strides. The queries and the mask are read in place, so
+    // their rows must be contiguous.
     const TensorDesc& input = p.input(i);
     if (input.layout.blocked()) continue;
     const bool any_strides = i == Attention::kKeys || i == Attention::kValues;
@@ -244,7 +249,8 @@ Prepared PrepareAttention(const Attention& op, PrepareContext& p) {
   }
   // The result takes the queries' axis order, but with its last axis innermost. The transpose that
   // merges the heads again is then only a view.
-  prepared.Give(0, Layout::Ordered(y, MoveToEnd(AxisOrder(p.input(Attention::kQueries)), y.size() - 1)));
+  prepared.Give(
+      0, Layout::Ordered(y, MoveToEnd(AxisOrder(p.input(Attention::kQueries)), y.size() - 1)));
 
   const int64_t depth = keys[keys.size() - 2];
   if (few_queries) {

@@ -1,5 +1,5 @@
-// Defines the patterns that recognise attention and rotary embeddings, as PyTorch's two exporters and
-// ONNX's own ops spell them.
+// Defines the patterns that recognise attention and rotary embeddings, as PyTorch's two exporters
+// and ONNX's own ops spell them.
 
 #include <cmath>
 
@@ -11,7 +11,8 @@
 namespace oarlock::internal::kernels::tuned {
 namespace {
 
-// Attention must claim its matmuls before the patterns of priority 10 to 30 fuse post-ops into them.
+// Attention must claim its matmuls before the patterns of priority 10 to 30 fuse post-ops into
+// them.
 constexpr int kAttentionPriority = 100;
 
 bool IsF32(const Match& m, Value value) { return m.type(value).dtype == DType::kF32; }
@@ -57,11 +58,10 @@ Term AttentionTerm() {
         Term::Any(label).Where([](const Match& m, Value v) { return !IsConstant(m, v); });
     return Term::Either({scaled(x), Term::Of<Transpose>({scaled(x)}).As(label + " view"), x});
   };
-  const Term scores = Term::Of<Matmul>({operand("queries"), operand("keys")})
-                          .As("scores")
-                          .Where([](const Match& m, Value v) {
-                            return IsF32(m, v) && m.type(v).rank() > 2;
-                          });
+  const Term scores =
+      Term::Of<Matmul>({operand("queries"), operand("keys")})
+          .As("scores")
+          .Where([](const Match& m, Value v) { return IsF32(m, v) && m.type(v).rank() > 2; });
   const Term masked = Term::Of<Add>({previous, Term::Any("mask")}).AnyOrder();
   const Term softmax = Term::Of<Softmax>({previous}).Where([](const Match& m, Value v) {
     const int rank = m.type(v).rank();
@@ -75,7 +75,8 @@ Term AttentionTerm() {
       .Then(Term::Of<Matmul>({previous, Term::Any("values")}));
 }
 
-// Matches [batch, heads, length, size] with each head repeated, by way of a new axis that is expanded.
+// Matches [batch, heads, length, size] with each head repeated, by way of a new axis that is
+// expanded.
 Term RepeatedHeads(const std::string& label) {
   const auto repeats_heads = [label](const Match& m, Value v) {
     const Dims& x = m.type(m[label]).dims;
@@ -106,7 +107,9 @@ Term GroupedHeadsTerm() {
     const Dims& x = m.type(m["repeated"]).dims;
     return m.type(v).dims == Dims{x[0], x[1], x[3], x[2]};
   };
-  const auto transposed = [&](const Term& x) { return Term::Of<Transpose>({x}).Where(swaps_last_axes); };
+  const auto transposed = [&](const Term& x) {
+    return Term::Of<Transpose>({x}).Where(swaps_last_axes);
+  };
   const Term transposed_keys = Term::Either(
       {transposed(keys),
        Term::Of<Reshape>({transposed(Term::Of<Reshape>({keys}).Where(merges))}).Where(parts)});
@@ -167,7 +170,8 @@ void RegisterAttentionPatterns(Registry& registry) {
        .backend = backend,
        .priority = kRebuildPriority,
        .term = RotaryTerm(),
-       .rewrite = [](const Match& m, Rewriter& r) { return r.Add(Rotary{}, {m["x"], m["cos"], m["sin"]}); },
+       .rewrite = [](const Match& m,
+                     Rewriter& r) { return r.Add(Rotary{}, {m["x"], m["cos"], m["sin"]}); },
        .before_views_move = true});
   const Term x = Term::Any("x").Where(IsF32);
   registry.AddPattern(
@@ -176,9 +180,14 @@ void RegisterAttentionPatterns(Registry& registry) {
        .priority = kAttentionPriority + 1,
        .term = Term::Of<Where>({Term::Of<NotEqual>({x, x}), Scalar(0), x}),
        .rewrite = [](const Match& m, Rewriter& r) { return r.Add(ZeroNan{}, {m["x"]}); }});
-  registry.AddPattern({"attention", backend, kAttentionPriority, AttentionTerm(), {}, RewriteAttention});
   registry.AddPattern(
-      {"grouped_heads", backend, kAttentionPriority - 1, GroupedHeadsTerm(), {}, RewriteGroupedHeads});
+      {"attention", backend, kAttentionPriority, AttentionTerm(), {}, RewriteAttention});
+  registry.AddPattern({"grouped_heads",
+                       backend,
+                       kAttentionPriority - 1,
+                       GroupedHeadsTerm(),
+                       {},
+                       RewriteGroupedHeads});
 }
 
 }  // namespace oarlock::internal::kernels::tuned

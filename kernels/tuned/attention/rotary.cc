@@ -1,12 +1,12 @@
 // The kernel of a rotary position embedding, which replaces two slices, a negation, a concat, two
 // products and a sum by one pass over rows that may lie in any order.
 
+#include <array>
 #include "oarlock/kernels/tuned/backend.h"
 #include "oarlock/kernels/tuned/ops.h"
 #include "oarlock/layout/axis_plans.h"
 #include "oarlock/layout/loops.h"
 #include "oarlock/platform/parallel.h"
-#include <array>
 
 namespace oarlock::internal::kernels::tuned {
 namespace {

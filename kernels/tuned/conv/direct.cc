@@ -79,7 +79,8 @@ Prepared PrepareDirectConv(const Conv& op, const EpilogueSpec& spec, PrepareCont
       });
 }
 
-// Returns the dtype in which to keep packed weights. Reading half the bytes matters for a large matrix.
+// Returns the dtype in which to keep packed weights. Reading half the bytes matters for a large
+// matrix.
 DType StorageForWeights(const PrepareContext& p, Prepared& prepared) {
   constexpr int64_t kLeastElements = 1 << 14;
   const Tensor* weights = p.constant(kWeights);

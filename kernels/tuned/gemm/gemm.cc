@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "oarlock/platform/buffer.h"
 #include "oarlock/kernels/common/simd/loops.h"
+#include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::tuned {
@@ -56,7 +56,8 @@ void Gemm::Multiply(const GemmArgs& whole, int64_t width, float* widened) const 
     const int64_t elements = part.depth * std::ssize(part.taps) * width;
     if (parts > 1) part.next = Ahead(part.panel, panels_.FloatsFor(elements));
     if (widened_floats_ > 0)
-      SimdHalfCast(panels_.stored(), DType::kF32)(std::exchange(part.panel, widened), widened, elements);
+      SimdHalfCast(panels_.stored(), DType::kF32)(std::exchange(part.panel, widened), widened,
+                                                  elements);
     part.accumulate = i > 0;
     // The first part starts from the bias, and only the last applies the rest of the epilogue.
     if (i + 1 < parts) part.epilogue = {.bias = whole.epilogue.bias};
@@ -71,8 +72,8 @@ void Gemm::RunOnRows(const float* a, const float* weights, const Result& y, Done
     const auto locate = [&](int64_t begin, int64_t, int) { return Rows{a, depth}.From(begin); };
     return Run(locate, weights, y, done, scratch);
   }
-  // Each thread reads one long stretch of the weights, as memory likes best. A task is a few panels, so
-  // that a thread which is ahead can help another.
+  // Each thread reads one long stretch of the weights, as memory likes best. A task is a few
+  // panels, so that a thread which is ahead can help another.
   constexpr int64_t kTaskElements = 1 << 15;
   const int64_t tasks = std::clamp<int64_t>(panels_.size() / kTaskElements, 1, panels_.count());
   const FewRowsLoop multiply = SimdFewRows(panels_.stored());

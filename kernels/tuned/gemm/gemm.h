@@ -17,9 +17,9 @@
 //   | tile      |     |       |       |       |     |     |     |     |
 //   +-----------+     +-------+-------+-------+     +-----+-----+-----+
 //
-// panels.h shows the format of a panel. If it is stored in 16 bits, each part is first widened into the
-// worker's scratch memory. A product of few rows uses each weight too seldom for any of this to pay, and
-// streams the panels through registers instead (simd_gemv.cc).
+// panels.h shows the format of a panel. If it is stored in 16 bits, each part is first widened into
+// the worker's scratch memory. A product of few rows uses each weight too seldom for any of this to
+// pay, and streams the panels through registers instead (simd_gemv.cc).
 
 #ifndef OARLOCK_KERNELS_TUNED_GEMM_GEMM_H_
 #define OARLOCK_KERNELS_TUNED_GEMM_GEMM_H_

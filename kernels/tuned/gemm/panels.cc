@@ -5,14 +5,14 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
-#include <cstring>
-#include <vector>
 #include <atomic>
+#include <cstring>
 #include <utility>
+#include <vector>
 
+#include "oarlock/kernels/common/simd/loops.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
-#include "oarlock/kernels/common/simd/loops.h"
 
 namespace oarlock::internal::kernels::tuned {
 
@@ -131,7 +131,8 @@ void Panels::Unpack(const std::byte* packed, const Source& source, float* to) co
     const int64_t width = Width(panel);
     const int64_t columns = Columns(panel);
     for (int64_t k = 0; k < depth_; ++k) {
-      const float* row = reinterpret_cast<const float*>(packed) + FloatsFor(Offset(panel) + k * width);
+      const float* row =
+          reinterpret_cast<const float*>(packed) + FloatsFor(Offset(panel) + k * width);
       if (widen != nullptr) widen(std::exchange(row, wide.data()), wide.data(), width);
       float* first = to + Begin(panel) * source.column_stride + k / channels * source.tap_stride +
                      k % channels * source.channel_stride;

@@ -12,8 +12,8 @@
 //    (D)  | ...           DW-1 | ...                 |
 //         +--------------------+---------------------+
 //
-// The widths of the panels differ by at most one vector. A matrix whose elements are all exactly bf16
-// or f16 may be stored so, in the same order. Widening it gives back the very same floats.
+// The widths of the panels differ by at most one vector. A matrix whose elements are all exactly
+// bf16 or f16 may be stored so, in the same order. Widening it gives back the very same floats.
 
 #ifndef OARLOCK_KERNELS_TUNED_GEMM_PANELS_H_
 #define OARLOCK_KERNELS_TUNED_GEMM_PANELS_H_
@@ -21,8 +21,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "oarlock/kernels/tuned/microkernels.h"
 #include "oarlock/framework/core/tensor.h"
+#include "oarlock/kernels/tuned/microkernels.h"
 
 namespace oarlock::internal::kernels::tuned {
 
@@ -52,7 +52,9 @@ class Panels {
   DType stored() const { return stored_; }
   int64_t bytes() const { return size() * SizeOf(stored_); }
   // Returns how many floats' worth of memory so many stored elements take.
-  int64_t FloatsFor(int64_t elements) const { return stored_ == DType::kF32 ? elements : elements / 2; }
+  int64_t FloatsFor(int64_t elements) const {
+    return stored_ == DType::kF32 ? elements : elements / 2;
+  }
 
   // Begin is a panel's first column. Width counts its columns with the zero padding, and Columns
   // counts them without. Offset is where it starts in the packed data.
@@ -101,7 +103,8 @@ class Panels {
   DType stored_ = DType::kF32;
 };
 
-// Returns bf16 or f16 if that holds every element of the dense f32 tensor exactly, and otherwise f32.
+// Returns bf16 or f16 if that holds every element of the dense f32 tensor exactly, and otherwise
+// f32.
 DType NarrowestExactDType(const Tensor& tensor);
 
 }  // namespace oarlock::internal::kernels::tuned

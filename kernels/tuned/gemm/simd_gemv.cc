@@ -1,6 +1,6 @@
-// The microkernels for products of few rows, which read each element of the matrix once and so should
-// run at the speed of the memory. A packed panel is read from front to back, and weights of 16 bits are
-// widened in registers:
+// The microkernels for products of few rows, which read each element of the matrix once and so
+// should run at the speed of the memory. A packed panel is read from front to back, and weights of
+// 16 bits are widened in registers:
 //
 //   for each part of the depth, and each tile of up to 4 rows:
 //     for each k of the part:
@@ -29,7 +29,8 @@ constexpr int kPanelVectors = F::kLanes == 16 ? 4 : 2;
 constexpr int kStreamedRows = 4;
 // A longer sum is taken in parts, so that it does not drift.
 constexpr int64_t kStreamedDepth = 4096;
-// The hardware prefetcher stops at the end of each page, so the loop asks for this many bytes ahead.
+// The hardware prefetcher stops at the end of each page, so the loop asks for this many bytes
+// ahead.
 constexpr int64_t kPrefetchBytes = 2048;
 
 template <class Stored>
@@ -41,8 +42,8 @@ HWY_INLINE Floats LoadWidened(const Stored* from) {
   }
 }
 
-// Adds the products of a tile of rows with `depth` rows of a panel to `totals`, which has kPanelVectors
-// vectors for each row.
+// Adds the products of a tile of rows with `depth` rows of a panel to `totals`, which has
+// kPanelVectors vectors for each row.
 template <class Stored, int rows, int vectors>
 HWY_NOINLINE void StreamTile(const float* a, int64_t stride, const Stored* panel, int64_t depth,
                              float* totals) {
@@ -60,7 +61,8 @@ HWY_NOINLINE void StreamTile(const float* a, int64_t stride, const Stored* panel
       weights[v] = LoadWidened(panel + k * kWidth + v * F::kLanes);
     });
     each([&](int r, int v) OARLOCK_INLINE {
-      sums[split][r][v] = hn::MulAdd(hn::Set(F::d, a[r * stride + k]), weights[v], sums[split][r][v]);
+      sums[split][r][v] =
+          hn::MulAdd(hn::Set(F::d, a[r * stride + k]), weights[v], sums[split][r][v]);
     });
   };
   Unrolled<kSplits>([&](int s) OARLOCK_INLINE {
@@ -100,7 +102,8 @@ void MultiplyFewRows(const GemmArgs& p) {
   }(std::make_integer_sequence<int, kStreamedRows * kPanelVectors>());
   constexpr int64_t kRowFloats = kPanelVectors * F::kLanes;
   HWY_ALIGN float totals[kFewRows * kRowFloats];
-  for (int64_t i = 0; i < p.rows * kRowFloats; i += F::kLanes) hn::Store(F::Set(0), F::d, totals + i);
+  for (int64_t i = 0; i < p.rows * kRowFloats; i += F::kLanes)
+    hn::Store(F::Set(0), F::d, totals + i);
   const int64_t vectors = (p.columns + F::kLanes - 1) / F::kLanes;
   const auto* panel = reinterpret_cast<const Stored*>(p.panel);
   for (int64_t k = 0; k < p.depth; k += kStreamedDepth) {
@@ -122,8 +125,8 @@ FewRowsLoop PickFewRows([[maybe_unused]] DType stored) {
   return MultiplyFewRows<float>;
 }
 
-// Sums the matrix's contiguous rows, each times its element of x, over `vectors` vectors of columns.
-// The last vector has `last` columns.
+// Sums the matrix's contiguous rows, each times its element of x, over `vectors` vectors of
+// columns. The last vector has `last` columns.
 template <int vectors>
 HWY_INLINE void SumRows(const float* x, const StridedMatrix& m, int64_t column, int64_t last,
                         float* y) {

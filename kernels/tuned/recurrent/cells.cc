@@ -1,6 +1,6 @@
-// The kernel of RNN, GRU and LSTM cells. It runs the loop of kernels/common/recurrence.h with packed
-// weights. Each direction's input weights are one matrix of panels (gemm/panels.h), and so are its
-// recurrent weights, but that a GRU's candidate has a matrix of its own:
+// The kernel of RNN, GRU and LSTM cells. It runs the loop of kernels/common/recurrence.h with
+// packed weights. Each direction's input weights are one matrix of panels (gemm/panels.h), and so
+// are its recurrent weights, but that a GRU's candidate has a matrix of its own:
 //
 //   +---------------------------+---------------------------+
 //   | direction 0               | direction 1               |
@@ -34,7 +34,8 @@ class PackedGates {
   }
 
   void AskToPack(int input, Prepared& prepared) const {
-    prepared.Pack(input, StrCat("gate panels in ", parts_.size()), dims_[0] * floats_ * sizeof(float),
+    prepared.Pack(input, StrCat("gate panels in ", parts_.size()),
+                  dims_[0] * floats_ * sizeof(float),
                   [*this](const Tensor& weights, std::byte* packed) {
                     for (int64_t d = 0; d < dims_[0]; ++d) {
                       for (const Part& part : parts_) {

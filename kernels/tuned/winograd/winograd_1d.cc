@@ -32,8 +32,8 @@
 #include "oarlock/kernels/tuned/product.h"
 #include "oarlock/kernels/tuned/winograd/costs.h"
 #include "oarlock/kernels/tuned/winograd/guard.h"
-#include "oarlock/platform/parallel.h"
 #include "oarlock/platform/buffer.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::tuned {
 namespace {

@@ -17,8 +17,8 @@ namespace oarlock::c_api {
 // on another thread waits until it returns.
 oarlock_status Guard(FunctionRef<void()> body) noexcept;
 
-// Calls a host's function from a place where Oarlock holds no lock. Other threads may fork meanwhile,
-// since the function may wait for one of them, as Python's does for the GIL.
+// Calls a host's function from a place where Oarlock holds no lock. Other threads may fork
+// meanwhile, since the function may wait for one of them, as Python's does for the GIL.
 bool AskHost(int32_t (*question)(void*), void* user);
 
 // These three throw if the caller's pointer is NULL, with `name` in the message. An empty array may

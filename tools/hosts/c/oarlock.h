@@ -227,12 +227,13 @@ oarlock_status oarlock_session_run(const oarlock_session* session, const DLTenso
                                    size_t num_outputs);
 
 // A state carries tensors from one run to the next, such as a decoder's keys and values. It ties
-// outputs to inputs: what a run gives for the output, the next run gets for the input. If the output
-// is that input with something concatenated, only the new part is written. Only one thread at a time
-// may use a state. Version 3 added states, and oarlock_session_run_with.
+// outputs to inputs: what a run gives for the output, the next run gets for the input. If the
+// output is that input with something concatenated, only the new part is written. Only one thread
+// at a time may use a state. Version 3 added states, and oarlock_session_run_with.
 typedef struct oarlock_state oarlock_state;
 
-// Creates a state that ties output number outputs[i] to input number inputs[i], for each i below `count`.
+// Creates a state that ties output number outputs[i] to input number inputs[i], for each i below
+// `count`.
 oarlock_status oarlock_state_create(const oarlock_session* session, const size_t* outputs,
                                     const size_t* inputs, size_t count, oarlock_state** state);
 void oarlock_state_destroy(oarlock_state* state);
@@ -243,19 +244,20 @@ oarlock_status oarlock_state_get(const oarlock_state* state, size_t input,
 // What a caller may add to one run.
 typedef struct oarlock_run_options {
   size_t size;
-  // The state supplies the tied inputs that the run leaves out, and keeps the tied outputs. If the run
-  // fails, the state stays as it was.
+  // The state supplies the tied inputs that the run leaves out, and keeps the tied outputs. If the
+  // run fails, the state stays as it was.
   oarlock_state* state;
-  // This is NULL, or has a tensor for each output. Each that is not all zero receives its output, whose
-  // dtype and shape it must have. It may have any strides, and may overlap an input.
+  // This is NULL, or has a tensor for each output. Each that is not all zero receives its output,
+  // whose dtype and shape it must have. It may have any strides, and may overlap an input.
   const DLTensor* targets;
-  // It is called now and then on the calling thread, at least before each iteration of a loop. Once it
-  // returns something other than 0, the run ends with OARLOCK_CANCELLED.
+  // It is called now and then on the calling thread, at least before each iteration of a loop. Once
+  // it returns something other than 0, the run ends with OARLOCK_CANCELLED.
   int32_t (*cancelled)(void* user);
   void* user;
 } oarlock_run_options;
 
-// Works like oarlock_session_run. An output that the state keeps, or that has a target, is set to NULL.
+// Works like oarlock_session_run. An output that the state keeps, or that has a target, is set to
+// NULL.
 oarlock_status oarlock_session_run_with(const oarlock_session* session,
                                         const oarlock_run_options* options, const DLTensor* inputs,
                                         size_t num_inputs, DLManagedTensorVersioned** outputs,

@@ -216,7 +216,8 @@ oarlock_status oarlock_state_create(const oarlock_session* session, const size_t
     std::vector<std::pair<size_t, size_t>> ties(count);
     for (size_t i = 0; i < count; ++i) ties[i] = {from[i], to[i]};
     oarlock_state*& result = Required(state, "state");
-    result = new oarlock_state{State::OfIndices(Required(session, "session").session.program(), ties)};
+    result =
+        new oarlock_state{State::OfIndices(Required(session, "session").session.program(), ties)};
   });
 }
 
@@ -239,9 +240,11 @@ oarlock_status oarlock_session_run_with(const oarlock_session* session,
     CheckOutputCount(outputs, num_outputs, Required(session, "session").outputs.size());
     const oarlock_run_options& given = SizeChecked(options, "options");
     RunOptions run{.state = given.state != nullptr ? &given.state->state : nullptr};
-    if (given.cancelled != nullptr) run.cancelled = [&] { return AskHost(given.cancelled, given.user); };
+    if (given.cancelled != nullptr)
+      run.cancelled = [&] { return AskHost(given.cancelled, given.user); };
     for (size_t i = 0; given.targets != nullptr && i < num_outputs; ++i)
-      run.outputs.push_back(IsAllZero(given.targets[i]) ? Tensor() : BorrowOutput(given.targets[i]));
+      run.outputs.push_back(IsAllZero(given.targets[i]) ? Tensor()
+                                                        : BorrowOutput(given.targets[i]));
     std::vector<Tensor> results = session->session.RunWith(Borrow(inputs, num_inputs), run);
     for (size_t i = 0; i < run.outputs.size(); ++i) {
       if (run.outputs[i].defined()) results[i] = {};

@@ -11,13 +11,13 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
 #include <map>
 #include <new>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <chrono>
 
 #include "oarlock/tools/hosts/c/handles.h"
 #include "oarlock/tools/hosts/python/openmp.h"
@@ -64,8 +64,8 @@ std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
   return links;
 }
 
-// Returns a numpy array that owns the result. numpy has no bf16, so such a result becomes None, as does
-// one that is null.
+// Returns a numpy array that owns the result. numpy has no bf16, so such a result becomes None, as
+// does one that is null.
 nb::object ArrayOf(Result result) {
   if (result == nullptr || result->dl_tensor.dtype.code == kDLBfloat) return nb::none();
   const DLTensor t = result->dl_tensor;
@@ -77,8 +77,8 @@ nb::object ArrayOf(Result result) {
                                          {t.dtype.code, t.dtype.bits, 1}));
 }
 
-// Lets Python stop a run, by a signal such as Ctrl-C or by the caller's own function. Asking takes the
-// GIL, so it is done only now and then.
+// Lets Python stop a run, by a signal such as Ctrl-C or by the caller's own function. Asking takes
+// the GIL, so it is done only now and then.
 struct Interruption {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kInterval{20};
@@ -234,7 +234,7 @@ struct Session {
 void Raise(oarlock_status status, const char* message) {
   const char* kind = status == OARLOCK_UNSUPPORTED     ? "Unsupported"
                      : status == OARLOCK_OUT_OF_MEMORY ? "OutOfMemory"
-                     : status == OARLOCK_CANCELLED ? "Cancelled"
+                     : status == OARLOCK_CANCELLED     ? "Cancelled"
                      : status == OARLOCK_INTERNAL      ? "Error"
                                                        : "InvalidArgument";
   const nb::object type = nb::module_::import_("oarlock._errors").attr(kind);

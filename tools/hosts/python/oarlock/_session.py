@@ -196,7 +196,9 @@ class Session:
             raise InvalidArgument(f"the state keeps {min(tied)!r}: read state[{kept[min(tied)]!r}]")
         targets: list[NDArray[Any] | None] = [None] * len(self._outputs) if out else []
         for name, target in out.items():
-            if not (isinstance(target, np.ndarray) and target.flags.behaved and target.dtype.isnative):
+            if not (
+                isinstance(target, np.ndarray) and target.flags.behaved and target.dtype.isnative
+            ):
                 raise InvalidArgument(f"out[{name!r}] must be a writable, aligned numpy array")
             targets[_place(self._output_places, name, "output")] = target
 
