@@ -247,6 +247,8 @@ Value GraphBuilder::AddConstant(const Tensor& tensor, std::string name, bool var
 // for all shapes, so that it is folded. Expand is how a lowering fills a tensor of a given shape.
 Variable<KeyedOp> GraphBuilder::VariableFor(const Op& op, const std::vector<Value>& inputs,
                                             bool saw_sizes) {
+  // No rule would notice a change to an op that is never replayed.
+  if (op.model().ignores_shapes()) return shapes_.Intern(KeyedOp(op), /*varies=*/false);
   const bool on_weights = std::ranges::all_of(inputs, [&](Value input) {
     return graph_[input].constant.defined() && !graph_[input].varying_constant;
   });

@@ -59,6 +59,7 @@ std::vector<Tensor> Iterate(const LoopOp& op, std::vector<Tensor>& inputs, Runti
   // What is carried changes, so the body must not take its first value for a constant. An invariant
   // is made row-major once, so that the body does not reorder it in each iteration.
   for (int i = kCondition; i < std::ssize(inputs); ++i) {
+    const CompileScope may_read_weights;
     if (i < kFirstCarried + op.carried) {
       inputs[i] = inputs[i].CopyTo(Layout::RowMajor(inputs[i].dims()));
     } else if (!inputs[i].is_constant()) {

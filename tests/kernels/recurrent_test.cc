@@ -108,7 +108,7 @@ OARLOCK_OP_TESTS(RecurrentCells, test) {
   }
 }
 
-TEST(RecurrentCells, HaveGradientsByUnrolling) {
+TEST(RecurrentGradients, ComeFromUnrolling) {
   const Recurrent op{.direction = Direction::kBidirectional, .has_peepholes = true};
   Arrays in;
   Net net;
