@@ -1,9 +1,10 @@
 #include "oarlock/framework/core/evictable.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <mutex>
 #include <vector>
-
-#include "oarlock/platform/buffer.h"
 
 namespace oarlock::internal {
 namespace {
@@ -59,11 +60,15 @@ void EvictableMemory::Evict(std::function<void(std::byte*)> restore) {
 }
 
 void EvictableMemory::EvictWaiting() {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   for (const std::weak_ptr<EvictableMemory>& entry : TheEvictions().waiting) {
     const std::shared_ptr<EvictableMemory> memory = entry.lock();
     if (memory == nullptr || memory->pins_ > 0) continue;
+    void* first = memory->bytes_.data();
+    size_t size = memory->bytes_.size();
+    if (std::align(page, page, first, size) == nullptr) continue;
     memory->evicted_ = true;
-    ReleasePages(memory->bytes_);
+    madvise(first, size / page * page, MADV_DONTNEED);
   }
   TheEvictions().waiting.clear();
 }

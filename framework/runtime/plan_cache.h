@@ -18,6 +18,7 @@ struct PlanKey {
   std::vector<TensorKey> inputs;
   std::vector<std::pair<int, TensorKey>> answers;
   OutputPolicy outputs;
+  size_t calls = 0;  // The last inputs are the results of so many calls.
 
   bool operator==(const PlanKey&) const = default;
 };

@@ -27,14 +27,12 @@ std::shared_ptr<Guard> MakeGuard(const Problem& problem, const Kernel& kernel, C
 
 std::shared_ptr<const Tensor> PackedConstant(const Tensor& constant, const Layout& layout,
                                              const Packing& packing, const std::string& backend,
-                                             const CompileContext& context) {
+                                             DerivedConstants& weights) {
   const bool as_it_lies = Equivalent(constant.desc(), layout);
   bool is_new = false;
-  auto packed = context.weights.Get(
+  auto packed = weights.Get(
       {{TensorKey(constant)}, StrCat("packed by ", backend, ": ", packing.format)}, [&] {
-        const std::shared_ptr<std::byte> memory = context.slabs.Allocate(packing.bytes);
-        Tensor result =
-            Tensor::Borrow(memory.get(), DType::kU8, {packing.bytes}, Layout({1}), memory);
+        Tensor result = Tensor::Empty(DType::kU8, {packing.bytes});
         packing.pack(as_it_lies ? constant : constant.CopyTo(layout), result.mutable_raw());
         is_new = true;
         return result;
@@ -80,9 +78,9 @@ PreparedKernel PrepareKernel(const Problem& problem, const Candidates& candidate
     const Tensor& constant = problem.constants[i];
     if (!constant.defined()) continue;
     const std::optional<Packing> packing = std::exchange(contract.packings[i], std::nullopt);
-    result.constants[i] =
-        packing ? PackedConstant(constant, wanted.layout, *packing, result.kernel->backend, context)
-                : ConstantInLayout(constant, wanted, context.weights);
+    result.constants[i] = packing ? PackedConstant(constant, wanted.layout, *packing,
+                                                   result.kernel->backend, context.weights)
+                                  : ConstantInLayout(constant, wanted, context.weights);
     EvictableMemory* memory = TensorAccess::Evictable(*result.constants[i]);
     if (memory != nullptr && !contract.is_view) result.held.push_back(memory->Pin());
   }

@@ -10,7 +10,6 @@
 
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/framework/runtime/output_policy.h"
-#include "oarlock/platform/buffer.h"
 
 namespace oarlock::internal {
 
@@ -22,7 +21,6 @@ struct CompileContext {
   const Registry& registry;
   const Options& options;
   DerivedConstants& weights;
-  SlabAllocator& slabs;
   PlanCache& folding_plans;
 };
 

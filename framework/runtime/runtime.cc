@@ -77,7 +77,7 @@ void Runtime::Run(const Plan& plan, std::span<const Tensor* const> inputs,
     constexpr int64_t kMostHeadroom = 64 << 20;
     const int64_t bytes = std::clamp(2 * arena->bytes, needed, needed + kMostHeadroom);
     *arena = {};  // The old memory is freed first, so that the two never exist together.
-    *arena = {SlabAllocator().Allocate(bytes), bytes};
+    *arena = {Allocate(bytes), bytes};
   }
   Execute(plan, inputs, outputs, arena->memory.get(), observer);
 }

@@ -24,7 +24,7 @@ class Runtime {
   Runtime(std::shared_ptr<const Registry> registry, const Options& options, int default_capacity);
 
   const std::shared_ptr<const Registry>& registry() const { return registry_; }
-  CompileContext context() { return {*registry_, options_, weights_, slabs_, folding_plans_}; }
+  CompileContext context() { return {*registry_, options_, weights_, folding_plans_}; }
   PlanCache& plans() { return plans_; }
   ThreadScope UseThreads() const {
     return ThreadScope(options_.threads, options_.thread_pool.get());
@@ -46,7 +46,6 @@ class Runtime {
   std::shared_ptr<const Registry> registry_;
   Options options_;
   WeightStore weights_;
-  SlabAllocator slabs_;
   ObjectPool<Arena> arenas_;
   std::mutex bodies_mutex_;
   std::map<std::shared_ptr<const Program>, StagedProgram> bodies_;

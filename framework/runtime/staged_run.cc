@@ -42,7 +42,7 @@ StagedRun::StagedRun(const StagedProgram& program, Runtime& runtime,
       inputs_(std::move(inputs)) {}
 
 std::shared_ptr<const Plan> StagedRun::FindPlan() const {
-  PlanKey key{.outputs = {.kept = kept_}};
+  PlanKey key{.outputs = {.kept = kept_}, .calls = stage_->calls.size()};
   key.inputs.reserve(inputs_.size());
   for (const Tensor* input : inputs_)
     key.inputs.push_back(stage_->is_inner ? TensorKey::ByValueIfSmall(*input) : TensorKey(*input));

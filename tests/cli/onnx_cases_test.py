@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 DATA = pathlib.Path(onnx.__file__).parent / "backend/test/data"
-LEAST_PASSES = 1436
+LEAST_PASSES = 1440
 
 
 def attention(

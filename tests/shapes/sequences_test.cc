@@ -123,6 +123,15 @@ Outcome Attempt(const Session& session, const std::vector<Tensor>& inputs) {
   }
 }
 
+std::string StepsOf(const Session& session, const std::vector<Tensor>& inputs) {
+  std::string text;
+  for (const StepInfo& step : session.Explain(inputs)) {
+    text += StrCat("\n", step.name, " = ", step.op, " by ", step.kernel,
+                   step.in_place ? " in place" : "", " on ", oarlock::internal::Join(step.inputs));
+  }
+  return text;
+}
+
 TEST(ShapeSequences, GiveWhatAFreshSessionGives) {
   constexpr int kCalls = 24;
   int valid = 0;
@@ -154,7 +163,7 @@ TEST(ShapeSequences, GiveWhatAFreshSessionGives) {
         ASSERT_EQ(fault, "") << "--first_sequence=" << seed << " --sequences=1, call " << call
                              << " on " << ToString(feeds[call][0].desc()) << " and "
                              << ToString(feeds[call][1].desc())
-                             << model.substr(model.rfind("> {\n"));
+                             << model.substr(model.rfind("> {\n")) << StepsOf(session, feeds[call]);
       }
     };
     std::vector<std::jthread> others;

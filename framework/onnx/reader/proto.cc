@@ -152,9 +152,7 @@ Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
   file.stream.clear();
   const int64_t size = file.size.value_or(0);
   OARLOCK_ENFORCE(offset <= size && bytes <= size - offset, what, " is cut off");
-  const std::shared_ptr<std::byte> memory = source.slabs->Allocate(bytes);
-  Tensor tensor =
-      Tensor::Borrow(memory.get(), type.dtype, type.dims, Layout::RowMajor(type.dims), memory);
+  Tensor tensor = Tensor::Empty(type.dtype, type.dims);
   file.stream.seekg(offset);
   file.Read(tensor.mutable_raw(), bytes);
   return tensor;

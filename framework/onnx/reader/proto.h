@@ -8,13 +8,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <istream>
-#include <memory>
 #include <optional>
 
 #include "oarlock/framework/core/tensor.h"
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/onnx/reader/types.h"
-#include "oarlock/platform/buffer.h"
 
 namespace oarlock::internal {
 
@@ -30,7 +28,6 @@ struct TensorSource {
   std::filesystem::path file;  // External data must lie within the folder of this file.
   int64_t max_tensor_bytes = 0;
   ExternalFiles* files_read = nullptr;  // If set, it collects the external files that are read.
-  std::shared_ptr<SlabAllocator> slabs = std::make_shared<SlabAllocator>();
 };
 
 // These decode a constant tensor. To save a copy, they may move the data out of `proto`. The
