@@ -105,11 +105,13 @@ TEST(NewShapes, SizesFromDataNeedNoCompilation) {
 }
 
 TEST(NewShapes, TheStagesAroundALoopAreToldApart) {
-  // After the loop, its result takes the place of `unused` among the inputs, and has the same shape.
-  const Session session(FromText(R"(g (float[2] x, float[2] unused) => (float[2] y) <int64 n = {3}> {
+  // After the loop, its result takes the place of `unused` among the inputs, and has the same
+  // shape.
+  const Session session(
+      FromText(R"(g (float[2] x, float[2] unused) => (float[2] y) <int64 n = {3}> {
       y = Loop(n, , x) <body = b (int64 i, bool go, float[2] v) => (bool on, float[2] w) {
         on = Identity(go) w = Add(v, v) }> })"),
-                        DefaultRegistry());
+      DefaultRegistry());
   for (int run = 0; run < 2; ++run)
     EXPECT_TRUE(Holds(session.Run({F32(Full({2}, 1)), F32(Full({2}, 5))})[0], Full({2}, 8)));
 }

@@ -57,12 +57,17 @@ QuantizeLoop PickQuantize(DType from, DType to) {
   return loop;
 }
 
+// A partial load or store is many times slower than a whole one, so only the last vector takes
+// that.
 template <class Half>
 void NarrowAll(const void* x, void* y, int64_t count) {
   const hn::Rebind<Half, decltype(kFloats)> narrow;
   Simd<float>::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
-    hn::StoreN(hn::DemoteTo(narrow, hn::LoadN(kFloats, static_cast<const float*>(x) + i, width)),
-               narrow, static_cast<Half*>(y) + i, width);
+    const auto halves =
+        hn::DemoteTo(narrow, Simd<float>::Load(static_cast<const float*>(x) + i, width));
+    Half* to = static_cast<Half*>(y) + i;
+    width == Simd<float>::kLanes ? hn::StoreU(halves, narrow, to)
+                                 : hn::StoreN(halves, narrow, to, width);
   });
 }
 
@@ -70,8 +75,10 @@ template <class Half>
 void WidenAll(const void* x, void* y, int64_t count) {
   const hn::Rebind<Half, decltype(kFloats)> narrow;
   Simd<float>::ForEachVector(count, [&](int64_t i, int64_t width) OARLOCK_INLINE {
-    hn::StoreN(hn::PromoteTo(kFloats, hn::LoadN(narrow, static_cast<const Half*>(x) + i, width)),
-               kFloats, static_cast<float*>(y) + i, width);
+    const Half* from = static_cast<const Half*>(x) + i;
+    const auto halves =
+        width == Simd<float>::kLanes ? hn::LoadU(narrow, from) : hn::LoadN(narrow, from, width);
+    Simd<float>::Store(hn::PromoteTo(kFloats, halves), static_cast<float*>(y) + i, width);
   });
 }
 
