@@ -75,18 +75,26 @@ def decode(models: list[Model], feed: Feed, tokens: int) -> Iterator[NDArray[Any
         yield logits.copy()
 
 
-def transcribe(models: list[Model], audio: Feed, feed: Feed, tokens: int) -> Iterator[NDArray[Any]]:
-    """Runs Whisper's encoder, and then its merged decoder, whose first call fills the cache."""
-    feed["encoder_hidden_states"] = models[0](audio)["last_hidden_state"]
-    yield feed["encoder_hidden_states"]
-    for token in range(tokens):
-        results = models[1](feed)
-        logits = results["logits"][0, -1]
-        for name, y in results.items():
-            if ".decoder." in name or (".encoder." in name and token == 0):
-                feed[name.replace("present", "past_key_values")] = y
-        feed |= {"input_ids": np.array([[logits.argmax()]]), "use_cache_branch": np.array([True])}
-        yield logits.copy()
+def transcribe(
+    models: list[Model], clips: list[Feed], start: Feed, tokens: int
+) -> Iterator[NDArray[Any]]:
+    """Runs Whisper's encoder on each clip, and then its merged decoder, whose first call fills the cache.
+
+    The encoder counts as part of the call for a clip's first token.
+    """
+    for clip in clips:
+        feed = start | {"encoder_hidden_states": models[0](clip)["last_hidden_state"]}
+        for token in range(tokens):
+            results = models[1](feed)
+            logits = results["logits"][0, -1]
+            for name, y in results.items():
+                if ".decoder." in name or (".encoder." in name and token == 0):
+                    feed[name.replace("present", "past_key_values")] = y
+            feed |= {
+                "input_ids": np.array([[logits.argmax()]]),
+                "use_cache_branch": np.array([True]),
+            }
+            yield logits.copy()
 
 
 def serve(engine: str, job: pathlib.Path, threads: int) -> None:

@@ -38,7 +38,7 @@ class Round:
     error: float = 0
 
 
-def run_round(workload: workloads.Workload, threads: int) -> dict[str, Round]:
+def run_round(workload: workloads.Workload, engines: list[str], threads: int) -> dict[str, Round]:
     with tempfile.TemporaryDirectory() as folder:
         job = pathlib.Path(folder, "job")
         paths = [str(model) for model in workload.models]
@@ -53,7 +53,7 @@ def run_round(workload: workloads.Workload, threads: int) -> dict[str, Round]:
             return float(line or sys.exit(f"{engine} failed"))
 
         with contextlib.ExitStack() as stack:
-            for engine in ENGINES:
+            for engine in engines:
                 command = [
                     sys.executable,
                     "-B",
@@ -72,7 +72,7 @@ def run_round(workload: workloads.Workload, threads: int) -> dict[str, Round]:
                     rounds[engine].ms += answer(engine)
             for engine, worker in workers.items():
                 rounds[engine].peak_mb = timing.memory_mb(worker.pid, "VmHWM")
-        results = {engine: pickle.loads(job.with_name(engine).read_bytes()) for engine in ENGINES}
+        results = {engine: pickle.loads(job.with_name(engine).read_bytes()) for engine in engines}
     for engine, own in results.items():
         rounds[engine].error = float(np.max([*map(timing.error, own, results["onnxruntime"])]))
     return rounds
@@ -157,17 +157,20 @@ def main() -> int:
     for name in arguments.workloads or workloads.WORKLOADS:
         workload = workloads.WORKLOADS[name]()
         rounds = []
-        for _ in range(arguments.rounds):
-            rounds.append(run_round(workload, arguments.threads))
+        engines = [engine for engine in ENGINES if engine not in workload.refused_by]
+        for i in range(arguments.rounds):
+            # Whoever loads first may find the file and the free memory cold, so that goes round.
+            start = i % len(engines)
+            rounds.append(run_round(workload, engines[start:] + engines[:start], arguments.threads))
             if name == "smollm":
                 rate = {ENGINES[e]: workload.calls * 1e3 / r.ms for e, r in rounds[-1].items()}
                 rate["llama.cpp"] = llama_cpp_rate(arguments.threads)
                 rates.append(rate | {"memory": read_rate(arguments.threads)})
         calls, first, peak = (
-            ", ".join(f"{statistics.median(getattr(r[e], f) for r in rounds):.0f}" for e in ENGINES)
+            ", ".join(f"{statistics.median(getattr(r[e], f) for r in rounds):.0f}" for e in engines)
             for f in ("ms", "first_ms", "peak_mb")
         )
-        peers = ENGINES.keys() - {"oarlock"}
+        peers = engines[1:]
         leads.append(
             min(statistics.median(r[e].ms / r["oarlock"].ms for r in rounds) for e in peers)
         )

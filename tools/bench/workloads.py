@@ -29,6 +29,7 @@ class Workload:
     arguments: tuple[object, ...]
     calls: int  # This leaves out the first call.
     turn: int  # An engine makes so many calls before the next has its turn.
+    refused_by: tuple[str, ...] = ()
 
 
 def _each(model: pathlib.Path, feeds: list[Feed], turn: int = 1) -> Workload:
@@ -71,7 +72,8 @@ def smollm(tokens: int = TOKENS) -> Workload:
 
 def whisper() -> Workload:
     folder = exported("whisper")
-    audio = np.random.default_rng(0).normal(0, 0.5, (1, 80, 3000)).astype(np.float32)
+    audio = np.random.default_rng(0).normal(0, 0.5, (2, 1, 80, 3000)).astype(np.float32)
+    clips = [{"input_features": clip} for clip in audio]
     # These tokens start an English transcription without timestamps.
     start = np.array([[50258, 50259, 50359, 50363]])
     feed = {"input_ids": start, "use_cache_branch": np.array([False])} | {
@@ -81,7 +83,8 @@ def whisper() -> Workload:
         for part in ("key", "value")
     }
     models = [folder / "encoder_model.onnx", folder / "decoder_model_merged.onnx"]
-    return Workload(models, "transcribe", ({"input_features": audio}, feed, 24), 24, 8)
+    # OpenVINO cannot load the merged decoder, whose If gives results of unknown rank.
+    return Workload(models, "transcribe", (clips, feed, 24), 47, 8, ("openvino",))
 
 
 def silero() -> Workload:

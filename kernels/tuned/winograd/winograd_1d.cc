@@ -203,6 +203,10 @@ Prepared PrepareWinogradLine(const Conv& op, const EpilogueSpec& spec, PrepareCo
   if (ProductCost(panels, 1.0 * x[0] * axis.output * axis.kernel, axis.kernel) <=
       x[0] * line.cost())
     return Decline(kNoGain);
+  // Transformed weights take twice the memory, and their source must stay too. On a short line they
+  // save little time for that, and as the length varies the plain form will be wanted as well.
+  if (p.problem().dims_vary && NumElements(w) >= 1 << 18 && x[0] * axis.output < 768)
+    return Decline("the weights are large, and the line is short and varies");
 
   Prepared prepared(p);
   const EpilogueRunner runner(spec, p, prepared);
