@@ -29,7 +29,7 @@ void EvictableMemory::Restore() {
   Evictions& all = TheEvictions();
   const std::scoped_lock lock(all.mutex);
   if (!evicted_) return;
-  if (all.threads_compiling > 0) {
+  if (scope_depth > 0) {
     all.waiting.push_back(weak_from_this());
   } else {
     ++pins_;

@@ -43,8 +43,8 @@ struct ProgramData {
   std::vector<std::pair<Value, Tensor>> constants;
   std::vector<Node> nodes;
   std::vector<Value> outputs;
-  // These are the types that a model declares for its outputs, by name. They are only shown to
-  // users, and are not enforced.
+  // These are the types that a model declares for its outputs, by name. They are not enforced.
+  // Users see them, and they give the types of what a loop scans if it never runs.
   std::map<std::string, InputSpec> declared;
 };
 

@@ -40,7 +40,6 @@ Program Import(onnx::ModelProto proto, const TensorSource& source) {
   EmitGraph(*model.graph, scope, program);
   for (const std::string& name : model.graph->outputs)
     program.Output(name, RequireValue(scope, name));
-  for (const InputSpec& output : model.outputs) program.Declare(output);
   return program;
 }
 

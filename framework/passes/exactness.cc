@@ -10,8 +10,13 @@
 namespace oarlock::internal {
 namespace {
 
+// A constant that follows the shapes may be otherwise in the next run, so it counts as unknown.
+Tensor FixedConstant(const Graph& graph, Value value) {
+  return graph[value].varying_constant ? Tensor() : graph[value].constant;
+}
+
 bool HasWholeExponent(const Graph& graph, const Node& pow) {
-  const Tensor& exponent = graph[pow.inputs[1]].constant;
+  const Tensor exponent = FixedConstant(graph, pow.inputs[1]);
   return exponent.defined() && std::ranges::all_of(ToDoubles(exponent), [](double value) {
            return value >= 0 && std::floor(value) == value;
          });
@@ -33,7 +38,7 @@ bool IsProduct(const Op& op) { return IsAnyOf<Conv, ConvTranspose, Matmul>(op); 
 // A filter without negative weights, such as a blur, keeps zeros and counts exact. Trained weights
 // have a negative one among the first few, so the scan is short.
 bool HasNoNegativeWeight(const Graph& graph, const Node& product) {
-  const Tensor& weights = graph[product.inputs[1]].constant;
+  const Tensor weights = FixedConstant(graph, product.inputs[1]);
   if (!weights.defined() || weights.dtype() != DType::kF32) return false;
   const Tensor dense =
       Equivalent(weights.desc(), Layout::Ordered(weights.dims(), AxisOrder(weights.desc())))

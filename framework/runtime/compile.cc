@@ -78,7 +78,8 @@ std::shared_ptr<const Plan> Compile(const StagedProgram& program, const Signatur
   // 2. Rewrite the graph: simplify it, find the results that must stay exact, and fuse.
   if (signature.optimize) {
     Simplify(builder, context.registry, options);
-    MarkExactProducts(builder.graph(), /*has_later_stage=*/!is_last_stage);
+    MarkExactProducts(builder.graph(),
+                      /*has_later_stage=*/!is_last_stage || program.first_stage().is_inner);
     ApplyPatterns(builder, context.registry, options);
     if (is_last_stage) AppendInPlace(builder, signature.outputs.kept, *executable);
   } else {

@@ -50,6 +50,27 @@ T OnlyElement(const Tensor& tensor, std::string_view what) {
   return *tensor.raw<T>();
 }
 
+// Returns the result for a scanned output of a body that never ran. If the body does not declare
+// the whole type, its plan tells it. There may be no such plan, since the first iteration need not
+// be valid. Open dims then count as 0.
+Tensor EmptyStack(const StagedProgram& body, size_t output, const std::vector<Tensor>& inputs,
+                  Runtime& runtime, const std::function<bool()>& cancelled) {
+  const auto& declared = body.program().data().declared;
+  const auto found = declared.find(body.program().output_names()[output]);
+  const InputSpec spec = found != declared.end() ? found->second : InputSpec();
+  TensorType type{spec.dtype, spec.dims.value_or(Dims())};
+  if (!spec.dims || type.dims.Contains(-1)) {
+    try {
+      StagedRun run(body, runtime, Addresses(inputs), cancelled);
+      type = run.RunToLastStage().DescOfOutput(output).type();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kInvalidArgument || found == declared.end()) throw;
+      std::ranges::replace(type.dims, -1, 0);
+    }
+  }
+  return Tensor::Empty(type.dtype, Concatenate({0}, type.dims));
+}
+
 std::vector<Tensor> Iterate(const LoopOp& op, std::vector<Tensor>& inputs, Runtime& runtime,
                             const std::function<bool()>& cancelled, int64_t& iteration) {
   const StagedProgram& body = runtime.Body(op.body);
@@ -83,16 +104,10 @@ std::vector<Tensor> Iterate(const LoopOp& op, std::vector<Tensor>& inputs, Runti
 
   std::vector<Tensor> results(inputs.begin() + kFirstCarried,
                               inputs.begin() + kFirstCarried + op.carried);
-  if (iteration > 0 || stacks.empty()) {
-    for (const Stack& stack : stacks) results.push_back(stack.Result());
-    return results;
-  }
-  // The body never ran, so only its plan can tell the types of the scanned values.
-  StagedRun run(body, runtime, Addresses(inputs), cancelled);
-  const Plan& plan = run.RunToLastStage();
   for (size_t i = 0; i < stacks.size(); ++i) {
-    const TensorDesc& one = plan.DescOfOutput(first_scanned + i);
-    results.push_back(Tensor::Empty(one.dtype, Concatenate({0}, one.dims)));
+    results.push_back(iteration > 0
+                          ? stacks[i].Result()
+                          : EmptyStack(body, first_scanned + i, inputs, runtime, cancelled));
   }
   return results;
 }

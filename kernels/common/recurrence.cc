@@ -220,6 +220,12 @@ int64_t RecurrenceScratchBytes(const Recurrent& op, const PrepareContext& p) {
 
 template <class T>
 void RunRecurrence(const Recurrent& op, ExecutionContext& c, GateProduct<T> multiply) {
+  const Dims& x = c.input(Recurrent::kX).dims();
+  for (int64_t n = 0; c.num_inputs() > op.lengths_input() && n < x[1]; ++n) {
+    const int32_t length = c.input(op.lengths_input()).raw<int32_t>()[n];
+    OARLOCK_ENFORCE(length >= 0 && length <= x[0], "sample ", n, " has the length ", length,
+                    ", but there are ", x[0], " steps");
+  }
   for (int d = 0; d < op.directions(); ++d) Recurrence<T>(op, c, multiply, d).Run();
 }
 

@@ -5,7 +5,8 @@ import pytest
 
 RANDOM = np.random.default_rng(0)
 # This loop doubles a vector and makes it longer, until its sum passes a limit or the trips run out.
-GROWING = """g (int64 trips, float[1] x, float limit) => (float[] last, float[] sums) <bool yes = {1}> {
+GROWING = """g (int64 trips, float[1] x, float limit) => (float[] last, float[] sums)
+    <bool yes = {1}> {
     last, sums = Loop(trips, yes, x) <body = b (int64 i, bool go, float[] v)
         => (bool on, float[] w, float total) {
         twice = Add(v, v) w = Concat<axis = 0>(twice, x)
@@ -76,7 +77,8 @@ def test_a_scanned_output_must_keep_its_shape_and_its_limit(cli):
 
 @pytest.mark.parametrize("length", [0, 1, 5])
 def test_a_scan_takes_any_axes_in_either_direction(cli, length):
-    model = cli.model("""g (float[3] s, float[3, n] a, float[n, 3] b) => (float[3] last, float[] all) {
+    model = cli.model("""g (float[3] s, float[3, n] a, float[n, 3] b)
+        => (float[3] last, float[] all) {
         last, all = Scan(s, a, b) <num_scan_inputs = 2, scan_input_axes = [-1, 0],
             scan_input_directions = [1, 0], scan_output_axes = [1], scan_output_directions = [1],
             body = b (float[3] v, float[3] p, float[3] q) => (float[3] w, float[3] o) {
@@ -113,3 +115,31 @@ def test_a_sequence_may_have_any_length(cli, steps):
     y, h = cli.results(model, {"x": ones, "w": np.ones((1, 1, 1), np.float32)})
     assert y.ravel().tolist() == list(range(1, steps + 1))
     assert h.ravel().tolist() == [steps]
+
+
+@pytest.mark.parametrize(("declared", "shape"), [("2", (0, 2)), ("n", (0, 0))])
+def test_a_body_need_not_be_valid_if_it_never_runs(cli, declared, shape):
+    model = cli.model(f"""g (int64 n, float[] x) => (float[] y) <int64[1] zero = {{0}}> {{
+        y = Loop(n, ) <body = b (int64 i, bool go) => (bool on, float[{declared}] row) {{
+            on = Identity(go) row = Squeeze(x, zero) }}> }}""")
+    assert cli.results(model, {"n": np.int64(0), "x": floats(0, 2)})[0].shape == shape
+
+
+def test_whole_numbers_leave_a_body_exact(cli):
+    model = cli.model("""g (float[] x, float[] w) => (float[] y) <int64 n = {1}> {
+        c = Loop(n, , x) <body = b (int64 i, bool go, float[] v) => (bool on, float[] u) {
+            on = Identity(go) u = Conv(v, w) }>
+        y = Floor(c) }""")
+    x = RANDOM.integers(1, 9, (1, 64, 32, 32)).astype(np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(x.sum(1), (3, 3), (1, 2))
+    (y,) = cli.results(model, {"x": x, "w": np.full((64, 64, 3, 3), 0.5, np.float32)})
+    assert (y == windows.sum((3, 4)) // 2).all()
+
+
+@pytest.mark.parametrize("length", [-1, 4])
+def test_a_length_must_be_within_the_steps(cli, length):
+    model = cli.model("""g (float[3, 1, 1] x, float[1, 1, 1] w, int32[1] n) => (float[] y) {
+        y = RNN<hidden_size = 1>(x, w, w, , n) }""")
+    np.save(cli.folder / "n.npy", np.int32([length]))
+    message = cli("run", model, "n=n.npy", "--seed_missing", code=2).stderr
+    assert f"has the length {length}, but there are 3 steps" in message

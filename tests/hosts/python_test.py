@@ -334,7 +334,11 @@ def test_outputs_go_to_the_callers_arrays(session):
 def test_an_endless_loop_stops_on_request_and_on_ctrl_c(host):
     session = oarlock.Session(host.model(ENDLESS))
     with pytest.raises(oarlock.Cancelled):
-        session.run(None, {"x": 1.0, "go": True}, cancelled=lambda: True)
+        session.run(None, {"x": 1.0, "go": True}, cancelled=iter([False, False, True]).__next__)
+    state = session.new_state({"y": "x"})
+    session.run(None, {"x": 2.0, "go": False}, state=state)
+    with pytest.raises(oarlock.Cancelled):
+        session.run(None, {"go": False}, state=state, cancelled=lambda: state["x"] == 2)
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):

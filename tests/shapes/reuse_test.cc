@@ -132,6 +132,7 @@ TEST(NewShapes, OneThatDoesNotFitNamesTheNodeAndHarmsNothing) {
 // A model whose weights are large enough to be evicted once they are packed.
 Program WithLargeWeights(const Array& weights) {
   std::vector<std::string> values;
+  values.reserve(weights.values.size());
   for (const double value : weights.values) values.push_back(std::to_string(value));
   return FromText(oarlock::internal::StrCat("g (float[n, 128] x) => (float[] y) <float",
                                             weights.dims, " w = {", oarlock::internal::Join(values),

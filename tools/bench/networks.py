@@ -137,7 +137,7 @@ class SplitBlock(nn.Module):
 
 
 class Detector(nn.Module):
-    """A small YOLO-like detector: a backbone, a feature pyramid, and a head on each of three scales."""
+    """A small YOLO-like detector, with a feature pyramid and a head on each of three scales."""
 
     def __init__(self) -> None:
         super().__init__()

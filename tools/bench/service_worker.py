@@ -78,7 +78,7 @@ def decode(models: list[Model], feed: Feed, tokens: int) -> Iterator[NDArray[Any
 def transcribe(
     models: list[Model], clips: list[Feed], start: Feed, tokens: int
 ) -> Iterator[NDArray[Any]]:
-    """Runs Whisper's encoder on each clip, and then its merged decoder, whose first call fills the cache.
+    """Runs Whisper's encoder on each clip, and then its merged decoder.
 
     The encoder counts as part of the call for a clip's first token.
     """

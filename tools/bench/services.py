@@ -1,7 +1,7 @@
 """Runs workloads as a service meets them, once through, beside ONNX Runtime and OpenVINO.
 
-Nearly every call has a shape that its session has not seen. Each round starts fresh processes, which
-take short turns. The time leaves out the first call, which counts with the loading instead.
+Nearly every call has a shape that its session has not seen. Each round starts fresh processes,
+which take short turns. The time leaves out the first call, which counts with the loading.
 """
 
 import argparse
@@ -79,7 +79,7 @@ def run_round(workload: workloads.Workload, engines: list[str], threads: int) ->
 
 
 def llama_cpp_rate(threads: int) -> float:
-    """Returns llama.cpp's tokens a second, for as many as the workload has after as long a prompt."""
+    """Returns llama.cpp's tokens a second, with the lengths of the workload."""
     model = workloads.exported("smollm_gguf") / "model.gguf"
     command = [
         str(workloads.HERE.parent / "env"),
@@ -107,7 +107,7 @@ def read_rate(threads: int) -> float:
 
 
 def new_length_ms(threads: int) -> float:
-    """Returns how much longer a decoding step takes with a new cache length than with a known one."""
+    """Returns how much longer a step takes with a new cache length than with a known one."""
     workload = workloads.smollm(tokens=200)
     run = service_worker.load_oarlock(oarlock, str(workload.models[0]), threads)
     differences = []

@@ -1,10 +1,10 @@
-"""Answers a prompt with a language model that optimum has exported, and prints the text as it comes.
+"""Answers a prompt with a language model from optimum, and prints the text as it comes.
 
     optimum-cli export onnx --model HuggingFaceTB/SmolLM2-135M-Instruct smollm
     python generate.py smollm "What is an oarlock?"
 
-It needs transformers for the tokenizer. Decoding is greedy, so the tokens are those that transformers'
-own `generate` gives without sampling.
+It needs transformers for the tokenizer. Decoding is greedy, so the tokens are those that
+transformers' own `generate` gives without sampling.
 """
 
 import argparse

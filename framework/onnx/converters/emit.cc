@@ -125,6 +125,7 @@ void EmitGraph(const GraphDef& graph, Scope& scope, Program& program) {
     return outputs;
   };
   EmitGraph(graph, scope, {add_constant, add_op});
+  for (const InputSpec& output : graph.declared) program.Declare(output);
 }
 
 }  // namespace oarlock::internal

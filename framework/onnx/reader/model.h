@@ -43,6 +43,7 @@ struct GraphDef {
   std::vector<std::pair<std::string, Tensor>> constants;
   std::vector<std::shared_ptr<const NodeDef>> nodes;  // They are in topological order.
   std::vector<std::string> outputs;
+  std::vector<InputSpec> declared;  // These are the types of those outputs that have a usable one.
   // The number of nodes and the depth of nesting, counting subgraphs and with every function call
   // inlined.
   int64_t size = 0;

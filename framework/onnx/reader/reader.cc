@@ -141,13 +141,6 @@ class Reader {
     if (!missing_.empty())
       Fail(ErrorCode::kUnsupported, "the model needs what is not supported:\n  ",
            Join(missing_, "\n  "));
-    for (const onnx::ValueInfoProto& output : model.graph().output()) {
-      try {
-        result.outputs.push_back(SpecOf(output));
-      } catch (const Error&) {
-        continue;  // An output can be computed without a usable declaration.
-      }
-    }
     return result;
   }
 
@@ -193,7 +186,14 @@ class Reader {
     for (const auto& input : proto.input()) {
       if (!initialized.contains(input.name())) graph->inputs.push_back(input.name());
     }
-    for (const auto& output : proto.output()) graph->outputs.push_back(output.name());
+    for (const onnx::ValueInfoProto& output : proto.output()) {
+      graph->outputs.push_back(output.name());
+      try {
+        graph->declared.push_back(SpecOf(output));
+      } catch (const Error&) {
+        continue;  // An output can be computed without a usable declaration.
+      }
+    }
     ReadNodes(*proto.mutable_node(), opset, *graph);
     return graph;
   }

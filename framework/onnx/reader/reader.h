@@ -20,7 +20,6 @@ namespace oarlock::internal {
 struct ModelDef {
   std::vector<InputSpec> inputs;  // Those that have a default value come last.
   std::shared_ptr<const GraphDef> graph;
-  std::vector<InputSpec> outputs;  // Only declarations of supported tensor types are listed.
 };
 
 // Tells the reader what the converters can do, so that it need not depend on them.

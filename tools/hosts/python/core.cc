@@ -204,7 +204,9 @@ struct Session {
   nb::list Run(const std::vector<std::optional<Array>>& inputs, State* state,
                const std::vector<std::optional<Array>>& targets, nb::handle cancelled) const {
     const std::vector<DLTensor> views = ViewsOf(targets);
+    // The caller's function is asked at the start too, so that it can stop a series of short runs.
     Interruption interruption{cancelled};
+    if (!cancelled.is_none()) interruption.asked -= Interruption::kInterval;
     std::vector<Result> results;
     try {
       const nb::gil_scoped_release unlocked;

@@ -6,7 +6,7 @@ import json
 import os
 import pathlib
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
@@ -103,11 +103,23 @@ class State:
 
     def __init__(self, session: "Session", ties: Mapping[str, str]) -> None:
         self._session, self._ties = session, dict(ties)
-        self._lock = threading.Lock()
+        # The lock is re-entrant because a run's `cancelled` may read the state.
+        self._lock, self._in_use = threading.RLock(), False
         self._state = session._session.new_state(
             [_place(session._output_places, name, "output") for name in ties],
             [_place(session._input_places, name, "input") for name in ties.values()],
         )
+
+    @contextlib.contextmanager
+    def _lent(self) -> Iterator[_core.State]:
+        with self._lock:
+            if self._in_use:
+                raise InvalidArgument("the state is in use by the run that called this one")
+            self._in_use = True
+            try:
+                yield self._state
+            finally:
+                self._in_use = False
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         """Returns a copy of what the next run would get for this input."""
@@ -187,6 +199,8 @@ class Session:
         """
         if isinstance(output_names, str):
             raise InvalidArgument(f"the output names must be a list, such as [{output_names!r}]")
+        if cancelled is not None and not callable(cancelled):
+            raise InvalidArgument("cancelled must be a function, such as an Event's is_set")
         if state is not None and state._session is not self:
             raise InvalidArgument("the state was made by another session")
         kept, out = state._ties if state else {}, out or {}
@@ -202,9 +216,8 @@ class Session:
                 raise InvalidArgument(f"out[{name!r}] must be a writable, aligned numpy array")
             targets[_place(self._output_places, name, "output")] = target
 
-        with state._lock if state else contextlib.nullcontext():
-            inputs = self._arrays(input_feed)
-            results = self._session.run(inputs, state._state if state else None, targets, cancelled)
+        with state._lent() if state else contextlib.nullcontext() as lent:
+            results = self._session.run(self._arrays(input_feed), lent, targets, cancelled)
         arrays = []
         for name, place in zip(names, places, strict=True):
             if (array := out.get(name, results[place])) is None:
