@@ -45,6 +45,9 @@ constexpr auto kHasElements = [](const auto& tensor) { return !tensor.dims.Conta
 constexpr auto kLiesAs = [](const TensorDesc& tensor, const TensorDesc& wanted) {
   return Equivalent(tensor, wanted.layout);
 };
+constexpr auto kLiesOtherwise = [](const TensorDesc& tensor, const TensorDesc& wanted) {
+  return !Equivalent(tensor, wanted.layout);
+};
 constexpr auto kRowMajor = [](const TensorType& type) {
   return TensorDesc(type, Layout::RowMajor(type.dims));
 };
@@ -296,6 +299,8 @@ class Planner {
       if (copy.desc == wanted || shapes_.Assume(kLiesAs, copy.desc, wanted))
         return NewSlot(Slot{wanted, copy.storage});
     }
+    // Shapes that can do without the reorder are worth an executable of their own.
+    shapes_.Assume(kLiesOtherwise, code_.slots[copies[0]].desc, wanted);
     copies.push_back(AddReorder(copies[0], wanted, graph_[value].name, why));
     return InLayout(value, wanted, why);
   }
