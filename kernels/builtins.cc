@@ -34,6 +34,7 @@ Registry BuiltinRegistry() {
   internal::RegisterRewrites(registry);
   onednn::internal::RegisterBackend(registry);
   internal::kernels::tuned::RegisterBackend(registry);
+  registry.MarkPatternsBuiltIn();
   return registry;
 }
 

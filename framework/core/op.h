@@ -97,6 +97,8 @@ class OpModel {
   virtual bool pure() const = 0;
   // Says whether Lower adds the same ops whatever the shapes are, so that it need not be replayed.
   virtual bool ignores_shapes() const = 0;
+  // Says whether Lower, and that of every op which it adds, is Oarlock's own code.
+  virtual bool is_imported() const = 0;
   virtual bool has_gradient() const = 0;
   virtual void Grad(GradBuilder& builder) const = 0;
 };
@@ -239,6 +241,9 @@ class TypedOp final : public OpModel {
   }
   bool ignores_shapes() const override {
     return requires { requires T::kIgnoresShapes; };
+  }
+  bool is_imported() const override {
+    return requires { requires T::kIsImported; };
   }
   bool has_gradient() const override { return kHasGrad; }
 

@@ -119,6 +119,7 @@ struct Pattern {
   std::function<Value(const Match&, Rewriter&)> rewrite;
   // For the framework. The pattern sees transposes where the model has them, before they are moved.
   bool before_views_move = false;
+  bool is_built_in = false;  // For the framework. See Registry::MarkPatternsBuiltIn.
 };
 
 namespace internal {

@@ -74,6 +74,12 @@ class Registry {
 
   // No other pattern of the same backend may have this pattern's name.
   void AddPattern(Pattern pattern);
+  // For the framework. It vouches that no pattern so far weighs the values of weights against a
+  // shape, so that matches which differ only in their weights can be checked as one when the shapes
+  // change.
+  void MarkPatternsBuiltIn() {
+    for (Pattern& pattern : patterns_) pattern.is_built_in = true;
+  }
 
   bool HasOp(std::string_view name) const { return ops_.contains(name); }
   // Returns the op of this name, with these attributes and the defaults for the rest.

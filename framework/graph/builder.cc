@@ -87,10 +87,17 @@ class GraphBuilder::Lowering final : public LowerBuilder {
       transcriber_->SawType(result);
       transcriber_->SawConstant(result);
     }
-    // The next lowering with this key would get other data, so it needs a rule of its own.
-    if (builder_.questions_about_data_ == asked_before_) builder_.shapes_.Entry(key_);
     const LoweringOutcome outcome{transcriber_->Locals(request_.inputs),
                                   transcriber_->Locals(results), stayed, differentiated()};
+    // A lowering that asked about data needs a rule of its own, since the next gets other data.
+    if (builder_.questions_about_data_ == asked_before_) {
+      ShapeRecorder& shapes = builder_.shapes_;
+      shapes.Entry(key_);
+      OpKey whole = transcriber_->Key(is_built_in());
+      whole.Add(op_.code(), outcome.operands, outcome.results, stayed);
+      if (shapes.Has(whole)) return;
+      shapes.Entry(whole);
+    }
     std::move(*transcriber_).Define({op_}, [op = op_, outcome](const Transcript& t, Rebinder& r) {
       LowerAgain(r[op].op, outcome, t, r);
     });
@@ -106,7 +113,8 @@ class GraphBuilder::Lowering final : public LowerBuilder {
     Action action{.kind = Action::Kind::kAdd, .inputs = std::move(inputs)};
     if (varies_) action.op = builder_.VariableFor(op, action.inputs, saw_sizes_);
     return Perform(action, [&] {
-      return builder_.AddCanonical({op, action.op, action.inputs, NextName(), saw_sizes_});
+      return builder_.AddCanonical(
+          {op, action.op, action.inputs, NextName(), saw_sizes_, is_built_in()});
     });
   }
 
@@ -159,6 +167,8 @@ class GraphBuilder::Lowering final : public LowerBuilder {
 
  private:
   using Action = Transcript::Action;
+
+  bool is_built_in() const { return request_.is_built_in || request_.op.model().is_imported(); }
 
   void BeginTranscript() {
     ShapeRecorder& shapes = builder_.shapes_;
@@ -306,10 +316,11 @@ Tensor GraphBuilder::Fold(const Request& request, const TensorType& output, bool
 }
 
 std::vector<Value> GraphBuilder::Add(const Op& op, std::vector<Value> inputs,
-                                     const std::string& name, Variable<KeyedOp> variable) {
+                                     const std::string& name, Variable<KeyedOp> variable,
+                                     bool is_built_in) {
   for (Value& input : inputs) input = graph_.Current(input);
   try {
-    return AddCanonical({op, variable, inputs, name});
+    return AddCanonical({op, variable, inputs, name, /*saw_sizes=*/false, is_built_in});
   } catch (const Error& error) {
     constexpr size_t kMostShown = 8;
     std::vector<std::string> types;

@@ -55,9 +55,10 @@ class GraphBuilder {
   Value AddInput(const Tensor& example, std::string name, bool varies = false);
   Value AddConstant(const Tensor& tensor, std::string name, bool varies = false);
   // Lowers the op and infers its outputs. An error names the op, the value and the inputs. A
-  // pattern's rewrite passes the op's variable, which it sets when it is replayed.
+  // pattern's rewrite passes the op's variable, which it sets when it is replayed, and says whether
+  // it is built in.
   std::vector<Value> Add(const Op& op, std::vector<Value> inputs, const std::string& name,
-                         Variable<KeyedOp> variable = {});
+                         Variable<KeyedOp> variable = {}, bool is_built_in = false);
   // Returns the variable for an op that is added by code which has seen something that varies.
   Variable<KeyedOp> VariableFor(const Op& op, const std::vector<Value>& inputs,
                                 bool saw_sizes = false);
@@ -94,6 +95,7 @@ class GraphBuilder {
     const std::string& name;
     // It is set if the lowering that added the op has read sizes that vary, by way of Known.
     bool saw_sizes = false;
+    bool is_built_in = false;  // It is set if no host's code has a part in lowering the op.
   };
 
   Value MarkSource(Value value, bool varies);

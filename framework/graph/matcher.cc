@@ -198,7 +198,7 @@ class Matcher {
   // Tests the term's predicates, and gives the value its label.
   bool Bind(const TermData& term, Value value, Rest rest) {
     for (const auto& [predicate, reason] : term.predicates) {
-      if (!TestPredicate(builder_, predicate, match_, value))
+      if (!TestPredicate(builder_, pattern_, predicate, match_, value))
         return !reason.empty() && Refuse(NameOf(value), ": ", reason);
     }
     return term.label.empty()

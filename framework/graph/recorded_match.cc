@@ -7,8 +7,9 @@ namespace {
 // varies.
 class RecordedMatch final : public Match, public Rewriter {
  public:
-  RecordedMatch(GraphBuilder& builder, const Match& match, std::string_view name = "")
-      : builder_(builder), match_(match), name_(name) {
+  RecordedMatch(GraphBuilder& builder, const Pattern& pattern, const Match& match,
+                std::string_view name = "")
+      : builder_(builder), is_built_in_(pattern.is_built_in), match_(match), name_(name) {
     if (builder.shapes().has_varying()) transcriber_.emplace(builder.graph(), builder.shapes());
   }
 
@@ -18,7 +19,7 @@ class RecordedMatch final : public Match, public Rewriter {
   // at `code`, has the outcome that the two integers describe.
   void Record(const void* code, int argument, int outcome, std::function<bool(Replay&)> again) {
     if (!transcriber_) return;
-    OpKey key = transcriber_->Key();
+    OpKey key = transcriber_->Key(is_built_in_);
     key.Add(code, argument, outcome);
     if (builder_.shapes().Has(key)) return;
     builder_.shapes().Entry(key);
@@ -58,7 +59,8 @@ class RecordedMatch final : public Match, public Rewriter {
     Transcript::Action action{.kind = Transcript::Action::Kind::kAdd, .inputs = inputs};
     for (Value& input : inputs) input = builder_.graph().Current(input);
     if (transcriber_) action.op = builder_.VariableFor(op, inputs);
-    action.results = builder_.Add(op, std::move(inputs), StrCat(name_, "~", added_++), action.op);
+    action.results =
+        builder_.Add(op, std::move(inputs), StrCat(name_, "~", added_++), action.op, is_built_in_);
     if (transcriber_) transcriber_->Did(action);
     return action.results[0];
   }
@@ -71,6 +73,7 @@ class RecordedMatch final : public Match, public Rewriter {
   }
 
   GraphBuilder& builder_;
+  bool is_built_in_;
   const Match& match_;
   std::string_view name_;
   int added_ = 0;
@@ -79,9 +82,9 @@ class RecordedMatch final : public Match, public Rewriter {
 
 }  // namespace
 
-bool TestPredicate(GraphBuilder& builder, const Term::Predicate& predicate, const Match& match,
-                   Value value) {
-  RecordedMatch recorded(builder, match);
+bool TestPredicate(GraphBuilder& builder, const Pattern& pattern, const Term::Predicate& predicate,
+                   const Match& match, Value value) {
+  RecordedMatch recorded(builder, pattern, match);
   const Value local = recorded.Local(value);
   const bool holds = predicate(recorded, value);
   recorded.Record(&predicate, local.id, holds ? 1 : 0, [&predicate, local, holds](Replay& replay) {
@@ -92,7 +95,7 @@ bool TestPredicate(GraphBuilder& builder, const Term::Predicate& predicate, cons
 
 std::string AskRefusal(GraphBuilder& builder, const Pattern& pattern, const Match& match) {
   if (!pattern.refusal) return "";
-  RecordedMatch recorded(builder, match);
+  RecordedMatch recorded(builder, pattern, match);
   std::string reason = pattern.refusal(recorded);
   const bool accepts = reason.empty();
   recorded.Record(&pattern.refusal, 0, accepts ? 1 : 0, [&pattern, accepts](Replay& replay) {
@@ -103,7 +106,7 @@ std::string AskRefusal(GraphBuilder& builder, const Pattern& pattern, const Matc
 
 Value CallRewrite(GraphBuilder& builder, const Pattern& pattern, const Match& match,
                   const std::string& name) {
-  RecordedMatch recorded(builder, match, name);
+  RecordedMatch recorded(builder, pattern, match, name);
   const Value result = pattern.rewrite(recorded, recorded);
   const Value local = recorded.Local(result);
   recorded.Record(&pattern.rewrite, 0, local.id, [&pattern, local](Replay& replay) {

@@ -12,8 +12,8 @@ namespace oarlock::internal {
 // These call a pattern's code on a match. If the code looks at something that varies, they add a
 // rule that calls it again, and requires the same outcome. The pattern and the match's options must
 // outlive the shape program.
-bool TestPredicate(GraphBuilder& builder, const Term::Predicate& predicate, const Match& match,
-                   Value value);
+bool TestPredicate(GraphBuilder& builder, const Pattern& pattern, const Term::Predicate& predicate,
+                   const Match& match, Value value);
 std::string AskRefusal(GraphBuilder& builder, const Pattern& pattern, const Match& match);
 // The ops that the rewrite adds are named after `name`.
 Value CallRewrite(GraphBuilder& builder, const Pattern& pattern, const Match& match,

@@ -164,12 +164,23 @@ void Transcriber::Did(Transcript::Action action) {
   transcript_.actions.push_back(std::move(action));
 }
 
-OpKey Transcriber::Key() const {
+OpKey Transcriber::Key(bool is_built_in) const {
+  // A size that varies may have been read from a large constant, whose values then do matter.
+  const bool hides_weights =
+      is_built_in && std::ranges::none_of(transcript_.values, [](const Transcript::Seen& seen) {
+        return seen.constant && seen.constant->varies;
+      });
+  const auto code_of = [&](Variable<Tensor> constant) {
+    if (!hides_weights || !constant) return constant.code();
+    const Tensor& tensor = shapes_[constant];
+    const bool is_weight = IsFloat(tensor.dtype()) && tensor.size() > kSmallConstant;
+    return is_weight ? shapes_.Intern(tensor.desc(), /*varies=*/false).code() : constant.code();
+  };
   OpKey key;
   key.Reset(typeid(Transcript));
   key.Add(transcript_.values.size(), transcript_.labels.size());
   for (const auto& [type, constant, op, inputs, needs_exact] : transcript_.values) {
-    key.Add(type.code(), constant ? constant->code() : -3, op.code(), inputs.has_value(),
+    key.Add(type.code(), constant ? code_of(*constant) : -3, op.code(), inputs.has_value(),
             needs_exact.has_value(), needs_exact.value_or(false));
     if (inputs) key.Add(*inputs);
   }

@@ -110,8 +110,11 @@ class Transcriber {
   // The code may look at the type and the constant of an action's inputs and results.
   void Did(Transcript::Action action);
 
-  // Returns a key that is equal for equal transcripts.
-  OpKey Key() const;
+  // Returns a key that is equal for equal transcripts. Oarlock's own code never weighs the values
+  // of weights against a shape, so if it did the same for two sets of weights, it does so for all
+  // shapes. Its key therefore has only the dims and layouts of weights, and a network's layers
+  // share their rules.
+  OpKey Key(bool is_built_in) const;
 
   // Adds the rule `replay(transcript, rebinder)`, which also depends on `more`, unless nothing that
   // it touches varies.

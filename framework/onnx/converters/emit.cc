@@ -31,6 +31,7 @@ std::vector<Value> InlineCall(const GraphDef& function, const NodeDef& node,
 // without those that were left out. Its outputs are the node's wanted outputs.
 struct OnnxOp {
   static constexpr std::string_view kName = "onnx";
+  static constexpr bool kIsImported = true;
   std::shared_ptr<const NodeDef> node;
   std::vector<bool> present;  // Says for each input and capture whether it was given.
   int outputs;

@@ -1,9 +1,10 @@
 // The microkernels for products of few rows, which read each element of the matrix once and so
-// should run at the speed of the memory. A packed panel is read from front to back, and weights of
-// 16 bits are widened in registers:
+// should run at the speed of the memory. Memory gives a core a fifth more from two
+// streams than from one, so a packed panel is read in two halves at once. Weights of 16 bits are
+// widened in registers:
 //
 //   for each part of the depth, and each tile of up to 4 rows:
-//     for each k of the part:
+//     for each k of the part, taking from its two halves in turn:
 //       weights = widen(panel[k]), and prefetch further down the panels
 //       for each row r and vector v:     (unrolled)
 //         sums[k % splits][r][v] += a[r][k] * weights[v]
@@ -31,7 +32,7 @@ constexpr int kStreamedRows = 4;
 constexpr int64_t kStreamedDepth = 4096;
 // The hardware prefetcher stops at the end of each page, so the loop asks for this many bytes
 // ahead.
-constexpr int64_t kPrefetchBytes = 2048;
+constexpr int64_t kPrefetchBytes = 1024;
 
 template <class Stored>
 HWY_INLINE Floats LoadWidened(const Stored* from) {
@@ -68,14 +69,23 @@ HWY_NOINLINE void StreamTile(const float* a, int64_t stride, const Stored* panel
   Unrolled<kSplits>([&](int s) OARLOCK_INLINE {
     each([&](int r, int v) OARLOCK_INLINE { sums[s][r][v] = F::Set(0); });
   });
-  int64_t k = 0;
-  for (; k + kSplits <= depth; k += kSplits) {
-    const auto* ahead = reinterpret_cast<const char*>(panel + k * kWidth) + kPrefetchBytes;
-    Unrolled<(kSplits * kWidth * sizeof(Stored) + 63) / 64>(
-        [&](int line) OARLOCK_INLINE { __builtin_prefetch(ahead + line * 64); });
-    Unrolled<kSplits>([&](int s) OARLOCK_INLINE { step(s, k + s); });
+  constexpr int kSteps = std::max(1, kSplits / 2);  // Each turn takes so many rows of each half.
+  constexpr int64_t kRowBytes = kWidth * sizeof(Stored);
+  const int64_t half = depth / (2 * kSteps) * kSteps;
+  for (int64_t k = 0; k < half; k += kSteps) {
+    // At the end of its half, each stream goes on in the same half of what follows.
+    int64_t ahead = k * kRowBytes + kPrefetchBytes;
+    if (ahead >= half * kRowBytes) ahead += (depth - half) * kRowBytes;
+    Unrolled<2>([&](int stream) OARLOCK_INLINE {
+      const auto* first = reinterpret_cast<const char*>(panel + stream * half * kWidth);
+      Unrolled<(kSteps * kRowBytes + 63) / 64>(
+          [&](int line) OARLOCK_INLINE { __builtin_prefetch(first + ahead + line * 64); });
+      Unrolled<kSteps>([&](int s) OARLOCK_INLINE {
+        step((stream * kSteps + s) % kSplits, stream * half + k + s);
+      });
+    });
   }
-  for (; k < depth; ++k) step(0, k);
+  for (int64_t k = 2 * half; k < depth; ++k) step(0, k);
   each([&](int r, int v) OARLOCK_INLINE {
     float* total = totals + (r * kPanelVectors + v) * F::kLanes;
     Floats sum = hn::Load(F::d, total);
