@@ -119,7 +119,7 @@ def test_a_sequence_may_have_any_length(cli, steps):
 
 @pytest.mark.parametrize(("declared", "shape"), [("2", (0, 2)), ("n", (0, 0))])
 def test_a_body_need_not_be_valid_if_it_never_runs(cli, declared, shape):
-    model = cli.model(f"""g (int64 n, float[] x) => (float[] y) 
+    model = cli.model(f"""g (int64 n, float[] x) => (float[] y)
         <int64[1] zero = {{0}}, bool yes = {{1}}> {{
         y = Loop(n, yes) <body = b (int64 i, bool go) => (bool on, float[{declared}] row) {{
             on = Identity(go) row = Squeeze(x, zero) }}> }}""")
