@@ -1,6 +1,7 @@
 """Measures what changing input shapes cost in memory."""
 
 import argparse
+import itertools
 
 import models
 import numpy as np
@@ -9,16 +10,13 @@ import timing
 
 
 def sweep(flags: list[str]) -> None:
-    """Measures the OCR classifier's memory after 2,000 image sizes, and after 10,000 no larger."""
+    """Measures the OCR classifier's memory over 12,000 image sizes, the largest first."""
     with timing.started(timing.oarlock(published.classifier().model, *flags)) as (engine,):
-        resident = []
-        for heights in (range(82, 92), range(32, 82)):
-            sizes = [(height, width) for height in heights for width in range(32, 232)]
-            for size in sizes:
-                engine.run({"x": np.ones((1, 3, *size), np.float32)})
-            resident.append(engine.memory_mb("VmRSS"))
-            print(f"resident after {len(sizes)} new shapes: {resident[-1]:.1f} MB", flush=True)
-    print(f"  growth {resident[1] / resident[0] - 1:.1%}")
+        for done, top in enumerate(range(98, 47, -10), start=1):
+            for height, width in itertools.product(range(top, top + 10), range(32, 232)):
+                engine.run({"x": np.ones((1, 3, height, width), np.float32)})
+            resident = engine.memory_mb("VmRSS")
+            print(f"resident after {2000 * done} shapes: {resident:.1f} MB", flush=True)
 
 
 def weights(flags: list[str]) -> None:
