@@ -19,6 +19,10 @@ using namespace kernels::HWY_NAMESPACE;
 using F = Simd<float>;
 using Floats = F::V;
 
+// A panel is at most this many vectors wide, because a tile of its sums must fit the vector
+// registers, of which AVX-512 has 32 and the other targets 16.
+inline constexpr int kMaxVectors = F::kLanes == 16 ? 4 : 2;
+
 // The depthwise and two-dimensional Winograd microkernels are large, and are compiled only for AVX2
 // and later.
 inline constexpr bool kHasFma = HWY_TARGET <= HWY_AVX2;

@@ -30,8 +30,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE {
 
-// The tile must fit the vector registers, of which AVX-512 has 32 and the other targets 16.
-constexpr int kMaxVectors = F::kLanes == 16 ? 4 : 2;
 constexpr int kTileRows = 6;
 
 // Computes the tile that starts at `row`. Each step of the depth prefetches at `ahead`, and then

@@ -26,7 +26,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE {
 
-constexpr int kPanelVectors = F::kLanes == 16 ? 4 : 2;
 constexpr int kStreamedRows = 4;
 // A longer sum is taken in parts, so that it does not drift.
 constexpr int64_t kStreamedDepth = 4096;
@@ -44,7 +43,7 @@ HWY_INLINE Floats LoadWidened(const Stored* from) {
 }
 
 // Adds the products of a tile of rows with `depth` rows of a panel to `totals`, which has
-// kPanelVectors vectors for each row.
+// kMaxVectors vectors for each row.
 template <class Stored, int rows, int vectors>
 HWY_NOINLINE void StreamTile(const float* a, int64_t stride, const Stored* panel, int64_t depth,
                              float* totals) {
@@ -87,7 +86,7 @@ HWY_NOINLINE void StreamTile(const float* a, int64_t stride, const Stored* panel
   }
   for (int64_t k = 2 * half; k < depth; ++k) step(0, k);
   each([&](int r, int v) OARLOCK_INLINE {
-    float* total = totals + (r * kPanelVectors + v) * F::kLanes;
+    float* total = totals + (r * kMaxVectors + v) * F::kLanes;
     Floats sum = hn::Load(F::d, total);
     Unrolled<kSplits>([&](int s) OARLOCK_INLINE { sum = hn::Add(sum, sums[s][r][v]); });
     hn::Store(sum, F::d, total);
@@ -98,7 +97,7 @@ HWY_NOINLINE void FinishFewRows(const GemmArgs& p, const float* totals) {
   for (int64_t r = 0; r < p.rows; ++r) {
     for (int64_t column = 0; column < p.columns; column += F::kLanes) {
       const Slot slot{r * p.y_stride + column, column, p.columns - column};
-      Floats sum = hn::Add(hn::Load(F::d, totals + r * kPanelVectors * F::kLanes + column),
+      Floats sum = hn::Add(hn::Load(F::d, totals + r * kMaxVectors * F::kLanes + column),
                            Bias(p.epilogue, column, slot.width));
       ApplyAndStore(p.epilogue, p.y, [&](const auto& body) OARLOCK_INLINE { body(sum, slot); });
     }
@@ -109,8 +108,8 @@ template <class Stored>
 void MultiplyFewRows(const GemmArgs& p) {
   static constexpr auto kLoops = []<int... i>(std::integer_sequence<int, i...>) {
     return std::array{&StreamTile<Stored, i % kStreamedRows + 1, i / kStreamedRows + 1>...};
-  }(std::make_integer_sequence<int, kStreamedRows * kPanelVectors>());
-  constexpr int64_t kRowFloats = kPanelVectors * F::kLanes;
+  }(std::make_integer_sequence<int, kStreamedRows * kMaxVectors>());
+  constexpr int64_t kRowFloats = kMaxVectors * F::kLanes;
   HWY_ALIGN float totals[kFewRows * kRowFloats];
   for (int64_t i = 0; i < p.rows * kRowFloats; i += F::kLanes)
     hn::Store(F::Set(0), F::d, totals + i);
