@@ -88,6 +88,7 @@ void RunTasks(int count, FunctionRef<void(int)> task) {
 
 int CurrentThreads() {
   if (current.threads > 0) return current.threads;
+  if (current.pool != nullptr) return std::clamp(current.pool->threads(), 1, kMaxThreads);
   thread_local const int default_threads = std::min(BuiltinPool().threads(), kMaxThreads);
   return default_threads;
 }

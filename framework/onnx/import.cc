@@ -4,6 +4,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include <algorithm>
 #include <clocale>
 #include <new>
 #include <sstream>
@@ -12,7 +13,9 @@
 #include "oarlock/framework/onnx/converters/converters.h"
 #include "oarlock/framework/onnx/converters/emit.h"
 #include "oarlock/framework/onnx/reader/reader.h"
+#include "oarlock/framework/onnx/reader/schemas.h"
 #include "oarlock/platform/file.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock {
 namespace internal {
@@ -32,7 +35,8 @@ auto UseCLocale() {
 
 bool HasConverter(std::string_view op_type) { return FindConverter(op_type) != nullptr; }
 
-Program Import(onnx::ModelProto proto, const TensorSource& source) {
+Program Import(onnx::ModelProto proto, const TensorSource& source, const Options& options) {
+  const ThreadScope threads(std::clamp(options.threads, 0, kMaxThreads), options.thread_pool.get());
   const ModelDef model = ReadDefinition(proto, source, {HasConverter, UnsupportedFeatureOf});
   Program program;
   Scope scope;
@@ -52,7 +56,7 @@ Program ImportOnnxFile(const std::string& path, const Options& options, External
     // A pipe behind a link, such as /dev/stdin, has no folder in which to look for external data.
     const bool has_folder = file.size || !std::filesystem::is_symlink(path);
     return Import(ReadModel(file.stream, file.size),
-                  {has_folder ? path : "", options.max_tensor_bytes, files});
+                  {has_folder ? path : "", options.max_tensor_bytes, files}, options);
   } catch (const Error& error) {
     Fail(error.code(), Printable(path), ": ", error.what());
   } catch (const std::bad_alloc&) {
@@ -66,7 +70,7 @@ Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const O
   std::istringstream stream{std::string(bytes)};
   onnx::ModelProto proto = ReadModel(stream, std::ssize(bytes));
   stream = {};
-  return Import(std::move(proto), {path, options.max_tensor_bytes, files});
+  return Import(std::move(proto), {path, options.max_tensor_bytes, files}, options);
 }
 
 std::vector<std::string> OpsDefinedByFunctions() {

@@ -28,8 +28,8 @@ std::string Disabled(const Options& options, std::string_view op) {
 }
 
 // Creating a primitive takes 50 to 500 µs, which a small op that only passes over memory never
-// repays if its shape keeps changing. Someone who turns kernels off wants to choose, and gets
-// oneDNN at any size.
+// repays if its shape keeps changing. The churn of generated code also fragments the heap. Someone
+// who turns kernels off wants to choose, and gets oneDNN at any size.
 std::string_view NotWorthCreating(const PrepareContext& p) {
   if (!p.problem().dims_vary || p.num_inputs() == 0 || !p.options().kernels_off.empty()) return "";
   const Op& op = p.op();
@@ -37,8 +37,8 @@ std::string_view NotWorthCreating(const PrepareContext& p) {
   if (op.TryAs<Matmul>() != nullptr) {
     work = std::min<int64_t>(work, 1 << 20) * std::min<int64_t>(p.input(0).dims.back(), 1 << 20);
   } else if (!UnaryOf(op) && !BinaryOf(op) &&
-             !IsAnyOf<Concat, LayerNorm, LogSoftmax, ReduceMax, ReduceMean, ReduceMin, ReduceSum,
-                      Reorder, Softmax>(op)) {
+             !IsAnyOf<AvgPool, Concat, GlobalAvgPool, GlobalMaxPool, LayerNorm, LogSoftmax, MaxPool,
+                      ReduceMean, ReduceSum, Reorder, Softmax>(op)) {
     return "";
   }
   return work < 1 << 18 ? "the shape varies, and so small an op would not repay its primitive" : "";

@@ -71,15 +71,30 @@ std::string Blob(dnnl::memory::desc desc) {
   return {bytes.begin(), bytes.end()};
 }
 
-PackFunction Packer(const dnnl::memory::desc& from, const dnnl::memory::desc& to) {
-  // The reorder is created only when it runs, because most plans find their weights already packed.
-  return [from, to](const Tensor& source, std::byte* packed) {
-    RequireHeadroom();
-    dnnl::memory input(from, Engine(), const_cast<std::byte*>(source.raw()));
-    dnnl::memory output(to, Engine(), packed);
-    CreatePrimitive(dnnl::reorder::primitive_desc(input, output))
-        .execute(Stream(), {{DNNL_ARG_FROM, input}, {DNNL_ARG_TO, output}});
-  };
+void ReorderNow(const dnnl::memory::desc& from, const std::byte* source,
+                const dnnl::memory::desc& to, std::byte* target) {
+  RequireHeadroom();
+  dnnl::memory input(from, Engine(), const_cast<std::byte*>(source));
+  dnnl::memory output(to, Engine(), target);
+  CreatePrimitive(dnnl::reorder::primitive_desc(input, output))
+      .execute(Stream(), {{DNNL_ARG_FROM, input}, {DNNL_ARG_TO, output}});
+}
+
+// The reorders are created only when they run, because most plans find their weights already
+// packed.
+Packing PackingOf(const dnnl::memory::desc& from, const dnnl::memory::desc& to) {
+  Packing packing{
+      Blob(from) + Blob(to), static_cast<int64_t>(to.get_size()),
+      [=](const Tensor& source, std::byte* packed) { ReorderNow(from, source.raw(), to, packed); }};
+  // Other formats round the weights, add sums to them, or cannot be read by a reorder.
+  if (from.get_data_type() == dnnl::memory::data_type::f32 &&
+      to.get_data_type() == dnnl::memory::data_type::f32 &&
+      to.get_format_kind() == dnnl::memory::format_kind::blocked) {
+    packing.unpack = [=](const std::byte* packed, std::byte* source) {
+      ReorderNow(to, packed, from, source);
+    };
+  }
+  return packing;
 }
 
 // Throws if a handler binds a tensor whose layout differs from the primitive's descriptor. oneDNN
@@ -118,10 +133,8 @@ Binding BindTensor(const PrepareContext& p, const Argument& argument,
   }
   if (!own_desc) CheckAgrees(tensor, argument, desc);
   is_output ? prepared.Give(index, argument.layout) : prepared.Want(index, argument.layout);
-  if (argument.kind == Argument::Kind::kPacked && argument.desc != desc) {
-    prepared.Pack(index, Blob(argument.desc) + Blob(desc), static_cast<int64_t>(desc.get_size()),
-                  Packer(argument.desc, desc));
-  }
+  if (argument.kind == Argument::Kind::kPacked && argument.desc != desc && !prepared.declined())
+    prepared.contract().packings.at(index) = PackingOf(argument.desc, desc);
   return {is_output, index, argument.id, desc};
 }
 

@@ -10,18 +10,19 @@
 namespace oarlock::test {
 namespace {
 
-// Four heads of queries share two of keys and values. `attention` makes `a` from q, keys and
-// values.
-Program DecoderLayer(const std::string& rotary, const std::string& attention) {
+// Four heads of queries share two of keys and values. `norm` makes `unit` from x, `rotary`
+// makes q from h, and `attention` makes `a` from q, keys and values.
+Program DecoderLayer(const std::string& norm, const std::string& rotary,
+                     const std::string& attention) {
   return FromText(
       R"(g (float[1, n, 64] x, float[1, 2, p, 16] past, float[1, n, 8] angle, bool[n, t] seen)
       => (float[] y, float[] keys)
       <float two = {2}, float one = {1}, float eps = {0.001}, float half = {0.5}, float zero = {0},
        int64[1] last = {-1}, int64[1] i0 = {0}, int64[1] i1 = {1}, int64[1] i2 = {2}, int64[1] i8 = {8},
        int64[1] i16 = {16}, int64[4] heads = {1, -1, 4, 16}, int64[4] all = {1, 4, -1, 16},
-       int64[5] copies = {1, 1, 2, 1, 1}> {
-      squares = Pow(x, two) mean = ReduceMean(squares, last) sum = Add(mean, eps) root = Sqrt(sum)
-      gain = Div(one, root) unit = Mul(x, gain)
+       int64[5] copies = {1, 1, 2, 1, 1}, int64[3] merged = {4, -1, 16},
+       int64[4] parted = {1, 4, 16, -1}, int64[1] i64 = {64}> { )" +
+      norm + R"(
       split = Reshape(unit, heads) h = Transpose<perm = [0, 2, 1, 3]>(split)
       cos = Cos(angle) sin = Sin(angle) )" +
       rotary + R"(
@@ -30,16 +31,24 @@ Program DecoderLayer(const std::string& rotary, const std::string& attention) {
       y = Transpose<perm = [0, 2, 1, 3]>(a) })");
 }
 
+constexpr const char* kNormInPieces = R"(
+    squares = Pow(x, two) mean = ReduceMean(squares, last) sum = Add(mean, eps) root = Sqrt(sum)
+    gain = Div(one, root) unit = Mul(x, gain))";
 constexpr const char* kRotaryInPieces = R"(
     cc = Concat<axis = 2>(cos, cos) ss = Concat<axis = 2>(sin, sin) c = Unsqueeze(cc, i1)
     s = Unsqueeze(ss, i1) left = Mul(h, c) h1 = Slice(h, i0, i8, last) h2 = Slice(h, i8, i16, last)
     n2 = Neg(h2) turned = Concat<axis = -1>(n2, h1) right = Mul(turned, s) q = Add(left, right))";
-constexpr const char* kAttentionInPieces = R"(
+
+// `transpose` makes kt from k3.
+std::string AttentionInPieces(const std::string& transpose) {
+  return R"(
     k1 = Unsqueeze(keys, i2) k2 = Expand(k1, copies) k3 = Reshape(k2, all)
-    v1 = Unsqueeze(values, i2) v2 = Expand(v1, copies) v3 = Reshape(v2, all)
-    kt = Transpose<perm = [0, 1, 3, 2]>(k3) qs = Mul(q, half) ks = Mul(kt, half) scores = MatMul(qs, ks)
+    v1 = Unsqueeze(values, i2) v2 = Expand(v1, copies) v3 = Reshape(v2, all) )" +
+         transpose + R"(
+    qs = Mul(q, half) ks = Mul(kt, half) scores = MatMul(qs, ks)
     hidden = Log(zero) mask = Where(seen, zero, hidden) masked = Add(scores, mask) weights = Softmax(masked)
     nan = IsNaN(weights) safe = Where(nan, zero, weights) a = MatMul(safe, v3))";
+}
 
 void ExpectFusedAndReused(Program program) {
   const Session plain(program, DefaultRegistry(),
@@ -70,11 +79,20 @@ void ExpectFusedAndReused(Program program) {
   EXPECT_EQ(*compilations, 2);  // One is for the prompt, and one for all the single tokens.
 }
 
-TEST(Decoder, InPieces) { ExpectFusedAndReused(DecoderLayer(kRotaryInPieces, kAttentionInPieces)); }
+TEST(Decoder, InPieces) {
+  ExpectFusedAndReused(DecoderLayer(kNormInPieces, kRotaryInPieces,
+                                    AttentionInPieces("kt = Transpose<perm = [0, 1, 3, 2]>(k3)")));
+}
+
+TEST(Decoder, WithTheHeadsMergedForTheTranspose) {
+  ExpectFusedAndReused(DecoderLayer(kNormInPieces, kRotaryInPieces, AttentionInPieces(R"(
+      k4 = Reshape(k3, merged) k5 = Transpose<perm = [0, 2, 1]>(k4) kt = Reshape(k5, parted))")));
+}
 
 TEST(Decoder, InOnnxsOwnOps) {
-  ExpectFusedAndReused(
-      DecoderLayer("q = RotaryEmbedding(h, cos, sin)", "a = Attention(q, keys, values, seen)"));
+  ExpectFusedAndReused(DecoderLayer("gains = Expand(two, i64) unit = RMSNormalization(x, gains)",
+                                    "q = RotaryEmbedding(h, cos, sin)",
+                                    "a = Attention(q, keys, values, seen)"));
 }
 
 TEST(Decoder, AHiddenKeyStillPassesOnItsNan) {

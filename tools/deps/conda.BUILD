@@ -1,6 +1,9 @@
 package(default_visibility = ["//visibility:public"])
 
-exports_files(["include/dlpack/dlpack.h"])
+exports_files([
+    "include/dlpack/dlpack.h",
+    "include/onnx/defs/operator_sets.h",
+])
 
 cc_library(
     name = "base",

@@ -12,10 +12,10 @@ namespace {
 // Widens a 16-bit float to f32, in which its statistics are computed.
 Value Wide(OnnxNode& n, Value x) { return Widened(n.builder(), x); }
 
-// Returns 1 / sqrt(variance + epsilon).
+// Returns 1 / sqrt(variance + epsilon), spelt as the rms_norm pattern knows it.
 Value InverseDeviation(OnnxNode& n, Value variance) {
   return n(Div{}, n.Like(variance, 1),
-           n(Sqrt{}, n(Scale{.bias = n.Get("epsilon", 1e-5)}, variance)));
+           n(Sqrt{}, n(Add{}, variance, n.Like(variance, n.Get("epsilon", 1e-5)))));
 }
 
 struct Moments {

@@ -16,6 +16,7 @@
 #include "oarlock/framework/graph/lowering.h"
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/platform/file.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal {
 namespace {
@@ -149,12 +150,16 @@ Tensor ReadExternal(const onnx::TensorProto& proto, const TensorType& type,
   if (source.files_read != nullptr) source.files_read->insert(fs::absolute(path));
   // The size check below is not enough, because a small tensor fits within an LFS pointer's text.
   RefuseLfsPointer(ReadUpTo(file.stream, 64), what);
-  file.stream.clear();
   const int64_t size = file.size.value_or(0);
   OARLOCK_ENFORCE(offset <= size && bytes <= size - offset, what, " is cut off");
   Tensor tensor = Tensor::Empty(type.dtype, type.dims);
-  file.stream.seekg(offset);
-  file.Read(tensor.mutable_raw(), bytes);
+  // Most of the time goes to faulting fresh pages in, which threads can share.
+  constexpr int64_t kLeastBytesForAThread = 256 << 10;
+  ParallelFor(bytes, kLeastBytesForAThread, [&](int64_t begin, int64_t end) {
+    InputFile part = OpenFile(path);
+    part.stream.seekg(offset + begin);
+    part.Read(tensor.mutable_raw() + begin, end - begin);
+  });
   return tensor;
 }
 

@@ -3,8 +3,6 @@
 
 #include "oarlock/framework/onnx/reader/reader.h"
 
-#include <onnx/defs/schema.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
@@ -16,6 +14,7 @@
 #include <utility>
 
 #include "oarlock/framework/onnx/reader/order.h"
+#include "oarlock/framework/onnx/reader/schemas.h"
 #include "oarlock/platform/function_ref.h"
 
 namespace oarlock::internal {
@@ -25,7 +24,6 @@ using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 using Opsets = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
 // The attributes of a function call, by name.
 using Bindings = std::map<std::string, onnx::AttributeProto>;
-using onnx::OpSchemaRegistry;
 
 // A model of an older opset works only for ops that did not change between that opset and this one.
 constexpr int kOldestOpset = 6;
@@ -34,8 +32,6 @@ constexpr int kOldestOpset = 6;
 constexpr int64_t kMaxNodes = 1 << 20;
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-int NewestOpset() { return OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second; }
 
 // Calls into ONNX's library, and translates its exceptions into Error.
 void CallOnnx(FunctionRef<void()> call) {
@@ -71,7 +67,7 @@ InputSpec SpecOf(const onnx::ValueInfoProto& info) {
 const onnx::OpSchema* SchemaOf(const std::string& op_type, int opset) {
   if (op_type == "LayerNormalization") opset = std::max(opset, 17);
   if (op_type == "ThresholdedRelu") opset = std::max(opset, 10);
-  return OpSchemaRegistry::Schema(op_type, opset);
+  return FindSchema(op_type, opset);
 }
 
 // Throws kUnsupported for an attribute that the op has never had up to this opset. It is assumed to
@@ -84,7 +80,7 @@ void RefuseLaterAttributes(const onnx::NodeProto& node, const onnx::OpSchema& sc
     if (name.empty() || name.starts_with("__")) continue;
     const onnx::OpSchema* version = &schema;
     while (version != nullptr && !version->attributes().contains(name))
-      version = OpSchemaRegistry::Schema(schema.Name(), version->SinceVersion() - 1);
+      version = FindSchema(schema.Name(), version->SinceVersion() - 1);
     if (version == nullptr) Fail(ErrorCode::kUnsupported, "the attribute ", Quoted(name));
   }
 }
@@ -350,14 +346,6 @@ class Reader {
 
 ModelDef ReadDefinition(onnx::ModelProto& model, const TensorSource& source, ConverterSupport ops) {
   return Reader(source, ops).ReadModel(model);
-}
-
-std::vector<std::string> OpsWithFunctionBodies() {
-  std::set<std::string> names;
-  for (const onnx::OpSchema& schema : OpSchemaRegistry::get_all_schemas()) {
-    if (schema.HasFunction() && IsStandard(schema.domain())) names.insert(schema.Name());
-  }
-  return {names.begin(), names.end()};
 }
 
 }  // namespace oarlock::internal

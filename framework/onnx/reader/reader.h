@@ -33,9 +33,6 @@ struct ConverterSupport {
 // everything that the model needs and Oarlock lacks.
 ModelDef ReadDefinition(onnx::ModelProto& model, const TensorSource& source, ConverterSupport ops);
 
-// Returns the sorted names of the standard ops that ONNX's library defines in terms of other ops.
-std::vector<std::string> OpsWithFunctionBodies();
-
 }  // namespace oarlock::internal
 
 #endif  // OARLOCK_FRAMEWORK_ONNX_READER_READER_H_
