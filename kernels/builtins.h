@@ -19,21 +19,14 @@ Registry BuiltinRegistry();
 // have added. It is created on first use, and nothing can be added after that.
 std::shared_ptr<const Registry> DefaultRegistry();
 
-namespace internal {
-
-// Records `add` to be run when the default registry is created. It returns a value so that it can
-// initialise a static variable.
-bool AddToDefaultRegistry(void (*add)(Registry&), bool is_kernel);
-
-}  // namespace internal
 }  // namespace oarlock
 
 #define OARLOCK_INTERNAL_PASTE_(a, b) a##b
 #define OARLOCK_INTERNAL_PASTE(a, b) OARLOCK_INTERNAL_PASTE_(a, b)
 #define OARLOCK_INTERNAL_REGISTER(is_kernel, ...)                                               \
   [[maybe_unused]] static const bool OARLOCK_INTERNAL_PASTE(oarlock_registered_, __COUNTER__) = \
-      ::oarlock::internal::AddToDefaultRegistry(                                                \
-          [](::oarlock::Registry& registry) { __VA_ARGS__; }, is_kernel)
+      ::oarlock::internal::RecordAddition([](::oarlock::Registry& registry) { __VA_ARGS__; },   \
+                                          is_kernel)
 
 // These macros call Registry::AddOp and AddKernel on the default registry. Use them at namespace
 // scope. A library that uses them needs `alwayslink = True`, or the linker drops them.

@@ -2,39 +2,27 @@ load("//tools:rules.bzl", "HIGHWAY_DEFINES", "oarlock_library")
 
 oarlock_library(
     name = "platform",
-    srcs = [
-        "buffer.cc",
-        "cpu.cc",
-        "cpu_count.cc",
-        "dtype.cc",
-        "error.cc",
-        "file.cc",
-        "options.cc",
-        "parallel.cc",
-        "simd_value_range.cc",
-        "text.cc",
-        "thread_pool.cc",
-    ],
-    hdrs = [
-        "buffer.h",
-        "cpu.h",
-        "cpu_count.h",
-        "dtype.h",
-        "error.h",
-        "file.h",
-        "function_ref.h",
-        "options.h",
-        "parallel.h",
-        "text.h",
-        "thread_pool.h",
-        "value_range.h",
-    ],
+    srcs = glob(
+        ["*.cc"],
+        exclude = [
+            "flag*",
+            "onednn*",
+        ],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "flag*",
+            "onednn*",
+        ],
+    ),
     linkopts = ["-pthread"],
     local_defines = HIGHWAY_DEFINES,
     visibility = ["//:__subpackages__"],
     deps = [
         "@conda//:absl",
         "@conda//:hwy",
+        "@conda//:onednn",
     ],
 )
 
@@ -53,15 +41,25 @@ oarlock_library(
     ],
 )
 
-# The only target that links gflags: two copies of it in one process abort.
+# Only this target and the next link gflags: two copies of it in one process abort.
 oarlock_library(
-    name = "flags",
-    srcs = ["flags.cc"],
-    hdrs = ["flags.h"],
-    visibility = ["//visibility:public"],
+    name = "flags_reader",
+    srcs = ["flags_reader.cc"],
+    hdrs = [
+        "flag_defaults.h",
+        "flags.h",
+    ],
+    visibility = ["//tests/harness:__pkg__"],
     deps = [
         ":platform",
         "@conda//:gflags",
     ],
+)
+
+oarlock_library(
+    name = "flags",
+    srcs = ["flags.cc"],
+    visibility = ["//visibility:public"],
+    deps = [":flags_reader"],
     alwayslink = True,
 )

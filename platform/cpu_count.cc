@@ -21,7 +21,7 @@ namespace {
 using std::filesystem::path;
 
 bool ListsCpu(std::string_view controllers) {
-  return std::ranges::count(Split(controllers, ','), "cpu") > 0;
+  return std::ranges::count(SplitText(controllers, ','), "cpu") > 0;
 }
 
 // Returns the process's group in the v2 hierarchy, or in the v1 hierarchy that controls the CPU.
@@ -57,7 +57,7 @@ std::optional<int> CpuQuota(const path& root) {
   std::ifstream mounts(root / "proc/self/mountinfo");
   // Each line is "id parent device group mount-point options... - type source type-options".
   for (std::string line; std::getline(mounts, line);) {
-    const std::vector<std::string> fields = Split(line, ' ');
+    const std::vector<std::string> fields = SplitText(line, ' ');
     const auto dash = std::ranges::find(fields, "-");
     if (dash - fields.begin() < 5 || fields.end() - dash < 4) continue;
     const bool v2 = dash[1] == "cgroup2";

@@ -12,6 +12,13 @@ namespace oarlock {
 // Throws kInvalidOption for a wrong value.
 Options OptionsFromFlags();
 
+namespace internal {
+
+// Registers a gflag for each option whose name no flag of the program has. It defines no symbol, so
+// it cannot clash with a host's own flags when the program is linked.
+void AddMissingOptionFlags();
+
+}  // namespace internal
 }  // namespace oarlock
 
 #endif  // OARLOCK_PLATFORM_FLAGS_H_

@@ -5,10 +5,13 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 
+#include <cstdlib>
 #include <ranges>
 
-namespace oarlock::internal {
+namespace oarlock {
 namespace {
+
+using namespace internal;
 
 // Each overload parses `text` into `field`. For invalid text it returns false, or throws an error
 // that lists the choices.
@@ -25,7 +28,7 @@ bool Parse(std::string_view text, std::optional<int>& field) {
 }
 
 bool Parse(std::string_view text, std::vector<std::string>& field) {
-  field = Split(text, ',');
+  field = SplitText(text, ',');
   return true;
 }
 
@@ -46,26 +49,51 @@ bool ParseField(std::string_view text, Options& options) {
   return Parse(text, options.*field);
 }
 
-}  // namespace
+using Parsers = std::map<std::string, bool (*)(std::string_view, Options&)>;
 
-Options ParseOptions(const std::map<std::string, std::string>& values) {
-#define OARLOCK_PARSER(type, flag_type, name, initial, help) {#name, ParseField<&Options::name>},
-  const std::map<std::string_view, bool (*)(std::string_view, Options&)> parsers = {
-      {"use_mkldnn", ParseField<&Options::use_onednn>}, OARLOCK_INTERNAL_OPTIONS(OARLOCK_PARSER)};
-  Options options;
+// Sets the options that `values` names. An error shows each name after `prefix`.
+void ApplyOptions(const std::map<std::string, std::string>& values, const Parsers& parsers,
+                  std::string_view prefix, Options& options) {
   std::optional<bool> use_mkldnn;
   for (const auto& [name, text] : values) {
     if (!parsers.contains(name))
       Fail(ErrorCode::kInvalidOption, "no option ", Quoted(name), "; use any of ",
            Join(std::views::keys(parsers)));
-    if (!parsers.at(name)(text, options))
-      Fail(ErrorCode::kInvalidOption, name, " cannot be ", Quoted(text));
+    try {
+      if (!parsers.at(name)(text, options))
+        Fail(ErrorCode::kInvalidOption, name, " cannot be ", Quoted(text));
+    } catch (const Error& error) {
+      if (prefix.empty()) throw;
+      Fail(error.code(), prefix, name, " is ", Quoted(text), ": ", error.what());
+    }
     if (name == "use_mkldnn") use_mkldnn = options.use_onednn;
   }
   // The names come in alphabetical order, so "use_onednn" was read after its older name.
   if (use_mkldnn && use_mkldnn != options.use_onednn)
-    Fail(ErrorCode::kInvalidOption, "use_onednn and its older name use_mkldnn disagree");
+    Fail(ErrorCode::kInvalidOption, prefix, "use_onednn and its older name ", prefix,
+         "use_mkldnn disagree");
+}
+
+}  // namespace
+
+Options ParseOptions(const std::map<std::string, std::string>& values) {
+#define OARLOCK_PARSER(type, flag_type, name, initial, help) {#name, ParseField<&Options::name>},
+  const Parsers parsers = {{"use_mkldnn", ParseField<&Options::use_onednn>},
+                           OARLOCK_INTERNAL_OPTIONS(OARLOCK_PARSER)};
+  const auto is_given = [&](const std::string& name) {
+    const bool has_two_names = name == "use_onednn" || name == "use_mkldnn";
+    return has_two_names ? values.contains("use_onednn") || values.contains("use_mkldnn")
+                         : values.contains(name);
+  };
+  std::map<std::string, std::string> environment;
+  for (const auto& [name, parser] : parsers) {
+    const char* value = std::getenv(("FLAGS_" + name).c_str());
+    if (value != nullptr && !is_given(name)) environment[name] = value;
+  }
+  Options options;
+  ApplyOptions(environment, parsers, "FLAGS_", options);
+  ApplyOptions(values, parsers, "", options);
   return options;
 }
 
-}  // namespace oarlock::internal
+}  // namespace oarlock

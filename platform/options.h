@@ -4,12 +4,14 @@
 #define OARLOCK_PLATFORM_OPTIONS_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "oarlock/platform/allocator.h"
 #include "oarlock/platform/cpu.h"
 #include "oarlock/platform/error.h"
 #include "oarlock/platform/thread_pool.h"
@@ -47,17 +49,23 @@ struct Options {
   OARLOCK_INTERNAL_OPTIONS(OARLOCK_INTERNAL_FIELD)
 #undef OARLOCK_INTERNAL_FIELD
 
-  // The host's thread pool. If it is null, kernels run on Oarlock's own. This option has no flag.
+  // The options below have no flags.
+
+  // The host's thread pool. If it is null, kernels run on Oarlock's own.
   std::shared_ptr<ThreadPool> thread_pool;
+  // The host's allocator. If it is null, memory comes from operator new.
+  std::shared_ptr<Allocator> allocator;
+  // If it is set, it is asked at the start of each call, and its answer replaces `use_onednn`. So a
+  // flag of the host's can turn oneDNN on and off between two calls. Each answer has its own plans.
+  std::function<bool()> onednn_switch;
 };
 
-namespace internal {
-
 // Builds options from names and values that are spelt as on a command line, with commas between the
-// items of a list. "use_mkldnn" is Paddle's older name for "use_onednn". Throws kInvalidOption.
-Options ParseOptions(const std::map<std::string, std::string>& values);
+// items of a list. An option that is not among them comes from the environment variable
+// FLAGS_<name>, if that is set. "use_mkldnn" is Paddle's older name for "use_onednn". Throws
+// kInvalidOption.
+Options ParseOptions(const std::map<std::string, std::string>& values = {});
 
-}  // namespace internal
 }  // namespace oarlock
 
 #endif  // OARLOCK_PLATFORM_OPTIONS_H_

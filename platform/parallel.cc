@@ -1,6 +1,7 @@
 // Implements the parallel loops on top of a ThreadPool.
 
 #include "oarlock/platform/parallel.h"
+#include "oarlock/platform/options.h"
 
 #include <xmmintrin.h>
 
@@ -65,7 +66,8 @@ void RunTasks(int count, FunctionRef<void(int)> task) {
     for (int i = 0; i < count; ++i) task(i);
     return;
   }
-  const ThreadScope::State state{CurrentThreads(), current.pool, /*in_task=*/true};
+  const ThreadScope::State state{CurrentThreads(), current.pool, /*in_task=*/true,
+                                 current.allocator};
   const unsigned settings = FloatSettings();
   // oneDNN may ask for more tasks than there are threads, so one thread may run several.
   const int shares = std::min(count, state.threads);
@@ -93,8 +95,14 @@ int CurrentThreads() {
   return default_threads;
 }
 
+const std::shared_ptr<Allocator>* CurrentAllocator() { return current.allocator; }
+
 ThreadScope::ThreadScope(int threads, ThreadPool* pool)
     : ThreadScope(State{threads, pool, current.in_task}) {}
+
+ThreadScope::ThreadScope(const Options& options)
+    : ThreadScope(State{options.threads, options.thread_pool.get(), current.in_task,
+                        options.allocator ? &options.allocator : nullptr}) {}
 
 ThreadScope::ThreadScope(const State& state) : saved_(std::exchange(current, state)) {}
 

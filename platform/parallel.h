@@ -4,12 +4,16 @@
 #define OARLOCK_PLATFORM_PARALLEL_H_
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
+#include "oarlock/platform/allocator.h"
 #include "oarlock/platform/function_ref.h"
 #include "oarlock/platform/thread_pool.h"
 
 namespace oarlock {
+
+struct Options;
 
 // Splits [0, count) into at most one range for each thread, and calls `body(begin, end)` on each in
 // parallel. It makes no range shorter than `grain`, unless `count` itself is. Within a kernel it
@@ -62,18 +66,24 @@ void RunTasks(int count, FunctionRef<void(int)> task);
 // Returns the number of ranges into which ParallelFor splits a long loop on this thread.
 int CurrentThreads();
 
+// Returns the host's allocator for this thread's scope, or null if there is none.
+const std::shared_ptr<Allocator>* CurrentAllocator();
+
 // While this object lives, the calling thread's parallel loops are split for `threads` threads and
 // run on `pool`, or on the built-in pool if that is null. Only the split decides how sums round, so
-// results never depend on how many threads the pool really has.
+// results never depend on how many threads the pool really has. A scope that is made from options
+// also sends Allocate to their allocator, in those loops too.
 class ThreadScope {
  public:
   struct State {
     int threads = 0;  // This is zero outside any scope.
     ThreadPool* pool = nullptr;
     bool in_task = false;  // The thread is running a task of RunTasks.
+    const std::shared_ptr<Allocator>* allocator = nullptr;
   };
 
   explicit ThreadScope(int threads, ThreadPool* pool = nullptr);
+  explicit ThreadScope(const Options& options);
   explicit ThreadScope(const State& state);
   ~ThreadScope();
   ThreadScope(const ThreadScope&) = delete;

@@ -26,7 +26,7 @@ std::string Joined(std::span<const std::string> items, std::string_view separato
   return absl::StrJoin(items, separator);
 }
 
-std::vector<std::string> Split(std::string_view text, char separator) {
+std::vector<std::string> SplitText(std::string_view text, char separator) {
   std::vector<std::string> parts = absl::StrSplit(text, separator, absl::SkipWhitespace());
   for (std::string& part : parts) absl::StripAsciiWhitespace(&part);
   return parts;

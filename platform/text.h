@@ -47,7 +47,7 @@ std::string Join(const Range& items, std::string_view separator = ", ") {
 }
 
 // Returns the non-empty parts of `text`, without the blanks around them.
-std::vector<std::string> Split(std::string_view text, char separator);
+std::vector<std::string> SplitText(std::string_view text, char separator);
 
 // Replaces control characters by \xNN escapes, so that a name from a model cannot send commands to
 // a terminal.

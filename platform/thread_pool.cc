@@ -4,6 +4,7 @@
 
 #include "oarlock/platform/thread_pool.h"
 
+#include <dnnl_config.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
@@ -225,7 +226,22 @@ ForkJoinPool& GlobalPool() {
 
 }  // namespace
 
-ThreadPool& BuiltinPool() { return GlobalPool(); }
+ThreadPool& BuiltinPool() {
+#if DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP
+  // With oneDNN's OpenMP build, all kernels run on OpenMP's team, since two pools would compete.
+  struct OpenMpPool final : ThreadPool {
+    int threads() const override { return GlobalPool().threads(); }
+    void Run(int count, FunctionRef<void(int)> task) override {
+#pragma omp parallel for num_threads(count) schedule(static, 1)
+      for (int i = 0; i < count; ++i) task(i);
+    }
+  };
+  static auto* const pool = new OpenMpPool;
+  return *pool;
+#else
+  return GlobalPool();
+#endif
+}
 
 void RestThreads() { GlobalPool().SleepIfIdle(); }
 

@@ -27,6 +27,7 @@ namespace internal {
 // Returns the smallest range that holds all the values. If one of them is NaN, so is a bound of the
 // result, and then no range contains the result.
 ValueRange RangeOf(const float* values, int64_t count);
+ValueRange RangeOfBf16(const uint16_t* values, int64_t count);
 
 }  // namespace internal
 }  // namespace oarlock

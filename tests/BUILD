@@ -21,7 +21,10 @@ oarlock_test(
 oarlock_test(
     name = "platform",
     srcs = glob(["platform/*.cc"]),
-    deps = [":support"],
+    deps = [
+        ":support",
+        "//platform:flags",
+    ],
 )
 
 oarlock_test(
@@ -208,7 +211,7 @@ oarlock_library(
 
 oarlock_test(
     name = "onnx_import",
-    srcs = ["onnx/import_test.cc"],
+    srcs = glob(["onnx/*.cc"]),
     deps = [
         ":support",
         "//framework/onnx",

@@ -172,9 +172,9 @@ class Prepared {
   // Use this in place of Run if output 0 is just the memory of input 0, read with this layout.
   Prepared& View(const Layout& layout);
 
-  // The kernel is right only while the elements of this f32 input lie in `range`. The framework
-  // scans the input on each call, or once if it is constant, and gives any other data to the op's
-  // next candidate.
+  // The kernel is right only while the elements of this f32 or bf16 input lie in `range`. The
+  // framework scans the input on each call, or once if it is constant, and gives any other data to
+  // the op's next candidate.
   Prepared& OnlyFor(int input, const ValueRange& range);
 
   // Like OnlyFor, with a test of the kernel's own that runs before it. The test may use the scratch
@@ -211,6 +211,9 @@ struct Kernel {
   PrepareFunction prepare;
   // If it is set, it replaces the backend's priority in the order of the op's candidates.
   std::optional<int> priority;
+  // For the framework. The kernel only takes what others decline, so an op that has no other kernel
+  // for a 16-bit float is still computed in f32.
+  bool is_only_fallback = false;
 };
 
 }  // namespace oarlock

@@ -1,10 +1,42 @@
 #include "oarlock/framework/core/registry.h"
 
 #include <algorithm>
+#include <atomic>
 
 namespace oarlock {
 
 using internal::Quoted;
+
+namespace {
+
+struct Additions {
+  std::vector<void (*)(Registry&)> ops;
+  std::vector<void (*)(Registry&)> kernels;
+  std::atomic<bool> frozen = false;
+};
+
+Additions& RecordedAdditions() {
+  static Additions additions;
+  return additions;
+}
+
+}  // namespace
+
+bool internal::RecordAddition(void (*add)(Registry&), bool is_kernel) {
+  Additions& all = RecordedAdditions();
+  OARLOCK_ENFORCE(!all.frozen, "the default registry is already in use: add to BuiltinRegistry()");
+  (is_kernel ? all.kernels : all.ops).push_back(add);
+  return true;
+}
+
+void internal::ApplyAdditions(Registry& registry, bool with_kernels) {
+  Additions& all = RecordedAdditions();
+  // All ops are added before any kernel, because source files are initialised in no fixed order.
+  for (const auto add : all.ops) add(registry);
+  if (!with_kernels) return;
+  all.frozen = true;
+  for (const auto add : all.kernels) add(registry);
+}
 
 void Registry::AddBackend(Backend backend) {
   OARLOCK_ENFORCE(std::ranges::find(backends_, backend.name, &Backend::name) == backends_.end(),
@@ -29,8 +61,11 @@ void Registry::AddKernel(Kernel kernel) {
         what, " is already registered for backend ", Quoted(kernel.backend));
   }
   kernel.priority = kernel.priority.value_or(FindBackend(kernel.backend).priority);
-  const auto lower = std::ranges::find_if(
-      kernels, [&](const Kernel& other) { return other.priority < kernel.priority; });
+  // A mere fallback goes before its equals, so that an op's reference kernel stays its last.
+  const auto lower = std::ranges::find_if(kernels, [&](const Kernel& other) {
+    return kernel.is_only_fallback ? other.priority <= kernel.priority
+                                   : other.priority < kernel.priority;
+  });
   kernels.insert(lower, std::move(kernel));
 }
 

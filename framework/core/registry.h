@@ -39,6 +39,9 @@ struct Backend {
   // For the framework. It says why none of the backend's kernels should be asked about a problem,
   // or gives "". It may be left unset.
   std::string_view (*refusal)(const PrepareContext&) = nullptr;
+  // For the framework. It says whether the backend can compute in a dtype on this CPU. If it is
+  // unset, the backend can in all.
+  bool (*has_dtype)(DType) = nullptr;
 };
 
 // Holds ops, backends, kernels and patterns. Fill one, and then hand it to a Session or an Eager as
@@ -105,6 +108,16 @@ class Registry {
   std::map<std::string, Entry, std::less<>> ops_;
 };
 
+namespace internal {
+
+// The OARLOCK_REGISTER macros record here what they add to the default registry. This returns a
+// value so that it can initialise a static variable.
+bool RecordAddition(void (*add)(Registry&), bool is_kernel);
+// Adds the recorded ops to a registry, and then the recorded kernels if `with_kernels` is set.
+// Nothing can be recorded after that.
+void ApplyAdditions(Registry& registry, bool with_kernels);
+
+}  // namespace internal
 }  // namespace oarlock
 
 #endif  // OARLOCK_FRAMEWORK_CORE_REGISTRY_H_

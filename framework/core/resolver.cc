@@ -37,8 +37,9 @@ void CheckContract(const Kernel& kernel, const Problem& problem, const Contract&
   }
   for (const auto& [input, range] : contract.conditions.ranges) {
     require(static_cast<size_t>(input) < problem.inputs.size() &&
-                problem.inputs[input].dtype == DType::kF32,
-            "limits the values of something that is not an f32 input");
+                (problem.inputs[input].dtype == DType::kF32 ||
+                 problem.inputs[input].dtype == DType::kBF16),
+            "limits the values of something that is not an f32 or bf16 input");
   }
 }
 
@@ -71,7 +72,10 @@ bool HasFallback(const Registry& registry, const Options& options, const Problem
   const Candidates rest = FallbacksOf(registry, kernel);
   // A reference kernel takes every problem, so it need not be prepared before it is needed.
   return !rest.kernels.empty() &&
-         (IsReferenceFor(registry, rest.kernels.back(), KeyDType(problem)) ||
+         (std::ranges::any_of(rest.kernels,
+                              [&](const Kernel& other) {
+                                return IsReferenceFor(registry, other, KeyDType(problem));
+                              }) ||
           Resolve(registry, options, problem, rest).kernel != nullptr);
 }
 
@@ -79,6 +83,8 @@ bool HasFallback(const Registry& registry, const Options& options, const Problem
 Contract Ask(const Registry& registry, const Options& options, const Problem& problem,
              const Kernel& kernel) {
   if (!Takes(kernel, KeyDType(problem))) return {StrCat("does not take ", KeyDType(problem))};
+  if (!HasDType(registry.FindBackend(kernel.backend), KeyDType(problem)))
+    return {StrCat("this CPU lacks its instructions for ", KeyDType(problem))};
   PrepareContext context(problem, options, registry);
   Contract contract = std::move(kernel.prepare(context).contract());
   if (contract.declined) return contract;
@@ -96,9 +102,14 @@ Resolution Resolve(const Registry& registry, const Options& options, const Probl
                    const Candidates& candidates) {
   Resolution result;
   for (const Kernel& kernel : candidates.kernels) {
+    const auto takes = [&](const Kernel& other) { return Takes(other, KeyDType(problem)); };
+    if (kernel.is_only_fallback &&
+        (!takes(kernel) || std::any_of(&kernel + 1, &candidates.kernels.back() + 1, takes)))
+      continue;
     const Backend& backend = registry.FindBackend(kernel.backend);
     std::string reason = backend.disabled ? backend.disabled(options, kernel.op) : "";
-    const bool last_resort = candidates.is_fallback && &kernel == &candidates.kernels.back();
+    const bool last_resort = kernel.is_only_fallback ||
+                             (candidates.is_fallback && &kernel == &candidates.kernels.back());
     if (!last_resort && (IsOff(options, kernel.name) || IsOff(options, backend.name)))
       reason = "kernels_off names it";
     if (reason.empty() && backend.refusal != nullptr)
@@ -123,6 +134,16 @@ Candidates FallbacksOf(const Registry& registry, const Kernel& kernel) {
 bool HasKernel(const Registry& registry, std::string_view op, DType dtype) {
   return registry.HasOp(op) && std::ranges::any_of(registry.Kernels(op), [&](const Kernel& kernel) {
            return Takes(kernel, dtype);
+         });
+}
+
+bool HasEnabledKernel(const Registry& registry, const Options& options, std::string_view op,
+                      DType dtype) {
+  return registry.HasOp(op) && std::ranges::any_of(registry.Kernels(op), [&](const Kernel& kernel) {
+           if (!Takes(kernel, dtype) || kernel.is_only_fallback) return false;
+           const Backend& backend = registry.FindBackend(kernel.backend);
+           return HasDType(backend, dtype) && !IsOff(options, kernel.name) &&
+                  WhyDisabled(backend, options, op).empty();
          });
 }
 

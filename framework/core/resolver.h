@@ -50,6 +50,14 @@ Candidates FallbacksOf(const Registry& registry, const Kernel& kernel);
 // Whether any kernel of the op takes the dtype.
 bool HasKernel(const Registry& registry, std::string_view op, DType dtype);
 
+// Whether one does that the options and the CPU allow, and that is more than a fallback.
+bool HasEnabledKernel(const Registry& registry, const Options& options, std::string_view op,
+                      DType dtype);
+
+inline bool HasDType(const Backend& backend, DType dtype) {
+  return backend.has_dtype == nullptr || backend.has_dtype(dtype);
+}
+
 // Whether the kernel takes this dtype, and belongs to a backend that takes every problem.
 bool IsReferenceFor(const Registry& registry, const Kernel& kernel, DType dtype);
 

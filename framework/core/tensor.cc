@@ -4,6 +4,7 @@
 
 #include "oarlock/layout/copy.h"
 #include "oarlock/platform/buffer.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock {
 
@@ -63,7 +64,8 @@ Tensor Tensor::AsConstant() const {
 Tensor internal::TensorAccess::AsEvictableConstant(Tensor tensor) {
   constexpr int64_t kLeastBytes = 64 << 10;  // Below this, too few whole pages would be saved.
   const int64_t bytes = tensor.size() * SizeOf(tensor.dtype());
-  if (bytes >= kLeastBytes && !tensor.is_constant() &&
+  // The pages of a host's allocator may be locked or shared, so they are left alone.
+  if (bytes >= kLeastBytes && !tensor.is_constant() && CurrentAllocator() == nullptr &&
       ExtentOf(tensor.desc()).end == tensor.size()) {
     auto memory = std::make_shared<EvictableMemory>(std::span(tensor.data_, bytes), tensor.owner_);
     tensor.evictable_ = memory.get();
@@ -82,9 +84,11 @@ std::vector<double> internal::ToDoubles(const Tensor& tensor) {
 
 ValueRange internal::RangeOf(const Tensor& tensor) {
   const Extent extent = ExtentOf(tensor.desc());
-  if (extent.size() == tensor.size() && !MayOverlapItself(tensor.desc()))
-    return RangeOf(tensor.raw<float>() + extent.begin, extent.size());
-  return RangeOf(tensor.ToRowMajor().raw<float>(), tensor.size());
+  if (extent.size() != tensor.size() || MayOverlapItself(tensor.desc()))
+    return RangeOf(tensor.ToRowMajor());
+  if (tensor.dtype() == DType::kBF16)
+    return RangeOfBf16(tensor.raw<uint16_t>() + extent.begin, extent.size());
+  return RangeOf(tensor.raw<float>() + extent.begin, extent.size());
 }
 
 void internal::NormalizeBools(Tensor& tensor) {

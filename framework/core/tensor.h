@@ -137,7 +137,7 @@ namespace internal {
 // Copies the elements of any dtype and layout, in logical order.
 std::vector<double> ToDoubles(const Tensor& tensor);
 
-// Scans the elements of an f32 tensor in any layout.
+// Scans the elements of an f32 or bf16 tensor in any layout.
 ValueRange RangeOf(const Tensor& tensor);
 
 // Makes every true element 1, as kernels expect, since a file may hold any byte for true. The

@@ -233,7 +233,7 @@ class GraphBuilder::Lowering final : public LowerBuilder {
 Value GraphBuilder::MarkSource(Value value, bool varies) {
   GraphValue& info = graph_[value];
   try {
-    CheckSize(info.type, context_.max_tensor_bytes);
+    CheckSize(info.type, context_.options.max_tensor_bytes);
   } catch (const Error& error) {
     Fail(error.code(), Quoted(info.name), ": ", error.what());
   }

@@ -37,8 +37,9 @@ struct ValueNeeded : std::exception {
 // because an op's lowering may need a folded shape.
 class GraphBuilder {
  public:
-  GraphBuilder(const Registry& registry, int64_t max_tensor_bytes, FoldFunction fold = {})
-      : context_{registry, max_tensor_bytes, std::move(fold)} {}
+  // The registry and the options must outlive the builder.
+  GraphBuilder(const Registry& registry, const Options& options, FoldFunction fold = {})
+      : context_{registry, options, std::move(fold)} {}
 
   Graph& graph() { return graph_; }
   ShapeRecorder& shapes() { return shapes_; }

@@ -53,11 +53,11 @@ Lowered LowerOp(const Op& op, LowerBuilder& b, const LoweringContext& context) {
   std::vector<TensorType> types = op.model().Infer(b.inputs());
   OARLOCK_ENFORCE(!types.empty() && std::ssize(types) == op.model().arity().outputs,
                   "Infer and kArity disagree on the number of outputs");
-  for (const TensorType& type : types) CheckSize(type, context.max_tensor_bytes);
+  for (const TensorType& type : types) CheckSize(type, context.options.max_tensor_bytes);
 
-  // 4. It runs in f32 if it has no kernel for its 16-bit floats.
+  // 4. It runs in f32 if no kernel would take its 16-bit floats.
   const DType dtype = b.inputs().size() == 0 ? DType::kF32 : b.inputs()[0].dtype;
-  if (IsHalf(dtype) && !HasKernel(registry, op.name(), dtype) &&
+  if (IsHalf(dtype) && !HasEnabledKernel(registry, context.options, op.name(), dtype) &&
       HasKernel(registry, op.name(), DType::kF32)) {
     return {AddWidened(b, op, types)};
   }

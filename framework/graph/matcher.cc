@@ -261,6 +261,9 @@ Matches FindMatches(GraphBuilder& builder, const Pattern& pattern, const Registr
   std::optional<Matcher> matcher;
   for (const int id : graph.order()) {
     if (!MayStartAt(pattern.term.data(), graph.node(id).op)) continue;
+    // Each op on bf16 rounds its result, which the built-in patterns would not.
+    if (pattern.is_built_in && graph[graph.node(id).outputs[0]].type.dtype == DType::kBF16)
+      continue;
     if (!matcher) matcher.emplace(builder, pattern, registry, options);
     matcher->TryAt(id, matches);
   }

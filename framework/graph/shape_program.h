@@ -84,7 +84,7 @@ inline constexpr int64_t kMostFoldedGrowth = 1 << 14;
 // What it takes to lower an op, apart from its inputs.
 struct LoweringContext {
   const Registry& registry;
-  int64_t max_tensor_bytes;
+  const Options& options;
   FoldFunction fold;  // If it is not set, nothing is folded.
 };
 

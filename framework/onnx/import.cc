@@ -12,6 +12,7 @@
 
 #include "oarlock/framework/onnx/converters/converters.h"
 #include "oarlock/framework/onnx/converters/emit.h"
+#include "oarlock/framework/onnx/converters/host_nodes.h"
 #include "oarlock/framework/onnx/reader/reader.h"
 #include "oarlock/framework/onnx/reader/schemas.h"
 #include "oarlock/platform/file.h"
@@ -35,9 +36,13 @@ auto UseCLocale() {
 
 bool HasConverter(std::string_view op_type) { return FindConverter(op_type) != nullptr; }
 
-Program Import(onnx::ModelProto proto, const TensorSource& source, const Options& options) {
+Program Import(onnx::ModelProto proto, const TensorSource& source, const Options& options,
+               const OnnxExtensions& extensions) {
+  // Weights do not come from the host's allocator, so that their pages can be given back.
   const ThreadScope threads(std::clamp(options.threads, 0, kMaxThreads), options.thread_pool.get());
-  const ModelDef model = ReadDefinition(proto, source, {HasConverter, UnsupportedFeatureOf});
+  const HostNodes host(extensions);
+  const auto find = [&](const std::string& name) { return host.Find(name); };
+  const ModelDef model = ReadDefinition(proto, source, {HasConverter, UnsupportedFeatureOf, find});
   Program program;
   Scope scope;
   for (const InputSpec& spec : model.inputs) scope[spec.name] = program.Input(spec);
@@ -49,14 +54,15 @@ Program Import(onnx::ModelProto proto, const TensorSource& source, const Options
 
 }  // namespace
 
-Program ImportOnnxFile(const std::string& path, const Options& options, ExternalFiles* files) {
+Program ImportOnnxFile(const std::string& path, const Options& options,
+                       const OnnxExtensions& extensions, ExternalFiles* files) {
   try {
     const auto restore_locale = UseCLocale();
     InputFile file = OpenFile(path);
     // A pipe behind a link, such as /dev/stdin, has no folder in which to look for external data.
     const bool has_folder = file.size || !std::filesystem::is_symlink(path);
     return Import(ReadModel(file.stream, file.size),
-                  {has_folder ? path : "", options.max_tensor_bytes, files}, options);
+                  {has_folder ? path : "", options.max_tensor_bytes, files}, options, extensions);
   } catch (const Error& error) {
     Fail(error.code(), Printable(path), ": ", error.what());
   } catch (const std::bad_alloc&) {
@@ -65,12 +71,12 @@ Program ImportOnnxFile(const std::string& path, const Options& options, External
 }
 
 Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options,
-                        ExternalFiles* files) {
+                        const OnnxExtensions& extensions, ExternalFiles* files) {
   const auto restore_locale = UseCLocale();
   std::istringstream stream{std::string(bytes)};
   onnx::ModelProto proto = ReadModel(stream, std::ssize(bytes));
   stream = {};
-  return Import(std::move(proto), {path, options.max_tensor_bytes, files}, options);
+  return Import(std::move(proto), {path, options.max_tensor_bytes, files}, options, extensions);
 }
 
 std::vector<std::string> OpsDefinedByFunctions() {
@@ -81,8 +87,9 @@ std::vector<std::string> OpsDefinedByFunctions() {
 
 }  // namespace internal
 
-Program ImportOnnx(const std::string& path, const Options& options) {
-  return internal::ImportOnnxFile(path, options, nullptr);
+Program ImportOnnx(const std::string& path, const Options& options,
+                   const OnnxExtensions& extensions) {
+  return internal::ImportOnnxFile(path, options, extensions, nullptr);
 }
 
 }  // namespace oarlock

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "oarlock/framework/graph/program.h"
+#include "oarlock/framework/onnx/extensions.h"
 #include "oarlock/platform/options.h"
 
 namespace oarlock {
@@ -20,7 +21,8 @@ namespace oarlock {
 // model is damaged or holds a tensor larger than options.max_tensor_bytes. Throws kUnsupported,
 // with a list, if it needs features that Oarlock lacks. An input that has an initializer gets that
 // as its default value, and comes after the inputs that have none.
-Program ImportOnnx(const std::string& path, const Options& options = {});
+Program ImportOnnx(const std::string& path, const Options& options = {},
+                   const OnnxExtensions& extensions = {});
 
 namespace internal {
 
@@ -29,12 +31,13 @@ namespace internal {
 using ExternalFiles = std::set<std::filesystem::path>;
 
 // Works like ImportOnnx, and adds the external data files to `files` unless that is null.
-Program ImportOnnxFile(const std::string& path, const Options& options, ExternalFiles* files);
+Program ImportOnnxFile(const std::string& path, const Options& options,
+                       const OnnxExtensions& extensions, ExternalFiles* files);
 
 // Works like ImportOnnxFile on a model in memory. It looks for external data beside `path`, and
 // refuses such data if `path` is empty.
 Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options,
-                        ExternalFiles* files = nullptr);
+                        const OnnxExtensions& extensions = {}, ExternalFiles* files = nullptr);
 
 // Reads a file that holds one TensorProto, as the files of ONNX's test data do.
 Tensor ReadOnnxTensor(const std::string& path, int64_t max_tensor_bytes);

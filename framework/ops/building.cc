@@ -64,6 +64,12 @@ std::vector<Value> LowerDataFormat(const Op& op, OpBuilder& b, const Dims& image
   return values;
 }
 
+std::vector<Value> AllInputs(const OpBuilder& b) {
+  std::vector<Value> values(b.inputs().size());
+  for (int i = 0; i < b.inputs().size(); ++i) values[i] = b.in(i);
+  return values;
+}
+
 Dims WantedInputs(const GradBuilder& g, int count) {
   Dims wanted;
   for (int i = 0; i < count; ++i) {

@@ -33,6 +33,9 @@ Value SumPerChannel(OpBuilder& b, Value x);
 std::vector<Value> LowerDataFormat(const Op& op, OpBuilder& b, const Dims& images = {0},
                                    bool gives_image = true);
 
+// Returns all the inputs of the op that is being lowered.
+std::vector<Value> AllInputs(const OpBuilder& b);
+
 // Returns the indices of those among the op's first `count` inputs whose gradients are wanted.
 Dims WantedInputs(const GradBuilder& g, int count);
 // Sets gradients[i] as the gradient of input i, for each i.

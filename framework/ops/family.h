@@ -40,6 +40,16 @@ inline void RequireUpstream(const TensorType& dy, const TensorType& y) {
   OARLOCK_ENFORCE(dy == y, "the upstream gradient must be ", y);
 }
 
+inline void RequireChannels(const TensorType& x) {
+  OARLOCK_ENFORCE(x.rank() >= 2, "x needs a batch axis and a channel axis");
+}
+
+inline void RequireGroups(const TensorType& x, int64_t groups) {
+  RequireChannels(x);
+  OARLOCK_ENFORCE(groups > 0 && x.dims[1] % groups == 0, groups, " groups do not divide ",
+                  x.dims[1], " channels");
+}
+
 inline void RequireSameDType(const TensorType& a, const TensorType& b) {
   OARLOCK_ENFORCE(a.dtype == b.dtype, "the inputs must have one dtype, not ", a.dtype, " and ",
                   b.dtype);

@@ -58,8 +58,8 @@ bool RoundsAnyway(const Graph& graph, const Node& node) {
     return terms != nullptr && (IsAnyOf<Pow>(terms->op) ||
                                 (IsAnyOf<Mul>(terms->op) && terms->inputs[0] == terms->inputs[1]));
   }
-  return IsAnyOf<BatchNormTraining, LayerNorm, Recurrent, Softmax, LogSoftmax, Sigmoid, Exp,
-                 Softplus, Quantize>(node.op);
+  return IsAnyOf<BatchNormTraining, GroupNorm, LayerNorm, Lrn, Recurrent, Softmax, LogSoftmax,
+                 Sigmoid, Exp, Softplus, Quantize>(node.op);
 }
 
 }  // namespace

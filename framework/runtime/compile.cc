@@ -40,7 +40,7 @@ void SetInputs(const Executable& executable, const Signature& signature, Rebinde
     // The dims of a constant may vary only if it is small, and then it is known by its value.
     Rebinder::Require(input.constant.varies ? given.size() <= kSmallConstant
                                             : TensorAccess::ConstantId(given) == input.constant_id);
-    CheckSize(given.desc().type(), rebinder.context().max_tensor_bytes);
+    CheckSize(given.desc().type(), rebinder.context().options.max_tensor_bytes);
     rebinder.Set(input.type, given.desc().type());
     input.constant ? rebinder.Set(input.constant, given) : rebinder.Set(input.desc, given.desc());
   }
@@ -56,7 +56,7 @@ void SetInputs(const Executable& executable, const Signature& signature, Rebinde
 std::shared_ptr<const Plan> Compile(const StagedProgram& program, const Signature& signature,
                                     const CompileContext& context) {
   const Options& options = context.options;
-  const ThreadScope threads(options.threads, options.thread_pool.get());
+  const ThreadScope threads(options);
   const CompileScope scope;
   auto executable = std::make_shared<Executable>();
   FoldFunction fold;
@@ -69,7 +69,7 @@ std::shared_ptr<const Plan> Compile(const StagedProgram& program, const Signatur
   // 1. Lower each op to its canonical form, infer the types and fold the constants. This stops
   // early where a shape depends on data. From here on, each phase records in the builder's shape
   // program what it decides about shapes that may vary.
-  GraphBuilder builder(context.registry, options.max_tensor_bytes, fold);
+  GraphBuilder builder(context.registry, options, fold);
   executable->answers = program.AddInputs(builder, signature.stage, signature.inputs,
                                           signature.known, /*may_vary=*/signature.optimize);
   executable->cut = program.Lower(builder, signature.stage, executable->answers);
@@ -98,12 +98,12 @@ std::shared_ptr<const Plan> Compile(const StagedProgram& program, const Signatur
 std::shared_ptr<const Plan> Rebind(const Plan& from, const Signature& signature,
                                    const CompileContext& context) try {
   const Options& options = context.options;
-  const ThreadScope threads(options.threads, options.thread_pool.get());
+  const ThreadScope threads(options);
   const CompileScope scope;
   std::vector<std::shared_ptr<const Tensor>> folded;  // The binding holds those that it needs.
-  const LoweringContext lowering{
-      context.registry, options.max_tensor_bytes,
-      [&](const auto&... problem) { return FoldConstant(problem..., context, folded); }};
+  const LoweringContext lowering{context.registry, options, [&](const auto&... problem) {
+                                   return FoldConstant(problem..., context, folded);
+                                 }};
 
   Rebinder rebinder(from.executable->shapes, from.binding, lowering);
   SetInputs(*from.executable, signature, rebinder);

@@ -31,9 +31,9 @@ Eager::Eager(std::shared_ptr<const Registry> registry, const Options& options)
         return std::make_shared<internal::Runtime>(std::move(registry), options, kEagerPlans);
       })) {}
 
-std::shared_ptr<const internal::Plan> Eager::FindPlan(SetOpKey set_key, MakeOp make_op,
-                                                      Addresses inputs,
-                                                      std::span<const Tensor> target) const {
+std::shared_ptr<const internal::Plan> Eager::FindPlan(internal::Runtime& runtime, SetOpKey set_key,
+                                                      MakeOp make_op, Addresses inputs,
+                                                      std::span<const Tensor> target) {
   // Each thread fills the same key again and again, so that a warm call allocates nothing for it.
   thread_local internal::PlanKey reused;
   internal::PlanKey& key = reused;
@@ -44,7 +44,7 @@ std::shared_ptr<const internal::Plan> Eager::FindPlan(SetOpKey set_key, MakeOp m
     key.inputs.emplace_back(*inputs[i]);
   }
   key.outputs.SetTargets(target, inputs);
-  if (auto plan = runtime_->plans().Find({}, key)) return plan;
+  if (auto plan = runtime.plans().Find({}, key)) return plan;
 
   // A kernel may make eager calls of its own while it is prepared, and those would change `key`.
   internal::PlanKey kept = key;
@@ -57,21 +57,22 @@ std::shared_ptr<const internal::Plan> Eager::FindPlan(SetOpKey set_key, MakeOp m
   const internal::StagedProgram program(ProgramOf(op, inputs));
   auto plan =
       Compile(program, {program.first_stage(), inputs, {}, kept.outputs, /*optimize=*/false},
-              runtime_->context());
-  runtime_->plans().Keep({}, std::move(kept), plan);
+              runtime.context());
+  runtime.plans().Keep({}, std::move(kept), plan);
   return plan;
 }
 
 std::vector<Tensor> Eager::Invoke(SetOpKey set_key, MakeOp make_op, Addresses inputs) const {
   return internal::CatchingBadAlloc([&] {
+    internal::Runtime& runtime = runtime_->Current();
     std::vector<Tensor> outputs;
-    if (const auto plan = FindPlan(set_key, make_op, inputs, {}); !plan->cut()) {
-      runtime_->Run(*plan, inputs, outputs);
+    if (const auto plan = FindPlan(runtime, set_key, make_op, inputs, {}); !plan->cut()) {
+      runtime.Run(*plan, inputs, outputs);
       return outputs;
     }
     std::vector<Tensor> tensors;
     for (const Tensor* input : inputs) tensors.push_back(*input);
-    return InStages(*runtime_, make_op(), inputs).Run(tensors);
+    return InStages(runtime, make_op(), inputs).Run(tensors);
   });
 }
 
@@ -79,10 +80,11 @@ void Eager::InvokeInto(SetOpKey set_key, MakeOp make_op, Addresses inputs, Tenso
   OARLOCK_ENFORCE(output.defined() && !output.is_constant(),
                   "the output must be defined, and not constant");
   internal::CatchingBadAlloc([&] {
+    internal::Runtime& runtime = runtime_->Current();
     std::vector<Tensor> outputs = {output};
-    const auto plan = FindPlan(set_key, make_op, inputs, outputs);
+    const auto plan = FindPlan(runtime, set_key, make_op, inputs, outputs);
     OARLOCK_ENFORCE(!plan->cut(), "the shape of the result depends on the data: use Call");
-    runtime_->Run(*plan, inputs, outputs);
+    runtime.Run(*plan, inputs, outputs);
   });
 }
 
@@ -111,11 +113,16 @@ std::vector<Tensor> Eager::CallByName(std::string_view op, const std::vector<Ten
       internal::Addresses(inputs));
 }
 
+void Eager::Forget(const Tensor& constant) const {
+  if (constant.is_constant()) runtime_->Forget(constant);
+}
+
 std::vector<StepInfo> Eager::Explain(const Op& op, const std::vector<Tensor>& inputs) const {
   return internal::CatchingBadAlloc([&] {
+    internal::Runtime& runtime = runtime_->Current();
     const std::vector<const Tensor*> addresses = internal::Addresses(inputs);
-    const auto plan = FindPlan(KeySetter(op), [&] { return op; }, addresses, {});
-    if (plan->cut()) return InStages(*runtime_, op, addresses).Explain(inputs);
+    const auto plan = FindPlan(runtime, KeySetter(op), [&] { return op; }, addresses, {});
+    if (plan->cut()) return InStages(runtime, op, addresses).Explain(inputs);
     internal::Explanation explanation(inputs.size());
     explanation.Append(*plan);
     return explanation.steps();

@@ -59,6 +59,10 @@ class Eager {
   // Returns the steps that such a call takes.
   std::vector<StepInfo> Explain(const Op& op, const std::vector<Tensor>& inputs) const;
 
+  // Frees the plans and the packed copies that were made for a constant. Call this when a weight is
+  // replaced. Otherwise they stay until newer plans push them out of the cache.
+  void Forget(const Tensor& constant) const;
+
  private:
   using Addresses = std::span<const Tensor* const>;
 
@@ -71,8 +75,10 @@ class Eager {
     return [&op](internal::OpKey& key) { internal::SetKey(key, op); };
   }
   // Returns the plan of a call, and compiles it if the cache has none. `target` may be empty.
-  std::shared_ptr<const internal::Plan> FindPlan(SetOpKey set_key, MakeOp make_op, Addresses inputs,
-                                                 std::span<const Tensor> target) const;
+  static std::shared_ptr<const internal::Plan> FindPlan(internal::Runtime& runtime,
+                                                        SetOpKey set_key, MakeOp make_op,
+                                                        Addresses inputs,
+                                                        std::span<const Tensor> target);
   std::vector<Tensor> Invoke(SetOpKey set_key, MakeOp make_op, Addresses inputs) const;
   void InvokeInto(SetOpKey set_key, MakeOp make_op, Addresses inputs, Tensor& output) const;
 

@@ -45,4 +45,18 @@ void PlanCache::Keep(StageId stage, PlanKey key, std::shared_ptr<const Plan> pla
   }
 }
 
+void PlanCache::Forget(uint64_t constant_id) {
+  Entries dropped;
+  const std::scoped_lock lock(mutex_);
+  for (auto& [stage, plans] : stages_) {
+    for (auto next = plans.entries.begin(); next != plans.entries.end();) {
+      const auto entry = next++;
+      if (std::ranges::count(entry->first.inputs, constant_id, &TensorKey::constant_id) == 0)
+        continue;
+      plans.index.erase(entry->first);
+      dropped.splice(dropped.end(), plans.entries, entry);
+    }
+  }
+}
+
 }  // namespace oarlock::internal

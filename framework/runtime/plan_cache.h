@@ -37,6 +37,8 @@ class PlanCache {
   // Returns plans whose executables might fit this key too: the latest of each, the latest first.
   std::vector<std::shared_ptr<const Plan>> FindRelated(StageId stage, const PlanKey& key);
   void Keep(StageId stage, PlanKey key, std::shared_ptr<const Plan> plan);
+  // Drops the plans that have this constant among their inputs.
+  void Forget(uint64_t constant_id);
 
  private:
   struct Hash {

@@ -1,6 +1,7 @@
 #include "oarlock/framework/runtime/runtime.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "oarlock/framework/passes/optimize.h"
 #include "oarlock/framework/runtime/executor.h"
@@ -53,11 +54,22 @@ Options ValidatedOptions(const Registry& registry, Options options) {
 }
 
 Runtime::Runtime(std::shared_ptr<const Registry> registry, const Options& options,
-                 int default_capacity)
+                 int default_capacity, std::shared_ptr<WeightStore> weights)
     : registry_(std::move(registry)),
+      weights_(std::move(weights)),
       plans_(options.plan_cache_capacity.value_or(default_capacity)) {
   OARLOCK_ENFORCE(registry_ != nullptr, "the registry is null");
   options_ = ValidatedOptions(*registry_, options);
+  onednn_switch_ = std::exchange(options_.onednn_switch, nullptr);
+  if (!onednn_switch_) return;
+  Options other = options_;
+  other.use_onednn = !options_.use_onednn;
+  switched_ = std::make_unique<Runtime>(registry_, other, default_capacity, weights_);
+}
+
+void Runtime::Forget(const Tensor& constant) {
+  plans_.Forget(TensorAccess::ConstantId(constant));
+  if (switched_ != nullptr) switched_->Forget(constant);
 }
 
 const StagedProgram& Runtime::Body(const std::shared_ptr<const Program>& body) {

@@ -21,14 +21,21 @@ Options ValidatedOptions(const Registry& registry, Options options);
 // that those share, and an arena for each concurrent run.
 class Runtime {
  public:
-  Runtime(std::shared_ptr<const Registry> registry, const Options& options, int default_capacity);
+  Runtime(std::shared_ptr<const Registry> registry, const Options& options, int default_capacity,
+          std::shared_ptr<WeightStore> weights = std::make_shared<WeightStore>());
+
+  // Returns the runtime for a call that starts now. That is this one, unless Options::onednn_switch
+  // says otherwise than `use_onednn`.
+  Runtime& Current() {
+    return switched_ != nullptr && onednn_switch_() != options_.use_onednn ? *switched_ : *this;
+  }
+  // Drops the plans that were made for a constant, and so its packed copies.
+  void Forget(const Tensor& constant);
 
   const std::shared_ptr<const Registry>& registry() const { return registry_; }
-  CompileContext context() { return {*registry_, options_, weights_, folding_plans_}; }
+  CompileContext context() { return {*registry_, options_, *weights_, folding_plans_}; }
   PlanCache& plans() { return plans_; }
-  ThreadScope UseThreads() const {
-    return ThreadScope(options_.threads, options_.thread_pool.get());
-  }
+  ThreadScope UseThreads() const { return ThreadScope(options_); }
 
   // Returns the body of a loop, ready to be run in stages.
   const StagedProgram& Body(const std::shared_ptr<const Program>& body);
@@ -45,7 +52,9 @@ class Runtime {
 
   std::shared_ptr<const Registry> registry_;
   Options options_;
-  WeightStore weights_;
+  std::function<bool()> onednn_switch_;
+  std::unique_ptr<Runtime> switched_;  // It has the other value of `use_onednn`.
+  std::shared_ptr<WeightStore> weights_;
   ObjectPool<Arena> arenas_;
   std::mutex bodies_mutex_;
   std::map<std::shared_ptr<const Program>, StagedProgram> bodies_;

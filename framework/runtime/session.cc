@@ -95,6 +95,8 @@ std::vector<Tensor> Session::Run(const std::vector<Tensor>& inputs,
 std::vector<Tensor> Session::RunWith(const std::vector<Tensor>& inputs,
                                      const RunOptions& options) const {
   return internal::CatchingBadAlloc([&] {
+    internal::Runtime& runtime = runtime_->Current();
+    const internal::ThreadScope threads = runtime.UseThreads();
     const StepObserver* observer = options.observer ? &options.observer : nullptr;
     State* state = options.state;
     const std::vector<int> kept = state ? state->KeptOutputs(program()) : std::vector<int>();
@@ -102,13 +104,12 @@ std::vector<Tensor> Session::RunWith(const std::vector<Tensor>& inputs,
     if (state != nullptr) state->Supply(given);
     given = WithDefaults(program(), std::move(given));
 
-    internal::StagedRun run(*program_, *runtime_, given, options.cancelled, kept);
+    internal::StagedRun run(*program_, runtime, given, options.cancelled, kept);
     const internal::Plan& plan = run.RunToLastStage(observer);
     std::vector<Tensor> outputs = DirectTargets(program(), plan, options, kept, given);
     if (state != nullptr) state->LendBuffers(plan, run.inputs(), outputs);
     run.RunStage(outputs, observer);
 
-    const internal::ThreadScope threads = runtime_->UseThreads();
     for (size_t i = 0; i < options.outputs.size(); ++i) {
       Tensor target = options.outputs[i];
       if (!target.defined() || target.raw() == outputs[i].raw()) continue;
@@ -125,7 +126,7 @@ std::vector<StepInfo> Session::Explain(const std::vector<Tensor>& inputs) const 
   return internal::CatchingBadAlloc([&] {
     internal::Explanation explanation(program().inputs().size());
     const std::function<bool()> never_cancelled;
-    internal::StagedRun(*program_, *runtime_,
+    internal::StagedRun(*program_, runtime_->Current(),
                         WithDefaults(program(), GivenInputs(program(), inputs)), never_cancelled)
         .RunToLastStage(/*observer=*/nullptr, &explanation);
     return explanation.steps();

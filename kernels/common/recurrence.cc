@@ -91,7 +91,7 @@ class Recurrence {
       case kSoftsign:
         return ForEach(count, [=](int64_t i) { x[i] /= 1 + std::abs(x[i]); });
       case kSoftplus:
-        return apply(UnaryKind::kSoftplus);
+        return unary_(Softplus{}.Function(), x, x, count);
     }
   }
 

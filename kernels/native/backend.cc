@@ -9,6 +9,10 @@ void RegisterBackend(Registry& registry) {
       {.name = std::string(kNativeBackend), .priority = 0, .role = Backend::Role::kReference});
   RegisterActivations(registry);
   RegisterBatchNorm(registry);
+  RegisterAdaptivePool(registry);
+  RegisterChannels(registry);
+  RegisterGroupNorm(registry);
+  RegisterLists(registry);
   RegisterLayerNorm(registry);
   RegisterElementwiseGrads(registry);
   RegisterLoss(registry);

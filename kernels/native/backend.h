@@ -11,6 +11,10 @@ namespace oarlock::internal::kernels::native {
 // Adds the backend with all its kernels and fusion patterns.
 void RegisterBackend(Registry& registry);
 
+// Gives a fallback for bf16 to each op for which only other backends take that dtype. Call it once
+// those have been added.
+void RegisterWidened(Registry& registry);
+
 // Registers the op T together with its reference kernel, so that no separate list of ops has to be
 // kept. `function` has one of the forms that Registry::AddKernel takes.
 template <class T>
@@ -30,6 +34,10 @@ void AddKernels(Registry& registry, std::string_view name, const std::vector<DTy
 // RegisterBackend calls these. Each adds the kernels of one source file.
 void RegisterActivations(Registry& registry);
 void RegisterBatchNorm(Registry& registry);
+void RegisterAdaptivePool(Registry& registry);
+void RegisterChannels(Registry& registry);
+void RegisterGroupNorm(Registry& registry);
+void RegisterLists(Registry& registry);
 void RegisterLayerNorm(Registry& registry);
 void RegisterElementwiseGrads(Registry& registry);
 void RegisterLoss(Registry& registry);

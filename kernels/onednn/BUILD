@@ -4,11 +4,13 @@ load("//tools:rules.bzl", "oarlock_library")
 oarlock_library(
     name = "handler",
     srcs = [
+        "arguments.cc",
         "desc.cc",
         "handler.cc",
         "out_of_memory.cc",
     ],
     hdrs = [
+        "arguments.h",
         "desc.h",
         "handler.h",
         "out_of_memory.h",
@@ -25,6 +27,7 @@ oarlock_library(
     srcs = glob(
         ["*.cc"],
         exclude = [
+            "arguments.cc",
             "desc.cc",
             "handler.cc",
             "out_of_memory.cc",
@@ -33,6 +36,7 @@ oarlock_library(
     hdrs = glob(
         ["*.h"],
         exclude = [
+            "arguments.h",
             "desc.h",
             "handler.h",
             "out_of_memory.h",

@@ -23,6 +23,9 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
       return Decline("oneDNN's gradient overflows on large values");
     if (function.kind == UnaryKind::kRelu || function.kind == UnaryKind::kClip)
       return Decline("oneDNN multiplies by a mask, which gives NaN behind a square root");
+    // From 20 on, the slope of softplus is 1 in f32 anyway.
+    if (function.kind == UnaryKind::kSoftplus && (function.alpha != 1 || function.beta < 20))
+      return Decline("oneDNN is given only the usual beta and threshold");
     // AlgorithmFor refuses log and softplus for their forward values, but oneDNN's gradients of
     // them are right.
     Algorithm algorithm = function.kind == UnaryKind::kLog ? Algorithm{dnnl::algorithm::eltwise_log}
@@ -40,7 +43,7 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
     if (function.kind == UnaryKind::kElu) range.low = -80;
     const Layout layout = DenseLike(p.input(0));
     const auto flat = PlainDesc(DType::kF32, {NumElements(p.input(0).dims)});
-    const auto forward = Helper<dnnl::eltwise_forward>::Describe(
+    const auto forward = Handler<dnnl::eltwise_forward>::Describe(
         kTraining, algorithm.id, flat, flat, algorithm.alpha, algorithm.beta);
     return Bind(p,
                 forward ? Describe(algorithm.id, flat, flat, flat, algorithm.alpha, algorithm.beta,
@@ -57,7 +60,7 @@ struct EltwiseGradHandler : Handler<dnnl::eltwise_backward> {
 }  // namespace
 
 Prepared PrepareEltwise(const Unary& function, PrepareContext& p) {
-  using Eltwise = Helper<dnnl::eltwise_forward>;
+  using Eltwise = Handler<dnnl::eltwise_forward>;
   const Algorithm algorithm = AlgorithmFor(function);
   if (!algorithm.refusal.empty()) return Decline(algorithm.refusal);
   // The tensor is described as one flat axis. oneDNN is slow on layouts with gaps or padding, and
@@ -77,8 +80,10 @@ void RegisterActivations(Registry& registry) {
   ActivationOps::ForEach([&]<class T>() {
     // oneDNN implements none of the kinds from kErf on.
     if (T{}.Function().kind >= UnaryKind::kErf) return;
+    // An op that oneDNN always declines is better computed in f32 between two casts.
+    const bool runs = AlgorithmFor(T{}.Function()).refusal.empty();
     registry.AddKernel<T>(
-        kOnednnBackend, "eltwise", {DType::kF32},
+        kOnednnBackend, "eltwise", runs ? F32AndBf16() : std::vector{DType::kF32},
         [](const T& op, PrepareContext& p) { return PrepareEltwise(op.Function(), p); });
   });
   ActivationGradOps::ForEach([&]<class T>() {

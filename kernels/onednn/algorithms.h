@@ -28,6 +28,12 @@ inline std::string DriftRefusal(int64_t terms) {
   return StrCat("oneDNN's f32 sum would drift over ", terms, " elements");
 }
 
+// With more inputs to a concat or a sum, an argument's id would have a bit that marks an attribute.
+inline constexpr int kMaxInputs = 512;
+
+// These are the dtypes of a handler that takes bf16 as it is, where the CPU has that.
+inline std::vector<DType> F32AndBf16() { return {DType::kF32, DType::kBF16}; }
+
 inline constexpr std::string_view kEmptyOperand = "oneDNN writes nothing for an empty operand";
 
 // A oneDNN algorithm with its parameters, and the conditions for using it.

@@ -37,8 +37,9 @@ std::string_view NotWorthCreating(const PrepareContext& p) {
   if (op.TryAs<Matmul>() != nullptr) {
     work = std::min<int64_t>(work, 1 << 20) * std::min<int64_t>(p.input(0).dims.back(), 1 << 20);
   } else if (!UnaryOf(op) && !BinaryOf(op) &&
-             !IsAnyOf<AvgPool, Concat, GlobalAvgPool, GlobalMaxPool, LayerNorm, LogSoftmax, MaxPool,
-                      ReduceMean, ReduceSum, Reorder, Softmax>(op)) {
+             !IsAnyOf<AddN, AvgPool, ChannelShuffle, Concat, GroupNorm, Lrn, Resize, Split,
+                      GlobalAvgPool, GlobalMaxPool, LayerNorm, LogSoftmax, MaxPool, ReduceMean,
+                      ReduceSum, Reorder, Softmax>(op)) {
     return "";
   }
   return work < 1 << 18 ? "the shape varies, and so small an op would not repay its primitive" : "";
@@ -47,11 +48,13 @@ std::string_view NotWorthCreating(const PrepareContext& p) {
 }  // namespace
 
 void RegisterBackend(Registry& registry) {
-  registry.AddBackend({.name = std::string(kOnednnBackend),
-                       .priority = 100,
-                       .disabled = Disabled,
-                       .multiplies_bf16 = true,
-                       .refusal = NotWorthCreating});
+  registry.AddBackend(
+      {.name = std::string(kOnednnBackend),
+       .priority = 100,
+       .disabled = Disabled,
+       .multiplies_bf16 = true,
+       .refusal = NotWorthCreating,
+       .has_dtype = [](DType dtype) { return dtype != DType::kBF16 || HasBf16Products(); }});
   RegisterActivations(registry);
   RegisterNorms(registry);
   RegisterConv(registry);
@@ -61,6 +64,7 @@ void RegisterBackend(Registry& registry) {
   RegisterMovement(registry);
   RegisterPool(registry);
   RegisterRecurrent(registry);
+  RegisterResize(registry);
   RegisterSoftmax(registry);
   AddFusionPatterns(
       registry, kOnednnBackend,

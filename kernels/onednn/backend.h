@@ -22,6 +22,7 @@ void RegisterMatmul(Registry& registry);
 void RegisterMovement(Registry& registry);
 void RegisterPool(Registry& registry);
 void RegisterRecurrent(Registry& registry);
+void RegisterResize(Registry& registry);
 void RegisterSoftmax(Registry& registry);
 
 }  // namespace oarlock::onednn::internal

@@ -28,7 +28,7 @@ class ConvHandler : Handler<Primitive> {
       return Decline(kHugeWindow);
     // 3-D convolutions have no other fast kernel, so the limit is wider than for other sums.
     const int64_t depth = NumElements(w) / y.dims[1];
-    if (x.dtype == DType::kF32 && depth > 2 * kMaxSumLength) return Decline(DriftRefusal(depth));
+    if (IsFloat(x.dtype) && depth > 2 * kMaxSumLength) return Decline(DriftRefusal(depth));
     if (MayRoundToBf16(p, std::is_same_v<Op, Conv> ? w[1] : w[0] / op.groups)) {
       ConvHandler rounding(op, epilogue, p, /*bf16=*/true);
       rounding.Attempt(Layout::ChannelsLast(x.dims), Layout::ChannelsLast(y.dims));
@@ -98,12 +98,10 @@ class ConvHandler : Handler<Primitive> {
       return Base::DescribeWith(
           attributes, Base::kInference, kAlgorithm, src,
           AnyDesc(Seen(weights_.dtype), weights_.dims),
-          bias_ ? PlainDesc(DType::kF32, p_.input(*bias_).dims) : dnnl::memory::desc(), dst,
-          window...);
+          bias_ ? PlainDesc(p_.input(*bias_).dtype, p_.input(*bias_).dims) : dnnl::memory::desc(),
+          dst, window...);
     });
-    while (pd && IsFaulty(pd->impl_info_str())) {
-      if (!pd->next_impl() || IsReference(pd->impl_info_str())) pd.reset();
-    }
+    while (pd && IsFaulty(pd->impl_info_str())) Base::SkipImplementation(pd);
     return pd && IsDense(pd->src_desc()) && IsDense(pd->dst_desc()) ? pd : std::nullopt;
   }
 
@@ -137,7 +135,7 @@ class ConvHandler : Handler<Primitive> {
     Prepared prepared = post_ops_->Bind(*best_, arguments);
     // oneDNN skips the padding. An infinite weight times those zeros must give a NaN, so only
     // finite weights are accepted.
-    return weights_.dtype == DType::kF32 ? prepared.OnlyFor(kWeights, kFinite) : prepared;
+    return IsFloat(weights_.dtype) ? prepared.OnlyFor(kWeights, kFinite) : prepared;
   }
 
   bool bf16_;

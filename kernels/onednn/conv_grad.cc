@@ -20,14 +20,13 @@ auto DescribeBackward(const TensorType& x, const TensorDesc& weights, const Tens
   const auto any_weights = AnyDesc(weights.dtype, weights.dims);
   const auto attempt = [&](const dnnl::memory::desc& src, const dnnl::memory::desc& dst) {
     return PassWindow(w, [&](const auto&... window) {
-      const auto forward = Helper<dnnl::convolution_forward>::Describe(
+      const auto forward = Handler<dnnl::convolution_forward>::Describe(
           dnnl::prop_kind::forward_training, kDirect, src, any_weights, dst, window...);
-      auto pd =
-          forward ? Helper<Primitive>::Describe(kDirect, src, any_weights, dst, window..., *forward)
-                  : std::nullopt;
-      while (pd && OverrunsWithStrides(pd->impl_info_str(), w, x.dims[1])) {
-        if (!pd->next_impl() || IsReference(pd->impl_info_str())) pd.reset();
-      }
+      auto pd = forward ? Handler<Primitive>::Describe(kDirect, src, any_weights, dst, window...,
+                                                       *forward)
+                        : std::nullopt;
+      while (pd && OverrunsWithStrides(pd->impl_info_str(), w, x.dims[1]))
+        Handler<Primitive>::SkipImplementation(pd);
       return pd;
     });
   };
@@ -59,17 +58,16 @@ struct WeightsGradHandler : Handler<dnnl::convolution_backward_weights> {
     const Description pd = DescribeBackward<dnnl::convolution_backward_weights>(
         p.input(0).type(), weights, p.input(1).type(), window);
     const auto unpack =
-        pd ? Helper<dnnl::reorder>::Describe(pd->diff_weights_desc(), Engine(), Desc(weights))
+        pd ? Handler<dnnl::reorder>::Describe(pd->diff_weights_desc(), Engine(), Desc(weights))
            : std::nullopt;
     if (!unpack) return Bind(p, std::nullopt, {});
-    return internal::Bind(
-               p,
-               {Call{*pd,
-                     {In(0, DNNL_ARG_SRC, *LayoutOf(pd->src_desc())),
-                      In(1, DNNL_ARG_DIFF_DST, *LayoutOf(pd->diff_dst_desc())),
-                      Temporary(0, DNNL_ARG_DIFF_WEIGHTS)}},
-                Call{*unpack,
-                     {Temporary(0, DNNL_ARG_FROM), Out(0, DNNL_ARG_TO, Layout::RowMajor(w.dims))}}})
+    return BindChain(p, {Call{*pd,
+                              {In(0, DNNL_ARG_SRC, *LayoutOf(pd->src_desc())),
+                               In(1, DNNL_ARG_DIFF_DST, *LayoutOf(pd->diff_dst_desc())),
+                               Temporary(0, DNNL_ARG_DIFF_WEIGHTS)}},
+                         Call{*unpack,
+                              {Temporary(0, DNNL_ARG_FROM),
+                               Reshaped(Out(0, DNNL_ARG_TO, Layout::RowMajor(w.dims)))}}})
         // oneDNN skips the padding, but an infinite gradient times those zeros must give a NaN. So
         // a result that is not finite is computed again by the next kernel.
         .KeepIf([](ExecutionContext& c) { return kFinite.Contains(RangeOf(c.output(0))); });
@@ -84,8 +82,8 @@ Prepared PrepareDataGrad(const ConvTranspose& op, PrepareContext& p) {
   const TensorDesc weights = WeightsAsSeen(w, op.groups, /*transposed=*/false);
   const auto pd = DescribeBackward<Primitive>(p.output(0), weights, p.input(0).type(),
                                               WindowOf(op, p.input(0).dims, w.dims));
-  if (!pd) return Helper<Primitive>::Bind(p, pd, {});
-  return Helper<Primitive>::Bind(
+  if (!pd) return Handler<Primitive>::Bind(p, pd, {});
+  return Handler<Primitive>::Bind(
              p, pd,
              {In(0, DNNL_ARG_DIFF_DST, *LayoutOf(pd->diff_dst_desc())),
               Packed(1, DNNL_ARG_WEIGHTS, Layout::RowMajor(w.dims), Desc(weights)),

@@ -1,5 +1,6 @@
-// The handlers for binary arithmetic, and for prelu and its gradient.
+// The handlers for binary arithmetic, for add_n, and for prelu and its gradient.
 
+#include "oarlock/framework/ops/tensor/lists.h"
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/layout/broadcast.h"
@@ -19,11 +20,11 @@ Dims CompactDims(const std::vector<Loop>& loops, int operand) {
 // spatial axes. So the compact dims are tried as they are, and with an axis of size 1 before or
 // after them.
 template <class Describe>
-auto DescribeBroadcast(const BroadcastPlan& plan, int operand, const Describe& describe) {
+auto DescribeBroadcast(DType dtype, const BroadcastPlan& plan, int operand,
+                       const Describe& describe) {
   const auto attempt = [&](const Dims& before, const Dims& after) {
     const auto desc = [&](int i) {
-      return PlainDesc(DType::kF32,
-                       Concatenate(Concatenate(before, CompactDims(plan.loops, i)), after));
+      return PlainDesc(dtype, Concatenate(Concatenate(before, CompactDims(plan.loops, i)), after));
     };
     return describe(desc(0), desc(operand));
   };
@@ -61,15 +62,30 @@ struct BinaryHandler : Handler<dnnl::binary> {
 
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMaxLoops) return Decline(kTooManyLoops);
-    const auto pd = DescribeBroadcast(plan, 1 + small, [&](const auto& whole, const auto& part) {
-      return DescribeWith(attributes, algorithm.id, whole, part, whole);
-    });
-    Prepared prepared =
-        Bind(p, pd,
-             {In(full, DNNL_ARG_SRC_0, plan.inputs[full]),
-              In(small, DNNL_ARG_SRC_1, plan.inputs[small]), Out(0, DNNL_ARG_DST, plan.output)});
+    const auto pd = DescribeBroadcast(
+        p.input(0).dtype, plan, 1 + small, [&](const auto& whole, const auto& part) {
+          return DescribeWith(attributes, algorithm.id, whole, part, whole);
+        });
+    Prepared prepared = Bind(p, pd,
+                             {Reshaped(In(full, DNNL_ARG_SRC_0, plan.inputs[full])),
+                              Reshaped(In(small, DNNL_ARG_SRC_1, plan.inputs[small])),
+                              Reshaped(Out(0, DNNL_ARG_DST, plan.output))});
     if (algorithm.range) prepared.OnlyFor(0, *algorithm.range).OnlyFor(1, *algorithm.range);
     return prepared.MayAlias(0, full);
+  }
+};
+
+struct SumHandler : Handler<dnnl::sum> {
+  static Prepared Prepare(const AddN&, PrepareContext& p) {
+    if (p.num_inputs() > kMaxInputs) return Decline("oneDNN takes at most ", kMaxInputs, " inputs");
+    const Layout layout = DenseLike(p.input(0));
+    const auto flat = PlainDesc(p.input(0).dtype, {NumElements(p.input(0).dims)});
+    std::vector<Argument> arguments = {Out(0, DNNL_ARG_DST, layout)};
+    for (int i = 0; i < p.num_inputs(); ++i)
+      arguments.push_back(In(i, DNNL_ARG_MULTIPLE_SRC + i, layout));
+    return Bind(
+        p, Describe(flat, std::vector<float>(p.num_inputs(), 1), std::vector(p.num_inputs(), flat)),
+        arguments);
   }
 };
 
@@ -82,12 +98,13 @@ struct PreluHandler : Handler<dnnl::prelu_forward> {
     }
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMaxLoops) return Decline(kTooManyLoops);
-    const auto pd = DescribeBroadcast(plan, 2, [](const auto& x, const auto& slope) {
-      return Describe(kInference, x, slope, x);
-    });
+    const auto pd = DescribeBroadcast(
+        p.input(0).dtype, plan, 2,
+        [](const auto& x, const auto& slope) { return Describe(kInference, x, slope, x); });
     return Bind(p, pd,
-                {In(0, DNNL_ARG_SRC, plan.inputs[0]), In(1, DNNL_ARG_WEIGHTS, plan.inputs[1]),
-                 Out(0, DNNL_ARG_DST, plan.output)})
+                {Reshaped(In(0, DNNL_ARG_SRC, plan.inputs[0])),
+                 Reshaped(In(1, DNNL_ARG_WEIGHTS, plan.inputs[1])),
+                 Reshaped(Out(0, DNNL_ARG_DST, plan.output))})
         .OnlyFor(1, kFinite);
   }
 };
@@ -98,14 +115,17 @@ struct PreluGradHandler : Handler<dnnl::prelu_backward> {
       return Decline("oneDNN always computes both gradients");
     const BroadcastPlan plan = PlanBroadcast(p.input(0), p.input(1));
     if (plan.loops.size() > kMaxLoops) return Decline(kTooManyLoops);
-    const auto pd = DescribeBroadcast(plan, 2, [](const auto& x, const auto& slope) {
-      const auto forward = Helper<dnnl::prelu_forward>::Describe(kTraining, x, slope, x);
-      return forward ? Describe(x, slope, x, slope, x, *forward) : std::nullopt;
-    });
+    const auto pd =
+        DescribeBroadcast(p.input(0).dtype, plan, 2, [](const auto& x, const auto& slope) {
+          const auto forward = Handler<dnnl::prelu_forward>::Describe(kTraining, x, slope, x);
+          return forward ? Describe(x, slope, x, slope, x, *forward) : std::nullopt;
+        });
     return Bind(p, pd,
-                {In(0, DNNL_ARG_SRC, plan.output), In(1, DNNL_ARG_WEIGHTS, plan.inputs[1]),
-                 In(2, DNNL_ARG_DIFF_DST, plan.output), Out(0, DNNL_ARG_DIFF_SRC, plan.output),
-                 Out(1, DNNL_ARG_DIFF_WEIGHTS, plan.inputs[1])})
+                {Reshaped(In(0, DNNL_ARG_SRC, plan.output)),
+                 Reshaped(In(1, DNNL_ARG_WEIGHTS, plan.inputs[1])),
+                 Reshaped(In(2, DNNL_ARG_DIFF_DST, plan.output)),
+                 Reshaped(Out(0, DNNL_ARG_DIFF_SRC, plan.output)),
+                 Reshaped(Out(1, DNNL_ARG_DIFF_WEIGHTS, plan.inputs[1]))})
         .OnlyFor(0, kModerate)
         .OnlyFor(1, kModerate)
         .OnlyFor(2, kModerate);
@@ -117,10 +137,11 @@ struct PreluGradHandler : Handler<dnnl::prelu_backward> {
 // Only f32 is registered. oneDNN converts integers to f32 to compute on them, which loses digits.
 void RegisterElementwise(Registry& registry) {
   Family<Add, Sub, Mul, Div, Min, Max>::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kOnednnBackend, "binary", {DType::kF32}, [](const T&, PrepareContext& p) {
+    registry.AddKernel<T>(kOnednnBackend, "binary", F32AndBf16(), [](const T&, PrepareContext& p) {
       return BinaryHandler::Prepare(T::kKind, p);
     });
   });
+  registry.AddKernel<AddN>(kOnednnBackend, "sum", F32AndBf16(), SumHandler::Prepare);
   registry.AddKernel<Prelu>(kOnednnBackend, "prelu", {DType::kF32}, PreluHandler::Prepare);
   registry.AddKernel<PreluGrad>(kOnednnBackend, "prelu_backward", {DType::kF32},
                                 PreluGradHandler::Prepare);

@@ -6,6 +6,7 @@
 #define OARLOCK_KERNELS_ONEDNN_EPILOGUE_H_
 
 #include "oarlock/framework/ops/fused/fused.h"
+#include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/backend.h"
 #include "oarlock/platform/function_ref.h"
 
@@ -21,7 +22,7 @@ template <class Base>
 void RegisterWithPostOps(Registry& registry, std::string_view name,
                          Prepared (*prepare)(const Base&, const Epilogue&, PrepareContext&)) {
   registry.AddKernel<Base>(
-      kOnednnBackend, name, {DType::kF32},
+      kOnednnBackend, name, F32AndBf16(),
       [prepare](const Base& op, PrepareContext& p) { return prepare(op, {}, p); });
   const auto fused = [prepare](const auto& op, PrepareContext& p) {
     return PrepareWithEpilogue(op.epilogue, p, [&](const Epilogue& share, PrepareContext& head) {

@@ -2,11 +2,14 @@
 
 #include "oarlock/kernels/onednn/handler.h"
 
+#include <cstring>
 #include <map>
 #include <string>
 #include <utility>
 
+#include "oarlock/kernels/onednn/arguments.h"
 #include "oarlock/platform/buffer.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::onednn::internal {
 namespace {
@@ -56,13 +59,20 @@ void Execute(const BoundCall& call, Handles& handles, ExecutionContext& c) {
                                                   : c.input(b.index).raw();
     handles.memories[i].set_data_handle(const_cast<std::byte*>(data));
   }
-  const dnnl_status_t status =
-      dnnl_primitive_execute(call.primitive.get(), Stream().get(),
-                             static_cast<int>(call.bindings.size()), handles.arguments.data());
+  dnnl_status_t status = dnnl_success;
+  OnWholeTeam([&] {
+    status =
+        dnnl_primitive_execute(call.primitive.get(), Stream().get(),
+                               static_cast<int>(call.bindings.size()), handles.arguments.data());
+  });
+  if (status == dnnl_success) return;
   if (status == dnnl_out_of_memory) FailOutOfMemory();
-  if (status != dnnl_success) {
+  if (status != dnnl_invalid_arguments)
     Fail(ErrorCode::kInternal, "oneDNN failed with status ", static_cast<int>(status));
-  }
+  const std::vector<std::string> unbound = UnboundArguments(call.primitive, handles.arguments);
+  Fail(ErrorCode::kInternal, "oneDNN misses an argument: the handler does not bind ",
+       unbound.empty() ? "all the scales, zero points and slopes of its attributes"
+                       : Join(unbound, " or "));
 }
 
 // Serialises a descriptor, for use in the name of a packed format.
@@ -76,8 +86,10 @@ void ReorderNow(const dnnl::memory::desc& from, const std::byte* source,
   RequireHeadroom();
   dnnl::memory input(from, Engine(), const_cast<std::byte*>(source));
   dnnl::memory output(to, Engine(), target);
-  CreatePrimitive(dnnl::reorder::primitive_desc(input, output))
-      .execute(Stream(), {{DNNL_ARG_FROM, input}, {DNNL_ARG_TO, output}});
+  OnWholeTeam([&] {
+    CreatePrimitive(dnnl::reorder::primitive_desc(input, output))
+        .execute(Stream(), {{DNNL_ARG_FROM, input}, {DNNL_ARG_TO, output}});
+  });
 }
 
 // The reorders are created only when they run, because most plans find their weights already
@@ -97,32 +109,9 @@ Packing PackingOf(const dnnl::memory::desc& from, const dnnl::memory::desc& to) 
   return packing;
 }
 
-// Throws if a handler binds a tensor whose layout differs from the primitive's descriptor. oneDNN
-// would silently read the memory as its own descriptor says.
-void CheckAgrees(const TensorDesc& tensor, const Argument& argument,
-                 const dnnl::memory::desc& chosen) {
-  const bool packed = argument.kind == Argument::Kind::kPacked;
-  const dnnl::memory::desc& seen = packed ? argument.desc : chosen;
-  const auto bytes = static_cast<size_t>(ExtentOf(tensor).size() * SizeOf(tensor.dtype));
-  const dnnl::memory::dims values = seen.get_dims();
-  const Dims dims(values.begin(), values.end());
-  // A primitive may see the same number of bytes under other dims. If those dims equal the tensor's
-  // by chance, it must see them row-major or the argument must be marked Reshaped. Packed weights
-  // may have their axes in any order.
-  const bool reshaped =
-      seen.get_size() == bytes &&
-      (packed || argument.reshaped || dims != tensor.dims || seen == PlainDesc(tensor.dtype, dims));
-  if (!reshaped && seen != Desc(tensor)) {
-    Fail(ErrorCode::kInternal, "a oneDNN handler binds ", tensor,
-         " to an argument that is described otherwise");
-  }
-}
-
 // Asks `prepared` for the layout of an input or an output, and for its packing if it needs one.
 Binding BindTensor(const PrepareContext& p, const Argument& argument,
-                   const dnnl::memory::desc& chosen, Prepared& prepared) {
-  const bool own_desc = argument.kind == Argument::Kind::kAttribute;
-  const dnnl::memory::desc& desc = own_desc ? argument.desc : chosen;
+                   const dnnl::primitive_desc_base& pd, Prepared& prepared) {
   const int index = argument.index;
   const bool is_output = argument.kind == Argument::Kind::kOutput;
   const TensorDesc tensor(is_output ? p.output(index) : p.input(index).type(), argument.layout);
@@ -131,7 +120,7 @@ Binding BindTensor(const PrepareContext& p, const Argument& argument,
     prepared = Decline("oneDNN writes nothing for an empty operand");
     return {};
   }
-  if (!own_desc) CheckAgrees(tensor, argument, desc);
+  const dnnl::memory::desc desc = CheckedDesc(pd, argument, tensor);
   is_output ? prepared.Give(index, argument.layout) : prepared.Want(index, argument.layout);
   if (argument.kind == Argument::Kind::kPacked && argument.desc != desc && !prepared.declined())
     prepared.contract().packings.at(index) = PackingOf(argument.desc, desc);
@@ -146,7 +135,14 @@ bool IsReference(std::string_view implementation) {
          implementation.starts_with("conv:any");
 }
 
-Prepared Bind(const PrepareContext& p, const std::vector<Call>& calls) {
+}  // namespace oarlock::onednn::internal
+
+namespace oarlock::onednn {
+
+Prepared BindChain(const PrepareContext& p, const std::vector<Call>& calls) {
+  using namespace internal;
+  if (std::ranges::any_of(calls, [](const Call& call) { return !call.pd; }))
+    return Decline("oneDNN has no optimised code for ", Join(p.inputs()));
   Prepared prepared(p);
   int64_t scratch = 0;
   // Reserves scratch memory for a descriptor, and returns its offset.
@@ -154,23 +150,33 @@ Prepared Bind(const PrepareContext& p, const std::vector<Call>& calls) {
     scratch = AlignUp(scratch) + static_cast<int64_t>(desc.get_size());
     return scratch - static_cast<int64_t>(desc.get_size());
   };
-  std::map<int, int64_t> temporaries;
+  std::map<int, Binding> temporaries;
   std::vector<BoundCall> bound;
   std::vector<std::string_view> names;
-  for (const auto& [pd, arguments] : calls) {
+  for (const auto& [description, arguments] : calls) {
+    const dnnl::primitive_desc_base& pd =
+        *description;  // NOLINT(bugprone-unchecked-optional-access)
     std::vector<Binding>& bindings = bound.emplace_back(BoundCall{CreatePrimitive(pd)}).bindings;
     for (const Argument& argument : arguments) {
       if (argument.kind == Argument::Kind::kOwned) {
         bindings.push_back({false, 0, argument.id, argument.desc, argument.owned});
         continue;
       }
-      const dnnl::memory::desc chosen = pd.query_md(dnnl::query::exec_arg_md, argument.id);
-      if (argument.kind == Argument::Kind::kTemporary) {
-        if (!temporaries.contains(argument.index)) temporaries[argument.index] = take(chosen);
-        bindings.push_back({false, 0, argument.id, chosen, {}, temporaries[argument.index]});
-      } else {
-        bindings.push_back(BindTensor(p, argument, chosen, prepared));
+      if (argument.kind != Argument::Kind::kTemporary) {
+        bindings.push_back(BindTensor(p, argument, pd, prepared));
+        continue;
       }
+      const dnnl::memory::desc chosen = pd.query_md(dnnl::query::exec_arg_md, argument.id);
+      if (!temporaries.contains(argument.index))
+        temporaries[argument.index] = {false, 0, argument.id, chosen, {}, take(chosen)};
+      const Binding& first = temporaries[argument.index];
+      const bool reshaped = argument.reshaped || chosen.get_dims() != first.desc.get_dims();
+      if (reshaped ? chosen.get_size() != first.desc.get_size() : chosen != first.desc) {
+        Fail(ErrorCode::kInternal, "a oneDNN handler passes temporary ", argument.index, " from ",
+             ArgumentName(first.id), ", which is ", DescName(first.desc), ", to ",
+             ArgumentName(argument.id), ", which is ", DescName(chosen));
+      }
+      bindings.push_back({false, 0, argument.id, chosen, {}, first.scratch_offset});
     }
     const dnnl::memory::desc scratchpad = pd.scratchpad_desc();
     if (scratchpad.get_size() > 0)
@@ -186,4 +192,26 @@ Prepared Bind(const PrepareContext& p, const std::vector<Call>& calls) {
       });
 }
 
-}  // namespace oarlock::onednn::internal
+Prepared Accumulating(Prepared prepared, int input) {
+  if (prepared.declined()) return prepared;
+  const Layout layout = prepared.contract().outputs[0];
+  return prepared.Want(input, layout)
+      .MayAlias(0, input)
+      .Run([input, run = prepared.contract().run](ExecutionContext& c) {
+        const Tensor& start = c.input(input);
+        Tensor& result = c.output(0);
+        OARLOCK_ENFORCE(
+            start.dims() == result.dims() && SizeOf(start.dtype()) == SizeOf(result.dtype()),
+            "the sum starts from ", start.desc().type(), ", but gives ", result.desc().type());
+        const std::byte* from = start.raw();
+        std::byte* to = result.mutable_raw();
+        const int64_t bytes = internal::ExtentOf(result.desc()).end * SizeOf(result.dtype());
+        ParallelFor(from != to ? bytes : 0, 8 * internal::GrainFor(1),
+                    [&](int64_t begin, int64_t end) {
+                      std::memcpy(to + begin, from + begin, end - begin);
+                    });
+        run(c);
+      });
+}
+
+}  // namespace oarlock::onednn

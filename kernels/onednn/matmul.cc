@@ -37,7 +37,7 @@ struct MatmulHandler : Handler<dnnl::matmul> {
     const Dims& y = p.input(kWeights).dims;
     if (x.dims.Contains(0)) return Decline(kEmptyOperand);
     const int64_t depth = x.dims.back();
-    if (x.dtype == DType::kF32 && depth > kMaxSumLength) return Decline(DriftRefusal(depth));
+    if (IsFloat(x.dtype) && depth > kMaxSumLength) return Decline(DriftRefusal(depth));
     const bool packable = NumElements(y.Slice(0, y.size() - 2)) == 1 && p.constant(kWeights);
     return packable ? WithWeights(epilogue, p) : Batched(epilogue, p);
   }

@@ -1,7 +1,10 @@
-// The handlers for batch normalisation, layer normalisation and their gradients.
+// The handlers for batch, layer, group and local response normalisation, and the gradients of the
+// first two.
 
 #include "oarlock/framework/ops/family.h"
 #include "oarlock/framework/ops/nn/batch_norm.h"
+#include "oarlock/framework/ops/nn/channels.h"
+#include "oarlock/framework/ops/nn/group_norm.h"
 #include "oarlock/framework/ops/nn/layer_norm.h"
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/kernels/onednn/backend.h"
@@ -80,8 +83,8 @@ struct BatchNormTrainingHandler : Handler<dnnl::batch_normalization_forward> {
       return Describe(kTraining, md, md, static_cast<float>(op.epsilon), kAffine);
     });
     return Bind(p, pd,
-                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, Flat()),
-                 In(2, DNNL_ARG_SHIFT, Flat()), Out(0, DNNL_ARG_DST, layout),
+                {Reshaped(In(0, DNNL_ARG_SRC, layout)), In(1, DNNL_ARG_SCALE, Flat()),
+                 In(2, DNNL_ARG_SHIFT, Flat()), Reshaped(Out(0, DNNL_ARG_DST, layout)),
                  Out(1, DNNL_ARG_MEAN, Flat()), Out(2, DNNL_ARG_VARIANCE, Flat())})
         .OnlyFor(1, kFinite)
         .KeepIf([epsilon = op.epsilon](ExecutionContext& c) {
@@ -99,14 +102,14 @@ struct BatchNormGradHandler : Handler<dnnl::batch_normalization_backward> {
     Layout layout;
     const Description pd = DescribeImage(p.input(0), layout, [&](const dnnl::memory::desc& md) {
       const auto forward =
-          Helper<dnnl::batch_normalization_forward>::Describe(kTraining, md, md, epsilon, kAffine);
+          Handler<dnnl::batch_normalization_forward>::Describe(kTraining, md, md, epsilon, kAffine);
       return forward ? Describe(dnnl::prop_kind::backward, md, md, md, epsilon, kAffine, *forward)
                      : std::nullopt;
     });
     std::vector<Argument> arguments = {
-        In(0, DNNL_ARG_SRC, layout),      In(1, DNNL_ARG_DIFF_DST, layout),
-        In(2, DNNL_ARG_SCALE, Flat()),    In(3, DNNL_ARG_MEAN, Flat()),
-        In(4, DNNL_ARG_VARIANCE, Flat()), Out(0, DNNL_ARG_DIFF_SRC, layout)};
+        Reshaped(In(0, DNNL_ARG_SRC, layout)), Reshaped(In(1, DNNL_ARG_DIFF_DST, layout)),
+        In(2, DNNL_ARG_SCALE, Flat()),         In(3, DNNL_ARG_MEAN, Flat()),
+        In(4, DNNL_ARG_VARIANCE, Flat()),      Reshaped(Out(0, DNNL_ARG_DIFF_SRC, layout))};
     // The gradient of x needs these two sums anyway, so computing them costs nothing.
     AppendAffineGradients(p, arguments);
     return Bind(p, pd, arguments).OnlyFor(2, kFinite).MayAlias(0, 1);
@@ -121,9 +124,9 @@ struct BatchNormHandler : Handler<dnnl::batch_normalization_forward> {
                       Flags::use_global_stats | kAffine);
     });
     return Bind(p, pd,
-                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, Flat()),
+                {Reshaped(In(0, DNNL_ARG_SRC, layout)), In(1, DNNL_ARG_SCALE, Flat()),
                  In(2, DNNL_ARG_SHIFT, Flat()), In(3, DNNL_ARG_MEAN, Flat()),
-                 In(4, DNNL_ARG_VARIANCE, Flat()), Out(0, DNNL_ARG_DST, layout)})
+                 In(4, DNNL_ARG_VARIANCE, Flat()), Reshaped(Out(0, DNNL_ARG_DST, layout))})
         .MayAlias(0, 0);
   }
 };
@@ -138,8 +141,8 @@ struct LayerNormHandler : Handler<dnnl::layer_normalization_forward> {
     const auto md = PlainDesc(x.dtype, {s.outer, s.length});
     const auto pd = Describe(kTraining, md, md, static_cast<float>(op.epsilon), kAffine);
     return Bind(p, pd,
-                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, Flat()),
-                 In(2, DNNL_ARG_SHIFT, Flat()), Out(0, DNNL_ARG_DST, layout),
+                {Reshaped(In(0, DNNL_ARG_SRC, layout)), In(1, DNNL_ARG_SCALE, Flat()),
+                 In(2, DNNL_ARG_SHIFT, Flat()), Reshaped(Out(0, DNNL_ARG_DST, layout)),
                  Temporary(0, DNNL_ARG_MEAN), Temporary(1, DNNL_ARG_VARIANCE)})
         .KeepIf(RowsAreCentred(s.outer, op.epsilon));
   }
@@ -155,29 +158,74 @@ struct LayerNormGradHandler : Handler<dnnl::layer_normalization_backward> {
     const auto md = PlainDesc(x.dtype, {NumElements(x.dims) / x.dims.back(), x.dims.back()});
     const auto epsilon = static_cast<float>(op.epsilon);
     const bool affine = IsWanted(p.output(1)) || IsWanted(p.output(2));
-    const auto forward = Helper<dnnl::layer_normalization_forward>::Describe(kTraining, md, md,
-                                                                             epsilon, Flags::none);
+    const auto forward = Handler<dnnl::layer_normalization_forward>::Describe(kTraining, md, md,
+                                                                              epsilon, Flags::none);
     const auto pd =
         forward ? Describe(affine ? dnnl::prop_kind::backward : dnnl::prop_kind::backward_data, md,
                            md, md, epsilon, kAffine, *forward)
                 : std::nullopt;
     if (!pd) return Bind(p, pd, {});
-    const std::vector<Argument> shared = {In(0, DNNL_ARG_SRC, layout), Temporary(0, DNNL_ARG_MEAN),
+    const std::vector<Argument> shared = {Reshaped(In(0, DNNL_ARG_SRC, layout)),
+                                          Temporary(0, DNNL_ARG_MEAN),
                                           Temporary(1, DNNL_ARG_VARIANCE)};
     Call first{*forward, shared};
-    first.arguments.push_back(Out(0, DNNL_ARG_DST, layout));
+    first.arguments.push_back(Reshaped(Out(0, DNNL_ARG_DST, layout)));
     Call second{*pd, shared};
-    second.arguments.insert(second.arguments.end(),
-                            {In(1, DNNL_ARG_DIFF_DST, layout), In(2, DNNL_ARG_SCALE, Flat()),
-                             Out(0, DNNL_ARG_DIFF_SRC, layout)});
+    second.arguments.insert(second.arguments.end(), {Reshaped(In(1, DNNL_ARG_DIFF_DST, layout)),
+                                                     In(2, DNNL_ARG_SCALE, Flat()),
+                                                     Reshaped(Out(0, DNNL_ARG_DIFF_SRC, layout))});
     if (affine) AppendAffineGradients(p, second.arguments);
-    return internal::Bind(p, {first, second}).KeepIf(RowsAreCentred(md.get_dims()[0], op.epsilon));
+    return BindChain(p, {first, second}).KeepIf(RowsAreCentred(md.get_dims()[0], op.epsilon));
+  }
+};
+
+// oneDNN has generated code only for channels-last, and other layouts do not repay two reorders.
+struct GroupNormHandler : Handler<dnnl::group_normalization_forward> {
+  static Prepared Prepare(const GroupNorm& op, PrepareContext& p) {
+    const TensorDesc& x = p.input(0);
+    const Layout layout = Layout::ChannelsLast(x.dims);
+    if (!Equivalent({x.dims, PlainLike(x)}, layout)) return Decline("x is not channels-last");
+    const int64_t rows = x.dims[0] * op.groups;
+    const int64_t length = NumElements(x.dims) / rows;
+    if (length > kMaxSumLength) return Decline(DriftRefusal(length));
+    const Dims image = {x.dims[0], x.dims[1], NumElements(x.dims.Slice(2, x.rank()))};
+    const auto md = Desc({{x.dtype, image}, Layout::ChannelsLast(image)});
+    Description pd =
+        Describe(kTraining, md, md, op.groups, static_cast<float>(op.epsilon), kAffine);
+    if (pd && !std::string_view(pd->impl_info_str()).starts_with("jit")) pd.reset();
+    return Bind(p, pd,
+                {In(0, DNNL_ARG_SRC, layout), In(1, DNNL_ARG_SCALE, Flat()),
+                 In(2, DNNL_ARG_SHIFT, Flat()), Out(0, DNNL_ARG_DST, layout),
+                 Temporary(0, DNNL_ARG_MEAN), Temporary(1, DNNL_ARG_VARIANCE)})
+        .OnlyFor(1, kModerate)
+        .KeepIf(RowsAreCentred(rows, op.epsilon));
+  }
+};
+
+struct LrnHandler : Handler<dnnl::lrn_forward> {
+  static Prepared Prepare(const Lrn& op, PrepareContext& p) {
+    if (op.size % 2 == 0) return Decline("oneDNN places a window of even size otherwise");
+    // oneDNN's generated code cubes the base, which must therefore stay moderate.
+    if (!(op.alpha >= 0 && op.alpha <= 1 && op.bias >= 1e-3 && op.bias <= 1e3))
+      return Decline("oneDNN is given only an ordinary alpha and bias");
+    const TensorDesc& x = p.input(0);
+    const Dims image = {x.dims[0], x.dims[1], 1, NumElements(x.dims.Slice(2, x.rank()))};
+    const auto md = Desc({{x.dtype, image}, Layout::ChannelsLast(image)});
+    const auto pd = Describe(kInference, dnnl::algorithm::lrn_across_channels, md, md, op.size,
+                             static_cast<float>(op.alpha), static_cast<float>(op.beta),
+                             static_cast<float>(op.bias));
+    const Layout layout = Layout::ChannelsLast(x.dims);
+    return Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)})
+        .OnlyFor(0, ValueRange::UpTo(1e5));
   }
 };
 
 }  // namespace
 
 void RegisterNorms(Registry& registry) {
+  registry.AddKernel<GroupNorm>(kOnednnBackend, "group_normalization", {DType::kF32},
+                                GroupNormHandler::Prepare);
+  registry.AddKernel<Lrn>(kOnednnBackend, "lrn", {DType::kF32}, LrnHandler::Prepare);
   registry.AddKernel<BatchNormTraining>(kOnednnBackend, "batch_normalization", {DType::kF32},
                                         BatchNormTrainingHandler::Prepare);
   registry.AddKernel<BatchNormTrainingGrad>(kOnednnBackend, "batch_normalization_backward",

@@ -25,15 +25,20 @@ void RequireHeadroom() {
 }
 
 dnnl::primitive CreatePrimitive(const dnnl::primitive_desc_base& pd) {
+  const auto make = [&pd] {
+    dnnl::primitive primitive;
+    OnWholeTeam([&] { primitive = dnnl::primitive(pd.get()); });
+    return primitive;
+  };
   try {
-    return {pd.get()};
+    return make();
   } catch (const dnnl::error&) {
     RequireHeadroom();
   }
-  const auto create = [&pd, threads = CurrentThreads()] {
+  const auto create = [&make, threads = CurrentThreads()] {
     const ThreadScope scope(threads);
     Engine();  // This tells oneDNN the number of threads.
-    return dnnl::primitive(pd.get());
+    return make();
   };
   try {
     return std::async(std::launch::async, create).get();

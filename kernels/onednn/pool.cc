@@ -105,7 +105,7 @@ struct PoolGradHandler : Handler<dnnl::pooling_backward> {
     if (!window.refusal().empty()) return Decline(window.refusal());
     for (const auto& [x, y] : Placements(p.input(0), p.input(1).type())) {
       const auto forward = window.Pass(x, y, [](const auto&... all) {
-        return Helper<dnnl::pooling_forward>::Describe(kTraining, all...);
+        return Handler<dnnl::pooling_forward>::Describe(kTraining, all...);
       });
       if (!forward) continue;
       const auto pd =
@@ -117,10 +117,10 @@ struct PoolGradHandler : Handler<dnnl::pooling_backward> {
       // Only the forward primitive can say where each maximum lies.
       const Argument argmax = Temporary(0, DNNL_ARG_WORKSPACE);
       arguments.push_back(argmax);
-      return internal::Bind(
-                 p, {Call{*forward,
-                          {In(0, DNNL_ARG_SRC, x.layout), Temporary(1, DNNL_ARG_DST), argmax}},
-                     Call{*pd, arguments}})
+      return BindChain(p,
+                       {Call{*forward,
+                             {In(0, DNNL_ARG_SRC, x.layout), Temporary(1, DNNL_ARG_DST), argmax}},
+                        Call{*pd, arguments}})
           .OnlyFor(0, kAboveTheLowest)
           .OnlyFor(1, kFinite);
     }
@@ -142,8 +142,7 @@ struct PoolHandler : Handler<dnnl::pooling_forward> {
       if (!pd) continue;
       Prepared prepared =
           Bind(p, pd, {In(0, DNNL_ARG_SRC, x.layout), Out(0, DNNL_ARG_DST, y.layout)});
-      return pooling.max && x.dtype == DType::kF32 ? prepared.OnlyFor(0, kAboveTheLowest)
-                                                   : prepared;
+      return pooling.max && IsFloat(x.dtype) ? prepared.OnlyFor(0, kAboveTheLowest) : prepared;
     }
     return Bind(p, std::nullopt, {});
   }
@@ -201,7 +200,9 @@ struct ReduceHandler : Handler<dnnl::reduction> {
                                                                   : reduction_sum;
     const auto pd = Describe(algorithm, PlainDesc(DType::kF32, {split.outer, split.length}),
                              PlainDesc(DType::kF32, {split.outer, 1}), 0.F, 0.F);
-    return Bind(p, pd, {In(0, DNNL_ARG_SRC, plan.input), Out(0, DNNL_ARG_DST, plan.output)});
+    return Bind(
+        p, pd,
+        {Reshaped(In(0, DNNL_ARG_SRC, plan.input)), Reshaped(Out(0, DNNL_ARG_DST, plan.output))});
   }
 };
 
@@ -211,8 +212,8 @@ void RegisterPool(Registry& registry) {
   PoolOps::ForEach([&]<class T>() {
     registry.AddKernel<T>(kOnednnBackend, "pooling",
                           std::is_same_v<T, MaxPool>
-                              ? std::vector{DType::kF32, DType::kI8, DType::kU8}
-                              : std::vector{DType::kF32},
+                              ? std::vector{DType::kF32, DType::kBF16, DType::kI8, DType::kU8}
+                              : F32AndBf16(),
                           [](const T& op, PrepareContext& p) {
                             return PoolHandler::Prepare(PoolingOf(op, p.input(0).dims), p);
                           });

@@ -3,38 +3,19 @@
 #include "oarlock/kernels/onednn/post_ops.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "oarlock/kernels/onednn/algorithms.h"
 #include "oarlock/layout/copy.h"
 #include "oarlock/layout/views.h"
-#include "oarlock/platform/parallel.h"
 
 namespace oarlock::onednn::internal {
 namespace {
 
 using enum dnnl::algorithm;
 
-// Makes an argument from values that the kernel keeps itself.
 template <class T>
-Argument Owned(int id, const std::vector<T>& values) {
-  const Tensor tensor = Tensor::FromVector<T>({std::ssize(values)}, values);
-  return {.kind = Argument::Kind::kOwned, .id = id, .desc = Desc(tensor.desc()), .owned = tensor};
-}
-
-// oneDNN's sum post-op adds to what the output already holds. If the planner did not give the
-// output the residual's memory, this copies the residual there before `run`.
-KernelFunction StartingFrom(int input, KernelFunction run) {
-  return [input, run = std::move(run)](ExecutionContext& c) {
-    const std::byte* from = c.input(input).raw();
-    std::byte* to = c.output(0).mutable_raw();
-    if (from != to) {
-      ParallelFor(
-          c.output(0).size() * SizeOf(c.output(0).dtype()), 8 * GrainFor(1),
-          [&](int64_t begin, int64_t end) { std::memcpy(to + begin, from + begin, end - begin); });
-    }
-    run(c);
-  };
+Argument OwnedList(int id, const std::vector<T>& values) {
+  return Owned(id, Tensor::FromVector<T>({std::ssize(values)}, values));
 }
 
 }  // namespace
@@ -85,7 +66,7 @@ void PostOps::AddBinary(const PostOp& post, int input, bool accumulate) {
   const dnnl::memory::desc desc = !reshaped ? Desc({operand.type(), layout})
                                   : whole   ? PlainDesc(operand.dtype, dst_.seen)
                                             : PlainDesc(operand.dtype, {1, operand.dims.back()});
-  arguments_.push_back({Argument::Kind::kAttribute, input, NextId(DNNL_ARG_SRC_1), layout, desc});
+  arguments_.push_back(Viewed(input, NextId(DNNL_ARG_SRC_1), layout, desc));
   chain_.append_binary(AlgorithmFor(kind).id, desc);
 }
 
@@ -113,8 +94,8 @@ void PostOps::AddPrelu(int input) {
       expanded_.emplace_back(input, full);
     }
   }
-  arguments_.push_back({Argument::Kind::kAttribute, input, NextId(DNNL_ARG_WEIGHTS), layout,
-                        PlainDesc(DType::kF32, {count})});
+  arguments_.push_back(
+      Viewed(input, NextId(DNNL_ARG_WEIGHTS), layout, PlainDesc(DType::kF32, {count})));
   slopes_.push_back(input);
   chain_.append_prelu(mask);
 }
@@ -122,12 +103,12 @@ void PostOps::AddPrelu(int input) {
 void PostOps::AddQuantization(const Epilogue& epilogue) {
   const auto scale = [&](int id, int mask, const std::vector<float>& values) {
     attributes_.set_scales_mask(id, mask);
-    arguments_.push_back(Owned(DNNL_ARG_ATTR_SCALES | id, values));
+    arguments_.push_back(OwnedList(DNNL_ARG_ATTR_SCALES | id, values));
   };
   const auto shift = [&](int id, int32_t zero_point) {
     if (zero_point == 0) return;
     attributes_.set_zero_points_mask(id, 0);
-    arguments_.push_back(Owned<int32_t>(DNNL_ARG_ATTR_ZERO_POINTS | id, {zero_point}));
+    arguments_.push_back(OwnedList<int32_t>(DNNL_ARG_ATTR_ZERO_POINTS | id, {zero_point}));
   };
   scale(DNNL_ARG_SRC, 0, {epilogue.input.scale});
   scale(DNNL_ARG_WEIGHTS, epilogue.weight_scales.size() > 1 ? dst_.weight_mask : 0,
@@ -146,7 +127,7 @@ void PostOps::AddQuantization(const Epilogue& epilogue) {
 
 Prepared PostOps::Bind(const dnnl::primitive_desc_base& pd, std::vector<Argument> arguments) const {
   arguments.insert(arguments.end(), arguments_.begin(), arguments_.end());
-  Prepared prepared = internal::Bind(*p_, {{pd, arguments}});
+  Prepared prepared = BindChain(*p_, {{pd, arguments}});
   if (prepared.declined()) return prepared;
   const Dims& result = p_->output(0).dims;
   for (const auto& [input, layout] : expanded_) {
@@ -159,10 +140,7 @@ Prepared PostOps::Bind(const dnnl::primitive_desc_base& pd, std::vector<Argument
   }
   // oneDNN multiplies the slope by 0 where the value is positive, so the slopes must be finite.
   for (const int input : slopes_) prepared.OnlyFor(input, kFinite);
-  if (summed_ < 0) return prepared;
-  return prepared.Want(summed_, dst_.layout)
-      .MayAlias(0, summed_)
-      .Run(StartingFrom(summed_, prepared.contract().run));
+  return summed_ < 0 ? prepared : Accumulating(prepared, summed_);
 }
 
 }  // namespace oarlock::onednn::internal

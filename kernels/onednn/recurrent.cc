@@ -88,7 +88,7 @@ struct RecurrentHandler : Handler<Primitive> {
 
     const auto row_major = [&](int input) { return Layout::RowMajor(p.input(input).dims); };
     const auto repacked = [&](int input, int id, const dnnl::memory::desc& desc) {
-      return Argument{Argument::Kind::kAttribute, input, id, row_major(input), desc};
+      return Viewed(input, id, row_major(input), desc);
     };
     const Layout state_layout = row_major(Recurrent::kHidden);
     std::vector<Argument> arguments = {

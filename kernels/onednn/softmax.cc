@@ -17,10 +17,10 @@ dnnl::algorithm SoftmaxAlgorithm(bool log) {
 }
 
 // Describes the tensor as [outer, length] or [outer, length, inner], so the softmax is on axis 1.
-dnnl::memory::desc SplitDesc(const AxisSplit& split) {
+dnnl::memory::desc SplitDesc(DType dtype, const AxisSplit& split) {
   Dims dims = {split.outer, split.length};
   if (split.inner > 1) dims.push_back(split.inner);
-  return PlainDesc(DType::kF32, dims);
+  return PlainDesc(dtype, dims);
 }
 
 struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
@@ -30,9 +30,10 @@ struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
     const int axis = SoftmaxAxis(op.axis, x.rank());
     const Layout layout = SplittableLike(x, axis);
     const AxisSplit split = SplitAround({x.dims, layout}, axis);
-    const auto md = SplitDesc(split);
+    const auto md = SplitDesc(x.dtype, split);
     const auto pd = Describe(kInference, SoftmaxAlgorithm(T::kLog), md, md, 1);
-    Prepared prepared = Bind(p, pd, {In(0, DNNL_ARG_SRC, layout), Out(0, DNNL_ARG_DST, layout)});
+    Prepared prepared = Bind(
+        p, pd, {Reshaped(In(0, DNNL_ARG_SRC, layout)), Reshaped(Out(0, DNNL_ARG_DST, layout))});
     // oneDNN's exponential is 0 below -87. Within this range, no value is that far below the
     // maximum.
     if (!T::kLog) return prepared.OnlyFor(0, ValueRange::UpTo(40)).MayAlias(0, 0);
@@ -40,8 +41,8 @@ struct SoftmaxHandler : Handler<dnnl::softmax_forward> {
     // positive. So results must be clearly negative, except on an axis of length 1, where they are
     // exactly zero.
     return prepared.KeepIf([most = split.length > 1 ? -0x1p-4F : 1e-30F](ExecutionContext& c) {
-      const auto* y = c.output(0).raw<float>();
-      return std::all_of(y, y + c.output(0).size(),
+      const Tensor& y = c.output(0);
+      return std::all_of(y.raw<float>(), y.raw<float>() + y.size(),
                          [&](float value) { return std::isfinite(value) && value < most; });
     });
   }
@@ -63,15 +64,16 @@ struct SoftmaxGradHandler : Handler<dnnl::softmax_backward> {
     const TensorDesc& y = p.input(0);
     const int axis = SoftmaxAxis(op.axis, y.rank());
     const Layout layout = GradientLayout(p, axis);
-    const auto md = SplitDesc(SplitAround({y.dims, layout}, axis));
-    const dnnl::softmax_forward::primitive_desc hint(Engine(), dnnl::prop_kind::forward_training,
-                                                     SoftmaxAlgorithm(T::kLog), md, md, 1);
+    const auto md = SplitDesc(y.dtype, SplitAround({y.dims, layout}, axis));
+    const auto hint = Handler<dnnl::softmax_forward>::DescribeAnyCode(
+        {}, kTraining, SoftmaxAlgorithm(T::kLog), md, md, 1);
     // Without AVX-512, oneDNN has only reference code for this. By default a faster kernel is asked
     // first there, so this one runs only for users who turn that off, and in the tests.
-    const auto pd = DescribeAnyCode({}, SoftmaxAlgorithm(T::kLog), md, md, md, 1, hint);
+    const auto pd =
+        hint ? DescribeAnyCode({}, SoftmaxAlgorithm(T::kLog), md, md, md, 1, *hint) : std::nullopt;
     return Bind(p, pd,
-                {In(0, DNNL_ARG_DST, layout), In(1, DNNL_ARG_DIFF_DST, layout),
-                 Out(0, DNNL_ARG_DIFF_SRC, layout)})
+                {Reshaped(In(0, DNNL_ARG_DST, layout)), Reshaped(In(1, DNNL_ARG_DIFF_DST, layout)),
+                 Reshaped(Out(0, DNNL_ARG_DIFF_SRC, layout))})
         .OnlyFor(0, ValueRange::UpTo(80))
         .OnlyFor(1, kModerate)
         .MayAlias(0, 1);
@@ -82,7 +84,9 @@ struct SoftmaxGradHandler : Handler<dnnl::softmax_backward> {
 
 void RegisterSoftmax(Registry& registry) {
   SoftmaxOps::ForEach([&]<class T>() {
-    registry.AddKernel<T>(kOnednnBackend, "softmax", {DType::kF32}, SoftmaxHandler::Prepare<T>);
+    registry.AddKernel<T>(kOnednnBackend, "softmax",
+                          T::kLog ? std::vector{DType::kF32} : F32AndBf16(),
+                          SoftmaxHandler::Prepare<T>);
   });
   SoftmaxGradOps::ForEach([&]<class T>() {
     registry.AddKernel<T>(kOnednnBackend, "softmax_backward", {DType::kF32},

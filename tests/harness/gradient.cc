@@ -28,7 +28,8 @@ constexpr double kTolerance = 1e-4;
 GradientCall::GradientCall(const Record& record, const std::vector<Dims>& shapes, DType dtype,
                            const Registry& registry)
     : op{record.op, {}, {}} {
-  GraphBuilder builder(registry, Options().max_tensor_bytes);
+  const Options options;
+  GraphBuilder builder(registry, options);
   const Graph& graph = builder.graph();
   const auto take = [&](const TensorType& type) {
     builder.AddInput(Tensor::Empty(type.dtype, type.dims), "");

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "oarlock/framework/graph/backward.h"
-#include "oarlock/tests/harness/op_test.h"
+#include "oarlock/tests/harness/record.h"
 
 namespace oarlock::test::internal {
 

@@ -2,15 +2,19 @@
 
 #include "oarlock/tests/harness/guarded.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <csignal>
 #include <cstring>
+#include <future>
 #include <mutex>
+#include <thread>
 
 #include "oarlock/platform/buffer.h"
 
@@ -34,8 +38,8 @@ class Region {
     const auto size = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(bytes, kPage)));
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
+    CatchFaults();
     Region* region = all_.load();
-    if (region == nullptr) CatchFaults();
     while (region != nullptr && (region->size_ != size || region->taken_)) region = region->next_;
     if (region == nullptr) all_ = region = new Region(size);
     region->taken_ = true;
@@ -46,6 +50,18 @@ class Region {
   std::byte* end() const { return begin() + size_; }
   bool was_read() const { return read_; }
   bool was_written() const { return written_; }
+
+  // These are the steps of Guarded::Interleave, in their order.
+  enum class Hold : uint8_t { kNone, kArmed, kHolding };
+  void Arm() {
+    hold_ = Hold::kArmed;
+    mprotect(begin(), size_, PROT_NONE);
+  }
+  bool is_armed() const { return hold_ == Hold::kArmed; }
+  void EndHold() {
+    hold_ = Hold::kNone;
+    mprotect(begin(), size_, PROT_READ | PROT_WRITE);
+  }
 
  private:
   explicit Region(int64_t size) : size_(size), next_(all_.load()) {
@@ -62,8 +78,13 @@ class Region {
     read_ = written_ = taken_ = false;
   }
 
+  // A host, such as Python with its faulthandler, may have replaced the handler since the last
+  // time.
   static void CatchFaults() {
     struct sigaction action{};
+    sigaction(SIGSEGV, nullptr, &action);
+    if (action.sa_sigaction == OnFault) return;
+    action = {};
     action.sa_sigaction = OnFault;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
     sigaction(SIGSEGV, &action, &earlier_action_);
@@ -76,6 +97,7 @@ class Region {
     auto* address = static_cast<std::byte*>(info->si_addr);
     for (Region* region = all_.load(); region != nullptr; region = region->next_) {
       if (address < region->base_ || address >= region->end() + kFence) continue;
+      if (address >= region->begin() && address < region->end()) return region->WaitForEndOfHold();
       constexpr int kWriteBit = 2;  // This bit of x86's page-fault error code marks a write.
       const bool write =
           (static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_ERR] & kWriteBit) != 0;
@@ -86,12 +108,23 @@ class Region {
     sigaction(SIGSEGV, &earlier_action_, nullptr);
   }
 
+  void WaitForEndOfHold() {
+    constexpr std::chrono::milliseconds kLongestHold{100};
+    Hold armed = Hold::kArmed;
+    hold_.compare_exchange_strong(armed, Hold::kHolding);
+    const auto deadline = std::chrono::steady_clock::now() + kLongestHold;
+    while (hold_ == Hold::kHolding && std::chrono::steady_clock::now() < deadline)
+      std::this_thread::yield();
+    EndHold();
+  }
+
   static inline std::atomic<Region*> all_ = nullptr;
   static inline struct sigaction earlier_action_{};
 
   int64_t size_;
   Region* next_;
   std::byte* base_;
+  std::atomic<Hold> hold_ = Hold::kNone;
   std::atomic<bool> taken_ = false;
   std::atomic<bool> read_ = false;
   std::atomic<bool> written_ = false;
@@ -121,6 +154,20 @@ bool Guarded::Equals(const Tensor& source) const {
 
 void Guarded::CopyOut(Tensor& target) const {
   if (bytes_ > 0) std::memcpy(target.mutable_raw() - origin_, start_, bytes_);
+}
+
+void Guarded::Interleave(FunctionRef<void()> first, FunctionRef<void()> second) const {
+  region_->Arm();
+  std::future<void> other = std::async(std::launch::async, [&] {
+    const absl::Cleanup release = [&] { region_->EndHold(); };
+    while (region_->is_armed()) std::this_thread::yield();
+    second();
+  });
+  {
+    const absl::Cleanup release = [&] { region_->EndHold(); };
+    first();
+  }
+  other.get();
 }
 
 std::string_view Guarded::OutOfBoundsAccess() const {

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "oarlock/framework/core/tensor.h"
+#include "oarlock/platform/function_ref.h"
 
 namespace oarlock::test::internal {
 
@@ -36,6 +37,11 @@ class Guarded {
   // Returns "wrote" or "read" if code has accessed memory outside the tensor, and otherwise "".
   // Such an access does not end the process.
   std::string_view OutOfBoundsAccess() const;
+
+  // Calls `first` on this thread. When that, or a worker of its, first touches the tensor, it is
+  // held while another thread calls `second`. The hold ends after a short time, since `second` may
+  // wait for a lock that `first` has.
+  void Interleave(FunctionRef<void()> first, FunctionRef<void()> second) const;
 
  private:
   std::byte poison_;

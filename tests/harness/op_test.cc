@@ -15,8 +15,36 @@
 #include "oarlock/tests/harness/gradient.h"
 #include "oarlock/tests/harness/runner.h"
 
+DEFINE_string(test_layout, "", "Test op inputs in this layout only, or each in its own.");
+DEFINE_string(test_backend, "", "Test the kernels of this backend only.");
+DEFINE_int32(test_case, -1, "Test only this case of each record, counting from 0.");
+DEFINE_uint32(test_seed, 1, "The seed of the op tests' inputs.");
+
 namespace oarlock::test {
 namespace {
+
+std::function<Options()>& OptionsSource() {
+  static std::function<Options()> source = OptionsFromFlags;
+  return source;
+}
+
+std::string RerunFlags(const internal::Settings& rerun) {
+  using oarlock::internal::StrCat;
+  const ::testing::TestInfo* test = ::testing::UnitTest::GetInstance()->current_test_info();
+  std::string flags = "Rerun with";
+  if (test != nullptr)
+    flags += StrCat(" --gtest_filter=", test->test_suite_name(), ".", test->name());
+  if (!rerun.backend.empty()) flags += " --test_backend=" + rerun.backend;
+  if (rerun.only_case >= 0) flags += StrCat(" --test_case=", rerun.only_case);
+  if (!rerun.layouts.empty())
+    flags += " --test_layout=" + oarlock::internal::Join(rerun.layouts, ",");
+  return StrCat(flags, " --test_seed=", rerun.seed);
+}
+
+internal::Settings SettingsFromFlags() {
+  return {OptionsSource()(), oarlock::internal::SplitText(FLAGS_test_layout, ','),
+          FLAGS_test_backend, FLAGS_test_case, FLAGS_test_seed};
+}
 
 struct Suite {
   const char* name;
@@ -119,8 +147,11 @@ OpTest& OpTest::ForKernel(std::string_view name) {
 }
 
 void OpTest::Run(const std::shared_ptr<const Registry>& registry) const {
-  for (const std::string& failure : internal::RunRecord(record_, registry))
-    ADD_FAILURE() << failure;
+  const internal::Outcome outcome = internal::RunRecord(record_, registry, SettingsFromFlags());
+  for (const auto& [message, rerun] : outcome.failures)
+    ADD_FAILURE() << message << "\n" << RerunFlags(rerun);
+  if (outcome.failures.empty() && !outcome.skipped.empty())
+    GTEST_SKIP() << oarlock::internal::Join(outcome.skipped, "\n");
 }
 
 std::vector<std::string> UntestedOps(const Registry& registry) {
@@ -160,13 +191,20 @@ bool internal::AddSuite(const char* name, void (*fill)(OpSuite&), const char* fi
   return true;
 }
 
-int RunAllTests(int argc, char** argv, const std::shared_ptr<const Registry>& registry) {
+int RunAllTests(int argc, char** argv, const std::shared_ptr<const Registry>& registry,
+                const std::function<Options()>& options) {
   ::testing::InitGoogleTest(&argc, argv);
+  if (options) {
+    OptionsSource() = options;
+  } else {
+    oarlock::internal::AddMissingOptionFlags();
+  }
   gflags::ParseCommandLineFlags(&argc, &argv, /*remove_flags=*/true);
   try {
     // This also fixes the ISA cap, for tests that make Options of their own.
-    oarlock::internal::ValidatedOptions(*registry, OptionsFromFlags());
-    internal::CheckHarnessFlags(*registry);
+    const internal::Settings settings = SettingsFromFlags();
+    oarlock::internal::ValidatedOptions(*registry, settings.options);
+    internal::CheckSettings(*registry, settings);
   } catch (const Error& error) {
     std::cerr << error.what() << "\n";
     return 1;

@@ -21,36 +21,16 @@
 
 #include "oarlock/framework/core/registry.h"
 #include "oarlock/tests/harness/array.h"
+#include "oarlock/tests/harness/record.h"
 
 namespace oarlock::test {
-
-namespace internal {
-
-// Holds what the setters of OpTest have been given.
-struct Record {
-  Op op;
-  std::vector<std::vector<Dims>> cases;
-  std::function<Arrays(const Arrays&)> reference;
-  std::map<int, std::pair<double, double>> ranges;
-  std::map<int, DType> dtypes;
-  std::function<void(Arrays&)> adjust;
-  double tolerance = -1;
-  bool check_gradient = false;
-  std::vector<std::string> may_decline;
-  std::string kernel;
-  std::vector<std::string> gradient_may_decline;
-
-  DType DTypeOfInput(int input, DType otherwise) const {
-    return dtypes.contains(input) ? dtypes.at(input) : otherwise;
-  }
-};
-
-}  // namespace internal
 
 // Builds one record. It needs a reference and at least one case; the other settings are optional.
 class OpTest {
  public:
   explicit OpTest(const Op& op) : record_{.op = op} {}
+  template <oarlock::internal::OpStruct T>
+  explicit OpTest(const T& op) : record_{.op = op, .num_fields = internal::CountFields<T>()} {}
 
   // Adds a case for each shape, in which every required input has that shape.
   OpTest& Shapes(const std::vector<Dims>& shapes);
@@ -82,7 +62,8 @@ class OpTest {
   // backend's, or if it is in a selective backend, such as "tuned", and its op has other kernels.
   OpTest& ForKernel(std::string_view name);
 
-  // Runs the record, and adds a GoogleTest failure for each kernel that fails.
+  // Runs the record, and adds a GoogleTest failure for each kernel that fails. If the options rule
+  // a kernel out, the test is reported as skipped.
   void Run(const std::shared_ptr<const Registry>& registry) const;
 
   // Only the harness itself uses this.
@@ -96,6 +77,10 @@ class OpTest {
 class OpSuite {
  public:
   OpTest& operator()(const Op& op) { return tests_.emplace_back(op); }
+  template <oarlock::internal::OpStruct T>
+  OpTest& operator()(const T& op) {
+    return tests_.emplace_back(op);
+  }
   const std::list<OpTest>& tests() const { return tests_; }
 
  private:
@@ -108,7 +93,10 @@ std::vector<std::string> UntestedOps(const Registry& registry);
 
 // Does the work of main(): parses the flags, and runs the records and all other GoogleTest tests.
 // It adds a test that fails if an op or a kernel that is not built in has no record.
-int RunAllTests(int argc, char** argv, const std::shared_ptr<const Registry>& registry);
+// A host that has flags of its own for the options passes `options`, which is called once those are
+// parsed. Otherwise Oarlock's flags apply, whether or not the host defines some of their names.
+int RunAllTests(int argc, char** argv, const std::shared_ptr<const Registry>& registry,
+                const std::function<Options()>& options = {});
 
 namespace internal {
 

@@ -7,16 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "oarlock/tests/harness/op_test.h"
+#include "oarlock/tests/harness/record.h"
 
 namespace oarlock::test::internal {
 
-// Runs every kernel of the record's op, and returns a message for each failure.
-std::vector<std::string> RunRecord(const Record& record,
-                                   const std::shared_ptr<const Registry>& registry);
+// Runs every kernel of the record's op.
+Outcome RunRecord(const Record& record, const std::shared_ptr<const Registry>& registry,
+                  const Settings& settings = {});
 
-// Throws if --test_layout or --test_backend has an unknown value.
-void CheckHarnessFlags(const Registry& registry);
+// Throws if the settings name an unknown layout or backend.
+void CheckSettings(const Registry& registry, const Settings& settings);
 
 // Returns whether the kernel takes only some problems by design, and so needs its own record.
 bool IsSelective(const Registry& registry, const Kernel& kernel);

@@ -80,6 +80,7 @@ class WatchedRun {
       repeat({output, input}, StrCat("changes when it runs in place on input ", input));
     }
     for (int i = 0; i < real_.num_outputs(); ++i) first[i].CopyOut(real_.output(i));
+    if (report_.calls != nullptr) report_.calls->emplace_back(contract_, real_);
   }
 
  private:
@@ -150,6 +151,16 @@ Prepared Watch(Prepared prepared, const Op& op, std::string kernel, SpyReport& r
   });
 }
 
+std::string LayoutsOf(const Contract& contract, const PrepareContext& p) {
+  std::vector<std::string> wanted(p.num_inputs());
+  std::vector<std::string> given(p.num_outputs());
+  for (int i = 0; i < p.num_inputs(); ++i)
+    wanted[i] = LayoutName({p.input(i).dims, contract.inputs[i]});
+  for (int i = 0; i < p.num_outputs(); ++i)
+    given[i] = LayoutName({p.output(i).dims, contract.outputs[i]});
+  return StrCat("wanted ", Join(wanted), " and gave ", Join(given));
+}
+
 std::shared_ptr<Registry> WithoutKernels(const Registry& registry) {
   auto copy = std::make_shared<Registry>();
   for (const Backend& backend : registry.backends()) copy->AddBackend(backend);
@@ -163,9 +174,14 @@ std::shared_ptr<const Registry> SpyOn(const Registry& registry, const Kernel& ke
                                       SpyReport& report) {
   const std::shared_ptr<Registry> spied = WithoutKernels(registry);
   Kernel watched = kernel;
+  watched.is_only_fallback = false;
   watched.prepare = [prepare = kernel.prepare, &report](PrepareContext& p) {
+    report.layouts.clear();
     Prepared prepared = prepare(p);
-    if (!prepared.declined()) return Watch(prepared, p.op(), "", report);
+    if (!prepared.declined()) {
+      report.layouts = LayoutsOf(prepared.contract(), p);
+      return Watch(prepared, p.op(), "", report);
+    }
     report.declined = *prepared.contract().declined;
     Fail(ErrorCode::kUnsupported, report.declined);
   };

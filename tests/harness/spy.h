@@ -3,10 +3,12 @@
 #ifndef OARLOCK_TESTS_HARNESS_SPY_H_
 #define OARLOCK_TESTS_HARNESS_SPY_H_
 
+#include <list>
 #include <memory>
 #include <string>
 
 #include "oarlock/framework/core/registry.h"
+#include "oarlock/tests/harness/races.h"
 
 namespace oarlock::test::internal {
 
@@ -17,7 +19,10 @@ struct SpyReport {
   bool ran = false;
   // This is the reason, if the kernel declined.
   std::string declined;
-  std::string fault;  // This describes the first breach of the kernel contract.
+  std::string fault;    // This describes the first breach of the kernel contract.
+  std::string layouts;  // This says which layouts the kernel last wanted and gave.
+  // If this is set, the kernel's calls are added to it.
+  std::list<RecordedCall>* calls = nullptr;
 };
 
 // Returns a copy of the registry in which `kernel` must serve its op. `kernel` must refer to an

@@ -51,7 +51,8 @@ def test_the_library_exports_its_header_and_nothing_else(host, archive):
         r"^\w.*\b(oarlock_\w+)\(", (archive / "include/oarlock.h").read_text(), re.M
     )
     listing = host("nm", "-DP", "--defined-only", archive / "lib/liboarlock.so")
-    assert {line.split()[0] for line in listing.splitlines()} == set(declared)
+    of_op_libraries = {"oarlock_op_library_entry"}
+    assert {line.split()[0] for line in listing.splitlines()} == set(declared) - of_op_libraries
 
 
 def test_each_dependency_has_its_licence(archive):

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdlib>
 #include <new>
 #include <string>
 #include <vector>
@@ -182,10 +183,110 @@ TEST_F(CApi, RunsAHostsOpWithItsShapeRuleAndAttribute) {
   Fails("my.head", x.View(), OARLOCK_INVALID_ARGUMENT, "too many", &count);
 
   EXPECT_EQ(oarlock_register_op(context.get(), &op), OARLOCK_INVALID_ARGUMENT);
-  kernel.op = "relu";
-  EXPECT_EQ(oarlock_register_kernel(context.get(), &kernel), OARLOCK_INVALID_ARGUMENT);
+  kernel.op = "rellu";
+  EXPECT_EQ(oarlock_register_kernel(context.get(), &kernel), OARLOCK_UNSUPPORTED);
   context = MakeContext({});
   Fails("my.head", x.View(), OARLOCK_UNSUPPORTED, "my.head");
+}
+
+TEST_F(CApi, TakesOpsAndKernelsOfTheFirstVersion) {
+  const oarlock_op op = {
+      offsetof(oarlock_op, gradient), "my.old", 1, 1, 1, nullptr, nullptr, nullptr, "unread"};
+  oarlock_kernel kernel = {offsetof(oarlock_kernel, prepare), "my.old", kF32,
+                           [](const oarlock_invocation* call) -> const char* {
+                             std::fill_n(static_cast<float*>(call->outputs[0].data), 6, 7);
+                             return nullptr;
+                           }};
+  kernel.backend = "unread";
+  Check(oarlock_register_op(context.get(), &op));
+  Check(oarlock_register_kernel(context.get(), &kernel));
+  EXPECT_EQ(ValuesOf(Call("my.old", {x.View()}), 6), Floats(6, 7));
+}
+
+TEST_F(CApi, AKernelServesABuiltInOpInItsOwnLayoutOrDeclines) {
+  // This kernel only copies memory, so its result shows in which order it got the elements.
+  const oarlock_kernel kernel = {.size = sizeof(kernel),
+                                 .op = "relu",
+                                 .dtype = kF32,
+                                 .run = [](const oarlock_invocation* call) -> const char* {
+                                   std::copy_n(static_cast<const float*>(call->inputs[0].data), 6,
+                                               static_cast<float*>(call->scratch));
+                                   std::copy_n(static_cast<const float*>(call->scratch), 6,
+                                               static_cast<float*>(call->outputs[0].data));
+                                   return nullptr;
+                                 },
+                                 .prepare = [](oarlock_preparation* p) -> const char* {
+                                   p->input_layouts[0] = OARLOCK_CHANNELS_LAST;
+                                   p->scratch_bytes = 6 * sizeof(float);
+                                   return p->inputs[0].ndim == 3 ? nullptr : "it needs rank 3";
+                                 }};
+  Check(oarlock_register_kernel(context.get(), &kernel));
+  EXPECT_EQ(ValuesOf(Call("relu", {x.View()}), 6), (Floats{1, 0, 3, 0, 5, 0}));
+  x.shape = {1, 2, 3};
+  EXPECT_EQ(ValuesOf(Call("relu", {x.View()}), 6), (Floats{1, -4, -2, 5, 3, -6}));
+}
+
+TEST_F(CApi, PacksAConstantOnceAndFreesTheCopyWithIt) {
+  struct Tally {
+    int64_t allocations = 0;
+    int64_t live = 0;
+  } tally;
+  const oarlock_allocator allocator = {
+      sizeof(allocator),
+      [](void* user, size_t bytes, size_t alignment) {
+        ++static_cast<Tally*>(user)->allocations;
+        static_cast<Tally*>(user)->live += static_cast<int64_t>(bytes);
+        return std::aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
+      },
+      [](void* user, void* memory, size_t bytes) {
+        static_cast<Tally*>(user)->live -= static_cast<int64_t>(bytes);
+        std::free(memory);
+      },
+      &tally};
+  Check(oarlock_context_set_allocator(context.get(), &allocator));
+  Buffer rows{Floats(16 * 128, 1), {16, 128}};
+  Buffer weights{Floats(128 * 128), {128, 128}};
+  Buffer y{Floats(16 * 128), {16, 128}};
+  const std::array inputs = {rows.View(), weights.View()};
+  const DLTensor target = y.View();
+  for (const float weight : {0.3F, 0.7F}) {
+    std::ranges::fill(weights.values, weight);
+    oarlock_constant* constant = nullptr;
+    Check(oarlock_constant_create(context.get(), &inputs[1], &constant));
+    const std::array<const oarlock_constant*, 2> constants = {nullptr, constant};
+    const oarlock_call_options options = {sizeof(options), constants.data(), &target};
+    Check(oarlock_call_with(context.get(), &options, "matmul", nullptr, inputs.data(), 2, nullptr,
+                            0));
+    const Tally first = tally;
+    Check(oarlock_call_with(context.get(), &options, "matmul", nullptr, inputs.data(), 2, nullptr,
+                            0));
+    EXPECT_NEAR(y.values.back(), 128 * weight, 1e-3);
+    EXPECT_EQ(tally.allocations, first.allocations);
+    EXPECT_EQ(oarlock_call_with(MakeContext({}).get(), &options, "matmul", nullptr, inputs.data(),
+                                2, nullptr, 0),
+              OARLOCK_INVALID_ARGUMENT);
+    oarlock_constant_destroy(constant);
+    EXPECT_GE(first.live - tally.live, 128 * 128 * sizeof(float));
+  }
+  context.reset();
+  EXPECT_EQ(tally.live, 0);
+}
+
+TEST_F(CApi, TakesOnednnFromTheEnvironmentAnOptionOrItsSwitch) {
+  const std::string model =
+      R"(<ir_version: 8, opset_import: ["": 17]> g (float[2, 3] x) => (float[] y) { y = Abs(x) })";
+  const auto uses_onednn = [&](const oarlock_session* session) {
+    return std::string(Explain(session, {x.View()})).find("jit") != std::string::npos;
+  };
+  setenv("FLAGS_use_mkldnn", "0", 1);
+  const Owned<oarlock_context> off = MakeContext({});
+  const Owned<oarlock_context> on = MakeContext({{"use_onednn", "true"}});
+  unsetenv("FLAGS_use_mkldnn");
+  const Owned<oarlock_session> session = Load(off.get(), nullptr, model.data(), model.size());
+  EXPECT_FALSE(uses_onednn(session.get()));
+  EXPECT_TRUE(uses_onednn(Load(on.get(), nullptr, model.data(), model.size()).get()));
+  Check(oarlock_context_use_onednn(off.get(), 1));
+  EXPECT_TRUE(uses_onednn(session.get()));
 }
 
 TEST_F(CApi, InfersStridesToo) {

@@ -93,6 +93,15 @@ OARLOCK_OP_TESTS(Activation, test) {
                                                 op.name().starts_with("relu") ||
                                                 op.name() == "clip");
   }
+  for (const double beta : {2.5, -0.5}) {
+    test(Softplus{beta, 1})
+        .Shapes({{2, 17, 3}})
+        .Reference(Elementwise(
+            [=](double x) { return beta * x > 1 ? x : LogOnePlusExp(beta * x) / beta; }))
+        .MayDecline(kOnednnBackend)
+        .CheckGradient()
+        .GradientMayDecline(kOnednnBackend);
+  }
   test(Tanh{})
       .Shapes({{35001}, {}})
       .Reference(Elementwise([](double x) { return std::tanh(x); }))

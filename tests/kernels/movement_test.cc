@@ -122,11 +122,17 @@ OARLOCK_OP_TESTS(Resize, test) {
         return sum;
       });
     });
+    record.MayDecline(kOnednnBackend, size != 6);
     if (blends) record.InputDType(0, op.antialias ? DType::kF64 : DType::kF32);
   };
   add({.scales = {1, 1, 1.5, 1.5}, .coordinates = kAsymmetric, .rounding = ResizeRounding::kFloor},
       {{1, 0, 0}, {1, 0, 0}, {0, 1, 0}, {0, 0, 1}});
   add({}, {{1, 0, 0}, {0, 0, 1}});
+  const Weights doubled = {{1, 0, 0}, {1, 0, 0}, {0, 1, 0}, {0, 1, 0}, {0, 0, 1}, {0, 0, 1}};
+  add({}, doubled);
+  add({.coordinates = kAsymmetric, .rounding = ResizeRounding::kFloor}, doubled);
+  add({.mode = ResizeMode::kLinear},
+      {{1, 0, 0}, {0.75, 0.25, 0}, {0.25, 0.75, 0}, {0, 0.75, 0.25}, {0, 0.25, 0.75}, {0, 0, 1}});
   add({.mode = ResizeMode::kLinear}, {{0.75, 0.25, 0}, {0, 0.25, 0.75}});
   add({.mode = ResizeMode::kLinear, .coordinates = kAlignCorners},
       {{1, 0, 0}, {0.5, 0.5, 0}, {0, 1, 0}, {0, 0.5, 0.5}, {0, 0, 1}});
@@ -136,6 +142,70 @@ OARLOCK_OP_TESTS(Resize, test) {
       {{2.0 / 7, 3.0 / 7, 2.0 / 7}});
   add({.mode = ResizeMode::kCubic, .coordinates = kAsymmetric},
       {{1, 0, 0}, {-3.0 / 32, 19.0 / 32, 0.5}});
+}
+
+OARLOCK_OP_TESTS(Lists, test) {
+  const auto split = [&](const Split& op, const Dims& x, int axis, const Dims& lengths) {
+    test(op).Shapes({x}).CheckGradient().ReferenceMany([=](const Arrays& in) {
+      Arrays parts;
+      int64_t start = 0;
+      for (const int64_t length : lengths) {
+        Dims dims = x;
+        dims[axis] = length;
+        parts.push_back(Array::Generate(dims, [&](Dims i) {
+          i[axis] += start;
+          return in[0](i);
+        }));
+        start += length;
+      }
+      return parts;
+    });
+  };
+  split({.axis = 1, .num = 2}, {2, 16, 3, 2}, 1, {8, 8});
+  split({.axis = -1, .sections = {2, 0, -1, 1}}, {2, 3, 7}, 2, {2, 0, 4, 1});
+
+  test(Stack{-2})
+      .Case({{2, 3, 4}, {2, 3, 4}, {2, 3, 4}})
+      .CheckGradient()
+      .Reference([](const Arrays& in) {
+        return Array::Generate({2, 3, 3, 4},
+                               [&](const Dims& i) { return in[i[2]]({i[0], i[1], i[3]}); });
+      });
+  test(AddN{})
+      .Case({{2, 17, 3}, {2, 17, 3}, {2, 17, 3}})
+      .Case({{700}, {700}})
+      .Case({{}})
+      .CheckGradient()
+      .Reference([](const Arrays& in) {
+        Array sum = Array::Zeros(in[0].dims);
+        for (const Array& term : in) sum = Broadcasting(std::plus<>())({sum, term});
+        return sum;
+      });
+}
+
+TEST(ListOps, RefuseWhatDoesNotFit) {
+  const Eager eager(DefaultRegistry());
+  const Tensor x = F32(Full({5}, 1));
+  EXPECT_TRUE(Throws([&] { eager.CallMany(Split{.num = 2}, {x}); }, "cannot be cut into 2 equal"));
+  EXPECT_TRUE(Throws([&] { eager.CallMany(Split{.num = 0}, {x}); }, "the number of parts"));
+  EXPECT_TRUE(Throws([&] { eager.CallMany(Split{.sections = {-1, -1}}, {x}); }, "cannot be cut"));
+  EXPECT_TRUE(Throws([&] { eager.CallMany(Split{.sections = {6, -1}}, {x}); }, "cannot be cut"));
+  EXPECT_TRUE(Throws([&] { eager.Call(AddN{}, x, F32(Full({1}, 1))); }, "input 1 is f32[1]"));
+}
+
+OARLOCK_OP_TESTS(ChannelShuffle, test) {
+  for (const DataFormat format : {DataFormat::kNCHW, kNHWC}) {
+    test(ChannelShuffle{2, format})
+        .Shapes({{2, 16, 3, 16}, {1, 6, 6}, {3, 4}})
+        .MayDecline(kOnednnBackend, format == kNHWC)
+        .CheckGradient()
+        .Reference(InFormat(format, [](const Arrays& in) {
+          const Dims& dims = in[0].dims;
+          const Array grouped{{dims[0], 2, dims[1] / 2, NumElements(dims.Slice(2, dims.size()))},
+                              in[0].values};
+          return Array{dims, grouped.Transposed({0, 2, 1, 3}).values};
+        }));
+  }
 }
 
 TEST(Resizing, RoundsIntegersToTheNearest) {

@@ -1,4 +1,4 @@
-// Tests the kernels of batch and layer normalisation.
+// Tests the kernels of the normalisations.
 
 #include <cmath>
 
@@ -95,6 +95,76 @@ TEST(BatchNorms, ALongSumDoesNotDrift) {
       Eager(DefaultRegistry()).CallMany(BatchNormTraining{}, {F32(x), ones, ones});
   EXPECT_TRUE(Holds(out[1], Full({2}, 999.875)));
   EXPECT_TRUE(Holds(out[2], Full({2}, 0.375 * 0.375)));
+}
+
+Array NaiveGroupNorm(int64_t groups, const Arrays& in) {
+  const Array& x = in[0];
+  const auto length = std::ssize(x.values) / x.dims[0] / groups;
+  const Array rows{{x.dims[0] * groups, length}, x.values};
+  const Array centred =
+      Broadcasting(std::minus<>())({rows, NaiveReduce(rows, {1}, true, Fold::kMean)});
+  const Array variance =
+      NaiveReduce(Broadcasting(std::multiplies<>())({centred, centred}), {1}, true, Fold::kMean);
+  const Array unit{x.dims, Broadcasting([](double d, double v) { return d / std::sqrt(v + 0.01); })(
+                               {centred, variance})
+                               .values};
+  return Array::Generate(x.dims, [&](const Dims& i) {
+    return unit(i) * (in.size() > 1 ? in[1].values[i[1]] : 1) +
+           (in.size() > 2 ? in[2].values[i[1]] : 0);
+  });
+}
+
+OARLOCK_OP_TESTS(GroupNorm, test) {
+  const auto two_groups = [](const Arrays& in) { return NaiveGroupNorm(2, in); };
+  test(GroupNorm{2, 0.01})
+      .Case({{2, 32, 3, 5}, {32}, {32}})
+      .Case({{1, 6, 3000}, {6}, {6}})
+      .Case({{3, 4}, {4}})
+      .MayDecline(kOnednnBackend, !HasBrgemm())
+      .Reference(two_groups);
+  test(GroupNorm{2, 0.01, kNHWC})
+      .Case({{2, 3, 4}, {4}, {4}})
+      .Case({{1, 2, 2, 6}})
+      .MayDecline(kOnednnBackend)
+      .CheckGradient()
+      .GradientMayDecline(kOnednnBackend)
+      .Reference(InFormat(kNHWC, two_groups));
+  test(InstanceNorm{0.01})
+      .Case({{2, 3, 2, 3}, {3}, {3}})
+      .CheckGradient()
+      .GradientMayDecline(kOnednnBackend)
+      .Reference([](const Arrays& in) { return NaiveGroupNorm(3, in); });
+}
+
+TEST(GroupNorms, StayRightFarFromZero) {
+  Array x = Random({1, 32, 9, 9}, 1);
+  for (double& value : x.values) value = static_cast<float>(value + 3e4);
+  for (const NamedLayout& layout : LayoutsFor(x.dims)) {
+    const Net net = Single(GroupNorm{2, 0.01}, {F32(x, layout.layout)});
+    EXPECT_TRUE(Holds(net.Run()[0], NaiveGroupNorm(2, {x}))) << layout.name;
+  }
+}
+
+OARLOCK_OP_TESTS(Lrn, test) {
+  for (const Lrn& op : {Lrn{5, 0.5}, Lrn{4, 2, 0.6, 1.5, kNHWC}}) {
+    test(op)
+        .Shapes({{2, 32, 2, 3}, {1, 3, 3}, {2, 9}})
+        .MayDecline(kOnednnBackend, op.size != 5)
+        .CheckGradient()
+        .Reference(InFormat(op.data_format, [op](const Arrays& in) {
+          const Array& x = in[0];
+          return Array::Generate(x.dims, [&](const Dims& i) {
+            double sum = 0;
+            Dims other = i;
+            for (other[1] = 0; other[1] < x.dims[1]; ++other[1]) {
+              const int64_t step = other[1] - i[1];
+              if (-2 * step < op.size && 2 * step <= op.size) sum += x(other) * x(other);
+            }
+            return x(i) /
+                   std::pow(op.bias + op.alpha * sum / static_cast<double>(op.size), op.beta);
+          });
+        }));
+  }
 }
 
 OARLOCK_OP_TESTS(RmsNorm, test) {

@@ -64,7 +64,50 @@ OARLOCK_OP_TESTS(Pool, test) {
   pools({.kernel = {3}, .strides = {2}, .pads = {1, 1}}, {{2, 5, 9}, {1, 70, 9}}, {5});
   pools({.kernel = {2, 1, 3}, .pads = {1, 0, 0, 0, 0, 1}}, {{1, 3, 3, 2, 4}, {1, 5, 3, 2, 4}},
         {3, 2, 3});
+  // The only window hangs over the end.
+  pools({.kernel = {2, 2}, .strides = {2, 2}}, {{1, 40, 1, 5}}, {1, 2});
   pools({.kernel = {2, 2}, .data_format = kNHWC}, {{2, 3, 3, 3}, {2, 3, 3, 9}}, {2, 2});
+}
+
+Array NaiveAdaptivePool(const Dims& sizes, bool max, const Array& x) {
+  return Array::Generate(oarlock::internal::Concatenate(x.dims.Slice(0, 2), sizes),
+                         [&](const Dims& out) {
+                           double result = max ? kLowest : 0;
+                           int count = 0;
+                           ForEachIndex(x.dims, [&](const Dims& i) {
+                             bool inside = i[0] == out[0] && i[1] == out[1];
+                             // Seen as intervals of one whole, the element overlaps the output.
+                             for (int a = 2; a < i.size(); ++a) {
+                               inside = inside && (i[a] + 1) * sizes[a - 2] > out[a] * x.dims[a] &&
+                                        i[a] * sizes[a - 2] < (out[a] + 1) * x.dims[a];
+                             }
+                             count += inside ? 1 : 0;
+                             if (inside) result = max ? std::max(result, x(i)) : result + x(i);
+                           });
+                           return max ? result : result / count;
+                         });
+}
+
+OARLOCK_OP_TESTS(AdaptivePool, test) {
+  for (const bool max : {false, true}) {
+    const auto add = [&](const Dims& sizes, const std::vector<Dims>& shapes, DataFormat format) {
+      test(max ? Op(AdaptiveMaxPool{sizes, format}) : Op(AdaptiveAvgPool{sizes, format}))
+          .Shapes(shapes)
+          .CheckGradient()
+          .GradientMayDecline(kOnednnBackend)
+          .Reference(InFormat(
+              format, [=](const Arrays& in) { return NaiveAdaptivePool(sizes, max, in[0]); }));
+    };
+    add({3, 2}, {{1, 2, 5, 3}, {1, 2, 6, 4}, {1, 2, 2, 2}}, DataFormat::kNCHW);
+    add({2}, {{2, 5, 3}}, kNHWC);
+  }
+}
+
+TEST(AdaptivePools, RunOnOnednnWhereTheWindowsAreEqual) {
+  const Array x = Random({1, 8, 6, 4}, 1);
+  for (const Dims& sizes : {Dims{3, 2}, Dims{1, 1}})
+    EXPECT_TRUE(Single(AdaptiveAvgPool{sizes}, {F32(x, Layout::ChannelsLast(x.dims))})
+                    .Gives({NaiveAdaptivePool(sizes, false, x)}));
 }
 
 OARLOCK_OP_TESTS(Reduce, test) {

@@ -84,7 +84,7 @@ TEST(ExternalData, IsListedOnceByItsAbsolutePath) {
       float[1] v = ["location": "a.bin"], float[1] w = ["location": "b.bin"]> { y = Sum(u, v, w) })");
   std::ofstream(folder / "external.onnxtxt") << model;
   oarlock::internal::ExternalFiles files;
-  oarlock::internal::ImportOnnxFile(folder / "external.onnxtxt", {}, &files);
+  oarlock::internal::ImportOnnxFile(folder / "external.onnxtxt", {}, {}, &files);
   EXPECT_EQ(files, (std::set{folder / "a.bin", folder / "b.bin"}));
 }
 

@@ -1,6 +1,16 @@
 load("//tools:rules.bzl", "COPTS")
 
 cc_binary(
+    name = "constants",
+    srcs = ["constants.cc"],
+    copts = COPTS,
+    deps = [
+        "//tools/cli",
+        "//tools/hosts/c",
+    ],
+)
+
+cc_binary(
     name = "eager",
     srcs = ["eager.cc"],
     copts = COPTS,

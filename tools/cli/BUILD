@@ -19,6 +19,7 @@ oarlock_library(
     deps = [
         "//:oarlock",
         "//framework/onnx",
+        "//tools/hosts/c:op_library",
         "//tools/report",
         "@conda//:absl",
         "@conda//:json",

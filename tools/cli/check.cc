@@ -10,7 +10,6 @@
 
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/runtime/session.h"
-#include "oarlock/kernels/builtins.h"
 #include "oarlock/tools/cli/difference.h"
 #include "oarlock/tools/cli/print.h"
 
@@ -90,10 +89,10 @@ Program SubgraphFor(const Program& whole, size_t output) {
 // Returns whether the plan for these inputs has an impure op, which is one that draws random
 // numbers.
 bool DrawsRandomNumbers(Program program, const std::vector<Tensor>& inputs,
-                        const Options& options) {
-  const auto registry = DefaultRegistry();
+                        const Request& request) {
+  const std::shared_ptr<const Registry>& registry = request.registry;
   return std::ranges::any_of(
-      Session(std::move(program), registry, options).Explain(inputs),
+      Session(std::move(program), registry, request.options).Explain(inputs),
       [&](const StepInfo& step) { return !registry->MakeOp(step.op).model().pure(); });
 }
 
@@ -114,7 +113,7 @@ CaseResult RunDataSet(const Session& session, const fs::path& folder, const Requ
     const std::string subject = "output " + Quoted(session.program().output_names()[i]);
     // Random numbers can explain other values or another shape, but not another dtype.
     if (outputs[i].dtype() != stored[i].dtype() ||
-        !DrawsRandomNumbers(SubgraphFor(session.program(), i), inputs, request.options))
+        !DrawsRandomNumbers(SubgraphFor(session.program(), i), inputs, request))
       return {{},
               kWrong,
               StrCat(subject, " of ", Quoted(folder.filename().string()), ": ", difference)};
@@ -127,8 +126,8 @@ CaseResult RunDataSet(const Session& session, const fs::path& folder, const Requ
 CaseResult RunCase(const fs::path& folder, const Request& request) {
   using enum CaseResult::Verdict;
   try {
-    const Session session(ImportOnnx(folder / "model.onnx", request.options), DefaultRegistry(),
-                          request.options);
+    const Session session(ImportOnnx(folder / "model.onnx", request.options, {request.registry}),
+                          request.registry, request.options);
     std::vector<fs::path> sets = FoldersIn(folder);
     std::erase_if(sets, [](const fs::path& set) {
       return !set.filename().string().starts_with("test_data_set");

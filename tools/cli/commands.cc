@@ -23,6 +23,7 @@
 #include "oarlock/tools/cli/print.h"
 #include "oarlock/tools/cli/timing.h"
 #include "oarlock/tools/cli/verify.h"
+#include "oarlock/tools/hosts/c/op_library.h"
 #include "oarlock/tools/report/page.h"
 #include "oarlock/tools/report/report.h"
 
@@ -42,6 +43,7 @@ struct Job {
 Job Load(const Request& request, const Options& options) {
   const std::vector<std::string>& arguments = request.arguments;
   std::set<std::filesystem::path> read(request.flag_files.begin(), request.flag_files.end());
+  read.insert(request.op_libraries.begin(), request.op_libraries.end());
   InputRequest wanted{.shapes = request.shapes, .max_tensor_bytes = options.max_tensor_bytes};
   if (!arguments.empty()) {
     read.insert(arguments[0]);
@@ -49,9 +51,10 @@ Job Load(const Request& request, const Options& options) {
   }
   // `run` does not mix given and made-up inputs unless asked to, since the results would look real.
   wanted.may_seed = request.command != "run" || wanted.arguments.empty() || request.seed_missing;
-  Session session(
-      arguments.empty() ? DemoProgram() : internal::ImportOnnxFile(arguments[0], options, &read),
-      DefaultRegistry(), options);
+  Session session(arguments.empty()
+                      ? DemoProgram()
+                      : internal::ImportOnnxFile(arguments[0], options, {request.registry}, &read),
+                  request.registry, options);
   std::vector<Tensor> inputs =
       GatherInputs(session.program().inputs(), wanted, read, request.json ? std::cerr : std::cout);
   return {std::move(session), std::move(inputs), std::move(read)};
@@ -89,7 +92,7 @@ int Run(const Request& request, const Job& job) {
     std::cout << "  wrote " << files[i].string() << "\n";
   }
   if (!request.verify) return 0;
-  return Verify(job.session.program(), request.options, job.inputs) ? 0 : 1;
+  return Verify(job.session.program(), request.registry, request.options, job.inputs) ? 0 : 1;
 }
 
 // Warms the session up, and returns a Chrome trace of one more run.
@@ -149,7 +152,7 @@ int Bench(const Request& request, const Job& job) {
 
 }  // namespace
 
-int RunCommand(const Request& request) {
+int RunCommand(Request request) {
   const std::string& command = request.command;
   const auto require = [](bool holds, const auto&... message) {
     if (!holds) Fail(ErrorCode::kInvalidOption, message...);
@@ -167,11 +170,16 @@ int RunCommand(const Request& request) {
           "--html and --trace go with 'explain'");
   require(command != "run" || !request.json,
           "--json goes with 'explain', 'bench', 'check' and 'ops'");
+  const auto registry = std::make_shared<Registry>(BuiltinRegistry());
+  c_api::LoadedLibraries loaded;
+  for (const std::string& path : request.op_libraries)
+    c_api::LoadOpLibrary(path, *registry, loaded);
+  request.registry = registry;
   // The options are validated first, so that a bad flag is reported before a model is read.
-  const Options options = internal::ValidatedOptions(*DefaultRegistry(), request.options);
+  const Options options = internal::ValidatedOptions(*request.registry, request.options);
   if (command == "ops") {
     require(request.arguments.empty(), "'ops' takes no arguments");
-    PrintOps(*DefaultRegistry(), request.json);
+    PrintOps(*request.registry, request.json);
     return 0;
   }
   if (command == "check") {

@@ -3,10 +3,11 @@
 #ifndef OARLOCK_TOOLS_CLI_COMMANDS_H_
 #define OARLOCK_TOOLS_CLI_COMMANDS_H_
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "oarlock/platform/options.h"
+#include "oarlock/framework/core/registry.h"
 
 namespace oarlock::cli {
 
@@ -28,10 +29,13 @@ struct Request {
   bool seed_missing = false;
   // These are the files that --flagfile has named.
   std::vector<std::string> flag_files;
+  std::vector<std::string> op_libraries;
+  // RunCommand sets this. It has the built-in ops and those of the libraries.
+  std::shared_ptr<const Registry> registry;
 };
 
 // Runs the command and returns its exit code. Throws Error for a bad flag, file or input.
-int RunCommand(const Request& request);
+int RunCommand(Request request);
 
 }  // namespace oarlock::cli
 

@@ -31,7 +31,7 @@ Sizes ParseShapes(const std::string& flag, const std::vector<InputSpec>& specs) 
   };
   Sizes sizes;
   Dims* current = nullptr;
-  for (std::string item : internal::Split(flag, ',')) {
+  for (std::string item : internal::SplitText(flag, ',')) {
     const size_t equals = item.rfind('=');
     if (equals != std::string::npos) {
       const auto [entry, fresh] = sizes.emplace(item.substr(0, equals), Dims());
@@ -40,7 +40,7 @@ Sizes ParseShapes(const std::string& flag, const std::vector<InputSpec>& specs) 
       item.erase(0, equals + 1);
     }
     require(current != nullptr, "has ", Quoted(item), "; write batch=4,width=320 or x=4x3x224x224");
-    for (const std::string& number : internal::Split(item, 'x')) {
+    for (const std::string& number : internal::SplitText(item, 'x')) {
       int64_t size = -1;
       require(absl::SimpleAtoi(number, &size) && size >= 0, "has ", Quoted(number),
               ", which is no size");

@@ -21,6 +21,7 @@
 DECLARE_bool(version);
 
 DEFINE_string(output_dir, "", "run: write each output there as <index>_<name>.npy.");
+DEFINE_string(op_library, "", "Load these shared objects of ops, with commas between them.");
 DEFINE_string(shapes, "", "Sizes of symbolic dims, as batch=4,width=320, or x=4x3x224x224.");
 DEFINE_bool(seed_missing, false, "run: make up the inputs that are not given, though others are.");
 DEFINE_bool(verify, false, "run: compare each step with the native kernels.");
@@ -99,20 +100,22 @@ int main(int argc, char** argv) try {
     std::cerr << kUsage;
     return 1;
   }
-  const int code = oarlock::cli::RunCommand({.command = argv[1],
-                                             .arguments = {argv + 2, argv + argc},
-                                             .options = oarlock::OptionsFromFlags(),
-                                             .output_dir = FLAGS_output_dir,
-                                             .shapes = FLAGS_shapes,
-                                             .verify = FLAGS_verify,
-                                             .profile = FLAGS_profile,
-                                             .json = FLAGS_json,
-                                             .rtol = FLAGS_rtol,
-                                             .atol = FLAGS_atol,
-                                             .html = FLAGS_html,
-                                             .trace = FLAGS_trace,
-                                             .seed_missing = FLAGS_seed_missing,
-                                             .flag_files = flag_files});
+  const int code = oarlock::cli::RunCommand(
+      {.command = argv[1],
+       .arguments = {argv + 2, argv + argc},
+       .options = oarlock::OptionsFromFlags(),
+       .output_dir = FLAGS_output_dir,
+       .shapes = FLAGS_shapes,
+       .verify = FLAGS_verify,
+       .profile = FLAGS_profile,
+       .json = FLAGS_json,
+       .rtol = FLAGS_rtol,
+       .atol = FLAGS_atol,
+       .html = FLAGS_html,
+       .trace = FLAGS_trace,
+       .seed_missing = FLAGS_seed_missing,
+       .flag_files = flag_files,
+       .op_libraries = oarlock::internal::SplitText(FLAGS_op_library, ',')});
   OARLOCK_ENFORCE(std::cout.flush(), "cannot write to the standard output");
   return code;
 } catch (const oarlock::Error& error) {

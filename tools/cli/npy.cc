@@ -49,7 +49,7 @@ Dims ParseShape(std::string_view text) {
   OARLOCK_ENFORCE(text.starts_with('(') && close != std::string_view::npos,
                   "the header's shape is damaged");
   Dims dims;
-  for (const std::string& item : internal::Split(text.substr(1, close - 1), ',')) {
+  for (const std::string& item : internal::SplitText(text.substr(1, close - 1), ',')) {
     int64_t dim = 0;
     // Files that Python 2 wrote may have an L after each dim, and numpy still reads them.
     OARLOCK_ENFORCE(absl::SimpleAtoi(absl::StripSuffix(item, "L"), &dim),

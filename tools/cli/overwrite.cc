@@ -55,7 +55,7 @@ std::vector<std::string> FlagFiles(std::vector<std::string> words) {
     } else if (!absl::ConsumePrefix(&word, "flagfile=")) {
       continue;
     }
-    for (const std::string& name : internal::Split(word, ',')) {
+    for (const std::string& name : internal::SplitText(word, ',')) {
       std::error_code ignored;
       // A pipe is skipped: it can be read only once, and gflags has yet to read it.
       if (!fs::is_regular_file(name, ignored) || std::ranges::count(files, name) > 0) continue;

@@ -90,7 +90,7 @@ void PrintTimes(double first_run, const std::vector<double>& sorted_seconds, boo
 
 std::string ToString(const CaseResult& result) {
   return StrCat(kVerdicts[static_cast<size_t>(result.verdict)], result.reason.empty() ? "" : ": ",
-                Join(internal::Split(result.reason, '\n'), " "));
+                Join(internal::SplitText(result.reason, '\n'), " "));
 }
 
 void PrintCases(const std::vector<CaseResult>& results, bool json) {
@@ -125,7 +125,7 @@ void PrintOps(const Registry& registry, bool json) {
         std::cout << "    " << kernel.backend << "/" << kernel.name << ": " << dtypes << "\n";
       kernels.push_back({{"backend", kernel.backend},
                          {"kernel", kernel.name},
-                         {"dtypes", internal::Split(dtypes, ' ')}});
+                         {"dtypes", internal::SplitText(dtypes, ' ')}});
     }
     ops.push_back({{"op", name}, {"kernels", kernels}});
   }

@@ -10,7 +10,6 @@
 #include <unordered_map>
 
 #include "oarlock/kernels/backend_names.h"
-#include "oarlock/kernels/builtins.h"
 #include "oarlock/layout/copy.h"
 #include "oarlock/tools/cli/difference.h"
 
@@ -46,7 +45,8 @@ void Overwrite(Tensor target, const Tensor& source) {
 
 }  // namespace
 
-bool Verify(const Program& program, const Options& options, const std::vector<Tensor>& inputs) {
+bool Verify(const Program& program, const std::shared_ptr<const Registry>& registry,
+            const Options& options, const std::vector<Tensor>& inputs) {
   Options native = options;
   native.use_onednn = false;
   native.kernels_off.emplace_back(kTunedBackend);
@@ -55,7 +55,7 @@ bool Verify(const Program& program, const Options& options, const std::vector<Te
   native.passes_off.emplace_back("patterns");
   std::unordered_map<std::string, Tensor> expected;
   const std::vector<Tensor> native_outputs =
-      Session(program, DefaultRegistry(), native)
+      Session(program, registry, native)
           .Run(inputs, [&](const StepInfo& step, std::span<const Tensor> outputs, double) {
             if (step.op == "reorder") return;
             expected[step.name] = outputs[0].CopyTo(Layout::RowMajor(outputs[0].dims()));
@@ -69,7 +69,7 @@ bool Verify(const Program& program, const Options& options, const std::vector<Te
   int index = 0;
   int compared = 0;
   const std::vector<Tensor> outputs =
-      Session(program, DefaultRegistry(), checked)
+      Session(program, registry, checked)
           .Run(inputs, [&](const StepInfo& step, std::span<const Tensor> results, double) {
             const auto found = expected.find(step.name);
             if (fault.empty() && found != expected.end() &&

@@ -152,7 +152,7 @@ std::string PlanAsPage(const std::string& title, const Program& program,
       "step for its reasons.\n";
   for (size_t i = 0; i < steps.size(); ++i) {
     std::string lines;
-    for (const std::string& line : internal::Split(StepAsText(i, steps[i], seconds), '\n'))
+    for (const std::string& line : internal::SplitText(StepAsText(i, steps[i], seconds), '\n'))
       lines += line + "\n";
     page += StrCat("<pre id=step", i, ">", Escaped(lines), "</pre>\n");
   }

@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "oarlock/framework/onnx/converters/node.h"
+#include "oarlock/framework/onnx/converters/converters.h"
 
 namespace oarlock::internal {
 namespace {
@@ -35,6 +35,7 @@ struct OnnxOp {
   std::shared_ptr<const NodeDef> node;
   std::vector<bool> present;  // Says for each input and capture whether it was given.
   int outputs;
+  Converter converter;
 
   std::pair<std::string_view, Arity> signature() const {
     return {node->op_type, {0, Arity::kAny, outputs}};
@@ -62,11 +63,39 @@ struct OnnxOp {
   static TensorType Infer(const Inputs&) { Fail(ErrorCode::kInternal, "it was not converted"); }
 
   std::vector<Value> Lower(LowerBuilder& b) const {
+    return OnnxNode(*node, Operands(b), b).Convert(converter);
+  }
+
+  OptionalValues Operands(LowerBuilder& b) const {
     OptionalValues operands(present.size());
     for (int i = 0, next = 0; i < std::ssize(present); ++i) {
       if (present[i]) operands[i] = b.in(next++);
     }
-    return OnnxNode(*node, std::move(operands), b).Convert();
+    return operands;
+  }
+};
+
+// Stands for a node that the host converts. Its code may look at weights, so no other node shares
+// its rules.
+struct HostOnnxOp : OnnxOp {
+  static constexpr bool kIsImported = false;
+
+  void Attributes(AttributeVisitor& v) const {
+    if (v.key() != nullptr) v.key()->Add(node.get());
+    OnnxOp::Attributes(v);
+  }
+
+  std::vector<Value> Lower(LowerBuilder& b) const {
+    const auto count = static_cast<int>(node->outputs.size());
+    const std::vector<Value> all =
+        node->host({node->opset, node->attributes, node->tensor, Operands(b), count}, b);
+    std::vector<Value> wanted;
+    for (int i = 0; i < count; ++i) {
+      if (node->outputs[i].empty()) continue;
+      OARLOCK_ENFORCE(i < std::ssize(all) && all[i].id >= 0, "it has no output ", i);
+      wanted.push_back(all[i]);
+    }
+    return wanted;
   }
 };
 
@@ -97,7 +126,9 @@ void EmitGraph(const GraphDef& graph, Scope& scope, const GraphSink& sink,
     }
     if (names.empty()) continue;
     OptionalValues operands;
-    OnnxOp op{.node = node, .outputs = static_cast<int>(names.size())};
+    OnnxOp op{.node = node,
+              .outputs = static_cast<int>(names.size()),
+              .converter = FindConverter(node->op_type)};
     std::vector<Value> inputs;
     for (const auto* list : {&node->inputs, &node->captures}) {
       for (const std::string& name : *list) {
@@ -107,8 +138,9 @@ void EmitGraph(const GraphDef& graph, Scope& scope, const GraphSink& sink,
       }
     }
     const std::vector<Value> outputs =
-        node->function ? InlineCall(*node->function, *node, operands, sink, names[0] + "/")
-                       : sink.add_op(std::move(op), std::move(inputs), names);
+        node->function
+            ? InlineCall(*node->function, *node, operands, sink, names[0] + "/")
+            : sink.add_op(node->host ? Op(HostOnnxOp{op}) : Op(op), std::move(inputs), names);
     auto output = outputs.begin();
     for (const std::string& name : node->outputs) {
       if (!name.empty()) scope[name] = *output++;

@@ -11,8 +11,8 @@
 
 namespace oarlock::internal {
 
-std::vector<Value> OnnxNode::Convert() {
-  Set(0, FindConverter(def_.op_type)(*this));
+std::vector<Value> OnnxNode::Convert(Converter converter) {
+  Set(0, converter(*this));
   std::vector<Value> wanted;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (!wants(i)) continue;

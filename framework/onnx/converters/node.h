@@ -28,7 +28,7 @@ class OnnxNode {
       : def_(def), operands_(std::move(operands)), outputs_(def.outputs.size()), b_(b) {}
 
   // Runs the node's converter, and returns the outputs that are wanted.
-  std::vector<Value> Convert();
+  std::vector<Value> Convert(Converter converter);
 
   const NodeDef& def() const { return def_; }
   int opset() const { return def_.opset; }

@@ -103,47 +103,20 @@ Value ConvertMeanVarianceNorm(OnnxNode& n) {
 
 // Converts GroupNormalization, and InstanceNormalization, which has a group for each channel.
 Value NormalizeGroups(OnnxNode& n, int64_t groups) {
-  const Value x = Wide(n, n.in(0));
-  const int64_t batch = n.dim(0, 0);
-  const int64_t channels = n.dim(0, 1);
   if (NumElements(n.dims()) == 0) return n.in(0);
+  const int64_t channels = n.dim(0, 1);
   OARLOCK_ENFORCE(groups > 0 && channels % groups == 0, groups, " groups do not divide ", channels,
                   " channels");
-  const Dims ones = Dims::Filled(n.rank() - 2, 1);
-  // Expands a value for each group, or for each channel, to the shape [rows, C, 1, ...].
-  const auto per_channel = [&](Value v, int64_t rows) {
-    const Value all =
-        n(Expand{{rows, groups, channels / groups}}, n(Reshape{{rows, groups, -1}}, v));
-    return n.Reshaped(all, Concatenate({rows, channels}, ones));
+  // Before opset 21, the scale and the bias have a value for each group.
+  const auto per_channel = [&](Value v) {
+    v = n.As(n.WorkingDType(), v);
+    if (NumElements(n.type(v).dims) != channels)
+      v = n(Expand{{groups, channels / groups}}, n(Reshape{{groups, -1}}, v));
+    return n.Reshaped(v, {channels});
   };
-  const Moments moments = MomentsOf(n, x, [&](Value v) {
-    if (n.rank() > 2) v = n(GlobalAvgPool{}, v);
-    return groups == channels
-               ? v
-               : per_channel(n(ReduceMean{{2}}, n(Reshape{{batch, groups, -1}}, v)), batch);
-  });
-  const Value gain =
-      n(Mul{}, InverseDeviation(n, moments.variance), per_channel(Wide(n, n.in(1)), 1));
   return n.As(n.dtype(),
-              n(Add{}, n(Mul{}, moments.centred, gain), per_channel(Wide(n, n.in(2)), 1)));
-}
-
-Value ConvertLrn(OnnxNode& n) {
-  // The sum over neighbouring channels takes one op for each, so their number is limited.
-  constexpr int64_t kMaxSize = 1024;
-  const auto size = n.Get<int64_t>("size");
-  OARLOCK_ENFORCE(size >= 1 && size <= kMaxSize, "'size' must be from 1 to ", kMaxSize);
-  const int64_t channels = n.dim(0, 1);
-  const Value x = Wide(n, n.in(0));
-  Pad pad{std::vector<int64_t>(2 * n.rank())};
-  pad.pads[1] = (size - 1) / 2;
-  pad.pads[n.rank() + 1] = size / 2;
-  const Value squares = n(pad, n(Mul{}, x, x));
-  Value sum = n.Sliced(squares, 1, 0, channels);
-  for (int64_t i = 1; i < size; ++i) sum = n(Add{}, sum, n.Sliced(squares, 1, i, i + channels));
-  const Value base =
-      n(Scale{n.Get("alpha", 1e-4) / static_cast<double>(size), n.Get("bias", 1.0)}, sum);
-  return n.As(n.dtype(), n(Div{}, x, n(Pow{}, base, n.Like(x, n.Get("beta", 0.75)))));
+              n(GroupNorm{groups, n.Get("epsilon", 1e-5)}, n.As(n.WorkingDType(), n.in(0)),
+                per_channel(n.in(1)), per_channel(n.in(2))));
 }
 
 Value ConvertLpNorm(OnnxNode& n) {
@@ -165,7 +138,7 @@ Converters NormConverters() {
       {"GroupNormalization",
        [](OnnxNode& n) { return NormalizeGroups(n, n.Get<int64_t>("num_groups")); }},
       {"InstanceNormalization", [](OnnxNode& n) { return NormalizeGroups(n, n.dim(0, 1)); }},
-      {"LRN", ConvertLrn},
+      {"LRN", [](OnnxNode& n) { return n(WithAttributes(n, Lrn{}), n.in(0)); }},
       {"LayerNormalization", ConvertLayerNorm},
       {"LpNormalization", ConvertLpNorm},
       {"MeanVarianceNormalization", ConvertMeanVarianceNorm},

@@ -36,7 +36,7 @@ constexpr auto kGateFunctions = std::to_array<NamedFunction>({{"Sigmoid"},
 
 // Each function that has an alpha takes the next of "activation_alpha", and likewise for beta.
 std::vector<GateFunction> GateFunctionsOf(const OnnxNode& n, size_t count) {
-  const std::vector<std::string> names = Split(n.Get<std::string>("activations"), ',');
+  const std::vector<std::string> names = SplitText(n.Get<std::string>("activations"), ',');
   if (names.empty()) return {};
   OARLOCK_ENFORCE(names.size() >= count, "'activations' is too short");
   auto alphas = n.Get<std::vector<double>>("activation_alpha");

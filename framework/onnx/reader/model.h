@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "oarlock/framework/graph/program.h"
+#include "oarlock/framework/onnx/extensions.h"
 
 namespace oarlock::internal {
 
@@ -28,6 +29,8 @@ struct NodeDef {
   // The subgraphs, such as the branches of an If, by attribute name.
   std::map<std::string, std::shared_ptr<const GraphDef>> graphs;
 
+  // It is set if the host serves the node. `opset` is then the version of the node's own domain.
+  OnnxConverter host;
   // The body to inline if the node calls a function. If this is null, the op has a converter.
   std::shared_ptr<const GraphDef> function;
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <map>
 #include <set>
 #include <string>
@@ -32,6 +33,10 @@ constexpr int kOldestOpset = 6;
 constexpr int64_t kMaxNodes = 1 << 20;
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string QualifiedName(const onnx::NodeProto& node) {
+  return IsStandard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+}
 
 // Calls into ONNX's library, and translates its exceptions into Error.
 void CallOnnx(FunctionRef<void()> call) {
@@ -105,7 +110,8 @@ void BindAttributes(Nodes& nodes, const Bindings& bindings) {
 // Holds the state of reading one model.
 class Reader {
  public:
-  Reader(TensorSource source, ConverterSupport ops) : source_(std::move(source)), ops_(ops) {}
+  Reader(TensorSource source, ConverterSupport ops)
+      : source_(std::move(source)), ops_(std::move(ops)) {}
 
   ModelDef ReadModel(onnx::ModelProto& model) {
     OARLOCK_ENFORCE(model.opset_import_size() > 0, "the model names no opset: it may be cut off");
@@ -113,6 +119,9 @@ class Reader {
     for (const onnx::FunctionProto& function : model.functions()) {
       functions_[{function.domain(), function.name(), function.overload()}] = &function;
     }
+    for (const auto& entry : model.opset_import())
+      versions_[entry.domain()] =
+          static_cast<int>(std::clamp<int64_t>(entry.version(), 0, INT_MAX));
     const std::shared_ptr<GraphDef> graph =
         ReadGraph(*model.mutable_graph(), OpsetOf(model.opset_import(), 0));
     OARLOCK_ENFORCE(graph->captures.empty(), "value ", Quoted(graph->captures[0]),
@@ -199,12 +208,10 @@ class Reader {
     CheckNesting(++nesting_);
     std::vector<NodeDef> nodes;
     for (onnx::NodeProto& proto : protos) {
-      const bool standard = IsStandard(proto.domain());
-      NodeDef node{
-          .op_type = Printable(standard ? proto.op_type() : proto.domain() + "." + proto.op_type()),
-          .opset = opset,
-          .inputs = {proto.input().begin(), proto.input().end()},
-          .outputs = {proto.output().begin(), proto.output().end()}};
+      NodeDef node{.op_type = Printable(QualifiedName(proto)),
+                   .opset = opset,
+                   .inputs = {proto.input().begin(), proto.input().end()},
+                   .outputs = {proto.output().begin(), proto.output().end()}};
       OARLOCK_ENFORCE(!proto.op_type().empty(), "a node has no op");
       OARLOCK_ENFORCE(!node.outputs.empty(), "a node of op ", node.op_type, " has no outputs");
       TryRead(node.op_type, node.outputs[0], node.op_type + " with ",
@@ -228,15 +235,25 @@ class Reader {
     }
     SortTopologically(std::move(nodes), graph);
     for (const auto& node : graph.nodes) {
+      if (node->host) continue;
       if (const std::string what = ops_.unsupported_feature(*node); !what.empty())
         missing_.insert(node->op_type + " with " + what);
     }
     --nesting_;
   }
 
-  // Decides what implements a node: one of the model's functions, a converter, or else a function
-  // body from ONNX's library. If there is none, the op is recorded as missing.
+  // Decides what implements a node: the host, one of the model's functions, a converter, or else a
+  // function body from ONNX's library. If there is none, the op is recorded as missing.
   void ResolveNode(onnx::NodeProto& proto, NodeDef& node) {
+    node.host = ops_.host_converter(QualifiedName(proto));
+    if (node.host) {
+      if (!IsStandard(proto.domain())) node.opset = versions_[proto.domain()];
+      for (const onnx::AttributeProto& attribute : proto.attribute()) {
+        if (attribute.has_g())
+          Fail(ErrorCode::kUnsupported, "a subgraph, which a host cannot take");
+      }
+      return ReadAttributes(proto, node);
+    }
     const auto local = functions_.find({proto.domain(), proto.op_type(), proto.overload()});
     if (local != functions_.end() && node.op_type != "Constant") {
       const onnx::FunctionProto& function = *local->second;
@@ -287,7 +304,8 @@ class Reader {
       }
       // This throws for an unsupported element type, so that the import reports it rather than a
       // run.
-      if ((a.name() == "to" || a.name().ends_with("dtype")) && a.i() != 0) DTypeOfOnnx(a.i());
+      if (!node.host && (a.name() == "to" || a.name().ends_with("dtype")) && a.i() != 0)
+        DTypeOfOnnx(a.i());
     }
     OARLOCK_ENFORCE(node.op_type != "Constant" || proto.attribute_size() == 1,
                     "it must have one attribute");
@@ -332,6 +350,7 @@ class Reader {
 
   TensorSource source_;
   ConverterSupport ops_;
+  std::map<std::string, int> versions_;  // The model imports these versions of its domains.
   // The model's own functions, by domain, name and overload.
   std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions_;
   // The bodies instantiated so far, by function, opset and the call's serialised attributes.
@@ -345,7 +364,7 @@ class Reader {
 }  // namespace
 
 ModelDef ReadDefinition(onnx::ModelProto& model, const TensorSource& source, ConverterSupport ops) {
-  return Reader(source, ops).ReadModel(model);
+  return Reader(source, std::move(ops)).ReadModel(model);
 }
 
 }  // namespace oarlock::internal

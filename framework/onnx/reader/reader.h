@@ -27,6 +27,8 @@ struct ConverterSupport {
   bool (*has_converter)(std::string_view op_type);
   // Returns the feature of a node that its converter lacks, or "" if there is none.
   std::string (*unsupported_feature)(const NodeDef& node);
+  // Returns the host's converter for a node of this name, which may be empty.
+  std::function<OnnxConverter(const std::string& name)> host_converter;
 };
 
 // Translates the model, moving the tensor data out of it. Throws kUnsupported with a list of

@@ -148,9 +148,15 @@ struct Mish {
   OARLOCK_ACTIVATION("mish", kMish)
 };
 
-// Computes log(1 + exp(x)).
+// Computes log(1 + exp(beta * x)) / beta, and gives x itself where beta * x exceeds `threshold`.
 struct Softplus {
-  OARLOCK_ACTIVATION("softplus", kSoftplus)
+  OARLOCK_ACTIVATION("softplus", kSoftplus, beta, threshold)
+  double beta = 1;
+  double threshold = std::numeric_limits<double>::infinity();  // Paddle and PyTorch have 20.
+  void Attributes(AttributeVisitor& v) {
+    v("beta", beta);
+    v("threshold", threshold);
+  }
 };
 
 // This op and those that follow, up to Atanh, compute the C function of the same name unless they

@@ -9,7 +9,7 @@ template <class Pool>
 internal::Window PoolWindow(const Pool& op, const Dims& x) {
   return internal::ForwardWindow(
       internal::DescribeWindow(x, op.kernel, op.strides, op.dilations, op.pads), op.auto_pad,
-      op.ceil_mode);
+      op.ceil_mode ? internal::Overhang::kLastWindow : internal::Overhang::kOnlyWindow);
 }
 
 template <class Pool>

@@ -58,7 +58,7 @@ Window DescribeWindow(const Dims& x, const Dims& kernel, const Dims& strides, co
           .pads_end = PerAxis("pads", two_sided ? pads.Slice(rank, 2 * rank) : pads, rank, 0)};
 }
 
-Window ForwardWindow(Window w, AutoPad auto_pad, bool ceil_mode) {
+Window ForwardWindow(Window w, AutoPad auto_pad, Overhang overhang) {
   for (int i = 0; i < w.rank(); ++i) {
     if (auto_pad != AutoPad::kNone) {
       const int64_t reach = (CeilDiv(w.input[i], w.strides[i]) - 1) * w.strides[i] + w.Span(i);
@@ -68,6 +68,9 @@ Window ForwardWindow(Window w, AutoPad auto_pad, bool ceil_mode) {
       w.pads_end[i] = total - w.pads_begin[i];
     }
     const int64_t padded = w.input[i] + w.pads_begin[i] + w.pads_end[i];
+    const bool ceil_mode =
+        overhang == Overhang::kLastWindow ||
+        (overhang == Overhang::kOnlyWindow && w.input[i] > 0 && padded < w.Span(i));
     const int64_t room = padded - w.Span(i) + (ceil_mode ? w.strides[i] - 1 : 0);
     OARLOCK_ENFORCE(room >= 0, "the window spans ", w.Span(i), " on spatial axis ", i,
                     ", where the padded input has only ", padded);

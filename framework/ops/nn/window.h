@@ -45,8 +45,12 @@ struct Window {
 Window DescribeWindow(const Dims& x, const Dims& kernel, const Dims& strides, const Dims& dilations,
                       const Dims& pads);
 
+// Says which windows may hang over the end of the padded input, by less than a stride. A pool's
+// only window may, as in ONNX Runtime and Paddle, and in ceil mode any last one.
+enum class Overhang : uint8_t { kNone, kOnlyWindow, kLastWindow };
+
 // Completes the window of a convolution or a pool: applies `auto_pad` and sets `output`.
-Window ForwardWindow(Window window, AutoPad auto_pad, bool ceil_mode = false);
+Window ForwardWindow(Window window, AutoPad auto_pad, Overhang overhang = Overhang::kNone);
 
 // Completes the window of a transposed convolution, whose kernel slides over the output.
 Window TransposedWindow(Window window, AutoPad auto_pad, const Dims& output_padding,

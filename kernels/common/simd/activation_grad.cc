@@ -90,7 +90,9 @@ void ActivationGradFor(const Unary& function, const void* saved_data, const void
         return hn::MulAdd(s * e * (e + one) * inverse, S::Set(4), n) * inverse;
       });
     case kSoftplus:
-      return times([&](V s) OARLOCK_INLINE { return S::Sigmoid(s); });
+      return times([&](V s) OARLOCK_INLINE {
+        return hn::IfThenElse(hn::Gt(alpha * s, beta), one, S::Sigmoid(alpha * s));
+      });
     case kTanh:
       return times([&](V s) OARLOCK_INLINE { return hn::NegMulAdd(s, s, one); });
     case kExp:

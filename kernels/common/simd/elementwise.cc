@@ -44,7 +44,11 @@ HWY_INLINE V Activate(V x, V alpha, V beta) {
     const V n = hn::Mul(e, hn::Add(e, S::Set(2)));
     return hn::Mul(x, hn::Div(n, hn::Add(n, S::Set(2))));
   } else if constexpr (kind == kSoftplus) {
-    return hn::Add(hn::Max(x, zero), hn::Log1p(S::d, S::Exp(hn::Neg(hn::Abs(x)))));
+    // Beyond 100 the result is x to the last bit, and the product may have overflowed.
+    const V scaled = hn::Mul(alpha, x);
+    const V tail = hn::Log1p(S::d, S::Exp(hn::Neg(hn::Abs(scaled))));
+    return hn::IfThenElse(hn::Gt(scaled, hn::Min(beta, S::Set(100))), x,
+                          hn::Div(hn::Add(hn::Max(scaled, zero), tail), alpha));
   } else if constexpr (kind == kTanh) {
     return hn::Tanh(S::d, x);
   } else if constexpr (kind == kExp) {

@@ -14,21 +14,38 @@ oarlock_library(
     deps = ["@conda//:dlpack"],
 )
 
+# The command loads op libraries too, and has none of the other functions.
+OP_LIBRARY = [
+    "attributes",
+    "host_op",
+    "op_library",
+    "tensors",
+]
+
 oarlock_library(
-    name = "functions",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(
-        ["*.h"],
-        exclude = [
-            "handles.h",
-            "oarlock.h",
-        ],
-    ),
-    visibility = ["//tests:__pkg__"],
+    name = "op_library",
+    srcs = [name + ".cc" for name in OP_LIBRARY],
+    hdrs = [name + ".h" for name in OP_LIBRARY] + ["boundary.h"],
+    linkopts = ["-ldl"],
+    visibility = ["//tools/cli:__pkg__"],
     deps = [
         ":header",
         "//:oarlock",
+    ],
+)
+
+oarlock_library(
+    name = "functions",
+    srcs = glob(
+        ["*.cc"],
+        exclude = [name + ".cc" for name in OP_LIBRARY],
+    ),
+    hdrs = ["context.h"],
+    visibility = ["//tests:__pkg__"],
+    deps = [
+        ":op_library",
         "//framework/onnx",
+        "//tests/harness:runner",
         "//tools/report",
         "@conda//:absl",
     ],

@@ -4,6 +4,7 @@
 #define OARLOCK_TOOLS_HOSTS_C_BOUNDARY_H_
 
 #include <cstddef>
+#include <cstring>
 #include <span>
 #include <string_view>
 
@@ -46,6 +47,14 @@ const T& SizeChecked(const T* pointer, std::string_view name, size_t first_size 
   OARLOCK_ENFORCE(size == sizeof(T) || size == first_size, "the size of '", name, "' is ", size,
                   ", but version ", OARLOCK_API_VERSION, " of the library takes ", sizeof(T));
   return *pointer;
+}
+
+// Copies a struct that has grown. The fields that the caller's version lacks are zero.
+template <class T>
+T Upgraded(const T* pointer, std::string_view name, size_t first_size) {
+  T copy{};
+  std::memcpy(&copy, &SizeChecked(pointer, name, first_size), pointer->size);
+  return copy;
 }
 
 }  // namespace oarlock::c_api

@@ -2,6 +2,7 @@
 
 #include "oarlock/tools/hosts/c/context.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -10,12 +11,36 @@
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/platform/thread_pool.h"
 #include "oarlock/tools/hosts/c/boundary.h"
+#include "oarlock/tools/hosts/c/host_op.h"
 #include "oarlock/tools/hosts/c/tensors.h"
 
 using namespace oarlock;
 using namespace oarlock::c_api;
 
+// NOLINTNEXTLINE(readability-identifier-naming): the C interface names it.
+struct oarlock_constant {
+  Tensor tensor;
+  std::weak_ptr<const Eager> eager;
+};
+
 namespace {
+
+class HostAllocator final : public Allocator {
+ public:
+  explicit HostAllocator(const oarlock_allocator& host) : host_(host) {
+    OARLOCK_ENFORCE(host.allocate != nullptr && host.release != nullptr,
+                    "the allocator needs both its functions");
+  }
+  void* Allocate(size_t bytes, size_t alignment) override {
+    return host_.allocate(host_.user, bytes, alignment);
+  }
+  void Free(void* memory, size_t bytes) noexcept override {
+    host_.release(host_.user, memory, bytes);
+  }
+
+ private:
+  oarlock_allocator host_;
+};
 
 // Adapts a host's oarlock_thread_pool to the library's ThreadPool.
 class HostPool final : public ThreadPool {
@@ -44,10 +69,10 @@ Op OpOf(const oarlock_context* context, const char* op, const oarlock_attribute*
   return Required(context, "context").registry->MakeOp(RequiredString(op, "op"), MapOf(attributes));
 }
 
-void CallInto(const oarlock_context& context, const Op& op, const DLTensor* inputs,
-              size_t num_inputs, const DLTensor* output) {
+void CallInto(const oarlock_context& context, const Op& op, const std::vector<Tensor>& inputs,
+              const DLTensor* output) {
   Tensor target = BorrowOutput(Required(output, "output"));
-  context.eager.CallManyInto(target, op, Borrow(inputs, num_inputs));
+  context.eager->CallManyInto(target, op, inputs);
 }
 
 }  // namespace
@@ -57,6 +82,11 @@ oarlock_context::OpInfo::OpInfo(const Registry& registry, std::string op)
   const Op prototype = registry.MakeOp(name);
   const Arity arity = prototype.model().arity();
   const std::vector<Kernel>& kernels = registry.Kernels(name);
+  std::vector<std::string_view> names;
+  for (const Kernel& kernel : kernels) {
+    if (std::ranges::count(names, kernel.backend) == 0) names.push_back(kernel.backend);
+  }
+  backends = internal::Join(names, ",");
   info = {sizeof(info),
           name.c_str(),
           static_cast<size_t>(arity.min_inputs),
@@ -64,18 +94,30 @@ oarlock_context::OpInfo::OpInfo(const Registry& registry, std::string op)
           static_cast<size_t>(arity.outputs),
           attributes.head(),
           kernels.empty() ? "" : kernels.back().name.c_str(),
-          prototype.model().has_gradient() ? 1 : 0};
+          prototype.model().has_gradient() ? 1 : 0,
+          backends.c_str()};
 }
 
 oarlock_context::oarlock_context(std::shared_ptr<const Registry> ops, const Options& settings)
-    : registry(std::move(ops)), options(settings), eager(registry, options) {
+    : registry(std::move(ops)),
+      options(settings),
+      uses_onednn(std::make_shared<std::atomic<bool>>(settings.use_onednn)),
+      eager(std::make_shared<Eager>(registry, options)) {
+  options.onednn_switch = [on = uses_onednn] { return on->load(); };
+  Refresh();
+}
+
+void oarlock_context::Refresh() {
+  *eager = Eager(registry, options);
+  infos.clear();
   for (std::string& name : registry->OpNames()) infos.emplace_back(*registry, std::move(name));
 }
 
 void oarlock_context::Extend(FunctionRef<void(Registry&)> change) {
   const auto copy = std::make_shared<Registry>(*registry);
   change(*copy);
-  *this = oarlock_context(copy, options);
+  registry = copy;
+  Refresh();
 }
 
 oarlock_status oarlock_context_create(const oarlock_attribute* options, oarlock_context** context) {
@@ -94,7 +136,7 @@ oarlock_status oarlock_context_create_with_pool(const oarlock_attribute* options
       const auto* text = std::get_if<std::string>(&value.held());
       values[name] = text != nullptr ? *text : ToString(value);
     }
-    Options settings = internal::ParseOptions(values);
+    Options settings = ParseOptions(values);
     if (pool != nullptr)
       settings.thread_pool = std::make_shared<HostPool>(SizeChecked(pool, "pool"));
     result = new oarlock_context(DefaultRegistry(), settings);
@@ -103,6 +145,41 @@ oarlock_status oarlock_context_create_with_pool(const oarlock_attribute* options
 
 void oarlock_context_destroy(oarlock_context* context) {
   Guard([&] { delete context; });
+}
+
+oarlock_status oarlock_context_set_allocator(oarlock_context* context,
+                                             const oarlock_allocator* allocator) {
+  return Guard([&] {
+    Required(context, "context").options.allocator =
+        std::make_shared<HostAllocator>(SizeChecked(allocator, "allocator"));
+    context->Refresh();
+  });
+}
+
+oarlock_status oarlock_context_use_onednn(const oarlock_context* context, int32_t on) {
+  return Guard([&] { *Required(context, "context").uses_onednn = on != 0; });
+}
+
+oarlock_status oarlock_register_op(oarlock_context* context, const oarlock_op* op) {
+  return Guard([&] {
+    Required(context, "context").Extend([&](Registry& registry) { AddHostOp(registry, op); });
+  });
+}
+
+oarlock_status oarlock_register_kernel(oarlock_context* context, const oarlock_kernel* kernel) {
+  return Guard([&] {
+    Required(context, "context").Extend([&](Registry& registry) {
+      AddHostKernel(registry, kernel);
+    });
+  });
+}
+
+oarlock_status oarlock_context_load_op_library(oarlock_context* context, const char* path) {
+  return Guard([&] {
+    Required(context, "context").Extend([&](Registry& registry) {
+      LoadOpLibrary(RequiredString(path, "path"), registry, context->libraries);
+    });
+  });
 }
 
 const oarlock_op_info* oarlock_context_op(const oarlock_context* context, size_t index) {
@@ -121,10 +198,45 @@ oarlock_status oarlock_call(const oarlock_context* context, const char* op,
                             const oarlock_attribute* attributes, const DLTensor* inputs,
                             size_t num_inputs, DLManagedTensorVersioned** outputs,
                             size_t num_outputs) {
+  const oarlock_call_options none{sizeof(none)};
+  return oarlock_call_with(context, &none, op, attributes, inputs, num_inputs, outputs,
+                           num_outputs);
+}
+
+oarlock_status oarlock_constant_create(const oarlock_context* context, const DLTensor* tensor,
+                                       oarlock_constant** constant) {
+  return Guard([&] {
+    oarlock_constant*& result = Required(constant, "constant");
+    result = new oarlock_constant{Borrow(Required(tensor, "tensor")).AsConstant(),
+                                  Required(context, "context").eager};
+  });
+}
+
+void oarlock_constant_destroy(oarlock_constant* constant) {
+  Guard([&] {
+    const std::unique_ptr<oarlock_constant> owned(constant);
+    if (const auto eager = owned ? owned->eager.lock() : nullptr) eager->Forget(owned->tensor);
+  });
+}
+
+oarlock_status oarlock_call_with(const oarlock_context* context,
+                                 const oarlock_call_options* options, const char* op,
+                                 const oarlock_attribute* attributes, const DLTensor* inputs,
+                                 size_t num_inputs, DLManagedTensorVersioned** outputs,
+                                 size_t num_outputs) {
   return Guard([&] {
     const Op made = OpOf(context, op, attributes);
+    const oarlock_call_options& given = SizeChecked(options, "options");
+    std::vector<Tensor> tensors = Borrow(inputs, num_inputs);
+    for (size_t i = 0; given.constants != nullptr && i < num_inputs; ++i) {
+      if (given.constants[i] == nullptr) continue;
+      OARLOCK_ENFORCE(given.constants[i]->eager.lock() == context->eager, "constant ", i,
+                      " comes from another context");
+      tensors[i] = given.constants[i]->tensor;
+    }
+    if (given.target != nullptr) return CallInto(*context, made, tensors, given.target);
     CheckOutputCount(outputs, num_outputs, made.model().arity().outputs);
-    ExportTensors(context->eager.CallMany(made, Borrow(inputs, num_inputs)), outputs);
+    ExportTensors(context->eager->CallMany(made, tensors), outputs);
   });
 }
 
@@ -135,7 +247,7 @@ oarlock_status oarlock_infer(const oarlock_context* context, const char* op,
   return Guard([&] {
     const Op made = OpOf(context, op, attributes);
     CheckOutputCount(outputs, num_outputs, made.model().arity().outputs);
-    internal::GraphBuilder builder(*context->registry, context->options.max_tensor_bytes);
+    internal::GraphBuilder builder(*context->registry, context->options);
     const internal::Graph& graph = builder.graph();
     for (const DLTensor& input : RequiredSpan(inputs, num_inputs, "inputs"))
       builder.AddInput(Placeholder(TypeOf(input)), "input");
@@ -155,7 +267,7 @@ oarlock_status oarlock_call_into(const oarlock_context* context, const char* op,
                                  size_t num_inputs, const DLTensor* output) {
   return Guard([&] {
     const Op made = OpOf(context, op, attributes);
-    CallInto(*context, made, inputs, num_inputs, output);
+    CallInto(*context, made, Borrow(inputs, num_inputs), output);
   });
 }
 
@@ -164,6 +276,6 @@ oarlock_status oarlock_gradient_into(const oarlock_context* context, const char*
                                      size_t num_inputs, size_t of, const DLTensor* gradient) {
   return Guard([&] {
     const Gradients made{OpOf(context, op, attributes), {static_cast<int64_t>(of)}};
-    CallInto(*context, made, inputs, num_inputs, gradient);
+    CallInto(*context, made, Borrow(inputs, num_inputs), gradient);
   });
 }

@@ -74,7 +74,8 @@ inline const oarlock_attribute* Linked(std::vector<oarlock_attribute>& attribute
 }
 
 inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::string>& options,
-                                          const std::optional<oarlock_thread_pool>& pool = {}) {
+                                          const std::optional<oarlock_thread_pool>& pool = {},
+                                          const std::vector<std::string>& op_libraries = {}) {
   std::vector<oarlock_attribute> list;
   list.reserve(options.size());
   for (const auto& [name, text] : options)
@@ -84,7 +85,10 @@ inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::strin
                     .text = text.c_str()});
   oarlock_context* context = nullptr;
   Check(oarlock_context_create_with_pool(Linked(list), pool ? &*pool : nullptr, &context));
-  return Owned<oarlock_context>(context);
+  Owned<oarlock_context> owned(context);
+  for (const std::string& path : op_libraries)
+    Check(oarlock_context_load_op_library(context, path.c_str()));
+  return owned;
 }
 
 // Loads an ONNX model into a session. The arguments are those of oarlock_program_load.

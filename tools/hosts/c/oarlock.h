@@ -5,8 +5,9 @@
 //   fields at the end.
 // - Input tensors are borrowed for the duration of the call, and may have any strides. They must be
 //   in CPU memory, and aligned to the size of an element. A bool is true if its byte is not 0.
-// - Threads may share a context or a session. The exceptions are oarlock_register_op and
-//   oarlock_register_kernel, during which no other thread may use the context.
+// - Threads may share a context or a session. The exceptions are the functions that register, load
+// a
+//   library or set an allocator, during which no other thread may use the context.
 
 #ifndef OARLOCK_TOOLS_HOSTS_C_OARLOCK_H_
 #define OARLOCK_TOOLS_HOSTS_C_OARLOCK_H_
@@ -76,7 +77,8 @@ typedef struct oarlock_attribute {
 typedef struct oarlock_context oarlock_context;
 
 // Creates a context. The options have the names of the flags in docs/flags.md. Any of them may be
-// given as text, spelt as on a command line.
+// given as text, spelt as on a command line. One that is not given comes from the environment
+// variable FLAGS_<name>, if that is set.
 oarlock_status oarlock_context_create(const oarlock_attribute* options, oarlock_context** context);
 // Destroys a context. Its programs and sessions may outlive it. Like the other destroy functions,
 // this does nothing when given NULL.
@@ -105,6 +107,25 @@ oarlock_status oarlock_context_create_with_pool(const oarlock_attribute* options
                                                 const oarlock_thread_pool* pool,
                                                 oarlock_context** context);
 
+// An allocator that the host provides. Version 3 added it.
+typedef struct oarlock_allocator {
+  size_t size;
+  // This returns NULL if there is no such memory. Several threads may call both functions at once.
+  void* (*allocate)(void* user, size_t bytes, size_t alignment);
+  void (*release)(void* user, void* memory, size_t bytes);
+  void* user;
+} oarlock_allocator;
+
+// Makes later calls and programs take the memory of results, arenas and packed weights from the
+// host. The struct is copied, but what `user` points to must last until all that memory is
+// released.
+oarlock_status oarlock_context_set_allocator(oarlock_context* context,
+                                             const oarlock_allocator* allocator);
+
+// Turns oneDNN on or off for the calls that start from now on, in the context and all its sessions.
+// Version 3 added this function.
+oarlock_status oarlock_context_use_onednn(const oarlock_context* context, int32_t on);
+
 // Describes a registered op.
 typedef struct oarlock_op_info {
   size_t size;
@@ -116,6 +137,8 @@ typedef struct oarlock_op_info {
   // This names the op's kernel of lowest priority, or is "" if it has no kernel.
   const char* kernel;
   int32_t has_gradient;
+  // This names the backends that have a kernel for it, with commas. Version 3 added this field.
+  const char* backends;
 } oarlock_op_info;
 
 // Returns the op at `index`, or NULL past the last one. The result is valid until the next
@@ -154,6 +177,34 @@ oarlock_status oarlock_gradient_into(const oarlock_context* context, const char*
                                      const oarlock_attribute* attributes, const DLTensor* inputs,
                                      size_t num_inputs, size_t of, const DLTensor* gradient);
 
+// A constant is a tensor that the host promises not to change, such as a weight. Kernels then pack
+// it once, and not on each call. Version 3 added constants, and oarlock_call_with.
+typedef struct oarlock_constant oarlock_constant;
+
+// Creates a constant, without a copy. The memory must stay as it is until the constant is
+// destroyed, which also frees its packed copies. After a weight has changed, create a new constant.
+oarlock_status oarlock_constant_create(const oarlock_context* context, const DLTensor* tensor,
+                                       oarlock_constant** constant);
+void oarlock_constant_destroy(oarlock_constant* constant);
+
+// What a caller may add to one call.
+typedef struct oarlock_call_options {
+  size_t size;
+  // This is NULL, or has an entry for each input. One that is not NULL stands for that input, and
+  // must come from the same context.
+  const oarlock_constant* const* constants;
+  // If it is not NULL, it receives the op's one output as in oarlock_call_into, and `outputs` is
+  // unused.
+  const DLTensor* target;
+} oarlock_call_options;
+
+// Works like oarlock_call.
+oarlock_status oarlock_call_with(const oarlock_context* context,
+                                 const oarlock_call_options* options, const char* op,
+                                 const oarlock_attribute* attributes, const DLTensor* inputs,
+                                 size_t num_inputs, DLManagedTensorVersioned** outputs,
+                                 size_t num_outputs);
+
 // ---- Programs
 
 // A program is a graph of ops. Build or load one, and then create a session to run it.
@@ -178,7 +229,8 @@ typedef struct oarlock_value_info {
 // Creates an empty program with the context's ops and options.
 oarlock_status oarlock_program_create(const oarlock_context* context, oarlock_program** program);
 // Creates a program from an ONNX model. It reads the `size` bytes at `bytes`, or the file `path` if
-// `bytes` is NULL. In both cases, external data is looked for beside `path`.
+// `bytes` is NULL. In both cases, external data is looked for beside `path`. A node of the domain
+// "acme" and the op "Cube" becomes the context's op "acme.Cube", with the node's attributes.
 oarlock_status oarlock_program_load(const oarlock_context* context, const char* path,
                                     const void* bytes, size_t size, oarlock_program** program);
 void oarlock_program_destroy(oarlock_program* program);
@@ -279,6 +331,13 @@ typedef struct oarlock_invocation {
   size_t num_inputs;
   DLTensor* outputs;
   size_t num_outputs;
+  // Version 3 added the fields below. They are set only for a kernel's `run`.
+  void* scratch;  // This is the memory that `prepare` asked for. It starts on a cache line.
+  // This divides [0, count) into ranges of at least `grain`, and calls `body` for each on the
+  // threads of the run. `worker` is below the preparation's `threads`.
+  void (*parallel_for)(int64_t count, int64_t grain,
+                       void (*body)(void* data, int64_t begin, int64_t end, int32_t worker),
+                       void* data);
 } oarlock_invocation;
 
 // A callback returns NULL on success. Otherwise it returns a message, and the call fails with
@@ -299,22 +358,135 @@ typedef struct oarlock_op {
   // it gets have no data.
   oarlock_callback infer;
   void* user;
+  // Version 3 added the fields below. `gradient` is NULL, or names the op that computes this one's
+  // gradients, which must be registered first. That op gets the attributes that it shares with this
+  // one. It takes this op's inputs, then its outputs if `gradient_reads_outputs` is set, and then
+  // an upstream gradient for each output. Its output i is the gradient of input i.
+  const char* gradient;
+  int32_t gradient_reads_outputs;
 } oarlock_op;
 
-// Defines a kernel for one dtype of a host's op.
+// A layout that a kernel may ask for. Version 3 added layouts and preparations.
+typedef enum oarlock_layout {
+  OARLOCK_ROW_MAJOR = 0,
+  OARLOCK_CHANNELS_LAST = 1,  // Axis 1 is innermost in memory. The shape stays [N, C, spatial...].
+  // The tensor has no gaps, and its axes lie in the same order as those of input 0, whose rank it
+  // must have. Nothing is then reordered for an elementwise op.
+  OARLOCK_LIKE_INPUT_0 = 2,
+  OARLOCK_ANY_STRIDES = 3,  // An input is passed as it lies, and the kernel follows its strides.
+  // Axis 1 is cut into blocks, as in oneDNN's nChw8c and nChw16c, and strides[1] steps from block
+  // to block. Zeros pad the last block, and the kernel must write them in an output.
+  OARLOCK_BLOCKED_8 = 4,
+  OARLOCK_BLOCKED_16 = 5,
+} oarlock_layout;
+
+// What a kernel is asked once for each set of shapes and layouts, and its answers.
+typedef struct oarlock_preparation {
+  size_t size;
+  void* user;
+  const oarlock_attribute* attributes;
+  // These tensors have no data. The strides of the inputs show how they lie now.
+  const DLTensor* inputs;
+  size_t num_inputs;
+  const DLTensor* outputs;
+  size_t num_outputs;
+  int32_t threads;
+  // The kernel may change the fields below, which start as zeros. Oarlock reorders each input that
+  // lies otherwise than it is wanted.
+  oarlock_layout* input_layouts;
+  oarlock_layout* output_layouts;
+  int64_t scratch_bytes;
+  int32_t in_place;  // Output 0 may be given the memory of input 0.
+} oarlock_preparation;
+
+// Defines a kernel for one dtype of an op. If that is a built-in op, the kernel is asked before all
+// of Oarlock's, and sees the op in its canonical form: NCHW, with operands of equal rank.
 typedef struct oarlock_kernel {
   size_t size;
-  const char* op;    // This must name an op that the host has registered.
+  const char* op;
   DLDataType dtype;  // The kernel serves calls whose input 0 has this dtype.
-  // This gets row-major tensors, and must write every element of the outputs.
+  // This must write every element of the outputs. The tensors are in the layouts that `prepare`
+  // chose.
   oarlock_callback run;
   void* user;
+  // Version 3 added the fields below, each of which may be NULL.
+  // This returns NULL to accept. Otherwise it returns the reason why it declines, and the op's next
+  // kernel is asked. Without it, the kernel accepts everything, in row-major layout.
+  const char* (*prepare)(oarlock_preparation* preparation);
+  // An op's kernels for one dtype need different names. The default is "callback".
+  const char* name;
+  // The default is "native" for a host's op, and "host" for a built-in one. A kernel of "onednn"
+  // comes before the native ones, and is turned off with oneDNN.
+  const char* backend;
 } oarlock_kernel;
 
 // These copy the struct that they are given. Programs that already exist do not see the new op or
 // kernel. What `user` points to must outlive the context and its programs and sessions.
 oarlock_status oarlock_register_op(oarlock_context* context, const oarlock_op* op);
 oarlock_status oarlock_register_kernel(oarlock_context* context, const oarlock_kernel* kernel);
+
+// ---- Op libraries, which version 3 added
+
+// An op library is a shared object that defines oarlock_op_library_entry. It needs only this
+// header, and does not link to Oarlock. docs/hosts/op-libraries.md is the guide.
+typedef struct oarlock_op_library {
+  uint32_t api_version;  // Set this to OARLOCK_API_VERSION.
+  // Each list ends with NULL, or is NULL. They are registered in order.
+  const oarlock_op* const* ops;
+  const oarlock_kernel* const* kernels;
+} oarlock_op_library;
+
+// Oarlock does not define this function. It calls that of each library.
+__attribute__((visibility("default"))) const oarlock_op_library* oarlock_op_library_entry(void);
+
+// Loads an op library, and registers all that it lists, or nothing if that fails. Loading one again
+// changes nothing. The library stays in the process, and its code runs with the process's rights.
+oarlock_status oarlock_context_load_op_library(oarlock_context* context, const char* path);
+
+// ---- Testing an op, which version 3 added
+
+// The inputs of one case of a test.
+typedef struct oarlock_test_case {
+  // Only their ndim and shape count, and their dtype unless that is all zero. An input without a
+  // dtype gets each one that a kernel is tested for.
+  const DLTensor* inputs;
+  size_t num_inputs;
+} oarlock_test_case;
+
+// A record for the test harness, which docs/testing.md describes.
+typedef struct oarlock_op_test {
+  size_t size;
+  const char* op;
+  const oarlock_attribute* attributes;
+  const oarlock_test_case* cases;
+  size_t num_cases;
+  // This gets row-major inputs in f64. It sets the ndim, shape and data of each output to the right
+  // answer, also row-major in f64, in memory that stays valid until it is called again. A message
+  // from either callback ends the test with OARLOCK_CANCELLED.
+  oarlock_callback reference;
+  // If it is not NULL, it may change the random inputs, which lie in [-3, 3], before they are used.
+  oarlock_callback adjust;
+  void* user;
+  double tolerance;  // For f32 results. 0 takes the default.
+  int32_t check_gradient;
+  const char* may_decline;  // These backends, with commas, may decline every case. It may be NULL.
+  // These narrow the run to one layout and to one backend, unless they are NULL.
+  const char* layout;
+  const char* backend;
+  uint32_t seed;
+} oarlock_op_test;
+
+typedef enum oarlock_verdict {
+  OARLOCK_PASSED = 0,
+  OARLOCK_FAILED = 1,
+  OARLOCK_SKIPPED = 2
+} oarlock_verdict;
+
+// Runs the test under the context's options. `report` says what failed or was skipped, and is valid
+// until this thread calls the function again. The harness handles SIGSEGV from then on, for its
+// guard pages, and passes any other fault to the earlier handler.
+oarlock_status oarlock_test_op(const oarlock_context* context, const oarlock_op_test* test,
+                               oarlock_verdict* verdict, const char** report);
 
 // NOLINTEND(modernize-*,performance-enum-size)
 

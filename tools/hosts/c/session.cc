@@ -105,9 +105,11 @@ oarlock_status oarlock_program_load(const oarlock_context* context, const char* 
   return Guard([&] {
     Create(context, program, [&](const Options& options, internal::ExternalFiles* files) {
       if (bytes == nullptr)
-        return internal::ImportOnnxFile(RequiredString(path, "path"), options, files);
+        return internal::ImportOnnxFile(RequiredString(path, "path"), options, {context->registry},
+                                        files);
       return internal::ImportOnnxBytes({static_cast<const char*>(bytes), size},
-                                       path == nullptr ? "" : path, options, files);
+                                       path == nullptr ? "" : path, options, {context->registry},
+                                       files);
     });
   });
 }

@@ -1,4 +1,4 @@
 {
-  global: CreateEpFactories; ReleaseEpFactory;
+  global: CreateEpFactories; RegisterCustomOps; ReleaseEpFactory;
   local: *;
 };

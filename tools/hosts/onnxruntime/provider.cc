@@ -4,24 +4,20 @@
 
 #include <cstring>
 #include <deque>
-#include <map>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "oarlock/tools/hosts/onnxruntime/compute.h"
+#include "oarlock/tools/hosts/onnxruntime/options.h"
 #include "oarlock/tools/hosts/onnxruntime/partition.h"
 #include "oarlock/tools/hosts/onnxruntime/status.h"
 #include "oarlock/tools/hosts/onnxruntime/subgraph.h"
-#include "oarlock/tools/hosts/onnxruntime/threads.h"
 #include "oarlock/tools/version.h"
 
 namespace oarlock::ort {
 namespace {
-
-constexpr const char* kName = "OarlockExecutionProvider";
 
 // Before 1.24.4, ONNX Runtime restarts the numbering of fused nodes in each graph, so their names
 // clash if a plugin compiles more than one graph.
@@ -43,27 +39,11 @@ bool HasDistinctNames(const std::vector<Ort::ConstNode>& nodes) {
   return true;
 }
 
-// Returns the provider's options, which ONNX Runtime keeps among the session's under a prefix.
-std::map<std::string, std::string> OptionsOf(const OrtSessionOptions* session) {
-  constexpr std::string_view kPrefix = "ep.oarlockexecutionprovider.";
-  OrtKeyValuePairs* entries = nullptr;
-  Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
-  // ONNX Runtime does not limit the size of a tensor, so by default the plugin does not either.
-  std::map<std::string, std::string> options = {
-      {"max_tensor_bytes", std::to_string(int64_t{1} << 47)}};
-  for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
-    if (key.starts_with(kPrefix)) options[key.substr(kPrefix.size())] = value;
-  }
-  return options;
-}
-
 // The execution provider of one ONNX Runtime session. It claims nodes and compiles them.
 class Provider : public OrtEp {
  public:
   Provider(const OrtSessionOptions* options, const OrtLogger* logger)
-      : OrtEp{ORT_API_VERSION},
-        context_(handles::MakeContext(OptionsOf(options), IntraOpPool())),
-        logger_(logger) {
+      : OrtEp{ORT_API_VERSION}, context_(ContextFor(options)), logger_(logger) {
     GetName = [](const OrtEp*) noexcept { return kName; };
     GetCapability = [](OrtEp* self, const OrtGraph* graph,
                        OrtEpGraphSupportInfo* support) noexcept {
@@ -160,10 +140,7 @@ struct Factory : OrtEpFactory {
 
 extern "C" OrtStatus* CreateEpFactories(const char*, const OrtApiBase* base, const OrtLogger*,
                                         OrtEpFactory** factories, size_t room, size_t* count) {
-  const OrtApi* api = base->GetApi(ORT_API_VERSION);
-  if (api == nullptr)
-    return base->GetApi(1)->CreateStatus(ORT_FAIL, "Oarlock needs ONNX Runtime 1.24 or later");
-  Ort::InitApi(api);
+  if (OrtStatus* failure = oarlock::ort::InitApi(base)) return failure;
   oarlock::ort::one_graph_only = strverscmp(base->GetVersionString(), "1.24.4") < 0;
   *count = room > 0 ? 1 : 0;
   return oarlock::ort::Guard([&] {

@@ -12,6 +12,15 @@
 
 namespace oarlock::ort {
 
+// Each entry point of the plugin starts with this. It returns null on success.
+inline OrtStatus* InitApi(const OrtApiBase* base) {
+  const OrtApi* api = base->GetApi(ORT_API_VERSION);
+  if (api == nullptr)
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, "Oarlock needs ONNX Runtime 1.24 or later");
+  Ort::InitApi(api);
+  return nullptr;
+}
+
 // Runs a function that ONNX Runtime has called, and turns an exception into its status.
 template <class Body>
 OrtStatus* Guard(const Body& body) noexcept try {

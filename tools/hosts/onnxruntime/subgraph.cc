@@ -89,7 +89,9 @@ int64_t OpsetOf(const std::vector<Ort::ConstNode>& nodes) {
   for (const Ort::OperatorSet& set : nodes[0].GetGraph().GetOperatorSets()) {
     if (set.domain.empty()) opset = std::min(set.version, kOldestInFull);
   }
-  for (const Ort::ConstNode& node : nodes) opset = std::max<int64_t>(opset, node.GetSinceVersion());
+  for (const Ort::ConstNode& node : nodes) {
+    if (node.GetDomain().empty()) opset = std::max<int64_t>(opset, node.GetSinceVersion());
+  }
   return opset;
 }
 
@@ -168,6 +170,7 @@ std::string ModelOf(const std::vector<Ort::ConstNode>& nodes,
   for (const Ort::ConstValueInfo& output : outputs) graph.add_output()->set_name(output.GetName());
   for (const Ort::ConstNode& node : nodes) {
     onnx::NodeProto& proto = *graph.add_node();
+    proto.set_domain(node.GetDomain());
     proto.set_op_type(node.GetOperatorType());
     for (const Ort::ConstOpAttr& attribute : node.GetAttributes())
       Write(attribute, *proto.add_attribute());
@@ -193,7 +196,6 @@ handles::Owned<oarlock_session> Compile(const oarlock_context* context, std::str
 }
 
 std::string WhyUnclaimed(const oarlock_context* context, const Ort::ConstNode& node) try {
-  if (!node.GetDomain().empty()) return "it is of the domain " + node.GetDomain();
   std::vector<Ort::ConstValueInfo> inputs;
   std::vector<Ort::ConstValueInfo> outputs;
   Constants constants;
@@ -210,7 +212,8 @@ std::string WhyUnclaimed(const oarlock_context* context, const Ort::ConstNode& n
     TensorInfo(output);
     outputs.push_back(output);
   }
-  if (const std::string_view why = Difference(node); !why.empty()) return std::string(why);
+  if (const std::string_view why = node.GetDomain().empty() ? Difference(node) : ""; !why.empty())
+    return std::string(why);
   TryToPlan(Compile(context, ModelOf({node}, inputs, outputs), constants).get(), inputs);
   return "";
 } catch (const std::exception& error) {

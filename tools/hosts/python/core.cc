@@ -11,10 +11,12 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <chrono>
 #include <map>
 #include <new>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -48,6 +50,18 @@ std::vector<DLTensor> ViewsOf(const std::vector<std::optional<Array>>& arrays) {
   for (const std::optional<Array>& array : arrays)
     views.push_back(array ? ViewOf(*array) : DLTensor());
   return views;
+}
+
+// The tensors have no data, and point into `types`.
+std::vector<DLTensor> Placeholders(std::vector<Type>& types) {
+  std::vector<DLTensor> tensors;
+  tensors.reserve(types.size());
+  for (auto& [code, bits, shape] : types)
+    tensors.push_back({.device = {kDLCPU, 0},
+                       .ndim = static_cast<int32_t>(shape.size()),
+                       .dtype = {code, bits, 1},
+                       .shape = shape.data()});
+  return tensors;
 }
 
 // Decodes text from a model, which need not be valid UTF-8. `errors` is as for bytes.decode.
@@ -102,10 +116,67 @@ struct Interruption {
   std::exception_ptr raised;
 };
 
+// Passes the harness's questions on to Python. Both functions take a list of arrays and return one.
+struct TestCallbacks {
+  using Doubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
+
+  static const char* Reference(const oarlock_invocation* call) {
+    auto& self = *static_cast<TestCallbacks*>(call->user);
+    return self.Ask(self.reference, *call, call->num_outputs,
+                    [&](size_t i, const DLTensor& result) { call->outputs[i] = result; });
+  }
+
+  static const char* Adjust(const oarlock_invocation* call) {
+    auto& self = *static_cast<TestCallbacks*>(call->user);
+    return self.Ask(self.adjust, *call, call->num_inputs, [&](size_t i, const DLTensor& result) {
+      const DLTensor& input = call->inputs[i];
+      if (!std::ranges::equal(ShapeOf(input), ShapeOf(result)))
+        throw nb::value_error("adjust must keep the shapes of the inputs");
+      std::copy_n(static_cast<const double*>(result.data), self.results[i].size(),
+                  static_cast<double*>(input.data));
+    });
+  }
+
+  static std::vector<size_t> ShapeOf(const DLTensor& t) { return {t.shape, t.shape + t.ndim}; }
+
+  const char* Ask(nb::handle function, const oarlock_invocation& call, size_t count,
+                  const auto& take) {
+    const nb::gil_scoped_acquire locked;
+    try {
+      nb::list arrays;
+      for (const DLTensor& input : std::span(call.inputs, call.num_inputs)) {
+        const std::vector<size_t> shape = ShapeOf(input);
+        arrays.append(nb::ndarray<nb::numpy, double>(input.data, shape.size(), shape.data())
+                          .cast(nb::rv_policy::copy));
+      }
+      results = nb::cast<std::vector<Doubles>>(function(arrays));
+      if (results.size() != count) {
+        throw nb::value_error(("the test gave " + std::to_string(results.size()) +
+                               " arrays, where " + std::to_string(count) + " are needed")
+                                  .c_str());
+      }
+      for (size_t i = 0; i < count; ++i) take(i, ViewOf(Array(results[i])));
+      return nullptr;
+    } catch (...) {
+      raised = std::current_exception();
+      return "the test raised an exception";
+    }
+  }
+
+  nb::handle reference;
+  nb::handle adjust;
+  std::vector<Doubles> results;
+  std::exception_ptr raised;
+};
+
 struct Context {
   Context(const std::map<std::string, std::string>& options,
           const std::optional<nb::bytes>& openmp_of)
       : handle(MakeContext(options, openmp_of ? OpenMpPool(openmp_of->c_str()) : std::nullopt)) {}
+
+  void LoadOpLibrary(const nb::bytes& path) const {
+    Check(oarlock_context_load_op_library(handle.get(), path.c_str()));
+  }
 
   nb::list Ops() const {
     nb::list ops;
@@ -113,19 +184,13 @@ struct Context {
       Attributes defaults;
       for (const oarlock_attribute* a = op->attributes; a != nullptr; a = a->next)
         defaults[a->name] = ValueOf(*a);
-      ops.append(nb::make_tuple(op->name, op->min_inputs, op->max_inputs, defaults));
+      ops.append(nb::make_tuple(op->name, op->min_inputs, op->max_inputs, defaults, op->backends));
     }
     return ops;
   }
 
   Integers Infer(const char* op, const Attributes& attributes, std::vector<Type> types) const {
-    std::vector<DLTensor> inputs;
-    inputs.reserve(types.size());
-    for (auto& [code, bits, shape] : types)
-      inputs.push_back({.device = {kDLCPU, 0},
-                        .ndim = static_cast<int32_t>(shape.size()),
-                        .dtype = {code, bits, 1},
-                        .shape = shape.data()});
+    const std::vector<DLTensor> inputs = Placeholders(types);
     std::vector<oarlock_attribute> links = LinksOf(attributes);
     DLManagedTensorVersioned* output = nullptr;
     Check(oarlock_infer(handle.get(), op, Linked(links), inputs.data(), inputs.size(), &output, 1));
@@ -144,6 +209,44 @@ struct Context {
                                               inputs.size(), *gradient_of, &target)
                       : oarlock_call_into(handle.get(), op, Linked(links), inputs.data(),
                                           inputs.size(), &target));
+  }
+
+  nb::tuple Test(const char* op, const Attributes& attributes, std::vector<std::vector<Type>> cases,
+                 nb::handle reference, nb::handle adjust, double tolerance, bool check_gradient,
+                 const char* may_decline, const char* layout, const char* backend,
+                 uint32_t seed) const {
+    std::vector<std::vector<DLTensor>> inputs(cases.size());
+    std::vector<oarlock_test_case> listed(cases.size());
+    for (size_t i = 0; i < cases.size(); ++i) {
+      inputs[i] = Placeholders(cases[i]);
+      listed[i] = {inputs[i].data(), inputs[i].size()};
+    }
+    std::vector<oarlock_attribute> links = LinksOf(attributes);
+    TestCallbacks callbacks{reference, adjust};
+    const oarlock_op_test test{sizeof(test),
+                               op,
+                               Linked(links),
+                               listed.data(),
+                               listed.size(),
+                               TestCallbacks::Reference,
+                               TestCallbacks::Adjust,
+                               &callbacks,
+                               tolerance,
+                               check_gradient ? 1 : 0,
+                               may_decline,
+                               layout,
+                               backend,
+                               seed};
+    oarlock_verdict verdict = OARLOCK_FAILED;
+    const char* report = nullptr;
+    try {
+      const nb::gil_scoped_release unlocked;
+      Check(oarlock_test_op(handle.get(), &test, &verdict, &report));
+    } catch (const Failure&) {
+      if (callbacks.raised) std::rethrow_exception(callbacks.raised);
+      throw;
+    }
+    return nb::make_tuple(static_cast<int>(verdict), TextOf(report));
   }
 
   Owned<oarlock_context> handle;
@@ -262,6 +365,8 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   nb::class_<Context>(m, "Context")
       .def(nb::init<const std::map<std::string, std::string>&, const std::optional<nb::bytes>&>(),
            nb::arg(), nb::arg().none())
+      .def("load_op_library", &Context::LoadOpLibrary)
+      .def("test", &Context::Test)
       .def("ops", &Context::Ops)
       .def("infer", &Context::Infer)
       .def("call_into", &Context::CallInto, nb::arg(), nb::arg(), nb::arg(), nb::arg(),

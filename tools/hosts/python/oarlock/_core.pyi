@@ -11,8 +11,26 @@ class Context:
     def __init__(self, options: Mapping[str, str], openmp_of: bytes | None, /) -> None:
         """Uses the OpenMP threads of the loaded library `openmp_of`, if that links OpenMP."""
 
-    def ops(self) -> list[tuple[str, int, int, dict[str, Any]]]:
-        """Returns each op's name, minimum and maximum number of inputs, and default attributes."""
+    def load_op_library(self, path: bytes, /) -> None: ...
+    def ops(self) -> list[tuple[str, int, int, dict[str, Any], str]]:
+        """Returns each op's name, least and most inputs, default attributes, and backends."""
+
+    def test(
+        self,
+        op: str,
+        attributes: _Attributes,
+        cases: Sequence[Sequence[tuple[int, int, Sequence[int]]]],
+        reference: Callable[[list[NDArray[Any]]], list[NDArray[Any]]],
+        adjust: Callable[[list[NDArray[Any]]], list[NDArray[Any]]],
+        tolerance: float,
+        check_gradient: bool,
+        may_decline: str,
+        layout: str,
+        backend: str,
+        seed: int,
+        /,
+    ) -> tuple[int, str]:
+        """Runs oarlock_test_op, and returns its verdict and its report."""
 
     def infer(
         self, op: str, attributes: _Attributes, types: Sequence[tuple[int, int, Sequence[int]]], /

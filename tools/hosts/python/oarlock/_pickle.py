@@ -77,7 +77,11 @@ def _digest(model: bytes, flags: Mapping[str, str], data: Iterable[File]) -> str
 
 
 def pack(
-    path: str, model: bytes | File, flags: Mapping[str, str], data: Sequence[File]
+    path: str,
+    model: bytes | File,
+    flags: Mapping[str, str],
+    data: Sequence[File],
+    op_libraries: list[str],
 ) -> dict[str, Any]:
     """Returns the state to pickle. `data` lists the session's files of external data."""
     if isinstance(model, File):
@@ -88,20 +92,28 @@ def pack(
         if file.digest() is None:
             raise _changed(file)
     digest = _digest(model, flags, data)
-    return {"version": _VERSION, "path": path, "model": model, "options": flags, "digest": digest}
+    return {
+        "version": _VERSION,
+        "path": path,
+        "model": model,
+        "options": flags,
+        "digest": digest,
+        "op_libraries": op_libraries,
+    }
 
 
-def unpack(state: Any) -> tuple[str, bytes, Mapping[str, object], str | None]:
-    """Returns the path, the model, the options and the digest of a pickled state."""
+def unpack(state: Any) -> tuple[str, bytes, Mapping[str, object], list[str], str | None]:
+    """Returns the path, the model, the options, the op libraries and the digest of a pickled state."""
     if isinstance(state, tuple):  # Version 1 is a tuple, and has no digest.
         path, model, options = state
-        return path, model, options, None
+        return path, model, options, [], None
     if state["version"] != _VERSION:
         raise pickle.UnpicklingError(
             f"the Session was pickled in format {state['version']}, "
             f"and this release of Oarlock reads formats up to {_VERSION}"
         )
-    return state["path"], state["model"], state["options"], state["digest"]
+    libraries = state.get("op_libraries", [])
+    return state["path"], state["model"], state["options"], libraries, state["digest"]
 
 
 def verify(digest: str, model: bytes, flags: Mapping[str, str], data: Sequence[File]) -> None:

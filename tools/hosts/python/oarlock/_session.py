@@ -92,6 +92,19 @@ def _as_flag(value: object) -> str:
     return ",".join(value) if isinstance(value, list | tuple | set) else str(value)
 
 
+def library_paths(given: Sequence[str | os.PathLike[str]]) -> list[str]:
+    if isinstance(given, str | bytes | os.PathLike):
+        raise InvalidArgument(f"op_libraries must be a list, such as [{given!r}]")
+    return [str(pathlib.Path(path).absolute()) for path in given]
+
+
+def make_context(options: Mapping[str, object], libraries: Sequence[str]) -> _core.Context:
+    context = _core.Context({name: _as_flag(value) for name, value in options.items()}, None)
+    for path in libraries:
+        context.load_op_library(os.fsencode(path))
+    return context
+
+
 def _place(places: Mapping[str, int], name: str, kind: str) -> int:
     if name not in places:
         raise InvalidArgument(f"the model has no {kind} {name!r}; it has {list(places)}")
@@ -133,18 +146,31 @@ class State:
 class Session:
     """Runs an ONNX model, given as a path or as bytes. Threads may share it, and it pickles."""
 
-    def __init__(self, model: str | os.PathLike[str] | bytes, **options: Unpack[Options]) -> None:
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | bytes,
+        *,
+        op_libraries: Sequence[str | os.PathLike[str]] = (),
+        **options: Unpack[Options],
+    ) -> None:
+        libraries = library_paths(op_libraries)
         if isinstance(model, bytes | bytearray | memoryview):
-            self._load("", bytes(model), options)
+            self._load("", bytes(model), options, libraries)
         else:
             path = str(pathlib.Path(model).absolute())
-            self._load(path, _pickle.File(path), options)
+            self._load(path, _pickle.File(path), options, libraries)
 
-    def _load(self, path: str, model: bytes | _pickle.File, options: Mapping[str, object]) -> None:
-        self._path, self._model = path, model
+    def _load(
+        self,
+        path: str,
+        model: bytes | _pickle.File,
+        options: Mapping[str, object],
+        libraries: list[str],
+    ) -> None:
+        self._path, self._model, self._libraries = path, model, libraries
         self._flags = {name: _as_flag(value) for name, value in options.items()}
         self._session = _core.Session(
-            _core.Context(self._flags, None),
+            make_context(self._flags, libraries),
             os.fsencode(path),
             model if isinstance(model, bytes) else None,
         )
@@ -160,11 +186,11 @@ class Session:
         self._output_places = {value.name: i for i, value in enumerate(self._outputs)}
 
     def __getstate__(self) -> object:
-        return _pickle.pack(self._path, self._model, self._flags, self._data)
+        return _pickle.pack(self._path, self._model, self._flags, self._data, self._libraries)
 
     def __setstate__(self, state: object) -> None:
-        path, model, options, digest = _pickle.unpack(state)
-        self._load(path, model, options)
+        path, model, options, libraries, digest = _pickle.unpack(state)
+        self._load(path, model, options, libraries)
         if digest is not None:
             _pickle.verify(digest, model, self._flags, self._data)
 

@@ -323,6 +323,6 @@ class _NoReverse(torch.autograd.Function):
         ctx.op.refuse()
 
 
-_SIGNATURES = {op[0]: op for op in _context().ops()}
+_SIGNATURES = {op[0]: op[:4] for op in _context().ops()}
 for _name in _OPS:
     _Op(*_SIGNATURES[_name])
