@@ -38,7 +38,7 @@ std::string_view ToString(Isa isa) { return kIsaNames[static_cast<size_t>(isa)];
 namespace internal {
 
 Isa ParseIsa(std::string_view name) {
-  std::string key = absl::AsciiStrToLower(name);
+  std::string key = absl::AsciiStrToLower(std::string(name));
   // Accept the common spelling of SSE4.1, and oneDNN's names for the AVX-512 levels.
   if (key == "sse4.1") key = "sse41";
   if (key == "avx512_core") key = "avx512";

@@ -15,29 +15,29 @@ using namespace internal;
 
 // Each overload parses `text` into `field`. For invalid text it returns false, or throws an error
 // that lists the choices.
-bool Parse(std::string_view text, bool& field) { return absl::SimpleAtob(text, &field); }
+bool Parse(const std::string& text, bool& field) { return absl::SimpleAtob(text, &field); }
 
 template <std::signed_integral T>
-bool Parse(std::string_view text, T& field) {
+bool Parse(const std::string& text, T& field) {
   return absl::StartsWithIgnoreCase(text, "0x") ? absl::SimpleHexAtoi(text, &field)
                                                 : absl::SimpleAtoi(text, &field);
 }
 
-bool Parse(std::string_view text, std::optional<int>& field) {
+bool Parse(const std::string& text, std::optional<int>& field) {
   return Parse(text, field.emplace());
 }
 
-bool Parse(std::string_view text, std::vector<std::string>& field) {
+bool Parse(const std::string& text, std::vector<std::string>& field) {
   field = SplitText(text, ',');
   return true;
 }
 
-bool Parse(std::string_view text, Isa& field) {
+bool Parse(const std::string& text, Isa& field) {
   field = ParseIsa(text);
   return true;
 }
 
-bool Parse(std::string_view text, Precision& field) {
+bool Parse(const std::string& text, Precision& field) {
   if (text != "f32" && text != "bf16")
     Fail(ErrorCode::kInvalidOption, "precision is ", Quoted(text), "; use f32 or bf16");
   field = text == "bf16" ? Precision::kBF16 : Precision::kF32;
@@ -45,11 +45,11 @@ bool Parse(std::string_view text, Precision& field) {
 }
 
 template <auto field>
-bool ParseField(std::string_view text, Options& options) {
+bool ParseField(const std::string& text, Options& options) {
   return Parse(text, options.*field);
 }
 
-using Parsers = std::map<std::string, bool (*)(std::string_view, Options&)>;
+using Parsers = std::map<std::string, bool (*)(const std::string&, Options&)>;
 
 // Sets the options that `values` names. An error shows each name after `prefix`.
 void ApplyOptions(const std::map<std::string, std::string>& values, const Parsers& parsers,

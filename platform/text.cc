@@ -11,6 +11,12 @@
 #include <charconv>
 
 namespace oarlock::internal {
+namespace {
+
+// A host's Abseil may have a string_view of its own, as Debian's does.
+absl::string_view ForAbseil(std::string_view text) { return {text.data(), text.size()}; }
+
+}  // namespace
 
 std::string FloatToString(double value) {
   std::array<char, 32> text{};
@@ -19,15 +25,17 @@ std::string FloatToString(double value) {
 }
 
 std::string Concatenated(std::initializer_list<std::string_view> parts) {
-  return absl::StrJoin(parts, "");
+  return absl::StrJoin(parts, "",
+                       [](std::string* out, std::string_view part) { out->append(part); });
 }
 
 std::string Joined(std::span<const std::string> items, std::string_view separator) {
-  return absl::StrJoin(items, separator);
+  return absl::StrJoin(items, ForAbseil(separator));
 }
 
 std::vector<std::string> SplitText(std::string_view text, char separator) {
-  std::vector<std::string> parts = absl::StrSplit(text, separator, absl::SkipWhitespace());
+  std::vector<std::string> parts =
+      absl::StrSplit(ForAbseil(text), separator, absl::SkipWhitespace());
   for (std::string& part : parts) absl::StripAsciiWhitespace(&part);
   return parts;
 }

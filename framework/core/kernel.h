@@ -45,6 +45,10 @@ class DerivedConstants {
   ~DerivedConstants() = default;
 };
 
+// Says which dims a program leaves open. A batch has few sizes, whereas images and sequences may
+// have a new shape on each call.
+enum class OpenDims : uint8_t { kNone, kFirstOnly, kInner };
+
 // One op with the types and layouts of its operands, as it is put to a kernel.
 struct Problem {
   Op op;
@@ -60,8 +64,10 @@ struct Problem {
   bool needs_exact = false;
   // It is null only where a kernel is prepared outside any plan, as in a benchmark.
   DerivedConstants* derived = nullptr;
-  // It is set if the program declares these dims to vary, so that the kernel may run only once.
-  bool dims_vary = false;
+  // It is kNone unless these dims follow those that are open. The kernel may then run only once.
+  OpenDims open_dims = OpenDims::kNone;
+
+  bool dims_vary() const { return open_dims != OpenDims::kNone; }
 };
 
 // What must hold of a call's data for a kernel to be right.

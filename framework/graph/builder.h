@@ -47,7 +47,9 @@ class GraphBuilder {
   // These describe the program as a whole. See LowerBuilder::differentiated and Match::dims_vary.
   struct Traits {
     bool differentiated = false;
-    bool dims_vary = false;
+    OpenDims open_dims = OpenDims::kNone;
+
+    bool dims_vary() const { return open_dims != OpenDims::kNone; }
   };
   Traits& traits() { return traits_; }
 

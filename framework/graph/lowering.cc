@@ -1,5 +1,7 @@
 #include "oarlock/framework/graph/lowering.h"
 
+#include <algorithm>
+
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/framework/graph/loop.h"
 #include "oarlock/framework/ops/building.h"
@@ -18,6 +20,21 @@ std::vector<Value> AddWidened(OpBuilder& b, const Op& op, const std::vector<Tens
     if (IsHalf(types[i].dtype)) results[i] = b.Add(Cast{types[i].dtype}, {results[i]});
   }
   return results;
+}
+
+// Says whether a kernel takes this op on 16-bit floats, other than one that would only widen them.
+bool IsTakenAsItIs(const Op& op, const Inputs& in, const std::vector<TensorType>& outputs,
+                   const LoweringContext& context) {
+  const Registry& registry = context.registry;
+  if (!HasEnabledKernel(registry, context.options, op.name(), in[0].dtype)) return false;
+  if (std::ranges::all_of(outputs, [](const TensorType& y) { return y.dims.Contains(0); }))
+    return true;
+  Problem problem{.op = op, .constants = std::vector<Tensor>(in.size()), .outputs = outputs};
+  for (int i = 0; i < in.size(); ++i)
+    problem.inputs.emplace_back(in[i], Layout::RowMajor(in[i].dims));
+  const Kernel* kernel =
+      Resolve(registry, context.options, problem, {registry.Kernels(op.name())}).kernel;
+  return kernel != nullptr && !kernel->is_only_fallback;
 }
 
 }  // namespace
@@ -57,8 +74,8 @@ Lowered LowerOp(const Op& op, LowerBuilder& b, const LoweringContext& context) {
 
   // 4. It runs in f32 if no kernel would take its 16-bit floats.
   const DType dtype = b.inputs().size() == 0 ? DType::kF32 : b.inputs()[0].dtype;
-  if (IsHalf(dtype) && !HasEnabledKernel(registry, context.options, op.name(), dtype) &&
-      HasKernel(registry, op.name(), DType::kF32)) {
+  if (IsHalf(dtype) && HasKernel(registry, op.name(), DType::kF32) &&
+      !IsTakenAsItIs(op, b.inputs(), types, context)) {
     return {AddWidened(b, op, types)};
   }
   return {.types = std::move(types)};

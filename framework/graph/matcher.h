@@ -14,7 +14,7 @@ namespace oarlock::internal {
 class GraphMatch final : public Match {
  public:
   GraphMatch(GraphBuilder& builder, const Options& options)
-      : graph_(&builder.graph()), options_(&options), dims_vary_(builder.traits().dims_vary) {}
+      : graph_(&builder.graph()), options_(&options), dims_vary_(builder.traits().dims_vary()) {}
 
   std::vector<Value> All(std::string_view label) const override;
   const TensorType& type(Value value) const override { return (*graph_)[value].type; }

@@ -27,7 +27,7 @@ class RecordedMatch final : public Match, public Rewriter {
         .Define({}, [again = std::move(again), options = &options(), traits = builder_.traits()](
                         const Transcript& transcript, Rebinder& r) {
           Replay replay(transcript, r, {}, options, traits.differentiated);
-          replay.set_dims_vary(traits.dims_vary);
+          replay.set_dims_vary(traits.dims_vary());
           Rebinder::Require(again(replay) && replay.finished());
         });
   }
@@ -53,7 +53,7 @@ class RecordedMatch final : public Match, public Rewriter {
     return Saw(&Transcriber::SawNeedsExact, value, match_.needs_exact(value));
   }
   const Options& options() const override { return match_.options(); }
-  bool dims_vary() const override { return builder_.traits().dims_vary; }
+  bool dims_vary() const override { return builder_.traits().dims_vary(); }
 
   Value Add(const Op& op, std::vector<Value> inputs) override {
     Transcript::Action action{.kind = Transcript::Action::Kind::kAdd, .inputs = inputs};

@@ -30,19 +30,23 @@ Answers StagedProgram::AddInputs(GraphBuilder& builder, const Stage& stage,
                                  bool may_vary) const {
   // The gradient pass cannot be replayed, so it is no use to record the rest.
   may_vary = may_vary && parameters_.empty();
-  const auto declares_open_dims = [](const InputSpec& spec) {
-    return spec.dims && std::ranges::any_of(*spec.dims, [](int64_t dim) { return dim < 0; });
-  };
-  builder.traits() = {
-      .differentiated = !parameters_.empty(),
-      .dims_vary = may_vary && std::ranges::any_of(program_.inputs(), declares_open_dims)};
+  OpenDims open = OpenDims::kNone;
+  for (const InputSpec& spec : program_.inputs()) {
+    for (int axis = 0; may_vary && spec.dims && axis < spec.dims->size(); ++axis) {
+      if ((*spec.dims)[axis] < 0)
+        open = std::max(open, axis == 0 ? OpenDims::kFirstOnly : OpenDims::kInner);
+    }
+  }
+  builder.traits() = {.differentiated = !parameters_.empty(), .open_dims = open};
 
   size_t next = 0;
   const auto add_next = [&](std::string name) {
     const Tensor& input = *inputs[next];
     bool varies = stage.is_inner && (!input.is_constant() || input.size() <= kSmallConstant);
-    if (!stage.is_inner && !input.is_constant())
-      varies = !program_.inputs()[next].dims || declares_open_dims(program_.inputs()[next]);
+    if (!stage.is_inner && !input.is_constant()) {
+      const std::optional<Dims>& dims = program_.inputs()[next].dims;
+      varies = !dims || std::ranges::any_of(*dims, [](int64_t dim) { return dim < 0; });
+    }
     ++next;
     return builder.AddInput(input, std::move(name), may_vary && varies);
   };

@@ -19,7 +19,7 @@ constexpr std::string_view kAll = "all";
 
 // Nodes with equal keys compute the same. An operand is a constant, or else the id of a value. What
 // varies counts by its variable, so that merged nodes stay equal for all shapes that the plan fits.
-using NodeKey = std::pair<OpKey, std::vector<std::variant<int, TensorKey>>>;
+using NodeKey = std::pair<OpKey, std::vector<TensorKey>>;
 
 void MergeDuplicateNodes(GraphBuilder& builder) {
   Graph& graph = builder.graph();
@@ -27,13 +27,12 @@ void MergeDuplicateNodes(GraphBuilder& builder) {
   graph.Rebuild([&](int id) {
     const GraphNode& node = graph.node(id);
     if (!node.op.model().pure()) return true;
-    NodeKey key(KeyOf(node.op), node.inputs.size());
+    NodeKey key(KeyOf(node.op), {});
     key.first.Add(node.varying_op.code());
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const GraphValue& input = graph[node.inputs[i]];
-      key.first.Add(input.varying_constant.code());
-      key.second[i] = node.inputs[i].id;
-      if (input.constant.defined()) key.second[i] = TensorKey::ByValueIfSmall(input.constant);
+    for (const Value value : node.inputs) {
+      const GraphValue& input = graph[value];
+      key.first.Add(input.varying_constant.code(), input.constant.defined() ? -1 : value.id);
+      if (input.constant.defined()) key.second.push_back(TensorKey::ByValueIfSmall(input.constant));
     }
     const auto [first, fresh] = seen.emplace(std::move(key), id);
     for (size_t i = 0; !fresh && i < node.outputs.size(); ++i) {

@@ -37,7 +37,7 @@ Problem ProblemOf(const KernelRequest& request, const Binding& binding) {
   Problem problem{.op = binding[request.op].op,
                   .expendable = request.expendable,
                   .needs_exact = request.needs_exact,
-                  .dims_vary = request.dims_vary};
+                  .open_dims = request.open_dims};
   problem.inputs.reserve(request.inputs.size());
   problem.constants.resize(request.inputs.size());
   for (size_t i = 0; i < request.inputs.size(); ++i) {

@@ -17,7 +17,7 @@ struct KernelRequest {
   std::vector<Variable<TensorType>> outputs;
   std::vector<int> expendable;
   bool needs_exact = false;
-  bool dims_vary = false;
+  OpenDims open_dims = OpenDims::kNone;
   Candidates candidates;
 };
 

@@ -56,12 +56,12 @@ constexpr auto kRowMajor = [](const TensorType& type) {
 class Planner {
  public:
   Planner(const Graph& graph, ShapeRecorder& shapes, const CompileContext& context,
-          Executable& code, bool dims_vary, FoldFunction fold = {})
+          Executable& code, OpenDims open_dims, FoldFunction fold = {})
       : graph_(graph),
         shapes_(shapes),
         context_(context),
         code_(code),
-        dims_vary_(dims_vary),
+        open_dims_(open_dims),
         fold_(std::move(fold)),
         copies_(graph.num_values()),
         uses_left_(graph.CountUses()) {}
@@ -185,7 +185,7 @@ class Planner {
     }
     for (const Value output : node.outputs)
       request.outputs.push_back(TypeVariable(graph_[output], shapes_));
-    request.dims_vary = dims_vary_ && request.outputs[0].varies;
+    if (request.outputs[0].varies) request.open_dims = open_dims_;
     return request;
   }
 
@@ -277,7 +277,7 @@ class Planner {
                 .inputs = {source},
                 .constants = {StorageOf(slot).constant},
                 .outputs = {shapes_.Derive([](const TensorDesc& to) { return to.type(); }, wanted)},
-                .dims_vary = dims_vary_ && wanted.varies,
+                .open_dims = wanted.varies ? open_dims_ : OpenDims::kNone,
                 .candidates = {context_.registry.Kernels(Reorder::kName)}},
                name);
     if ((choice.inputs[0] && !shapes_.Assume(kLiesAs, source, choice.inputs[0])) ||
@@ -367,7 +367,7 @@ class Planner {
   ShapeRecorder& shapes_;
   const CompileContext& context_;
   Executable& code_;
-  bool dims_vary_;
+  OpenDims open_dims_;
   FoldFunction fold_;
   // For each value, these give the slots that hold it, and how many of its readers are still to
   // come.
@@ -385,7 +385,7 @@ void PlanSteps(GraphBuilder& builder, std::span<const Tensor* const> inputs,
                Executable& executable) {
   const Graph& graph = builder.graph();
   CheckSupported(graph, context.registry);
-  Planner planner(graph, builder.shapes(), context, executable, builder.traits().dims_vary, fold);
+  Planner planner(graph, builder.shapes(), context, executable, builder.traits().open_dims, fold);
   for (int i = 0; i < std::ssize(inputs); ++i) planner.AddInput(i, inputs[i]->desc());
   for (const int id : graph.order()) planner.AddNode(graph.node(id));
   for (const Value output : graph.outputs()) planner.AddOutput(output, outputs);
@@ -413,7 +413,7 @@ std::shared_ptr<const Plan> PlanOneOp(const Problem& problem, const std::string&
 
   auto executable = std::make_shared<Executable>();
   ShapeRecorder shapes;
-  Planner planner(graph, shapes, context, *executable, /*dims_vary=*/false);
+  Planner planner(graph, shapes, context, *executable, OpenDims::kNone);
   for (int i = 0; i < std::ssize(problem.inputs); ++i) planner.AddInput(i, problem.inputs[i]);
   planner.TryNode(node, candidates);
   for (const Value output : node.outputs) planner.AddOutput(output, outputs);

@@ -31,15 +31,18 @@ std::string Disabled(const Options& options, std::string_view op) {
 // repays if its shape keeps changing. The churn of generated code also fragments the heap. Someone
 // who turns kernels off wants to choose, and gets oneDNN at any size.
 std::string_view NotWorthCreating(const PrepareContext& p) {
-  if (!p.problem().dims_vary || p.num_inputs() == 0 || !p.options().kernels_off.empty()) return "";
+  if (!p.problem().dims_vary() || p.num_inputs() == 0 || !p.options().kernels_off.empty())
+    return "";
   const Op& op = p.op();
   int64_t work = std::max(NumElements(p.input(0).dims), NumElements(p.output(0).dims));
   if (op.TryAs<Matmul>() != nullptr) {
     work = std::min<int64_t>(work, 1 << 20) * std::min<int64_t>(p.input(0).dims.back(), 1 << 20);
+  } else if (IsAnyOf<AvgPool, GlobalAvgPool, GlobalMaxPool, GroupNorm, Lrn, MaxPool, Resize>(op)) {
+    // These gain more from oneDNN, which is worth a primitive for each size of a batch.
+    if (p.problem().open_dims != OpenDims::kInner) return "";
   } else if (!UnaryOf(op) && !BinaryOf(op) &&
-             !IsAnyOf<AddN, AvgPool, ChannelShuffle, Concat, GroupNorm, Lrn, Resize, Split,
-                      GlobalAvgPool, GlobalMaxPool, LayerNorm, LogSoftmax, MaxPool, ReduceMean,
-                      ReduceSum, Reorder, Softmax>(op)) {
+             !IsAnyOf<AddN, ChannelShuffle, Concat, LayerNorm, LogSoftmax, ReduceMean, ReduceSum,
+                      Reorder, Softmax, Split>(op)) {
     return "";
   }
   return work < 1 << 18 ? "the shape varies, and so small an op would not repay its primitive" : "";

@@ -127,6 +127,7 @@ struct BatchNormHandler : Handler<dnnl::batch_normalization_forward> {
                 {Reshaped(In(0, DNNL_ARG_SRC, layout)), In(1, DNNL_ARG_SCALE, Flat()),
                  In(2, DNNL_ARG_SHIFT, Flat()), In(3, DNNL_ARG_MEAN, Flat()),
                  In(4, DNNL_ARG_VARIANCE, Flat()), Reshaped(Out(0, DNNL_ARG_DST, layout))})
+        .OnlyFor(4, {.low = 0})  // oneDNN 3.6 loses the NaN that a negative variance gives.
         .MayAlias(0, 0);
   }
 };
@@ -174,6 +175,8 @@ struct LayerNormGradHandler : Handler<dnnl::layer_normalization_backward> {
     second.arguments.insert(second.arguments.end(), {Reshaped(In(1, DNNL_ARG_DIFF_DST, layout)),
                                                      In(2, DNNL_ARG_SCALE, Flat()),
                                                      Reshaped(Out(0, DNNL_ARG_DIFF_SRC, layout))});
+    // The gradient does not depend on the bias, but oneDNN 3.6 wants an argument for it.
+    second.arguments.push_back(In(2, DNNL_ARG_SHIFT, Flat()));
     if (affine) AppendAffineGradients(p, second.arguments);
     return BindChain(p, {first, second}).KeepIf(RowsAreCentred(md.get_dims()[0], op.epsilon));
   }

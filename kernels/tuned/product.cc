@@ -9,9 +9,9 @@ std::string ProductRefusal(const PrepareContext& p, int64_t sums, int64_t depth)
   const int64_t weights = NumElements(p.input(kWeights).dims);
   if (weights == 0 || p.input(kData).dims.Contains(0)) return "an operand is empty";
   // A problem with many weights is taken at every input size. Otherwise another backend would take
-  // the small sizes, and keep a second packed copy of the weights. So is one whose shape varies,
-  // since these kernels generate no code for it.
-  if (weights < 4096 && multiply_adds < 1 << 17 && !p.problem().dims_vary)
+  // the small sizes, and keep a second packed copy of the weights. So is one whose shape may be new
+  // on each call, since these kernels generate no code for it.
+  if (weights < 4096 && multiply_adds < 1 << 17 && p.problem().open_dims != OpenDims::kInner)
     return "the problem is too small to gain";
   if (p.constant(kWeights) == nullptr && multiply_adds / weights < 128)
     return "the weights are not constant, and too little used to be packed each time";

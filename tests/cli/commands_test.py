@@ -109,8 +109,17 @@ def test_bench_gives_a_median(cli):
 
 def test_ops_lists_kernels_and_dtypes(cli):
     ops = {op["op"]: op["kernels"] for op in cli.json("ops")["ops"]}
-    assert [kernel["backend"] for kernel in ops["softmax"]] == ["tuned", "onednn", "native"]
-    assert ops["softmax"][1] == {"backend": "onednn", "kernel": "softmax", "dtypes": ["f32"]}
+    assert [kernel["backend"] for kernel in ops["softmax"]] == [
+        "tuned",
+        "onednn",
+        "native",
+        "native",
+    ]
+    assert ops["softmax"][1] == {
+        "backend": "onednn",
+        "kernel": "softmax",
+        "dtypes": ["f32", "bf16"],
+    }
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "oarlock/framework/graph/builder.h"
+#include "oarlock/kernels/builtins.h"
 
 namespace oarlock::test::internal {
 namespace {
@@ -45,10 +46,15 @@ GradientCall::GradientCall(const Record& record, const std::vector<Dims>& shapes
     take(graph[outputs[i]].type);
     op.outputs.push_back(i);
   }
+  std::set<std::string_view> forward;
+  for (const int id : graph.order()) forward.insert(graph.node(id).op.name());
   builder.Add(op, graph.inputs(), "");
+  // Any other built-in op that a gradient uses has a record of its own.
+  static const Registry built_in = BuiltinRegistry();
   for (const int id : graph.order()) {
     const std::string_view name = graph.node(id).op.name();
-    if (name.ends_with("_grad")) gradient_ops.emplace(name);
+    if (name.ends_with("_grad") || (!built_in.HasOp(name) && !forward.contains(name)))
+      gradient_ops.emplace(name);
   }
 }
 

@@ -65,7 +65,7 @@ class WatchedKernel {
 
  private:
   Eager eager_;
-  std::string refusal_;
+  std::string refusal_ = "; in every case the op was empty, or became other ops";
 };
 
 std::vector<Tensor> RowMajorTensors(const Arrays& inputs, const std::vector<TensorType>& types) {
@@ -134,7 +134,10 @@ class Runner {
       why = StrCat("this CPU lacks its instructions for ", Join(kernel.dtypes));
     if (!why.empty()) return outcome_.skipped.push_back(StrCat(subject, " was not tested: ", why));
     for (const DType dtype : kernel.dtypes) {
-      if (HasDType(backend, dtype) &&
+      // A record may fix the dtype of input 0, by which kernels are chosen.
+      const bool is_used =
+          kernel.op != record_.op.name() || record_.DTypeOfInput(0, dtype) == dtype;
+      if (is_used && HasDType(backend, dtype) &&
           !Note(StrCat(subject, " for ", dtype), backend.name, test(dtype)))
         return;
     }

@@ -68,6 +68,9 @@ def test_the_command_runs_and_lists_the_op(folder):
     np.testing.assert_allclose(np.load(folder.folder / "out/0_y.npy"), Y, rtol=1e-6)
     assert "acme.Snake_grad" in folder.oarlock("ops", f"{flag},./libsnake.so")
     assert "acme" not in folder.oarlock("ops")
+    assert "already registered" in folder.oarlock(
+        "ops", flag, f"--op_library={folder.variant('again', '4096', '8192')}", code=2
+    )
     assert "acme.Snake" in folder.oarlock("run", "model.onnxtxt", code=3)
 
 
@@ -87,6 +90,47 @@ def test_a_kernel_that_declines_says_why(folder):
     model = (EXAMPLE / "model.onnxtxt").read_text().replace("2.0", "0.0").encode()
     with pytest.raises(oarlock.Unsupported, match="alpha is 0"):
         oarlock.Session(model, op_libraries=[folder.folder / "libsnake.so"]).run(None, {"x": X})
+
+
+def test_an_output_lies_like_input_0_as_the_kernel_gets_it(folder):
+    library = folder.variant("reordered", "p->input_layouts[i] = OARLOCK_LIKE_INPUT_0", "(void)i")
+    session = oarlock.Session(folder.folder / "model.onnx", op_libraries=[library])
+    np.testing.assert_allclose(session.run(None, {"x": np.asfortranarray(X)})[0], Y, rtol=1e-6)
+
+
+def test_a_built_in_op_still_runs_if_a_kernel_for_halves_declines(folder):
+    library = folder.build(
+        "halves",
+        """#include <oarlock.h>
+static const char* decline(oarlock_preparation* p) { return "not today"; }
+static const char* run(const oarlock_invocation* call) { return "it must not run"; }
+static const oarlock_kernel relu = {sizeof relu, "relu", {kDLFloat, 16, 1}, run, .prepare = decline};
+static const oarlock_op* const ops[] = {NULL};
+static const oarlock_kernel* const kernels[] = {&relu, NULL};
+const oarlock_op_library* oarlock_op_library_entry(void) {
+  static const oarlock_op_library library = {OARLOCK_API_VERSION, ops, kernels};
+  return &library;
+}""",
+    )
+    model = b'<ir_version: 8, opset_import: ["": 17]> g (float16[2] x) => (float16[2] y) { y = Relu(x) }'
+    (y,) = oarlock.Session(model, op_libraries=[library]).run(None, {"x": np.float16([-1, 2])})
+    assert y.tolist() == [0, 2]
+
+
+def test_the_plugin_runs_a_node_whose_output_the_model_does_not_declare(folder):
+    model = """<ir_version: 8, opset_import: ["": 17, "acme": 1]>
+        g (float[1, 2] x) => (float[1, 2] y) { h = acme.Snake<alpha = 2.0>(x)  y = Abs(h) }"""
+    guide = folder.example("docs/hosts/op-libraries.md", "python", "guide.py").read_text()
+    script = guide.replace("model.onnxtxt", folder.write("inner.onnxtxt", model).name)
+    folder(sys.executable, folder.write("inner.py", script))
+
+
+def test_a_gradient_op_of_any_name_is_watched(folder):
+    source = (EXAMPLE / "snake.c").read_text().replace("Snake_grad", "SnakeBackward")
+    fault = "sinf(2 * angle + 0 * *(volatile const float*)&j.dy[end])"
+    library = folder.build("backward", source.replace("sinf(2 * angle)", fault))
+    test = (EXAMPLE / "snake_test.py").read_text().replace("libsnake.so", library.name)
+    assert "read outside input 1" in folder.pytest(test, "-k", "native and all", code=1)
 
 
 def test_a_bad_library_gives_a_clear_error(folder):
@@ -146,6 +190,10 @@ class TestGather(OpTest):
     op, cases, dtypes, ranges = "gather", [[(5, 3), (4,)]], {1: np.int64}, {1: (0, 4)}
     def reference(self, x, indices): return x[indices.astype(int)]
 
+class TestOneDType(OpTest):
+    op, shapes, dtypes = "add", [(2, 3)], {0: np.float32, 1: np.float32}
+    def reference(self, x, y): return x + y
+
 class TestRaises(OpTest):
     op, shapes = "abs", [(3,)]
     def reference(self, x): raise KeyError("mine")
@@ -155,6 +203,7 @@ class TestRaises(OpTest):
     assert "TestOff::test[native-all] PASSED" in output
     assert "TestOff::test[onednn-all] SKIPPED" in output
     assert "TestGather::test[native-all] PASSED" in output
+    assert "TestOneDType::test[native-all] PASSED" in output
     assert "KeyError: 'mine'" in output
 
 

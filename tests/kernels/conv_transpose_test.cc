@@ -1,5 +1,6 @@
 // Tests the kernels of transposed convolution.
 
+#include <oneapi/dnnl/dnnl_version.h>
 #include <utility>
 #include <vector>
 
@@ -17,6 +18,8 @@ OARLOCK_OP_TESTS(ConvTranspose, test) {
   const auto record = [&](const ConvTranspose& op) -> OpTest& {
     return as(op, op).MayDecline(kOnednnBackend, !HasBrgemm());
   };
+  // oneDNN 3.6 has only reference code for some outputs that are no multiple of the stride.
+  const bool is_old = DNNL_VERSION_MAJOR == 3 && DNNL_VERSION_MINOR < 12;
   record({})
       .Case({{2, 17, 3, 2}, {17, 6, 2, 3}, {6}})
       .Case({{1, 1, 2, 2}, {1, 2, 5, 5}})
@@ -24,7 +27,8 @@ OARLOCK_OP_TESTS(ConvTranspose, test) {
       .Case({{1, 0, 2, 2}, {0, 2, 1, 1}, {2}});
   record({.strides = {2, 2}, .pads = {1, 1, 1, 1}}).Case({{1, 16, 12, 11}, {16, 9, 4, 4}, {9}});
   record({.strides = {3, 2}, .pads = {2, 0, 1, 1}, .output_padding = {2, 1}})
-      .Case({{2, 8, 3, 4}, {8, 3, 2, 3}, {3}});
+      .Case({{2, 8, 3, 4}, {8, 3, 2, 3}, {3}})
+      .MayDecline(kOnednnBackend, is_old);
   record({.pads = {1, 0, 0, 2}, .dilations = {2, 3}}).Case({{1, 4, 3, 3}, {4, 4, 2, 2}});
   record({.strides = {2, 2}, .groups = 2})
       .Case({{1, 32, 2, 3}, {32, 16, 3, 3}, {32}})
@@ -37,7 +41,8 @@ OARLOCK_OP_TESTS(ConvTranspose, test) {
   const auto back = [&](const ConvTranspose& op, const std::vector<Dims>& shapes) -> OpTest& {
     return record(op).Case(shapes).CheckGradient().GradientMayDecline(kOnednnBackend, !HasBrgemm());
   };
-  back({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 8, 2, 2}, {8, 3, 3, 3}, {3}});
+  back({.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {{2, 8, 2, 2}, {8, 3, 3, 3}, {3}})
+      .MayDecline(kOnednnBackend, is_old);
   // oneDNN has only reference code for some weight gradients of so few channels.
   back({.strides = {3, 2}, .pads = {2, 0, 1, 1}, .output_padding = {2, 1}, .data_format = kNHWC},
        {{2, 2, 2, 3}, {3, 3, 2, 3}})

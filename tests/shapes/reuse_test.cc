@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <set>
 
 #include "oarlock/kernels/backend_names.h"
 #include "oarlock/tests/shapes/support.h"
@@ -129,6 +130,20 @@ TEST(NewShapes, OneThatDoesNotFitNamesTheNodeAndHarmsNothing) {
   EXPECT_TRUE(Holds(add(1, 6), Full({6, 3}, 3)));
 }
 
+TEST(NewShapes, OfImagesGenerateNoCodeForSmallOps) {
+  const auto backends = [](const std::string& dims) {
+    const Session session(FromText("g (float[" + dims + R"(] x) => (float[] y)
+        <float[2, 2, 1, 1] w = {1, 2, 3, -4}> { c = Conv(x, w) y = MaxPool<kernel_shape = [2, 2]>(c) })"),
+                          DefaultRegistry());
+    std::set<std::string> all;
+    for (const StepInfo& step : session.Explain({F32(Random({2, 2, 9, 9}, 1))}))
+      all.insert(step.backend);
+    return all;
+  };
+  EXPECT_FALSE(backends("2, 2, h, w").contains("onednn"));
+  EXPECT_TRUE(backends("n, 2, 9, 9").contains("onednn"));
+}
+
 // A model whose weights are large enough to be evicted once they are packed.
 Program WithLargeWeights(const Array& weights) {
   std::vector<std::string> values;
@@ -160,6 +175,17 @@ TEST(Weights, AreKeptIn16BitsIfExactAndComeBackWhole) {
     program.MakeInput(program.Find("w"));
     EXPECT_EQ(Array::Of(program.inputs()[1].default_value).values, w.values);
   }
+}
+
+TEST(Weights, ComeBackWholeFromOnednnsFormat) {
+  const Array w = Array::Generate({128, 139}, [](const Dims& i) { return i[0] * 139 + i[1]; });
+  const Array x = Random({3, 128}, 1);
+  Program program = WithLargeWeights(w);
+  const Session session(program, DefaultRegistry(), Untuned());
+  EXPECT_EQ(session.Explain({F32(x)}).at(0).backend == "onednn", HasBrgemm());
+  EXPECT_TRUE(Holds(session.Run({F32(x)})[0], NaiveMatmul({x, w})));
+  program.MakeInput(program.Find("w"));
+  EXPECT_EQ(Array::Of(program.inputs()[1].default_value).values, w.values);
 }
 
 }  // namespace

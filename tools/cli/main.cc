@@ -35,6 +35,16 @@ DEFINE_double(atol, 1e-7, "check: the absolute tolerance that is added to it.");
 
 namespace {
 
+// gflags keeps only the last value of a flag that is repeated, but shows each to its validator.
+std::vector<std::string> op_libraries;
+bool NoteOpLibraries(const char*, const std::string& paths) {
+  for (std::string& path : oarlock::internal::SplitText(paths, ',')) {
+    if (std::ranges::count(op_libraries, path) == 0) op_libraries.push_back(std::move(path));
+  }
+  return true;
+}
+DEFINE_validator(op_library, NoteOpLibraries);
+
 constexpr const char* kUsage = R"(usage: oarlock COMMAND [MODEL] [NAME=FILE.npy]... [--flag]...
 
   run      run the model and sum up each output
@@ -100,22 +110,21 @@ int main(int argc, char** argv) try {
     std::cerr << kUsage;
     return 1;
   }
-  const int code = oarlock::cli::RunCommand(
-      {.command = argv[1],
-       .arguments = {argv + 2, argv + argc},
-       .options = oarlock::OptionsFromFlags(),
-       .output_dir = FLAGS_output_dir,
-       .shapes = FLAGS_shapes,
-       .verify = FLAGS_verify,
-       .profile = FLAGS_profile,
-       .json = FLAGS_json,
-       .rtol = FLAGS_rtol,
-       .atol = FLAGS_atol,
-       .html = FLAGS_html,
-       .trace = FLAGS_trace,
-       .seed_missing = FLAGS_seed_missing,
-       .flag_files = flag_files,
-       .op_libraries = oarlock::internal::SplitText(FLAGS_op_library, ',')});
+  const int code = oarlock::cli::RunCommand({.command = argv[1],
+                                             .arguments = {argv + 2, argv + argc},
+                                             .options = oarlock::OptionsFromFlags(),
+                                             .output_dir = FLAGS_output_dir,
+                                             .shapes = FLAGS_shapes,
+                                             .verify = FLAGS_verify,
+                                             .profile = FLAGS_profile,
+                                             .json = FLAGS_json,
+                                             .rtol = FLAGS_rtol,
+                                             .atol = FLAGS_atol,
+                                             .html = FLAGS_html,
+                                             .trace = FLAGS_trace,
+                                             .seed_missing = FLAGS_seed_missing,
+                                             .flag_files = flag_files,
+                                             .op_libraries = op_libraries});
   OARLOCK_ENFORCE(std::cout.flush(), "cannot write to the standard output");
   return code;
 } catch (const oarlock::Error& error) {

@@ -1,6 +1,6 @@
 // Where the CPU has bf16, an op on bf16 stays as it is, for a faster backend. This kernel takes the
-// problems that such a backend then declines. It widens the inputs, runs the op's reference kernel
-// for f32, and rounds the results.
+// calls that such a backend then declines for their layouts or their data. It widens the inputs,
+// runs the op's reference kernel for f32, and rounds the results.
 
 #include <algorithm>
 

@@ -89,9 +89,13 @@ void PoolPixel(const Taps& taps, int64_t lanes, const T* plane, T* out) {
   std::fill_n(out, lanes, is_max ? lowest : T{0});
   taps.ForEach([&](int64_t offset) {
     const T* in = plane + offset;
+#pragma omp simd
     for (int64_t l = 0; l < lanes; ++l) {
-      // In a maximum, a NaN replaces any value and is never replaced by a number.
-      out[l] = is_max ? (in[l] > out[l] || std::isnan(in[l]) ? in[l] : out[l]) : out[l] + in[l];
+      // In a maximum, a NaN replaces any value and is never replaced by a number. Two selections
+      // vectorise, where one with || does not.
+      const T value = in[l];
+      const T larger = value > out[l] ? value : out[l];
+      out[l] = is_max ? (std::isnan(value) ? value : larger) : out[l] + value;
     }
   });
   if (is_max || taps.divisor() == 0) return;

@@ -110,18 +110,18 @@ struct DifferentiableHostOp : HostOp {
   }
 };
 
-// `lying` is the tensor as it lies now, and null for an output.
+// `lying` is the tensor as it lies now, and null for an output. `first` is input 0.
 Layout LayoutFor(oarlock_layout wanted, const Dims& dims, const TensorDesc* lying,
-                 const PrepareContext& p) {
+                 const TensorDesc& first) {
   switch (wanted) {
     case OARLOCK_ROW_MAJOR:
       return Layout::RowMajor(dims);
     case OARLOCK_CHANNELS_LAST:
       return Layout::ChannelsLast(dims);
     case OARLOCK_LIKE_INPUT_0:
-      OARLOCK_ENFORCE(dims.size() == p.input(0).rank(), "the kernel asks for ", dims,
+      OARLOCK_ENFORCE(dims.size() == first.rank(), "the kernel asks for ", dims,
                       " to lie like input 0, which has another rank");
-      return internal::PlainLike(p.input(0), dims);
+      return internal::PlainLike(first, dims);
     case OARLOCK_ANY_STRIDES:
       OARLOCK_ENFORCE(lying != nullptr, "the kernel asks for any strides in an output");
       return lying->layout.blocked() ? internal::PlainLike(*lying) : lying->layout;
@@ -141,7 +141,7 @@ Prepared AskKernel(const oarlock_kernel& kernel, const AttributeList& attributes
   std::vector<DLTensor> inputs;
   std::vector<DLTensor> outputs(p.num_outputs());
   for (const TensorDesc& x : p.inputs()) {
-    const TensorDesc plain(x.type(), LayoutFor(OARLOCK_ANY_STRIDES, x.dims, &x, p));
+    const TensorDesc plain(x.type(), LayoutFor(OARLOCK_ANY_STRIDES, x.dims, &x, x));
     inputs.push_back(
         ViewOf(held.emplace_back(internal::TensorAccess::Make(plain, nullptr, nullptr))));
   }
@@ -155,10 +155,12 @@ Prepared AskKernel(const oarlock_kernel& kernel, const AttributeList& attributes
   if (const char* reason = kernel.prepare(&answer)) return Decline(reason);
 
   Prepared prepared(p);
+  const TensorDesc& x = p.input(0);
+  const TensorDesc first(x.type(), LayoutFor(wanted[0], x.dims, &x, x));
   for (int i = 0; i < p.num_inputs(); ++i)
-    prepared.Want(i, LayoutFor(wanted[i], p.input(i).dims, &p.input(i), p));
+    prepared.Want(i, LayoutFor(wanted[i], p.input(i).dims, &p.input(i), first));
   for (int i = 0; i < p.num_outputs(); ++i)
-    prepared.Give(i, LayoutFor(given[i], p.output(i).dims, nullptr, p));
+    prepared.Give(i, LayoutFor(given[i], p.output(i).dims, nullptr, first));
   if (answer.in_place != 0) prepared.MayAlias(0, 0);
   return prepared.Scratch(answer.scratch_bytes);
 }
@@ -216,6 +218,8 @@ void AddHostKernel(Registry& registry, const oarlock_kernel* given) {
   OARLOCK_ENFORCE(kernel.run != nullptr, "'run' is NULL");
   registry.MakeOp(op);  // This throws if there is no such op.
   const bool is_built_in = op.find('.') == std::string::npos;
+  OARLOCK_ENFORCE(!is_built_in || !registry.Kernels(op).empty(), "op ", internal::Quoted(op),
+                  " always becomes other ops, so a kernel for it would never run");
   const std::string backend(kernel.backend != nullptr ? kernel.backend
                             : is_built_in             ? kHostBackend
                                                       : kNativeBackend);

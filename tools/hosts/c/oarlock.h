@@ -5,9 +5,8 @@
 //   fields at the end.
 // - Input tensors are borrowed for the duration of the call, and may have any strides. They must be
 //   in CPU memory, and aligned to the size of an element. A bool is true if its byte is not 0.
-// - Threads may share a context or a session. The exceptions are the functions that register, load
-// a
-//   library or set an allocator, during which no other thread may use the context.
+// - Threads may share a context or a session. The exceptions are the functions that register,
+//   load a library or set an allocator, during which no other thread may use the context.
 
 #ifndef OARLOCK_TOOLS_HOSTS_C_OARLOCK_H_
 #define OARLOCK_TOOLS_HOSTS_C_OARLOCK_H_
@@ -370,8 +369,8 @@ typedef struct oarlock_op {
 typedef enum oarlock_layout {
   OARLOCK_ROW_MAJOR = 0,
   OARLOCK_CHANNELS_LAST = 1,  // Axis 1 is innermost in memory. The shape stays [N, C, spatial...].
-  // The tensor has no gaps, and its axes lie in the same order as those of input 0, whose rank it
-  // must have. Nothing is then reordered for an elementwise op.
+  // The tensor has no gaps, and its axes lie in the same order as those of input 0 as the kernel
+  // gets it, whose rank it must have. If input 0 has this layout too, it keeps its own order.
   OARLOCK_LIKE_INPUT_0 = 2,
   OARLOCK_ANY_STRIDES = 3,  // An input is passed as it lies, and the kernel follows its strides.
   // Axis 1 is cut into blocks, as in oneDNN's nChw8c and nChw16c, and strides[1] steps from block
