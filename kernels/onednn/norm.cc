@@ -176,7 +176,8 @@ struct LayerNormGradHandler : Handler<dnnl::layer_normalization_backward> {
                                                      In(2, DNNL_ARG_SCALE, Flat()),
                                                      Reshaped(Out(0, DNNL_ARG_DIFF_SRC, layout))});
     // The gradient does not depend on the bias, but oneDNN 3.6 wants an argument for it.
-    second.arguments.push_back(In(2, DNNL_ARG_SHIFT, Flat()));
+    if (!pd->query_md(dnnl::query::exec_arg_md, DNNL_ARG_SHIFT).is_zero())
+      second.arguments.push_back(In(2, DNNL_ARG_SHIFT, Flat()));
     if (affine) AppendAffineGradients(p, second.arguments);
     return BindChain(p, {first, second}).KeepIf(RowsAreCentred(md.get_dims()[0], op.epsilon));
   }

@@ -158,8 +158,9 @@ TEST(Bf16, ReachesOnednnWithoutCastsWhereTheCpuHasIt) {
   EXPECT_EQ(std::ranges::count(net.Plan(), "onednn conv") == 1 && casts({}) == 0, HasBf16());
   EXPECT_TRUE(Holds(net.Run()[0], expected));
 
+  // An op that oneDNN declines keeps its casts, and so gets the fast kernels for f32.
   net.registry = ClaimingBf16();
-  EXPECT_EQ(net.Ops(), (Strings{"conv", "relu"}));
+  EXPECT_EQ(casts({}) == 0, HasBf16());
   EXPECT_TRUE(Holds(net.Run()[0], expected));
   EXPECT_GT(casts({.use_onednn = false}), 0);
 }

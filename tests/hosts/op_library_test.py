@@ -119,7 +119,7 @@ const oarlock_op_library* oarlock_op_library_entry(void) {
 
 def test_the_plugin_runs_a_node_whose_output_the_model_does_not_declare(folder):
     model = """<ir_version: 8, opset_import: ["": 17, "acme": 1]>
-        g (float[1, 2] x) => (float[1, 2] y) { h = acme.Snake<alpha = 2.0>(x)  y = Abs(h) }"""
+        g (float[1, 2] x) => (float[1, 2] y) { a = Abs(x)  h = acme.Snake<alpha = 2.0>(a)  y = Abs(h) }"""
     guide = folder.example("docs/hosts/op-libraries.md", "python", "guide.py").read_text()
     script = guide.replace("model.onnxtxt", folder.write("inner.onnxtxt", model).name)
     folder(sys.executable, folder.write("inner.py", script))
@@ -127,7 +127,7 @@ def test_the_plugin_runs_a_node_whose_output_the_model_does_not_declare(folder):
 
 def test_a_gradient_op_of_any_name_is_watched(folder):
     source = (EXAMPLE / "snake.c").read_text().replace("Snake_grad", "SnakeBackward")
-    fault = "sinf(2 * angle + 0 * *(volatile const float*)&j.dy[end])"
+    fault = "sinf(2 * angle + 0 * *(volatile const float*)&j.upstream[end])"
     library = folder.build("backward", source.replace("sinf(2 * angle)", fault))
     test = (EXAMPLE / "snake_test.py").read_text().replace("libsnake.so", library.name)
     assert "read outside input 1" in folder.pytest(test, "-k", "native and all", code=1)
