@@ -3,6 +3,7 @@
 #include "oarlock/platform/cpu.h"
 
 #include <absl/strings/ascii.h>
+#include <cpuid.h>
 #include <hwy/targets.h>
 
 #include <algorithm>
@@ -59,6 +60,16 @@ void FixMaxIsa(Isa isa) {
 }
 
 Isa MaxIsa() { return LatchIsaCap(Isa::kAll); }
+
+bool HasVnni(int vector_bits) {
+  if (vector_bits == 512)
+    return MaxIsa() >= Isa::kAvx512Vnni && __builtin_cpu_supports("avx512vnni");
+  static const bool has_avx_vnni = [] {
+    std::array<unsigned, 4> r{};
+    return __get_cpuid_count(7, 1, r.data(), &r[1], &r[2], &r[3]) != 0 && (r[0] & bit_AVXVNNI) != 0;
+  }();
+  return vector_bits == 256 && MaxIsa() >= Isa::kAvx2Vnni && has_avx_vnni;
+}
 
 bool HasBf16Products() { return MaxIsa() == Isa::kAll && __builtin_cpu_supports("avx512bf16"); }
 

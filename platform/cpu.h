@@ -25,6 +25,10 @@ void FixMaxIsa(Isa isa);
 // Returns the cap in force. If none has been set yet, this fixes it at kAll.
 Isa MaxIsa();
 
+// Returns whether the CPU has the 8-bit dot products for vectors of so many bits, 256 or 512, and
+// the cap permits them.
+bool HasVnni(int vector_bits);
+
 // Returns whether the CPU has AVX-512's bf16 dot products and the cap permits them.
 bool HasBf16Products();
 

@@ -187,6 +187,11 @@ cli_test(
 )
 
 cli_test(
+    name = "onnx_quantized",
+    src = "cli/onnx_quantized_test.py",
+)
+
+cli_test(
     name = "onnx_loops",
     src = "cli/onnx_loops_test.py",
 )

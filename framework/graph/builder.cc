@@ -5,6 +5,7 @@
 #include "oarlock/framework/graph/transcript.h"
 #include "oarlock/framework/ops/math/random.h"
 #include "oarlock/framework/ops/quantized/quantize.h"
+#include "oarlock/framework/ops/tensor/cast.h"
 #include "oarlock/framework/ops/tensor/slice.h"
 
 namespace oarlock::internal {
@@ -54,6 +55,15 @@ bool LooksLikeSizes(const TensorType& result, int64_t elements_read) {
   const int64_t count = NumElements(result.dims);
   return count <= 1 ||
          (result.rank() <= 2 && count <= std::clamp<int64_t>(elements_read, kMaxRank, kMostSizes));
+}
+
+bool WidensWeights(const Op& op, const TensorType& from, const TensorType& to) {
+  // A smaller matrix gains nothing from staying in 16 bits.
+  constexpr int64_t kLeastHalves = 1 << 14;
+  if (op.TryAs<Dequantize>() != nullptr) return to.rank() >= 2 && Is8Bit(from.dtype);
+  if (op.TryAs<DequantizeBlocks>() != nullptr) return to.rank() == 2;
+  return op.TryAs<Cast>() != nullptr && IsHalf(from.dtype) && to.dtype == DType::kF32 &&
+         to.rank() == 2 && NumElements(to.dims) >= kLeastHalves;
 }
 
 }  // namespace
@@ -302,11 +312,8 @@ Tensor GraphBuilder::Fold(const Request& request, const TensorType& output, bool
   const std::vector<Value>& inputs = request.inputs;
   const auto known = [&](Value input) { return graph_[input].constant.defined(); };
   if (!context_.fold || !std::ranges::all_of(inputs, known)) return {};
-  // 8-bit weights stay as they are for the int8 patterns. The planner folds those that none took.
-  if (request.op.TryAs<Dequantize>() != nullptr && output.rank() >= 2 &&
-      Is8Bit(graph_[inputs[0]].type.dtype)) {
-    return {};
-  }
+  // Narrow weights stay as they are for the patterns. The planner folds those that none took.
+  if (!inputs.empty() && WidensWeights(request.op, graph_[inputs[0]].type, output)) return {};
   std::vector<Tensor> constants;
   constants.reserve(inputs.size());
   int64_t read = 0;

@@ -26,6 +26,7 @@
 #include "oarlock/framework/ops/nn/recurrent.h"
 #include "oarlock/framework/ops/nn/resize.h"
 #include "oarlock/framework/ops/nn/softmax.h"
+#include "oarlock/framework/ops/quantized/products.h"
 #include "oarlock/framework/ops/quantized/quantize.h"
 #include "oarlock/framework/ops/tensor/cast.h"
 #include "oarlock/framework/ops/tensor/index.h"

@@ -217,29 +217,9 @@ void AddPadPattern(Registry& registry) {
        .rewrite = rewrite});
 }
 
-// Dequantizing keeps the order of values, so the largest can be taken from the integers.
-void AddInt8PoolPattern(Registry& registry) {
-  const auto undoes = [](const Match& m, Value quantize) {
-    const std::vector<Value>& up = m.inputs(m["real"]);
-    const std::vector<Value>& down = m.inputs(quantize);
-    const std::optional<double> scale = ScalarOf(m, up[1]);
-    return Is8Bit(m.type(quantize).dtype) && m.type(up[0]).dtype == m.type(quantize).dtype &&
-           scale > 0 && IsSafeFactor(*scale) && scale == ScalarOf(m, down[1]) &&
-           ScalarOf(m, up[2]) && ScalarOf(m, up[2]) == ScalarOf(m, down[2]);
-  };
-  const Term pool =
-      Term::Of<MaxPool>({Term::Of<Dequantize>({Term::Any("x")}).As("real").Shared()}).As("pool");
-  registry.AddPattern(
-      {.name = "max_pool_int8",
-       .priority = kFoldPriority,
-       .term = Term::Of<Quantize>({pool}).Where(undoes),
-       .rewrite = [](const Match& m, Rewriter& r) { return r.Add(m.op(m["pool"]), {m["x"]}); }});
-}
-
 }  // namespace
 
 void RegisterFoldPatterns(Registry& registry) {
-  AddInt8PoolPattern(registry);
   AddPadPattern(registry);
   AddScalePatterns(registry);
 }

@@ -1,5 +1,4 @@
-// These patterns use three labels. "head" is the convolution or the matmul, each "step" is an op
-// after it, and "residual" is an 8-bit tensor that is added to its result.
+// Fuses a convolution or a matmul with the elementwise ops after it. steps.h explains the labels.
 
 #include "oarlock/framework/passes/fusion.h"
 
@@ -7,41 +6,30 @@
 #include <cmath>
 #include <utility>
 
+#include "oarlock/framework/ops/quantized/products.h"
 #include "oarlock/framework/ops/quantized/quantize.h"
 #include "oarlock/framework/passes/rewrites.h"
+#include "oarlock/framework/passes/steps.h"
 #include "oarlock/framework/passes/terms.h"
 
 namespace oarlock {
 namespace internal {
 namespace {
 
-// This is longer than any backend's own limit, so that `explain` shows the backend's reason.
-constexpr int kLongestChain = 48;
-
-// Reads the scale and the zero point of a quantize or a dequantize that has one of each.
-Quantization QuantizationOf(const Match& m, Value value) {
-  const std::vector<Value>& in = m.inputs(value);
-  return {static_cast<float>(*ScalarOf(m, in[1])), static_cast<int>(*ScalarOf(m, in[2]))};
-}
-
-// Returns the lowest value that a quantize can give, in steps of its scale from zero.
-double LowestStep(const Match& m, Value quantize) {
-  return (m.type(quantize).dtype == DType::kI8 ? -128 : 0) - QuantizationOf(m, quantize).zero_point;
-}
-
-// Says whether a quantize or a dequantize has 8 bits, and one constant scale and zero point.
-bool IsPerTensor(const Match& m, Value value) {
-  const std::vector<Value>& in = m.inputs(value);
-  const std::optional<double> scale = ScalarOf(m, in[1]);
-  return Is8Bit(m.type(in[2]).dtype) && ScalarOf(m, in[2]) && scale && *scale > 1e-15 &&
-         *scale < 1e15;
-}
-
 bool IsSymmetricS8(const Match& m, Value weights) {
   const std::vector<Value>& in = m.inputs(weights);
   const std::vector<double> zero_points = ValuesOf(m, in[2]);
   return m.type(in[0]).dtype == DType::kI8 && IsConstant(m, in[1]) && IsConstant(m, in[2]) &&
          std::ranges::count(zero_points, 0.0) == std::ssize(zero_points);
+}
+
+// Says whether the weights have 8 bits, and zero points that vary at most as their scales do.
+bool HasChannelZeroPoints(const Match& m, Value weights) {
+  const std::vector<Value>& in = m.inputs(weights);
+  const Dims& zeros = m.type(in[2]).dims;
+  return Is8Bit(m.type(in[0]).dtype) &&
+         std::ranges::all_of(in, [&](Value v) { return IsConstant(m, v); }) &&
+         (NumElements(zeros) == 1 || zeros == m.type(in[1]).dims);
 }
 
 // Returns one scale, or one for each output channel. It returns none if the scales run along
@@ -64,53 +52,24 @@ std::vector<float> WeightScales(const Match& m, const Base& op) {
   return scales;
 }
 
-// Writes a quantize and the dequantize that follows it as post-ops on floats.
-void AppendRounding(const Match& m, Value dequantize, std::vector<PostOp>& post_ops) {
-  const Value quantize = m.inputs(dequantize)[0];
-  const Quantization down = QuantizationOf(m, quantize);
-  const Quantization up = QuantizationOf(m, dequantize);
-  const double lowest = LowestStep(m, quantize);
-  post_ops.insert(post_ops.end(),
-                  {{Scale{1.0 / down.scale}},
-                   {Round{}},
-                   {Clip{lowest, lowest + 255}},
-                   {Scale{up.scale, 1.0 * (down.zero_point - up.zero_point) * up.scale}}});
-}
+template <class T>
+constexpr bool kIsQuantized = !std::is_same_v<T, Fused<decltype(T::base)>>;
 
 // Makes the fused op for a match, with its inputs.
 template <class Fused>
 std::pair<Fused, std::vector<Value>> Assemble(const Match& m) {
-  Value last = m["head"];
-  Fused fused{m.op(last).template As<decltype(Fused::base)>()};
+  using Base = decltype(Fused::base);
+  Fused fused{m.op(m["head"]).template As<Base>()};
   Epilogue& epilogue = fused.epilogue;
-  std::vector<Value> inputs = m.inputs(last);
-  if constexpr (Fused::kInt8) {
-    epilogue.input = QuantizationOf(m, inputs[0]);
-    epilogue.weight_scales = WeightScales(m, fused.base);
+  std::vector<Value> inputs = m.inputs(m["head"]);
+  if constexpr (kIsQuantized<Fused>) {
+    epilogue = {.input = QuantizationOf(m, inputs[0]),
+                .weight_scales = WeightScales(m, fused.base)};
+    if constexpr (std::is_same_v<Fused, Integer<Base>>)
+      inputs.insert(inputs.begin() + 2, {m.inputs(inputs[0])[2], m.inputs(inputs[1])[2]});
     for (const int i : {0, 1}) inputs[i] = m.inputs(inputs[i])[0];
   }
-  std::vector<Value> residuals = m.All("residual");
-  for (const Value step : m.All("step")) {
-    const Op& op = m.op(step);
-    const std::vector<Value>& in = m.inputs(step);
-    if (op.TryAs<Dequantize>() != nullptr) {
-      AppendRounding(m, step, epilogue.post_ops);
-    } else if (op.TryAs<Quantize>() != nullptr) {
-      epilogue.output = QuantizationOf(m, step);
-      epilogue.output_dtype = m.type(step).dtype;
-    } else if (in.size() == 1) {
-      epilogue.post_ops.push_back({op});
-    } else {
-      const bool reversed = in[0] != last;
-      const Value operand = in[reversed ? 0 : 1];
-      const bool residual = !residuals.empty() && operand == residuals[0];
-      if (residual) residuals.clear();
-      epilogue.post_ops.push_back(
-          {op, reversed, residual ? std::optional(QuantizationOf(m, operand)) : std::nullopt});
-      inputs.push_back(residual ? m.inputs(operand)[0] : operand);
-    }
-    last = step;
-  }
+  AppendSteps(m, m["head"], epilogue, inputs);
   return {std::move(fused), std::move(inputs)};
 }
 
@@ -123,7 +82,7 @@ void AddPattern(Registry& registry, std::string_view backend, std::string_view s
   }
   const auto refusal = [limits](const Match& m) -> std::string {
     const auto [fused, values] = Assemble<Fused>(m);
-    if (Fused::kInt8 && fused.epilogue.weight_scales.empty())
+    if (kIsQuantized<Fused> && fused.epilogue.weight_scales.empty())
       return "the weights' scales are not for output channels";
     Inputs inputs;
     for (const Value value : values)
@@ -141,51 +100,46 @@ void AddPattern(Registry& registry, std::string_view backend, std::string_view s
                        }});
 }
 
+// Adds the two patterns that make `Quantized`, an Int8 or an Integer op. `weights` is a dequantize.
+template <class Quantized>
+void AddQuantizedPatterns(Registry& registry, std::string_view backend, const FusionLimits& limits,
+                          const Term& weights, int priority, int residual_priority) {
+  const Term head =
+      Term::Of<decltype(Quantized::base)>({DequantizedTensor(), weights.As("weights").Shared()})
+          .As("head");
+  const Term previous = Term::Previous();
+  const Term bias = Term::Optional(
+      BinaryStep(Term::Of<Add>({previous, Term::Any().Where(IsConstant)}).AnyOrder()));
+  const Term residual = Term::Of<Add>({previous, QuantizedOperand()}).AnyOrder().As("step");
+  AddPattern<Quantized>(
+      registry, backend, "_int8_residual", residual_priority,
+      head.Then(bias).Then(RoundingStep()).Then(residual).Then(RoundedSteps()).Then(QuantizeStep()),
+      limits);
+  AddPattern<Quantized>(registry, backend, "_int8", priority,
+                        head.Then(RoundedSteps()).Then(Term::Optional(QuantizeStep())), limits);
+}
+
 template <class Base>
 void AddPatternsFor(Registry& registry, std::string_view backend, const FusionLimits& limits) {
-  const Term previous = Term::Previous();
-  const Term any = Term::Any();
-  const auto binary = [](const Term& term) {
-    return term.As("step").Where(
-        [](const Match& m, Value v) { return m.type(v).dims == m.type(m["head"]).dims; },
-        "its other operand makes the result larger");
-  };
-  const Term step =
-      Term::Either({Term::Of(NamesIn<ActivationOps>()).As("step"),
-                    binary(Term::Of<Add, Sub, Mul, Div, Min, Max, Pow>({previous, any}).AnyOrder()),
-                    binary(Term::Of<Prelu>({previous, any}))});
-
-  const auto per_tensor = [](const Term& term) {
-    return term.Where(IsPerTensor, "it needs 8 bits, and one constant scale and zero point");
-  };
-  const Term data = per_tensor(Term::Of<Dequantize>()).Shared();
-  const Term weights = Term::Of<Dequantize>().As("weights").Shared().Where(
+  const Term weights = Term::Of<Dequantize>().Where(
       IsSymmetricS8, "weights must be s8, with constant scales and no zero point");
-  const Term head = Term::Of<Base>({data, weights}).As("head");
-  const Term quantize = per_tensor(Term::Of<Quantize>({previous}));
-  // Quantisation tools put a quantize and a dequantize after every op.
-  const Term rounding =
-      Term::Optional(quantize.Then(per_tensor(Term::Of<Dequantize>({previous})).As("step")));
-  const Term chain = Term::Repeat(rounding.Then(step), 0, kLongestChain);
-  const Term bias =
-      Term::Optional(binary(Term::Of<Add>({previous, any.Where(IsConstant)}).AnyOrder()));
-  const Term whole =
-      data.Where([](const Match& m, Value v) { return m.type(v).dims == m.type(m["head"]).dims; },
-                 "the residual has another shape");
-  const Term residual = Term::Of<Add>({previous, whole.As("residual")}).AnyOrder().As("step");
-
-  AddPattern<Int8<Base>>(
-      registry, backend, "_int8_residual", 30,
-      head.Then(bias).Then(rounding).Then(residual).Then(chain).Then(quantize.As("step")), limits);
-  AddPattern<Int8<Base>>(registry, backend, "_int8", 20,
-                         head.Then(chain).Then(Term::Optional(quantize.As("step"))), limits);
+  AddQuantizedPatterns<Int8<Base>>(registry, backend, limits, weights, 20, 30);
   const Term floats = Term::Of<Base>().As("head").Where(
       [](const Match& m, Value v) { return IsFloat(m.type(v).dtype); });
   AddPattern<Fused<Base>>(registry, backend, "_float", 10,
-                          floats.Then(Term::Repeat(step, 1, kLongestChain)), limits);
+                          floats.Then(Term::Repeat(PostOpStep(), 1, kLongestChain)), limits);
 }
 
 }  // namespace
+
+void AddIntegerPatterns(Registry& registry, std::string_view backend, const FusionLimits& limits) {
+  const Term weights = Term::Of<Dequantize>().Where(
+      HasChannelZeroPoints,
+      "weights must be constant and have 8 bits, with zero points like their scales");
+  FusibleOps::ForEach([&]<class Base>() {
+    AddQuantizedPatterns<Integer<Base>>(registry, backend, limits, weights, 18, 19);
+  });
+}
 
 // Its priority is below that of the int8 patterns and above that of the float ones. So a pair that
 // no int8 op has taken can still become a post-op.

@@ -20,6 +20,12 @@ using FusionLimits = std::function<std::string(const Op& fused, const Inputs&, c
 // the backend already has a kernel for the op that the pattern makes.
 void AddFusionPatterns(Registry& registry, std::string_view backend, const FusionLimits& limits);
 
+namespace internal {
+// Adds the int8 patterns that make Integer ops, whose weights may be unsigned and have zero points.
+// They take what those above leave.
+void AddIntegerPatterns(Registry& registry, std::string_view backend, const FusionLimits& limits);
+}  // namespace internal
+
 }  // namespace oarlock
 
 #endif  // OARLOCK_FRAMEWORK_PASSES_FUSION_H_

@@ -12,8 +12,11 @@ void RegisterActivationPatterns(Registry& registry);
 // These rebuild layer_norm and rms_norm from their pieces.
 void RegisterNormPatterns(Registry& registry);
 
-// These fold batch norms, scales, pads and quantisation into the op beside them.
+// These fold batch norms, scales and pads into the op beside them.
 void RegisterFoldPatterns(Registry& registry);
+
+// These keep quantized tensors and narrow weights narrow, and fuse post-ops into their products.
+void RegisterQuantizedPatterns(Registry& registry);
 
 // This turns a quantize and its dequantize into one activation.
 void RegisterRoundingPattern(Registry& registry);
@@ -22,6 +25,7 @@ inline void RegisterRewrites(Registry& registry) {
   RegisterActivationPatterns(registry);
   RegisterNormPatterns(registry);
   RegisterFoldPatterns(registry);
+  RegisterQuantizedPatterns(registry);
   RegisterRoundingPattern(registry);
 }
 

@@ -50,12 +50,14 @@ void PostOpChain::ApplyBinary(const Step& step, const std::byte* operand, const 
               step.reversed ? running : other, to);
 }
 
-void PostOpChain::Apply(const ExecutionContext& c, const void* source, int64_t begin, int64_t end,
-                        void* target) const {
+void PostOpChain::Run(const ExecutionContext& c, const void* source, int64_t begin, int64_t end,
+                      void* target) const {
   auto* to = static_cast<std::byte*>(target);
-  for (int64_t count = 0; begin < end; begin += count, to += count * size_) {
+  const auto* piece = static_cast<const std::byte*>(source);
+  for (int64_t count = 0; begin < end;
+       begin += count, piece += count * size_, to += count * size_) {
     count = std::min(end - begin, kPiece);
-    const std::byte* from = static_cast<const std::byte*>(source) + begin * size_;
+    const std::byte* from = piece;
     for (const Step& step : steps_) {
       if (step.input >= 0) {
         ApplyBinary(step, c.input(step.input).raw(), from, to, begin, begin + count);

@@ -25,7 +25,13 @@ class PostOpChain {
   // Reads the elements at offsets [begin, end) of `source`, and writes the results to `target`,
   // which points at the place for element `begin`.
   void Apply(const ExecutionContext& c, const void* source, int64_t begin, int64_t end,
-             void* target) const;
+             void* target) const {
+    Run(c, static_cast<const std::byte*>(source) + begin * size_, begin, end, target);
+  }
+  // Works in place on a copy of `count` elements, which start at offset `begin` in the result.
+  void ApplyToPiece(const ExecutionContext& c, void* piece, int64_t begin, int64_t count) const {
+    Run(c, piece, begin, begin + count, piece);
+  }
   // Works in place on the elements [begin, end) of `result`.
   void Apply(const ExecutionContext& c, void* result, int64_t begin, int64_t end) const {
     Apply(c, result, begin, end, static_cast<std::byte*>(result) + begin * size_);
@@ -45,7 +51,9 @@ class PostOpChain {
     Quantization quantization;
   };
 
-  // Both `from` and `to` point at the element `begin`.
+  // In these two, the source and the target point at the element `begin`.
+  void Run(const ExecutionContext& c, const void* source, int64_t begin, int64_t end,
+           void* target) const;
   void ApplyBinary(const Step& step, const std::byte* operand, const std::byte* from, std::byte* to,
                    int64_t begin, int64_t end) const;
 

@@ -26,6 +26,7 @@ void RegisterBackend(Registry& registry) {
   RegisterResize(registry);
   RegisterCumulative(registry);
   RegisterQuantize(registry);
+  RegisterQuantizedProducts(registry);
   RegisterElementwise(registry);
   RegisterMatmul(registry);
   RegisterMovement(registry);

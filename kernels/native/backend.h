@@ -52,6 +52,7 @@ void RegisterRemap(Registry& registry);
 void RegisterResize(Registry& registry);
 void RegisterCumulative(Registry& registry);
 void RegisterQuantize(Registry& registry);
+void RegisterQuantizedProducts(Registry& registry);
 void RegisterElementwise(Registry& registry);
 void RegisterMatmul(Registry& registry);
 void RegisterMovement(Registry& registry);

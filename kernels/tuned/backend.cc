@@ -9,7 +9,7 @@ namespace oarlock::internal::kernels::tuned {
 void RegisterBackend(Registry& registry) {
   registry.AddBackend(
       {.name = std::string(kTunedBackend), .priority = 101, .role = Backend::Role::kSelective});
-  registry.AddOps<Attention, Chain, DepthwiseBlock, PrologueConv, Rotary, ZeroNan>();
+  registry.AddOps<Attention, Chain, DepthwiseBlock, PrologueConv, Requantize, Rotary, ZeroNan>();
   // The kernels of one op are asked in this order, so the more special ones come first.
   RegisterDepthwise(registry);
   RegisterWinogradTransposed(registry);
@@ -18,6 +18,10 @@ void RegisterBackend(Registry& registry) {
   RegisterWinogradLine(registry);
   RegisterDirect(registry);
   RegisterWeightsGrad(registry);
+  RegisterIntegerDepthwise(registry);
+  RegisterInteger(registry);
+  RegisterPackedMatmul(registry);
+  RegisterRequantize(registry);
   RegisterAttention(registry);
   RegisterRotary(registry);
   RegisterCells(registry);

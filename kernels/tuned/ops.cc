@@ -35,6 +35,16 @@ TensorType Rotary::Infer(const Inputs& in) {
   return x;
 }
 
+TensorType Requantize::Infer(const Inputs& in) const {
+  OARLOCK_ENFORCE(Is8Bit(in[0].dtype) && Is8Bit(epilogue.output_dtype),
+                  "x and the result must be u8 or i8");
+  OARLOCK_ENFORCE(
+      in.size() == 1 + CountOperands(epilogue.post_ops) && epilogue.weight_scales.empty(),
+      "the inputs do not fit the post-ops");
+  CheckPostOps(BindPostOps(epilogue.post_ops, 1), {DType::kF32, in[0].dims}, in, /*int8=*/true);
+  return {epilogue.output_dtype, in[0].dims};
+}
+
 TensorType Chain::Infer(const Inputs& in) const {
   OARLOCK_ENFORCE(!post_ops.empty() && in.size() == 1 + CountOperands(post_ops),
                   "it needs a post-op, and an input for each that is binary");

@@ -66,6 +66,18 @@ struct Chain {
   TensorType Infer(const Inputs& in) const;
 };
 
+// Works like Chain on 8-bit data. It dequantizes input 0 with the epilogue's `input`, applies the
+// post-ops, and quantizes the result.
+struct Requantize {
+  static constexpr std::string_view kName = "fused_requantize";
+  static constexpr Arity kArity = {1, Arity::kAny};
+
+  Epilogue epilogue;
+
+  void Attributes(AttributeVisitor& v) const { VisitEpilogue(epilogue, v); }
+  TensorType Infer(const Inputs& in) const;
+};
+
 // A convolution with a prologue: it concatenates 1 + `more_parts` inputs along the channels,
 // applies the elementwise `pre_ops`, and convolves the result. The inputs are, in order:
 //

@@ -3,18 +3,40 @@
 import functools
 import pathlib
 import sys
+import tempfile
 from collections.abc import Callable
 
 import gguf
+import onnx
 import torch
 import transformers
+from onnxruntime import quantization
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from optimum.exporters.onnx import main_export
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DECODER = "text-generation-with-past"
 
 
 def with_optimum(repository: str, task: str, folder: pathlib.Path) -> None:
     main_export(repository, folder, task=task, do_validation=False)
+
+
+def in_int8(repository: str, task: str, folder: pathlib.Path) -> None:
+    with tempfile.TemporaryDirectory() as floats:
+        with_optimum(repository, task, pathlib.Path(floats))
+        quantization.quantize_dynamic(pathlib.Path(floats, "model.onnx"), folder / "model.onnx")
+
+
+def smollm_in_4_bits(accuracy_level: int | None, folder: pathlib.Path) -> None:
+    with tempfile.TemporaryDirectory() as floats:
+        with_optimum(SMOLLM, DECODER, pathlib.Path(floats))
+        model = onnx.load(pathlib.Path(floats, "model.onnx"))
+    quantizer = MatMulNBitsQuantizer(
+        model, block_size=32, is_symmetric=True, accuracy_level=accuracy_level
+    )
+    quantizer.process()
+    quantizer.model.save_model_to_file(str(folder / "model.onnx"))
 
 
 def reranker(folder: pathlib.Path) -> None:
@@ -57,7 +79,11 @@ def smollm_for_llama_cpp(folder: pathlib.Path) -> None:
 
 
 EXPORTS: dict[str, Callable[[pathlib.Path], None]] = {
-    "smollm": functools.partial(with_optimum, SMOLLM, "text-generation-with-past"),
+    "smollm": functools.partial(with_optimum, SMOLLM, DECODER),
+    "smollm_int8": functools.partial(in_int8, SMOLLM, DECODER),
+    "smollm_int4": functools.partial(smollm_in_4_bits, None),
+    "smollm_int4_a8": functools.partial(smollm_in_4_bits, 4),
+    "bert_int8": functools.partial(in_int8, "google-bert/bert-base-uncased", "feature-extraction"),
     "smollm_gguf": smollm_for_llama_cpp,
     "whisper": functools.partial(
         with_optimum, "openai/whisper-tiny", "automatic-speech-recognition-with-past"

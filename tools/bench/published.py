@@ -64,6 +64,10 @@ def minilm() -> Published:
     return Published(_download(MINILM, "onnx/model.onnx"), tokenized(batches))
 
 
+def quantised_minilm() -> pathlib.Path:
+    return _download(MINILM, "onnx/model_quantized.onnx")
+
+
 def piper() -> Published:
     config = json.loads(_download("rhasspy/piper-voices", VOICE + ".json").read_text("utf-8"))
     feeds: list[Feed] = []

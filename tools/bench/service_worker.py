@@ -59,14 +59,18 @@ def each_feed(models: list[Model], feeds: list[Feed]) -> Iterator[NDArray[Any]]:
         yield next(iter(models[0](feed).values()))
 
 
-def decode(models: list[Model], feed: Feed, tokens: int) -> Iterator[NDArray[Any]]:
-    """Runs a prompt and then generates greedily, feeding the cache back by hand."""
-    length = feed["input_ids"].shape[1]
-    for position in range(length, length + tokens + 1):
+def each_prompt(models: list[Model], feeds: list[Feed]) -> Iterator[NDArray[Any]]:
+    for feed in feeds:
+        yield models[0](feed)["logits"][0, -1].copy()
+
+
+def decode(models: list[Model], feed: Feed, tokens: list[int]) -> Iterator[NDArray[Any]]:
+    """Runs a prompt and then one token after another, feeding the cache back by hand."""
+    for position, token in enumerate(tokens, feed["input_ids"].shape[1]):
         results = models[0](feed)
         logits = results["logits"][0, -1]
         feed = {
-            "input_ids": np.array([[logits.argmax()]]),
+            "input_ids": np.array([[token]]),
             "attention_mask": np.ones((1, position + 1), np.int64),
             "position_ids": np.array([[position]]),
         } | {

@@ -1,6 +1,7 @@
 """Fetches or exports the models that services run, and makes the calls of each."""
 
 import dataclasses
+import functools
 import hashlib
 import os
 import pathlib
@@ -30,6 +31,9 @@ class Workload:
     calls: int  # This leaves out the first call.
     turn: int  # An engine makes so many calls before the next has its turn.
     refused_by: tuple[str, ...] = ()
+    # A model that rounds its activations to 8 bits gives other results on every engine, since a value
+    # next to a tie goes either way. quality.py judges those.
+    rounds_activations: bool = False
 
 
 def _each(model: pathlib.Path, feeds: list[Feed], turn: int = 1) -> Workload:
@@ -57,17 +61,38 @@ def exported(name: str) -> pathlib.Path:
     return folder
 
 
-def smollm(tokens: int = TOKENS) -> Workload:
-    folder = exported("smollm")
-    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-    prompt = tokenizer.compile().encode(" ".join(published.sentences(4))).ids[:24]
+def smollm_tokens(count: int) -> list[int]:
+    tokenizer = tokenizers.Tokenizer.from_file(str(exported("smollm") / "tokenizer.json"))
+    return list(tokenizer.compile().encode(" ".join(published.sentences(count // 6))).ids[:count])
+
+
+def smollm_prompt(tokens: list[int]) -> Feed:
     empty = np.zeros((1, 3, 0, 64), np.float32)
-    feed = {
-        "input_ids": np.array([prompt]),
-        "attention_mask": np.ones((1, len(prompt)), np.int64),
-        "position_ids": np.arange(len(prompt))[None],
+    return {
+        "input_ids": np.array([tokens]),
+        "attention_mask": np.ones((1, len(tokens)), np.int64),
+        "position_ids": np.arange(len(tokens))[None],
     } | {f"past_key_values.{i}.{part}": empty for i in range(30) for part in ("key", "value")}
-    return Workload([folder / "model.onnx"], "decode", (feed, tokens), tokens, 5)
+
+
+def _decoding(name: str, tokens: int = TOKENS) -> Workload:
+    """Every engine is fed the same text, so that their results can be compared."""
+    text = smollm_tokens(24 + tokens + 1)
+    arguments = (smollm_prompt(text[:24]), text[24:])
+    rounds = name.endswith(("int8", "a8"))
+    return Workload([exported(name) / "model.onnx"], "decode", arguments, tokens, 5, (), rounds)
+
+
+def _prompts(name: str) -> Workload:
+    text = smollm_tokens(200)
+    feeds = [smollm_prompt(text[:length]) for length in (20, 24, 57, 128, 33, 90, 200)]
+    return dataclasses.replace(
+        _decoding(name), driver="each_prompt", arguments=(feeds,), calls=6, turn=2
+    )
+
+
+def smollm(tokens: int = TOKENS) -> Workload:
+    return _decoding("smollm", tokens)
 
 
 def whisper() -> Workload:
@@ -101,20 +126,31 @@ def silero() -> Workload:
     return _each(model, feeds)
 
 
-def _padded_batches() -> list[Feed]:
-    """Returns batches of 1 to 4 sentences, of at most 64 tokens."""
+def padded_batches(sentences: int = 4, tokens: int = 64) -> list[Feed]:
+    """Returns batches of at most so many sentences and tokens."""
     text = iter(published.sentences(200))
-    sizes = np.random.default_rng(0).integers(1, 5, 61)
+    sizes = np.random.default_rng(0).integers(1, sentences + 1, 61)
     feeds = published.tokenized([[next(text) for _ in range(size)] for size in sizes])
-    return [{name: x[:, :64].copy() for name, x in feed.items()} for feed in feeds]
+    return [{name: x[:, :tokens].copy() for name, x in feed.items()} for feed in feeds]
 
 
 def minilm() -> Workload:
-    return _each(published.minilm().model, _padded_batches(), 10)
+    return _each(published.minilm().model, padded_batches(), 10)
+
+
+def minilm_int8() -> Workload:
+    workload = _each(published.quantised_minilm(), padded_batches(), 10)
+    return dataclasses.replace(workload, rounds_activations=True)
+
+
+def bert_int8() -> Workload:
+    """MiniLM has BERT's vocabulary."""
+    workload = _each(exported("bert_int8") / "model.onnx", padded_batches(3, 48), 10)
+    return dataclasses.replace(workload, rounds_activations=True)
 
 
 def reranker() -> Workload:
-    return _each(exported("reranker") / "model.onnx", _padded_batches(), 10)
+    return _each(exported("reranker") / "model.onnx", padded_batches(), 10)
 
 
 def piper() -> Workload:
@@ -152,7 +188,14 @@ def detr() -> Workload:
     return _each(exported("detr") / "model.onnx", feeds)
 
 
-WORKLOADS: dict[str, Callable[[], Workload]] = {
-    make.__name__: make
-    for make in (smollm, whisper, silero, minilm, reranker, piper, detector, detr)
+QUANTISED_DECODERS = ("smollm_int8", "smollm_int4", "smollm_int4_a8")
+SUITES: dict[str, dict[str, Callable[[], Workload]]] = {
+    "f32": {
+        make.__name__: make
+        for make in (smollm, whisper, silero, minilm, reranker, piper, detector, detr)
+    },
+    "quantised": {name: functools.partial(_decoding, name) for name in QUANTISED_DECODERS}
+    | {make.__name__: make for make in (minilm_int8, bert_int8)},
+    "prompts": {f"{name}_prompt": functools.partial(_prompts, name) for name in QUANTISED_DECODERS},
 }
+WORKLOADS = {name: make for suite in SUITES.values() for name, make in suite.items()}

@@ -17,8 +17,9 @@ const Converters& AllConverters() {
     Converters all = {{"Einsum", InF32<ConvertEinsum>}};
     for (const auto family :
          {AttentionConverters, ControlConverters, GeneratorConverters, IndexConverters,
-          LossConverters, MathConverters, NetworkConverters, NormConverters, QuantizedConverters,
-          RecurrentConverters, ReduceConverters, ShapeConverters}) {
+          LossConverters, MathConverters, MicrosoftQuantizedConverters, NetworkConverters,
+          NormConverters, QuantizedConverters, RecurrentConverters, ReduceConverters,
+          ShapeConverters}) {
       all.merge(family());
     }
     return all;
@@ -51,6 +52,11 @@ std::string UnsupportedFeatureOf(const NodeDef& node) {
   if (node.op_type == "BatchNormalization" && node.opset < 14 && more_outputs) return "statistics";
   if (is("spatial", 0)) return "spatial=0";
   if (node.op_type == "Scan" && node.opset < 9) return "a batch axis, as at opset 8";
+  if (node.op_type == "com.microsoft.MatMulNBits") {
+    if (node.inputs.size() > 4 && !node.inputs[4].empty()) return "g_idx";
+    if (node.attributes.contains("weight_prepacked") && !is("weight_prepacked", 0))
+      return "weights that are packed for a GPU";
+  }
   return "";
 }
 

@@ -13,7 +13,8 @@
 
 namespace oarlock::internal {
 
-// Returns the converter of an op in ONNX's standard domain, or null if it has none.
+// Returns the converter of an op, or null if it has none. The name starts with the op's domain,
+// unless that is the standard one.
 Converter FindConverter(std::string_view op_type);
 
 // Returns a feature that the node uses and its converter lacks, or "" if there is none. It finds
@@ -27,6 +28,7 @@ Converters ControlConverters();
 Converters GeneratorConverters();
 Converters LossConverters();
 Converters MathConverters();
+Converters MicrosoftQuantizedConverters();
 Converters NetworkConverters();
 Converters NormConverters();
 Converters QuantizedConverters();

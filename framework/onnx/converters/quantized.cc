@@ -1,6 +1,8 @@
 // Converts the quantized ops. Most become a dequantize, a float op and a quantize, which the int8
 // patterns fuse again.
 
+#include "oarlock/framework/onnx/converters/quantized.h"
+
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -11,14 +13,6 @@
 
 namespace oarlock::internal {
 namespace {
-
-// Returns the operands of a Quantize or a Dequantize: x, the node's input number `scale`, and the
-// zero point in the input after that, if it was given.
-std::vector<Value> WithScaleAndZero(OnnxNode& n, Value x, size_t scale) {
-  std::vector<Value> operands = {x, n.As(DType::kF32, n.in(scale))};
-  if (n.has(scale + 1)) operands.push_back(n.in(scale + 1));
-  return operands;
-}
 
 // For blocked quantization, expands an input with a scale or a zero point for each block to f32
 // with one for each element.
@@ -31,28 +25,6 @@ Value ExpandBlocks(OnnxNode& n, size_t input) {
 DType OutputDType(const OnnxNode& n, DType fallback) {
   const auto code = n.Get<int64_t>("output_dtype");
   return code == 0 ? fallback : DTypeOfOnnx(code);
-}
-
-Value ConvertQuantize(OnnxNode& n) {
-  const DType dtype = n.has(2) ? n.dtype(2) : OutputDType(n, DType::kU8);
-  const Value x = n.As(DType::kF32, n.in(0));
-  if (n.Get("block_size", 0) == 0)
-    return n(Quantize{n.Get("axis", 1), dtype}, WithScaleAndZero(n, x, 1));
-  const Value steps = n(Round{}, n(Div{}, x, ExpandBlocks(n, 1)));
-  return n.As(dtype, n.has(2) ? n(Add{}, steps, ExpandBlocks(n, 2)) : steps);
-}
-
-Value ConvertDequantize(OnnxNode& n) {
-  const DType dtype = OutputDType(n, n.dtype(1));
-  if (n.Get("block_size", 0) == 0)
-    return n.As(dtype, n(Dequantize{n.Get("axis", 1)}, WithScaleAndZero(n, n.in(0), 1)));
-  const Value x = n.As(DType::kF32, n.in(0));
-  return n.As(dtype, n(Mul{}, n.has(2) ? n(Sub{}, x, ExpandBlocks(n, 2)) : x, ExpandBlocks(n, 1)));
-}
-
-// Dequantizes an input whose scale and zero point are the two inputs after it.
-Value Dequantized(OnnxNode& n, size_t input, int axis) {
-  return n(Dequantize{axis}, WithScaleAndZero(n, n.in(input), input + 1));
 }
 
 // Inputs 0 to 2 are x with its scale and zero point, and 3 to 5 the same for the weights. Inputs 6
@@ -87,56 +59,130 @@ Value ConvertQLinearMatMul(OnnxNode& n) {
 }
 
 Value ConvertDynamicQuantize(OnnxNode& n) {
-  const Value x = n.in(0);
-  const Value zero = n.Like(x, 0);
-  const Value low = n(Min{}, n(ReduceMin{}, x), zero);
-  const Value range = n(Sub{}, n(Max{}, n(ReduceMax{}, x), zero), low);
-  const Value scale =
-      n(Where{}, n(Equal{}, range, zero), n.Like(x, 1), n(Div{}, range, n.Like(x, 255)));
-  const Value zero_point = n.As(DType::kU8, n(Round{}, n(Div{}, n(Sub{}, zero, low), scale)));
-  n.Set(1, scale);
-  n.Set(2, zero_point);
-  return n(Quantize{}, x, scale, zero_point);
+  return n.SetAll(n.builder().AddMany(DynamicQuantize{}, {n.in(0)}));
 }
 
-// Returns an 8-bit input, as `dtype`, minus its zero point, which comes two inputs later. A vector
-// of zero points runs along the axis that has `trailing` axes after it.
-Value SubtractZeroPoint(OnnxNode& n, size_t input, DType dtype, int trailing) {
-  OARLOCK_ENFORCE(Is8Bit(n.dtype(input)), "input ", input, " must be u8 or i8");
-  const Value x = n.As(dtype, n.in(input));
-  if (!n.has(input + 2)) return x;
-  const Value zero = n.As(dtype, n.in(input + 2));
-  const bool vector = n.rank(input + 2) == 1 && n.dim(input + 2, 0) != 1;
-  return n(Sub{}, x,
-           vector ? n(Reshape{Concatenate({-1}, Dims::Filled(trailing, 1))}, zero) : zero);
+Value ZeroPointOr0(OnnxNode& n, std::optional<Value> zero_point, Value x) {
+  return zero_point ? *zero_point : n.Like(x, 0);
 }
 
-// The convolution runs in f64, which holds its integer sums exactly.
 Value ConvertConvInteger(OnnxNode& n) {
-  return n.As(DType::kI32, n(WithWindow(n, Conv{}), SubtractZeroPoint(n, 0, DType::kF64, 0),
-                             SubtractZeroPoint(n, 1, DType::kF64, n.rank(1) - 1)));
+  OARLOCK_ENFORCE(!n.has(3) || NumElements(n.dims(3)) == 1 || n.dims(3) == Dims{n.dim(1, 0)},
+                  "the weights need one zero point, or one for each output channel");
+  return n(Integer<Conv>{WithWindow(n, Conv{}).As<Conv>()}, n.in(0), n.in(1),
+           ZeroPointOr0(n, IfGiven(n, 2), n.in(0)), ZeroPointOr0(n, IfGiven(n, 3), n.in(1)));
 }
 
-// An f32 matmul is much faster than an i32 one, and is exact for sums of 256 products of up to 255
-// * 255. So longer sums are split into parts of that depth, which are added in i32.
 Value ConvertMatMulInteger(OnnxNode& n) {
-  constexpr int64_t kExactDepth = 256;
-  const Value a = SubtractZeroPoint(n, 0, DType::kF32, 1);
-  const Value b = SubtractZeroPoint(n, 1, DType::kF32, 0);
-  const int64_t depth = n.dim(0, -1);
-  const int rows = std::max(n.rank(1) - 2, 0);
-  if (NumElements(n.dims()) == 0 || depth <= kExactDepth || depth != n.dim(1, rows))
-    return n.As(DType::kI32, n(Matmul{}, a, b));
-  std::optional<Value> sum;
-  for (int64_t k = 0; k < depth; k += kExactDepth) {
-    const Value part = n.As(DType::kI32, n(Matmul{}, n.Sliced(a, -1, k, k + kExactDepth),
-                                           n.Sliced(b, rows, k, k + kExactDepth)));
-    sum = sum ? n(Add{}, *sum, part) : part;
+  return IntegerMatmul(n, n.in(0), n.in(1), IfGiven(n, 2), IfGiven(n, 3));
+}
+
+// Returns x minus its zero point in i32. A vector of zero points runs along the axis that has
+// `trailing` axes after it.
+Value SubtractZeroPoint(OnnxNode& n, Value x, Value zero_point, int trailing) {
+  const Value zero = n.As(DType::kI32, zero_point);
+  const bool is_vector = n.type(zero).rank() == 1 && n.type(zero).dims[0] != 1;
+  return n(Sub{}, n.As(DType::kI32, x),
+           is_vector ? n(Reshape{Concatenate({-1}, Dims::Filled(trailing, 1))}, zero) : zero);
+}
+
+// Returns the scales or the zero points of a DequantizeLinear at the rank of its data.
+Value AtRankOfData(OnnxNode& n, Value parameters) {
+  const Dims& dims = n.type(parameters).dims;
+  if (dims.size() == n.rank()) return parameters;
+  Dims raised = Dims::Filled(n.rank(), 1);
+  if (NumElements(dims) != 1) {
+    OARLOCK_ENFORCE(dims.size() == 1, "a scale or a zero point must be a scalar or a vector");
+    raised[n.Axis(1)] = dims[0];
   }
-  return *sum;
+  return n.Reshaped(parameters, raised);
 }
 
 }  // namespace
+
+std::vector<Value> WithScaleAndZero(OnnxNode& n, Value x, size_t scale) {
+  std::vector<Value> operands = {x, n.As(DType::kF32, n.in(scale))};
+  if (n.has(scale + 1)) operands.push_back(n.in(scale + 1));
+  return operands;
+}
+
+Value Dequantized(OnnxNode& n, size_t input, int axis) {
+  return n(Dequantize{axis}, WithScaleAndZero(n, n.in(input), input + 1));
+}
+
+Value IntegerMatmul(OnnxNode& n, Value a, Value b, std::optional<Value> a_zero,
+                    std::optional<Value> b_zero) {
+  const TensorType x = n.type(a);
+  const TensorType w = n.type(b);
+  OARLOCK_ENFORCE(Is8Bit(x.dtype) && Is8Bit(w.dtype), "the operands must be u8 or i8");
+  const Value x_zero = ZeroPointOr0(n, a_zero, a);
+  const Value w_zero = ZeroPointOr0(n, b_zero, b);
+  const Dims zeros = n.type(w_zero).dims;
+  const bool is_usual =
+      w.rank() >= 2 && w.rank() <= x.rank() && NumElements(n.type(x_zero).dims) == 1 &&
+      (NumElements(zeros) == 1 || zeros == Dims{w.dims.back()}) &&
+      (w.rank() == 2 || w.dims.Slice(0, w.rank() - 2) == x.dims.Slice(0, x.rank() - 2));
+  // Vectors, broadcast batches and zero points for each row are rare, and left to an i32 matmul.
+  if (!is_usual)
+    return n(Matmul{}, SubtractZeroPoint(n, a, x_zero, 1), SubtractZeroPoint(n, b, w_zero, 0));
+  if (w.rank() < x.rank()) b = n(Unsqueeze{Dims::Iota(x.rank() - w.rank())}, b);
+  return n(Integer<Matmul>{}, a, b, x_zero, w_zero);
+}
+
+Value Unpacked(OnnxNode& n, Value packed, int bits) {
+  if (bits == 8) return packed;
+  const TensorType type = n.type(packed);
+  const Value bytes = n(Unsqueeze{{type.rank()}}, n.As(DType::kU8, packed));
+  std::vector<Value> fields;
+  for (int shift = 0; shift < 8; shift += bits) {
+    fields.push_back(n(BitwiseAnd{}, n(Div{}, bytes, n.Like(bytes, 1 << shift)),
+                       n.Like(bytes, (1 << bits) - 1)));
+  }
+  Dims dims = type.dims;
+  dims[type.rank() - 1] *= 8 / bits;
+  const Value values = n.As(type.dtype, n.Reshaped(n(Concat{-1}, fields), dims));
+  if (type.dtype == DType::kU8) return values;
+  const Value sign = n.Like(values, 1 << (bits - 1));
+  return n(Sub{}, n(BitwiseXor{}, values, sign), sign);
+}
+
+bool IsPaired(const OnnxNode& n, int input) {
+  return std::ranges::count(n.def().paired_inputs, input) > 0;
+}
+
+Value Unpaired(OnnxNode& n, int input) {
+  return Unpacked(n, n.in(input), IsPaired(n, input) ? 4 : 8);
+}
+
+Value ConvertQuantize(OnnxNode& n) {
+  const DType dtype = n.has(2) ? n.dtype(2) : OutputDType(n, DType::kU8);
+  const Value x = n.As(DType::kF32, n.in(0));
+  if (n.Get("block_size", 0) == 0)
+    return n(Quantize{n.Get("axis", 1), dtype}, WithScaleAndZero(n, x, 1));
+  const Value steps = n(Round{}, n(Div{}, x, ExpandBlocks(n, 1)));
+  return n.As(dtype, n.has(2) ? n(Add{}, steps, ExpandBlocks(n, 2)) : steps);
+}
+
+Value ConvertDequantize(OnnxNode& n) {
+  const DType dtype = OutputDType(n, n.dtype(1));
+  const auto block_size = n.Get<int64_t>("block_size");
+  // Only a matrix stays in 4 bits, for a matmul or a gather to read.
+  const bool stays_paired = IsPaired(n, 0) && n.rank() == 2;
+  std::vector<Value> operands = {stays_paired ? n.in(0) : Unpaired(n, 0),
+                                 n.As(DType::kF32, n.in(1))};
+  operands.push_back(n.has(2) ? Unpaired(n, 2) : n.Like(operands[0], 0));
+  if (block_size == 0 && !stays_paired)
+    return n.As(dtype, n(Dequantize{n.Get("axis", 1)}, operands));
+  if (!Is8Bit(n.dtype())) {
+    const Value x = n.As(DType::kF32, n.in(0));
+    return n.As(dtype,
+                n(Mul{}, n.has(2) ? n(Sub{}, x, ExpandBlocks(n, 2)) : x, ExpandBlocks(n, 1)));
+  }
+  const DequantizeBlocks op{block_size == 0 ? 0 : n.Axis(1), block_size == 0 ? 1 : block_size,
+                            stays_paired ? 4 : 8};
+  return n.As(dtype,
+              n(op, operands[0], AtRankOfData(n, operands[1]), AtRankOfData(n, operands[2])));
+}
 
 Converters QuantizedConverters() {
   return {

@@ -17,6 +17,9 @@ namespace oarlock::internal {
 
 struct GraphDef;
 
+// The reader gives this attribute to a node whose input 0 has a 4-bit type.
+inline constexpr std::string_view kHasFourBitData = "__four_bit_data";
+
 // One node of a graph.
 struct NodeDef {
   std::string op_type;
@@ -28,6 +31,11 @@ struct NodeDef {
   Tensor tensor;                      // This is the tensor attribute, if there is one.
   // The subgraphs, such as the branches of an If, by attribute name.
   std::map<std::string, std::shared_ptr<const GraphDef>> graphs;
+
+  // These inputs are constants of 4-bit integers, with two in each byte along the last axis. Their
+  // dtype is u8 or i8, by their sign. A constant whose last dim is odd has one in each byte
+  // instead.
+  std::vector<int> paired_inputs;
 
   // It is set if the host serves the node. `opset` is then the version of the node's own domain.
   OnnxConverter host;

@@ -252,6 +252,37 @@ Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source) {
   return TensorAccess::AsEvictableConstant(std::move(tensor));
 }
 
+bool HasFourBits(const onnx::TensorProto& proto) {
+  return proto.data_type() == Proto::INT4 || proto.data_type() == Proto::UINT4;
+}
+
+bool IsStoredInPairs(const onnx::TensorProto& proto) {
+  return !proto.dims().empty() && *proto.dims().rbegin() % 2 == 0;
+}
+
+Tensor TakeFourBitTensor(onnx::TensorProto& proto, const TensorSource& source) {
+  const bool is_signed = proto.data_type() == Proto::INT4;
+  const Dims dims(proto.dims().begin(), proto.dims().end());
+  const int64_t count = NumElements(dims);
+  const bool in_pairs = IsStoredInPairs(proto);
+  // The file's bytes are read as a tensor of 8 bits.
+  proto.set_data_type(is_signed ? Proto::INT8 : Proto::UINT8);
+  if (in_pairs) {
+    proto.set_dims(dims.size() - 1, dims.back() / 2);
+    return TakeTensor(proto, source);
+  }
+  proto.clear_dims();
+  proto.add_dims((count + 1) / 2);
+  const Tensor pairs = TakeTensor(proto, source);
+  Tensor values = Tensor::Empty(pairs.dtype(), dims);
+  const int sign = is_signed ? 8 : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int stored = pairs.raw<uint8_t>()[i / 2] >> (i % 2 * 4) & 15;
+    values.mutable_raw<int8_t>()[i] = static_cast<int8_t>((stored ^ sign) - sign);
+  }
+  return TensorAccess::AsEvictableConstant(std::move(values));
+}
+
 Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source) {
   const auto list = [](const auto& field, DType dtype) {
     return FromField(field, {dtype, {field.size()}}).AsConstant();

@@ -35,6 +35,13 @@ struct TensorSource {
 Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source);
 Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source);
 
+// Says whether a tensor is int4 or uint4, for which there is no dtype.
+bool HasFourBits(const onnx::TensorProto& proto);
+// Says whether TakeFourBitTensor leaves two values in each byte, which needs an even last dim.
+bool IsStoredInPairs(const onnx::TensorProto& proto);
+// Works like TakeTensor for such a tensor, and gives u8 or i8. See NodeDef::paired_inputs.
+Tensor TakeFourBitTensor(onnx::TensorProto& proto, const TensorSource& source);
+
 }  // namespace oarlock::internal
 
 #endif  // OARLOCK_FRAMEWORK_ONNX_READER_PROTO_H_

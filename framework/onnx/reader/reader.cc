@@ -179,9 +179,17 @@ class Reader {
   std::shared_ptr<GraphDef> ReadGraph(onnx::GraphProto& proto, int opset) {
     auto graph = std::make_shared<GraphDef>();
     std::unordered_set<std::string> initialized;
+    // The graph's own names hide those of the graphs around it.
+    const auto outer = four_bit_;
+    for (const auto& tensor : proto.initializer()) four_bit_.erase(tensor.name());
+    for (const auto& input : proto.input()) four_bit_.erase(input.name());
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
       Tensor& constant = graph->constants.emplace_back(tensor.name(), Tensor()).second;
-      TryRead("initializer", tensor.name(), "", [&] { constant = TakeTensor(tensor, source_); });
+      TryRead("initializer", tensor.name(), "", [&] {
+        if (!HasFourBits(tensor)) return void(constant = TakeTensor(tensor, source_));
+        four_bit_[tensor.name()] = IsStoredInPairs(tensor);
+        constant = TakeFourBitTensor(tensor, source_);
+      });
       initialized.insert(tensor.name());
     }
     for (const auto& sparse : proto.sparse_initializer()) {
@@ -193,6 +201,7 @@ class Reader {
     }
     for (const onnx::ValueInfoProto& output : proto.output()) {
       graph->outputs.push_back(output.name());
+      if (four_bit_.contains(output.name())) missing_.insert("an output of 4 bits");
       try {
         graph->declared.push_back(SpecOf(output));
       } catch (const Error&) {
@@ -200,7 +209,24 @@ class Reader {
       }
     }
     ReadNodes(*proto.mutable_node(), opset, *graph);
+    four_bit_ = outer;
     return graph;
+  }
+
+  // No dtype has 4 bits, so only the ops that dequantize may read such a constant. They are told
+  // here.
+  void NoteFourBitInputs(NodeDef& node) const {
+    const bool dequantizes =
+        !node.host && !node.function &&
+        (node.op_type == "DequantizeLinear" || node.op_type == "com.microsoft.DequantizeLinear" ||
+         node.op_type == "com.microsoft.GatherBlockQuantized");
+    for (int i = 0; i < std::ssize(node.inputs) && !four_bit_.empty(); ++i) {
+      const auto found = four_bit_.find(node.inputs[i]);
+      if (found == four_bit_.end()) continue;
+      if (!dequantizes) Fail(ErrorCode::kUnsupported, "an input of 4 bits");
+      if (found->second) node.paired_inputs.push_back(i);
+      if (i == 0) node.attributes.emplace(kHasFourBitData, true);
+    }
   }
 
   // Adds the nodes to `graph` in topological order. Constant nodes become its constants.
@@ -214,8 +240,10 @@ class Reader {
                    .outputs = {proto.output().begin(), proto.output().end()}};
       OARLOCK_ENFORCE(!proto.op_type().empty(), "a node has no op");
       OARLOCK_ENFORCE(!node.outputs.empty(), "a node of op ", node.op_type, " has no outputs");
-      TryRead(node.op_type, node.outputs[0], node.op_type + " with ",
-              [&] { ResolveNode(proto, node); });
+      TryRead(node.op_type, node.outputs[0], node.op_type + " with ", [&] {
+        ResolveNode(proto, node);
+        NoteFourBitInputs(node);
+      });
 
       ++graph.size;
       const auto count = [&](const GraphDef& inner) {
@@ -272,6 +300,11 @@ class Reader {
     if (!direct && (schema == nullptr || !schema->HasFunction())) {
       missing_.insert(node.op_type);
       return;
+    }
+    if (!standard) {
+      if (versions_[proto.domain()] > 1)
+        Fail(ErrorCode::kUnsupported, "version ", versions_[proto.domain()], " of its domain");
+      return ReadAttributes(proto, node);
     }
     // Some runtimes defined ops of their own under names that ONNX adopted later, so the meaning at
     // this opset is unknown.
@@ -344,13 +377,17 @@ class Reader {
     auto body = std::make_shared<GraphDef>();
     body->inputs.assign(function.input().begin(), function.input().end());
     body->outputs.assign(function.output().begin(), function.output().end());
+    const auto outer = std::exchange(four_bit_, {});  // A function has names of its own.
     ReadNodes(nodes, opset, *body);
+    four_bit_ = outer;
     return known = body;
   }
 
   TensorSource source_;
   ConverterSupport ops_;
   std::map<std::string, int> versions_;  // The model imports these versions of its domains.
+  // These are the visible constants that have 4 bits. Each says whether it is stored in pairs.
+  std::map<std::string, bool> four_bit_;
   // The model's own functions, by domain, name and overload.
   std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions_;
   // The bodies instantiated so far, by function, opset and the call's serialised attributes.

@@ -1,6 +1,8 @@
-// Implements the lowering and type inference of Quantize and Dequantize.
+// Implements the lowering and type inference of the ops that quantize and dequantize.
 
 #include "oarlock/framework/ops/quantized/quantize.h"
+
+#include <algorithm>
 
 #include "oarlock/framework/ops/building.h"
 
@@ -71,6 +73,36 @@ TensorType Dequantize::Infer(const Inputs& in) {
   CheckQuantizationOperands(in, DType::kF32);
   internal::RequireSameDType(in[0], in[2]);
   return {DType::kF32, in[0].dims};
+}
+
+std::vector<TensorType> DynamicQuantize::Infer(const Inputs& in) {
+  if (in[0].dtype != DType::kF32) Fail(ErrorCode::kUnsupported, "only f32 values are quantised");
+  return {{DType::kU8, in[0].dims}, {DType::kF32, {}}, {DType::kU8, {}}};
+}
+
+void internal::CheckBlockParameters(DType dtype, const Dims& blocks, const TensorType& scales,
+                                    const TensorType& zero_points) {
+  OARLOCK_ENFORCE(scales.dtype == DType::kF32, "the scales must be f32, not ", scales.dtype);
+  OARLOCK_ENFORCE(zero_points.dtype == dtype || zero_points.dtype == DType::kF32,
+                  "the zero points must be ", dtype, " or f32, not ", zero_points.dtype);
+  for (const Dims* dims : {&scales.dims, &zero_points.dims}) {
+    OARLOCK_ENFORCE(std::ranges::equal(*dims, blocks,
+                                       [](int64_t dim, int64_t n) { return dim == n || dim == 1; }),
+                    "the blocks need scales and zero points of shape ", blocks, ", not ", *dims);
+  }
+}
+
+TensorType internal::DequantizeBlocks::Infer(const Inputs& in) const {
+  OARLOCK_ENFORCE(bits == 4 || bits == 8, "bits must be 4 or 8, not ", bits);
+  OARLOCK_ENFORCE(Is8Bit(in[0].dtype), "x must be u8 or i8, not ", in[0].dtype);
+  OARLOCK_ENFORCE(block_size > 0, "block_size must be positive, not ", block_size);
+  const int along = NormalizeAxis(axis, in[0].rank());
+  Dims dims = in[0].dims;
+  dims[dims.size() - 1] *= 8 / bits;
+  Dims blocks = dims;
+  blocks[along] = dims[along] == 0 ? 0 : (dims[along] - 1) / block_size + 1;
+  CheckBlockParameters(in[0].dtype, blocks, in[1], in[2]);
+  return {DType::kF32, dims};
 }
 
 }  // namespace oarlock

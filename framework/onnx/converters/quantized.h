@@ -1,0 +1,41 @@
+// What the converters of ONNX's quantized ops share with those of ONNX Runtime's.
+
+#ifndef OARLOCK_FRAMEWORK_ONNX_CONVERTERS_QUANTIZED_H_
+#define OARLOCK_FRAMEWORK_ONNX_CONVERTERS_QUANTIZED_H_
+
+#include <vector>
+
+#include "oarlock/framework/onnx/converters/node.h"
+
+namespace oarlock::internal {
+
+// Returns the operands of a Quantize or a Dequantize: x, the node's input number `scale`, and the
+// zero point in the input after that, if it was given.
+std::vector<Value> WithScaleAndZero(OnnxNode& n, Value x, size_t scale);
+
+// Dequantizes an input whose scale and zero point are the two inputs after it.
+Value Dequantized(OnnxNode& n, size_t input, int axis = 1);
+
+// Returns the i32 product of two 8-bit operands minus their zero points, as MatMulInteger defines
+// it.
+Value IntegerMatmul(OnnxNode& n, Value a, Value b, std::optional<Value> a_zero,
+                    std::optional<Value> b_zero);
+
+// Returns an optional input.
+inline std::optional<Value> IfGiven(const OnnxNode& n, size_t input) {
+  return n.has(input) ? std::optional(n.in(input)) : std::nullopt;
+}
+
+// Gives each value of `bits` bits a byte of its own, and so lengthens the last axis.
+Value Unpacked(OnnxNode& n, Value packed, int bits);
+// Returns whether an input has two 4-bit values in each byte. See NodeDef::paired_inputs.
+bool IsPaired(const OnnxNode& n, int input);
+// Returns an input with one value in each element.
+Value Unpaired(OnnxNode& n, int input);
+
+Value ConvertQuantize(OnnxNode& n);
+Value ConvertDequantize(OnnxNode& n);
+
+}  // namespace oarlock::internal
+
+#endif  // OARLOCK_FRAMEWORK_ONNX_CONVERTERS_QUANTIZED_H_

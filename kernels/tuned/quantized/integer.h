@@ -1,0 +1,24 @@
+// What the kernels of the Integer ops share.
+
+#ifndef OARLOCK_KERNELS_TUNED_QUANTIZED_INTEGER_H_
+#define OARLOCK_KERNELS_TUNED_QUANTIZED_INTEGER_H_
+
+#include <string>
+
+#include "oarlock/framework/ops/quantized/products.h"
+#include "oarlock/kernels/common/narrow_values.h"
+#include "oarlock/kernels/tuned/quantized/loops.h"
+
+namespace oarlock::internal::kernels::tuned {
+
+// Returns the zero point of an Integer op's data, once that has been made unsigned.
+inline uint8_t UnsignedZeroOf(const Tensor& zero_point) {
+  return *zero_point.raw<uint8_t>() ^ FlipToUnsigned(zero_point.dtype());
+}
+
+// Returns why the depthwise kernel does not take a convolution of these dims, or "".
+std::string_view Int8DepthwiseRefusal(const Conv& op, const Dims& x, const Dims& weights);
+
+}  // namespace oarlock::internal::kernels::tuned
+
+#endif  // OARLOCK_KERNELS_TUNED_QUANTIZED_INTEGER_H_
