@@ -108,15 +108,17 @@ void AddQuantizedPatterns(Registry& registry, std::string_view backend, const Fu
       Term::Of<decltype(Quantized::base)>({DequantizedTensor(), weights.As("weights").Shared()})
           .As("head");
   const Term previous = Term::Previous();
+  constexpr bool kIsInteger = std::is_same_v<Quantized, Integer<decltype(Quantized::base)>>;
+  const Term chain = RoundedSteps(kIsInteger ? MaybeQuantizedOperand() : Term::Any());
   const Term bias = Term::Optional(
       BinaryStep(Term::Of<Add>({previous, Term::Any().Where(IsConstant)}).AnyOrder()));
   const Term residual = Term::Of<Add>({previous, QuantizedOperand()}).AnyOrder().As("step");
   AddPattern<Quantized>(
       registry, backend, "_int8_residual", residual_priority,
-      head.Then(bias).Then(RoundingStep()).Then(residual).Then(RoundedSteps()).Then(QuantizeStep()),
+      head.Then(bias).Then(RoundingStep()).Then(residual).Then(chain).Then(QuantizeStep()),
       limits);
   AddPattern<Quantized>(registry, backend, "_int8", priority,
-                        head.Then(RoundedSteps()).Then(Term::Optional(QuantizeStep())), limits);
+                        head.Then(chain).Then(Term::Optional(QuantizeStep())), limits);
 }
 
 template <class Base>

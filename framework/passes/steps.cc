@@ -51,15 +51,17 @@ Term QuantizedOperand() {
   return DequantizedTensor().Where(HasDimsOfHead, "the residual has another shape").As("residual");
 }
 
+Term MaybeQuantizedOperand() { return Term::Either({QuantizedOperand(), Term::Any()}); }
+
 Term BinaryStep(const Term& op) {
   return op.As("step").Where(HasDimsOfHead, "its other operand makes the result larger");
 }
 
-Term PostOpStep() {
-  const std::vector<Term> operands = {Term::Previous(), Term::Any()};
+Term PostOpStep(const Term& operand) {
+  const std::vector<Term> operands = {Term::Previous(), operand};
   return Term::Either({Term::Of(NamesIn<ActivationOps>()).As("step"),
                        BinaryStep(Term::Of<Add, Sub, Mul, Div, Min, Max, Pow>(operands).AnyOrder()),
-                       BinaryStep(Term::Of<Prelu>(operands))});
+                       BinaryStep(Term::Of<Prelu>({Term::Previous(), Term::Any()}))});
 }
 
 Term QuantizeStep() { return PerTensor(Term::Of<Quantize>({Term::Previous()})).As("step"); }
@@ -69,7 +71,7 @@ Term RoundingStep() {
                             .Then(PerTensor(Term::Of<Dequantize>({Term::Previous()})).As("step")));
 }
 
-Term RoundedSteps() { return Term::Repeat(RoundingStep().Then(PostOpStep()), 0, kLongestChain); }
+Term RoundedSteps(const Term& operand) { return Term::Repeat(RoundingStep().Then(PostOpStep(operand)), 0, kLongestChain); }
 
 void AppendSteps(const Match& m, Value last, Epilogue& epilogue, std::vector<Value>& inputs) {
   std::vector<Value> residuals = m.All("residual");
@@ -87,7 +89,7 @@ void AppendSteps(const Match& m, Value last, Epilogue& epilogue, std::vector<Val
       const bool reversed = in[0] != last;
       const Value operand = in[reversed ? 0 : 1];
       const bool residual = !residuals.empty() && operand == residuals[0];
-      if (residual) residuals.clear();
+      if (residual) residuals.erase(residuals.begin());
       epilogue.post_ops.push_back(
           {op, reversed, residual ? std::optional(QuantizationOf(m, operand)) : std::nullopt});
       inputs.push_back(residual ? m.inputs(operand)[0] : operand);

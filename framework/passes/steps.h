@@ -26,20 +26,22 @@ double LowestStep(const Match& m, Value quantize);
 Term DequantizedTensor();
 // Matches such a dequantize of the head's shape as the residual.
 Term QuantizedOperand();
+// Matches that if it can, and otherwise any value.
+Term MaybeQuantizedOperand();
 
 // These match readers of the previous value.
 
 // Makes a step of a binary op, which must keep the head's shape.
 Term BinaryStep(const Term& op);
-// Matches an activation, a binary op or a prelu.
-Term PostOpStep();
+// Matches an activation, a binary op or a prelu. `operand` matches a binary op's other operand.
+Term PostOpStep(const Term& operand = Term::Any());
 // Matches a per-tensor quantize.
 Term QuantizeStep();
 // Matches a quantize and its dequantize, if they come next. Quantisation tools put those after
 // every op.
 Term RoundingStep();
 // Matches any number of post-ops, each of which may follow a rounding.
-Term RoundedSteps();
+Term RoundedSteps(const Term& operand);
 
 // Adds the matched steps, which start from the value `last`, to the epilogue, and their operands to
 // `inputs`.

@@ -9,7 +9,7 @@ namespace oarlock::internal::kernels::tuned {
 void RegisterBackend(Registry& registry) {
   registry.AddBackend(
       {.name = std::string(kTunedBackend), .priority = 101, .role = Backend::Role::kSelective});
-  registry.AddOps<Attention, Chain, DepthwiseBlock, PrologueConv, Requantize, Rotary, ZeroNan>();
+  registry.AddOps<Attention, Chain, DepthwiseBlock, PrologueConv, QuantizedMean, Requantize, Rotary, ZeroNan>();
   // The kernels of one op are asked in this order, so the more special ones come first.
   RegisterDepthwise(registry);
   RegisterWinogradTransposed(registry);
@@ -19,8 +19,10 @@ void RegisterBackend(Registry& registry) {
   RegisterDirect(registry);
   RegisterWeightsGrad(registry);
   RegisterIntegerDepthwise(registry);
+  RegisterIntegerWinograd(registry);
   RegisterInteger(registry);
   RegisterPackedMatmul(registry);
+  RegisterQuantizedMean(registry);
   RegisterRequantize(registry);
   RegisterAttention(registry);
   RegisterRotary(registry);

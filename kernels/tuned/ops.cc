@@ -45,6 +45,11 @@ TensorType Requantize::Infer(const Inputs& in) const {
   return {epilogue.output_dtype, in[0].dims};
 }
 
+TensorType QuantizedMean::Infer(const TensorType& x) {
+  OARLOCK_ENFORCE(Is8Bit(x.dtype) && x.rank() > 2, "x must be images of u8 or i8");
+  return {DType::kF32, Concatenate(x.dims.Slice(0, 2), Dims::Filled(x.rank() - 2, 1))};
+}
+
 TensorType Chain::Infer(const Inputs& in) const {
   OARLOCK_ENFORCE(!post_ops.empty() && in.size() == 1 + CountOperands(post_ops),
                   "it needs a post-op, and an input for each that is binary");

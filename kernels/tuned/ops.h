@@ -73,9 +73,27 @@ struct Requantize {
   static constexpr Arity kArity = {1, Arity::kAny};
 
   Epilogue epilogue;
+  // If it is set, every other input is input 0 again, as in x * sigmoid(x).
+  bool reads_only_x = false;
 
-  void Attributes(AttributeVisitor& v) const { VisitEpilogue(epilogue, v); }
+  void Attributes(AttributeVisitor& v) {
+    VisitEpilogue(epilogue, v);
+    v("reads_only_x", reads_only_x);
+  }
   TensorType Infer(const Inputs& in) const;
+};
+
+// Computes the global average pool of 8-bit data, in f32.
+struct QuantizedMean {
+  static constexpr std::string_view kName = "fused_quantized_mean";
+  double scale = 1;
+  int zero_point = 0;
+
+  void Attributes(AttributeVisitor& v) {
+    v("scale", scale);
+    v("zero_point", zero_point);
+  }
+  static TensorType Infer(const TensorType& x);
 };
 
 // A convolution with a prologue: it concatenates 1 + `more_parts` inputs along the channels,

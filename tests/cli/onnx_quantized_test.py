@@ -334,6 +334,22 @@ def test_ops_between_int8_convolutions_stay_in_8_bits(cli, rng, dtype):
     check(cli, nodes, dict(x=x), dict(w=w, ws=ws, wz=wz, s=s, t=t, z=z), expected, ops)
 
 
+def test_a_gate_on_8_bits_is_one_table(cli):
+    x = np.arange(-128, 128).astype(np.int8)
+    s, t, z = np.float32(0.043), np.float32(1 / 256), np.array(-128, np.int8)
+    nodes = [
+        node("DequantizeLinear", "x s", "r"),
+        node("Sigmoid", "r", "g"),
+        node("QuantizeLinear", "g t z", "gq"),
+        node("DequantizeLinear", "gq t z", "gd"),
+        node("Mul", "r gd", "m"),
+        node("QuantizeLinear", "m s z"),
+    ]
+    gate = real(quantized(1 / (1 + np.exp(-real(x, s, 0))), t, z), t, z)
+    check(cli, nodes, dict(x=x), dict(s=s, t=t, z=z), quantized(real(x, s, 0) * gate, s, z), ["fused_requantize"])
+    assert "table" in cli("explain", "model.onnx").stdout
+
+
 def softmax(x):
     return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
 

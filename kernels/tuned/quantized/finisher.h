@@ -3,6 +3,7 @@
 #ifndef OARLOCK_KERNELS_TUNED_QUANTIZED_FINISHER_H_
 #define OARLOCK_KERNELS_TUNED_QUANTIZED_FINISHER_H_
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <vector>
@@ -31,6 +32,10 @@ class Finisher {
   // Asks `prepared` for the layouts of the operands and the result.
   Finisher(const Spec& spec, const PrepareContext& p, Prepared& prepared);
 
+  // Says whether Finish needs nothing of its context but the output.
+  bool reads_only_pointers() const {
+    return std::ranges::none_of(passes_, [](const Pass& pass) { return pass.binary.has_value(); });
+  }
   // Returns the data of the inputs of one call.
   static Pointers PointersOf(const ExecutionContext& c);
   // Writes the tile's part of output 0. It overwrites the sums.

@@ -12,13 +12,40 @@ namespace oarlock::internal::kernels::tuned {
 
 namespace {
 
-bool Saturates(const int8_t* pair) { return std::abs(pair[0] + pair[1]) > 128; }
-
-bool HasExcess(const int8_t* vector, int64_t bytes) {
-  int found = 0;
-#pragma omp simd reduction(| : found)
-  for (int64_t i = 0; i < bytes; i += 2) found |= Saturates(vector + i) ? 1 : 0;
-  return found != 0;
+// Calls `body(quad, vector)` for each vector of excess of one strip, and takes it out of the strip,
+// whose vectors lie `stride` apart. The strip must be aligned, as the bytes are read in pairs.
+void TakeExcess(Int8Method method, int8_t* strip, int64_t quads, int64_t stride, int64_t lanes,
+                FunctionRef<void(int64_t, const int8_t*)> body) {
+  const auto first = [](int16_t pair) { return static_cast<int16_t>(static_cast<int16_t>(pair << 8) >> 8); };
+  const auto second = [](int16_t pair) { return static_cast<int16_t>(pair >> 8); };
+  const auto positive = [](int16_t weight) { return std::max<int16_t>(weight, 0); };
+  std::array<int16_t, kAlignment / 2> excess{};
+  // Moves to the excess those bits of each pair which `bits_of(index)` gives.
+  const auto move = [&](int64_t quad, int16_t* pairs, const auto& bits_of) {
+    int16_t any = 0;
+#pragma omp simd reduction(| : any)
+    for (int64_t i = 0; i < 2 * lanes; ++i) {
+      excess[i] = static_cast<int16_t>(pairs[i] & bits_of(i));
+      pairs[i] = static_cast<int16_t>(pairs[i] ^ excess[i]);
+      any = static_cast<int16_t>(any | excess[i]);
+    }
+    if (any != 0) body(quad, reinterpret_cast<const int8_t*>(excess.data()));
+  };
+  for (int64_t quad = 0; quad < quads; ++quad) {
+    auto* pairs = reinterpret_cast<int16_t*>(strip + quad * stride);
+    move(quad, pairs, [&](int64_t i) -> int16_t {
+      const auto sum = static_cast<int16_t>(first(pairs[i]) + second(pairs[i]));
+      return static_cast<int16_t>(-256 * (static_cast<int>(sum > 128) | static_cast<int>(sum < -128)));
+    });
+    if (method != Int8Method::kFours || quad % 2 == 0) continue;
+    const int16_t* before = pairs - stride / 2;
+    move(quad, pairs, [&](int64_t i) -> int16_t {
+      const std::array four = {first(before[i]), second(before[i]), first(pairs[i]), second(pairs[i])};
+      const auto up = static_cast<int16_t>(positive(four[0]) + positive(four[1]) + positive(four[2]) + positive(four[3]));
+      const auto down = static_cast<int16_t>(up - four[0] - four[1] - four[2] - four[3]);
+      return static_cast<int16_t>(std::max(up, down) > 128 ? -1 : 0);
+    });
+  }
 }
 
 }  // namespace
@@ -33,21 +60,29 @@ Int8Weights::Int8Weights(Int8Windows windows, const PrepareContext& p, Prepared&
     vectors_before_.push_back(vectors_before_.back() + windows_.groups * strips_ * phase.quads());
   const int64_t all_strips = std::ssize(windows_.phases) * windows_.groups * strips_;
   const Tensor* weights = p.constant(kWeights);
-  if (!windows_.loops.has_vnni && weights == nullptr) excess_ = vectors_before_.back();
+  method_ = windows_.loops.has_vnni ? Int8Method::kVnni : Int8Method::kWide;
   if (!windows_.loops.has_vnni && weights != nullptr) {
     const auto count = [&] {
       const Layout& layout = prepared.contract().inputs[kWeights];
       return CountExcess(
           (Equivalent(weights->desc(), layout) ? *weights : weights->CopyTo(layout)).raw());
     };
-    excess_before_ = Derive(p.problem().derived, "excess of " + format_, *weights, count);
-    prepared.contract().held.push_back(excess_before_);
-    excess_ = excess_before_->raw<int64_t>()[all_strips];
+    counts_ = Derive(p.problem().derived, "excess of " + format_, *weights, count);
+    prepared.contract().held.push_back(counts_);
+    const auto* pairs = counts_->raw<int64_t>();
+    const int64_t* fours = pairs + all_strips + 1;
+    // Summing fours is a fifth faster than pairs, and widening a third slower.
+    const int64_t vectors = vectors_before_.back();
+    if (pairs[all_strips] < vectors / 3) {
+      const bool by_fours = fours[all_strips] - pairs[all_strips] <= vectors / 12;
+      method_ = by_fours ? Int8Method::kFours : Int8Method::kPairs;
+      excess_before_ = by_fours ? fours : pairs;
+      excess_ = excess_before_[all_strips];
+    }
   }
   vectors_at_ = AlignUp(vectors_before_.back() * 4 * lanes_);
   sums_at_ = vectors_at_ + AlignUp(excess_ * 4 * lanes_);
-  ranges_at_ = sums_at_ + AlignUp(all_strips * lanes_ * sizeof(int32_t));
-  quads_at_ = ranges_at_ + all_strips * 2 * sizeof(int64_t);
+  quads_at_ = sums_at_ + AlignUp(all_strips * lanes_ * sizeof(int32_t));
 }
 
 void Int8Weights::WantPacked(Prepared& prepared) const {
@@ -58,9 +93,10 @@ void Int8Weights::WantPacked(Prepared& prepared) const {
       [self](const std::byte* packed, std::byte* weights) { self->Unpack(packed, weights); }};
 }
 
-double Int8Weights::excess_share() const {
-  return excess_before_ ? static_cast<double>(excess_) / static_cast<double>(vectors_before_.back())
-                        : 0;
+std::string Int8Weights::Description() const {
+  constexpr std::array kNames = {"VNNI", "in pairs", "in fours", "widened"};
+  const std::string name = kNames.at(static_cast<size_t>(method_));
+  return excess_ == 0 ? name : StrCat(name, ", ", CeilDiv(100 * excess_, vectors_before_.back()), "% excess");
 }
 
 Int8Weights::Place Int8Weights::PlaceOf(int64_t phase, int64_t group, int64_t column) const {
@@ -79,13 +115,12 @@ Int8Args Int8Weights::PanelAt(const std::byte* packed, int64_t phase, int64_t gr
                               int64_t column) const {
   const Place place = PlaceOf(phase, group, column);
   const auto* bytes = reinterpret_cast<const int8_t*>(packed);
-  Int8Args args{.quads = place.quads, .panel = bytes + place.offset, .strips = place.strips};
-  const int64_t* range =
-      reinterpret_cast<const int64_t*>(packed + ranges_at_) + 2 * place.first_strip;
+  Int8Args args{.method = method_, .quads = place.quads, .panel = bytes + place.offset, .strips = place.strips};
   const auto* quads = reinterpret_cast<const int32_t*>(packed + quads_at_);
-  for (int64_t s = 0; excess_ > 0 && s < place.strips; ++s, range += 2)
-    args.excess[s] = {{quads + range[0], quads + range[1]},
-                      bytes + vectors_at_ + range[0] * 4 * lanes_};
+  for (int64_t s = 0; excess_ > 0 && s < place.strips; ++s) {
+    const int64_t* range = excess_before_ + place.first_strip + s;
+    args.excess[s] = {{quads + range[0], quads + range[1]}, bytes + vectors_at_ + range[0] * 4 * lanes_};
+  }
   return args;
 }
 
@@ -140,16 +175,24 @@ void Int8Weights::Gather(const std::byte* source, const Place& place,
 
 Tensor Int8Weights::CountExcess(const std::byte* source) const {
   const int64_t all_strips = std::ssize(windows_.phases) * windows_.groups * strips_;
-  std::vector<int64_t> counts(all_strips + 1);
+  std::vector<int64_t> counts(2 * (all_strips + 1));
+  int64_t* pairs = counts.data();
+  int64_t* fours = pairs + all_strips + 1;
   ForEachPanel([&](const Place& place, std::span<const int64_t> offsets, int8_t* panel) {
     Gather(source, place, offsets, panel);
-    for (int64_t i = 0; i < place.quads * place.strips; ++i) {
-      if (HasExcess(panel + i * 4 * lanes_, 4 * lanes_))
-        ++counts[1 + place.first_strip + i % place.strips];
+    for (int64_t s = 0, next = place.first_strip + 1; s < place.strips; ++s, ++next) {
+      const auto count = [&](Int8Method method) {
+        int64_t vectors = 0;
+        TakeExcess(method, panel + s * 4 * lanes_, place.quads, place.strips * 4 * lanes_, lanes_,
+                   [&](int64_t, const int8_t*) { ++vectors; });
+        return vectors;
+      };
+      pairs[next] = count(Int8Method::kPairs);
+      fours[next] = pairs[next] + count(Int8Method::kFours);
     }
   });
-  std::partial_sum(counts.begin(), counts.end(), counts.begin());
-  return Tensor::FromVector<int64_t>({all_strips + 1}, counts);
+  for (int64_t* row : {pairs, fours}) std::partial_sum(row, row + all_strips + 1, row);
+  return Tensor::FromVector<int64_t>({2, all_strips + 1}, counts);
 }
 
 void Int8Weights::Pack(const std::byte* source, std::byte* packed) const {
@@ -157,29 +200,23 @@ void Int8Weights::Pack(const std::byte* source, std::byte* packed) const {
   auto* bytes = reinterpret_cast<int8_t*>(packed);
   ForEachPanel([&](const Place& place, std::span<const int64_t> offsets, int8_t*) {
     Gather(source, place, offsets, bytes + place.offset);
-    for (int64_t s = 0; s < place.strips; ++s) {
-      const int64_t strip = place.first_strip + s;
-      int64_t* range = reinterpret_cast<int64_t*>(packed + ranges_at_) + 2 * strip;
-      range[0] = range[1] = excess_before_ ? excess_before_->raw<int64_t>()[strip]
-                                           : place.offset / vector_bytes + s * place.quads;
-      const bool may_have_excess =
-          excess_before_ ? excess_before_->raw<int64_t>()[strip + 1] > range[0] : excess_ > 0;
+    const int64_t stride = place.strips * vector_bytes;
+    for (int64_t s = 0, number = place.first_strip; s < place.strips; ++s, ++number) {
+      int8_t* strip = bytes + place.offset + s * vector_bytes;
       std::array<uint32_t, kAlignment> sums{};  // There is one for each byte of a vector.
-      for (int64_t quad = 0; quad < place.quads; ++quad) {
-        int8_t* vector = bytes + place.offset + (quad * place.strips + s) * vector_bytes;
+      for (const int8_t* vector = strip; vector < strip + place.quads * stride; vector += stride) {
 #pragma omp simd
         for (int64_t i = 0; i < vector_bytes; ++i) sums[i] += vector[i];
-        if (!may_have_excess || !HasExcess(vector, vector_bytes)) continue;
-        int8_t* excess = bytes + vectors_at_ + range[1] * vector_bytes;
-        reinterpret_cast<int32_t*>(packed + quads_at_)[range[1]++] = static_cast<int32_t>(quad);
-        std::fill_n(excess, vector_bytes, 0);
-        for (int64_t i = 0; i < vector_bytes; i += 2) {
-          if (Saturates(vector + i)) std::swap(vector[i + 1], excess[i + 1]);
-        }
       }
-      uint32_t* column_sums = reinterpret_cast<uint32_t*>(packed + sums_at_) + strip * lanes_;
-      for (int64_t c = 0; c < lanes_; ++c)
-        column_sums[c] = std::reduce(&sums[4 * c], &sums[4 * c] + 4);
+      uint32_t* column_sums = reinterpret_cast<uint32_t*>(packed + sums_at_) + number * lanes_;
+      for (int64_t c = 0; c < lanes_; ++c) column_sums[c] = std::reduce(&sums[4 * c], &sums[4 * c] + 4);
+
+      if (excess_ == 0 || excess_before_[number] == excess_before_[number + 1]) continue;
+      int64_t next = excess_before_[number];
+      TakeExcess(method_, strip, place.quads, stride, lanes_, [&](int64_t quad, const int8_t* vector) {
+        std::copy_n(vector, vector_bytes, bytes + vectors_at_ + next * vector_bytes);
+        reinterpret_cast<int32_t*>(packed + quads_at_)[next++] = static_cast<int32_t>(quad);
+      });
     }
   });
 }
@@ -187,18 +224,15 @@ void Int8Weights::Pack(const std::byte* source, std::byte* packed) const {
 void Int8Weights::Unpack(const std::byte* packed, std::byte* source) const {
   const int64_t vector_bytes = 4 * lanes_;
   const auto* bytes = reinterpret_cast<const int8_t*>(packed);
+  const auto* quads = reinterpret_cast<const int32_t*>(packed + quads_at_);
   ForEachPanel([&](const Place& place, std::span<const int64_t> offsets, int8_t* panel) {
     const int64_t quad_bytes = place.strips * vector_bytes;
     std::copy_n(bytes + place.offset, place.quads * quad_bytes, panel);
-    const int64_t* range =
-        reinterpret_cast<const int64_t*>(packed + ranges_at_) + 2 * place.first_strip;
-    for (int64_t s = 0; s < place.strips; ++s, range += 2) {
+    for (int64_t s = 0; excess_ > 0 && s < place.strips; ++s) {
+      const int64_t* range = excess_before_ + place.first_strip + s;
       for (int64_t e = range[0]; e < range[1]; ++e) {
-        int8_t* vector = panel +
-                         reinterpret_cast<const int32_t*>(packed + quads_at_)[e] * quad_bytes +
-                         s * vector_bytes;
-        std::transform(vector, vector + vector_bytes, bytes + vectors_at_ + e * vector_bytes,
-                       vector, std::plus<int8_t>());
+        int8_t* vector = panel + quads[e] * quad_bytes + s * vector_bytes;
+        std::transform(vector, vector + vector_bytes, bytes + vectors_at_ + e * vector_bytes, vector, std::bit_or<int8_t>());
       }
     }
     int8_t* first = reinterpret_cast<int8_t*>(source) + place.source;

@@ -32,14 +32,6 @@ int32_t SignedZeroOf(const Tensor& zeros, int64_t channel) {
          (zeros.dtype() == DType::kU8 ? 128 : 0);
 }
 
-bool AreAllSymmetric(const Tensor* zeros) {
-  if (zeros == nullptr) return false;
-  const Tensor plain = zeros->ToRowMajor();
-  const auto* bytes = plain.raw<uint8_t>();
-  return std::count(bytes, bytes + plain.size(), plain.dtype() == DType::kU8 ? 128 : 0) ==
-         plain.size();
-}
-
 class IntegerProduct {
  public:
   IntegerProduct(std::shared_ptr<const Int8Weights> weights, Finisher finisher,
@@ -72,16 +64,17 @@ class IntegerProduct {
   Tiling::Shape CutIntoBlocks(const PrepareContext& p) {
     const Int8Windows& windows = weights_->windows();
     const int64_t tile = windows.loops.tile_rows;
+    const int64_t planes = weights_->method() == Int8Method::kWide ? 2 : 1;
     double multiply_adds = 0;
     for (const Int8Windows::Phase& phase : windows.phases) {
       const int64_t row_bytes = std::max<int64_t>(4 * phase.quads(), 1);
       const int64_t most =
-          std::clamp<int64_t>(CacheBytes() / 2 / row_bytes / tile, 1, kMaxBlockRows / tile);
+          std::clamp<int64_t>(CacheBytes() / 2 / planes / row_bytes / tile, 1, kMaxBlockRows / tile);
       const int64_t tiles = CeilDiv(phase.rows, tile);
       const int64_t blocks = CeilDiv(tiles, most);
       blocks_before_.push_back(blocks_before_.back() + blocks * windows.groups);
       rows_bytes_ = std::max(rows_bytes_,
-                             AlignUp(std::min(phase.rows, most * tile) * row_bytes) + kAlignment);
+                             planes * AlignUp(std::min(phase.rows, most * tile) * row_bytes) + kAlignment);
       multiply_adds +=
           static_cast<double>(phase.rows * windows.groups * windows.columns) * row_bytes;
     }
@@ -115,6 +108,7 @@ class IntegerProduct {
         sums.of_rows[r] = static_cast<int32_t>(
             loops.sum_bytes(rows + r * 4 * phase.quads(), phase.depth) - phase.depth * source.zero);
       }
+      if (weights_->method() == Int8Method::kWide) loops.split_bytes(rows, count * 4 * phase.quads());
     }
     const auto* packed = static_cast<const std::byte*>(inputs[kWeights]);
     for (int64_t column = 0; column < task.columns; column += 2 * loops.lanes) {
@@ -190,11 +184,8 @@ Prepared PrepareIntegerProduct(const Integer<Base>& op, PrepareContext& p) {
        kIsMatmul ? Layout::RowMajor(y) : Layout::ChannelsLast(y), kIsMatmul ? y.size() - 1 : 1},
       p, prepared);
   const auto product = std::make_shared<const IntegerProduct>(weights, std::move(finisher), p);
-  const auto percent = static_cast<int>(std::ceil(100 * weights->excess_share()));
   return prepared.Scratch(product->worker_bytes() * p.threads())
-      .Implementation(weights->windows().loops.has_vnni ? SimdName() + ", VNNI"
-                      : percent > 0 ? StrCat(SimdName(), ", ", percent, "% excess")
-                                    : SimdName())
+      .Implementation(StrCat(SimdName(), ", ", weights->Description()))
       .Run([product](ExecutionContext& c) { product->Run(c); });
 }
 
@@ -215,11 +206,20 @@ std::string_view PatternRefusal(const Integer<Base>& op, const Inputs& in) {
       is_depthwise = Int8DepthwiseRefusal(op.base, x, w).empty();
     if (op.base.groups > 1 && channels < 4 * op.base.groups && !is_depthwise)
       return "its groups fill too little of a vector";
+    if (channels < 4) return "so few filters are faster in f32, where the taps fill the vectors";
   }
   return NumElements(w) / channels > kMaxIntegerDepth ? "the sums could overflow 32 bits" : "";
 }
 
 }  // namespace
+
+bool AreAllSymmetric(const Tensor* zeros) {
+  if (zeros == nullptr) return false;
+  const Tensor plain = zeros->ToRowMajor();
+  const auto* bytes = plain.raw<uint8_t>();
+  return std::count(bytes, bytes + plain.size(), plain.dtype() == DType::kU8 ? 128 : 0) ==
+         plain.size();
+}
 
 void RegisterInteger(Registry& registry) {
   FusibleOps::ForEach([&]<class Base>() {

@@ -16,6 +16,9 @@ inline uint8_t UnsignedZeroOf(const Tensor& zero_point) {
   return *zero_point.raw<uint8_t>() ^ FlipToUnsigned(zero_point.dtype());
 }
 
+// Says whether the weights' zero points are constant, and 0 once the weights have been made signed.
+bool AreAllSymmetric(const Tensor* zeros);
+
 // Returns why the depthwise kernel does not take a convolution of these dims, or "".
 std::string_view Int8DepthwiseRefusal(const Conv& op, const Dims& x, const Dims& weights);
 

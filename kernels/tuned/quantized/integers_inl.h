@@ -21,14 +21,17 @@ inline constexpr hn::Repartition<int8_t, F::D> kI8;
 inline constexpr hn::Repartition<uint8_t, F::D> kU8;
 // This has one byte for each lane of a vector of floats.
 inline constexpr hn::Rebind<uint8_t, F::D> kNarrow;
+using Shorts = hn::Vec<decltype(kI16)>;
 using Ints = hn::Vec<decltype(kI32)>;
 inline constexpr int64_t kVectorBytes = 4 * F::kLanes;
 
-// Stops GCC from regrouping a chain of integer additions, after which it spills their terms.
+// Adds to a sum, in a way that stops GCC from regrouping a chain of such additions. It would then spill
+// their terms.
 template <class V>
-HWY_INLINE void KeepInRegister([[maybe_unused]] V& vector) {
+HWY_INLINE void Accumulate(V& sum, V term) {
+  sum = hn::Add(sum, term);
 #if HWY_TARGET <= HWY_SSE4
-  asm("" : "+v"(vector.raw));
+  asm("" : "+v"(sum.raw));
 #endif
 }
 
@@ -51,12 +54,12 @@ HWY_INLINE Floats LoadBytes(const uint8_t* from, int64_t width, uint8_t flip) {
 }
 
 // Multiplies unsigned by signed bytes, and adds the products in pairs, which saturates at 16 bits.
-HWY_INLINE auto MultiplyPairs(Ints unsigned_bytes, Ints signed_bytes) {
+HWY_INLINE Shorts MultiplyPairs(Ints unsigned_bytes, Ints signed_bytes) {
   return hn::SatWidenMulPairwiseAdd(kI16, hn::BitCast(kU8, unsigned_bytes),
                                     hn::BitCast(kI8, signed_bytes));
 }
 
-HWY_INLINE Ints AddPairs(hn::Vec<decltype(kI16)> pairs) {
+HWY_INLINE Ints AddPairs(Shorts pairs) {
   return hn::WidenMulPairwiseAdd(kI32, pairs, hn::Set(kI16, 1));
 }
 

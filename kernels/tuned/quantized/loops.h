@@ -20,6 +20,14 @@ namespace oarlock::internal::kernels::tuned {
 // Returns what to exclusive-or with bytes of this dtype to make them unsigned.
 constexpr uint8_t FlipToUnsigned(DType dtype) { return dtype == DType::kI8 ? 0x80 : 0; }
 
+// How the int8 microkernel sums its products exactly. int8_weights.h says when each is used.
+enum class Int8Method : uint8_t {
+  kVnni,
+  kPairs,  // Two products are added in 16 bits.
+  kFours,  // Four are, two from each of two quads.
+  kWide,   // The bytes are widened to 16 bits first.
+};
+
 // The weights that int8_weights.h takes out of one strip: a vector for each listed quad.
 struct Excess {
   std::span<const int32_t> quads;
@@ -28,6 +36,8 @@ struct Excess {
 
 // The arguments of the int8 microkernel, which multiplies contiguous rows by one panel.
 struct Int8Args {
+  Int8Method method;
+  // For kWide, the rows have been through split_bytes.
   const uint8_t* a;
   int64_t rows;
   int64_t quads;  // Each row has so many.
@@ -62,16 +72,37 @@ struct WindowCopy {
 struct Int8Loops {
   void (*multiply)(const Int8Args&);
   void (*copy_windows)(const WindowCopy&);
+  // Widens `count` bytes in place. The even ones stay where they are, and the odd ones go
+  // AlignUp(count) further on.
+  void (*split_bytes)(uint8_t* x, int64_t count);
   int32_t (*sum_bytes)(const uint8_t* x, int64_t count);
   // Writes (x ^ flip) - zero as floats, for `rows` runs of `count` bytes.
   void (*centre)(const uint8_t* x, int64_t x_stride, int64_t rows, int64_t count, uint8_t flip,
                  float zero, float* y, int64_t y_stride);
+  // Sets y[i] = table[x[i]].
+  void (*look_up)(const uint8_t* table, const uint8_t* x, int64_t count, uint8_t* y);
   int64_t lanes;
   int64_t tile_rows;
   // Without VNNI, pairs of products saturate, and the weights need their excess taken out.
   bool has_vnni;
 };
 Int8Loops SimdInt8();
+
+// The microkernels of integer_winograd.cc, which shows their formats.
+struct Int8WinogradLoops {
+  // Transforms one tile, of which `pixels` has the 6 x 6 pixels. It takes `channels` from each, which
+  // must be whole vectors of 16-bit values.
+  void (*input)(const uint8_t* const* pixels, int64_t channels, uint8_t flip, int16_t* transformed,
+                int64_t position_stride);
+  // Transforms a panel of weights into the six positions of one row.
+  void (*weights)(const int8_t* panel, int64_t pairs, int row, int16_t* transformed);
+  // Multiplies the tiles by a panel at one position.
+  void (*multiply)(const int16_t* tiles, int64_t count, int64_t tile_stride, const int16_t* weights,
+                   int64_t pairs, int32_t* products);
+  // Transforms one tile of a panel's products back to 4 x 4 pixels, which lie a panel apart.
+  void (*output)(const int32_t* products, int64_t position_stride, int32_t* sums);
+};
+Int8WinogradLoops SimdInt8Winograd();
 
 // One post-op that is applied in registers.
 struct FinishStep {

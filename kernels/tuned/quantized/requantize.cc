@@ -2,6 +2,7 @@
 // bits. It widens a tile of x in the L1 cache, and finishes that like a product's sums.
 
 #include <algorithm>
+#include <numeric>
 
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/passes/steps.h"
@@ -21,6 +22,26 @@ namespace {
 constexpr int kRequantizePriority = 16;
 constexpr int64_t kTileColumns = 64;
 constexpr int64_t kTileRowCount = 32;
+
+// The result is a function of one byte, so it is computed for all 256, and then looked up.
+Prepared WithTable(const Finisher& finisher, uint8_t flip, float zero, const PrepareContext& p, Prepared& prepared) {
+  const Int8Loops loops = SimdInt8();
+  std::array<uint8_t, 256> bytes{};
+  std::iota(bytes.begin(), bytes.end(), 0);
+  alignas(kAlignment) std::array<float, 256> values{};
+  loops.centre(bytes.data(), 0, 1, 256, flip, zero, values.data(), 0);
+  Finisher::Pointers inputs;
+  inputs.fill(bytes.data());
+  std::array<uint8_t, 256> table{};
+  KernelFrame frame{.outputs = {Tensor::Borrow(table.data(), p.output(0).dtype, {256})}};
+  ExecutionContext context(frame);
+  finisher.Finish(context, inputs, {values.data(), 64, 4, 64, 0, 0, 64});
+  return prepared.Implementation(SimdName() + ", table").Run([table, look_up = loops.look_up](ExecutionContext& c) {
+    ParallelFor(c.output(0).size(), GrainFor(0), [&](int64_t begin, int64_t end) {
+      look_up(table.data(), c.input(0).raw<uint8_t>() + begin, end - begin, c.output(0).mutable_raw<uint8_t>() + begin);
+    });
+  });
+}
 
 Prepared PrepareRequantize(const Requantize& op, PrepareContext& p) {
   if (p.num_inputs() > Finisher::kMaxInputs) return Decline("it has too many post-ops");
@@ -43,8 +64,9 @@ Prepared PrepareRequantize(const Requantize& op, PrepareContext& p) {
   const int64_t length = channel_axis < 0 ? kTileColumns : dims[channel_axis];
   const uint8_t flip = FlipToUnsigned(p.input(0).dtype);
   const auto zero = static_cast<float>(op.epilogue.input.zero_point + flip);
-  return prepared.Want(0, layout)
-      .Implementation(SimdName())
+  prepared.Want(0, layout);
+  if (op.reads_only_x && finisher.reads_only_pointers()) return WithTable(finisher, flip, zero, p, prepared);
+  return prepared.Implementation(SimdName())
       .Run([=, centre = SimdInt8().centre](ExecutionContext& c) {
         const Finisher::Pointers inputs = Finisher::PointersOf(c);
         const auto finish = [&](int64_t row, int64_t rows, int64_t columns) {
@@ -69,7 +91,7 @@ Prepared PrepareRequantize(const Requantize& op, PrepareContext& p) {
 
 void AddRequantizePattern(Registry& registry) {
   const Term head = DequantizedTensor().As("head");
-  const std::vector<Term> operands = {head, Term::Either({QuantizedOperand(), Term::Any()})};
+  const std::vector<Term> operands = {head, MaybeQuantizedOperand()};
   const Term first =
       Term::Either({Term::Of(NamesIn<ActivationOps>(), {head}).As("step"),
                     BinaryStep(Term::Of<Add, Sub, Mul, Div, Min, Max>(operands).AnyOrder()),
@@ -79,13 +101,14 @@ void AddRequantizePattern(Registry& registry) {
     Requantize op{{.input = QuantizationOf(m, m["head"])}};
     std::vector<Value> inputs = {m.inputs(m["head"])[0]};
     AppendSteps(m, m["head"], op.epilogue, inputs);
+    op.reads_only_x = std::ranges::count(inputs, inputs[0]) == std::ssize(inputs);
     return r.Add(op, inputs);
   };
   registry.AddPattern(
       {.name = "elementwise_int8",
        .backend = std::string(kTunedBackend),
        .priority = kRequantizePriority,
-       .term = Term::Either({first.Then(RoundedSteps()).Then(QuantizeStep()), alone}),
+       .term = Term::Either({first.Then(RoundedSteps(MaybeQuantizedOperand())).Then(QuantizeStep()), alone}),
        .rewrite = rewrite});
 }
 

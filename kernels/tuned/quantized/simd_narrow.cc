@@ -141,7 +141,7 @@ HWY_NOINLINE void MultiplyRoundedTile(const RoundedRows& a, const NarrowPanel& p
   const float* terms = a.terms;
   const int64_t ahead = prefetch ? kNarrowAhead : 0;
   for (int64_t k = 0, at = 0, block_end = p.block_size; k < depth; terms += 2) {
-    hn::Vec<decltype(kI16)> sums[rows][2];
+    Shorts sums[rows][2];
     Unrolled<rows>([&](int r) OARLOCK_INLINE { sums[r][0] = sums[r][1] = hn::Zero(kI16); });
     for (const int64_t end = k + a.step; k < end; k += 8, words += 2 * kVectorBytes) {
       Prefetch(words + ahead, 2 * kVectorBytes);
@@ -154,8 +154,7 @@ HWY_NOINLINE void MultiplyRoundedTile(const RoundedRows& a, const NarrowPanel& p
         Unrolled<rows>([&](int r) OARLOCK_INLINE {
           const Ints data = BroadcastQuad(a.values + r * depth + k + 4 * half);
           Unrolled<2>([&](int s) OARLOCK_INLINE {
-            sums[r][s] = hn::Add(sums[r][s], MultiplyPairs(weights[s], data));
-            KeepInRegister(sums[r][s]);
+            Accumulate(sums[r][s], MultiplyPairs(weights[s], data));
           });
         });
       });
