@@ -115,8 +115,7 @@ void AddQuantizedPatterns(Registry& registry, std::string_view backend, const Fu
   const Term residual = Term::Of<Add>({previous, QuantizedOperand()}).AnyOrder().As("step");
   AddPattern<Quantized>(
       registry, backend, "_int8_residual", residual_priority,
-      head.Then(bias).Then(RoundingStep()).Then(residual).Then(chain).Then(QuantizeStep()),
-      limits);
+      head.Then(bias).Then(RoundingStep()).Then(residual).Then(chain).Then(QuantizeStep()), limits);
   AddPattern<Quantized>(registry, backend, "_int8", priority,
                         head.Then(chain).Then(Term::Optional(QuantizeStep())), limits);
 }

@@ -71,7 +71,9 @@ Term RoundingStep() {
                             .Then(PerTensor(Term::Of<Dequantize>({Term::Previous()})).As("step")));
 }
 
-Term RoundedSteps(const Term& operand) { return Term::Repeat(RoundingStep().Then(PostOpStep(operand)), 0, kLongestChain); }
+Term RoundedSteps(const Term& operand) {
+  return Term::Repeat(RoundingStep().Then(PostOpStep(operand)), 0, kLongestChain);
+}
 
 void AppendSteps(const Match& m, Value last, Epilogue& epilogue, std::vector<Value>& inputs) {
   std::vector<Value> residuals = m.All("residual");

@@ -346,7 +346,14 @@ def test_a_gate_on_8_bits_is_one_table(cli):
         node("QuantizeLinear", "m s z"),
     ]
     gate = real(quantized(1 / (1 + np.exp(-real(x, s, 0))), t, z), t, z)
-    check(cli, nodes, dict(x=x), dict(s=s, t=t, z=z), quantized(real(x, s, 0) * gate, s, z), ["fused_requantize"])
+    check(
+        cli,
+        nodes,
+        dict(x=x),
+        dict(s=s, t=t, z=z),
+        quantized(real(x, s, 0) * gate, s, z),
+        ["fused_requantize"],
+    )
     assert "table" in cli("explain", "model.onnx").stdout
 
 

@@ -146,7 +146,8 @@ OARLOCK_OP_TESTS(IntegerEpilogues, test) {
   }
 }
 
-// Returns seeded values that span the dtype, or only the `magnitude` values on each side of its middle.
+// Returns seeded values that span the dtype, or only the `magnitude` values on each side of its
+// middle.
 Array Bytes(const Dims& dims, DType dtype, uint32_t seed, double magnitude = 127.5) {
   Array array = Random(dims, seed);
   for (double& v : array.values) v = std::round(magnitude * v + 127.5) + LowestOf(dtype);
@@ -170,8 +171,8 @@ TEST(IntegerDepthwise, IsExactForAllBytes) {
            {{.pads = {4, 0, 5, 1}, .dilations = {2, 3}, .groups = 8}, {1, 8, 3, 9}, {8, 1, 2, 2}},
            {{.groups = 300}, {1, 300, 9}, {300, 1, 7}, 300}}) {
     const DType dtype = seed++ % 2 == 0 ? kU8 : kI8;
-    const Arrays in = {Bytes(x, dtype, seed), Bytes(weights, dtype, seed + 10), Bytes({}, dtype, seed + 20),
-                       Bytes({zeros}, dtype, seed + 30)};
+    const Arrays in = {Bytes(x, dtype, seed), Bytes(weights, dtype, seed + 10),
+                       Bytes({}, dtype, seed + 20), Bytes({zeros}, dtype, seed + 30)};
     const Net net = WithConstantWeights(op, dtype, in);
     EXPECT_EQ(net.OnlyStep().kernel, HasBrgemm() ? "int8_depthwise" : "int8");
     EXPECT_TRUE(net.Gives({IntegerSums(op, in)}, kNativeOnly));
@@ -183,7 +184,8 @@ TEST(IntegerMatmul, IsExactByEachMethod) {
   for (const auto& [magnitude, method] : std::vector<std::pair<double, std::string>>{
            {30, "in fours, "}, {68, "in pairs, "}, {127.5, "widened"}}) {
     for (const int64_t rows : {1, 7}) {
-      Arrays in = {Full({rows, 333}, 127), Bytes({333, 41}, kI8, 1, magnitude), Full({}, -128), Full({}, 0)};
+      Arrays in = {Full({rows, 333}, 127), Bytes({333, 41}, kI8, 1, magnitude), Full({}, -128),
+                   Full({}, 0)};
       for (const int64_t k : {0, 1, 4, 5, 9, 12, 332}) in[1]({k, 3}) = -128;
       for (const int64_t k : {18, 19, 22, 23, 26, 30}) in[1]({k, 40}) = 127;
       const Net net = WithConstantWeights(Matmul{}, kI8, in);
@@ -198,15 +200,22 @@ TEST(IntegerWinograd, IsExactUpToItsLimitAndDeclinesBeyond) {
   const auto check = [](const Conv& op, DType dtype, const Arrays& in, bool fits) {
     const Net net = WithConstantWeights(op, dtype, in);
     const StepInfo step = net.OnlyStep();
-    EXPECT_EQ(step.kernel, fits && !step.implementation.ends_with("VNNI") ? "int8_winograd" : "int8");
+    EXPECT_EQ(step.kernel,
+              fits && !step.implementation.ends_with("VNNI") ? "int8_winograd" : "int8");
     EXPECT_TRUE(Holds(net.Run()[0], IntegerSums(op, in)));
   };
   for (const DType dtype : {kU8, kI8}) {
     const Array middle = Full({}, LowestOf(dtype) + 128);
-    check({.pads = {1, 2, 0, 1}}, dtype, {Bytes({2, 21, 16, 22}, dtype, 1), Bytes({29, 21, 3, 3}, dtype, 2), Bytes({}, dtype, 3), middle}, true);
+    check({.pads = {1, 2, 0, 1}}, dtype,
+          {Bytes({2, 21, 16, 22}, dtype, 1), Bytes({29, 21, 3, 3}, dtype, 2), Bytes({}, dtype, 3),
+           middle},
+          true);
   }
   for (const int64_t channels : {227, 228}) {
-    check({}, kI8, {Full({1, channels, 10, 10}, -128), Full({32, channels, 3, 3}, -128), Full({}, 127), Full({}, 0)}, channels == 227);
+    check({}, kI8,
+          {Full({1, channels, 10, 10}, -128), Full({32, channels, 3, 3}, -128), Full({}, 127),
+           Full({}, 0)},
+          channels == 227);
   }
 }
 
@@ -336,7 +345,8 @@ OARLOCK_OP_TESTS(QuantizedMean, test) {
       .Range(0, -128, 127)
       .Reference([](const Arrays& in) {
         const Dims& x = in[0].dims;
-        Array means = Array::Zeros(oarlock::internal::Concatenate(x.Slice(0, 2), Dims::Filled(x.size() - 2, 1)));
+        Array means = Array::Zeros(
+            oarlock::internal::Concatenate(x.Slice(0, 2), Dims::Filled(x.size() - 2, 1)));
         const auto pixels = static_cast<double>(NumElements(x.Slice(2, x.size())));
         ForEachIndex(x, [&](const Dims& i) { means(i) += (in[0](i) - 7) / 2 / pixels; });
         return means;
@@ -344,11 +354,15 @@ OARLOCK_OP_TESTS(QuantizedMean, test) {
 }
 
 OARLOCK_OP_TESTS(Requantize, test) {
-  const Epilogue unary{.post_ops = {{Abs{}}, {Scale{-1, 30}}}, .input = {0.5, 9}, .output_dtype = kU8, .output = {0.25, 139}};
+  const Epilogue unary{.post_ops = {{Abs{}}, {Scale{-1, 30}}},
+                       .input = {0.5, 9},
+                       .output_dtype = kU8,
+                       .output = {0.25, 139}};
   for (const DType dtype : {kU8, kI8}) {
     WithBytes(test(oarlock::internal::kernels::tuned::Requantize{unary, true}), 0, dtype)
         .Shapes({{3, 17, 9, 5}})
-        .Reference(Elementwise([=](double x) { return ToByte(30 - std::abs(x - 9) / 2, unary.output, kU8); }));
+        .Reference(Elementwise(
+            [=](double x) { return ToByte(30 - std::abs(x - 9) / 2, unary.output, kU8); }));
   }
   const Epilogue e{.post_ops = {{Mul{}}, {Abs{}}, {Add{}, false, Quantization{0.5, 3}}},
                    .input = {0.25, 9},

@@ -16,7 +16,9 @@ namespace {
 // whose vectors lie `stride` apart. The strip must be aligned, as the bytes are read in pairs.
 void TakeExcess(Int8Method method, int8_t* strip, int64_t quads, int64_t stride, int64_t lanes,
                 FunctionRef<void(int64_t, const int8_t*)> body) {
-  const auto first = [](int16_t pair) { return static_cast<int16_t>(static_cast<int16_t>(pair << 8) >> 8); };
+  const auto first = [](int16_t pair) {
+    return static_cast<int16_t>(static_cast<int16_t>(pair << 8) >> 8);
+  };
   const auto second = [](int16_t pair) { return static_cast<int16_t>(pair >> 8); };
   const auto positive = [](int16_t weight) { return std::max<int16_t>(weight, 0); };
   std::array<int16_t, kAlignment / 2> excess{};
@@ -35,13 +37,16 @@ void TakeExcess(Int8Method method, int8_t* strip, int64_t quads, int64_t stride,
     auto* pairs = reinterpret_cast<int16_t*>(strip + quad * stride);
     move(quad, pairs, [&](int64_t i) -> int16_t {
       const auto sum = static_cast<int16_t>(first(pairs[i]) + second(pairs[i]));
-      return static_cast<int16_t>(-256 * (static_cast<int>(sum > 128) | static_cast<int>(sum < -128)));
+      return static_cast<int16_t>(-256 *
+                                  (static_cast<int>(sum > 128) | static_cast<int>(sum < -128)));
     });
     if (method != Int8Method::kFours || quad % 2 == 0) continue;
     const int16_t* before = pairs - stride / 2;
     move(quad, pairs, [&](int64_t i) -> int16_t {
-      const std::array four = {first(before[i]), second(before[i]), first(pairs[i]), second(pairs[i])};
-      const auto up = static_cast<int16_t>(positive(four[0]) + positive(four[1]) + positive(four[2]) + positive(four[3]));
+      const std::array four = {first(before[i]), second(before[i]), first(pairs[i]),
+                               second(pairs[i])};
+      const auto up = static_cast<int16_t>(positive(four[0]) + positive(four[1]) +
+                                           positive(four[2]) + positive(four[3]));
       const auto down = static_cast<int16_t>(up - four[0] - four[1] - four[2] - four[3]);
       return static_cast<int16_t>(std::max(up, down) > 128 ? -1 : 0);
     });
@@ -96,7 +101,9 @@ void Int8Weights::WantPacked(Prepared& prepared) const {
 std::string Int8Weights::Description() const {
   constexpr std::array kNames = {"VNNI", "in pairs", "in fours", "widened"};
   const std::string name = kNames.at(static_cast<size_t>(method_));
-  return excess_ == 0 ? name : StrCat(name, ", ", CeilDiv(100 * excess_, vectors_before_.back()), "% excess");
+  return excess_ == 0
+             ? name
+             : StrCat(name, ", ", CeilDiv(100 * excess_, vectors_before_.back()), "% excess");
 }
 
 Int8Weights::Place Int8Weights::PlaceOf(int64_t phase, int64_t group, int64_t column) const {
@@ -115,11 +122,15 @@ Int8Args Int8Weights::PanelAt(const std::byte* packed, int64_t phase, int64_t gr
                               int64_t column) const {
   const Place place = PlaceOf(phase, group, column);
   const auto* bytes = reinterpret_cast<const int8_t*>(packed);
-  Int8Args args{.method = method_, .quads = place.quads, .panel = bytes + place.offset, .strips = place.strips};
+  Int8Args args{.method = method_,
+                .quads = place.quads,
+                .panel = bytes + place.offset,
+                .strips = place.strips};
   const auto* quads = reinterpret_cast<const int32_t*>(packed + quads_at_);
   for (int64_t s = 0; excess_ > 0 && s < place.strips; ++s) {
     const int64_t* range = excess_before_ + place.first_strip + s;
-    args.excess[s] = {{quads + range[0], quads + range[1]}, bytes + vectors_at_ + range[0] * 4 * lanes_};
+    args.excess[s] = {{quads + range[0], quads + range[1]},
+                      bytes + vectors_at_ + range[0] * 4 * lanes_};
   }
   return args;
 }
@@ -209,14 +220,16 @@ void Int8Weights::Pack(const std::byte* source, std::byte* packed) const {
         for (int64_t i = 0; i < vector_bytes; ++i) sums[i] += vector[i];
       }
       uint32_t* column_sums = reinterpret_cast<uint32_t*>(packed + sums_at_) + number * lanes_;
-      for (int64_t c = 0; c < lanes_; ++c) column_sums[c] = std::reduce(&sums[4 * c], &sums[4 * c] + 4);
+      for (int64_t c = 0; c < lanes_; ++c)
+        column_sums[c] = std::reduce(&sums[4 * c], &sums[4 * c] + 4);
 
       if (excess_ == 0 || excess_before_[number] == excess_before_[number + 1]) continue;
       int64_t next = excess_before_[number];
-      TakeExcess(method_, strip, place.quads, stride, lanes_, [&](int64_t quad, const int8_t* vector) {
-        std::copy_n(vector, vector_bytes, bytes + vectors_at_ + next * vector_bytes);
-        reinterpret_cast<int32_t*>(packed + quads_at_)[next++] = static_cast<int32_t>(quad);
-      });
+      TakeExcess(
+          method_, strip, place.quads, stride, lanes_, [&](int64_t quad, const int8_t* vector) {
+            std::copy_n(vector, vector_bytes, bytes + vectors_at_ + next * vector_bytes);
+            reinterpret_cast<int32_t*>(packed + quads_at_)[next++] = static_cast<int32_t>(quad);
+          });
     }
   });
 }
@@ -232,7 +245,8 @@ void Int8Weights::Unpack(const std::byte* packed, std::byte* source) const {
       const int64_t* range = excess_before_ + place.first_strip + s;
       for (int64_t e = range[0]; e < range[1]; ++e) {
         int8_t* vector = panel + quads[e] * quad_bytes + s * vector_bytes;
-        std::transform(vector, vector + vector_bytes, bytes + vectors_at_ + e * vector_bytes, vector, std::bit_or<int8_t>());
+        std::transform(vector, vector + vector_bytes, bytes + vectors_at_ + e * vector_bytes,
+                       vector, std::bit_or<int8_t>());
       }
     }
     int8_t* first = reinterpret_cast<int8_t*>(source) + place.source;

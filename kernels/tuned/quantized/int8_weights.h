@@ -3,10 +3,10 @@
 // There is one matrix for each phase and group, cut into panels. A panel holds, for each quad of
 // the depth, one vector for each of its strips. Zeros fill out the last quad and the last strip.
 //
-// Without VNNI, x86 adds two products of bytes in 16 bits, which saturates if the two weights sum to
-// more than 128 in magnitude. Such pairs are known when the weights are packed. So the second weight
-// of each becomes 0 in the panel, and moves to the strip's "excess": a list of further vectors, each
-// with the quad that it belongs to. The microkernel adds those to the same sums.
+// Without VNNI, x86 adds two products of bytes in 16 bits, which saturates if the two weights sum
+// to more than 128 in magnitude. Such pairs are known when the weights are packed. So the second
+// weight of each becomes 0 in the panel, and moves to the strip's "excess": a list of further
+// vectors, each with the quad that it belongs to. The microkernel adds those to the same sums.
 //
 // The share of vectors with an excess decides the Int8Method. With one scale for the whole tensor,
 // most weights are small, and even four products nearly always fit 16 bits, which saves a

@@ -68,13 +68,14 @@ class IntegerProduct {
     double multiply_adds = 0;
     for (const Int8Windows::Phase& phase : windows.phases) {
       const int64_t row_bytes = std::max<int64_t>(4 * phase.quads(), 1);
-      const int64_t most =
-          std::clamp<int64_t>(CacheBytes() / 2 / planes / row_bytes / tile, 1, kMaxBlockRows / tile);
+      const int64_t most = std::clamp<int64_t>(CacheBytes() / 2 / planes / row_bytes / tile, 1,
+                                               kMaxBlockRows / tile);
       const int64_t tiles = CeilDiv(phase.rows, tile);
       const int64_t blocks = CeilDiv(tiles, most);
       blocks_before_.push_back(blocks_before_.back() + blocks * windows.groups);
-      rows_bytes_ = std::max(rows_bytes_,
-                             planes * AlignUp(std::min(phase.rows, most * tile) * row_bytes) + kAlignment);
+      rows_bytes_ =
+          std::max(rows_bytes_,
+                   planes * AlignUp(std::min(phase.rows, most * tile) * row_bytes) + kAlignment);
       multiply_adds +=
           static_cast<double>(phase.rows * windows.groups * windows.columns) * row_bytes;
     }
@@ -108,10 +109,13 @@ class IntegerProduct {
         sums.of_rows[r] = static_cast<int32_t>(
             loops.sum_bytes(rows + r * 4 * phase.quads(), phase.depth) - phase.depth * source.zero);
       }
-      if (weights_->method() == Int8Method::kWide) loops.split_bytes(rows, count * 4 * phase.quads());
+      if (weights_->method() == Int8Method::kWide)
+        loops.split_bytes(rows, count * 4 * phase.quads());
     }
     const auto* packed = static_cast<const std::byte*>(inputs[kWeights]);
+    const int32_t* column_sums = weights_->ColumnSums(packed, number, group) + task.column;
     for (int64_t column = 0; column < task.columns; column += 2 * loops.lanes) {
+      __builtin_prefetch(column_sums + column);
       Int8Args args = weights_->PanelAt(packed, number, group, task.column + column);
       args.a = rows;
       args.rows = count;
@@ -136,7 +140,7 @@ class IntegerProduct {
                       .offset = task.column,
                       .row_offsets = sums.y_offsets.data(),
                       .data_zero = source.zero,
-                      .column_sums = weights_->ColumnSums(packed, number, group) + task.column,
+                      .column_sums = column_sums,
                       .weight_zeros = sums.weight_zeros.data(),
                       .row_sums = needs_row_sums_ ? sums.of_rows.data() : nullptr});
   }

@@ -25,8 +25,8 @@ using Shorts = hn::Vec<decltype(kI16)>;
 using Ints = hn::Vec<decltype(kI32)>;
 inline constexpr int64_t kVectorBytes = 4 * F::kLanes;
 
-// Adds to a sum, in a way that stops GCC from regrouping a chain of such additions. It would then spill
-// their terms.
+// Adds to a sum, in a way that stops GCC from regrouping a chain of such additions. It would then
+// spill their terms.
 template <class V>
 HWY_INLINE void Accumulate(V& sum, V term) {
   sum = hn::Add(sum, term);

@@ -90,8 +90,8 @@ Int8Loops SimdInt8();
 
 // The microkernels of integer_winograd.cc, which shows their formats.
 struct Int8WinogradLoops {
-  // Transforms one tile, of which `pixels` has the 6 x 6 pixels. It takes `channels` from each, which
-  // must be whole vectors of 16-bit values.
+  // Transforms one tile, of which `pixels` has the 6 x 6 pixels. It takes `channels` from each,
+  // which must be whole vectors of 16-bit values.
   void (*input)(const uint8_t* const* pixels, int64_t channels, uint8_t flip, int16_t* transformed,
                 int64_t position_stride);
   // Transforms a panel of weights into the six positions of one row.

@@ -154,13 +154,4 @@ NarrowPanel NarrowWeights::FirstPanel(const ExecutionContext& c) const {
           .block_size = block_size_};
 }
 
-NarrowPanel NarrowWeights::PanelAt(NarrowPanel first, int64_t column) const {
-  first.words += column * depth_ * bits_ / 8;
-  first.scales += column * blocks_;
-  if (first.float_zeros != nullptr) first.float_zeros += column * blocks_;
-  if (first.byte_zeros != nullptr) first.byte_zeros += column * blocks_;
-  first.columns = std::min(width_, columns_ - column);
-  return first;
-}
-
 }  // namespace oarlock::internal::kernels::tuned

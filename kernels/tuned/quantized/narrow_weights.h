@@ -11,6 +11,8 @@
 #ifndef OARLOCK_KERNELS_TUNED_QUANTIZED_NARROW_WEIGHTS_H_
 #define OARLOCK_KERNELS_TUNED_QUANTIZED_NARROW_WEIGHTS_H_
 
+#include <algorithm>
+
 #include "oarlock/framework/core/kernel.h"
 #include "oarlock/framework/ops/quantized/products.h"
 #include "oarlock/kernels/tuned/quantized/loops.h"
@@ -29,7 +31,14 @@ class NarrowWeights {
 
   // Returns the first panel of a call's inputs, and the one that starts at `column`.
   NarrowPanel FirstPanel(const ExecutionContext& c) const;
-  NarrowPanel PanelAt(NarrowPanel first, int64_t column) const;
+  NarrowPanel PanelAt(NarrowPanel first, int64_t column) const {
+    first.words += column * depth_ * bits_ / 8;
+    first.scales += column * blocks_;
+    if (first.float_zeros != nullptr) first.float_zeros += column * blocks_;
+    if (first.byte_zeros != nullptr) first.byte_zeros += column * blocks_;
+    first.columns = std::min(width_, columns_ - column);
+    return first;
+  }
 
  private:
   Packing PackingOfWeights(const PackedMatmul& op, const TensorDesc& weights) const;

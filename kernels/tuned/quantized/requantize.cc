@@ -24,7 +24,8 @@ constexpr int64_t kTileColumns = 64;
 constexpr int64_t kTileRowCount = 32;
 
 // The result is a function of one byte, so it is computed for all 256, and then looked up.
-Prepared WithTable(const Finisher& finisher, uint8_t flip, float zero, const PrepareContext& p, Prepared& prepared) {
+Prepared WithTable(const Finisher& finisher, uint8_t flip, float zero, const PrepareContext& p,
+                   Prepared& prepared) {
   const Int8Loops loops = SimdInt8();
   std::array<uint8_t, 256> bytes{};
   std::iota(bytes.begin(), bytes.end(), 0);
@@ -36,11 +37,13 @@ Prepared WithTable(const Finisher& finisher, uint8_t flip, float zero, const Pre
   KernelFrame frame{.outputs = {Tensor::Borrow(table.data(), p.output(0).dtype, {256})}};
   ExecutionContext context(frame);
   finisher.Finish(context, inputs, {values.data(), 64, 4, 64, 0, 0, 64});
-  return prepared.Implementation(SimdName() + ", table").Run([table, look_up = loops.look_up](ExecutionContext& c) {
-    ParallelFor(c.output(0).size(), GrainFor(0), [&](int64_t begin, int64_t end) {
-      look_up(table.data(), c.input(0).raw<uint8_t>() + begin, end - begin, c.output(0).mutable_raw<uint8_t>() + begin);
-    });
-  });
+  return prepared.Implementation(SimdName() + ", table")
+      .Run([table, look_up = loops.look_up](ExecutionContext& c) {
+        ParallelFor(c.output(0).size(), GrainFor(0), [&](int64_t begin, int64_t end) {
+          look_up(table.data(), c.input(0).raw<uint8_t>() + begin, end - begin,
+                  c.output(0).mutable_raw<uint8_t>() + begin);
+        });
+      });
 }
 
 Prepared PrepareRequantize(const Requantize& op, PrepareContext& p) {
@@ -65,7 +68,8 @@ Prepared PrepareRequantize(const Requantize& op, PrepareContext& p) {
   const uint8_t flip = FlipToUnsigned(p.input(0).dtype);
   const auto zero = static_cast<float>(op.epilogue.input.zero_point + flip);
   prepared.Want(0, layout);
-  if (op.reads_only_x && finisher.reads_only_pointers()) return WithTable(finisher, flip, zero, p, prepared);
+  if (op.reads_only_x && finisher.reads_only_pointers())
+    return WithTable(finisher, flip, zero, p, prepared);
   return prepared.Implementation(SimdName())
       .Run([=, centre = SimdInt8().centre](ExecutionContext& c) {
         const Finisher::Pointers inputs = Finisher::PointersOf(c);
@@ -108,7 +112,8 @@ void AddRequantizePattern(Registry& registry) {
       {.name = "elementwise_int8",
        .backend = std::string(kTunedBackend),
        .priority = kRequantizePriority,
-       .term = Term::Either({first.Then(RoundedSteps(MaybeQuantizedOperand())).Then(QuantizeStep()), alone}),
+       .term = Term::Either(
+           {first.Then(RoundedSteps(MaybeQuantizedOperand())).Then(QuantizeStep()), alone}),
        .rewrite = rewrite});
 }
 

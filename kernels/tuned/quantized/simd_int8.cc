@@ -25,9 +25,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE {
 
-// Highway has a target with VNNI, but it needs other extensions that Cascade Lake lacks, and all the
-// other kernels would be compiled for it too.
-HWY_INLINE void AddWithVnni([[maybe_unused]] Ints& sums, [[maybe_unused]] Ints data, [[maybe_unused]] Ints weights) {
+// Highway has a target with VNNI, but it needs other extensions that Cascade Lake lacks, and all
+// the other kernels would be compiled for it too.
+HWY_INLINE void AddWithVnni([[maybe_unused]] Ints& sums, [[maybe_unused]] Ints data,
+                            [[maybe_unused]] Ints weights) {
 #if HWY_TARGET <= HWY_AVX3
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(data.raw), "v"(weights.raw));
 #elif HWY_TARGET == HWY_AVX2
@@ -57,13 +58,15 @@ struct Int8Tile {
     Ints weights[strips];
     Unrolled<strips>([&](int s) OARLOCK_INLINE { weights[s] = LoadQuads(b + s * kVectorBytes); });
     WithQuads(k, [&](Ints& sum, Ints data, int s) OARLOCK_INLINE {
-      vnni ? AddWithVnni(sum, data, weights[s]) : Accumulate(sum, AddPairs(MultiplyPairs(data, weights[s])));
+      vnni ? AddWithVnni(sum, data, weights[s])
+           : Accumulate(sum, AddPairs(MultiplyPairs(data, weights[s])));
     });
   }
 
   HWY_INLINE void AddTwoQuads(int64_t k, const int8_t* b) {
     Ints weights[2 * strips];
-    Unrolled<2 * strips>([&](int i) OARLOCK_INLINE { weights[i] = LoadQuads(b + i * kVectorBytes); });
+    Unrolled<2 * strips>([&](int i)
+                             OARLOCK_INLINE { weights[i] = LoadQuads(b + i * kVectorBytes); });
     Unrolled<rows>([&](int r) OARLOCK_INLINE {
       Shorts pairs[strips];
       const Ints first = BroadcastQuad(a[r] + k);
@@ -110,7 +113,9 @@ HWY_NOINLINE void MultiplyInt8Tiles(const Int8Args& p, int64_t row, int64_t tile
   const int64_t to_odd_bytes = AlignUp(p.rows * length);
   const int64_t sums_stride = p.sums_stride;
   int32_t* const sums = p.sums;
-  const auto prefetch = [&]() OARLOCK_INLINE { Prefetch(std::exchange(ahead, ahead + step), kQuadBytes); };
+  const auto prefetch = [&]() OARLOCK_INLINE {
+    Prefetch(std::exchange(ahead, ahead + step), kQuadBytes);
+  };
   for (; tiles > 0; --tiles, row += rows) {
     Int8Tile<rows, strips> tile;
     Unrolled<rows>([&](int r) OARLOCK_INLINE {
@@ -145,7 +150,8 @@ void MultiplyInt8Panel(const Int8Args& p) {
     return std::array{&MultiplyInt8Tiles<method, i + 1, strips>...};
   }(std::make_integer_sequence<int, kRows>());
 
-  // A single tile streams the weights, and prefetches a little ahead. Several share out the next panel.
+  // A single tile streams the weights, and prefetches a little ahead. Several share out the next
+  // panel.
   constexpr int64_t kStreamAhead = 2048;
   const int64_t tiles = CeilDiv(p.rows, kRows);
   const int64_t step = p.prefetch ? CeilDiv(strips * kVectorBytes, tiles) : 0;
@@ -153,7 +159,8 @@ void MultiplyInt8Panel(const Int8Args& p) {
   if (p.prefetch) ahead += tiles == 1 ? kStreamAhead : p.quads * strips * kVectorBytes;
   const int64_t whole = p.rows / kRows;
   if (whole > 0) kLoops[kRows - 1](p, 0, whole, ahead, step);
-  if (whole < tiles) kLoops[p.rows % kRows - 1](p, whole * kRows, 1, ahead + whole * p.quads * step, step);
+  if (whole < tiles)
+    kLoops[p.rows % kRows - 1](p, whole * kRows, 1, ahead + whole * p.quads * step, step);
 }
 
 template <Int8Method method>
@@ -181,23 +188,26 @@ void SplitBytes(uint8_t* x, int64_t count) {
   }
 }
 
-// A shuffle looks up 16 entries, and gives 0 for a negative index. So each half of the table is taken
-// in eight parts, each of which holds its difference from the one before.
+// A shuffle looks up 16 entries, and gives 0 for a negative index. So each half of the table is
+// taken in eight parts, each of which holds its difference from the one before.
 void LookUp(const uint8_t* table, const uint8_t* x, int64_t count, uint8_t* y) {
   HWY_ALIGN std::array<int8_t, 256> parts;
-  for (int i = 0; i < 256; ++i) parts[i] = static_cast<int8_t>(table[i] ^ (i % 128 < 16 ? 0 : table[i - 16]));
+  for (int i = 0; i < 256; ++i)
+    parts[i] = static_cast<int8_t>(table[i] ^ (i % 128 < 16 ? 0 : table[i - 16]));
   int64_t i = 0;
   for (; i + kVectorBytes <= count; i += kVectorBytes) {
     auto result = hn::Zero(kI8);
     Unrolled<2>([&](int half) OARLOCK_INLINE {
-      auto index = hn::Xor(hn::BitCast(kI8, hn::LoadU(kU8, x + i)), hn::Set(kI8, half == 0 ? 0 : -128));
+      auto index =
+          hn::Xor(hn::BitCast(kI8, hn::LoadU(kU8, x + i)), hn::Set(kI8, half == 0 ? 0 : -128));
       Unrolled<8>([&](int part) OARLOCK_INLINE {
 #if HWY_TARGET <= HWY_SSE4
         const auto low = index;
 #else  // Only x86's shuffle ignores the bits between the sign and the low four.
         const auto low = hn::And(index, hn::Set(kI8, -113));
 #endif
-        result = hn::Xor(result, hn::TableLookupBytesOr0(hn::LoadDup128(kI8, &parts[128 * half + 16 * part]), low));
+        result = hn::Xor(result, hn::TableLookupBytesOr0(
+                                     hn::LoadDup128(kI8, &parts[128 * half + 16 * part]), low));
         index = hn::SaturatedSub(index, hn::Set(kI8, 16));
       });
     });
@@ -249,7 +259,8 @@ void CentreBytes(const uint8_t* x, int64_t x_stride, int64_t rows, int64_t count
 
 Int8Loops PickInt8() {
   const bool vnni = HWY_TARGET <= HWY_AVX2 && HasVnni(8 * kVectorBytes);
-  return {MultiplyInt8, CopyWindows, SplitBytes, SumBytes, CentreBytes, LookUp, F::kLanes, Int8TileRows(vnni), vnni};
+  return {MultiplyInt8, CopyWindows, SplitBytes,         SumBytes, CentreBytes,
+          LookUp,       F::kLanes,   Int8TileRows(vnni), vnni};
 }
 
 }  // namespace oarlock::internal::kernels::tuned::HWY_NAMESPACE

@@ -54,13 +54,14 @@ void TransformInt8Tile(const uint8_t* const* pixels, int64_t channels, uint8_t f
     for (int row = 0; row < 6; ++row) {
       int16_t* to = transformed + 6 * row * position_stride + c;
       TransformData([&](int column) OARLOCK_INLINE { return half[row][column]; },
-                    [&](int column, Shorts value) OARLOCK_INLINE { hn::Store(value, kI16, to + column * position_stride); });
+                    [&](int column, Shorts value)
+                        OARLOCK_INLINE { hn::Store(value, kI16, to + column * position_stride); });
     }
   }
 }
 
-// Returns row `i` of G without its fractions, times three taps. That is their polynomial at 0, 1, -1, 2,
-// -2 or infinity.
+// Returns row `i` of G without its fractions, times three taps. That is their polynomial at 0, 1,
+// -1, 2, -2 or infinity.
 template <class Load>
 HWY_INLINE Shorts Evaluated(int i, const Load& tap) {
   if (i == 0 || i == 5) return tap(i == 0 ? 0 : 2);
@@ -82,21 +83,22 @@ void TransformWeightRow(const int8_t* taps, int64_t pairs, int16_t* transformed)
       });
     });
     Unrolled<6>([&](int position) OARLOCK_INLINE {
-      hn::Store(Evaluated(position, [&](int column) OARLOCK_INLINE { return columns[column]; }), kI16,
-                transformed + position * position_stride);
+      hn::Store(Evaluated(position, [&](int column) OARLOCK_INLINE { return columns[column]; }),
+                kI16, transformed + position * position_stride);
     });
   }
 }
 
 void TransformInt8Weights(const int8_t* panel, int64_t pairs, int row, int16_t* transformed) {
-  static constexpr std::array kRows = {TransformWeightRow<0>, TransformWeightRow<1>, TransformWeightRow<2>,
-                                       TransformWeightRow<3>, TransformWeightRow<4>, TransformWeightRow<5>};
+  static constexpr std::array kRows = {TransformWeightRow<0>, TransformWeightRow<1>,
+                                       TransformWeightRow<2>, TransformWeightRow<3>,
+                                       TransformWeightRow<4>, TransformWeightRow<5>};
   kRows[row](panel, pairs, transformed);
 }
 
 template <int rows>
-HWY_NOINLINE void MultiplyShortTile(const int16_t* tiles, int64_t tile_stride, const int16_t* weights,
-                                    int64_t pairs, int32_t* products) {
+HWY_NOINLINE void MultiplyShortTile(const int16_t* tiles, int64_t tile_stride,
+                                    const int16_t* weights, int64_t pairs, int32_t* products) {
   Ints sums[rows][2];
   const int16_t* a[rows];
   Unrolled<rows>([&](int r) OARLOCK_INLINE {
@@ -107,16 +109,20 @@ HWY_NOINLINE void MultiplyShortTile(const int16_t* tiles, int64_t tile_stride, c
     const Shorts w[] = {hn::Load(kI16, weights), hn::Load(kI16, weights + kShortLanes)};
     Unrolled<rows>([&](int r) OARLOCK_INLINE {
       const Shorts data = hn::BitCast(kI16, BroadcastQuad(a[r] + k));
-      Unrolled<2>([&](int s) OARLOCK_INLINE { Accumulate(sums[r][s], hn::WidenMulPairwiseAdd(kI32, data, w[s])); });
+      Unrolled<2>([&](int s) OARLOCK_INLINE {
+        Accumulate(sums[r][s], hn::WidenMulPairwiseAdd(kI32, data, w[s]));
+      });
     });
   }
-  Unrolled<2 * rows>([&](int i) OARLOCK_INLINE { hn::Store(sums[i / 2][i % 2], kI32, products + i * F::kLanes); });
+  Unrolled<2 * rows>(
+      [&](int i) OARLOCK_INLINE { hn::Store(sums[i / 2][i % 2], kI32, products + i * F::kLanes); });
 }
 
-void MultiplyShorts(const int16_t* tiles, int64_t count, int64_t tile_stride, const int16_t* weights,
-                    int64_t pairs, int32_t* products) {
-  static constexpr std::array kTiles = {MultiplyShortTile<1>, MultiplyShortTile<2>, MultiplyShortTile<3>,
-                                        MultiplyShortTile<4>, MultiplyShortTile<5>};
+void MultiplyShorts(const int16_t* tiles, int64_t count, int64_t tile_stride,
+                    const int16_t* weights, int64_t pairs, int32_t* products) {
+  static constexpr std::array kTiles = {MultiplyShortTile<1>, MultiplyShortTile<2>,
+                                        MultiplyShortTile<3>, MultiplyShortTile<4>,
+                                        MultiplyShortTile<5>};
   while (count > 0) {
     // The last rows are spread evenly, because a tile of few runs far below the peak.
     const int64_t rows = count > 9 ? 5 : count > 5 ? (count + 1) / 2 : count;
@@ -147,13 +153,16 @@ void TransformInt8Products(const int32_t* products, int64_t position_stride, int
     Ints half[4][6];
     for (int column = 0; column < 6; ++column) {
       TransformProducts(
-          [&](int row) OARLOCK_INLINE { return hn::Load(kI32, products + (6 * row + column) * position_stride + at); },
+          [&](int row) OARLOCK_INLINE {
+            return hn::Load(kI32, products + (6 * row + column) * position_stride + at);
+          },
           [&](int row, Ints value) OARLOCK_INLINE { half[row][column] = value; });
     }
     for (int row = 0; row < 4; ++row) {
       TransformProducts([&](int column) OARLOCK_INLINE { return half[row][column]; },
                         [&](int column, Ints value) OARLOCK_INLINE {
-                          hn::Store(hn::ShiftRight<6>(hn::Mul(value, ninth)), kI32, sums + (4 * row + column) * kShortLanes + at);
+                          hn::Store(hn::ShiftRight<6>(hn::Mul(value, ninth)), kI32,
+                                    sums + (4 * row + column) * kShortLanes + at);
                         });
     }
   }
