@@ -59,29 +59,6 @@ std::optional<PackedMatmul> PackedMatmulFor(const Match& m) {
   return op.block_size % 8 == 0 ? std::optional(op) : std::nullopt;
 }
 
-void AddPackedWeightsPattern(Registry& registry) {
-  const Term widened = WidenedConstant();
-  const Term matrix =
-      Term::Either({widened, Term::Of<Transpose>({widened}).As("transposed").Shared()});
-  const Term weights = Term::Either({matrix, Term::Of<Reshape>({matrix}).Shared()});
-  const auto refusal = [](const Match& m) -> std::string {
-    return PackedMatmulFor(m) ? "" : "the weights are not one matrix with blocks along its depth";
-  };
-  const auto rewrite = [](const Match& m, Rewriter& r) {
-    std::vector<Value> inputs = {m.inputs(m["head"])[0]};
-    for (const Value v : m.inputs(m["widened"])) {
-      const int rank = m.type(v).rank();
-      inputs.push_back(rank == 2 ? v : r.Add(Squeeze{Dims::Iota(rank - 2)}, {v}));
-    }
-    return r.Add(PackedMatmulFor(m).value_or(PackedMatmul()), inputs);
-  };
-  registry.AddPattern({.name = "packed_weights",
-                       .priority = kPackedPriority,
-                       .term = Term::Of<Matmul>({Term::Any(), weights}).As("head"),
-                       .refusal = refusal,
-                       .rewrite = rewrite});
-}
-
 // Gathers rows of a narrow table first, so that only those are widened.
 void AddGatherPattern(Registry& registry) {
   const auto takes_rows = [](const Match& m, Value gather) {
@@ -200,11 +177,36 @@ void AddQuantizedConcatPattern(Registry& registry) {
 
 }  // namespace
 
+void AddPackedWeightsPattern(Registry& registry, std::string_view backend, bool (*takes_halves)()) {
+  const Term widened = WidenedConstant();
+  const Term matrix =
+      Term::Either({widened, Term::Of<Transpose>({widened}).As("transposed").Shared()});
+  const Term weights = Term::Either({matrix, Term::Of<Reshape>({matrix}).Shared()});
+  const auto refusal = [takes_halves](const Match& m) -> std::string {
+    if (BlocksOf(m).bits == 16 && !takes_halves())
+      return "this CPU cannot widen 16-bit floats fast";
+    return PackedMatmulFor(m) ? "" : "the weights are not one matrix with blocks along its depth";
+  };
+  const auto rewrite = [](const Match& m, Rewriter& r) {
+    std::vector<Value> inputs = {m.inputs(m["head"])[0]};
+    for (const Value v : m.inputs(m["widened"])) {
+      const int rank = m.type(v).rank();
+      inputs.push_back(rank == 2 ? v : r.Add(Squeeze{Dims::Iota(rank - 2)}, {v}));
+    }
+    return r.Add(PackedMatmulFor(m).value_or(PackedMatmul()), inputs);
+  };
+  registry.AddPattern({.name = "packed_weights",
+                       .backend = std::string(backend),
+                       .priority = kPackedPriority,
+                       .term = Term::Of<Matmul>({Term::Any(), weights}).As("head"),
+                       .refusal = refusal,
+                       .rewrite = rewrite});
+}
+
 void RegisterQuantizedPatterns(Registry& registry) {
   AddGatherPattern(registry);
   AddMovedIntegersPatterns(registry);
   AddQuantizedConcatPattern(registry);
-  AddPackedWeightsPattern(registry);
   AddPackedPostOpsPattern(registry);
   AddScaledSumsPattern<Conv>(registry);
   AddScaledSumsPattern<Matmul>(registry);

@@ -18,6 +18,10 @@ void RegisterFoldPatterns(Registry& registry);
 // These keep quantized tensors and narrow weights narrow, and fuse post-ops into their products.
 void RegisterQuantizedPatterns(Registry& registry);
 
+// A backend with a fast kernel for PackedMatmul adds this, which makes that op of a float matmul by
+// narrow weights.
+void AddPackedWeightsPattern(Registry& registry, std::string_view backend, bool (*takes_halves)());
+
 // This turns a quantize and its dequantize into one activation.
 void RegisterRoundingPattern(Registry& registry);
 

@@ -231,10 +231,60 @@ def test_blocked_dequantize_of_four_bits_stays_packed(cli, rng, signed, columns,
     check(cli, nodes, dict(x=x), constants, expected, ["packed_matmul"])
 
 
+@pytest.mark.parametrize("by_zero_point", [False, True])
+def test_a_quantize_saturates_at_four_bits(cli, by_zero_point):
+    x = np.float32([[-30, -3.4], [2.6, 30]])
+    zero = TensorProto(name="z", data_type=TensorProto.INT4, dims=[2], raw_data=b"\x1f")
+    nodes = [
+        node("QuantizeLinear", "x s", "q", output_dtype=TensorProto.INT4),
+        node("DequantizeLinear", "q s"),
+    ]
+    expected = np.float32([[-8, -3], [3, 7]])
+    if by_zero_point:
+        nodes = [
+            node("Constant", "", "z", value=zero),
+            node("QuantizeLinear", "x s z", "q"),
+            node("DequantizeLinear", "q s z"),
+        ]
+        expected = np.float32([[-7, -3], [3, 6]])
+    check(cli, nodes, dict(x=x), dict(s=np.float32([1, 1])), expected)
+
+
 def test_no_other_op_reads_four_bits(cli):
-    constants = dict(s=np.float32(1), z=four_bit(np.array(0), signed=True))
-    model = save(cli, [node("QuantizeLinear", "x s z")], dict(x=np.zeros(2, np.float32)), constants)
-    assert "QuantizeLinear with an input of 4 bits" in cli("run", model, code=3).stderr
+    model = save(cli, [node("Cast", "z", to=1)], {}, dict(z=four_bit(np.array(0), signed=True)))
+    assert "Cast with an input of 4 bits" in cli("run", model, code=3).stderr
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 3, 16)])
+def test_empty_packed_weights_must_have_the_other_dims_right(cli, shape):
+    product = node(f"{MS}.MatMulNBits", "x w s", K=64, N=8, block_size=32)
+    feed, scales = dict(x=np.ones((1, 64), np.float32)), np.ones(0, np.float32)
+    model = save(cli, [product], feed, dict(w=np.zeros(shape, np.uint8), s=scales))
+    assert "need packed weights of shape [8,2,16]" in cli("run", model, code=2).stderr
+    check(cli, [product], feed, dict(w=np.zeros((0, 2, 16), np.uint8), s=scales), np.zeros((1, 8)))
+
+
+def test_one_column_of_halves_is_packed_apart_from_its_transpose(cli, rng):
+    w = np.float16(rng.normal(size=(16384, 1)))
+    nodes = [
+        node("Cast", "w", "f", to=1),
+        node("Gemm", "x f", "t", transB=1),
+        node("MatMul", "t f"),
+    ]
+    expected = 2 * w.T.astype(np.float64) @ w
+    check(cli, nodes, dict(x=np.float32([[2]])), dict(w=w), expected)
+
+
+def test_a_dynamically_quantised_lstm(cli, rng):
+    x = rng.normal(size=(1, 2, 3)).astype(np.float32)
+    w, r = random_bytes(rng, (1, 3, 8), np.int8), random_bytes(rng, (1, 2, 8), np.int8)
+    h = rng.normal(size=(1, 2, 2)).astype(np.float32)
+    s, z = np.float32(rng.uniform(0.01, 0.02, (1, 8))), random_bytes(rng, (1, 8), np.int8) // 9
+    t, u = np.float32([0.013]), np.int8([3])
+    i, o, _, c = np.split(x @ real(w, s, z) + h @ real(r, t, u), 4, -1)
+    expected = np.tanh(np.tanh(c) / (1 + np.exp(-i))) / (1 + np.exp(-o))
+    lstm = node(f"{MS}.DynamicQuantizeLSTM", "x w r - - h - - s z t u", hidden_size=2)
+    check(cli, [lstm], dict(x=x, h=h), dict(w=w, r=r, s=s, z=z, t=t, u=u), expected[None])
 
 
 @pytest.mark.parametrize("transposed", [0, 1])

@@ -63,6 +63,65 @@ def at_the_edges(original, rng):
     return model
 
 
+def quantised_models():
+    """Yields models with constant weights, and with the ops of ONNX Runtime, which ONNX's cases lack."""
+    rng = np.random.default_rng(0)
+    constants = {
+        "w": rng.integers(0, 256, (6, 2, 8)).astype(np.uint8),
+        "m": rng.integers(-128, 128, (19, 6)).astype(np.int8),
+        "k": rng.integers(-128, 128, (8, 8, 3, 3)).astype(np.int8),
+        "d": rng.integers(0, 256, (8, 1, 3, 3)).astype(np.uint8),
+        "s": np.full((6, 2), 0.5, np.float32),
+        "b": np.full((2, 6), 0.5, np.float32),
+        "z": np.full((6, 1), 0x78, np.uint8),
+        "t": np.float32(0.25),
+        "u": np.uint8(9),
+    }
+    tensors = [onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()]
+    for name, dims in {"n": (19, 6), "g": (6, 32)}.items():
+        data = rng.bytes(dims[0] * dims[1] // 2)
+        tensors.append(onnx.TensorProto(name=name, data_type=22, dims=dims, raw_data=data))
+    rows, image = "float[3, 19]", "uint8[1, 8, 8, 8]"
+    nbits = "com.microsoft.MatMulNBits<K = 19, N = 6, bits = 4, block_size = 16"
+    pair = "p = DequantizeLinear(x, t, u)"
+    for kind, body in [
+        (rows, f"y = {nbits}, accuracy_level = 0>(x, w, s, z)"),
+        (rows, f"y = {nbits}, accuracy_level = 4>(x, w, s)"),
+        (rows, "f = DequantizeLinear<axis = 0, block_size = 16>(n, b)  y = MatMul(x, f)"),
+        (rows, "y = com.microsoft.DynamicQuantizeMatMul(x, m, t)"),
+        ("uint8[3, 19]", "y = com.microsoft.QGemm<transB = 0>(x, t, u, m, t)"),
+        (
+            "int64[2]",
+            "y = com.microsoft.GatherBlockQuantized<block_size = 16, gather_axis = 0, quantize_axis = 1>(g, x, s)",
+        ),
+        (
+            image,
+            "y = ConvInteger<pads = [1, 1, 1, 1], strides = [1, 1], dilations = [1, 1]>(x, k, u)",
+        ),
+        (
+            image,
+            "y = ConvInteger<group = 8, pads = [1, 1, 1, 1], strides = [2, 1], dilations = [1, 1]>(x, d, u, u)",
+        ),
+        (
+            image,
+            f"{pair}  f = DequantizeLinear(k, t)  c = ConvTranspose<strides = [2, 2], pads = [1, 0, 0, 1], dilations = [1, 1]>(p, f)  y = QuantizeLinear(c, t, u)",
+        ),
+        (
+            image,
+            "a = com.microsoft.QLinearAdd(x, t, u, x, t, u, t, u)  y = com.microsoft.QLinearAveragePool<kernel_shape = [2, 2], channels_last = 0>(a, t, u, t, u)",
+        ),
+        (
+            image,
+            "a = com.microsoft.QLinearConcat<axis = 1>(t, u, x, t, u, x, t, u)  y = com.microsoft.QLinearGlobalAveragePool(a, t, u, t, u)",
+        ),
+    ]:
+        header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+        model = onnx.parser.parse_model(f"{header} g ({kind} x) => (float[] y) {{ {body} }}")
+        used = {name for node in model.graph.node for name in node.input}
+        model.graph.initializer.extend(tensor for tensor in tensors if tensor.name in used)
+        yield model
+
+
 def models(folder):
     """Writes ONNX's own cases, with short inputs as initializers so that the fuzzer varies them."""
     data = pathlib.Path(onnx.__file__).parent / "backend/test/data"
@@ -81,6 +140,11 @@ def models(folder):
                 onnx.save(at_the_edges(model, rng), folder / f"{i}-{variant}")
             if i % 16 == 0:
                 (folder / f"{i}.txt").write_text(onnx.printer.to_text(model))
+    for i, model in enumerate(quantised_models()):
+        onnx.save(model, folder / f"quantised-{i}")
+        rng = random.Random(i)
+        for variant in range(10 * VARIANTS):
+            onnx.save(at_the_edges(model, rng), folder / f"quantised-{i}-{variant}")
 
 
 {"npy": npy, "onnx": models}[sys.argv[1]](pathlib.Path(sys.argv[2]))

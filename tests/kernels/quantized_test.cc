@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "oarlock/kernels/tuned/ops.h"
+#include "oarlock/platform/cpu.h"
 #include "oarlock/tests/support/references.h"
 
 namespace oarlock::test {
@@ -73,17 +74,30 @@ OARLOCK_OP_TESTS(IntegerSums, test) {
                                {{}, {2, 3, 6}, {2, 6, 17}, 17}});
   AddSumRecords<Conv>(
       test,
-      {{{.pads = {1, 1}}, {2, 5, 4, 6}, {19, 5, 3, 3}, 19},
+      {{{.pads = {1, 1, 1, 1}}, {2, 5, 4, 6}, {19, 5, 3, 3}, 19},
        {{.strides = {2, 3}, .pads = {3, 0, 1, 4}, .dilations = {2, 1}}, {1, 3, 7, 8}, {8, 3, 2, 3}},
-       {{.pads = {2}, .groups = 3}, {2, 6, 9}, {15, 2, 4}, 15},
-       {{.pads = {1, 0, 1}}, {1, 4, 2, 3, 3}, {3, 4, 2, 2, 2}}});
+       {{.pads = {2, 2}, .groups = 3}, {2, 6, 9}, {15, 2, 4}, 15},
+       {{.pads = {1, 0, 1, 1, 0, 1}}, {1, 4, 2, 3, 3}, {3, 4, 2, 2, 2}}});
   AddSumRecords<ConvTranspose>(
-      test, {{{.strides = {2, 2}, .pads = {1, 1}}, {2, 6, 3, 4}, {6, 17, 4, 4}, 17},
+      test, {{{.strides = {2, 2}, .pads = {1, 1, 1, 1}}, {2, 6, 3, 4}, {6, 17, 4, 4}, 17},
              {{.strides = {3, 4}, .pads = {2, 0, 1, 1}, .output_padding = {2, 1}},
               {1, 5, 3, 2},
               {5, 3, 2, 3}},
              {{.strides = {2}, .dilations = {3}, .groups = 2}, {1, 4, 5}, {4, 9, 3}, 9},
              {{.strides = {5, 1, 2}}, {1, 2, 1, 2, 2}, {2, 2, 2, 1, 3}}});
+  const auto special = [&](const char* kernel, const Conv& op,
+                           const std::vector<Dims>& shapes) -> OpTest& {
+    OpTest& record = test(Integer<Conv>{op}).Case(shapes).ForKernel(kernel);
+    for (const int input : {0, 1, 2, 3}) WithBytes(record, input, kI8);
+    return record.Reference([op](const Arrays& in) { return IntegerSums(op, in); });
+  };
+  special("int8_depthwise", {.pads = {1, 1, 1, 1}, .groups = 19},
+          {{2, 19, 4, 11}, {19, 1, 3, 3}, {}, {19}})
+      .MayDecline(kTunedBackend, !HasBrgemm());
+  special("int8_winograd", {.pads = {1, 1, 1, 1}}, {{1, 19, 11, 15}, {31, 19, 3, 3}, {}, {}})
+      .Range(3, 0, 0)
+      .MayDecline(kTunedBackend,
+                  oarlock::internal::HasVnni(256) || oarlock::internal::HasVnni(512));
   // oneDNN's and ONNX Runtime's sums saturate on these.
   for (const double weight : {127, -128}) {
     OpTest& record =
@@ -109,7 +123,7 @@ OARLOCK_OP_TESTS(IntegerSums, test) {
 
 // The scales are powers of two and the other operands whole numbers, so f32 does not round.
 OARLOCK_OP_TESTS(IntegerEpilogues, test) {
-  const Conv conv{.pads = {1, 1}};
+  const Conv conv{.pads = {1, 1, 1, 1}};
   const Dims y = {2, 27, 3, 5};
   const Dims channels = {1, 27, 1, 1};
   for (const DType output : {DType::kF32, kU8, kI8}) {
@@ -166,8 +180,10 @@ Net WithConstantWeights(const Base& op, DType dtype, const Arrays& in) {
 TEST(IntegerDepthwise, IsExactForAllBytes) {
   uint32_t seed = 0;
   for (const auto& [op, x, weights, zeros] : std::vector<IntegerCase<Conv>>{
-           {{.pads = {1, 1}, .groups = 19}, {2, 19, 5, 11}, {19, 1, 3, 3}, 19},
-           {{.strides = {2, 2}, .pads = {2, 2}, .groups = 70}, {1, 70, 43, 19}, {70, 1, 5, 5}},
+           {{.pads = {1, 1, 1, 1}, .groups = 19}, {2, 19, 5, 11}, {19, 1, 3, 3}, 19},
+           {{.strides = {2, 2}, .pads = {2, 2, 2, 2}, .groups = 70},
+            {1, 70, 43, 19},
+            {70, 1, 5, 5}},
            {{.pads = {4, 0, 5, 1}, .dilations = {2, 3}, .groups = 8}, {1, 8, 3, 9}, {8, 1, 2, 2}},
            {{.groups = 300}, {1, 300, 9}, {300, 1, 7}, 300}}) {
     const DType dtype = seed++ % 2 == 0 ? kU8 : kI8;

@@ -1,6 +1,8 @@
 // Converts the ops of the domain com.microsoft that ONNX Runtime's quantiser writes. Their
 // definitions are in that project's ContribOperators.md. No schema has checked these nodes.
 
+#include <algorithm>
+
 #include "oarlock/framework/onnx/converters/converters.h"
 #include "oarlock/framework/onnx/converters/quantized.h"
 #include "oarlock/framework/ops/ops.h"
@@ -40,12 +42,16 @@ Value ConvertMatMulNBits(OnnxNode& n) {
   const auto with_bias = [&](Value y) {
     return n.has(5) ? n(Add{}, y, AsMatrix(n, 5, "a bias", {columns})) : y;
   };
-  // Empty weights stand for a projection that is left out.
+  const int64_t blocks = (depth + block_size - 1) / block_size;
+  // Weights with a 0 in place of one of their dims stand for a projection that is left out.
   if (n.dims(1).Contains(0)) {
+    const Dims full = {columns, blocks, block_size * bits / 8};
+    OARLOCK_ENFORCE(
+        std::ranges::equal(n.dims(1), full,
+                           [](int64_t dim, int64_t all) { return dim == 0 || dim == all; }),
+        "the attributes need packed weights of shape ", full, ", but the model has ", n.dims(1));
     return with_bias(n.Full(n.dtype(), Concatenate(n.dims().Slice(0, n.rank() - 1), {columns}), 0));
   }
-
-  const int64_t blocks = (depth + block_size - 1) / block_size;
   Value weights = AsMatrix(n, 1, "packed weights", {columns, blocks * (block_size * bits / 8)});
   if (bits == 2) weights = Unpacked(n, weights, bits);
   Value zero_points = n.Reshaped(n.Scalar(DType::kU8, 1 << (bits - 1)), {1, 1});
@@ -66,7 +72,7 @@ Value ConvertGatherBlockQuantized(OnnxNode& n) {
   const int gather_axis = NormalizeAxis(n.Get<int64_t>("gather_axis"), n.rank());
   const int axis = NormalizeAxis(n.Get<int64_t>("quantize_axis", 1), n.rank());
   // Data of a 4-bit type is as the reader gives it. In u8 data, the node itself says the bits.
-  const bool is_typed = n.HasAttribute(kHasFourBitData);
+  const bool is_typed = n.HasAttribute(kHasFourBits);
   const int bits = is_typed ? (IsPaired(n, 0) ? 4 : 8) : BitsOf(n);
   OARLOCK_ENFORCE(is_typed || n.dtype() == DType::kU8, "the data must be u8, int4 or uint4");
   const Dims scales = n.dims(2);
@@ -174,11 +180,26 @@ Value ConvertQLinearWhere(OnnxNode& n) {
   return Requantized(n, n(Where{}, n.in(0), Dequantized(n, 1), Dequantized(n, 4)), 7, 1);
 }
 
+// The weights come transposed, with a scale and a zero point for each direction, or for each
+// direction and column. The cell runs in f32, which rounds less than quantizing its input at every
+// step.
+Value ConvertDynamicQuantizeLstm(OnnxNode& n) {
+  for (const size_t input : {1, 2}) {
+    OARLOCK_ENFORCE(n.rank(input) == 3, "the weights must have rank 3");
+    const auto parameters = [&](size_t i) { return n(Reshape{{n.dim(input, 0), 1, -1}}, n.in(i)); };
+    const Value weights =
+        n(DequantizeBlocks{}, n.in(input), parameters(6 + 2 * input), parameters(7 + 2 * input));
+    n.Replace(input, n(Transpose{{0, 2, 1}}, weights));
+  }
+  return FindConverter("LSTM")(n);
+}
+
 }  // namespace
 
 Converters MicrosoftQuantizedConverters() {
   return {
       {"com.microsoft.DequantizeLinear", ConvertDequantize},
+      {"com.microsoft.DynamicQuantizeLSTM", ConvertDynamicQuantizeLstm},
       {"com.microsoft.DynamicQuantizeMatMul", ConvertDynamicQuantizeMatMul},
       {"com.microsoft.GatherBlockQuantized", ConvertGatherBlockQuantized},
       {"com.microsoft.MatMulIntegerToFloat", ConvertMatMulIntegerToFloat},

@@ -50,6 +50,8 @@ class OnnxNode {
   // Returns whether an optional input was given.
   bool has(size_t input) const { return input < num_inputs() && operands_[input].has_value(); }
   Value in(size_t input) const;
+  // Changes an input, for a converter that then calls another.
+  void Replace(size_t input, Value value) { operands_.at(input) = value; }
   // Returns all the inputs that were given, in order.
   std::vector<Value> given() const;
   const TensorType& type(Value value) const { return b_.type(value); }

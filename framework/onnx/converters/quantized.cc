@@ -155,12 +155,19 @@ Value Unpaired(OnnxNode& n, int input) {
 }
 
 Value ConvertQuantize(OnnxNode& n) {
+  if (n.has(2)) n.Replace(2, Unpaired(n, 2));
   const DType dtype = n.has(2) ? n.dtype(2) : OutputDType(n, DType::kU8);
+  // A result of 4 bits takes a byte for each value.
+  const auto saturated = [&](Value y) {
+    const double lowest = dtype == DType::kI8 ? -8 : 0;
+    if (!n.HasAttribute(kHasFourBits)) return y;
+    return n(Min{}, n(Max{}, y, n.Like(y, lowest)), n.Like(y, lowest + 15));
+  };
   const Value x = n.As(DType::kF32, n.in(0));
   if (n.Get("block_size", 0) == 0)
-    return n(Quantize{n.Get("axis", 1), dtype}, WithScaleAndZero(n, x, 1));
+    return saturated(n(Quantize{n.Get("axis", 1), dtype}, WithScaleAndZero(n, x, 1)));
   const Value steps = n(Round{}, n(Div{}, x, ExpandBlocks(n, 1)));
-  return n.As(dtype, n.has(2) ? n(Add{}, steps, ExpandBlocks(n, 2)) : steps);
+  return saturated(n.As(dtype, n.has(2) ? n(Add{}, steps, ExpandBlocks(n, 2)) : steps));
 }
 
 Value ConvertDequantize(OnnxNode& n) {
@@ -173,8 +180,11 @@ Value ConvertDequantize(OnnxNode& n) {
   operands.push_back(n.has(2) ? Unpaired(n, 2) : n.Like(operands[0], 0));
   if (block_size == 0 && !stays_paired)
     return n.As(dtype, n(Dequantize{n.Get("axis", 1)}, operands));
-  if (!Is8Bit(n.dtype())) {
-    const Value x = n.As(DType::kF32, n.in(0));
+  // These pieces take wider integers too, and have a gradient for the scales.
+  if (block_size != 0 && (!Is8Bit(n.dtype()) || n.builder().differentiated())) {
+    if (n.has(2)) n.Replace(2, operands[2]);
+    const Value x = n.As(DType::kF32, Unpaired(n, 0));
+    n.Replace(0, x);
     return n.As(dtype,
                 n(Mul{}, n.has(2) ? n(Sub{}, x, ExpandBlocks(n, 2)) : x, ExpandBlocks(n, 1)));
   }

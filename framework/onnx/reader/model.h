@@ -17,8 +17,8 @@ namespace oarlock::internal {
 
 struct GraphDef;
 
-// The reader gives this attribute to a node whose input 0 has a 4-bit type.
-inline constexpr std::string_view kHasFourBitData = "__four_bit_data";
+// The reader gives this attribute to a node that reads or writes a 4-bit type.
+inline constexpr std::string_view kHasFourBits = "__four_bits";
 
 // One node of a graph.
 struct NodeDef {

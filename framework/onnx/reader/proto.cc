@@ -252,8 +252,8 @@ Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source) {
   return TensorAccess::AsEvictableConstant(std::move(tensor));
 }
 
-bool HasFourBits(const onnx::TensorProto& proto) {
-  return proto.data_type() == Proto::INT4 || proto.data_type() == Proto::UINT4;
+bool HasFourBits(int64_t element_type) {
+  return element_type == Proto::INT4 || element_type == Proto::UINT4;
 }
 
 bool IsStoredInPairs(const onnx::TensorProto& proto) {

@@ -35,8 +35,8 @@ struct TensorSource {
 Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source);
 Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source);
 
-// Says whether a tensor is int4 or uint4, for which there is no dtype.
-bool HasFourBits(const onnx::TensorProto& proto);
+// Says whether an element type is int4 or uint4, for which there is no dtype.
+bool HasFourBits(int64_t element_type);
 // Says whether TakeFourBitTensor leaves two values in each byte, which needs an even last dim.
 bool IsStoredInPairs(const onnx::TensorProto& proto);
 // Works like TakeTensor for such a tensor, and gives u8 or i8. See NodeDef::paired_inputs.

@@ -107,6 +107,30 @@ void BindAttributes(Nodes& nodes, const Bindings& bindings) {
   }
 }
 
+// Turns each 4-bit Constant node into an initializer, and keeps those from being inputs, since no
+// caller could give such a value.
+void MakeInitializersOfFourBitConstants(onnx::GraphProto& graph) {
+  const auto erase_if = [](auto& field, const auto& test) {
+    field.erase(std::remove_if(field.begin(), field.end(), test), field.end());
+  };
+  const auto is_four_bit = [](const onnx::NodeProto& node) {
+    return node.op_type() == "Constant" && IsStandard(node.domain()) &&
+           node.attribute_size() == 1 && node.output_size() == 1 &&
+           HasFourBits(node.attribute(0).t().data_type());
+  };
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (is_four_bit(node))
+      (*graph.add_initializer() = node.attribute(0).t()).set_name(node.output(0));
+  }
+  std::unordered_set<std::string> names;
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    if (HasFourBits(tensor.data_type())) names.insert(tensor.name());
+  }
+  if (names.empty()) return;
+  erase_if(*graph.mutable_node(), is_four_bit);
+  erase_if(*graph.mutable_input(), [&](const auto& input) { return names.contains(input.name()); });
+}
+
 // Holds the state of reading one model.
 class Reader {
  public:
@@ -179,6 +203,7 @@ class Reader {
   std::shared_ptr<GraphDef> ReadGraph(onnx::GraphProto& proto, int opset) {
     auto graph = std::make_shared<GraphDef>();
     std::unordered_set<std::string> initialized;
+    MakeInitializersOfFourBitConstants(proto);
     // The graph's own names hide those of the graphs around it.
     const auto outer = four_bit_;
     for (const auto& tensor : proto.initializer()) four_bit_.erase(tensor.name());
@@ -186,7 +211,7 @@ class Reader {
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
       Tensor& constant = graph->constants.emplace_back(tensor.name(), Tensor()).second;
       TryRead("initializer", tensor.name(), "", [&] {
-        if (!HasFourBits(tensor)) return void(constant = TakeTensor(tensor, source_));
+        if (!HasFourBits(tensor.data_type())) return void(constant = TakeTensor(tensor, source_));
         four_bit_[tensor.name()] = IsStoredInPairs(tensor);
         constant = TakeFourBitTensor(tensor, source_);
       });
@@ -201,7 +226,6 @@ class Reader {
     }
     for (const onnx::ValueInfoProto& output : proto.output()) {
       graph->outputs.push_back(output.name());
-      if (four_bit_.contains(output.name())) missing_.insert("an output of 4 bits");
       try {
         graph->declared.push_back(SpecOf(output));
       } catch (const Error&) {
@@ -209,24 +233,31 @@ class Reader {
       }
     }
     ReadNodes(*proto.mutable_node(), opset, *graph);
+    for (const std::string& output : graph->outputs) {
+      if (four_bit_.contains(output)) missing_.insert("an output of 4 bits");
+    }
     four_bit_ = outer;
     return graph;
   }
 
-  // No dtype has 4 bits, so only the ops that dequantize may read such a constant. They are told
-  // here.
-  void NoteFourBitInputs(NodeDef& node) const {
-    const bool dequantizes =
-        !node.host && !node.function &&
-        (node.op_type == "DequantizeLinear" || node.op_type == "com.microsoft.DequantizeLinear" ||
-         node.op_type == "com.microsoft.GatherBlockQuantized");
+  // No dtype has 4 bits, so only the ops that quantize and dequantize may use such a value. They
+  // are told here. A quantize gives each of its values a byte.
+  void NoteFourBitValues(NodeDef& node) {
+    const bool is_converted = !node.host && !node.function;
+    const bool quantizes = is_converted && (node.op_type == "QuantizeLinear" ||
+                                            node.op_type == "com.microsoft.QuantizeLinear");
+    const bool dequantizes = is_converted && (node.op_type == "DequantizeLinear" ||
+                                              node.op_type == "com.microsoft.DequantizeLinear" ||
+                                              node.op_type == "com.microsoft.GatherBlockQuantized");
     for (int i = 0; i < std::ssize(node.inputs) && !four_bit_.empty(); ++i) {
       const auto found = four_bit_.find(node.inputs[i]);
       if (found == four_bit_.end()) continue;
-      if (!dequantizes) Fail(ErrorCode::kUnsupported, "an input of 4 bits");
+      if (!dequantizes && !(quantizes && i == 2))
+        Fail(ErrorCode::kUnsupported, "an input of 4 bits");
       if (found->second) node.paired_inputs.push_back(i);
-      if (i == 0) node.attributes.emplace(kHasFourBitData, true);
+      node.attributes.emplace(kHasFourBits, true);
     }
+    if (quantizes && node.attributes.contains(kHasFourBits)) four_bit_[node.outputs[0]] = false;
   }
 
   // Adds the nodes to `graph` in topological order. Constant nodes become its constants.
@@ -242,7 +273,7 @@ class Reader {
       OARLOCK_ENFORCE(!node.outputs.empty(), "a node of op ", node.op_type, " has no outputs");
       TryRead(node.op_type, node.outputs[0], node.op_type + " with ", [&] {
         ResolveNode(proto, node);
-        NoteFourBitInputs(node);
+        NoteFourBitValues(node);
       });
 
       ++graph.size;
@@ -322,6 +353,11 @@ class Reader {
   void ReadAttributes(onnx::NodeProto& proto, NodeDef& node) {
     using Proto = onnx::AttributeProto;
     for (Proto& a : *proto.mutable_attribute()) {
+      if (!node.host && node.op_type == "QuantizeLinear" && a.name() == "output_dtype" &&
+          HasFourBits(a.i())) {
+        a.set_i(OnnxTypeOf(a.i() == onnx::TensorProto::INT4 ? DType::kI8 : DType::kU8));
+        node.attributes.emplace(kHasFourBits, true);
+      }
       const auto set = [&](const auto& value) { node.attributes.emplace(a.name(), value); };
       if (a.type() == Proto::INT) set(a.i());
       if (a.type() == Proto::FLOAT) set(a.f());

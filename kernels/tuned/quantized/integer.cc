@@ -26,12 +26,6 @@ constexpr int64_t kMaxBlockRows = 64;
 constexpr int64_t kMaxIntegerDepth = 33025;
 constexpr int64_t kMaxPhases = 4096;
 
-// Returns the zero point of one output channel's weights, once those have been made signed.
-int32_t SignedZeroOf(const Tensor& zeros, int64_t channel) {
-  return IntegerAt(zeros.raw(), channel % zeros.size(), zeros.dtype()) -
-         (zeros.dtype() == DType::kU8 ? 128 : 0);
-}
-
 class IntegerProduct {
  public:
   IntegerProduct(std::shared_ptr<const Int8Weights> weights, Finisher finisher,

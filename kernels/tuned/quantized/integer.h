@@ -16,7 +16,13 @@ inline uint8_t UnsignedZeroOf(const Tensor& zero_point) {
   return *zero_point.raw<uint8_t>() ^ FlipToUnsigned(zero_point.dtype());
 }
 
-// Says whether the weights' zero points are constant, and 0 once the weights have been made signed.
+// Returns the zero point of one output channel's weights, once those have been made signed.
+inline int32_t SignedZeroOf(const Tensor& zeros, int64_t channel) {
+  return IntegerAt(zeros.raw(), channel % zeros.size(), zeros.dtype()) -
+         (zeros.dtype() == DType::kU8 ? 128 : 0);
+}
+
+// Says whether the weights' zero points are known, and 0 once the weights have been made signed.
 bool AreAllSymmetric(const Tensor* zeros);
 
 // Returns why the depthwise kernel does not take a convolution of these dims, or "".

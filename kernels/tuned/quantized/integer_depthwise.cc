@@ -27,10 +27,12 @@ constexpr int64_t kMaxExactTaps = 256;
 
 class Int8Depthwise {
  public:
-  Int8Depthwise(const Image& image, int64_t batch, Finisher finisher, int threads)
+  Int8Depthwise(const Image& image, int64_t batch, Finisher finisher, bool is_symmetric,
+                int threads)
       : image_(image),
         batch_(batch),
         finisher_(std::move(finisher)),
+        is_symmetric_(is_symmetric),
         loop_(SimdDepthwise(image.w)) {
     const WindowAxis& h = image.h;
     const int64_t span = (h.kernel - 1) * h.dilation + 1;
@@ -48,7 +50,10 @@ class Int8Depthwise {
     rows_at_once_ = std::clamp<int64_t>(kSumFloats / (image.w.output * slab_), 1, h.output);
   }
 
-  int64_t worker_floats() const { return band_floats_ + rows_at_once_ * image_.w.output * slab_; }
+  // A worker has its band, a slab's weights, and the sums.
+  int64_t worker_floats() const {
+    return band_floats_ + (taps() + rows_at_once_ * image_.w.output) * slab_;
+  }
 
   void Run(ExecutionContext& c) const {
     const Finisher::Pointers inputs = Finisher::PointersOf(c);
@@ -62,6 +67,23 @@ class Int8Depthwise {
   static constexpr int64_t kFloatBytes = sizeof(float);
   // So many sums stay in the L1 cache until they are finished.
   static constexpr int64_t kSumFloats = 2048;
+
+  int64_t taps() const { return image_.h.kernel * image_.w.kernel; }
+
+  // Returns the weights of `count` channels minus their zero points, which may need `spare`.
+  const float* CentredWeights(const ExecutionContext& c, int64_t channel, int64_t count,
+                              float* spare) const {
+    const float* weights = c.input(kWeights).raw<float>() + channel * taps();
+    if (is_symmetric_) return weights;
+    for (int64_t i = 0; i < CeilDiv(count, lanes_) * lanes_; ++i) {
+      const auto zero =
+          static_cast<float>(SignedZeroOf(c.input(IntegerOperands::kWeightZeros), channel + i));
+      const int64_t first = i / lanes_ * lanes_ * taps() + i % lanes_;
+      for (int64_t at = first; at < first + taps() * lanes_; at += lanes_)
+        spare[at] = weights[at] - zero;
+    }
+    return spare;
+  }
 
   void RunTask(ExecutionContext& c, const Finisher::Pointers& inputs, int64_t task,
                float* band) const {
@@ -80,13 +102,13 @@ class Int8Depthwise {
           channels, (last - first) * w.input, count, FlipToUnsigned(zero.dtype()),
           UnsignedZeroOf(zero), band, slab_);
     }
-    float* sums = band + band_floats_;
+    const float* weights = CentredWeights(c, channel, count, band + band_floats_);
+    float* sums = band + band_floats_ + taps() * slab_;
     for (int64_t row = begin; row < end; row += rows_at_once_) {
       const int64_t rows = std::min(rows_at_once_, end - row);
       Image shifted{h, w, count};  // Its output row 0 is `row`.
       shifted.h.pad_begin -= row * h.stride;
-      loop_({shifted, band, slab_, first,
-             c.input(kWeights).raw<float>() + channel * h.kernel * w.kernel, sums, slab_, 0, rows});
+      loop_({shifted, band, slab_, first, weights, sums, slab_, 0, rows});
       finisher_.Finish(c, inputs,
                        {.sums = sums,
                         .stride = slab_,
@@ -101,6 +123,8 @@ class Int8Depthwise {
   Image image_;
   int64_t batch_;
   Finisher finisher_;
+  bool is_symmetric_;
+  int64_t lanes_ = SimdGemm().lanes;
   DepthwiseLoop loop_;
   decltype(Int8Loops::centre) centre_ = SimdInt8().centre;
   int64_t slab_ = 64;
@@ -116,19 +140,14 @@ Prepared PrepareInt8Depthwise(const Integer<Conv>& op, PrepareContext& p) {
   if (const std::string_view why = Int8DepthwiseRefusal(op.base, x, w); !why.empty())
     return Decline(why);
   if (p.num_inputs() > Finisher::kMaxInputs) return Decline("it has too many post-ops");
-  const Tensor* constant_zeros = p.constant(IntegerOperands::kWeightZeros);
-  if (constant_zeros == nullptr) return Decline("the weights' zero points are not constant");
-  const Tensor zeros = constant_zeros->CopyTo(Layout::RowMajor(constant_zeros->dims()));
   const int64_t taps = NumElements(w) / w[0];
   const Panels vectors(taps, w[0], /*max_vectors=*/1);
   const auto pack = [=](const Tensor& weights, std::byte* packed) {
-    std::vector<float> centred(weights.size());
-    for (int64_t i = 0; i < weights.size(); ++i) {
-      centred[i] =
-          static_cast<float>(IntegerAt(weights.raw(), i, weights.dtype()) -
-                             IntegerAt(zeros.raw(), i / taps % zeros.size(), zeros.dtype()));
-    }
-    vectors.Pack({centred.data(), taps, 1}, packed);
+    std::vector<float> values(weights.size());
+    const int shift = weights.dtype() == DType::kU8 ? 128 : 0;
+    for (int64_t i = 0; i < weights.size(); ++i)
+      values[i] = static_cast<float>(IntegerAt(weights.raw(), i, weights.dtype()) - shift);
+    vectors.Pack({values.data(), taps, 1}, packed);
   };
 
   Prepared prepared(p);
@@ -137,11 +156,11 @@ Prepared PrepareInt8Depthwise(const Integer<Conv>& op, PrepareContext& p) {
       {op.epilogue, operands.bias, operands.post_ops, Layout::ChannelsLast(p.output(0).dims), 1}, p,
       prepared);
   const Axes axes = To3d(WindowOf(op.base, x, w));
-  const auto kernel = std::make_shared<const Int8Depthwise>(Image{axes[1], axes[2], w[0]}, x[0],
-                                                            std::move(finisher), p.threads());
+  const auto kernel = std::make_shared<const Int8Depthwise>(
+      Image{axes[1], axes[2], w[0]}, x[0], std::move(finisher),
+      AreAllSymmetric(p.constant(IntegerOperands::kWeightZeros)), p.threads());
   return prepared.Want(kData, Layout::ChannelsLast(x))
-      .Pack(kWeights, "depthwise less " + std::string(zeros.raw<char>(), zeros.size()),
-            vectors.bytes(), pack)
+      .Pack(kWeights, "signed depthwise", vectors.bytes(), pack)
       .Scratch(kernel->worker_floats() * p.threads() * sizeof(float))
       .Implementation(SimdName())
       .Run([kernel](ExecutionContext& c) { kernel->Run(c); });

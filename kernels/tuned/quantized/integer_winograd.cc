@@ -289,8 +289,8 @@ Prepared PrepareInt8Winograd(const Integer<Conv>& op, PrepareContext& p) {
     return Decline("it is not 3 x 3 with a stride of 1 and no groups");
   if (SimdInt8().has_vnni) return Decline("with VNNI, the plain product is as fast");
   if (p.num_inputs() > Finisher::kMaxInputs) return Decline("it has too many post-ops");
-  if (!AreAllSymmetric(p.constant(IntegerOperands::kWeightZeros)))
-    return Decline("the weights may have zero points");
+  const Tensor* zeros = p.constant(IntegerOperands::kWeightZeros);
+  if (zeros != nullptr && !AreAllSymmetric(zeros)) return Decline("the weights have zero points");
   const Axes axes = To3d(window);
   const Image image{axes[1], axes[2], x[1]};
   const WinogradPanels panels{x[1], y[1], SimdInt8().lanes,
@@ -300,6 +300,10 @@ Prepared PrepareInt8Winograd(const Integer<Conv>& op, PrepareContext& p) {
     return Decline("the plain product costs less");
 
   Prepared prepared(p);
+  if (zeros == nullptr)
+    prepared.OnlyIf([](ExecutionContext& c) {
+      return AreAllSymmetric(&c.input(IntegerOperands::kWeightZeros));
+    });
   int64_t heaviest = panels.channels * 9 * 128;
   if (const Tensor* weights = p.constant(kWeights);
       weights != nullptr && heaviest > kMostFilterWeight) {

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 
+#include "oarlock/framework/passes/rewrites.h"
 #include "oarlock/kernels/tuned/gemm/gemm.h"
 #include "oarlock/kernels/tuned/product.h"
 #include "oarlock/kernels/tuned/quantized/narrow_weights.h"
@@ -158,7 +159,8 @@ Packing PackingOfHalves(const Panels& panels, int64_t depth_stride, int64_t colu
       }
     });
   };
-  return {StrCat("panels of halves, ", depth_stride, " ", column_stride), panels.bytes(),
+  return {StrCat("panels of halves ", Dims{panels.depth(), depth_stride, column_stride}),
+          panels.bytes(),
           [=](const Tensor& weights, std::byte* packed) {
             const auto* from = weights.raw<uint16_t>();
             auto* to = reinterpret_cast<uint16_t*>(packed);
@@ -173,11 +175,13 @@ Packing PackingOfHalves(const Panels& panels, int64_t depth_stride, int64_t colu
           }};
 }
 
+bool TakesHalves() { return SimdGemm().lanes >= 8; }
+
 Prepared PrepareHalves(const PackedMatmul& op, PrepareContext& p) {
   const TensorDesc& w = p.input(kWeights);
   const Dims& y = p.output(0).dims;
   const int64_t depth = p.input(kData).dims.back();
-  if (SimdGemm().lanes < 8) return Decline("it needs AVX2");
+  if (!TakesHalves()) return Decline("it needs AVX2");
   const Panels panels = Panels(depth, y.back()).StoredAs(w.dtype);
   const int64_t rows = NumElements(y) / y.back();
   const Gemm gemm(panels, {0}, rows, depth, p.threads());
@@ -204,6 +208,11 @@ Prepared PreparePackedProduct(const PackedMatmul& op, PrepareContext& p) {
   if (op.bits == 16) return PrepareHalves(op, p);
   if (op.block_size % 8 != 0) return Decline("its blocks are not whole words");
   Prepared prepared(p);
+  // A block's sum is scaled once, which would turn the NaN of 0 times an infinite scale into an
+  // infinity.
+  for (const int input : {PackedMatmul::kScales, PackedMatmul::kZeroPoints}) {
+    if (p.input(input).dtype == DType::kF32) prepared.OnlyFor(input, ValueRange());
+  }
   const auto product = std::make_shared<const NarrowProduct>(op, p, prepared);
   return prepared.Implementation(SimdName()).Run([product](ExecutionContext& c) {
     product->Run(c);
@@ -214,6 +223,7 @@ Prepared PreparePackedProduct(const PackedMatmul& op, PrepareContext& p) {
 
 void RegisterPackedMatmul(Registry& registry) {
   registry.AddKernel<PackedMatmul>(kTunedBackend, "packed", {DType::kF32}, PreparePackedProduct);
+  AddPackedWeightsPattern(registry, kTunedBackend, TakesHalves);
 }
 
 }  // namespace oarlock::internal::kernels::tuned

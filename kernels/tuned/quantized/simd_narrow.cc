@@ -167,8 +167,8 @@ HWY_NOINLINE void MultiplyRoundedTile(const RoundedRows& a, const NarrowPanel& p
         const Floats sum = hn::NegMulAdd(zeros, hn::Set(F::d, terms[r * row_terms + 1]),
                                          hn::ConvertTo(F::d, AddPairs(sums[r][s])));
         float* total = totals + (2 * r + s) * F::kLanes;
-        const Floats scale = hn::Mul(scales, hn::Set(F::d, terms[r * row_terms]));
-        hn::Store(hn::MulAdd(sum, scale, hn::Load(F::d, total)), F::d, total);
+        const Floats row_scale = hn::Set(F::d, terms[r * row_terms]);
+        hn::Store(hn::MulAdd(hn::Mul(sum, scales), row_scale, hn::Load(F::d, total)), F::d, total);
       });
     });
     if (k == block_end) {
