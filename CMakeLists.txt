@@ -30,7 +30,7 @@ function(oarlock_library name type)
   target_include_directories(${target} PRIVATE "${PROJECT_BINARY_DIR}/include" "${PROJECT_SOURCE_DIR}")
   target_compile_features(${target} PUBLIC cxx_std_20)
   # A host's own flags must not turn our warnings into errors, or change what the kernels compute.
-  target_compile_options(${target} PRIVATE -w -fno-fast-math -fopenmp-simd)
+  target_compile_options(${target} PRIVATE -w -fno-fast-math $<$<CXX_COMPILER_ID:GNU>:-fopenmp-simd>)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_SCAN_FOR_MODULES OFF UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   # As in tools/rules.bzl, a folder is compiled as one unit. Highway's files each include themselves.
@@ -50,7 +50,13 @@ oarlock_library(core STATIC
 file(STRINGS tools/rules.bzl highway_targets REGEX "^HIGHWAY_DEFINES")
 string(REGEX MATCH "\\(.*\\)" highway_targets "${highway_targets}")
 target_compile_definitions(oarlock_core PRIVATE EIGEN_DONT_PARALLELIZE "HWY_DISABLED_TARGETS=${highway_targets}")
-target_link_libraries(oarlock_core PRIVATE $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+# With any of its OpenMP flags, Clang lets no lambda capture a structured binding. So only the files that
+# use OpenMP's threads get one.
+if(OpenMP_CXX_FOUND)
+  set_source_files_properties(platform/onednn.cc platform/thread_pool.cc PROPERTIES
+    COMPILE_FLAGS "${OpenMP_CXX_FLAGS}" INCLUDE_DIRECTORIES "${OpenMP_CXX_INCLUDE_DIRS}")
+  target_link_libraries(oarlock_core INTERFACE $<LINK_ONLY:OpenMP::OpenMP_CXX>)
+endif()
 
 add_library(oarlock_onednn_handler INTERFACE)
 add_library(oarlock::onednn_handler ALIAS oarlock_onednn_handler)

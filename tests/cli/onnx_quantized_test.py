@@ -60,7 +60,7 @@ def save(cli, nodes, feed, constants):
 
 
 def check(cli, nodes, feed, constants, expected, ops=None):
-    """An 8-bit result may differ by one where it is next to a tie. `ops` are the steps but for views."""
+    """An 8-bit result next to a tie may differ by one. `ops` are the steps but for views."""
     model = save(cli, nodes, feed, constants)
     for flags in SETTINGS:
         (y,) = cli.results(model, feed, *flags)

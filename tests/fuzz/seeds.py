@@ -64,7 +64,7 @@ def at_the_edges(original, rng):
 
 
 def quantised_models():
-    """Yields models with constant weights, and with the ops of ONNX Runtime, which ONNX's cases lack."""
+    """Yields models with constant weights or ONNX Runtime's ops, which ONNX's cases lack."""
     rng = np.random.default_rng(0)
     constants = {
         "w": rng.integers(0, 256, (6, 2, 8)).astype(np.uint8),
@@ -92,7 +92,7 @@ def quantised_models():
         ("uint8[3, 19]", "y = com.microsoft.QGemm<transB = 0>(x, t, u, m, t)"),
         (
             "int64[2]",
-            "y = com.microsoft.GatherBlockQuantized<block_size = 16, gather_axis = 0, quantize_axis = 1>(g, x, s)",
+            "y = com.microsoft.GatherBlockQuantized<block_size = 16, quantize_axis = 1>(g, x, s)",
         ),
         (
             image,
@@ -100,19 +100,25 @@ def quantised_models():
         ),
         (
             image,
-            "y = ConvInteger<group = 8, pads = [1, 1, 1, 1], strides = [2, 1], dilations = [1, 1]>(x, d, u, u)",
+            "y = ConvInteger<group = 8, pads = [1, 1, 1, 1], strides = [2, 1], dilations = [1, 1]>"
+            "(x, d, u, u)",
         ),
         (
             image,
-            f"{pair}  f = DequantizeLinear(k, t)  c = ConvTranspose<strides = [2, 2], pads = [1, 0, 0, 1], dilations = [1, 1]>(p, f)  y = QuantizeLinear(c, t, u)",
+            f"{pair}  f = DequantizeLinear(k, t)  "
+            "c = ConvTranspose<strides = [2, 2], pads = [1, 0, 0, 1], dilations = [1, 1]>(p, f)  "
+            "y = QuantizeLinear(c, t, u)",
         ),
         (
             image,
-            "a = com.microsoft.QLinearAdd(x, t, u, x, t, u, t, u)  y = com.microsoft.QLinearAveragePool<kernel_shape = [2, 2], channels_last = 0>(a, t, u, t, u)",
+            "a = com.microsoft.QLinearAdd(x, t, u, x, t, u, t, u)  "
+            "y = com.microsoft.QLinearAveragePool<kernel_shape = [2, 2], channels_last = 0>"
+            "(a, t, u, t, u)",
         ),
         (
             image,
-            "a = com.microsoft.QLinearConcat<axis = 1>(t, u, x, t, u, x, t, u)  y = com.microsoft.QLinearGlobalAveragePool(a, t, u, t, u)",
+            "a = com.microsoft.QLinearConcat<axis = 1>(t, u, x, t, u, x, t, u)  "
+            "y = com.microsoft.QLinearGlobalAveragePool(a, t, u, t, u)",
         ),
     ]:
         header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'

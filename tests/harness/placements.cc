@@ -27,6 +27,7 @@ std::vector<Placement> Placements(const Arrays& inputs, const std::vector<std::s
                                   bool pairs) {
   constexpr size_t kPrime = 7;  // This must be at least the number of layouts.
   std::vector<std::vector<NamedLayout>> layouts;
+  layouts.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i)
     layouts.push_back(
         CandidateLayouts(inputs[i].dims, only.empty() ? "" : only[std::min(i, only.size() - 1)]));

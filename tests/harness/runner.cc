@@ -134,9 +134,13 @@ class Runner {
       why = StrCat("this CPU lacks its instructions for ", Join(kernel.dtypes));
     if (!why.empty()) return outcome_.skipped.push_back(StrCat(subject, " was not tested: ", why));
     for (const DType dtype : kernel.dtypes) {
-      // A record may fix the dtype of input 0, by which kernels are chosen.
-      const bool is_used =
-          kernel.op != record_.op.name() || record_.DTypeOfInput(0, dtype) == dtype;
+      // A record may fix the dtype of input 0, by which kernels are chosen. The kernel of a
+      // gradient may take dtypes that the op does not.
+      const DType first = record_.DTypeOfInput(0, dtype);
+      const std::string_view op = record_.op.name();
+      const bool is_used = kernel.op == op
+                               ? first == dtype
+                               : registry_->Kernels(op).empty() || HasKernel(*registry_, op, first);
       if (is_used && HasDType(backend, dtype) &&
           !Note(StrCat(subject, " for ", dtype), backend.name, test(dtype)))
         return;

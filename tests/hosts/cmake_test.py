@@ -26,7 +26,7 @@ def project(tmp_path_factory):
         f"-DOARLOCK_DIR={ROOT}",
         f"-DCMAKE_PREFIX_PATH={libraries}",
         # Those libraries need the newer C++ runtime that lies beside them.
-        f"-DCMAKE_EXE_LINKER_FLAGS=-L{libraries}/lib",
+        f"-DCMAKE_EXE_LINKER_FLAGS=-L{libraries}/lib -Wl,-rpath,{libraries}/lib",
         # This halves the time of the build, by leaving out the code for newer CPUs.
         "-DCMAKE_CXX_FLAGS=-DHWY_COMPILE_ONLY_STATIC",
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",

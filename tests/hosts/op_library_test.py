@@ -1,4 +1,4 @@
-"""Builds op libraries against oarlock.h alone, and loads them in the command, Python and the plugin."""
+"""Builds op libraries against oarlock.h alone, and loads them in each host."""
 
 import os
 import pickle
@@ -51,9 +51,8 @@ def folder(tmp_path_factory):
 
 
 def test_the_guides_commands_and_code_run(folder):
-    env = os.environ | {
-        "PATH": f"{folder.folder}/oarlock/bin:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
-    }
+    first = f"{folder.folder}/oarlock/bin:{os.path.dirname(sys.executable)}"
+    env = os.environ | {"PATH": f"{first}:{os.environ['PATH']}"}
     folder("bash", "-e", folder.example("docs/hosts/op-libraries.md", "sh", "guide.sh"), env=env)
     folder(sys.executable, folder.example("docs/hosts/op-libraries.md", "python", "guide.py"))
     test = folder.example("docs/testing.md", "python", "guide_test.py").read_text()
@@ -104,7 +103,8 @@ def test_a_built_in_op_still_runs_if_a_kernel_for_halves_declines(folder):
         """#include <oarlock.h>
 static const char* decline(oarlock_preparation* p) { return "not today"; }
 static const char* run(const oarlock_invocation* call) { return "it must not run"; }
-static const oarlock_kernel relu = {sizeof relu, "relu", {kDLFloat, 16, 1}, run, .prepare = decline};
+static const oarlock_kernel relu = {
+  sizeof relu, "relu", {kDLFloat, 16, 1}, run, .prepare = decline};
 static const oarlock_op* const ops[] = {NULL};
 static const oarlock_kernel* const kernels[] = {&relu, NULL};
 const oarlock_op_library* oarlock_op_library_entry(void) {
@@ -112,14 +112,16 @@ const oarlock_op_library* oarlock_op_library_entry(void) {
   return &library;
 }""",
     )
-    model = b'<ir_version: 8, opset_import: ["": 17]> g (float16[2] x) => (float16[2] y) { y = Relu(x) }'
+    model = b"""<ir_version: 8, opset_import: ["": 17]>
+        g (float16[2] x) => (float16[2] y) { y = Relu(x) }"""
     (y,) = oarlock.Session(model, op_libraries=[library]).run(None, {"x": np.float16([-1, 2])})
     assert y.tolist() == [0, 2]
 
 
 def test_the_plugin_runs_a_node_whose_output_the_model_does_not_declare(folder):
     model = """<ir_version: 8, opset_import: ["": 17, "acme": 1]>
-        g (float[1, 2] x) => (float[1, 2] y) { a = Abs(x)  h = acme.Snake<alpha = 2.0>(a)  y = Abs(h) }"""
+        g (float[1, 2] x) => (float[1, 2] y)
+        { a = Abs(x)  h = acme.Snake<alpha = 2.0>(a)  y = Abs(h) }"""
     guide = folder.example("docs/hosts/op-libraries.md", "python", "guide.py").read_text()
     script = guide.replace("model.onnxtxt", folder.write("inner.onnxtxt", model).name)
     folder(sys.executable, folder.write("inner.py", script))

@@ -26,7 +26,9 @@ def losses(run: service_worker.Model) -> NDArray[np.float64]:
     """Returns each passage's mean negative log likelihood of a next token."""
     means = []
     for tokens in np.split(np.array(workloads.smollm_tokens(PASSAGES * PASSAGE_TOKENS)), PASSAGES):
-        logits = run(workloads.smollm_prompt(tokens.tolist()))["logits"][0, :-1].astype(np.float64)
+        logits = run(dict(workloads.smollm_prompt(tokens.tolist())))["logits"][0, :-1].astype(
+            np.float64
+        )
         logits -= logits.max(-1, keepdims=True)
         chosen = logits[np.arange(len(logits)), tokens[1:]]
         means.append(np.mean(np.log(np.exp(logits).sum(-1)) - chosen))
@@ -36,7 +38,7 @@ def losses(run: service_worker.Model) -> NDArray[np.float64]:
 def embeddings(run: service_worker.Model) -> NDArray[np.float64]:
     """Returns the sentences' mean-pooled embeddings, at unit length."""
     sums = [
-        (next(iter(run(feed).values())) * feed["attention_mask"][..., None]).sum(1)
+        (next(iter(run(dict(feed)).values())) * feed["attention_mask"][..., None]).sum(1)
         for feed in workloads.padded_batches()
     ]
     rows = np.concatenate(sums)

@@ -28,7 +28,7 @@ TOLERANCE = 2e-3  # It is relative to the largest output of ONNX Runtime, which 
 PARAMETERS = 134.5e6  # SmolLM2-135M reads each of these once for a token.
 # For each decoder, these are llama.cpp's nearest format, and the bytes that a weight takes with its
 # share of the scales. Oarlock keeps the f32 weights in the 16 bits that they were trained in.
-DECODERS = {
+DECODERS: dict[str, tuple[str, dict[str, float]]] = {
     "smollm": ("F32", {"Oarlock": 2, "llama.cpp": 4, "others": 4}),
     "smollm_int8": ("Q8_0", {"Oarlock": 1, "llama.cpp": 1.0625, "others": 1}),
     "smollm_int4": ("Q4_0", {"Oarlock": 0.625, "llama.cpp": 0.67, "others": 0.625}),

@@ -31,8 +31,8 @@ class Workload:
     calls: int  # This leaves out the first call.
     turn: int  # An engine makes so many calls before the next has its turn.
     refused_by: tuple[str, ...] = ()
-    # A model that rounds its activations to 8 bits gives other results on every engine, since a value
-    # next to a tie goes either way. quality.py judges those.
+    # A model that rounds its activations to 8 bits gives other results on every engine, since a
+    # value next to a tie goes either way. quality.py judges those.
     rounds_activations: bool = False
 
 

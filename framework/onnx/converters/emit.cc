@@ -78,18 +78,22 @@ struct OnnxOp {
 
 // Stands for a node that the host converts. Its code may look at weights, so no other node shares
 // its rules.
-struct HostOnnxOp : OnnxOp {
-  static constexpr bool kIsImported = false;
+struct HostOnnxOp {
+  static constexpr std::string_view kName = OnnxOp::kName;
+  OnnxOp op;
 
+  std::pair<std::string_view, Arity> signature() const { return op.signature(); }
   void Attributes(AttributeVisitor& v) const {
-    if (v.key() != nullptr) v.key()->Add(node.get());
-    OnnxOp::Attributes(v);
+    if (v.key() != nullptr) v.key()->Add(op.node.get());
+    op.Attributes(v);
   }
+  static TensorType Infer(const Inputs& in) { return OnnxOp::Infer(in); }
 
   std::vector<Value> Lower(LowerBuilder& b) const {
+    const NodeDef* node = op.node.get();
     const auto count = static_cast<int>(node->outputs.size());
     const std::vector<Value> all =
-        node->host({node->opset, node->attributes, node->tensor, Operands(b), count}, b);
+        node->host({node->opset, node->attributes, node->tensor, op.Operands(b), count}, b);
     std::vector<Value> wanted;
     for (int i = 0; i < count; ++i) {
       if (node->outputs[i].empty()) continue;

@@ -29,23 +29,21 @@ void SwiGluKernel(ExecutionContext& c) {
     y[i] = gate[i] / (1 + std::exp(-beta * gate[i])) * x[i];
 }
 
-// This is oneDNN's swish, with a multiplication as its post-op. It sees all three tensors as flat
-// lists, so any dense layout will do, and it takes that of the gate.
+// This is oneDNN's swish, and then its multiplication. They see all three tensors as flat lists, so
+// any dense layout will do, and the handler takes that of the gate.
 struct SwiGluHandler : onednn::Handler<dnnl::eltwise_forward> {
   static Prepared Prepare(const SwiGlu& op, PrepareContext& p) {
+    using namespace onednn;
     const Layout layout = DenseLike(p.input(0));
-    const auto flat = onednn::PlainDesc(DType::kF32, {1, NumElements(p.input(0).dims)});
-    dnnl::post_ops multiply;
-    multiply.append_binary(dnnl::algorithm::binary_mul, flat);
-    dnnl::primitive_attr attributes;
-    attributes.set_post_ops(multiply);
-    const auto pd = DescribeWith(attributes, kInference, dnnl::algorithm::eltwise_swish, flat, flat,
-                                 op.beta, 0.F);
+    const auto flat = PlainDesc(DType::kF32, {NumElements(p.input(0).dims)});
+    const Call swish{Describe(kInference, dnnl::algorithm::eltwise_swish, flat, flat, op.beta, 0.F),
+                     {In(0, DNNL_ARG_SRC, layout), Temporary(0, DNNL_ARG_DST)}};
+    const Call multiply{
+        onednn::Handler<dnnl::binary>::Describe(dnnl::algorithm::binary_mul, flat, flat, flat),
+        {Temporary(0, DNNL_ARG_SRC_0), In(1, DNNL_ARG_SRC_1, layout),
+         Out(0, DNNL_ARG_DST, layout)}};
     // oneDNN's exponential is 0 below -87, so the native kernel takes larger gates, and any NaN.
-    return Bind(p, pd,
-                {onednn::In(0, DNNL_ARG_SRC, layout),
-                 onednn::In(1, DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, layout),
-                 onednn::Out(0, DNNL_ARG_DST, layout)})
+    return BindChain(p, {swish, multiply})
         .OnlyFor(0, ValueRange::UpTo(80 / std::max(std::abs(op.beta), 1.F)));
   }
 };

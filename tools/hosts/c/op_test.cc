@@ -85,6 +85,7 @@ oarlock_status oarlock_test_op(const oarlock_context* context, const oarlock_op_
         RunRecord(RecordOf(*context->registry, given), context->registry, settings);
 
     std::vector<std::string> lines;
+    lines.reserve(outcome.failures.size());
     for (const test::internal::Failure& failure : outcome.failures)
       lines.push_back(failure.message);
     if (lines.empty()) lines = outcome.skipped;

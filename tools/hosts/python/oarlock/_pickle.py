@@ -103,7 +103,7 @@ def pack(
 
 
 def unpack(state: Any) -> tuple[str, bytes, Mapping[str, object], list[str], str | None]:
-    """Returns the path, the model, the options, the op libraries and the digest of a pickled state."""
+    """Returns the path, model, options, op libraries and digest of a pickled state."""
     if isinstance(state, tuple):  # Version 1 is a tuple, and has no digest.
         path, model, options = state
         return path, model, options, [], None

@@ -1,4 +1,4 @@
-"""Tests an op against a numpy reference under pytest, with the harness that Oarlock's own tests use."""
+"""Tests an op against a numpy reference under pytest, with Oarlock's own harness."""
 
 import functools
 import os
@@ -35,8 +35,8 @@ def _as_arrays(results: Any) -> list[NDArray[Any]]:
 
 
 class OpTest:
-    """A record of the harness. A subclass whose name starts with Test gives pytest one test for each
-    backend and layout. docs/testing.md describes the fields.
+    """A record of the harness. A subclass whose name starts with Test gives pytest one test for
+    each backend and layout. docs/testing.md describes the fields.
     """
 
     op: ClassVar[str]
@@ -63,7 +63,7 @@ class OpTest:
     @classmethod
     @functools.cache
     def _loaded(cls) -> tuple[_core.Context, int, list[str]]:
-        """Returns the context, the number of inputs that the op requires, and the backends to test."""
+        """Returns the context, the number of required inputs, and the backends to test."""
         context = _session.make_context(cls.options, _session.library_paths(cls.op_libraries))
         for name, least, _, _, backends in context.ops():
             if name == cls.op:
