@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "oarlock/kernels/common/post_ops.h"
+#include "oarlock/kernels/tuned/quantized/integer.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
 
@@ -59,7 +60,7 @@ Int8Weights::Int8Weights(Int8Windows windows, const PrepareContext& p, Prepared&
     : windows_(std::move(windows)),
       format_("int8 panels " + windows_.Format()),
       lanes_(windows_.loops.lanes),
-      flip_(static_cast<int8_t>(p.input(kWeights).dtype == DType::kU8 ? -128 : 0)),
+      flip_(static_cast<int8_t>(FlipToSigned(p.input(kWeights).dtype))),
       strips_(CeilDiv(windows_.columns, lanes_)) {
   for (const Int8Windows::Phase& phase : windows_.phases)
     vectors_before_.push_back(vectors_before_.back() + windows_.groups * strips_ * phase.quads());

@@ -215,8 +215,7 @@ bool AreAllSymmetric(const Tensor* zeros) {
   if (zeros == nullptr) return false;
   const Tensor plain = zeros->ToRowMajor();
   const auto* bytes = plain.raw<uint8_t>();
-  return std::count(bytes, bytes + plain.size(), plain.dtype() == DType::kU8 ? 128 : 0) ==
-         plain.size();
+  return std::count(bytes, bytes + plain.size(), FlipToSigned(plain.dtype())) == plain.size();
 }
 
 void RegisterInteger(Registry& registry) {

@@ -144,9 +144,9 @@ Prepared PrepareInt8Depthwise(const Integer<Conv>& op, PrepareContext& p) {
   const Panels vectors(taps, w[0], /*max_vectors=*/1);
   const auto pack = [=](const Tensor& weights, std::byte* packed) {
     std::vector<float> values(weights.size());
-    const int shift = weights.dtype() == DType::kU8 ? 128 : 0;
+    const uint8_t flip = FlipToSigned(weights.dtype());
     for (int64_t i = 0; i < weights.size(); ++i)
-      values[i] = static_cast<float>(IntegerAt(weights.raw(), i, weights.dtype()) - shift);
+      values[i] = static_cast<float>(SignedAt(weights.raw(), i, flip));
     vectors.Pack({values.data(), taps, 1}, packed);
   };
 

@@ -39,10 +39,6 @@ namespace {
 // magnitude.
 constexpr int64_t kMostFilterWeight = (1 << 25) / 128 - 1;
 
-int SignedWeight(const std::byte* weights, int64_t index, uint8_t flip) {
-  return static_cast<int8_t>(std::to_integer<uint8_t>(weights[index]) ^ flip);
-}
-
 // The weights of one convolution, in the format shown above.
 struct WinogradPanels {
   int64_t channels;
@@ -81,7 +77,7 @@ struct WinogradPanels {
               ForEach([=, from = weights.raw(), flip = flip](int64_t filter, int64_t index,
                                                              int64_t source) {
                 packed[index] = from[source] ^ std::byte{flip};
-                sums[filter] += SignedWeight(from, source, flip);
+                sums[filter] += SignedAt(from, source, flip);
               });
             },
             [*this](const std::byte* packed, std::byte* weights) {
@@ -101,7 +97,7 @@ Tensor HeaviestFilter(const Tensor& constant, uint8_t flip) {
   for (int64_t first = 0; first < weights.size(); first += length) {
     int64_t sum = 0;
 #pragma omp simd reduction(+ : sum)
-    for (int64_t i = first; i < first + length; ++i) sum += std::abs(SignedWeight(bytes, i, flip));
+    for (int64_t i = first; i < first + length; ++i) sum += std::abs(SignedAt(bytes, i, flip));
     heaviest = std::max(heaviest, sum);
   }
   return Tensor::FromVector<int64_t>({}, {heaviest});
@@ -293,8 +289,7 @@ Prepared PrepareInt8Winograd(const Integer<Conv>& op, PrepareContext& p) {
   if (zeros != nullptr && !AreAllSymmetric(zeros)) return Decline("the weights have zero points");
   const Axes axes = To3d(window);
   const Image image{axes[1], axes[2], x[1]};
-  const WinogradPanels panels{x[1], y[1], SimdInt8().lanes,
-                              static_cast<uint8_t>(FlipToUnsigned(p.input(kWeights).dtype) ^ 0x80)};
+  const WinogradPanels panels{x[1], y[1], SimdInt8().lanes, FlipToSigned(p.input(kWeights).dtype)};
   const WinogradBlocks blocks(image, x[0], panels, p.threads());
   if (!IsWinogradFaster(panels, blocks, NumElements(y) / y[1]))
     return Decline("the plain product costs less");
