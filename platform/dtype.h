@@ -30,14 +30,29 @@ enum class DType : uint8_t {
   kU32,
   kI64,
   kU64,
+  // The rest are storage types. They can be moved and cast, but no op computes in them. An element
+  // takes a byte, and lies in its low bits.
+  kF8E4M3Fn,
+  kF8E4M3Fnuz,
+  kF8E5M2,
+  kF8E5M2Fnuz,
+  kF8E8M0,
+  kF6E2M3,
+  kF6E3M2,
+  kF4E2M1,
+  kI4,
+  kU4,
+  kI2,
+  kU2,
 };
 
 // Returns the number of bytes in one element.
 constexpr int64_t SizeOf(DType dtype) {
   constexpr std::array<int8_t, 13> kSizes = {4, 8, 2, 2, 1, 1, 1, 2, 2, 4, 4, 8, 8};
-  return kSizes[static_cast<size_t>(dtype)];
+  return dtype <= DType::kU64 ? kSizes[static_cast<size_t>(dtype)] : 1;
 }
 
+// Says whether ops can compute in floating point on this dtype, which excludes the storage types.
 constexpr bool IsFloat(DType dtype) { return dtype <= DType::kBF16; }
 
 // Returns a name such as "f32", "i64" or "bool".
@@ -101,6 +116,14 @@ std::vector<DType> NumbersAndBool();
 constexpr DType BoolAsByte(DType dtype) { return dtype == DType::kBool ? DType::kU8 : dtype; }
 
 constexpr bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
+constexpr bool IsStorageType(DType dtype) { return dtype > DType::kU64; }
+constexpr bool IsStorageInteger(DType dtype) { return dtype >= DType::kI4; }
+constexpr bool IsStorageFloat(DType dtype) { return IsStorageType(dtype) && !IsStorageInteger(dtype); }
+// Returns the number of bits that hold an element's value.
+constexpr int BitsOf(DType dtype) {
+  if (dtype < DType::kF6E2M3) return static_cast<int>(8 * SizeOf(dtype));
+  return dtype < DType::kF4E2M1 ? 6 : dtype < DType::kI2 ? 4 : 2;
+}
 constexpr bool Is8Bit(DType dtype) { return dtype == DType::kI8 || dtype == DType::kU8; }
 
 // An unsigned type in which arithmetic on the integer type T wraps round. In T itself, or in the

@@ -151,6 +151,7 @@ class GraphBuilder::Lowering final : public LowerBuilder {
       } else {
         action.answer = AnswerTo(question, {value}).known;
         known = builder_.shapes_[action.answer];
+        builder_.known_[value.id] = action.answer;
       }
       return std::vector<Value>();
     });
@@ -349,6 +350,12 @@ void GraphBuilder::FixAttributes(const GraphNode& node) {
   if (!node.varying_op) return;
   shapes_.Assume([](const KeyedOp& a, const KeyedOp& b) { return Same(a, b); }, node.varying_op,
                  shapes_.Intern(KeyedOp(node.op), /*varies=*/false));
+}
+
+Value GraphBuilder::AsKnown(Value value) {
+  const auto found = known_.find(value.id);
+  if (found == known_.end() || shapes_[found->second].size() > kSmallConstant) return value;
+  return AddConstant(shapes_[found->second], graph_[value].name, found->second.varies);
 }
 
 Value GraphBuilder::NumberOfRun() {

@@ -77,6 +77,9 @@ class GraphBuilder {
     questions_ = 0;
   }
 
+  // Returns a small value as a constant if a lowering has been told its elements, so that later ones need not end a stage to ask again. Returns any other value as it is.
+  Value AsKnown(Value value);
+
   // Seeded random ops draw new values on each run, by the number of that run.
   struct RunCounter {
     std::shared_ptr<std::atomic<int64_t>> count;  // It belongs to the Session.
@@ -116,6 +119,7 @@ class GraphBuilder {
   const Answers* answers_ = nullptr;
   int questions_ = 0;
   int questions_about_data_ = 0;  // It counts those, ever asked, that no constant answered.
+  std::map<int, Variable<Tensor>> known_;  // The answers to Known, by the id of the value.
   RunCounter run_counter_;
 };
 

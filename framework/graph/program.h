@@ -21,12 +21,20 @@ struct InputSpec {
   std::vector<std::string> symbols;
   // If it is defined, this constant stands in for the input unless the caller gives another tensor.
   Tensor default_value;
+  // If set, this input has the elements of a sequence, and the next one has their shapes. See docs/ops.md.
+  bool is_sequence = false;
+  // If set, the input may hold no value, which is a tensor of kMaxRank dims of 0.
+  bool is_optional = false;
 };
 
 // Gives text such as "f32[batch,3,?]".
 std::string ToString(const InputSpec& spec);
 
 namespace internal {
+
+// These make and recognise what an optional holds if it has no value.
+inline Tensor NoValue(DType dtype) { return Tensor::Empty(dtype, Dims::Filled(kMaxRank, 0)); }
+inline bool IsNoValue(const Dims& dims) { return dims == Dims::Filled(kMaxRank, 0); }
 
 struct Node {
   Op op;

@@ -99,6 +99,10 @@ std::optional<Cut> StagedProgram::Lower(GraphBuilder& builder, const Stage& stag
           results[i] = builder.Add(ReshapeLike{}, {results[i], results[i]}, name)[0];
         mapped[node.outputs[i].id] = results[i];
       }
+      for (size_t i = 0; n == stage.first_node && !restarts && i < node.inputs.size(); ++i) {
+        Value& operand = mapped[node.inputs[i].id];
+        operand = builder.AsKnown(operand);
+      }
     }
   } catch (const ValueNeeded& needed) {
     Cut cut{restarts ? first_stage_ : Stage{.first_node = n}, needed.question,

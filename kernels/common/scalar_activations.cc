@@ -10,8 +10,8 @@ namespace oarlock::internal::kernels {
 
 UnaryFunction ScalarFunction(UnaryKind kind) {
   // This table follows the order of UnaryKind.
-  static constexpr std::array<UnaryFunction, 9> kFunctions = {
-      ::tan, ::asin, ::acos, ::atan, ::sinh, ::cosh, ::asinh, ::acosh, ::atanh};
+  static constexpr std::array<UnaryFunction, 11> kFunctions = {
+      ::tan, ::asin, ::acos, ::atan, ::sinh, ::cosh, ::asinh, ::acosh, ::atanh, ::expm1, ::log1p};
   return kFunctions[static_cast<size_t>(kind) - kVectorisedKinds];
 }
 
@@ -34,7 +34,7 @@ double ScalarDerivative(UnaryKind kind, double x) {
     case kAcosh:
       return 1 / std::sqrt((x - 1) * (x + 1));
     default:
-      return 1 / ((1 - x) * (1 + x));  // The only kind left is atanh.
+      return 1 / ((1 - x) * (1 + x));  // Only atanh is left that has a gradient.
   }
 }
 

@@ -34,6 +34,15 @@ void RegisterBackend(Registry& registry) {
   RegisterRecurrent(registry);
   RegisterReduce(registry);
   RegisterSoftmax(registry);
+  RegisterGridSample(registry);
+  RegisterRoiPool(registry);
+  RegisterSuppression(registry);
+  RegisterCol2Im(registry);
+  RegisterLinearAttention(registry);
+  RegisterLinearAlgebra(registry);
+  RegisterFourier(registry);
+  RegisterCounting(registry);
+  RegisterPacking(registry);
   RegisterFused(registry);  // This comes last, because its patterns name the other ops.
 }
 

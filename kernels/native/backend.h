@@ -60,6 +60,15 @@ void RegisterPool(Registry& registry);
 void RegisterRecurrent(Registry& registry);
 void RegisterReduce(Registry& registry);
 void RegisterSoftmax(Registry& registry);
+void RegisterGridSample(Registry& registry);
+void RegisterRoiPool(Registry& registry);
+void RegisterSuppression(Registry& registry);
+void RegisterCol2Im(Registry& registry);
+void RegisterLinearAttention(Registry& registry);
+void RegisterLinearAlgebra(Registry& registry);
+void RegisterFourier(Registry& registry);
+void RegisterCounting(Registry& registry);
+void RegisterPacking(Registry& registry);
 
 }  // namespace oarlock::internal::kernels::native
 

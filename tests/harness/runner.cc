@@ -134,6 +134,8 @@ class Runner {
       why = StrCat("this CPU lacks its instructions for ", Join(kernel.dtypes));
     if (!why.empty()) return outcome_.skipped.push_back(StrCat(subject, " was not tested: ", why));
     for (const DType dtype : kernel.dtypes) {
+      // A kernel that takes every dtype moves the storage types as it moves u8.
+      if (IsStorageType(dtype) && kernel.dtypes == AllDTypes()) continue;
       // A record may fix the dtype of input 0, by which kernels are chosen. The kernel of a
       // gradient may take dtypes that the op does not.
       const DType first = record_.DTypeOfInput(0, dtype);

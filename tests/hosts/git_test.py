@@ -56,7 +56,7 @@ def test_module(host, bazel):
     rules = ["cc_library", "cc_toolchain", "cc_toolchain_suite"]
     host.write("stubs/rules_cc/cc/BUILD", "")
     host.write("stubs/rules_cc/cc/defs.bzl", "".join(f"{rule} = native.{rule}\n" for rule in rules))
-    prefix = pathlib.Path(host(host.root / "tools/env", "printenv", "OARLOCK_PREFIX").strip())
+    prefix = pathlib.Path(host(host.root / "tools/env", "--prefix", "bazel").strip())
     shutil.copytree(
         next(prefix.glob("share/bazel/install/*/platforms")), host.folder / "stubs/platforms"
     )

@@ -9,12 +9,15 @@ from collections.abc import Callable
 import gguf
 import onnx
 import torch
+import torchvision
 import transformers
 from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers import optimizer
 from optimum.exporters.onnx import main_export
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BERT = "google-bert/bert-base-uncased"
 DECODER = "text-generation-with-past"
 
 
@@ -37,6 +40,40 @@ def smollm_in_4_bits(accuracy_level: int | None, folder: pathlib.Path) -> None:
     )
     quantizer.process()
     quantizer.model.save_model_to_file(str(folder / "model.onnx"))
+
+
+def optimised_bert(folder: pathlib.Path) -> None:
+    """Fuses BERT with ONNX Runtime's transformer optimiser, which writes its own ops."""
+    with tempfile.TemporaryDirectory() as plain:
+        with_optimum(BERT, "feature-extraction", pathlib.Path(plain))
+        fused = optimizer.optimize_model(f"{plain}/model.onnx", "bert", opt_level=1)
+    fused.save_model_to_file(str(folder / "model.onnx"))
+
+
+def faster_rcnn(folder: pathlib.Path) -> None:
+    """Exports the detector with its post-processing. It has seeded weights."""
+    torch.manual_seed(0)
+    network = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(
+        weights=None, weights_backbone=None, num_classes=12, rpn_score_thresh=0
+    )
+    # With these, the signal does not die out, and the scores lie far enough apart that rounding
+    # does not change their order.
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+    with torch.no_grad():
+        network.backbone.train()(torch.rand(4, 3, 320, 320) * 4 - 2)
+        network.roi_heads.box_predictor.cls_score.weight *= 4
+    torch.onnx.export(
+        network.eval(),
+        ([torch.rand(3, 300, 400)],),
+        folder / "model.onnx",
+        input_names=["image"],
+        output_names=["boxes", "labels", "scores"],
+        dynamic_axes={"image": {1: "height", 2: "width"}},
+        opset_version=17,
+        dynamo=False,
+    )
 
 
 def reranker(folder: pathlib.Path) -> None:
@@ -83,13 +120,15 @@ EXPORTS: dict[str, Callable[[pathlib.Path], None]] = {
     "smollm_int8": functools.partial(in_int8, SMOLLM, DECODER),
     "smollm_int4": functools.partial(smollm_in_4_bits, None),
     "smollm_int4_a8": functools.partial(smollm_in_4_bits, 4),
-    "bert_int8": functools.partial(in_int8, "google-bert/bert-base-uncased", "feature-extraction"),
+    "bert_int8": functools.partial(in_int8, BERT, "feature-extraction"),
     "smollm_gguf": smollm_for_llama_cpp,
     "whisper": functools.partial(
         with_optimum, "openai/whisper-tiny", "automatic-speech-recognition-with-past"
     ),
     "detr": functools.partial(with_optimum, "facebook/detr-resnet-50", "object-detection"),
     "reranker": reranker,
+    "bert_optimised": optimised_bert,
+    "faster_rcnn": faster_rcnn,
 }
 
 if __name__ == "__main__":

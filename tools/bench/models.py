@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable
 
+import families
 import networks
 import numpy as np
 import PIL.Image
@@ -75,6 +76,9 @@ def _pretrained() -> tuple[nn.Module, Tensor]:
 
 
 def _classifier(name: str) -> tuple[Callable[[], nn.Module], tuple[int, ...]]:
+    if name in families.TIMM:
+        return lambda: timm.create_model(name), IMAGE
+
     def make() -> nn.Module:
         network: nn.Module = torchvision.models.get_model(name)
         if name.startswith("vit"):
@@ -87,12 +91,14 @@ def _classifier(name: str) -> tuple[Callable[[], nn.Module], tuple[int, ...]]:
 
 def _seeded(name: str, batch: int | None) -> tuple[nn.Module, Tensor]:
     torch.manual_seed(0)
+    if name in families.TRANSFORMERS:
+        return families.transformer(name)
     make, shape = SEEDED.get(name) or _classifier(name)
     network = make()
     # Untrained batch-norm statistics let the signal die out or blow up, so they are taken from one
     # random batch. PReLU's slopes are randomised, because equal slopes would hide mistakes.
     for module in network.modules():
-        if isinstance(module, nn.BatchNorm2d):
+        if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d):
             module.momentum = 1.0
             nn.init.uniform_(module.bias, -0.2, 0.2)
         elif isinstance(module, nn.PReLU):
@@ -103,7 +109,7 @@ def _seeded(name: str, batch: int | None) -> tuple[nn.Module, Tensor]:
 
 @torch.no_grad()
 def build(name: str, batch: int | None = None) -> Files:
-    """Exports the model at opset 17, unless its files exist already."""
+    """Exports the model, unless its files exist already. Only transformers need the dynamo exporter."""
     files = files_for(f"{name}.batch{batch}" if batch else name)
     if files.expected.exists():
         return files
@@ -112,9 +118,10 @@ def build(name: str, batch: int | None = None) -> Files:
     network.eval()
     torch.backends.mha.set_fastpath_enabled(False)  # PyTorch's fused attention has no ONNX form.
     with warnings.catch_warnings(action="ignore"):
+        dynamo = name in families.TRANSFORMERS
         torch.onnx.export(
-            network, (x,), files.model, input_names=["x"], opset_version=17, dynamo=False
+            network, (x,), files.model, input_names=["x"], opset_version=None if dynamo else 17, dynamo=dynamo, verbose=False
         )
     np.save(files.input, x.numpy())
-    np.save(files.expected, network.double()(x.double()).contiguous().numpy())
+    np.save(files.expected, network.double()(x.double() if x.is_floating_point() else x).contiguous().numpy())
     return files

@@ -50,11 +50,11 @@ def sentences(count: int) -> list[str]:
 def tokenized(batches: list[list[str]]) -> list[Feed]:
     """Tokenises the batches for MiniLM, padding each to its longest sentence."""
     tokenizer = tokenizers.Tokenizer.from_file(str(_download(MINILM, "tokenizer.json")))
-    tokenizer.padding = tokenizers.Padding()
+    tokenizer.enable_padding()
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return [
         {name: np.array([getattr(row, f) for row in rows], np.int64) for name, f in fields.items()}
-        for rows in map(tokenizer.compile().encode_batch, batches)
+        for rows in map(tokenizer.encode_batch, batches)
     ]
 
 
@@ -82,6 +82,22 @@ def piper() -> Published:
             }
         )
     return Published(_download("rhasspy/piper-voices", VOICE), feeds)
+
+
+def kokoro(file: str) -> Published:
+    """The voice is seeded noise of about a real one's size, so that only the model is fetched."""
+    repository = "onnx-community/Kokoro-82M-v1.0-ONNX"
+    symbols = json.loads(_download(repository, "tokenizer.json").read_text("utf-8"))["model"]["vocab"]
+    voice = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
+    feeds: list[Feed] = [
+        {
+            "input_ids": np.array([[0, *(symbols[s] for s in phrase if s in symbols), 0]]),
+            "style": voice,
+            "speed": np.ones(1, np.float32),
+        }
+        for phrase in ["jˈɛs.", *PHRASES[:2]]
+    ]
+    return Published(_download(repository, f"onnx/{file}"), feeds)
 
 
 def from_wheel(requirement: str, file: str) -> pathlib.Path:

@@ -59,6 +59,13 @@ def each_feed(models: list[Model], feeds: list[Feed]) -> Iterator[NDArray[Any]]:
         yield next(iter(models[0](feed).values()))
 
 
+def each_spectrum(models: list[Model], feeds: list[Feed]) -> Iterator[NDArray[Any]]:
+    """Gives the magnitudes of a sound's spectrum, in frames of 512 samples."""
+    for sound in each_feed(models, feeds):
+        frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 512)[::512]
+        yield np.abs(np.fft.rfft(frames * np.hanning(512)))
+
+
 def each_prompt(models: list[Model], feeds: list[Feed]) -> Iterator[NDArray[Any]]:
     for feed in feeds:
         yield models[0](feed)["logits"][0, -1].copy()
@@ -69,11 +76,12 @@ def decode(models: list[Model], feed: Feed, tokens: list[int]) -> Iterator[NDArr
     for position, token in enumerate(tokens, feed["input_ids"].shape[1]):
         results = models[0](feed)
         logits = results["logits"][0, -1]
-        feed = {
+        step = {
             "input_ids": np.array([[token]]),
             "attention_mask": np.ones((1, position + 1), np.int64),
             "position_ids": np.array([[position]]),
-        } | {
+        }
+        feed = {name: x for name, x in step.items() if name in feed} | {
             n.replace("present", "past_key_values"): y for n, y in results.items() if "present" in n
         }
         yield logits.copy()

@@ -7,6 +7,7 @@ import os
 import pathlib
 import subprocess
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 
@@ -63,7 +64,7 @@ def exported(name: str) -> pathlib.Path:
 
 def smollm_tokens(count: int) -> list[int]:
     tokenizer = tokenizers.Tokenizer.from_file(str(exported("smollm") / "tokenizer.json"))
-    return list(tokenizer.compile().encode(" ".join(published.sentences(count // 6))).ids[:count])
+    return list(tokenizer.encode(" ".join(published.sentences(count // 6))).ids[:count])
 
 
 def smollm_prompt(tokens: list[int]) -> Feed:
@@ -93,6 +94,22 @@ def _prompts(name: str) -> Workload:
 
 def smollm(tokens: int = TOKENS) -> Workload:
     return _decoding("smollm", tokens)
+
+
+def _from_genai(precision: str) -> Workload:
+    """Decodes with the file of onnxruntime-genai's builder, which needs transformers 5."""
+    folder = pathlib.Path(os.environ["OARLOCK_MODELS"]) / f"smollm_genai_{precision}"
+    if not (folder / ".complete").exists():
+        with tempfile.TemporaryDirectory() as cache:
+            builder = [sys.executable, "-m", "onnxruntime_genai.models.builder"]
+            builder += ["-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-e", "cpu", "-p", precision]
+            builder += ["-o", str(folder), "-c", cache, "--extra_options", "hf_token=false"]
+            subprocess.run(builder, check=True, stdout=sys.stderr)
+        (folder / ".complete").touch()
+    text = smollm_tokens(24 + TOKENS + 1)
+    prompt = {name: x for name, x in smollm_prompt(text[:24]).items() if name != "position_ids"}
+    arguments = (prompt, text[24:])
+    return Workload([folder / "model.onnx"], "decode", arguments, TOKENS, 5, ("openvino",), precision == "int4")
 
 
 def whisper() -> Workload:
@@ -149,6 +166,22 @@ def bert_int8() -> Workload:
     return dataclasses.replace(workload, rounds_activations=True)
 
 
+def bert_optimised() -> Workload:
+    return _each(exported("bert_optimised") / "model.onnx", padded_batches(3, 48), 10)
+
+
+def faster_rcnn() -> Workload:
+    photos = _photos("image", (400, 300), (451, 300), (320, 320), (300, 420), (500, 260), (360, 240))
+    feeds: list[Feed] = [{"image": feed["image"][0] / 2 + 0.5} for feed in photos]
+    return dataclasses.replace(_each(exported("faster_rcnn") / "model.onnx", feeds), refused_by=("openvino",))
+
+
+def _kokoro(file: str) -> Workload:
+    """The model's phases turn on rounding, so it is judged by the spectrum of what it says."""
+    case = published.kokoro(file)
+    return Workload([case.model], "each_spectrum", (case.feeds,), len(case.feeds) - 1, 1, ("openvino",), "quantized" in file)
+
+
 def reranker() -> Workload:
     return _each(exported("reranker") / "model.onnx", padded_batches(), 10)
 
@@ -197,5 +230,13 @@ SUITES: dict[str, dict[str, Callable[[], Workload]]] = {
     "quantised": {name: functools.partial(_decoding, name) for name in QUANTISED_DECODERS}
     | {make.__name__: make for make in (minilm_int8, bert_int8)},
     "prompts": {f"{name}_prompt": functools.partial(_prompts, name) for name in QUANTISED_DECODERS},
+    "exports": {
+        "kokoro": functools.partial(_kokoro, "model.onnx"),
+        "kokoro_int8": functools.partial(_kokoro, "model_quantized.onnx"),
+        "bert_optimised": bert_optimised,
+        "smollm_genai": functools.partial(_from_genai, "fp32"),
+        "smollm_genai_int4": functools.partial(_from_genai, "int4"),
+        "faster_rcnn": faster_rcnn,
+    },
 }
 WORKLOADS = {name: make for suite in SUITES.values() for name, make in suite.items()}

@@ -23,5 +23,6 @@ oarlock_library(
         "//tools/report",
         "@conda//:absl",
         "@conda//:json",
+        "@conda//:miniz",
     ],
 )

@@ -21,7 +21,7 @@ std::string Difference(const Tensor& got, const Tensor& expected, const Toleranc
     const double a = internal::LoadAsDouble(dtype, got.raw() + i * size);
     const double b = internal::LoadAsDouble(dtype, expected.raw() + i * size);
     const bool close =
-        !IsFloat(dtype) ? tolerance.integer > 0 && std::abs(a - b) <= tolerance.integer
+        !IsFloat(dtype) && !internal::IsStorageFloat(dtype) ? tolerance.integer > 0 && std::abs(a - b) <= tolerance.integer
         : std::isfinite(b)
             ? std::abs(a - b) <= tolerance.absolute + tolerance.relative * std::abs(b)
             : std::isnan(a) && std::isnan(b);

@@ -1,4 +1,4 @@
-// Parses --shapes and the NAME=FILE.npy arguments, and makes up the inputs that are not given.
+// Parses --shapes and the arguments that name input files, and makes up the inputs that are not given.
 
 #include "oarlock/tools/cli/inputs.h"
 
@@ -10,6 +10,9 @@
 
 #include "oarlock/framework/graph/builder.h"
 #include "oarlock/tools/cli/npy.h"
+#include "oarlock/tools/cli/npz.h"
+#include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/onnx/reader/sequence_format.h"
 
 namespace oarlock::cli {
 namespace {
@@ -56,20 +59,70 @@ Sizes ParseShapes(const std::string& flag, const std::vector<InputSpec>& specs) 
   return sizes;
 }
 
-// Returns the index of the input that a NAME=FILE.npy argument names. Both the name and the path
+std::string NamesOfInputs(const std::vector<InputSpec>& specs) {
+  std::vector<std::string> names(specs.size());
+  for (size_t i = 0; i < specs.size(); ++i) names[i] = Quoted(specs[i].name);
+  return names.empty() ? "none" : internal::Join(names);
+}
+
+// Returns the index of the input that a NAME=FILE argument names, or the number of inputs if it names none. Both the name and the path
 // may contain '=', so the longest input name that matches is taken.
 size_t InputFor(const std::vector<InputSpec>& specs, const std::string& argument) {
   size_t best = specs.size();
-  std::vector<std::string> names;
   for (size_t i = 0; i < specs.size(); ++i) {
-    names.push_back(Quoted(specs[i].name));
     if (!argument.starts_with(specs[i].name + "=")) continue;
     if (best == specs.size() || specs[i].name.size() > specs[best].name.size()) best = i;
   }
-  OARLOCK_ENFORCE(best < specs.size(), Quoted(argument),
-                  " is not NAME=FILE.npy for an input of the model; its inputs are ",
-                  names.empty() ? "none" : internal::Join(names));
   return best;
+}
+
+// Returns the tensors for an input, which are two for a sequence. An archive must have an array of the input's name, or only one.
+std::vector<Tensor> ReadInput(const std::filesystem::path& file, const InputSpec& spec, int64_t max_bytes) {
+  if (file.extension() == ".pb") return internal::ReadOnnxValue(file, spec, max_bytes);
+  if (file.extension() != ".npz") {
+    OARLOCK_ENFORCE(!spec.is_sequence, "input ", Quoted(spec.name), " is a sequence, and needs a .pb or a .npz file");
+    return {ReadNpy(file, max_bytes)};
+  }
+  NpzFile archive(file);
+  const std::vector<std::string>& names = archive.names();
+  if (spec.is_sequence) {
+    std::vector<Tensor> tensors(names.size());
+    for (size_t i = 0; i < names.size(); ++i) {
+      tensors[i] = archive.Read(i, max_bytes).ToRowMajor();
+      max_bytes -= tensors[i].size() * SizeOf(tensors[i].dtype());
+    }
+    return internal::SequenceOf(spec.dtype, tensors);
+  }
+  const size_t index = names.size() == 1 ? 0 : std::ranges::find(names, spec.name) - names.begin();
+  OARLOCK_ENFORCE(index < names.size(), Quoted(file.string()), " has no array ", Quoted(spec.name));
+  return {archive.Read(index, max_bytes)};
+}
+
+// Returns the inputs that the arguments give, and leaves the others undefined.
+std::vector<Tensor> ReadArguments(const std::vector<InputSpec>& specs, const InputRequest& request, std::set<std::filesystem::path>& read) {
+  std::vector<Tensor> inputs(specs.size());
+  const auto set = [&](size_t i, const Tensor& tensor) {
+    OARLOCK_ENFORCE(!inputs[i].defined(), "input ", Quoted(specs[i].name), " is given twice");
+    inputs[i] = tensor;
+  };
+  for (const std::string& argument : request.arguments) {
+    if (size_t i = InputFor(specs, argument); i < specs.size()) {
+      const std::filesystem::path file = *read.insert(argument.substr(specs[i].name.size() + 1)).first;
+      for (const Tensor& tensor : ReadInput(file, specs[i], request.max_tensor_bytes)) set(i++, tensor);
+      continue;
+    }
+    std::error_code ignored;
+    OARLOCK_ENFORCE(argument.ends_with(".npz") && (argument.find('=') == std::string::npos || std::filesystem::exists(argument, ignored)),
+                    Quoted(argument), " is not NAME=FILE.npy for an input of the model; its inputs are ", NamesOfInputs(specs));
+    NpzFile archive(*read.insert(argument).first);
+    for (size_t array = 0; array < archive.names().size(); ++array) {
+      const std::string& name = archive.names()[array];
+      const auto spec = std::ranges::find(specs, name, &InputSpec::name);
+      OARLOCK_ENFORCE(spec != specs.end(), Quoted(argument), " has the array ", Quoted(name), ", but the model's inputs are ", NamesOfInputs(specs));
+      set(spec - specs.begin(), archive.Read(array, request.max_tensor_bytes));
+    }
+  }
+  return inputs;
 }
 
 // Records the size that `dims` gives each of the input's symbolic dims. A symbol that already has a
@@ -116,7 +169,7 @@ Tensor SeededTensor(const TensorType& type, uint32_t seed) {
   std::mt19937 random(seed);
   for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
     const auto bits = static_cast<uint32_t>(random());
-    const double value = IsFloat(type.dtype)          ? (bits >> 8) * 0x1p-23 - 1
+    const double value = IsFloat(type.dtype) || internal::IsStorageFloat(type.dtype) ? (bits >> 8) * 0x1p-23 - 1
                          : type.dtype == DType::kBool ? bits % 2
                          : SizeOf(type.dtype) >= 4    ? 1
                                                       : bits % 4 + 1;
@@ -137,13 +190,9 @@ std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs, const Inpu
            !(symbols.contains(spec.name) && IsSymbol(specs, spec.name));
   };
 
-  std::vector<Tensor> inputs(specs.size());
-  for (const std::string& argument : request.arguments) {
-    const size_t i = InputFor(specs, argument);
-    OARLOCK_ENFORCE(!inputs[i].defined(), "input ", Quoted(specs[i].name), " is given twice");
-    const std::filesystem::path file = argument.substr(specs[i].name.size() + 1);
-    inputs[i] = ReadNpy(file, request.max_tensor_bytes);
-    read.insert(file);
+  std::vector<Tensor> inputs = ReadArguments(specs, request, read);
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (!inputs[i].defined()) continue;
     OARLOCK_ENFORCE(!whole_shape(specs[i]) || sizes.at(specs[i].name) == inputs[i].dims(),
                     "the file of input ", Quoted(specs[i].name), " has shape ", inputs[i].dims(),
                     ", and --shapes gives another");
@@ -156,6 +205,7 @@ std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs, const Inpu
   for (size_t i = 0; i < specs.size(); ++i) {
     if (inputs[i].defined() || specs[i].default_value.defined()) continue;
     const InputSpec& spec = specs[i];
+    OARLOCK_ENFORCE(!spec.is_sequence, "input ", Quoted(spec.name), " is a sequence, which cannot be made up: give it a file");
     bool guessed = false;
     const TensorType type{
         spec.dtype, whole_shape(spec) ? sizes.at(spec.name) : ShapeFor(spec, symbols, guessed)};

@@ -16,7 +16,7 @@ namespace oarlock::cli {
 
 // What the command line says about a model's inputs.
 struct InputRequest {
-  std::vector<std::string> arguments;  // Each has the form NAME=FILE.npy.
+  std::vector<std::string> arguments;  // Each is NAME=FILE, or a .npz file of named arrays.
   std::string shapes;                  // This is the value of --shapes.
   // If this is false, an input with neither a file nor a default value is an error.
   bool may_seed = true;

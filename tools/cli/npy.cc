@@ -17,6 +17,7 @@
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/file.h"
 #include "oarlock/tools/cli/output_file.h"
+#include "oarlock/platform/file_formats.h"
 
 namespace oarlock::cli {
 namespace {
@@ -27,11 +28,10 @@ using internal::StrCat;
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr uint32_t kMaxHeader = 1 << 16;
 
-// Returns numpy's code for a dtype without the byte order, such as "f4". bf16 has none, and gives
-// "".
+// Returns numpy's code for a dtype without the byte order, such as "f4". bf16 and the storage types have none, and give "".
 std::string TypeCode(DType dtype) {
   if (dtype == DType::kBool) return "b1";
-  return dtype == DType::kBF16 ? "" : StrCat(ToString(dtype).substr(0, 1), SizeOf(dtype));
+  return dtype == DType::kBF16 || internal::IsStorageType(dtype) ? "" : StrCat(ToString(dtype).substr(0, 1), SizeOf(dtype));
 }
 
 // Returns the rest of the header, starting at the value of `key`.
@@ -59,21 +59,28 @@ Dims ParseShape(std::string_view text) {
   return dims;
 }
 
-Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
-  const std::string start = internal::ReadUpTo(file.stream, kMagic.size() + 2);
+}  // namespace
+
+Tensor ParseNpy(std::istream& stream, std::optional<int64_t> file_size, int64_t max_tensor_bytes) {
+  const auto read = [&](void* into, int64_t bytes) {
+    OARLOCK_ENFORCE(stream.read(static_cast<char*>(into), bytes).good(), "the file is cut off");
+  };
+  const std::string start = internal::ReadUpTo(stream, kMagic.size() + 2);
   OARLOCK_ENFORCE(!start.empty(), "the file is empty");
   if (!start.starts_with(kMagic)) {
-    internal::RefuseLfsPointer(start + internal::ReadUpTo(file.stream, 64));
+    const std::string head = start + internal::ReadUpTo(stream, 4096);
+    internal::RefuseLfsPointer(head);
+    internal::RefuseOtherFormat(head, "a .npy file");
     Fail(ErrorCode::kInvalidArgument, "not a .npy file");
   }
-  OARLOCK_ENFORCE(file.stream.good(), "the file is cut off");
+  OARLOCK_ENFORCE(stream.good(), "the file is cut off");
   const int version = static_cast<unsigned char>(start[6]);
   OARLOCK_ENFORCE(version >= 1 && version <= 3, ".npy version ", version, " does not exist");
   uint32_t header_size = 0;
-  file.Read(&header_size, version == 1 ? 2 : 4);
+  read(&header_size, version == 1 ? 2 : 4);
   OARLOCK_ENFORCE(header_size <= kMaxHeader, "the header is longer than ", kMaxHeader, " bytes");
   std::string header(header_size, '\0');
-  file.Read(header.data(), header_size);
+  read(header.data(), header_size);
 
   std::string_view descr = HeaderValue(header, "descr");
   descr = descr.substr(1, descr.find(descr[0], 1) - 1);
@@ -92,8 +99,8 @@ Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
   const int64_t size = SizeOf(type.dtype);
   const int64_t bytes = NumElements(type.dims) * size;
   // A file's size is checked before the tensor is allocated. A pipe has no size to check.
-  if (file.size) {
-    const int64_t left = *file.size - file.stream.tellg();
+  if (file_size) {
+    const int64_t left = *file_size - std::ssize(start) - (version == 1 ? 2 : 4) - header_size;
     OARLOCK_ENFORCE(left == bytes, type, " takes ", bytes, " bytes, but the file has ", left,
                     left < bytes ? ": it is cut off" : "");
   }
@@ -102,8 +109,8 @@ Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
   if (fortran.starts_with("True")) std::ranges::reverse(order);
   Tensor tensor = Tensor::Empty(type.dtype, type.dims, Layout::Ordered(type.dims, order));
   std::byte* data = tensor.mutable_raw();
-  file.Read(data, bytes);
-  OARLOCK_ENFORCE(internal::ReadUpTo(file.stream, 1).empty(), type, " takes ", bytes,
+  read(data, bytes);
+  OARLOCK_ENFORCE(internal::ReadUpTo(stream, 1).empty(), type, " takes ", bytes,
                   " bytes, but the file has more");
   // Big-endian elements are swapped in place.
   for (int64_t i = 0; descr[0] == '>' && i < bytes; i += size)
@@ -112,12 +119,10 @@ Tensor Read(internal::InputFile& file, int64_t max_tensor_bytes) {
   return tensor;
 }
 
-}  // namespace
-
 Tensor ReadNpy(const std::filesystem::path& path, int64_t max_tensor_bytes) {
   internal::InputFile file = internal::OpenFile(path);
   try {
-    return Read(file, max_tensor_bytes);
+    return ParseNpy(file.stream, file.size, max_tensor_bytes);
   } catch (const Error& error) {
     Fail(error.code() == ErrorCode::kOutOfMemory ? error.code() : ErrorCode::kInvalidArgument,
          internal::Printable(path.string()), ": ", error.what());
@@ -127,10 +132,10 @@ Tensor ReadNpy(const std::filesystem::path& path, int64_t max_tensor_bytes) {
 void WriteNpy(const std::filesystem::path& path, const Tensor& row_major) {
   const DType dtype = row_major.dtype();
   const Dims& dims = row_major.dims();
-  if (dtype == DType::kBF16) {
+  if (TypeCode(dtype).empty()) {
     std::vector<float> wide(row_major.size());
     for (size_t i = 0; i < wide.size(); ++i) {
-      wide[i] = static_cast<float>(internal::LoadAsDouble(dtype, row_major.raw() + 2 * i));
+      wide[i] = static_cast<float>(internal::LoadAsDouble(dtype, row_major.raw() + i * SizeOf(dtype)));
     }
     return WriteNpy(path, Tensor::FromVector(dims, wide));
   }

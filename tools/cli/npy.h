@@ -5,6 +5,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <istream>
+#include <optional>
 
 #include "oarlock/framework/core/tensor.h"
 
@@ -14,7 +16,10 @@ namespace oarlock::cli {
 // tensor gets a column-major layout.
 Tensor ReadNpy(const std::filesystem::path& path, int64_t max_tensor_bytes);
 
-// Writes the file atomically, as WriteFile does. numpy has no bf16, so that is written as f32.
+// Does the same for a stream, whose size is unset if it is a pipe.
+Tensor ParseNpy(std::istream& stream, std::optional<int64_t> file_size, int64_t max_tensor_bytes);
+
+// Writes the file atomically, as WriteFile does. numpy has neither bf16 nor the storage types, so those are written as f32.
 void WriteNpy(const std::filesystem::path& path, const Tensor& row_major);
 
 }  // namespace oarlock::cli

@@ -27,6 +27,7 @@ cc_library(
         ("gtest", ["gtest/**", "gmock/**"], ["gmock", "gtest"]),
         ("hwy", ["hwy/**"], ["hwy"]),
         ("json", ["nlohmann/**"], []),
+        ("miniz", ["miniz/**"], ["miniz"]),
         ("onednn", ["dnnl*", "oneapi/dnnl/**"], ["dnnl"]),
     ]
 ]
@@ -44,7 +45,11 @@ cc_library(
 
 cc_library(
     name = "eigen",
-    hdrs = glob(["include/eigen3/Eigen/**"]),
+    hdrs = glob([
+        "include/eigen3/Eigen/**",
+        "include/eigen3/unsupported/Eigen/FFT",
+        "include/eigen3/unsupported/Eigen/src/FFT/**",
+    ]),
     includes = ["include/eigen3"],
 )
 

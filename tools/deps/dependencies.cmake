@@ -67,7 +67,7 @@ if(NOT oarlock_highway)
 endif()
 
 if(OARLOCK_ONNX)
-  oarlock_find(onnx TARGETS ONNX::onnx PACKAGE ONNX 1.21)
+  oarlock_find(onnx TARGETS ONNX::onnx PACKAGE ONNX 1.22)
   if(oarlock_onnx)
     get_target_property(oarlock_folders ${oarlock_onnx} INTERFACE_INCLUDE_DIRECTORIES)
     list(TRANSFORM oarlock_folders REPLACE "^\\$<BUILD_INTERFACE:(.*)>$" "\\1")

@@ -44,7 +44,7 @@ void AppendCaptures(const OnnxNode& n, std::vector<Value>& inputs) {
   }
 }
 
-// Takes the captures, and lowers to the nodes of a branch. It is an op apart from its If so that
+// Takes a subgraph's inputs and then its captures, and lowers to its nodes. It is an op apart from its If so that
 // those nodes are not emitted again for each new shape.
 struct Branch {
   static constexpr std::string_view kName = "branch";
@@ -60,8 +60,10 @@ struct Branch {
   static TensorType Infer(const Inputs&) { AlwaysLowered(); }
 
   std::vector<Value> Lower(LowerBuilder& b) const {
-    int next = 0;
+    const std::vector<std::string>& names = subgraph.graph->inputs;
+    auto next = static_cast<int>(names.size());
     Scope scope = subgraph.ScopeOfCaptures([&](const std::string&) { return b.in(next++); });
+    for (int i = 0; i < std::ssize(names); ++i) scope[names[i]] = b.in(i);
     const auto add_constant = [&](const Tensor& t, const std::string&) { return b.Constant(t); };
     const auto add_op = [&](const Op& op, std::vector<Value> inputs, const Names&) {
       return b.AddMany(op, std::move(inputs));
@@ -76,11 +78,7 @@ struct Branch {
 };
 
 Value ConvertIf(OnnxNode& n) {
-  const Branch branch{{n, n.Int(0) != 0 ? "then_branch" : "else_branch"}};
-  OARLOCK_ENFORCE(!branch.subgraph.graph->outputs.empty(), "the branch has no outputs");
-  std::vector<Value> captures;
-  AppendCaptures(n, captures);
-  return n.SetAll(n.builder().AddMany(branch, captures));
+  return n.SetAll(InlineSubgraph(n, n.Int(0) != 0 ? "then_branch" : "else_branch", {}));
 }
 
 // Makes the body of a LoopOp. A Loop's graph has the iteration and the condition as inputs, and the
@@ -136,23 +134,15 @@ Value ConvertLoop(OnnxNode& n) {
   return SetLoopOutputs(n, n.builder().AddMany(loop, inputs));
 }
 
-// Returns the order of axes that brings `axis` to the front.
-Dims ToFront(int64_t axis, int rank) {
-  Dims order = Dims::Iota(rank);
-  const int place = NormalizeAxis(axis, rank);
-  std::rotate(order.begin(), order.begin() + place, order.begin() + place + 1);
-  return order;
-}
-
-Value ConvertScan(OnnxNode& n) {
+// Takes the states and then the scanned inputs, and returns the final states and the stacked outputs.
+std::vector<Value> AddScan(OnnxNode& n, const std::vector<Value>& operands) {
   const Subgraph subgraph(n, "body");
   const GraphDef& graph = *subgraph.graph;
   const auto scanned = n.Get<int64_t>("num_scan_inputs");
-  const int64_t carried = static_cast<int64_t>(n.num_inputs()) - scanned;
+  const int64_t carried = std::ssize(operands) - scanned;
   OARLOCK_ENFORCE(scanned > 0 && carried >= 0, "it cannot scan ", scanned, " of its inputs");
-  OARLOCK_ENFORCE(graph.inputs.size() == n.num_inputs() && !graph.outputs.empty() &&
-                      std::ssize(graph.outputs) >= carried,
-                  "its body must have ", n.num_inputs(), " inputs, and an output for each state");
+  OARLOCK_ENFORCE(graph.inputs.size() == operands.size() && !graph.outputs.empty() && std::ssize(graph.outputs) >= carried,
+                  "its body must have ", operands.size(), " inputs, and an output for each state");
   const auto setting = [&](std::string_view attribute, int64_t i) {
     const auto list = n.Get<std::vector<int64_t>>(attribute);
     OARLOCK_ENFORCE(list.empty() || i < std::ssize(list), Quoted(attribute), " is too short");
@@ -161,30 +151,71 @@ Value ConvertScan(OnnxNode& n) {
   const Slice backwards{{-1}, {std::numeric_limits<int64_t>::min()}, {0}, {-1}};
 
   std::vector<Value> inputs = {Value(), n.Scalar(DType::kBool, 1)};
-  for (int64_t i = 0; i < carried; ++i) inputs.push_back(n.in(i));
+  inputs.insert(inputs.end(), operands.begin(), operands.begin() + carried);
   int64_t length = 0;
   for (int64_t i = 0; i < scanned; ++i) {
-    const Dims order = ToFront(setting("scan_input_axes", i), n.rank(carried + i));
-    const Value x = n(Transpose{order}, n.in(carried + i));
+    const Value x = MoveAxis(n, operands[carried + i], setting("scan_input_axes", i), 0);
     OARLOCK_ENFORCE(i == 0 || n.type(x).dims[0] == length, "the scanned inputs differ in length");
     length = n.type(x).dims[0];
-    inputs.push_back(setting("scan_input_directions", i) != 0 ? n(backwards, x) : x);
+    const bool reversed = setting(n.opset() < 9 ? "directions" : "scan_input_directions", i) != 0;
+    inputs.push_back(reversed ? n(backwards, x) : x);
   }
   inputs[0] = n.Scalar(DType::kI64, static_cast<double>(length));
   AppendCaptures(n, inputs);
 
-  const LoopOp loop{BodyOf(subgraph, /*is_scan=*/true, scanned), static_cast<int>(carried),
-                    /*tests_condition=*/false};
+  const LoopOp loop{BodyOf(subgraph, /*is_scan=*/true, scanned), static_cast<int>(carried), /*tests_condition=*/false};
   std::vector<Value> outputs = n.builder().AddMany(loop, inputs);
   for (int64_t i = 0; carried + i < std::ssize(outputs); ++i) {
     Value& y = outputs[carried + i];
     if (setting("scan_output_directions", i) != 0) y = n(backwards, y);
-    y = n(Transpose{Inverse(ToFront(setting("scan_output_axes", i), n.type(y).rank()))}, y);
+    y = MoveAxis(n, y, 0, setting("scan_output_axes", i));
   }
-  return SetLoopOutputs(n, outputs);
+  return outputs;
+}
+
+// At opset 8, every value has a batch axis, and input 0 may give the length of each sample.
+Value ConvertBatchedScan(OnnxNode& n) {
+  constexpr int64_t kMaxBatch = 256;
+  const size_t last = n.num_inputs() - 1;
+  const int64_t batch = n.dim(last, 0);
+  const int64_t steps = n.dim(last, 1);
+  if (batch == 0 || batch > kMaxBatch) Fail(ErrorCode::kUnsupported, "at opset 8, a batch that is empty or above ", kMaxBatch);
+  OARLOCK_ENFORCE(!n.has(0) || n.dims(0) == Dims{batch}, "it needs a length for each of the batch");
+  const std::vector<int64_t> lengths = n.has(0) ? n.LongList(0) : std::vector<int64_t>(batch, steps);
+  const int64_t carried = static_cast<int64_t>(last) - std::max<int64_t>(n.Get<int64_t>("num_scan_inputs"), 0);
+  std::vector<std::vector<Value>> results;
+  for (int64_t sample = 0; sample < batch; ++sample) {
+    OARLOCK_ENFORCE(lengths[sample] >= 0 && lengths[sample] <= steps, "a length is out of range");
+    std::vector<Value> operands(last);
+    for (int64_t i = 0; i < std::ssize(operands); ++i) {
+      operands[i] = n(Squeeze{{0}}, n.Sliced(n.in(i + 1), 0, sample, sample + 1));
+      if (i >= carried) operands[i] = WithLength(n, operands[i], 0, lengths[sample]);
+    }
+    const std::vector<Value> outputs = AddScan(n, operands);
+    results.resize(outputs.size());
+    for (int64_t i = 0; i < std::ssize(outputs); ++i) results[i].push_back(i < carried ? outputs[i] : WithLength(n, outputs[i], 0, steps));
+  }
+  std::vector<Value> stacked(results.size());
+  for (size_t i = 0; i < results.size(); ++i) stacked[i] = n(Stack{}, results[i]);
+  return SetLoopOutputs(n, stacked);
+}
+
+Value ConvertScan(OnnxNode& n) {
+  if (n.opset() < 9) return ConvertBatchedScan(n);
+  OARLOCK_ENFORCE(n.given().size() == n.num_inputs(), "an input is missing");
+  return SetLoopOutputs(n, AddScan(n, n.given()));
 }
 
 }  // namespace
+
+std::vector<Value> InlineSubgraph(OnnxNode& n, const std::string& attribute, std::vector<Value> inputs) {
+  const Branch branch{{n, attribute}};
+  const GraphDef& graph = *branch.subgraph.graph;
+  OARLOCK_ENFORCE(!graph.outputs.empty(), Quoted(attribute), " has no outputs");
+  OARLOCK_ENFORCE(graph.inputs.size() == inputs.size(), Quoted(attribute), " must have ", inputs.size(), " inputs");
+  AppendCaptures(n, inputs);
+  return n.builder().AddMany(branch, inputs);
+}
 
 Converters ControlConverters() {
   return {{"If", ConvertIf}, {"Loop", ConvertLoop}, {"Scan", ConvertScan}};

@@ -8,6 +8,8 @@
 #include "oarlock/framework/ops/math/activation.h"
 #include "oarlock/framework/ops/math/elementwise.h"
 #include "oarlock/framework/ops/math/logic.h"
+#include "oarlock/framework/onnx/reader/types.h"
+#include "oarlock/framework/onnx/converters/attention.h"
 
 namespace oarlock::internal {
 namespace {
@@ -17,7 +19,7 @@ const Converters& AllConverters() {
     Converters all = {{"Einsum", InF32<ConvertEinsum>}};
     for (const auto family :
          {AttentionConverters, ControlConverters, GeneratorConverters, IndexConverters,
-          LossConverters, MathConverters, MicrosoftQuantizedConverters, NetworkConverters,
+          LossConverters, MathConverters, MicrosoftAttentionConverters, MicrosoftFusedConverters, MicrosoftQuantizedConverters, SequenceConverters, SignalConverters, StatefulConverters, StorageConverters, VisionConverters, NetworkConverters,
           NormConverters, QuantizedConverters, RecurrentConverters, ReduceConverters,
           ShapeConverters}) {
       all.merge(family());
@@ -48,16 +50,23 @@ std::string UnsupportedFeatureOf(const NodeDef& node) {
   };
   const bool more_outputs = std::any_of(node.outputs.begin() + 1, node.outputs.end(),
                                         [](const std::string& name) { return !name.empty(); });
-  if (node.op_type == "MaxPool" && more_outputs) return "indices";
   if (node.op_type == "BatchNormalization" && node.opset < 14 && more_outputs) return "statistics";
-  if (is("spatial", 0)) return "spatial=0";
-  if (node.op_type == "Scan" && node.opset < 9) return "a batch axis, as at opset 8";
+  if (node.op_type == "TfIdfVectorizer" && node.attributes.contains("pool_strings")) return "strings";
+  if (node.op_type.starts_with("com.microsoft.")) {
+    if (std::string feature = UnsupportedAttentionFeature(node); !feature.empty()) return feature;
+  }
   if (node.op_type == "com.microsoft.MatMulNBits") {
     if (node.inputs.size() > 4 && !node.inputs[4].empty()) return "g_idx";
     if (node.attributes.contains("weight_prepacked") && !is("weight_prepacked", 0))
       return "weights that are packed for a GPU";
   }
   return "";
+}
+
+Value ConvertAs(OnnxNode& n, std::string_view op_type, const std::vector<Value>& inputs, AttributeMap attributes) {
+  const NodeDef def{.op_type = std::string(op_type), .opset = std::numeric_limits<int>::max(), .inputs = std::vector<std::string>(inputs.size(), "input"), .outputs = {"output"}, .attributes = std::move(attributes)};
+  const Converter converter = FindConverter(op_type);
+  return OnnxNode(def, {inputs.begin(), inputs.end()}, n.builder()).Convert(converter)[0];
 }
 
 Op WithAttributes(const OnnxNode& n, const Op& op,
@@ -91,6 +100,33 @@ Value Times(OnnxNode& n, Value x, double factor) {
   if (std::abs(factor) < 128 && factor == std::round(factor))
     return n(Mul{}, x, n.As(dtype, n.Scalar(DType::kI64, factor)));
   return n.As(dtype, n(Scale{.scale = factor}, n.As(DType::kF64, x)));
+}
+
+Value PlusOptional(OnnxNode& n, Value x, size_t input) { return n.has(input) ? n(Add{}, x, n.in(input)) : x; }
+
+DType DTypeAttribute(const OnnxNode& n, std::string_view attribute, DType fallback) {
+  const auto code = n.Get<int64_t>(attribute);
+  return code == 0 ? fallback : DTypeOfOnnx(code);
+}
+
+Value MoveAxis(OnnxNode& n, Value x, int64_t from, int64_t to) {
+  const int rank = n.type(x).rank();
+  from = NormalizeAxis(from, rank);
+  to = NormalizeAxis(to, rank);
+  if (from == to) return x;
+  Dims order = MoveToEnd(Dims::Iota(rank), from);
+  std::rotate(order.begin() + to, order.end() - 1, order.end());
+  return n(Transpose{order}, x);
+}
+
+Value WithLength(OnnxNode& n, Value x, int64_t axis, int64_t length) {
+  const Dims dims = n.type(x).dims;
+  const int along = NormalizeAxis(axis, dims.size());
+  OARLOCK_ENFORCE(length >= 0, "a length is negative");
+  if (length <= dims[along]) return n.Sliced(x, along, 0, length);
+  Pad pad{std::vector<int64_t>(2 * dims.size())};
+  pad.pads[dims.size() + along] = length - dims[along];
+  return n(pad, x);
 }
 
 Value ZeroMasked(OnnxNode& n, std::optional<Value> mask, Value x) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "oarlock/framework/onnx/converters/node.h"
 
@@ -26,6 +27,13 @@ using Converters = std::map<std::string_view, Converter>;
 Converters AttentionConverters();
 Converters ControlConverters();
 Converters GeneratorConverters();
+Converters MicrosoftAttentionConverters();
+Converters MicrosoftFusedConverters();
+Converters SequenceConverters();
+Converters SignalConverters();
+Converters StatefulConverters();
+Converters StorageConverters();
+Converters VisionConverters();
 Converters LossConverters();
 Converters MathConverters();
 Converters MicrosoftQuantizedConverters();
@@ -37,6 +45,12 @@ Converters ReduceConverters();
 Converters ShapeConverters();
 Converters IndexConverters();
 Value ConvertEinsum(OnnxNode& n);
+
+// Adds what a node of another op would become, at the newest opset. It has one output.
+Value ConvertAs(OnnxNode& n, std::string_view op_type, const std::vector<Value>& inputs, AttributeMap attributes = {});
+
+// Adds the nodes of the subgraph in an attribute, and returns its outputs.
+std::vector<Value> InlineSubgraph(OnnxNode& n, const std::string& attribute, std::vector<Value> inputs);
 
 // Converts a node to the op T, with default attributes and the node's inputs as they are.
 template <class T>
@@ -60,6 +74,18 @@ Op WithWindow(const OnnxNode& n, const Op& op);
 
 // Returns x with zeros where `mask` is true, or x itself if there is no mask.
 Value ZeroMasked(OnnxNode& n, std::optional<Value> mask, Value x);
+
+// Returns x + input number `input`, or x if that was left out.
+Value PlusOptional(OnnxNode& n, Value x, size_t input);
+
+// Returns the dtype that an attribute names, or `fallback` if the node lacks it or it is 0.
+DType DTypeAttribute(const OnnxNode& n, std::string_view attribute, DType fallback);
+
+// Returns x with its axis `from` in the place `to`.
+Value MoveAxis(OnnxNode& n, Value x, int64_t from, int64_t to);
+
+// Cuts x to a length along an axis, or fills it up with zeros.
+Value WithLength(OnnxNode& n, Value x, int64_t axis, int64_t length);
 
 inline bool IsUnsigned(DType dtype) { return ToString(dtype).starts_with('u'); }
 

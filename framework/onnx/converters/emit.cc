@@ -49,7 +49,7 @@ struct OnnxOp {
     if (!node->graphs.empty() || (tensor.defined() && tensor.size() > 1)) key->Add(node.get());
     key->Add(node->op_type, node->opset, node->inputs.size(), node->outputs.size(),
              tensor.defined());
-    key->Add(node->paired_inputs);
+    key->Add(node->has_paired_weights);
     for (const bool given : present) key->Add(given);
     for (const std::string& output : node->outputs) key->Add(output.empty());
     if (tensor.defined() && tensor.size() <= 1) {

@@ -1,8 +1,6 @@
-// Converts the ops that generate a tensor from a few numbers: random draws, window functions and
-// sampling grids.
+// Converts the ops that generate a tensor from a few numbers: random draws and sampling grids.
 
 #include <bit>
-#include <numbers>
 #include <vector>
 
 #include "oarlock/framework/onnx/converters/converters.h"
@@ -12,18 +10,13 @@
 namespace oarlock::internal {
 namespace {
 
-// Returns the dtype that an attribute names, or `fallback` if the node lacks it.
-DType DTypeAttribute(const OnnxNode& n, std::string_view attribute, DType fallback) {
-  return n.HasAttribute(attribute) ? DTypeOfOnnx(n.Get<int64_t>(attribute)) : fallback;
-}
-
 // Returns random values from the distribution of `op`. If the node has a seed, that starts a
 // sequence, and each run of a Session takes the next draw.
 template <class T>
 Value Draw(OnnxNode& n, const T& op, DType dtype, const Dims& dims) {
   const Value like = n.Full(dtype, dims, 0);
   if (!n.HasAttribute("seed")) return n(op, like);
-  const auto seed = std::bit_cast<uint32_t>(n.Get<float>("seed"));
+  const auto seed = std::bit_cast<uint32_t>(static_cast<float>(n.Get<double>("seed")));
   return n(RandomSequence{T::kNormal, op.offset, op.scale, seed}, like, n.builder().NumberOfRun());
 }
 
@@ -43,16 +36,28 @@ Value ConvertBernoulli(OnnxNode& n) {
   return n.As(DTypeAttribute(n, "dtype", n.dtype()), n(Less{}, draw, n.As(dtype, n.in(0))));
 }
 
-// Returns the window a0 - a1 cos(t) + a2 cos(2 t), where t runs over one period.
-Value CosineWindow(OnnxNode& n, double a0, double a1, double a2) {
-  const int64_t size = n.Int(0);
-  const double period = static_cast<double>(size) - (n.Get("periodic", true) ? 0 : 1);
-  const Value turns = n(Div{}, n.As(DType::kF64, n.Iota(size)), n.Scalar(DType::kF64, period));
-  const auto cosine = [&](int harmonic) {
-    return n(Cos{}, Times(n, turns, 2 * std::numbers::pi * harmonic));
-  };
-  const Value window = n(Add{}, n(Scale{-a1, a0}, cosine(1)), Times(n, cosine(2), a2));
-  return n.As(DTypeAttribute(n, "output_datatype", DType::kF32), window);
+// Input 0 has the unnormalised log-probabilities [batch, classes]. A sample's class is the number of running sums that a uniform draw has passed.
+Value ConvertMultinomial(OnnxNode& n) {
+  OARLOCK_ENFORCE(n.rank() == 2 && n.dim(0, 1) > 0, "the input must be a matrix with at least one class");
+  const Value weights = n(Softmax{1}, n.As(DType::kF64, n.in(0)));
+  const Value sums = n(Unsqueeze{{1}}, n.Sliced(n(CumSum{1}, weights), 1, 0, n.dim(0, 1) - 1));
+  const Value draws = Draw(n, RandomUniformLike{}, DType::kF64, {n.dim(0, 0), n.Get<int64_t>("sample_size", 1), 1});
+  const Value passed = n.As(DType::kI32, n(LessEqual{}, sums, draws));
+  return n.As(DTypeAttribute(n, "dtype", DType::kI32), n(ReduceSum{{2}, false}, passed));
+}
+
+// Input 1 is the ratio, and input 2 the training mode. Outside training, nothing is dropped.
+Value ConvertDropout(OnnxNode& n) {
+  const double ratio = !n.has(2) || n.Int(2) == 0 ? 0 : n.has(1) ? n.Float(1) : 0.5;
+  if (ratio == 0) {
+    if (n.wants(1)) n.Set(1, n.Full(n.opset() < 10 ? n.dtype() : DType::kBool, n.dims(), 1));
+    return n.in(0);
+  }
+  OARLOCK_ENFORCE(ratio > 0 && ratio < 1, "the ratio must be at least 0, and below 1");
+  const Value draw = Draw(n, RandomUniformLike{}, DType::kF32, n.dims());
+  const Value kept = n(GreaterEqual{}, draw, n.Like(draw, ratio));
+  n.Set(1, kept);
+  return n(Mul{}, Times(n, n.in(0), 1 / (1 - ratio)), n.As(n.dtype(), kept));
 }
 
 // Returns the centres of `count` pixels in [-1, 1], with `trailing` axes of size 1 after their own.
@@ -89,10 +94,9 @@ Converters GeneratorConverters() {
   return {
       {"AffineGrid", InF32<ConvertAffineGrid>},
       {"Bernoulli", ConvertBernoulli},
-      {"BlackmanWindow", [](OnnxNode& n) { return CosineWindow(n, 0.42, 0.5, 0.08); }},
-      {"HammingWindow", [](OnnxNode& n) { return CosineWindow(n, 25.0 / 46, 21.0 / 46, 0); }},
-      {"HannWindow", [](OnnxNode& n) { return CosineWindow(n, 0.5, 0.5, 0); }},
-      {"RandomNormal", ConvertRandom<RandomNormalLike>},
+      {"Dropout", ConvertDropout},
+{"Multinomial", ConvertMultinomial},
+{"RandomNormal", ConvertRandom<RandomNormalLike>},
       {"RandomNormalLike", ConvertRandom<RandomNormalLike>},
       {"RandomUniform", ConvertRandom<RandomUniformLike>},
       {"RandomUniformLike", ConvertRandom<RandomUniformLike>},

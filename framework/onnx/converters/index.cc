@@ -3,6 +3,7 @@
 #include "oarlock/framework/onnx/converters/converters.h"
 #include "oarlock/framework/onnx/reader/types.h"
 #include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/ops/tensor/counting.h"
 
 namespace oarlock::internal {
 namespace {
@@ -10,6 +11,48 @@ namespace {
 template <class T>
 Value ConvertIndexing(OnnxNode& n) {
   return n(WithAttributes(n, T{}), n.given());
+}
+
+// A mean takes in the element that is there already. That of integers is rounded down.
+template <class T>
+Value ConvertScatter(OnnxNode& n) {
+  if (n.Get<std::string>("reduction") != "mean") return ConvertIndexing<T>(n);
+  T add{.reduction = ScatterReduction::kAdd};
+  if constexpr (requires { add.axis; }) add.axis = n.Get("axis", 0);
+  const DType dtype = IsFloat(n.dtype()) ? n.WorkingDType() : n.dtype() == DType::kU64 ? DType::kU64 : DType::kI64;
+  const Value sums = n(add, n.As(dtype, n.in(0)), n.in(1), n.As(dtype, n.in(2)));
+  const Value counts = n(add, n.Full(dtype, n.dims(0), 1), n.in(1), n.Full(dtype, n.dims(2), 1));
+  return n.As(n.dtype(), n(Div{}, IsFloat(dtype) ? sums : n(Sub{}, sums, n(Mod{}, sums, counts)), counts));
+}
+
+Value ConvertUnique(OnnxNode& n) {
+  const Value x = n.HasAttribute("axis") ? n.in(0) : n.Reshaped(n.in(0), {NumElements(n.dims())});
+  const int axis = NormalizeAxis(n.Get<int64_t>("axis"), n.type(x).rank());
+  const Value rows = n(Flatten{1}, MoveAxis(n, x, axis, 0));
+  const std::vector<Value> found = n.builder().AddMany(UniqueRows{n.Get("sorted", true)}, {rows});
+  const int64_t count = *n.builder().Known(found[3]).data<int64_t>();
+  const Value firsts = n.Sliced(found[0], 0, 0, count);
+  n.Set(1, firsts);
+  n.Set(2, found[1]);
+  n.Set(3, n.Sliced(found[2], 0, 0, count));
+  return n(Gather{axis}, x, firsts);
+}
+
+// As in ONNX's reference and in ONNX Runtime, the weights go by the columns of the result.
+Value ConvertTfIdf(OnnxNode& n) {
+  using List = std::vector<int64_t>;
+  OARLOCK_ENFORCE(n.rank() == 1 || n.rank() == 2, "the input must have rank 1 or 2");
+  const std::string mode = n.Choice("mode", {"TF", "IDF", "TFIDF"});
+  const CountNgrams count{n.Get<List>("pool_int64s"), n.Get<List>("ngram_counts"), n.Get<List>("ngram_indexes"),
+                          n.Get<int64_t>("min_gram_length"), n.Get<int64_t>("max_gram_length"), n.Get<int64_t>("max_skip_count")};
+  Value y = n(count, n(Flatten{n.rank() - 1}, n.As(DType::kI64, n.in(0))));
+  if (mode == "IDF") y = n(Clip{.max = 1}, y);
+  const auto weights = n.Get<std::vector<double>>("weights");
+  if (mode != "TF" && !weights.empty()) {
+    const Value factors = n.As(DType::kF32, n.builder().Constant(Tensor::FromVector({std::ssize(weights)}, weights)));
+    y = n(Mul{}, y, WithLength(n, factors, 0, n.type(y).dims[1]));
+  }
+  return n.rank() == 1 ? n(Squeeze{{0}}, y) : y;
 }
 
 // Returns column - row for each position in the last two axes of input 0.
@@ -70,9 +113,12 @@ Converters IndexConverters() {
       {"OneHot", ConvertOneHot},
       {"ReverseSequence", ConvertReverseSequence},
       {"Scatter", ConvertIndexing<ScatterElements>},
-      {"ScatterElements", ConvertIndexing<ScatterElements>},
-      {"ScatterND", ConvertIndexing<ScatterNd>},
+      {"ScatterElements", ConvertScatter<ScatterElements>},
+      {"ScatterND", ConvertScatter<ScatterNd>},
+{"TfIdfVectorizer", ConvertTfIdf},
       {"Trilu", ConvertTrilu},
+{"Unique", ConvertUnique},
+{"com.microsoft.Trilu", ConvertTrilu},
   };
 }
 

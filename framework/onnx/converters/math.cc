@@ -1,4 +1,4 @@
-// Converts the elementwise ops: arithmetic, activations, logic and casts.
+// Converts the elementwise ops: arithmetic, activations, and logic.
 
 #include <limits>
 
@@ -127,10 +127,19 @@ Value ConvertSelu(OnnxNode& n) {
                n.Get("gamma", 1.0507009873554805));
 }
 
+// Returns input 0 in a dtype that ops can compute in.
+Value Computable(OnnxNode& n) { return IsStorageType(n.dtype()) ? n.As(DType::kF32, n.in(0)) : n.in(0); }
+
+Value ConvertIsNan(OnnxNode& n) {
+  const Value x = Computable(n);
+  return n(NotEqual{}, x, x);
+}
+
 Value ConvertIsInf(OnnxNode& n) {
+  const Value x = Computable(n);
   // A sign that is not to be detected is compared with NaN, which equals nothing.
   const auto is = [&](std::string_view attribute, double value) {
-    return n(Equal{}, n.in(0), n.Like(n.in(0), n.Get(attribute, true) ? value : std::nan("")));
+    return n(Equal{}, x, n.Like(x, n.Get(attribute, true) ? value : std::nan("")));
   };
   return n(BitwiseOr{}, is("detect_positive", kInfinity), is("detect_negative", -kInfinity));
 }
@@ -140,14 +149,15 @@ Value ConvertShift(OnnxNode& n) {
   return left ? Binary<ShiftLeft>(n) : Binary<ShiftRight>(n);
 }
 
-// In inference, Dropout returns its input and a mask of ones. Input 1 is the ratio, and input 2 the
-// training mode.
-Value ConvertDropout(OnnxNode& n) {
-  if (n.has(2) && n.Int(2) != 0 && (!n.has(1) || n.Float(1) != 0))
-    Fail(ErrorCode::kUnsupported, "training_mode");
-  if (n.wants(1)) n.Set(1, n.Full(n.opset() < 10 ? n.dtype() : DType::kBool, n.dims(), 1));
-  return n.in(0);
+// Returns the gate's activation times input 1.
+Value Gated(OnnxNode& n, Value gate) {
+  OARLOCK_ENFORCE(n.dims(0) == n.dims(1), "the inputs must have one shape");
+  return n(Mul{}, gate, n.in(1));
 }
+Value ConvertSwiGlu(OnnxNode& n) { return Gated(n, n(Swish{n.Get("alpha", 1.0)}, n.in(0))); }
+Value ConvertGeGlu(OnnxNode& n) { return Gated(n, ConvertGelu(n)); }
+
+Value ConvertSoftsign(OnnxNode& n) { return n(Div{}, n.in(0), n(Scale{.bias = 1}, n(Abs{}, n.in(0)))); }
 
 }  // namespace
 
@@ -170,21 +180,21 @@ Converters MathConverters() {
        }},
       {"BitwiseOr", Binary<BitwiseOr>},
       {"BitwiseXor", Binary<BitwiseXor>},
-      {"Cast", [](OnnxNode& n) { return n.As(DTypeOfOnnx(n.Get<int64_t>("to")), n.in(0)); }},
-      {"CastLike", [](OnnxNode& n) { return n.As(n.dtype(1), n.in(0)); }},
       {"Ceil", RoundIfFloat<Ceil>},
       {"Celu", InF32<ConvertCelu>},
       {"Clip", ConvertClip},
       {"Cos", Plain<Cos>},
       {"Cosh", Plain<Cosh>},
       {"Div", Binary<Div>},
-      {"Dropout", ConvertDropout},
+      
       {"Elu", [](OnnxNode& n) { return n(Elu{n.Get("alpha", 1.0)}, n.in(0)); }},
       {"Equal", Binary<Equal>},
       {"Erf", Plain<Erf>},
       {"Exp", Plain<Exp>},
-      {"Floor", RoundIfFloat<Floor>},
-      {"Gelu", ConvertGelu},
+      {"Expm1", Plain<Expm1>},
+{"Floor", RoundIfFloat<Floor>},
+      {"GeGLU", InF32<ConvertGeGlu>},
+{"Gelu", ConvertGelu},
       {"Greater", Binary<Greater>},
       {"GreaterOrEqual", Binary<GreaterEqual>},
       {"HardSigmoid",
@@ -193,12 +203,13 @@ Converters MathConverters() {
        }},
       {"HardSwish", Plain<HardSwish>},
       {"IsInf", ConvertIsInf},
-      {"IsNaN", [](OnnxNode& n) { return n(NotEqual{}, n.in(0), n.in(0)); }},
+      {"IsNaN", ConvertIsNan},
       {"LeakyRelu", [](OnnxNode& n) { return n(LeakyRelu{n.Get("alpha", 0.01)}, n.in(0)); }},
       {"Less", Binary<Less>},
       {"LessOrEqual", Binary<LessEqual>},
       {"Log", Plain<Log>},
-      {"Max", FoldInputs<Max>},
+      {"Log1p", Plain<Log1p>},
+{"Max", FoldInputs<Max>},
       {"Mean", InF32<ConvertMean>},
       {"Min", FoldInputs<Min>},
       {"Mish", Plain<Mish>},
@@ -222,10 +233,12 @@ Converters MathConverters() {
       {"Sin", Plain<Sin>},
       {"Sinh", Plain<Sinh>},
       {"Softplus", Plain<Softplus>},
-      {"Sqrt", Plain<Sqrt>},
+      {"Softsign", InF32<ConvertSoftsign>},
+{"Sqrt", Plain<Sqrt>},
       {"Sub", Binary<Sub>},
       {"Sum", InF32<FoldInputs<Add>>},
-      {"Swish", [](OnnxNode& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
+      {"SwiGLU", InF32<ConvertSwiGlu>},
+{"Swish", [](OnnxNode& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
       {"Tan", Plain<Tan>},
       {"Tanh", Plain<Tanh>},
       {"ThresholdedRelu", InF32<ConvertThresholdedRelu>},

@@ -10,7 +10,7 @@
 namespace oarlock::internal {
 namespace {
 
-int BitsOf(const OnnxNode& n) {
+int WeightBitsOf(const OnnxNode& n) {
   const auto bits = n.Get<int64_t>("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8)
     Fail(ErrorCode::kUnsupported, "weights of ", bits, " bits");
@@ -32,7 +32,7 @@ Value AsMatrix(OnnxNode& n, size_t input, std::string_view what, const Dims& dim
 }
 
 Value ConvertMatMulNBits(OnnxNode& n) {
-  const int bits = BitsOf(n);
+  const int bits = WeightBitsOf(n);
   const int64_t block_size = BlockSizeOf(n, 0);
   const auto depth = n.Get<int64_t>("K", -1);
   const auto columns = n.Get<int64_t>("N", -1);
@@ -72,8 +72,10 @@ Value ConvertGatherBlockQuantized(OnnxNode& n) {
   const int gather_axis = NormalizeAxis(n.Get<int64_t>("gather_axis"), n.rank());
   const int axis = NormalizeAxis(n.Get<int64_t>("quantize_axis", 1), n.rank());
   // Data of a 4-bit type is as the reader gives it. In u8 data, the node itself says the bits.
-  const bool is_typed = n.HasAttribute(kHasFourBits);
-  const int bits = is_typed ? (IsPaired(n, 0) ? 4 : 8) : BitsOf(n);
+  const bool is_paired = n.def().has_paired_weights;
+  const bool is_typed = is_paired || IsStorageInteger(n.dtype());
+  if (is_typed && !is_paired) n.Replace(0, AsBytes(n, 0));
+  const int bits = is_typed ? (is_paired ? 4 : 8) : WeightBitsOf(n);
   OARLOCK_ENFORCE(is_typed || n.dtype() == DType::kU8, "the data must be u8, int4 or uint4");
   const Dims scales = n.dims(2);
   Value zero_points =
@@ -82,7 +84,7 @@ Value ConvertGatherBlockQuantized(OnnxNode& n) {
     OARLOCK_ENFORCE(n.rank(3) == n.rank() && scales.size() == n.rank(),
                     "the scales and the zero points must have the rank of the data");
     zero_points =
-        is_typed ? Unpaired(n, 3) : n.Sliced(Unpacked(n, n.in(3), bits), -1, 0, scales.back());
+        is_typed ? AsBytes(n, 3) : n.Sliced(Unpacked(n, n.in(3), bits), -1, 0, scales.back());
   }
   const Value table =
       n(DequantizeBlocks{axis, BlockSizeOf(n, 128), bits == 4 ? 4 : 8},
@@ -97,14 +99,6 @@ Value ConvertGatherBlockQuantized(OnnxNode& n) {
   const Dims trailing = Dims::Filled(n.rank() - 1 - gather_axis, 1);
   return n.As(n.dtype(2),
               ZeroMasked(n, n.Reshaped(outside, Concatenate(n.dims(1), trailing)), rows));
-}
-
-// Scales the sums of an integer product, and adds input number `bias` if it was given.
-Value ScaledSums(OnnxNode& n, Value sums, Value a_scale, Value b_scale, size_t bias) {
-  const DType dtype = n.type(b_scale).dtype;
-  const Value y = n(Mul{}, n.As(DType::kF32, sums),
-                    n(Mul{}, n.As(DType::kF32, a_scale), n.As(DType::kF32, b_scale)));
-  return n.As(dtype, n.has(bias) ? n(Add{}, y, n.As(DType::kF32, n.in(bias))) : y);
 }
 
 Value ConvertDynamicQuantizeMatMul(OnnxNode& n) {
@@ -204,6 +198,7 @@ Converters MicrosoftQuantizedConverters() {
       {"com.microsoft.GatherBlockQuantized", ConvertGatherBlockQuantized},
       {"com.microsoft.MatMulIntegerToFloat", ConvertMatMulIntegerToFloat},
       {"com.microsoft.MatMulNBits", InF32<ConvertMatMulNBits>},
+      {"com.microsoft.NhwcMaxPool", [](OnnxNode& n) { return n(WithWindow(n, MaxPool{.data_format = DataFormat::kNHWC}), n.in(0)); }},
       {"com.microsoft.QGemm", ConvertQGemm},
       {"com.microsoft.QLinearAdd", ConvertQLinearBinary<Add>},
       {"com.microsoft.QLinearAveragePool", ConvertQLinearAveragePool},

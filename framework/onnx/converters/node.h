@@ -71,6 +71,8 @@ class OnnxNode {
   // plan is split so that it is computed first: see LowerBuilder::Known.
   std::vector<int64_t> Ints(size_t input);
   std::vector<double> Floats(size_t input);
+  // Works like Ints, for a list of any length.
+  std::vector<int64_t> LongList(size_t input);
   // These work like Ints and Floats, for an input that must have one element.
   int64_t Int(size_t input);
   double Float(size_t input);

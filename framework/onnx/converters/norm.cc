@@ -51,6 +51,11 @@ Value ConvertBatchNorm(OnnxNode& n) {
   for (size_t i = 0; i < in.size(); ++i) in[i] = n.As(n.WorkingDType(), n.in(i));
   // A vector counts as a batch with one channel.
   if (n.rank() == 1) in[0] = n(Unsqueeze{{1}}, in[0]);
+  // Without `spatial`, which old opsets have, each place in an image is a channel of its own.
+  if (!n.Get("spatial", true)) {
+    in[0] = n(Flatten{1}, in[0]);
+    for (size_t i = 1; i < in.size(); ++i) in[i] = n(Reshape{{-1}}, in[i]);
+  }
   const auto result = [&](Value y) { return n.As(n.dtype(), n.Reshaped(y, n.dims())); };
   const double epsilon = n.Get("epsilon", 1e-5);
   if (!n.Get("training_mode", false)) return result(n(BatchNorm{epsilon}, in));
@@ -87,7 +92,12 @@ Value ConvertLayerNorm(OnnxNode& n) {
 
 Value ConvertRmsNorm(OnnxNode& n) {
   const Value x = n.As(StashDType(n), n.in(0));
-  const Value normalized = n(Mul{}, x, InverseDeviation(n, n(MeanFromAxis(n), n(Mul{}, x, x))));
+  if (n.Axis(-1) == n.rank() - 1 && n.dims(1) == Dims{n.dim(0, -1)} && !n.wants(1) && !n.builder().differentiated())
+    return n.As(n.dtype(1), n(RmsNorm{n.Get("epsilon", 1e-5)}, x, n.As(StashDType(n), n.in(1))));
+  // Only ONNX Runtime's op has a second output.
+  const Value gain = InverseDeviation(n, n(MeanFromAxis(n), n(Mul{}, x, x)));
+  n.Set(1, gain);
+  const Value normalized = n(Mul{}, x, gain);
   return n.As(n.dtype(1), n(Mul{}, normalized, n.As(StashDType(n), n.in(1))));
 }
 
@@ -98,7 +108,7 @@ Value ConvertMeanVarianceNorm(OnnxNode& n) {
   const Moments moments =
       MomentsOf(n, n.As(DType::kF64, n.in(0)), [&](Value v) { return n(reduce, v); });
   return n.As(n.dtype(),
-              n(Div{}, moments.centred, n(Scale{.bias = 1e-9}, n(Sqrt{}, moments.variance))));
+              n(Div{}, moments.centred, n(Scale{.bias = n.Get("epsilon", 1e-9)}, n(Sqrt{}, moments.variance))));
 }
 
 // Converts GroupNormalization, and InstanceNormalization, which has a group for each channel.
@@ -143,6 +153,7 @@ Converters NormConverters() {
       {"LpNormalization", ConvertLpNorm},
       {"MeanVarianceNormalization", ConvertMeanVarianceNorm},
       {"RMSNormalization", ConvertRmsNorm},
+{"SimplifiedLayerNormalization", ConvertRmsNorm},
   };
 }
 

@@ -22,17 +22,14 @@ Value ExpandBlocks(OnnxNode& n, size_t input) {
   return n(Gather{axis}, n.As(DType::kF32, n.in(input)), n(Div{}, n.Iota(n.dims()[axis]), block));
 }
 
-DType OutputDType(const OnnxNode& n, DType fallback) {
-  const auto code = n.Get<int64_t>("output_dtype");
-  return code == 0 ? fallback : DTypeOfOnnx(code);
-}
-
 // Inputs 0 to 2 are x with its scale and zero point, and 3 to 5 the same for the weights. Inputs 6
 // and 7 are the result's scale and zero point, and 8 is the bias.
 Value ConvertQLinearConv(OnnxNode& n) {
   std::vector<Value> operands = {Dequantized(n, 0, 1), Dequantized(n, 3, 0)};
   if (n.has(8)) operands.push_back(n(Dequantize{0}, n.in(8), n(Mul{}, n.in(1), n.in(4))));
-  return n(Quantize{}, WithScaleAndZero(n, n(WithWindow(n, Conv{}), operands), 6));
+  // Only ONNX Runtime's form of the op has this attribute.
+  const Op conv = WithWindow(n, Conv{.data_format = n.Get("channels_last", false) ? DataFormat::kNHWC : DataFormat::kNCHW});
+  return n(Quantize{}, WithScaleAndZero(n, n(conv, operands), 6));
 }
 
 // Returns whether Quantize and Dequantize accept input number `scale` and its zero point for x.
@@ -49,11 +46,12 @@ bool FitsOneAxis(const OnnxNode& n, Value x, size_t scale) {
 Value ConvertQLinearMatMul(OnnxNode& n) {
   const auto real = [&](size_t input) { return n.As(DType::kF32, n.in(input)); };
   const auto operand = [&](size_t input, int axis) {
-    if (FitsOneAxis(n, n.in(input), input + 1)) return Dequantized(n, input, axis);
+    if (!IsStorageFloat(n.dtype(input)) && FitsOneAxis(n, n.in(input), input + 1)) return Dequantized(n, input, axis);
     return n(Mul{}, n(Sub{}, real(input), real(input + 2)), real(input + 1));
   };
   const Value a = operand(0, -2);
   const Value y = n(Matmul{}, a, operand(3, -1));
+  if (IsStorageFloat(n.dtype(7))) return n.As(n.dtype(7), n(Add{}, n(Div{}, y, real(6)), real(7)));
   if (FitsOneAxis(n, y, 6)) return n(Quantize{-2}, WithScaleAndZero(n, y, 6));
   return n.As(n.dtype(7), n(Add{}, n(Round{}, n(Div{}, y, real(6))), real(7)));
 }
@@ -86,7 +84,7 @@ Value SubtractZeroPoint(OnnxNode& n, Value x, Value zero_point, int trailing) {
            is_vector ? n(Reshape{Concatenate({-1}, Dims::Filled(trailing, 1))}, zero) : zero);
 }
 
-// Returns the scales or the zero points of a DequantizeLinear at the rank of its data.
+// Returns the scales or the zero points of a QuantizeLinear or a DequantizeLinear at the rank of its data.
 Value AtRankOfData(OnnxNode& n, Value parameters) {
   const Dims& dims = n.type(parameters).dims;
   if (dims.size() == n.rank()) return parameters;
@@ -96,6 +94,11 @@ Value AtRankOfData(OnnxNode& n, Value parameters) {
     raised[n.Axis(1)] = dims[0];
   }
   return n.Reshaped(parameters, raised);
+}
+
+// Returns the scales or the zero points in f32, so that they broadcast to the data.
+Value SpreadOverData(OnnxNode& n, size_t input) {
+  return n.Get("block_size", 0) != 0 ? ExpandBlocks(n, input) : AtRankOfData(n, n.As(DType::kF32, n.in(input)));
 }
 
 }  // namespace
@@ -129,6 +132,13 @@ Value IntegerMatmul(OnnxNode& n, Value a, Value b, std::optional<Value> a_zero,
   return n(Integer<Matmul>{}, a, b, x_zero, w_zero);
 }
 
+Value ScaledSums(OnnxNode& n, Value sums, Value a_scale, Value b_scale, size_t bias) {
+  const DType dtype = n.type(b_scale).dtype;
+  const Value y = n(Mul{}, n.As(DType::kF32, sums),
+                    n(Mul{}, n.As(DType::kF32, a_scale), n.As(DType::kF32, b_scale)));
+  return n.As(dtype, n.has(bias) ? n(Add{}, y, n.As(DType::kF32, n.in(bias))) : y);
+}
+
 Value Unpacked(OnnxNode& n, Value packed, int bits) {
   if (bits == 8) return packed;
   const TensorType type = n.type(packed);
@@ -146,48 +156,45 @@ Value Unpacked(OnnxNode& n, Value packed, int bits) {
   return n(Sub{}, n(BitwiseXor{}, values, sign), sign);
 }
 
-bool IsPaired(const OnnxNode& n, int input) {
-  return std::ranges::count(n.def().paired_inputs, input) > 0;
-}
+DType ByteTypeOf(DType dtype) { return !IsStorageInteger(dtype) ? dtype : IsUnsigned(dtype) ? DType::kU8 : DType::kI8; }
 
-Value Unpaired(OnnxNode& n, int input) {
-  return Unpacked(n, n.in(input), IsPaired(n, input) ? 4 : 8);
+Value AsBytes(OnnxNode& n, size_t input) {
+  if (input == 0 && n.def().has_paired_weights) return Unpacked(n, n.in(0), 4);
+  return n.As(ByteTypeOf(n.dtype(input)), n.in(input));
 }
 
 Value ConvertQuantize(OnnxNode& n) {
-  if (n.has(2)) n.Replace(2, Unpaired(n, 2));
-  const DType dtype = n.has(2) ? n.dtype(2) : OutputDType(n, DType::kU8);
-  // A result of 4 bits takes a byte for each value.
-  const auto saturated = [&](Value y) {
-    const double lowest = dtype == DType::kI8 ? -8 : 0;
-    if (!n.HasAttribute(kHasFourBits)) return y;
-    return n(Min{}, n(Max{}, y, n.Like(y, lowest)), n.Like(y, lowest + 15));
-  };
+  const DType dtype = n.has(2) ? n.dtype(2) : DTypeAttribute(n, "output_dtype", DType::kU8);
   const Value x = n.As(DType::kF32, n.in(0));
-  if (n.Get("block_size", 0) == 0)
-    return saturated(n(Quantize{n.Get("axis", 1), dtype}, WithScaleAndZero(n, x, 1)));
-  const Value steps = n(Round{}, n(Div{}, x, ExpandBlocks(n, 1)));
-  return saturated(n.As(dtype, n.has(2) ? n(Add{}, steps, ExpandBlocks(n, 2)) : steps));
+  const auto shifted = [&](Value steps) { return n.has(2) ? n(Add{}, steps, SpreadOverData(n, 2)) : steps; };
+  if (IsStorageFloat(dtype)) return n(CastToStorage{dtype, n.Get("saturate", true)}, shifted(n(Div{}, x, SpreadOverData(n, 1))));
+
+  if (n.has(2)) n.Replace(2, AsBytes(n, 2));
+  const Value y = n.Get("block_size", 0) == 0
+      ? n(Quantize{n.Get("axis", 1), ByteTypeOf(dtype)}, WithScaleAndZero(n, x, 1))
+      : n.As(ByteTypeOf(dtype), shifted(n(Round{}, n(Div{}, x, ExpandBlocks(n, 1)))));
+  if (!IsStorageInteger(dtype)) return y;
+  const int levels = 1 << BitsOf(dtype);
+  const int lowest = IsUnsigned(dtype) ? 0 : -levels / 2;
+  return n.As(dtype, n(Min{}, n(Max{}, y, n.Like(y, lowest)), n.Like(y, lowest + levels - 1)));
 }
 
 Value ConvertDequantize(OnnxNode& n) {
-  const DType dtype = OutputDType(n, n.dtype(1));
+  const DType dtype = DTypeAttribute(n, "output_dtype", IsFloat(n.dtype(1)) ? n.dtype(1) : DType::kF32);
   const auto block_size = n.Get<int64_t>("block_size");
-  // Only a matrix stays in 4 bits, for a matmul or a gather to read.
-  const bool stays_paired = IsPaired(n, 0) && n.rank() == 2;
-  std::vector<Value> operands = {stays_paired ? n.in(0) : Unpaired(n, 0),
+  // These pieces take floats and wider integers too, and have a gradient for the scales.
+  if (IsStorageFloat(n.dtype()) || (block_size != 0 && (SizeOf(n.dtype()) > 1 || n.builder().differentiated()))) {
+    const Value x = n.As(DType::kF32, AsBytes(n, 0));
+    n.Replace(0, x);
+    return n.As(dtype, n(Mul{}, n.has(2) ? n(Sub{}, x, SpreadOverData(n, 2)) : x, SpreadOverData(n, 1)));
+  }
+// Only a matrix stays in 4 bits, for a matmul or a gather to read.
+  const bool stays_paired = n.def().has_paired_weights && n.rank() == 2;
+  std::vector<Value> operands = {stays_paired ? n.in(0) : AsBytes(n, 0),
                                  n.As(DType::kF32, n.in(1))};
-  operands.push_back(n.has(2) ? Unpaired(n, 2) : n.Like(operands[0], 0));
+  operands.push_back(n.has(2) ? AsBytes(n, 2) : n.Like(operands[0], 0));
   if (block_size == 0 && !stays_paired)
     return n.As(dtype, n(Dequantize{n.Get("axis", 1)}, operands));
-  // These pieces take wider integers too, and have a gradient for the scales.
-  if (block_size != 0 && (!Is8Bit(n.dtype()) || n.builder().differentiated())) {
-    if (n.has(2)) n.Replace(2, operands[2]);
-    const Value x = n.As(DType::kF32, Unpaired(n, 0));
-    n.Replace(0, x);
-    return n.As(dtype,
-                n(Mul{}, n.has(2) ? n(Sub{}, x, ExpandBlocks(n, 2)) : x, ExpandBlocks(n, 1)));
-  }
   const DequantizeBlocks op{block_size == 0 ? 0 : n.Axis(1), block_size == 0 ? 1 : block_size,
                             stays_paired ? 4 : 8};
   return n.As(dtype,
@@ -203,6 +210,7 @@ Converters QuantizedConverters() {
       {"QLinearConv", ConvertQLinearConv},
       {"QLinearMatMul", ConvertQLinearMatMul},
       {"QuantizeLinear", ConvertQuantize},
+{"com.microsoft.QLinearConv", ConvertQLinearConv},
   };
 }
 

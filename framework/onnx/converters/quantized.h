@@ -21,6 +21,9 @@ Value Dequantized(OnnxNode& n, size_t input, int axis = 1);
 Value IntegerMatmul(OnnxNode& n, Value a, Value b, std::optional<Value> a_zero,
                     std::optional<Value> b_zero);
 
+// Scales the sums of an integer product, and adds input number `bias` if it was given.
+Value ScaledSums(OnnxNode& n, Value sums, Value a_scale, Value b_scale, size_t bias);
+
 // Returns an optional input.
 inline std::optional<Value> IfGiven(const OnnxNode& n, size_t input) {
   return n.has(input) ? std::optional(n.in(input)) : std::nullopt;
@@ -28,10 +31,10 @@ inline std::optional<Value> IfGiven(const OnnxNode& n, size_t input) {
 
 // Gives each value of `bits` bits a byte of its own, and so lengthens the last axis.
 Value Unpacked(OnnxNode& n, Value packed, int bits);
-// Returns whether an input has two 4-bit values in each byte. See NodeDef::paired_inputs.
-bool IsPaired(const OnnxNode& n, int input);
-// Returns an input with one value in each element.
-Value Unpaired(OnnxNode& n, int input);
+// Returns i8 or u8 for an integer of under 8 bits, and any other dtype as it is.
+DType ByteTypeOf(DType dtype);
+// Returns an input as ByteTypeOf, with one value in each element even if the weights are in pairs.
+Value AsBytes(OnnxNode& n, size_t input);
 
 Value ConvertQuantize(OnnxNode& n);
 Value ConvertDequantize(OnnxNode& n);

@@ -131,7 +131,7 @@ Value ConvertSpaceToDepth(OnnxNode& n) {
   const int64_t b = BlockSize(n);
   const Dims& x = n.dims();
   const Value y =
-      n(Transpose{{0, 3, 5, 1, 2, 4}}, n.Reshaped(n.in(0), {x[0], x[1], x[2] / b, b, x[3] / b, b}));
+      n(n.Choice("mode", {"DCR", "CRD"}) == "DCR" ? Transpose{{0, 3, 5, 1, 2, 4}} : Transpose{{0, 1, 3, 5, 2, 4}}, n.Reshaped(n.in(0), {x[0], x[1], x[2] / b, b, x[3] / b, b}));
   return n.Reshaped(y, {x[0], NumElements({x[1], b, b}), x[2] / b, x[3] / b});
 }
 
@@ -145,9 +145,9 @@ Converters ShapeConverters() {
       {"DepthToSpace", ConvertDepthToSpace},
       {"Expand", [](OnnxNode& n) { return n(Expand{n.List("", 1)}, n.in(0)); }},
       {"Flatten", [](OnnxNode& n) { return n(Flatten{n.Get("axis", 1)}, n.in(0)); }},
-      {"Identity", [](OnnxNode& n) { return n.in(0); }},
+      
       {"Pad", ConvertPad},
-      {"Range", ConvertRange},
+      {"Range", InF32<ConvertRange>},
       {"Reshape",
        [](OnnxNode& n) { return n(Reshape{n.List("", 1), n.Get("allowzero", false)}, n.in(0)); }},
       {"Shape", ConvertShape},

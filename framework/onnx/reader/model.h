@@ -17,8 +17,10 @@ namespace oarlock::internal {
 
 struct GraphDef;
 
-// The reader gives this attribute to a node that reads or writes a 4-bit type.
-inline constexpr std::string_view kHasFourBits = "__four_bits";
+// The reader gives these attributes to nodes. An Optional that declares its type gets its element type and, if that is a sequence, a flag. A SequenceMap gets a list with 1 for each input that is a sequence, and 0 for each other.
+inline constexpr std::string_view kHeldType = "__type";
+inline constexpr std::string_view kHoldsSequence = "__sequence";
+inline constexpr std::string_view kSequenceInputs = "__sequences";
 
 // One node of a graph.
 struct NodeDef {
@@ -32,12 +34,10 @@ struct NodeDef {
   // The subgraphs, such as the branches of an If, by attribute name.
   std::map<std::string, std::shared_ptr<const GraphDef>> graphs;
 
-  // These inputs are constants of 4-bit integers, with two in each byte along the last axis. Their
-  // dtype is u8 or i8, by their sign. A constant whose last dim is odd has one in each byte
-  // instead.
-  std::vector<int> paired_inputs;
+    // It is set if input 0 is a constant of 4-bit integers with two in each byte along its last axis. Its dtype is then u8 or i8, by its sign. Only weights that are read by nothing but the ops that dequantize stay in that form.
+  bool has_paired_weights = false;
 
-  // It is set if the host serves the node. `opset` is then the version of the node's own domain.
+// It is set if the host serves the node. `opset` is then the version of the node's own domain.
   OnnxConverter host;
   // The body to inline if the node calls a function. If this is null, the op has a converter.
   std::shared_ptr<const GraphDef> function;

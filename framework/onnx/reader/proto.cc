@@ -17,6 +17,8 @@
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/platform/file.h"
 #include "oarlock/platform/parallel.h"
+#include "oarlock/platform/file_formats.h"
+#include "oarlock/platform/buffer.h"
 
 namespace oarlock::internal {
 namespace {
@@ -32,11 +34,15 @@ constexpr int kMaxNesting = 30;
 constexpr int64_t kHeadBytes = 4096;
 
 using Proto = onnx::TensorProto;
+// ONNX's library is older than these two.
+constexpr int kFloat6E2M3 = 27;
+constexpr int kFloat6E3M2 = 28;
 // These are ONNX's element types, in the order of DType.
 constexpr auto kElementTypes =
     std::to_array<int>({Proto::FLOAT, Proto::DOUBLE, Proto::FLOAT16, Proto::BFLOAT16, Proto::BOOL,
                         Proto::INT8, Proto::UINT8, Proto::INT16, Proto::UINT16, Proto::INT32,
-                        Proto::UINT32, Proto::INT64, Proto::UINT64});
+                        Proto::UINT32, Proto::INT64, Proto::UINT64, Proto::FLOAT8E4M3FN, Proto::FLOAT8E4M3FNUZ, Proto::FLOAT8E5M2, Proto::FLOAT8E5M2FNUZ, Proto::FLOAT8E8M0,
+  kFloat6E2M3, kFloat6E3M2, Proto::FLOAT4E2M1, Proto::INT4, Proto::UINT4, Proto::INT2, Proto::UINT2});
 
 void CheckFileSize(int64_t bytes) {
   OARLOCK_ENFORCE(bytes < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
@@ -176,7 +182,7 @@ Tensor FromField(const Field& field, const TensorType& type) {
   return tensor;
 }
 
-Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const TensorSource& source) {
+Tensor TakeBytes(onnx::TensorProto& proto, const TensorType& type, const TensorSource& source) {
   if (proto.data_location() == Proto::EXTERNAL) return ReadExternal(proto, type, source);
   if (proto.has_raw_data()) {
     const std::shared_ptr<std::string> raw(proto.release_raw_data());
@@ -193,6 +199,23 @@ Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const TensorSo
   return FromField(proto.int32_data(), type);
 }
 
+// Elements of under 8 bits are packed, with the lowest bits first. Here each gets a byte.
+Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const TensorSource& source) {
+  const int bits = BitsOf(type.dtype);
+  // A list of numbers has one for each 6-bit float, but one for each byte of the other types.
+  if (bits >= 8 || (bits == 6 && proto.int32_data_size() > 0)) return TakeBytes(proto, type, source);
+  const int64_t count = NumElements(type.dims);
+  const Tensor packed = TakeBytes(proto, {DType::kU8, {CeilDiv(count * bits, 8)}}, source);
+  Tensor values = Tensor::Empty(type.dtype, type.dims);
+  for (int64_t i = 0; i < count; ++i) {
+    const uint8_t* first = packed.raw<uint8_t>() + i * bits / 8;
+    const int64_t shift = i * bits % 8;
+    const int word = first[0] | (shift + bits > 8 ? first[1] << 8 : 0);
+    values.mutable_raw<uint8_t>()[i] = word >> shift & ((1 << bits) - 1);
+  }
+  return values;
+}
+
 }  // namespace
 
 void CheckNesting(int depth) {
@@ -200,11 +223,18 @@ void CheckNesting(int depth) {
                   ", or a function calls itself");
 }
 
+bool ReadMessage(std::istream& stream, std::string& head, google::protobuf::MessageLite& message) {
+  head = ReadUpTo(stream, kHeadBytes);
+  RefuseLfsPointer(head);
+  return ParseBinary(head, stream, message);
+}
+
 onnx::ModelProto ReadModel(std::istream& stream, std::optional<int64_t> size) {
-  CheckFileSize(size.value_or(0));
   std::string head = ReadUpTo(stream, kHeadBytes);
   OARLOCK_ENFORCE(!head.empty(), "the file is empty");
   RefuseLfsPointer(head);
+  RefuseOtherFormat(head, "an ONNX model");
+  CheckFileSize(size.value_or(0));
   OARLOCK_ENFORCE(!head.starts_with("\xff\xfe") && !head.starts_with("\xfe\xff"),
                   "the file is UTF-16 text: save it as UTF-8");
   if (head.starts_with("\xef\xbb\xbf")) head.erase(0, 3);
@@ -252,35 +282,27 @@ Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source) {
   return TensorAccess::AsEvictableConstant(std::move(tensor));
 }
 
-bool HasFourBits(int64_t element_type) {
-  return element_type == Proto::INT4 || element_type == Proto::UINT4;
-}
-
-bool IsStoredInPairs(const onnx::TensorProto& proto) {
-  return !proto.dims().empty() && *proto.dims().rbegin() % 2 == 0;
-}
-
-Tensor TakeFourBitTensor(onnx::TensorProto& proto, const TensorSource& source) {
-  const bool is_signed = proto.data_type() == Proto::INT4;
-  const Dims dims(proto.dims().begin(), proto.dims().end());
-  const int64_t count = NumElements(dims);
-  const bool in_pairs = IsStoredInPairs(proto);
-  // The file's bytes are read as a tensor of 8 bits.
-  proto.set_data_type(is_signed ? Proto::INT8 : Proto::UINT8);
-  if (in_pairs) {
-    proto.set_dims(dims.size() - 1, dims.back() / 2);
-    return TakeTensor(proto, source);
+Tensor TakeTensor(onnx::SparseTensorProto& proto, const TensorSource& source) {
+  const Tensor values = TakeTensor(*proto.mutable_values(), source);
+  const Tensor indices = TakeTensor(*proto.mutable_indices(), source);
+  const TensorType type{values.dtype(), Dims(proto.dims().begin(), proto.dims().end())};
+  CheckSize(type, source.max_tensor_bytes);
+  // An index is a place in the flattened tensor, or a row of coordinates.
+  const Dims axes = indices.dims().size() == 1 ? Dims{NumElements(type.dims)} : type.dims;
+  OARLOCK_ENFORCE(indices.dtype() == DType::kI64 && indices.size() == values.size() * axes.size(), "its indices do not fit its values");
+  Tensor dense = Tensor::Empty(type.dtype, type.dims);
+  const int64_t size = SizeOf(type.dtype);
+  std::fill_n(dense.mutable_raw(), dense.size() * size, std::byte{0});
+  const auto* index = indices.raw<int64_t>();
+  for (int64_t i = 0; i < values.size(); ++i) {
+    int64_t place = 0;
+    for (const int64_t dim : axes) {
+      OARLOCK_ENFORCE(*index >= 0 && *index < dim, "its index ", *index, " is out of range");
+      place = place * dim + *index++;
+    }
+    std::copy_n(values.raw() + i * size, size, dense.mutable_raw() + place * size);
   }
-  proto.clear_dims();
-  proto.add_dims((count + 1) / 2);
-  const Tensor pairs = TakeTensor(proto, source);
-  Tensor values = Tensor::Empty(pairs.dtype(), dims);
-  const int sign = is_signed ? 8 : 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const int stored = pairs.raw<uint8_t>()[i / 2] >> (i % 2 * 4) & 15;
-    values.mutable_raw<int8_t>()[i] = static_cast<int8_t>((stored ^ sign) - sign);
-  }
-  return TensorAccess::AsEvictableConstant(std::move(values));
+  return TensorAccess::AsEvictableConstant(std::move(dense));
 }
 
 Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source) {
@@ -290,6 +312,8 @@ Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source) {
   switch (proto.type()) {
     case onnx::AttributeProto::TENSOR:
       return TakeTensor(*proto.mutable_t(), source);
+    case onnx::AttributeProto::SPARSE_TENSOR:
+      return TakeTensor(*proto.mutable_sparse_tensor(), source);
     case onnx::AttributeProto::FLOAT:
       return Tensor::FromVector<float>({}, {proto.f()}).AsConstant();
     case onnx::AttributeProto::INT:
@@ -300,21 +324,6 @@ Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source) {
       return list(proto.ints(), DType::kI64);
     default:
       Fail(ErrorCode::kUnsupported, Printable(proto.name()));
-  }
-}
-
-Tensor ReadOnnxTensor(const std::string& path, int64_t max_tensor_bytes) {
-  InputFile file = OpenFile(path);
-  try {
-    onnx::TensorProto proto;
-    const std::string head = ReadUpTo(file.stream, kHeadBytes);
-    RefuseLfsPointer(head);
-    OARLOCK_ENFORCE(ParseBinary(head, file.stream, proto),
-                    "not an ONNX tensor, or cut off or damaged");
-    const Tensor constant = TakeTensor(proto, {path, max_tensor_bytes});
-    return constant.CopyTo(constant.layout());
-  } catch (const Error& error) {
-    Fail(error.code(), Printable(path), ": ", error.what());
   }
 }
 

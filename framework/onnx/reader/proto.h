@@ -33,14 +33,11 @@ struct TensorSource {
 // These decode a constant tensor. To save a copy, they may move the data out of `proto`. The
 // attribute may hold a tensor, a number or a list of numbers.
 Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source);
+Tensor TakeTensor(onnx::SparseTensorProto& proto, const TensorSource& source);
 Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source);
 
-// Says whether an element type is int4 or uint4, for which there is no dtype.
-bool HasFourBits(int64_t element_type);
-// Says whether TakeFourBitTensor leaves two values in each byte, which needs an even last dim.
-bool IsStoredInPairs(const onnx::TensorProto& proto);
-// Works like TakeTensor for such a tensor, and gives u8 or i8. See NodeDef::paired_inputs.
-Tensor TakeFourBitTensor(onnx::TensorProto& proto, const TensorSource& source);
+// Parses any other binary message, and returns whether that succeeded. `head` gets the start of the file.
+bool ReadMessage(std::istream& stream, std::string& head, google::protobuf::MessageLite& message);
 
 }  // namespace oarlock::internal
 

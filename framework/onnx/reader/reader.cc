@@ -13,10 +13,13 @@
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
+#include <absl/strings/match.h>
 
 #include "oarlock/framework/onnx/reader/order.h"
 #include "oarlock/framework/onnx/reader/schemas.h"
 #include "oarlock/platform/function_ref.h"
+#include "oarlock/framework/onnx/reader/paired_weights.h"
+#include "oarlock/framework/onnx/reader/sequences.h"
 
 namespace oarlock::internal {
 namespace {
@@ -31,6 +34,10 @@ constexpr int kOldestOpset = 6;
 // The limit on a model's nodes with all functions inlined. Nested calls can multiply them
 // exponentially.
 constexpr int64_t kMaxNodes = 1 << 20;
+
+// The file does not say how wide the blocks of its weights are, so it cannot be read safely.
+constexpr std::string_view kBlockedOpsAdvice =
+    "ops of com.microsoft.nchwc, which fit only the CPU that wrote them: have ONNX Runtime save the model at ORT_ENABLE_EXTENDED";
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
@@ -50,14 +57,18 @@ void CallOnnx(FunctionRef<void()> call) {
 }
 
 // Returns the declared type of a graph's input or output. An unknown dim becomes -1.
-InputSpec SpecOf(const onnx::ValueInfoProto& info) {
-  OARLOCK_ENFORCE(info.type().value_case() != onnx::TypeProto::VALUE_NOT_SET, "it has no type");
-  if (!info.type().has_tensor_type())
-    Fail(ErrorCode::kUnsupported, "an input that is not a tensor");
-  const auto& type = info.type().tensor_type();
-  InputSpec spec{.name = info.name(), .dtype = DTypeOfOnnx(type.elem_type())};
-  if (!type.has_shape()) return spec;
-  Dims dims;
+InputSpec SpecOf(const std::string& name, const onnx::TypeProto& declared) {
+  OARLOCK_ENFORCE(declared.value_case() != onnx::TypeProto::VALUE_NOT_SET, "it has no type");
+  InputSpec spec{.name = name, .is_optional = declared.has_optional_type()};
+  const onnx::TypeProto& held = spec.is_optional ? declared.optional_type().elem_type() : declared;
+  spec.is_sequence = held.has_sequence_type();
+  const onnx::TypeProto& element = spec.is_sequence ? held.sequence_type().elem_type() : held;
+  if (!element.has_tensor_type()) Fail(ErrorCode::kUnsupported, "a value that is neither a tensor nor a sequence of tensors");
+  const auto& type = element.tensor_type();
+  spec.dtype = DTypeOfOnnx(type.elem_type());
+  if (spec.is_sequence) spec.dims = Dims{-1};
+  if (spec.is_sequence || !type.has_shape()) return spec;
+Dims dims;
   for (const auto& dim : type.shape().dim()) {
     dims.push_back(dim.has_dim_value() ? std::max<int64_t>(dim.dim_value(), -1) : -1);
     spec.symbols.push_back(dim.dim_param());
@@ -76,16 +87,16 @@ const onnx::OpSchema* SchemaOf(const std::string& op_type, int opset) {
 }
 
 // Throws kUnsupported for an attribute that the op has never had up to this opset. It is assumed to
-// come from a later opset, which ONNX's library may not know. An attribute that the op once had is
+// come from a later opset. An attribute that the op once had is
 // left for OpSchema::Verify to report as an error.
-void RefuseLaterAttributes(const onnx::NodeProto& node, const onnx::OpSchema& schema) {
+void RefuseLaterAttributes(const onnx::NodeProto& node, int opset, const onnx::OpSchema* schema) {
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     const std::string& name = attribute.name();
     // Verify deals with empty names itself, and ignores those that start with two underscores.
-    if (name.empty() || name.starts_with("__")) continue;
-    const onnx::OpSchema* version = &schema;
+    if (name.empty() || name.starts_with("__") || HasLaterAttribute(node.op_type(), opset, name)) continue;
+    const onnx::OpSchema* version = schema;
     while (version != nullptr && !version->attributes().contains(name))
-      version = FindSchema(schema.Name(), version->SinceVersion() - 1);
+      version = FindSchema(node.op_type(), version->SinceVersion() - 1);
     if (version == nullptr) Fail(ErrorCode::kUnsupported, "the attribute ", Quoted(name));
   }
 }
@@ -105,30 +116,6 @@ void BindAttributes(Nodes& nodes, const Bindings& bindings) {
       }
     }
   }
-}
-
-// Turns each 4-bit Constant node into an initializer, and keeps those from being inputs, since no
-// caller could give such a value.
-void MakeInitializersOfFourBitConstants(onnx::GraphProto& graph) {
-  const auto erase_if = [](auto& field, const auto& test) {
-    field.erase(std::remove_if(field.begin(), field.end(), test), field.end());
-  };
-  const auto is_four_bit = [](const onnx::NodeProto& node) {
-    return node.op_type() == "Constant" && IsStandard(node.domain()) &&
-           node.attribute_size() == 1 && node.output_size() == 1 &&
-           HasFourBits(node.attribute(0).t().data_type());
-  };
-  for (const onnx::NodeProto& node : graph.node()) {
-    if (is_four_bit(node))
-      (*graph.add_initializer() = node.attribute(0).t()).set_name(node.output(0));
-  }
-  std::unordered_set<std::string> names;
-  for (const onnx::TensorProto& tensor : graph.initializer()) {
-    if (HasFourBits(tensor.data_type())) names.insert(tensor.name());
-  }
-  if (names.empty()) return;
-  erase_if(*graph.mutable_node(), is_four_bit);
-  erase_if(*graph.mutable_input(), [&](const auto& input) { return names.contains(input.name()); });
 }
 
 // Holds the state of reading one model.
@@ -158,7 +145,7 @@ class Reader {
     for (const onnx::ValueInfoProto& input : model.graph().input()) {
       TryRead("input", input.name(), "", [&] {
         OARLOCK_ENFORCE(names.insert(input.name()).second, "it is defined twice");
-        InputSpec& spec = result.inputs.emplace_back(SpecOf(input));
+        InputSpec& spec = result.inputs.emplace_back(SpecOf(input.name(), input.type()));
         if (constants.contains(spec.name)) spec.default_value = constants.at(spec.name);
       });
     }
@@ -170,6 +157,11 @@ class Reader {
     if (!missing_.empty())
       Fail(ErrorCode::kUnsupported, "the model needs what is not supported:\n  ",
            Join(missing_, "\n  "));
+    for (InputSpec& spec : result.inputs) {
+      if (spec.is_optional && !spec.default_value.defined()) spec.default_value = NoValue(spec.dtype);
+      may_have_sequences_ = may_have_sequences_ || spec.is_sequence;
+    }
+    if (may_have_sequences_) SplitSequences(result);
     return result;
   }
 
@@ -193,9 +185,9 @@ class Reader {
     for (const auto& entry : opsets) {
       if (!IsStandard(entry.domain())) continue;
       OARLOCK_ENFORCE(entry.version() > 0, "the model names opset ", entry.version());
-      if (entry.version() > NewestOpset())
-        missing_.insert(StrCat("opset ", entry.version(), " (up to ", NewestOpset(), " work)"));
-      opset = static_cast<int>(std::min<int64_t>(entry.version(), NewestOpset() + 1));
+      if (entry.version() > kNewestOpset)
+        missing_.insert(StrCat("opset ", entry.version(), " (up to ", kNewestOpset, " work)"));
+      opset = static_cast<int>(std::min<int64_t>(entry.version(), kNewestOpset + 1));
     }
     return opset;
   }
@@ -203,61 +195,39 @@ class Reader {
   std::shared_ptr<GraphDef> ReadGraph(onnx::GraphProto& proto, int opset) {
     auto graph = std::make_shared<GraphDef>();
     std::unordered_set<std::string> initialized;
-    MakeInitializersOfFourBitConstants(proto);
-    // The graph's own names hide those of the graphs around it.
-    const auto outer = four_bit_;
-    for (const auto& tensor : proto.initializer()) four_bit_.erase(tensor.name());
-    for (const auto& input : proto.input()) four_bit_.erase(input.name());
+        const auto paired = FindPairedWeights(proto, [&](const onnx::NodeProto& node) { return TakesPairs(node); });
+    paired_.insert(paired.begin(), paired.end());
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-      Tensor& constant = graph->constants.emplace_back(tensor.name(), Tensor()).second;
+      Tensor& constant = graph->constants.emplace_back(*initialized.insert(tensor.name()).first, Tensor()).second;
       TryRead("initializer", tensor.name(), "", [&] {
-        if (!HasFourBits(tensor.data_type())) return void(constant = TakeTensor(tensor, source_));
-        four_bit_[tensor.name()] = IsStoredInPairs(tensor);
-        constant = TakeFourBitTensor(tensor, source_);
+        constant = paired.contains(tensor.name()) ? TakePairs(tensor, source_) : TakeTensor(tensor, source_);
       });
-      initialized.insert(tensor.name());
     }
-    for (const auto& sparse : proto.sparse_initializer()) {
-      graph->constants.emplace_back(*initialized.insert(sparse.values().name()).first, Tensor());
-      missing_.insert("sparse initializers");
+    for (onnx::SparseTensorProto& sparse : *proto.mutable_sparse_initializer()) {
+      const std::string& name = *initialized.insert(sparse.values().name()).first;
+      Tensor& constant = graph->constants.emplace_back(name, Tensor()).second;
+      TryRead("initializer", name, "", [&] { constant = TakeTensor(sparse, source_); });
     }
-    for (const auto& input : proto.input()) {
+for (const auto& input : proto.input()) {
       if (!initialized.contains(input.name())) graph->inputs.push_back(input.name());
     }
     for (const onnx::ValueInfoProto& output : proto.output()) {
       graph->outputs.push_back(output.name());
       try {
-        graph->declared.push_back(SpecOf(output));
+        graph->declared.push_back(SpecOf(output.name(), output.type()));
       } catch (const Error&) {
         continue;  // An output can be computed without a usable declaration.
       }
     }
     ReadNodes(*proto.mutable_node(), opset, *graph);
-    for (const std::string& output : graph->outputs) {
-      if (four_bit_.contains(output)) missing_.insert("an output of 4 bits");
-    }
-    four_bit_ = outer;
+    for (const std::string& name : paired) paired_.erase(name);
     return graph;
   }
 
-  // No dtype has 4 bits, so only the ops that quantize and dequantize may use such a value. They
-  // are told here. A quantize gives each of its values a byte.
-  void NoteFourBitValues(NodeDef& node) {
-    const bool is_converted = !node.host && !node.function;
-    const bool quantizes = is_converted && (node.op_type == "QuantizeLinear" ||
-                                            node.op_type == "com.microsoft.QuantizeLinear");
-    const bool dequantizes = is_converted && (node.op_type == "DequantizeLinear" ||
-                                              node.op_type == "com.microsoft.DequantizeLinear" ||
-                                              node.op_type == "com.microsoft.GatherBlockQuantized");
-    for (int i = 0; i < std::ssize(node.inputs) && !four_bit_.empty(); ++i) {
-      const auto found = four_bit_.find(node.inputs[i]);
-      if (found == four_bit_.end()) continue;
-      if (!dequantizes && !(quantizes && i == 2))
-        Fail(ErrorCode::kUnsupported, "an input of 4 bits");
-      if (found->second) node.paired_inputs.push_back(i);
-      node.attributes.emplace(kHasFourBits, true);
-    }
-    if (quantizes && node.attributes.contains(kHasFourBits)) four_bit_[node.outputs[0]] = false;
+  bool TakesPairs(const onnx::NodeProto& node) const {
+    const std::string name = QualifiedName(node);
+    return (name == "DequantizeLinear" || name == "com.microsoft.DequantizeLinear" || name == "com.microsoft.GatherBlockQuantized") &&
+           !ops_.host_converter(name) && !functions_.contains({node.domain(), node.op_type(), node.overload()});
   }
 
   // Adds the nodes to `graph` in topological order. Constant nodes become its constants.
@@ -271,11 +241,9 @@ class Reader {
                    .outputs = {proto.output().begin(), proto.output().end()}};
       OARLOCK_ENFORCE(!proto.op_type().empty(), "a node has no op");
       OARLOCK_ENFORCE(!node.outputs.empty(), "a node of op ", node.op_type, " has no outputs");
-      TryRead(node.op_type, node.outputs[0], node.op_type + " with ", [&] {
-        ResolveNode(proto, node);
-        NoteFourBitValues(node);
-      });
-
+      TryRead(node.op_type, node.outputs[0], node.op_type + " with ", [&] { ResolveNode(proto, node); });
+      node.has_paired_weights = !node.inputs.empty() && paired_.contains(node.inputs[0]);
+      may_have_sequences_ = may_have_sequences_ || absl::StrContains(node.op_type, "Sequence") || node.op_type == "Optional";
       ++graph.size;
       const auto count = [&](const GraphDef& inner) {
         graph.size += inner.size;
@@ -325,16 +293,20 @@ class Reader {
     }
     const bool standard = IsStandard(proto.domain());
     OARLOCK_ENFORCE(!standard || node.opset > 0, "the model names no opset for it");
-    if (standard && node.opset > NewestOpset()) return;
+    if (standard && node.opset > kNewestOpset) return;
     const onnx::OpSchema* schema = standard ? SchemaOf(proto.op_type(), node.opset) : nullptr;
     const bool direct = ops_.has_converter(node.op_type) || node.op_type == "Constant";
     if (!direct && (schema == nullptr || !schema->HasFunction())) {
-      missing_.insert(node.op_type);
+      missing_.insert(proto.domain() == "com.microsoft.nchwc" ? std::string(kBlockedOpsAdvice) : node.op_type);
       return;
     }
     if (!standard) {
       if (versions_[proto.domain()] > 1)
         Fail(ErrorCode::kUnsupported, "version ", versions_[proto.domain()], " of its domain");
+      return ReadAttributes(proto, node);
+    }
+    if (IsNewerThanLibrary(node.op_type, node.opset)) {
+      RefuseLaterAttributes(proto, node.opset, schema);
       return ReadAttributes(proto, node);
     }
     // Some runtimes defined ops of their own under names that ONNX adopted later, so the meaning at
@@ -344,7 +316,7 @@ class Reader {
     if (node.opset < kOldestOpset && schema != SchemaOf(proto.op_type(), kOldestOpset)) {
       Fail(ErrorCode::kUnsupported, "opset ", node.opset);
     }
-    RefuseLaterAttributes(proto, *schema);
+    RefuseLaterAttributes(proto, node.opset, schema);
     // Verify refuses a deprecated op, but real models still hold such ops.
     if (!schema->Deprecated()) CallOnnx([&] { schema->Verify(proto); });
     direct ? ReadAttributes(proto, node) : UseFunction(*schema, proto, node);
@@ -353,11 +325,6 @@ class Reader {
   void ReadAttributes(onnx::NodeProto& proto, NodeDef& node) {
     using Proto = onnx::AttributeProto;
     for (Proto& a : *proto.mutable_attribute()) {
-      if (!node.host && node.op_type == "QuantizeLinear" && a.name() == "output_dtype" &&
-          HasFourBits(a.i())) {
-        a.set_i(OnnxTypeOf(a.i() == onnx::TensorProto::INT4 ? DType::kI8 : DType::kU8));
-        node.attributes.emplace(kHasFourBits, true);
-      }
       const auto set = [&](const auto& value) { node.attributes.emplace(a.name(), value); };
       if (a.type() == Proto::INT) set(a.i());
       if (a.type() == Proto::FLOAT) set(a.f());
@@ -367,6 +334,11 @@ class Reader {
       if (a.type() == Proto::STRINGS) set(Join(a.strings(), ","));
       if (a.type() == Proto::TENSOR || node.op_type == "Constant")
         node.tensor = TakeTensor(a, source_);
+      if (a.type() == Proto::TYPE_PROTO && !node.host) {
+        const InputSpec held = SpecOf(a.name(), a.tp());
+        node.attributes.emplace(kHeldType, OnnxTypeOf(held.dtype));
+        if (held.is_sequence) node.attributes.emplace(kHoldsSequence, true);
+      }
       if (a.type() == Proto::GRAPH) {
         const GraphDef& graph = *(node.graphs[a.name()] = ReadGraph(*a.mutable_g(), node.opset));
         node.captures.insert(node.captures.end(), graph.captures.begin(), graph.captures.end());
@@ -413,17 +385,17 @@ class Reader {
     auto body = std::make_shared<GraphDef>();
     body->inputs.assign(function.input().begin(), function.input().end());
     body->outputs.assign(function.output().begin(), function.output().end());
-    const auto outer = std::exchange(four_bit_, {});  // A function has names of its own.
+    const auto outer = std::exchange(paired_, {});  // A function has names of its own.
     ReadNodes(nodes, opset, *body);
-    four_bit_ = outer;
+    paired_ = outer;
     return known = body;
   }
 
   TensorSource source_;
   ConverterSupport ops_;
   std::map<std::string, int> versions_;  // The model imports these versions of its domains.
-  // These are the visible constants that have 4 bits. Each says whether it is stored in pairs.
-  std::map<std::string, bool> four_bit_;
+  std::unordered_set<std::string> paired_;  // These are the visible weights that stay in pairs.
+  bool may_have_sequences_ = false;
   // The model's own functions, by domain, name and overload.
   std::map<std::array<std::string, 3>, const onnx::FunctionProto*> functions_;
   // The bodies instantiated so far, by function, opset and the call's serialised attributes.

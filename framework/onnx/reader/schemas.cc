@@ -22,7 +22,35 @@ constexpr auto kSchemaVersions = std::to_array<SchemaVersion>({
 #define OARLOCK_SCHEMA(since, op) \
   {#op, since, onnx::GetOpSchema<onnx::ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(Onnx, since, op)>},
 #include "oarlock/framework/onnx/schema_list.inc"
+#include "oarlock/platform/text.h"
 #undef OARLOCK_SCHEMA
+});
+
+// An op that ONNX has added, or given more attributes or outputs, since the release of its library. Other later changes only allow more dtypes or values, which no schema is asked about.
+struct LaterVersion {
+  std::string_view op_type;
+  int since;
+  std::string_view attributes;  // These are the new ones.
+};
+
+constexpr auto kLaterVersions = std::to_array<LaterVersion>({
+    {"Attention", 25, "left_window_size right_window_size"},
+    {"CausalConvWithState", 29, "dilation"},
+    {"DequantizePacked", 29, "format output_dtype shape"},
+    {"Expm1", 29},
+    {"GeGLU", 29, "approximate"},
+    {"GroupedMatMul", 29, "transB"},
+    {"HammingWindow", 29, "alpha beta"},
+    {"LinearAttention", 29, "v_num_heads"},
+    {"Log1p", 29},
+    {"LogCumSumExp", 29, "axis"},
+    {"MeanVarianceNormalization", 29, "epsilon"},
+    {"Pack", 29, "axis bits group_size output_type radix"},
+    // ONNX Runtime defines this one, in ONNX's own domain.
+    {"SimplifiedLayerNormalization", 1, "axis epsilon stash_type"},
+    {"SpaceToDepth", 28, "mode"},
+    {"SwiGLU", 28, "alpha"},
+    {"Unpack", 29, "axis bits group_size radix"},
 });
 
 const onnx::OpSchema& BuiltSchema(const SchemaVersion& version) {
@@ -41,8 +69,14 @@ const onnx::OpSchema& BuiltSchema(const SchemaVersion& version) {
 
 }  // namespace
 
-int NewestOpset() {
-  return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+bool IsNewerThanLibrary(std::string_view op_type, int opset) {
+  return std::ranges::any_of(kLaterVersions, [&](const LaterVersion& version) { return version.op_type == op_type && version.since <= opset; });
+}
+
+bool HasLaterAttribute(std::string_view op_type, int opset, std::string_view attribute) {
+  return std::ranges::any_of(kLaterVersions, [&](const LaterVersion& version) {
+    return version.op_type == op_type && version.since <= opset && std::ranges::count(SplitText(version.attributes, ' '), attribute) > 0;
+  });
 }
 
 const onnx::OpSchema* FindSchema(std::string_view op_type, int opset) {
@@ -58,7 +92,7 @@ const onnx::OpSchema* FindSchema(std::string_view op_type, int opset) {
 std::vector<std::string> OpsWithFunctionBodies() {
   std::set<std::string> names;
   for (const SchemaVersion& version : kSchemaVersions) {
-    const onnx::OpSchema* schema = FindSchema(version.op_type, NewestOpset());
+    const onnx::OpSchema* schema = FindSchema(version.op_type, kNewestOpset);
     if (schema->HasFunction()) names.insert(schema->Name());
   }
   return {names.begin(), names.end()};

@@ -13,8 +13,13 @@
 
 namespace oarlock::internal {
 
-// Returns the newest opset that ONNX's library knows.
-int NewestOpset();
+// This is the opset of the newest release of ONNX. The library that reads the files is older.
+inline constexpr int kNewestOpset = 29;
+
+// Says whether the op, at this opset, is one of which the library has no definition that could verify a node.
+bool IsNewerThanLibrary(std::string_view op_type, int opset);
+// Says whether such an op has the attribute.
+bool HasLaterAttribute(std::string_view op_type, int opset, std::string_view attribute);
 
 // Returns the definition that the op has at this opset, or null if it has none yet.
 const onnx::OpSchema* FindSchema(std::string_view op_type, int opset);

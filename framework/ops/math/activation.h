@@ -51,6 +51,8 @@ enum class UnaryKind : uint8_t {
   kAsinh,
   kAcosh,
   kAtanh,
+  kExpm1,
+  kLog1p,
 };
 // The kinds below this number have SIMD implementations.
 inline constexpr size_t kVectorisedKinds = static_cast<size_t>(UnaryKind::kTan);
@@ -285,13 +287,21 @@ struct FakeQuantize {
   }
 };
 
+// These compute exp(x) - 1 and log(1 + x), and are accurate near 0.
+struct Expm1 {
+  OARLOCK_FUNCTION("expm1", kExpm1)
+};
+struct Log1p {
+  OARLOCK_FUNCTION("log1p", kLog1p)
+};
+
 #undef OARLOCK_ACTIVATION
 #undef OARLOCK_FUNCTION
 
 using ActivationOps =
     Family<Relu, Relu6, LeakyRelu, Elu, Gelu, Sigmoid, HardSigmoid, Swish, HardSwish, Mish,
            Softplus, Tanh, Exp, Log, Sqrt, Abs, Round, Erf, Clip, Scale, Floor, Ceil, Sign, Sin,
-           Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, FakeQuantize>;
+           Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, Expm1, Log1p, FakeQuantize>;
 
 }  // namespace internal
 }  // namespace oarlock

@@ -60,6 +60,15 @@ struct CumulativeOp {
   }
 };
 
+// Takes x, and gives the logarithm of the running sum of exp(x) along `axis`, without overflow.
+struct LogCumSumExp {
+  static constexpr std::string_view kName = "log_cum_sum_exp";
+  int axis = -1;
+
+  void Attributes(AttributeVisitor& v) { v("axis", axis); }
+  TensorType Infer(const TensorType& x) const { return CumulativeOp<false>{axis}.Infer(x); }
+};
+
 }  // namespace internal
 
 // These take x, and give the i64 index of its largest or smallest value along `axis`. A NaN wins,

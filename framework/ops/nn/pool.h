@@ -66,6 +66,16 @@ struct PoolGrad {
 
 namespace internal {
 
+// Takes x, and gives the position of each window's first maximum as an i64 index into its image's channel, in row-major order. A NaN is a maximum. A window wholly in the padding gives -1.
+struct MaxPoolIndices {
+  static constexpr std::string_view kName = "max_pool_indices";
+  MaxPool pool;
+
+  void Attributes(AttributeVisitor& v) { pool.Attributes(v); }
+  std::vector<Value> Lower(LowerBuilder& b) const { return LowerDataFormat(*this, b); }
+  TensorType Infer(const TensorType& x) const { return {DType::kI64, pool.Infer(x).dims}; }
+};
+
 using PoolOps = Family<MaxPool, AvgPool>;
 using PoolGradOps = Family<PoolGrad<MaxPool>, PoolGrad<AvgPool>>;
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 #include <type_traits>
+#include <limits>
 
 #include "oarlock/kernels/native/backend.h"
 #include "oarlock/kernels/native/lines.h"
@@ -72,6 +73,22 @@ struct CumulativeLine {
   }
 };
 
+struct LogSumLine {
+  template <class T>
+  static void Run(const LogCumSumExp&, const Lines& lines, ExecutionContext& c, int64_t line, int) {
+    const T* x = c.input(0).raw<T>() + lines.In(line);
+    T* y = c.output(0).mutable_raw<T>() + lines.Out(line);
+    double total = -std::numeric_limits<double>::infinity();
+    for (int64_t at = 0; at < lines.in_length * lines.inner; at += lines.inner) {
+      const auto value = static_cast<double>(x[at]);
+      // Two equal infinities have no difference.
+      const double gap = value == total ? 0 : std::abs(value - total);
+      total = std::max(total, value) + std::log1p(std::exp(-gap));
+      y[at] = static_cast<T>(total);
+    }
+  }
+};
+
 // Finds a line's k largest or smallest elements. Ties go to the lower index.
 struct TopLine {
   template <class T>
@@ -101,6 +118,7 @@ void RegisterCumulative(Registry& registry) {
       [&]<class T>() { AddKernel<T>(registry, "scan", dtypes, PrepareLines<ArgLine, T>); });
   Family<CumSum, CumProd>::ForEach(
       [&]<class T>() { AddKernel<T>(registry, "scan", dtypes, PrepareLines<CumulativeLine, T>); });
+  AddKernel<LogCumSumExp>(registry, "scan", FloatTypes::DTypes(), PrepareLines<LogSumLine, LogCumSumExp>);
   AddKernel<TopK>(registry, "scan", dtypes, [](const TopK& op, PrepareContext& p) {
     const Dims& x = p.input(0).dims;
     const int64_t length = x[NormalizeAxis(op.axis, x.size())];

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <type_traits>
+#include <utility>
 
 #include "oarlock/kernels/common/broadcast.h"
 #include "oarlock/kernels/native/backend.h"
@@ -15,12 +16,11 @@ namespace {
 
 using enum LogicKind;
 
-// Returns whether the op is defined for T. Shifts need unsigned integers, and bitwise ops need
-// integers.
+// Returns whether the op is defined for T. Shifts and bitwise ops need integers.
 template <class T>
 constexpr bool Takes(LogicKind kind) {
-  if (kind == kShiftLeft || kind == kShiftRight) return std::is_unsigned_v<T>;
-  return std::is_integral_v<T> || kind < kAnd || kind > kXor;
+  
+  return std::is_integral_v<T> || kind < kAnd || kind > kShiftRight;
 }
 
 template <class T>
@@ -28,6 +28,7 @@ T Remainder(T a, T b, bool sign_of_divisor) {
   T rest = 0;
   if constexpr (std::is_floating_point_v<T>) {
     rest = std::fmod(a, b);
+    if (sign_of_divisor && rest == 0) return std::copysign(rest, b);
   } else {
     OARLOCK_ENFORCE(b != 0, "integer division by zero");
     // Dividing the lowest value by -1 would trap, and the remainder of a division by -1 is always
@@ -48,9 +49,11 @@ auto Apply(T a, T b) {
   if constexpr (kind == kAnd) return static_cast<T>(a & b);
   if constexpr (kind == kOr) return static_cast<T>(a | b);
   if constexpr (kind == kXor) return static_cast<T>(a ^ b);
-  if constexpr (kind == kShiftLeft)
-    return static_cast<T>(b < 8 * sizeof(T) ? Wrapping<T>{a} << b : 0);
-  if constexpr (kind == kShiftRight) return static_cast<T>(b < 8 * sizeof(T) ? a >> b : 0);
+  if constexpr (kind == kShiftLeft || kind == kShiftRight) {
+    if (std::cmp_less(b, 0) || std::cmp_greater_equal(b, 8 * sizeof(T)))
+      return static_cast<T>(kind == kShiftRight && std::cmp_less(a, 0) ? -1 : 0);
+    return kind == kShiftLeft ? static_cast<T>(static_cast<Wrapping<T>>(a) << b) : static_cast<T>(a >> b);
+  }
   if constexpr (kind == kMod || kind == kFmod) return Remainder(a, b, kind == kMod);
 }
 

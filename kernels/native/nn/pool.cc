@@ -196,6 +196,34 @@ Prepared PreparePoolGrad(const Pooling& pooling, PrepareContext& p) {
   });
 }
 
+template <class T>
+void FindMaxima(const Task& task, ExecutionContext& c) {
+  const auto& [d, h, w] = task.axes;
+  const int64_t outputs = d.output * h.output * w.output;
+  ParallelFor(task.planes * outputs, GrainFor(16 * task.lanes), [&](int64_t begin, int64_t end) {
+    for (int64_t at = begin; at < end; ++at) {
+      const int64_t i = at % outputs;
+      const Taps taps(task, {i / w.output / h.output, i / w.output % h.output, i % w.output});
+      const T* x = c.input(0).raw<T>() + at / outputs * d.input * h.input * w.input * task.lanes;
+      for (int64_t lane = 0; lane < task.lanes; ++lane, ++x) {
+        int64_t best = -1;
+        taps.ForEach([&](int64_t offset) {
+          if (best < 0 || (!(x[offset] <= x[best]) && !std::isnan(x[best]))) best = offset;
+        });
+        c.output(0).mutable_raw<int64_t>()[at * task.lanes + lane] = best < 0 ? -1 : best / task.lanes;
+      }
+    }
+  });
+}
+
+Prepared PrepareIndices(const MaxPoolIndices& op, PrepareContext& p) {
+  Prepared prepared(p);
+  const Task task = Arrange(PoolingOf(op.pool, p.input(0).dims), p, prepared);
+  return prepared.Run([task](ExecutionContext& c) {
+    MaxPoolTypes::Dispatch(c.input(0).dtype(), [&]<class T>() { FindMaxima<T>(task, c); });
+  });
+}
+
 Prepared PreparePool(const Pooling& pooling, PrepareContext& p) {
   Prepared prepared(p);
   const Task task = Arrange(pooling, p, prepared);
@@ -216,6 +244,7 @@ void RegisterPool(Registry& registry) {
     return PreparePool(PoolingOf(op, p.input(0).dims), p);
   };
   AddKernel<MaxPool>(registry, "pool", MaxPoolTypes::DTypes(), prepare);
+  AddKernel<MaxPoolIndices>(registry, "pool", MaxPoolTypes::DTypes(), PrepareIndices);
   AddKernel<AvgPool>(registry, "pool", FloatTypes::DTypes(), prepare);
   AddKernels<PoolGradOps>(registry, "pool", FloatTypes::DTypes(),
                           [](const auto& op, PrepareContext& p) {

@@ -1,9 +1,11 @@
-// The kernel that converts between any two dtypes.
+// The kernels that convert between dtypes.
 
 #include "oarlock/framework/ops/tensor/cast.h"
 
 #include <Eigen/Core>
 #include <type_traits>
+#include <array>
+#include <cstring>
 
 #include "oarlock/kernels/common/simd/loops.h"
 #include "oarlock/kernels/native/backend.h"
@@ -55,22 +57,59 @@ CastLoop LoopFor(DType from, DType to) {
   return loop;
 }
 
+// Builds a kernel that calls `loop(x, y, count)` on stretches of elements.
+template <class Loop>
+Prepared PrepareConversion(const PrepareContext& p, Loop loop) {
+  const Layout layout = DenseLike(p.input(0));
+  return Prepared(p).Want(0, layout).Give(0, layout).Run([loop](ExecutionContext& c) {
+    const Tensor& x = c.input(0);
+    Tensor& y = c.output(0);
+    ParallelFor(x.size(), GrainFor(1), [&](int64_t begin, int64_t end) {
+      loop(x.raw() + begin * SizeOf(x.dtype()), y.mutable_raw() + begin * SizeOf(y.dtype()), end - begin);
+    });
+  });
+}
+
+template <class To>
+Prepared PrepareDecoding(const PrepareContext& p) {
+  std::array<To, 256> values;
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<To>(DecodeStored(p.input(0).dtype, i));
+  return PrepareConversion(p, [values](const void* x, void* y, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) static_cast<To*>(y)[i] = values[static_cast<const uint8_t*>(x)[i]];
+  });
+}
+
 Prepared PrepareCast(const Cast& op, PrepareContext& p) {
   const DType from = p.input(0).dtype;
-  const Layout layout = DenseLike(p.input(0));
-  return Prepared(p).Want(0, layout).Give(0, layout).Run(
-      [from, to = op.dtype, loop = LoopFor(from, op.dtype)](ExecutionContext& c) {
-        ParallelFor(c.input(0).size(), GrainFor(1), [&](int64_t begin, int64_t end) {
-          loop(c.input(0).raw() + begin * SizeOf(from),
-               c.output(0).mutable_raw() + begin * SizeOf(to), end - begin);
-        });
-      });
+  if (IsStorageInteger(from)) return PrepareDecoding<int8_t>(p);
+  return IsStorageFloat(from) ? PrepareDecoding<float>(p) : PrepareConversion(p, LoopFor(from, op.dtype));
+}
+
+using EncodedTypes = Types<float, double, uint8_t>;
+
+Prepared PrepareEncoding(const CastToStorage& op, PrepareContext& p) {
+  return PrepareConversion(p, [op, from = p.input(0).dtype](const void* x, void* y, int64_t count) {
+    EncodedTypes::Dispatch(from, [&]<class From>() {
+      for (int64_t i = 0; i < count; ++i)
+        static_cast<uint8_t*>(y)[i] = EncodeStored(op.dtype, static_cast<const From*>(x)[i], op.saturate, op.rounding);
+    });
+  });
+}
+
+Prepared PrepareBitCast(const BitCast& op, PrepareContext& p) {
+  // Kernels rely on a true bool being the byte 1.
+  if (op.dtype == DType::kBool) return PrepareConversion(p, LoopFor(DType::kU8, DType::kBool));
+  return PrepareConversion(p, [size = SizeOf(op.dtype)](const void* x, void* y, int64_t count) {
+    std::memcpy(y, x, count * size);
+  });
 }
 
 }  // namespace
 
 void RegisterCast(Registry& registry) {
   AddKernel<Cast>(registry, "cast", AllDTypes(), PrepareCast);
+  AddKernel<CastToStorage>(registry, "cast", EncodedTypes::DTypes(), PrepareEncoding);
+  AddKernel<BitCast>(registry, "copy", AllDTypes(), PrepareBitCast);
 }
 
 }  // namespace oarlock::internal::kernels::native

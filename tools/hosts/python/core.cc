@@ -78,17 +78,20 @@ std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
   return links;
 }
 
-// Returns a numpy array that owns the result. numpy has no bf16, so such a result becomes None, as
-// does one that is null.
+// Returns a numpy array that owns the result, or None if that is null. For a dtype that numpy itself lacks, it returns a tuple: the elements as unsigned integers, and DLPack's code and bits.
 nb::object ArrayOf(Result result) {
-  if (result == nullptr || result->dl_tensor.dtype.code == kDLBfloat) return nb::none();
+  if (result == nullptr) return nb::none();
   const DLTensor t = result->dl_tensor;
   const nb::capsule owner(result.release(), [](void* held) noexcept {
     Destroy()(static_cast<DLManagedTensorVersioned*>(held));
   });
   const std::vector<size_t> shape(t.shape, t.shape + t.ndim);
-  return nb::cast(nb::ndarray<nb::numpy>(t.data, shape.size(), shape.data(), owner, t.strides,
-                                         {t.dtype.code, t.dtype.bits, 1}));
+  const auto array = [&](uint8_t code, uint8_t bits) {
+    return nb::cast(nb::ndarray<nb::numpy>(t.data, shape.size(), shape.data(), owner, t.strides, {code, bits, 1}));
+  };
+  const auto [code, bits, lanes] = t.dtype;
+  if (bits >= 8 && (code <= kDLFloat || code == kDLBool)) return array(code, bits);
+  return nb::make_tuple(array(kDLUInt, std::max<uint8_t>(bits, 8)), code, bits);
 }
 
 // Lets Python stop a run, by a signal such as Ctrl-C or by the caller's own function. Asking takes
@@ -284,7 +287,7 @@ struct Session {
       }
       // surrogateescape keeps names distinct as strings if they are distinct as bytes.
       values.append(nb::make_tuple(TextOf({v->name, v->name_length}, "surrogateescape"),
-                                   v->dtype.code, v->dtype.bits, shape, v->has_default != 0));
+                                   v->dtype.code, v->dtype.bits, shape, v->has_default != 0, v->is_sequence != 0, v->is_optional != 0));
     }
     return values;
   }
@@ -303,6 +306,16 @@ struct Session {
     return {Owned<oarlock_state>(state)};
   }
 
+  // Python has checked the dtypes, and passes those that numpy itself lacks as unsigned integers.
+  std::vector<DLTensor> InputViews(const std::vector<std::optional<Array>>& arrays) const {
+    std::vector<DLTensor> views = ViewsOf(arrays);
+    for (size_t i = 0; i < views.size(); ++i) {
+      const oarlock_value_info* input = oarlock_session_input(handle.get(), i);
+      if (arrays[i] && input != nullptr && std::max<uint8_t>(input->dtype.bits, 8) == views[i].dtype.bits) views[i].dtype = input->dtype;
+    }
+    return views;
+  }
+
   // `targets` is empty, or has an entry for each output.
   nb::list Run(const std::vector<std::optional<Array>>& inputs, State* state,
                const std::vector<std::optional<Array>>& targets, nb::handle cancelled) const {
@@ -313,7 +326,7 @@ struct Session {
     std::vector<Result> results;
     try {
       const nb::gil_scoped_release unlocked;
-      results = handles::Run(handle.get(), ViewsOf(inputs),
+      results = handles::Run(handle.get(), InputViews(inputs),
                              {.state = state != nullptr ? state->handle.get() : nullptr,
                               .targets = views.empty() ? nullptr : views.data(),
                               .cancelled = Interruption::Ask,
@@ -329,7 +342,7 @@ struct Session {
 
   std::string Explain(const std::vector<std::optional<Array>>& inputs) const {
     const nb::gil_scoped_release unlocked;
-    return handles::Explain(handle.get(), ViewsOf(inputs));
+    return handles::Explain(handle.get(), InputViews(inputs));
   }
 
   Owned<oarlock_session> handle;

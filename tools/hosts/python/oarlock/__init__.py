@@ -3,7 +3,8 @@
 import pathlib
 
 from ._errors import Cancelled, Error, InvalidArgument, OutOfMemory, Unsupported
-from ._session import NodeArg, Options, Session, State
+from ._session import Options, Session, State
+from ._values import NodeArg
 
 __all__ = [
     "Cancelled",

@@ -47,15 +47,19 @@ class Context:
     ) -> None:
         """Writes the op's result to `output`, or the gradient of input `gradient_of` if given."""
 
+# A dtype that numpy itself lacks comes as unsigned integers, with its DLPack code and bits.
+_Result = NDArray[Any] | tuple[NDArray[Any], int, int]
+
 class State:
-    def get(self, input: int, /) -> NDArray[Any] | None: ...
+    def get(self, input: int, /) -> _Result: ...
 
 class Session:
     def __init__(self, context: Context, path: bytes, model: bytes | None, /) -> None: ...
-    def values(self, outputs: bool, /) -> list[tuple[str, int, int, list[int | str | None], bool]]:
+    def values(self, outputs: bool, /) -> list[tuple[str, int, int, list[int | str | None], bool, bool, bool]]:
         """Describes the inputs or the outputs.
 
-        Each has a name, a DLPack code, bits, a shape, and whether it has a default value.
+        Each has a name, a DLPack code, bits, a shape, and whether it has a default value,
+        is a sequence, and is optional.
         """
 
     def external_files(self) -> list[bytes]: ...
@@ -67,7 +71,7 @@ class Session:
         targets: Sequence[NDArray[Any] | None],
         cancelled: Callable[[], object] | None,
         /,
-    ) -> list[NDArray[Any] | None]:
-        """Gives None for an output that is bf16, that the state keeps, or that has a target."""
+    ) -> list[_Result | None]:
+        """Gives None for an output that the state keeps, or that has a target."""
 
     def explain(self, inputs: Sequence[NDArray[Any] | None], /) -> str: ...

@@ -1,7 +1,6 @@
 """Defines Session, which runs an ONNX model through an interface like ONNX Runtime's."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import pathlib
@@ -13,11 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core, _pickle
-from ._errors import InvalidArgument, Unsupported
-
-# The keys are DLPack's type codes.
-_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 6: "bool"}
-_ONNX_NAMES = {"float32": "float", "float64": "double", "int0": "undefined"}
+from ._errors import InvalidArgument
+from ._values import NodeArg, Value, as_array
 
 
 class Options(TypedDict, total=False):
@@ -41,52 +37,6 @@ class Options(TypedDict, total=False):
     max_tensor_bytes: int
 
 
-@dataclasses.dataclass(frozen=True)
-class NodeArg:
-    """Describes an input or an output, as the model declares it."""
-
-    name: str
-    type: str  # This is ONNX's spelling, such as "tensor(float)".
-    shape: list[int | str | None]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Value:
-    """Describes an input or an output, with numpy's name for its dtype."""
-
-    name: str
-    dtype: str
-    shape: list[int | str | None]
-    has_default: bool
-
-    def arg(self) -> NodeArg:
-        return NodeArg(
-            self.name, f"tensor({_ONNX_NAMES.get(self.dtype, self.dtype)})", list(self.shape)
-        )
-
-    def array(self, given: ArrayLike) -> NDArray[Any]:
-        """Converts an argument to an array for this input.
-
-        A list takes the input's dtype. An array must have it already, and is copied only if it is
-        misaligned or byte-swapped.
-        """
-        if self.dtype == "bfloat16":
-            raise Unsupported(f"input {self.name!r} is bfloat16, which numpy lacks")
-        # Most calls give an array that is right already, and a decoder has dozens of inputs.
-        if type(given) is np.ndarray and given.dtype == self.dtype and given.flags.aligned:
-            return given
-        array = np.asarray(given)
-        if not hasattr(given, "dtype") and (
-            not array.size
-            or np.can_cast(array.dtype, self.dtype, "same_kind")
-            or array.dtype.kind == "i"
-        ):
-            array = np.asarray(given, self.dtype)
-        if array.dtype.name != self.dtype:
-            raise InvalidArgument(f"input {self.name!r} must be {self.dtype}, not {array.dtype}")
-        return np.require(array, self.dtype, ["ALIGNED"])
-
-
 def _as_flag(value: object) -> str:
     """Spells an option's value as on a command line, which is how the library parses it."""
     return ",".join(value) if isinstance(value, list | tuple | set) else str(value)
@@ -105,10 +55,17 @@ def make_context(options: Mapping[str, object], libraries: Sequence[str]) -> _co
     return context
 
 
-def _place(places: Mapping[str, int], name: str, kind: str) -> int:
-    if name not in places:
-        raise InvalidArgument(f"the model has no {kind} {name!r}; it has {list(places)}")
-    return places[name]
+def _find(values: Mapping[str, Value], name: str, kind: str) -> Value:
+    if name not in values:
+        raise InvalidArgument(f"the model has no {kind} {name!r}; it has {list(values)}")
+    return values[name]
+
+
+def _place(values: Mapping[str, Value], name: str, kind: str) -> int:
+    """Returns the library's index for a tensor."""
+    if (value := _find(values, name, kind)).is_sequence:
+        raise InvalidArgument(f"{kind} {name!r} must be a tensor, but is a sequence")
+    return value.place
 
 
 class State:
@@ -119,8 +76,8 @@ class State:
         # The lock is re-entrant because a run's `cancelled` may read the state.
         self._lock, self._in_use = threading.RLock(), False
         self._state = session._session.new_state(
-            [_place(session._output_places, name, "output") for name in ties],
-            [_place(session._input_places, name, "input") for name in ties.values()],
+            [_place(session._named_outputs, name, "output") for name in ties],
+            [_place(session._named_inputs, name, "input") for name in ties.values()],
         )
 
     @contextlib.contextmanager
@@ -137,10 +94,7 @@ class State:
     def __getitem__(self, name: str) -> NDArray[Any]:
         """Returns a copy of what the next run would get for this input."""
         with self._lock:
-            array = self._state.get(_place(self._session._input_places, name, "input"))
-        if array is None:
-            raise Unsupported(f"input {name!r} is bfloat16, which numpy lacks")
-        return array
+            return as_array(self._state.get(_place(self._session._named_inputs, name, "input")))
 
 
 class Session:
@@ -175,15 +129,11 @@ class Session:
             model if isinstance(model, bytes) else None,
         )
         self._data = [_pickle.File(os.fsdecode(name)) for name in self._session.external_files()]
-        self._inputs, self._outputs = (
-            [
-                _Value(name, "bool" if code == 6 else f"{_KINDS[code]}{bits}", shape, default)
-                for name, code, bits, shape, default in self._session.values(outputs)
-            ]
-            for outputs in (False, True)
-        )
-        self._input_places = {value.name: i for i, value in enumerate(self._inputs)}
-        self._output_places = {value.name: i for i, value in enumerate(self._outputs)}
+        inputs, outputs = self._session.values(False), self._session.values(True)
+        self._num_inputs, self._num_outputs = len(inputs), len(outputs)
+        self._inputs, self._outputs = Value.listed(inputs), Value.listed(outputs)
+        self._named_inputs = {value.name: value for value in self._inputs}
+        self._named_outputs = {value.name: value for value in self._outputs}
 
     def __getstate__(self) -> object:
         return _pickle.pack(self._path, self._model, self._flags, self._data, self._libraries)
@@ -195,12 +145,12 @@ class Session:
             _pickle.verify(digest, model, self._flags, self._data)
 
     def get_inputs(self) -> list[NodeArg]:
-        """Returns the inputs that a run must be given."""
-        return [value.arg() for value in self._inputs if not value.has_default]
+        """Returns the inputs that a run must be given, and the optional ones."""
+        return [v.arg() for v in self._inputs if v.is_optional or not v.has_default]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """Returns the inputs that have a default value, which a run may replace."""
-        return [value.arg() for value in self._inputs if value.has_default]
+        return [v.arg() for v in self._inputs if v.has_default and not v.is_optional]
 
     def get_outputs(self) -> list[NodeArg]:
         return [value.arg() for value in self._outputs]
@@ -212,12 +162,12 @@ class Session:
     def run(
         self,
         output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
+        input_feed: Mapping[str, ArrayLike | None],
         *,
         state: State | None = None,
         out: Mapping[str, NDArray[Any]] | None = None,
         cancelled: Callable[[], object] | None = None,
-    ) -> list[NDArray[Any]]:
+    ) -> list[Any]:
         """Returns the named outputs or, for None, all that the state does not keep.
 
         Each is in new memory, unless `out` has an array for it. The state supplies the tied inputs
@@ -231,25 +181,20 @@ class Session:
             raise InvalidArgument("the state was made by another session")
         kept, out = state._ties if state else {}, out or {}
         names = output_names or [value.name for value in self._outputs if value.name not in kept]
-        places = [_place(self._output_places, name, "output") for name in names]
+        wanted = [_find(self._named_outputs, name, "output") for name in names]
         if tied := kept.keys() & names:
             raise InvalidArgument(f"the state keeps {min(tied)!r}: read state[{kept[min(tied)]!r}]")
-        targets: list[NDArray[Any] | None] = [None] * len(self._outputs) if out else []
+        targets: list[NDArray[Any] | None] = [None] * self._num_outputs if out else []
         for name, target in out.items():
             if not (
                 isinstance(target, np.ndarray) and target.flags.behaved and target.dtype.isnative
             ):
                 raise InvalidArgument(f"out[{name!r}] must be a writable, aligned numpy array")
-            targets[_place(self._output_places, name, "output")] = target
+            targets[_place(self._named_outputs, name, "output")] = target
 
         with state._lent() if state else contextlib.nullcontext() as lent:
             results = self._session.run(self._arrays(input_feed), lent, targets, cancelled)
-        arrays = []
-        for name, place in zip(names, places, strict=True):
-            if (array := out.get(name, results[place])) is None:
-                raise Unsupported(f"output {name!r} is bfloat16, which numpy lacks")
-            arrays.append(array)
-        return arrays
+        return [out[v.name] if v.name in out else v.take(results) for v in wanted]
 
     def explain(self, input_feed: Mapping[str, ArrayLike] | None = None) -> list[dict[str, Any]]:
         """Returns the steps of the plan for these inputs.
@@ -257,19 +202,12 @@ class Session:
         Without a feed, it plans for inputs that are all ones, with 1 for each open dim.
         """
         if input_feed is None:
-            input_feed = {
-                value.name: np.ones(
-                    [d if isinstance(d, int) else 1 for d in value.shape], value.dtype
-                )
-                for value in self._inputs
-                if not value.has_default
-            }
+            input_feed = {v.name: v.ones() for v in self._inputs if not v.has_default}
         return list(json.loads(self._session.explain(self._arrays(input_feed)))["steps"])
 
-    def _arrays(self, feed: Mapping[str, ArrayLike]) -> list[NDArray[Any] | None]:
+    def _arrays(self, feed: Mapping[str, ArrayLike | None]) -> list[NDArray[Any] | None]:
         """Puts the feed in the order of the model's inputs, with None for each that is missing."""
-        if unknown := feed.keys() - self._input_places:
-            _place(self._input_places, min(unknown), "input")
-        return [
-            value.array(feed[value.name]) if value.name in feed else None for value in self._inputs
-        ]
+        arrays: list[NDArray[Any] | None] = [None] * self._num_inputs
+        for name, given in feed.items():
+            _find(self._named_inputs, name, "input").put(given, arrays)
+        return arrays
