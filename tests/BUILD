@@ -245,3 +245,13 @@ cli_test(
     src = "cli/files_test.py",
     graphviz = True,
 )
+
+cli_test(
+    name = "onnx_sequences",
+    src = "cli/onnx_sequences_test.py",
+)
+
+cli_test(
+    name = "input_formats",
+    src = "cli/input_formats_test.py",
+)

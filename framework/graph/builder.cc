@@ -42,7 +42,7 @@ void LowerAgain(const Op& op, const LoweringOutcome& outcome, const Transcript& 
   std::vector<Tensor> constants;
   constants.reserve(outcome.operands.size());
   for (const Value operand : outcome.operands) constants.push_back(*replay.constant(operand));
-  Tensor folded = r.context().fold(op, constants, lowered.types[0]);
+  Tensor folded = r.context().fold(op, constants, lowered.types, 0);
   Rebinder::Require(folded.defined() && folded.size() <= kMostFoldedGrowth);
   r.Set(constant, std::move(folded));
 }
@@ -299,8 +299,10 @@ std::vector<Value> GraphBuilder::AddCanonical(const Request& request) {
 // A canonical op becomes a constant if it can, and else a node.
 std::vector<Value> GraphBuilder::AddAsItIs(const Request& request,
                                            const std::vector<TensorType>& types, bool varies) {
-  const Tensor folded = Fold(request, types[0], varies);
-  if (folded.defined()) return {AddConstant(folded, request.name, varies)};
+  std::vector<Value> constants;
+  for (const Tensor& folded : Fold(request, types, varies))
+    constants.push_back(AddConstant(folded, OutputName(request.name, constants.size()), varies));
+  if (!constants.empty()) return constants;
   GraphNode& node = graph_.AddNode(request.op, request.inputs, types, request.name);
   if (request.variable.varies) node.varying_op = request.variable;
   for (const Value output : node.outputs) {
@@ -309,18 +311,23 @@ std::vector<Value> GraphBuilder::AddAsItIs(const Request& request,
   return node.outputs;
 }
 
-Tensor GraphBuilder::Fold(const Request& request, const TensorType& output, bool varies) const {
+// Returns all the outputs, or none.
+std::vector<Tensor> GraphBuilder::Fold(const Request& request, const std::vector<TensorType>& outputs, bool varies) const {
   const std::vector<Value>& inputs = request.inputs;
   const auto known = [&](Value input) { return graph_[input].constant.defined(); };
   if (!context_.fold || !std::ranges::all_of(inputs, known)) return {};
   // Narrow weights stay as they are for the patterns. The planner folds those that none took.
-  if (!inputs.empty() && WidensWeights(request.op, graph_[inputs[0]].type, output)) return {};
+  if (!inputs.empty() && WidensWeights(request.op, graph_[inputs[0]].type, outputs[0])) return {};
   std::vector<Tensor> constants;
   constants.reserve(inputs.size());
   int64_t read = 0;
   for (const Value input : inputs) read += constants.emplace_back(graph_[input].constant).size();
-  if (varies && !LooksLikeSizes(output, read)) return {};
-  return context_.fold(request.op, constants, output);
+  if (varies && (outputs.size() > 1 || !LooksLikeSizes(outputs[0], read))) return {};
+  std::vector<Tensor> folded;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!folded.emplace_back(context_.fold(request.op, constants, outputs, i)).defined()) return {};
+  }
+  return folded;
 }
 
 std::vector<Value> GraphBuilder::Add(const Op& op, std::vector<Value> inputs,

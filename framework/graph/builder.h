@@ -108,7 +108,7 @@ class GraphBuilder {
   std::vector<Value> AddCanonical(const Request& request);
   std::vector<Value> AddAsItIs(const Request& request, const std::vector<TensorType>& types,
                                bool varies);
-  Tensor Fold(const Request& request, const TensorType& output, bool varies) const;
+  std::vector<Tensor> Fold(const Request& request, const std::vector<TensorType>& outputs, bool varies) const;
   Value NumberOfRun();
 
   LoweringContext context_;

@@ -45,6 +45,7 @@ struct KeyedOp {
 };
 
 // These say whether two values of a variable are interchangeable.
+inline bool Same(int64_t a, int64_t b) { return a == b; }
 inline bool Same(const TensorType& a, const TensorType& b) { return a == b; }
 inline bool Same(const TensorDesc& a, const TensorDesc& b) {
   return a.dtype == b.dtype && a.dims == b.dims && a.layout == b.layout;
@@ -73,9 +74,9 @@ class Binding {
   Values varying_;
 };
 
-// Computes an op on constants. It returns a tensor that is not defined to leave the op as it is.
+// Computes output number `wanted` of an op on constants. It returns a tensor that is not defined to leave the op as it is.
 using FoldFunction =
-    std::function<Tensor(const Op&, const std::vector<Tensor>& inputs, const TensorType& output)>;
+    std::function<Tensor(const Op&, const std::vector<Tensor>& inputs, const std::vector<TensorType>& outputs, size_t wanted)>;
 
 // A folded constant may have more elements than its inputs only up to this many. Otherwise every
 // plan would hold a mask or a broadcast of its own.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/ops/math/euclidean_norm.h"
 
 namespace oarlock::internal {
 namespace {
@@ -58,7 +59,7 @@ bool RoundsAnyway(const Graph& graph, const Node& node) {
     return terms != nullptr && (IsAnyOf<Pow>(terms->op) ||
                                 (IsAnyOf<Mul>(terms->op) && terms->inputs[0] == terms->inputs[1]));
   }
-  return IsAnyOf<BatchNormTraining, GroupNorm, LayerNorm, Lrn, Recurrent, Softmax, LogSoftmax,
+  return IsAnyOf<BatchNormTraining, EuclideanNorm, GroupNorm, LayerNorm, Lrn, Recurrent, Softmax, LogSoftmax,
                  Sigmoid, Exp, Softplus, Quantize>(node.op);
 }
 

@@ -8,6 +8,7 @@
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/passes/rewrites.h"
 #include "oarlock/framework/passes/terms.h"
+#include "oarlock/framework/passes/foldable.h"
 
 namespace oarlock::internal {
 namespace {
@@ -17,16 +18,6 @@ constexpr int kMostSteps = 8;
 int ChannelAxis(const Match& m) {
   const Value head = m["head"];
   return m.op(head).TryAs<Matmul>() != nullptr ? m.type(head).rank() - 1 : 1;
-}
-
-// Says whether a factor is far from both overflow and underflow in f32. It then makes no difference
-// whether it multiplies the weights or their sum.
-bool IsSafeFactor(double value) {
-  return value == 0 || (std::abs(value) > 1e-15 && std::abs(value) < 1e15);
-}
-
-bool HasSafeFactors(const Match& m, Value value) {
-  return IsConstant(m, value) && std::ranges::all_of(ValuesOf(m, value), IsSafeFactor);
 }
 
 bool IsPerChannel(const Match& m, Value value) {
@@ -48,10 +39,9 @@ class Folding {
   void Apply(Value step, Value previous) {
     const Op& op = m_.op(step);
     const std::vector<Value>& in = m_.inputs(step);
-    if (const auto* norm = op.TryAs<BatchNorm>()) {
+    if (op.TryAs<BatchNorm>() != nullptr) {
       Shift(Sub{}, in[3]);
-      const Value deviation = r_.Add(Sqrt{}, {r_.Add(Scale{.bias = norm->epsilon}, {in[4]})});
-      Multiply(Mul{}, r_.Add(Div{}, {in[1], deviation}));
+      Multiply(Mul{}, GainOf(m_, r_, step));
       return Shift(Add{}, in[2]);
     }
     if (const auto* scale = op.TryAs<Scale>()) {
@@ -112,23 +102,7 @@ Value FoldSteps(const Match& m, Rewriter& r) {
   return folding.Finish();
 }
 
-// Folding a scale rounds the weights, so a result that must be exact is left alone: 49 ones, each
-// divided by 49, do not add up to 1.
-bool HasFoldableWeights(const Match& m, Value head) {
-  const std::vector<Value>& in = m.inputs(head);
-  return !m.needs_exact(head) && IsFloat(m.type(head).dtype) &&
-         NumElements(m.type(in[1]).dims) > 0 &&
-         std::all_of(in.begin() + 1, in.end(), [&](Value v) { return IsConstant(m, v); });
-}
-
-bool IsFoldableNorm(const Match& m, Value norm) {
-  const std::vector<Value>& in = m.inputs(norm);
-  const double epsilon = m.op(norm).As<BatchNorm>().epsilon;
-  return ChannelAxis(m) == 1 && HasSafeFactors(m, in[1]) && IsConstant(m, in[2]) &&
-         IsConstant(m, in[3]) && IsConstant(m, in[4]) &&
-         std::ranges::all_of(ValuesOf(m, in[4]),
-                             [&](double variance) { return variance + epsilon > 1e-15; });
-}
+bool IsFoldableNorm(const Match& m, Value norm) { return ChannelAxis(m) == 1 && HasFoldableStatistics(m, norm); }
 
 void AddScalePatterns(Registry& registry) {
   const Term previous = Term::Previous();

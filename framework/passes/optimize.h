@@ -11,6 +11,8 @@ namespace oarlock::internal {
 
 // This pass runs as each op is added: see GraphBuilder.
 inline constexpr std::string_view kFoldConstants = "fold_constants";
+// The planner does this one.
+inline constexpr std::string_view kViewSlices = "view_slices";
 
 // Returns every name that Options::passes_off may hold.
 std::set<std::string> PassNames(const Registry& registry);

@@ -9,11 +9,15 @@ namespace oarlock::internal {
 // These rebuild gelu, swish and hard_swish from the pieces that exporters write.
 void RegisterActivationPatterns(Registry& registry);
 
-// These rebuild layer_norm and rms_norm from their pieces.
+// These rebuild layer_norm, rms_norm and group_norm from their pieces.
 void RegisterNormPatterns(Registry& registry);
 
 // These fold batch norms, scales and pads into the op beside them.
 void RegisterFoldPatterns(Registry& registry);
+// This merges parallel convolutions and batch norms into one convolution.
+void RegisterBranchPatterns(Registry& registry);
+// These restate ops by way of views, so that they fuse or copy less.
+void RegisterViewPatterns(Registry& registry);
 
 // These keep quantized tensors and narrow weights narrow, and fuse post-ops into their products.
 void RegisterQuantizedPatterns(Registry& registry);
@@ -29,6 +33,8 @@ inline void RegisterRewrites(Registry& registry) {
   RegisterActivationPatterns(registry);
   RegisterNormPatterns(registry);
   RegisterFoldPatterns(registry);
+  RegisterBranchPatterns(registry);
+  RegisterViewPatterns(registry);
   RegisterQuantizedPatterns(registry);
   RegisterRoundingPattern(registry);
 }

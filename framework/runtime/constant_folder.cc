@@ -4,6 +4,7 @@
 
 #include "oarlock/framework/runtime/executor.h"
 #include "oarlock/framework/runtime/plan_cache.h"
+#include "oarlock/framework/ops/tensor/index.h"
 
 namespace oarlock::internal {
 namespace {
@@ -14,9 +15,9 @@ constexpr int64_t kMostSizes = 128;
 // A folded op runs once, so a faster kernel would not repay its set-up. The reference kernel also
 // makes a constant the same whichever backends are on. Only an op without one asks the others.
 std::shared_ptr<const Plan> PlanFolding(const Op& op, const std::vector<Tensor>& inputs,
-                                        const TensorType& output, bool for_any_values,
+                                        const std::vector<TensorType>& outputs, bool for_any_values,
                                         const CompileContext& context) {
-  Problem problem{.op = op, .constants = inputs, .outputs = {output}};
+  Problem problem{.op = op, .constants = inputs, .outputs = outputs};
   for (const Tensor& input : inputs) problem.inputs.push_back(input.desc());
   if (for_any_values) std::ranges::fill(problem.constants, Tensor());
   const std::vector<Kernel>& kernels = context.registry.Kernels(op.name());
@@ -28,46 +29,54 @@ std::shared_ptr<const Plan> PlanFolding(const Op& op, const std::vector<Tensor>&
   return PlanOneOp(problem, "constant", candidates, {OutputPolicy::Mode::kAsComputed}, context);
 }
 
-Tensor Compute(const Plan& plan, const std::vector<Tensor>& inputs) {
+Tensor Compute(const Plan& plan, const std::vector<Tensor>& inputs, size_t wanted) {
   std::vector<Tensor> outputs;
   Execute(plan, Addresses(inputs), outputs);
-  return TensorAccess::AsEvictableConstant(std::move(outputs[0]));
+  return TensorAccess::AsEvictableConstant(std::move(outputs[wanted]));
 }
 
 // Arithmetic on sizes is a few kinds of op, on other values for each new shape. So its plans are
 // kept.
-Tensor ComputeSizes(const Op& op, const std::vector<Tensor>& inputs, const TensorType& output,
-                    const CompileContext& context) {
-  PlanKey key{KeyOf(op)};
+std::shared_ptr<const Plan> PlanSizes(const Op& op, const std::vector<Tensor>& inputs, const std::vector<TensorType>& outputs, const CompileContext& context) {
+PlanKey key{KeyOf(op)};
   key.inputs.reserve(inputs.size());
   for (const Tensor& input : inputs) key.inputs.emplace_back(input).constant_id = 0;
   std::shared_ptr<const Plan> plan = context.folding_plans.Find({}, key);
   if (plan == nullptr) {
-    plan = PlanFolding(op, inputs, output, /*for_any_values=*/true, context);
+    plan = PlanFolding(op, inputs, outputs, /*for_any_values=*/true, context);
     context.folding_plans.Keep({}, std::move(key), plan);
   }
-  return Compute(*plan, inputs);
+  return plan;
+}
+
+// Returns how many elements a folded result may have. A gather from a small table, as of the biases for relative positions, is slow enough to be worth some memory.
+int64_t MostElements(const Op& op, int64_t read) {
+  constexpr int64_t kMostGathered = 1 << 20;
+  const bool gathers = op.TryAs<Gather>() != nullptr;
+  return std::max({read, kMostFoldedGrowth, gathers ? std::min(32 * read, kMostGathered) : 0});
 }
 
 }  // namespace
 
-Tensor FoldConstant(const Op& op, const std::vector<Tensor>& inputs, const TensorType& output,
+Tensor FoldConstant(const Op& op, const std::vector<Tensor>& inputs, const std::vector<TensorType>& outputs, size_t wanted,
                     const CompileContext& context,
                     std::vector<std::shared_ptr<const Tensor>>& held) {
-  if (!op.model().pure() || op.model().arity().outputs != 1) return {};
+  if (!op.model().pure()) return {};
+  const TensorType& output = outputs[wanted];
   const int64_t count = NumElements(output.dims);
   if (count == 0) return Tensor::Empty(output.dtype, output.dims).AsConstant();
   int64_t read = 0;
   for (const Tensor& input : inputs) read += input.size();
-  if (count > std::max(read, kMostFoldedGrowth)) return {};
+  if (count > MostElements(op, read)) return {};
 
   const auto compute = [&] {
-    if (std::max(count, read) <= kMostSizes) return ComputeSizes(op, inputs, output, context);
-    return Compute(*PlanFolding(op, inputs, output, /*for_any_values=*/false, context), inputs);
-  };
+    const bool is_sizes = std::max(count, read) <= kMostSizes;
+    return Compute(is_sizes ? *PlanSizes(op, inputs, outputs, context) : *PlanFolding(op, inputs, outputs, /*for_any_values=*/false, context), inputs, wanted);
+};
   try {
     if (count <= kSmallConstant) return compute();
     DerivedKey key{.op = KeyOf(op)};
+    key.op.Add(wanted);
     for (const Tensor& input : inputs) key.sources.push_back(TensorKey::ByValueIfSmall(input));
     return *held.emplace_back(context.weights.Get(key, compute));
   } catch (const Error& error) {

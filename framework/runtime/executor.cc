@@ -84,13 +84,18 @@ void RunFallback(const Step& step, Guard& guard, KernelFrame& frame) {
 // Says where the slots of a plan lie in one run. No step reads a constant through its slot.
 struct Memory {
   const Executable& code;
+  const Binding& binding;
   const ArenaLayout& layout;
   std::span<const Tensor* const> inputs;
   const std::vector<Tensor>& outputs;
   std::byte* arena;
 
-  std::byte* operator[](int slot) const {
-    const int id = code.slots[slot].storage;
+  std::byte* operator[](int id) const {
+    const Slot& slot = code.slots[id];
+    return StartOf(slot.storage) + (slot.offset ? binding[slot.offset] : 0);
+  }
+
+  std::byte* StartOf(int id) const {
     const Storage& storage = code.storages[id];
     if (storage.kind == Storage::Kind::kInput) return TensorAccess::Data(*inputs[storage.index]);
     if (storage.kind == Storage::Kind::kOutput) return TensorAccess::Data(outputs[storage.index]);
@@ -132,7 +137,7 @@ void Execute(const Plan& plan, std::span<const Tensor* const> inputs, std::vecto
     if (!outputs[i].defined()) outputs[i] = make();
   }
   const auto own_arena = !arena && layout.bytes > 0 ? Allocate(layout.bytes) : nullptr;
-  const Memory memory{code, layout, inputs, outputs, own_arena ? own_arena.get() : arena};
+  const Memory memory{code, plan.binding, layout, inputs, outputs, own_arena ? own_arena.get() : arena};
 
   const ObjectPool<std::vector<StepFrame>>::Lease frames(code.frames);
   frames->resize(code.steps.size());

@@ -117,8 +117,8 @@ bool AssumeMayOverwrite(const Executable& executable, ShapeRecorder& shapes, con
   // view of the first.
   for (int i = 0; i < std::ssize(step.inputs); ++i) {
     const auto allows = [output, i](const PreparedKernel& k) { return MayOverwrite(k, output, i); };
-    if (executable.slots[step.inputs[i]].storage == storage && !shapes.Assume(allows, step.kernel))
-      return false;
+    const Slot& slot = executable.slots[step.inputs[i]];
+    if (slot.storage == storage && (slot.offset || !shapes.Assume(allows, step.kernel))) return false;
   }
   return true;
 }

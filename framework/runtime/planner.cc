@@ -9,6 +9,7 @@
 #include "oarlock/framework/core/resolver.h"
 #include "oarlock/framework/runtime/kernel_choice.h"
 #include "oarlock/framework/runtime/memory_planner.h"
+#include "oarlock/framework/ops/tensor/slice.h"
 
 namespace oarlock::internal {
 namespace {
@@ -52,17 +53,32 @@ constexpr auto kRowMajor = [](const TensorType& type) {
   return TensorDesc(type, Layout::RowMajor(type.dims));
 };
 
+constexpr auto kCanViewSlice = [](const KeyedOp& slice, const TensorDesc& x) {
+  const Dims steps = SelectionOf(slice.op.As<Slice>(), x.dims).steps;
+  return !x.layout.blocked() && std::ranges::all_of(steps, [](int64_t step) { return step > 0; });
+};
+constexpr auto kStartOfSlice = [](const KeyedOp& slice, const TensorDesc& x) -> int64_t {
+  return x.layout.Offset(SelectionOf(slice.op.As<Slice>(), x.dims).starts) * SizeOf(x.dtype);
+};
+constexpr auto kViewOfSlice = [](const KeyedOp& slice, const TensorDesc& x) {
+  const Selection taken = SelectionOf(slice.op.As<Slice>(), x.dims);
+  Dims strides = x.layout.strides();
+  for (int axis = 0; axis < x.rank(); ++axis) strides[axis] *= taken.steps[axis];
+  return TensorDesc({x.dtype, taken.counts}, Layout(strides));
+};
+
 // Walks a graph in order, and keeps track of the layouts in which each value exists so far.
 class Planner {
  public:
   Planner(const Graph& graph, ShapeRecorder& shapes, const CompileContext& context,
-          Executable& code, OpenDims open_dims, FoldFunction fold = {})
+          Executable& code, const PlanningTraits& traits)
       : graph_(graph),
         shapes_(shapes),
         context_(context),
         code_(code),
-        open_dims_(open_dims),
-        fold_(std::move(fold)),
+        open_dims_(traits.open_dims),
+ fold_(traits.fold),
+ views_slices_(traits.views_slices),
         copies_(graph.num_values()),
         uses_left_(graph.CountUses()) {}
 
@@ -108,8 +124,7 @@ class Planner {
     const int index = static_cast<int>(code_.outputs.size());
     int slot = Copies(value)[0];
     const Kind kind = StorageOf(slot).kind;
-    if (policy.mode == OutputPolicy::Mode::kAsComputed &&
-        (kind == Kind::kInput || kind == Kind::kConstant)) {
+    if (policy.mode == OutputPolicy::Mode::kAsComputed && !code_.slots[slot].offset && (kind == Kind::kInput || kind == Kind::kConstant)) {
       return code_.outputs.push_back(slot);
     }
     const Variable<TensorDesc> wanted = DescOfOutput(value, index, policy);
@@ -126,7 +141,7 @@ class Planner {
   // fused node that every candidate declined.
   bool TryNode(const GraphNode& node, const Candidates& candidates) {
     const KernelRequest request = RequestFor(node, candidates);
-    if (NeedsNoKernel(node, request)) return true;
+    if (NeedsNoKernel(node, request) || ViewsSlice(node, request)) return true;
     const std::string& name = graph_[node.outputs[0]].name;
     const KernelChoice choice = Choose(request, name, /*optional=*/node.replaced.has_value());
     const PreparedKernel& kernel = shapes_[choice.kernel];
@@ -202,13 +217,24 @@ class Planner {
       return true;
     }
     const auto is_fixed = [](AnyVariable constant) { return constant && !constant.varies; };
-    if (!fold_ || request.outputs[0].varies || !std::ranges::all_of(request.constants, is_fixed))
+    if (!fold_ || request.outputs.size() > 1 || request.outputs[0].varies || !std::ranges::all_of(request.constants, is_fixed))
       return false;
     const Problem problem = ProblemOf(request, shapes_.binding());
-    const Tensor folded = fold_(node.op, problem.constants, problem.outputs[0]);
+    const Tensor folded = fold_(node.op, problem.constants, problem.outputs, 0);
     if (folded.defined())
       copies_[node.outputs[0].id] = {NewConstantSlot(shapes_.Intern(folded, /*varies=*/false))};
     return folded.defined();
+  }
+
+  // Makes the output of a slice a view of its input and returns true, if that can be done.
+  bool ViewsSlice(const GraphNode& node, const KernelRequest& request) {
+    if (!views_slices_ || node.op.TryAs<Slice>() == nullptr || request.constants[0]) return false;
+    const Slot source = code_.slots[Copies(graph_.Current(node.inputs[0]))[0]];
+    if (!shapes_.Assume(kCanViewSlice, request.op, source.desc)) return false;
+    Variable<int64_t> offset = shapes_.Derive(kStartOfSlice, request.op, source.desc);
+    if (source.offset) offset = shapes_.Derive([](int64_t a, int64_t b) { return a + b; }, source.offset, offset);
+    copies_[node.outputs[0].id] = {NewSlot(Slot{shapes_.Derive(kViewOfSlice, request.op, source.desc), source.storage, offset})};
+    return true;
   }
 
   Storage& StorageOf(int slot) { return code_.storages[code_.slots[slot].storage]; }
@@ -231,7 +257,7 @@ class Planner {
 
   int NewView(int source, const KernelChoice& view) {
     if (StorageOf(source).kind != Kind::kConstant)
-      return NewSlot(Slot{view.outputs[0], code_.slots[source].storage});
+      return NewSlot(Slot{view.outputs[0], code_.slots[source].storage, code_.slots[source].offset});
     // The kernel has the constant in the layout that it wanted, which may be a copy.
     return NewConstantSlot(shapes_.Derive(
         [](const PreparedKernel& k) { return TensorAccess::View(*k.constants[0], k.outputs[0]); },
@@ -297,7 +323,7 @@ class Planner {
     for (const int slot : copies) {
       const Slot copy = code_.slots[slot];
       if (copy.desc == wanted || shapes_.Assume(kLiesAs, copy.desc, wanted))
-        return NewSlot(Slot{wanted, copy.storage});
+        return NewSlot(Slot{wanted, copy.storage, copy.offset});
     }
     // Shapes that can do without the reorder are worth an executable of their own.
     shapes_.Assume(kLiesOtherwise, code_.slots[copies[0]].desc, wanted);
@@ -328,19 +354,17 @@ class Planner {
     }
     if (policy.mode == OutputPolicy::Mode::kRowMajor && !code_.appending.contains(index))
       return shapes_.Derive(kRowMajor, TypeVariable(graph_[value], shapes_));
-    return shapes_.Derive(
-        [](const TensorDesc& computed) {
-          return MayOverlapItself(computed) ? TensorDesc(computed.type(), DenseLike(computed))
-                                            : computed;
-        },
-        code_.slots[Copies(value)[0]].desc);
+    const Slot& source = code_.slots[Copies(value)[0]];
+    return shapes_.Derive([is_part = source.offset ? 1 : 0](const TensorDesc& computed) {
+          return is_part == 1 || MayOverlapItself(computed) ? TensorDesc(computed.type(), DenseLike(computed))
+                                            : computed; }, source.desc);
   }
 
   // Says whether the slot's storage can be handed to the caller, or be the caller's own.
   bool CanBeOutput(int slot, const OutputPolicy& policy) {
     const Slot& result = code_.slots[slot];
     const Storage& storage = StorageOf(slot);
-    if (storage.kind != Kind::kArena || !AssumeSameSize(shapes_, storage.desc, result.desc))
+    if (storage.kind != Kind::kArena || result.offset || !AssumeSameSize(shapes_, storage.desc, result.desc))
       return false;
     // If the caller's tensor overlaps an input, the step that writes it must be the last to read
     // that input, and be able to work in place. A chain of in-place steps could start writing
@@ -369,6 +393,7 @@ class Planner {
   Executable& code_;
   OpenDims open_dims_;
   FoldFunction fold_;
+  bool views_slices_;
   // For each value, these give the slots that hold it, and how many of its readers are still to
   // come.
   std::vector<std::vector<int>> copies_;
@@ -381,11 +406,11 @@ class Planner {
 }  // namespace
 
 void PlanSteps(GraphBuilder& builder, std::span<const Tensor* const> inputs,
-               const OutputPolicy& outputs, const CompileContext& context, const FoldFunction& fold,
+               const OutputPolicy& outputs, const CompileContext& context, const PlanningTraits& traits,
                Executable& executable) {
   const Graph& graph = builder.graph();
   CheckSupported(graph, context.registry);
-  Planner planner(graph, builder.shapes(), context, executable, builder.traits().open_dims, fold);
+  Planner planner(graph, builder.shapes(), context, executable, traits);
   for (int i = 0; i < std::ssize(inputs); ++i) planner.AddInput(i, inputs[i]->desc());
   for (const int id : graph.order()) planner.AddNode(graph.node(id));
   for (const Value output : graph.outputs()) planner.AddOutput(output, outputs);
@@ -413,7 +438,7 @@ std::shared_ptr<const Plan> PlanOneOp(const Problem& problem, const std::string&
 
   auto executable = std::make_shared<Executable>();
   ShapeRecorder shapes;
-  Planner planner(graph, shapes, context, *executable, OpenDims::kNone);
+  Planner planner(graph, shapes, context, *executable, {});
   for (int i = 0; i < std::ssize(problem.inputs); ++i) planner.AddInput(i, problem.inputs[i]);
   planner.TryNode(node, candidates);
   for (const Value output : node.outputs) planner.AddOutput(output, outputs);

@@ -9,11 +9,17 @@
 
 namespace oarlock::internal {
 
+struct PlanningTraits {
+  OpenDims open_dims = OpenDims::kNone;
+  FoldFunction fold;  // If it is set, a node whose inputs turn out to be constant is folded.
+  bool views_slices = false;  // If it is set, a slice is read where it lies, and is not copied.
+};
+
 // Chooses a kernel for each node, and puts a reorder wherever a value lies otherwise than its
 // reader wants. No other code inserts reorders. `fold` gets the nodes whose inputs turn out to be
 // constant. The memory is not laid out yet.
 void PlanSteps(GraphBuilder& builder, std::span<const Tensor* const> inputs,
-               const OutputPolicy& outputs, const CompileContext& context, const FoldFunction& fold,
+               const OutputPolicy& outputs, const CompileContext& context, const PlanningTraits& traits,
                Executable& executable);
 
 // Lays out the memory of an executable whose steps have been planned, and binds it to the shapes

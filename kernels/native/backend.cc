@@ -38,6 +38,7 @@ void RegisterBackend(Registry& registry) {
   RegisterRoiPool(registry);
   RegisterSuppression(registry);
   RegisterCol2Im(registry);
+  RegisterFilters(registry);
   RegisterLinearAttention(registry);
   RegisterLinearAlgebra(registry);
   RegisterFourier(registry);

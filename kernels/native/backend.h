@@ -36,6 +36,7 @@ void RegisterActivations(Registry& registry);
 void RegisterBatchNorm(Registry& registry);
 void RegisterAdaptivePool(Registry& registry);
 void RegisterChannels(Registry& registry);
+void RegisterFilters(Registry& registry);
 void RegisterGroupNorm(Registry& registry);
 void RegisterLists(Registry& registry);
 void RegisterLayerNorm(Registry& registry);

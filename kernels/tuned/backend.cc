@@ -9,15 +9,17 @@ namespace oarlock::internal::kernels::tuned {
 void RegisterBackend(Registry& registry) {
   registry.AddBackend(
       {.name = std::string(kTunedBackend), .priority = 101, .role = Backend::Role::kSelective});
-  registry.AddOps<Attention, Chain, DepthwiseBlock, PrologueConv, QuantizedMean, Requantize, Rotary,
+  registry.AddOps<ActivatedGroupNorm, Attention, Chain, DepthwiseBlock, PrologueConv, QuantizedMean, Requantize, Rotary,
                   ZeroNan>();
   // The kernels of one op are asked in this order, so the more special ones come first.
   RegisterDepthwise(registry);
   RegisterWinogradTransposed(registry);
   RegisterOverlapAdd(registry);
+  RegisterNarrowGroups(registry);
   RegisterWinograd(registry);
   RegisterWinogradLine(registry);
   RegisterDirect(registry);
+  RegisterGrouped(registry);
   RegisterWeightsGrad(registry);
   RegisterIntegerDepthwise(registry);
   RegisterIntegerWinograd(registry);

@@ -20,6 +20,8 @@ void RegisterCells(Registry& registry);
 void RegisterChain(Registry& registry);
 void RegisterDepthwise(Registry& registry);
 void RegisterDirect(Registry& registry);
+void RegisterGrouped(Registry& registry);
+void RegisterNarrowGroups(Registry& registry);
 void RegisterInteger(Registry& registry);
 void RegisterIntegerDepthwise(Registry& registry);
 void RegisterIntegerWinograd(Registry& registry);

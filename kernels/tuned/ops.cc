@@ -57,6 +57,17 @@ TensorType Chain::Infer(const Inputs& in) const {
   return in[0];
 }
 
+void ActivatedGroupNorm::Attributes(AttributeVisitor& v) {
+  v("groups", norm.groups);
+  v("epsilon", norm.epsilon);
+  VisitEpilogue({post_ops}, v);
+}
+
+TensorType ActivatedGroupNorm::Infer(const Inputs& in) const {
+  OARLOCK_ENFORCE(post_ops.size() == 1 && UnaryOf(post_ops[0].op), "it needs one activation");
+  return norm.Infer(in);
+}
+
 void PrologueConv::Attributes(AttributeVisitor& v) {
   VisitEpilogue({pre_ops}, v, "pre_ops");
   conv.Attributes(v);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "oarlock/framework/ops/fused/fused.h"
+#include "oarlock/framework/ops/nn/group_norm.h"
 
 namespace oarlock::internal::kernels::tuned {
 
@@ -63,6 +64,17 @@ struct Chain {
   std::vector<PostOp> post_ops;
 
   void Attributes(AttributeVisitor& v) const { VisitEpilogue({post_ops}, v); }
+  TensorType Infer(const Inputs& in) const;
+};
+
+// A group norm, and the one activation that follows it.
+struct ActivatedGroupNorm {
+  static constexpr std::string_view kName = "fused_group_norm";
+  static constexpr Arity kArity = {3, 3};
+  GroupNorm norm;
+  std::vector<PostOp> post_ops;
+
+  void Attributes(AttributeVisitor& v);
   TensorType Infer(const Inputs& in) const;
 };
 

@@ -4,6 +4,7 @@
 #include "oarlock/framework/passes/terms.h"
 #include "oarlock/kernels/tuned/backend.h"
 #include "oarlock/kernels/tuned/ops.h"
+#include "oarlock/framework/passes/foldable.h"
 
 namespace oarlock::internal::kernels::tuned {
 namespace {
@@ -41,9 +42,8 @@ std::pair<Chain, std::vector<Value>> ChainOf(const Match& m, Rewriter& r) {
   for (const Value step : m.All("step")) {
     const std::vector<Value>& in = m.inputs(step);
     if (const auto* chain = m.op(step).TryAs<Chain>()) return {*chain, in};
-    if (const auto* norm = m.op(step).TryAs<BatchNorm>()) {
-      const Value gain =
-          r.Add(Div{}, {in[1], r.Add(Sqrt{}, {r.Add(Scale{.bias = norm->epsilon}, {in[4]})})});
+    if (m.op(step).TryAs<BatchNorm>() != nullptr) {
+      const Value gain = GainOf(m, r, step);
       Dims channels = Dims::Filled(m.type(step).rank(), 1);
       channels[1] = -1;
       op.post_ops = {{Sub{}}, {Mul{}}, {Add{}}};
@@ -71,12 +71,19 @@ Term Step(const Term& x) {
 
 Term LargeInput() { return Term::Any("x").Where(IsLargeF32); }
 
-// Matches two or more consecutive elementwise ops on a large tensor.
+void AddGroupNormPattern(Registry& registry) {
+  const Term term = Term::Of<GroupNorm>({LargeInput()}).As("norm").Then(Term::Of(NamesIn<ActivationOps>()).As("step"));
+  AddPattern(registry, "group_norm_activation", kChainPriority + 1, term, [](const Match& m, Rewriter& r) {
+    return r.Add(ActivatedGroupNorm{m.op(m["norm"]).As<GroupNorm>(), {{m.op(m["step"])}}}, m.inputs(m["norm"]));
+  });
+}
+
+// Matches two or more consecutive elementwise ops on a large tensor. A batch norm counts as three.
 void AddChainPattern(Registry& registry) {
   const Term known = Term::Any().Where(IsConstant);
   const Term norm = Term::Of<BatchNorm>({LargeInput(), known, known, known, known}).As("step");
-  const Term term = Term::Either({Step(LargeInput()), norm})
-                        .Then(Term::Repeat(Step(Term::Previous()), 1, kMaxChainLength));
+  const auto more = [](int least) { return Term::Repeat(Step(Term::Previous()), least, kMaxChainLength); };
+  const Term term = Term::Either({Step(LargeInput()).Then(more(1)), norm.Then(more(0))});
   AddPattern(registry, "elementwise_chain", kChainPriority, term, [](const Match& m, Rewriter& r) {
     const auto [chain, inputs] = ChainOf(m, r);
     return r.Add(chain, inputs);
@@ -188,6 +195,7 @@ void AddBlockPattern(Registry& registry) {
 }  // namespace
 
 void RegisterPatterns(Registry& registry) {
+  AddGroupNormPattern(registry);
   AddChainPattern(registry);
   AddBlockPattern(registry);
   AddProloguePattern(registry);

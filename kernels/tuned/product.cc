@@ -31,20 +31,18 @@ std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth
   return why.empty() ? ProductRefusal(p, sums, depth) : std::string(why);
 }
 
-void WantPanels(const Panels& panels, std::string format, const Panels::Source& strides,
-                Prepared& prepared) {
-  const Packing packing{.format = std::move(format),
-                        .bytes = panels.bytes(),
-                        .pack =
-                            [=](const Tensor& weights, std::byte* packed) {
-                              Panels::Source source = strides;
-                              source.data = weights.raw<float>();
-                              panels.Pack(source, packed);
-                            },
-                        .unpack =
-                            [=](const std::byte* packed, std::byte* weights) {
-                              panels.Unpack(packed, strides, reinterpret_cast<float*>(weights));
-                            }};
+void WantPanels(const Panels& panels, std::string format, const Panels::Source& strides, Prepared& prepared, const Matrices& matrices) {
+  const auto pack = [=](const Tensor& weights, std::byte* packed) {
+    Panels::Source source = strides;
+    for (int64_t i = 0; i < matrices.count; ++i) {
+      source.data = weights.raw<float>() + i * matrices.stride;
+      panels.Pack(source, packed + i * panels.bytes());
+    }
+  };
+  const auto unpack = [=](const std::byte* packed, std::byte* weights) {
+    for (int64_t i = 0; i < matrices.count; ++i) panels.Unpack(packed + i * panels.bytes(), strides, reinterpret_cast<float*>(weights) + i * matrices.stride);
+  };
+  const Packing packing{std::move(format), matrices.count * panels.bytes(), pack, unpack};
   prepared.contract().packings.at(kWeights) = packing;
 }
 

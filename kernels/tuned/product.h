@@ -45,9 +45,14 @@ inline bool IsLine(const Image& image) {
   return image.w.input == 1 && image.w.output == 1 && image.w.kernel == 1 && image.w.pad_begin == 0;
 }
 
+// Says that the weights hold so many matrices, `stride` apart.
+struct Matrices {
+  int64_t count = 1;
+  int64_t stride = 0;
+};
+
 // Asks for weights with these strides to be packed into `panels`, in a way that can be undone.
-void WantPanels(const Panels& panels, std::string format, const Panels::Source& strides,
-                Prepared& prepared);
+void WantPanels(const Panels& panels, std::string format, const Panels::Source& strides, Prepared& prepared, const Matrices& matrices = {});
 // Asks for a convolution's row-major weights to be packed into `panels`, tap by tap.
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared);
 

@@ -117,7 +117,7 @@ def test_the_outdated_cases_pass_with_the_right_results(cli, flags):
 
 
 def test_check_tells_the_four_verdicts_apart(cli):
-    for name, case in [("a", "abs"), ("b", "det_2d"), ("c", "abs"), ("d", "abs")]:
+    for name, case in [("a", "abs"), ("b", "string_concat"), ("c", "abs"), ("d", "abs")]:
         shutil.copytree(DATA / f"node/test_{case}", cli.folder / "cases" / name)
     assert cli("check", "cases").stdout.endswith("3 passed, 1 unsupported, 0 wrong, 0 failed\n")
 
@@ -126,7 +126,7 @@ def test_check_tells_the_four_verdicts_apart(cli):
     (cli.folder / "cases/d/model.onnx").write_bytes(b"")
     lines = cli("check", "cases", code=1).stdout.splitlines()
     assert lines[0] == "[1/4] cases/a: passed"
-    assert lines[1].startswith("[2/4] cases/b: unsupported") and lines[1].endswith("Det")
+    assert lines[1].startswith("[2/4] cases/b: unsupported") and "StringConcat" in lines[1]
     assert lines[2].startswith("[3/4] cases/c: wrong: output 'y' of 'test_data_set_0': at [")
     assert lines[3].endswith("the file is empty")
     cli("check", "cases/c", "--rtol=2.1")

@@ -250,9 +250,10 @@ def test_a_quantize_saturates_at_four_bits(cli, by_zero_point):
     check(cli, nodes, dict(x=x), dict(s=np.float32([1, 1])), expected)
 
 
-def test_no_other_op_reads_four_bits(cli):
-    model = save(cli, [node("Cast", "z", to=1)], {}, dict(z=four_bit(np.array(0), signed=True)))
-    assert "Cast with an input of 4 bits" in cli("run", model, code=3).stderr
+def test_weights_that_another_op_reads_are_not_kept_in_pairs(cli):
+    w = np.arange(-8, 8).reshape(4, 4)
+    nodes = [node("DequantizeLinear", "w s", "a"), node("Cast", "w", "b", to=1), node("Add", "a b")]
+    check(cli, nodes, {}, dict(w=four_bit(w, signed=True), s=np.float32(2)), 3.0 * w)
 
 
 @pytest.mark.parametrize("shape", [(0,), (0, 3, 16)])

@@ -19,6 +19,8 @@ def npy(folder):
     for i, (dtype, shape, order, version) in enumerate(choices):
         with (folder / str(i)).open("wb") as file:
             np.lib.format.write_array(file, np.ones(shape, dtype, order), (version, 0))
+    np.savez(folder / "plain", a=np.ones((2, 3), "f4"), b=np.arange(3))
+    np.savez_compressed(folder / "compressed", np.ones((40, 3), "f2"))
 
 
 def at_the_edges(original, rng):
@@ -60,6 +62,14 @@ def at_the_edges(original, rng):
                 rng.choice(shapes[i]).dim_value = rng.choice([0, 0, 1])
             for tensor in [t for t in graph.initializer if t.name == graph.input[i].name]:
                 graph.initializer.remove(tensor)
+    return model
+
+
+def parsed(kind, body, tensors):
+    header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+    model = onnx.parser.parse_model(f"{header} g ({kind} x) => (float[] y) {{ {body} }}")
+    used = {name for node in model.graph.node for name in node.input}
+    model.graph.initializer.extend(tensor for tensor in tensors if tensor.name in used)
     return model
 
 
@@ -121,11 +131,37 @@ def quantised_models():
             "y = com.microsoft.QLinearGlobalAveragePool(a, t, u, t, u)",
         ),
     ]:
-        header = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
-        model = onnx.parser.parse_model(f"{header} g ({kind} x) => (float[] y) {{ {body} }}")
-        used = {name for node in model.graph.node for name in node.input}
-        model.graph.initializer.extend(tensor for tensor in tensors if tensor.name in used)
-        yield model
+        yield parsed(kind, body, tensors)
+
+
+def exported_models():
+    """Yields models with what exporters and optimisers write, and with what the patterns restate."""
+    rng = np.random.default_rng(0)
+    shapes = {"k": (4, 4, 3, 3), "p": (4, 4, 1, 1), "c": (2, 4, 3, 1, 2), "g": (16, 2, 3, 3)}
+    shapes |= {"v": (4,), "w": (4, 12), "b": (12,), "t": (5, 4), "r": (4, 1)}
+    constants = {name: rng.uniform(0.1, 1, dims).astype("f4") for name, dims in shapes.items()}
+    constants |= {"i": np.int64([1]), "j": np.int64([3]), "s": np.int64([-1, 12])}
+    constants |= {"n": np.int32([2]), "m": np.int32(3), "e": np.int32([[0, 1, 2]])}
+    tensors = [onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()]
+    image, rows = "float[1, 4, 5, 5]", "float[1, 3, 4]"
+    window = "pads = [1, 1, 1, 1], strides = [1, 1], dilations = [1, 1]"
+    for kind, body in [
+        (image, f"a = Conv<{window}>(x, k)  d = Conv(x, p, v)  f = BatchNormalization(x, v, v, v, v)  h = Add(a, d)  y = Sub(h, f)"),
+        (image, "a = Conv(x, p)  d = Concat<axis = 1>(a, a)  u = Concat<axis = 0>(v, v)  y = BatchNormalization(d, u, u, u, u)"),
+        ("float[1, 4, 40, 40]", f"y = Conv<group = 2, {window}>(x, g)"),
+        ("float[1, 4, 3, 3, 3]", "y = Conv<pads = [1, 0, 0, 1, 0, 0], strides = [2, 1, 1], dilations = [1, 1, 1]>(x, c)"),
+        (image, "a = Relu(x)  d = Slice(a, i, j, i, i)  f = Gather<axis = 1>(a, i)  y = Add(d, f)"),
+        (image, f'y = com.microsoft.FusedConv<activation = "Clip", activation_params = [0.0, 6.0], {window}>(x, k, v)'),
+        (rows, "a = MatMul(x, w)  d = Add(a, b)  y = Reshape(d, s)"),
+        (rows, "y = com.microsoft.Attention<num_heads = 2, unidirectional = 1, qkv_hidden_sizes = [4, 4, 4]>(x, w, b, n)"),
+        (rows, "y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 0>(x, x, x, b, n)"),
+        (rows, "y, a, d = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2, do_rotary = 1, local_window_size = 2>(x, x, x, , , n, m, r, r)"),
+        (rows, "y = com.microsoft.RotaryEmbedding<interleaved = 0, num_heads = 2, rotary_embedding_dim = 2>(x, i, r, r)"),
+        (rows, "y = com.microsoft.SkipLayerNormalization<epsilon = 0.01>(x, x, v, v, v)"),
+        (rows, "y = com.microsoft.FusedMatMul<transA = 0, transB = 1, transBatchA = 0>(x, x)"),
+        ("int32[1, 3]", "y, a = com.microsoft.EmbedLayerNormalization(x, x, t, t, t, v, v, e)"),
+    ]:
+        yield parsed(kind, body, tensors)
 
 
 def models(folder):
@@ -146,11 +182,11 @@ def models(folder):
                 onnx.save(at_the_edges(model, rng), folder / f"{i}-{variant}")
             if i % 16 == 0:
                 (folder / f"{i}.txt").write_text(onnx.printer.to_text(model))
-    for i, model in enumerate(quantised_models()):
-        onnx.save(model, folder / f"quantised-{i}")
+    for i, model in enumerate([*quantised_models(), *exported_models()]):
+        onnx.save(model, folder / f"own-{i}")
         rng = random.Random(i)
         for variant in range(10 * VARIANTS):
-            onnx.save(at_the_edges(model, rng), folder / f"quantised-{i}-{variant}")
+            onnx.save(at_the_edges(model, rng), folder / f"own-{i}-{variant}")
 
 
 {"npy": npy, "onnx": models}[sys.argv[1]](pathlib.Path(sys.argv[2]))

@@ -18,7 +18,7 @@ double DefaultTolerance(DType dtype) {
 // Other floats are left to the tolerance.
 double Narrowed(DType dtype, double value) {
   if (dtype == DType::kF32) return static_cast<float>(value);
-  if (IsFloat(dtype)) return value;
+  if (IsFloat(dtype) || internal::IsStorageType(dtype)) return value;
   if (dtype == DType::kBool) return value != 0 ? 1 : 0;
   if (SizeOf(dtype) == 8 && value >= 0x1p63) return value;
   const auto bits = static_cast<int64_t>(value);

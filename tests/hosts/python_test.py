@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 
+import ml_dtypes
 import numpy as np
 import oarlock
 import pytest
@@ -152,8 +153,23 @@ def test_a_wrong_call_names_its_cause(session, names, feed, message):
 def test_a_model_that_cannot_be_loaded_names_its_cause(host):
     with pytest.raises(oarlock.InvalidArgument, match="none.onnx"):
         oarlock.Session(host.folder / "none.onnx")
-    with pytest.raises(oarlock.Unsupported, match="Det"):
-        oarlock.Session(host.model("g (float[2, 2] x) => (float y) { y = Det(x) }"))
+    with pytest.raises(oarlock.Unsupported, match="ImageDecoder"):
+        oarlock.Session(host.model("g (uint8[9] x) => (uint8[?, ?, 3] y) { y = ImageDecoder(x) }"))
+
+
+def test_slices_that_are_read_in_place_follow_an_open_batch(host):
+    model = host.model("""g (float[N, 3, 4] x) => (float[?, 2, 4] y, float[?, 3, 4] z)
+        <int64[2] last = {-1, 1}, int64[2] end = {99, 3}, int64[1] one = {1}, int64[1] all = {99}> {
+        r = Relu(x)
+        s = Slice(r, last, end)
+        y = Neg(s)
+        z = Slice(r, one, all) }""")
+    session = oarlock.Session(model)
+    for batch in 2, 5, 1, 3, 0, 5:
+        x = np.random.default_rng(batch).normal(size=(batch, 3, 4)).astype(np.float32)
+        y, z = session.run(None, {"x": x})
+        np.testing.assert_array_equal(y, -x.clip(0)[-1:, 1:])
+        np.testing.assert_array_equal(z, x.clip(0)[1:])
 
 
 def test_options_match_the_flags(host):
@@ -345,3 +361,24 @@ def test_an_endless_loop_stops_on_request_and_on_ctrl_c(host):
         session.run(None, {"x": 1.0, "go": True})
     signal.signal(signal.SIGINT, previous)
     assert session.run(None, {"x": 1.0, "go": False})[0] == 1
+
+
+def test_sequences_are_lists_and_an_empty_optional_is_none(host):
+    session = oarlock.Session(
+        host.model("""g (seq(float) s, optional(float[2]) o, float[2, 3] a)
+            => (seq(float) t, optional(float[2]) p) { t = SequenceInsert(s, a) p = Identity(o) }""")
+    )
+    types = [value.type for value in session.get_inputs()]
+    assert types == ["seq(tensor(float))", "optional(tensor(float))", "tensor(float)"]
+    t, p = session.run(None, {"s": [B.T, np.float32(7)], "o": None, "a": A})
+    assert [x.tolist() for x in t] == [B.T.tolist(), 7, A.tolist()] and p is None
+    t, p = session.run(None, {"s": [], "o": [1, 2], "a": A})
+    assert [x.tolist() for x in t] == [A.tolist()] and p.tolist() == [1, 2]
+    with pytest.raises(oarlock.InvalidArgument, match="must be a list"):
+        session.run(None, {"s": A, "a": A})
+
+
+def test_dtypes_that_numpy_lacks_are_those_of_ml_dtypes(host):
+    model = host.model("g (bfloat16[2] x) => (int4[2] y) { y = Cast <to = 22> (x) }", opset=21)
+    (y,) = oarlock.Session(model).run(None, {"x": np.array([-3, 7], ml_dtypes.bfloat16)})
+    assert y.dtype == ml_dtypes.int4 and y.tolist() == [-3, 7]

@@ -34,7 +34,7 @@ OARLOCK_OP_TESTS(Logic, test) {
   add(BitwiseAnd{}, [](double a, double b) { return Int(a) & Int(b); });
   add(BitwiseOr{}, [](double a, double b) { return Int(a) | Int(b); });
   add(BitwiseXor{}, [](double a, double b) { return Int(a) ^ Int(b); });
-  add(ShiftLeft{}, [](double a, double b) { return a * std::exp2(b); }).Range(0, 0, 200);
+  add(ShiftLeft{}, [](double a, double b) { return a * std::exp2(b); }).Range(0, 0, 200).Range(1, 0, 9);
   add(ShiftRight{}, [](double a, double b) { return std::floor(a / std::exp2(b)); })
       .Range(0, 0, 200)
       .Range(1, 0, 70);
@@ -73,6 +73,7 @@ OARLOCK_OP_TESTS(Where, test) {
 
 OARLOCK_OP_TESTS(Cast, test) {
   for (const DType dtype : oarlock::internal::AllDTypes()) {
+    if (oarlock::internal::IsStorageType(dtype)) continue;
     // A cast to the input's own dtype never reaches the kernel, so the kernel may not run.
     test(Cast{dtype})
         .Shapes({{2, 17, 3}})

@@ -97,23 +97,6 @@ TEST(BatchNorms, ALongSumDoesNotDrift) {
   EXPECT_TRUE(Holds(out[2], Full({2}, 0.375 * 0.375)));
 }
 
-Array NaiveGroupNorm(int64_t groups, const Arrays& in) {
-  const Array& x = in[0];
-  const auto length = std::ssize(x.values) / x.dims[0] / groups;
-  const Array rows{{x.dims[0] * groups, length}, x.values};
-  const Array centred =
-      Broadcasting(std::minus<>())({rows, NaiveReduce(rows, {1}, true, Fold::kMean)});
-  const Array variance =
-      NaiveReduce(Broadcasting(std::multiplies<>())({centred, centred}), {1}, true, Fold::kMean);
-  const Array unit{x.dims, Broadcasting([](double d, double v) { return d / std::sqrt(v + 0.01); })(
-                               {centred, variance})
-                               .values};
-  return Array::Generate(x.dims, [&](const Dims& i) {
-    return unit(i) * (in.size() > 1 ? in[1].values[i[1]] : 1) +
-           (in.size() > 2 ? in[2].values[i[1]] : 0);
-  });
-}
-
 OARLOCK_OP_TESTS(GroupNorm, test) {
   const auto two_groups = [](const Arrays& in) { return NaiveGroupNorm(2, in); };
   test(GroupNorm{2, 0.01})
@@ -143,6 +126,13 @@ TEST(GroupNorms, StayRightFarFromZero) {
     const Net net = Single(GroupNorm{2, 0.01}, {F32(x, layout.layout)});
     EXPECT_TRUE(Holds(net.Run()[0], NaiveGroupNorm(2, {x}))) << layout.name;
   }
+}
+
+TEST(GroupNorms, StayRightWithAnOutlierInTheFirstPixel) {
+  Array x = Random({1, 8, 128, 128}, 1);
+  for (int64_t channel = 0; channel < 8; ++channel) x.values[channel * 128 * 128] = 3000;
+  const Net net = Single(GroupNorm{2, 0.01}, {F32(x, Layout::ChannelsLast(x.dims))});
+  EXPECT_TRUE(Holds(net.Run()[0], NaiveGroupNorm(2, {x})));
 }
 
 OARLOCK_OP_TESTS(Lrn, test) {

@@ -165,6 +165,24 @@ inline Array NaiveSoftmax(const Array& x, int axis, bool log) {
   });
 }
 
+// Its epsilon is 0.01.
+inline Array NaiveGroupNorm(int64_t groups, const Arrays& in) {
+  const Array& x = in[0];
+  const auto length = std::ssize(x.values) / x.dims[0] / groups;
+  const Array rows{{x.dims[0] * groups, length}, x.values};
+  const Array centred =
+      Broadcasting(std::minus<>())({rows, NaiveReduce(rows, {1}, true, Fold::kMean)});
+  const Array variance =
+      NaiveReduce(Broadcasting(std::multiplies<>())({centred, centred}), {1}, true, Fold::kMean);
+  const Array unit{x.dims, Broadcasting([](double d, double v) { return d / std::sqrt(v + 0.01); })(
+                               {centred, variance})
+                               .values};
+  return Array::Generate(x.dims, [&](const Dims& i) {
+    return unit(i) * (in.size() > 1 ? in[1].values[i[1]] : 1) +
+           (in.size() > 2 ? in[2].values[i[1]] : 0);
+  });
+}
+
 }  // namespace oarlock::test
 
 #endif  // OARLOCK_TESTS_SUPPORT_REFERENCES_H_

@@ -4,6 +4,7 @@
 
 #include "oarlock/framework/onnx/converters/converters.h"
 #include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/ops/math/euclidean_norm.h"
 
 namespace oarlock::internal {
 namespace {
@@ -43,6 +44,10 @@ Value ConvertL2(OnnxNode& n) {
   const auto norm_of = [&](Value x) { return n(Sqrt{}, Sum(n, n(Mul{}, x, x))); };
   // Integers are not rescaled: their squares cannot overflow f64, and a whole norm must stay whole.
   if (!IsFloat(n.dtype())) return n.As(n.dtype(), norm_of(InputAsFloat(n)));
+  if (n.type(n.in(0)).dtype == DType::kF32 && !n.builder().differentiated()) {
+    const Value norm = ApplyReduction<EuclideanNorm>(n, n.in(0));
+    return norm == n.in(0) ? n(Abs{}, norm) : norm;
+  }
   const Value divisor = SafeDivisor(n, ApplyReduction<ReduceMax>(n, n(Abs{}, n.in(0)), true));
   const Value norm = norm_of(n(Div{}, n.in(0), divisor));
   return n(Mul{}, norm, n.Reshaped(divisor, n.type(norm).dims));

@@ -13,6 +13,7 @@
 #include "oarlock/kernels/native/backend.h"
 #include "oarlock/layout/axis_plans.h"
 #include "oarlock/platform/parallel.h"
+#include "oarlock/framework/ops/math/euclidean_norm.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {
@@ -27,6 +28,7 @@ struct ReduceLoops {
   ReduceKind kind;
   std::vector<Loop> kept;
   std::vector<Loop> reduced;
+  bool is_norm = false;  // The sum is that of the squares, and the result its root.
 };
 
 // Floats are summed and multiplied in f64, so that a long axis loses no accuracy. Integers wrap
@@ -106,6 +108,17 @@ void ReduceLanes(const ReduceLoops& task, const T* x, int64_t lanes, T* y) {
     y[l] = task.kind == kMean ? Mean<T>(totals[l], count) : static_cast<T>(totals[l]);
 }
 
+void NormOfLanes(const ReduceLoops& task, const float* x, int64_t lanes, float* y) {
+  std::array<double, kLanes> totals;
+  std::fill_n(totals.begin(), lanes, 0);
+  if (lanes == 1 && task.reduced.back().strides[0] == 1) {
+    ForEachRun(task.reduced, 0, TripCount(task.reduced), [&](const Offsets& at, int64_t run) { totals[0] += Read(x + at[0], run).cast<double>().square().sum(); });
+  } else {
+    FoldLanes(task, x, lanes, totals.data(), [](double total, double v) { return total + v * v; });
+  }
+  for (int64_t l = 0; l < lanes; ++l) y[l] = static_cast<float>(std::sqrt(totals[l]));
+}
+
 template <class T>
 void ReduceAll(const ReduceLoops& task, const Tensor& input, Tensor& output) {
   T* y = output.mutable_raw<T>();
@@ -115,10 +128,14 @@ void ReduceAll(const ReduceLoops& task, const Tensor& input, Tensor& output) {
   }
   const int64_t step = task.kept.back().strides[0];
   const int64_t lanes = step == 1 ? kLanes : 1;
+  auto reduce = ReduceLanes<T>;
+  if constexpr (std::is_same_v<T, float>) {
+    if (task.is_norm) reduce = NormOfLanes;
+  }
   ParallelFor(output.size(), GrainFor(TripCount(task.reduced)), [&](int64_t begin, int64_t end) {
     ForEachRun(task.kept, begin, end, [&](const Offsets& at, int64_t run) {
       for (int64_t i = 0; i < run; i += lanes) {
-        ReduceLanes(task, input.raw<T>() + at[0] + i * step, std::min(lanes, run - i),
+        reduce(task, input.raw<T>() + at[0] + i * step, std::min(lanes, run - i),
                     y + at[1] + i);
       }
     });
@@ -127,7 +144,7 @@ void ReduceAll(const ReduceLoops& task, const Tensor& input, Tensor& output) {
 
 Prepared PrepareReduce(const Reduction& reduction, PrepareContext& p) {
   const ReductionPlan plan = PlanReduction(p.input(0), reduction.kept, p.output(0).dims);
-  ReduceLoops task{.kind = reduction.kind};
+  ReduceLoops task{.kind = reduction.kind, .is_norm = p.op().TryAs<EuclideanNorm>() != nullptr};
   for (const Loop& loop : plan.loops) {
     (loop.strides[1] == 0 ? task.reduced : task.kept).push_back(loop);
   }
@@ -146,6 +163,7 @@ void RegisterReduce(Registry& registry) {
     return PrepareReduce(op.Describe(p.input(0).dims), p);
   };
   AddKernels<AxisReduceOps>(registry, "reduce", NumberTypes::DTypes(), prepare);
+  AddKernel<EuclideanNorm>(registry, "reduce", {DType::kF32}, [](const EuclideanNorm& op, PrepareContext& p) { return PrepareReduce({ReduceKind::kSum, KeptDims(p.input(0).dims, op.axes)}, p); });
   AddKernels<GlobalPoolOps>(registry, "reduce", FloatTypes::DTypes(), prepare);
 }
 

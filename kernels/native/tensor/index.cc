@@ -33,17 +33,20 @@ struct Indexing {
   void ForEachSlice(const int64_t* indices, int64_t begin, int64_t end, const Visit& visit) const {
     const Dims strides = Layout::RowMajor(x).strides();
     const Offsets steps = loops.back().strides;
-    ForEachRun(loops, begin, end, [&](const Offsets& at, int64_t count) {
+    const auto checked = [](int64_t index, int axis, int64_t size) {
+      OARLOCK_ENFORCE(index >= -size && index < size, "index ", index, " is out of range for axis ", axis, ", which has ", size, " elements");
+      return index < 0 ? index + size : index;
+    };
+    // Most slices have one index. Its axis is kept in locals, which no store can change.
+    ForEachRun(loops, begin, end, [&](const Offsets& run, int64_t count) {
+      const Offsets at = run;
+      const int64_t size = axes > 0 ? x[first_axis] : 0;
+      const int64_t stride = axes > 0 ? strides[first_axis] : 0;
       for (int64_t i = 0; i < count; ++i) {
+        const int64_t* index = indices + at[1] + i * steps[1];
         int64_t offset = at[2] + i * steps[2];
-        for (int k = 0; k < axes; ++k) {
-          const int64_t index = indices[at[1] + i * steps[1] + k];
-          const int64_t size = x[first_axis + k];
-          OARLOCK_ENFORCE(index >= -size && index < size, "index ", index,
-                          " is out of range for axis ", first_axis + k, ", which has ", size,
-                          " elements");
-          offset += (index < 0 ? index + size : index) * strides[first_axis + k];
-        }
+        if (axes > 0) offset += checked(*index, first_axis, size) * stride;
+        for (int k = 1; k < axes; ++k) offset += checked(index[k], first_axis + k, x[first_axis + k]) * strides[first_axis + k];
         visit((at[0] + i * steps[0]) * width, offset);
       }
     });

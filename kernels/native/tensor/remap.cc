@@ -36,6 +36,7 @@ struct Task {
   std::vector<Run> runs;
   int64_t width = 0;
   uint64_t fill = 0;
+  bool only_picks = false;  // Each run is one element of the input, as in a shuffle of the innermost axis.
 };
 
 template <class Word>
@@ -51,6 +52,10 @@ void CopyRows(const Task& task, const Word* x, Word* y, int64_t begin, int64_t e
       start += index * axis->stride;
     }
     Word* out = y + row * task.width;
+    if (task.only_picks && !filled) {
+      for (const Run& run : task.runs) *out++ = x[start + run.source];
+      continue;
+    }
     for (const auto& [source, count] : task.runs) {
       if (filled || source < 0) {
         std::fill_n(out, count, fill);
@@ -135,6 +140,7 @@ Prepared PrepareRemap(PrepareContext& p, std::vector<AxisMap> maps, double fill)
     }
   }
   if (last >= 0) task.width *= dims[order[last]];
+  task.only_picks = std::ranges::all_of(task.runs, [](const Run& run) { return run.count == 1 && run.source >= 0; });
   for (int i = 0; i < last; ++i)
     task.outer.push_back({std::move(maps[order[i]]), dims[order[i]], input.strides()[order[i]]});
 

@@ -5,6 +5,8 @@
 //     run the depthwise microkernel on the rows, with the register epilogue
 //     apply the remaining post-ops to the rows
 //
+// If each channel has several filters, the input is first copied with its channels repeated.
+//
 // The block kernel also computes the 1 x 1 convolution that feeds the depthwise one, so that the
 // expanded tensor between them never leaves the cache. The input rows that two bands share are
 // computed twice.
@@ -47,7 +49,7 @@ constexpr int64_t kBlockBf16Channels = 64;
 std::optional<Image> ImageFor(const Conv& op, const Dims& x, const Dims& weights) {
   const auto [depth, h, w] = To3d(WindowOf(op, x, weights));
   if (x.size() > 4 || SimdDepthwise(w) == nullptr) return std::nullopt;
-  return Image{h, w, x[1]};
+  return Image{h, w, weights[0]};
 }
 constexpr std::string_view kNoLoop = "it needs AVX2, and at most two spatial axes";
 
@@ -63,12 +65,36 @@ void WantPacked(int input, const Image& image, Prepared& prepared) {
   });
 }
 
+// Writes each element of x so many times to `to`, and returns that.
+const float* Repeated(const Tensor& x, int64_t times, float* to) {
+  ParallelFor(x.size(), GrainFor(times), [&, from = x.raw<float>()](int64_t begin, int64_t end) {
+    const auto repeat = [&](auto count) {
+#pragma omp simd
+      for (int64_t i = begin; i < end; ++i) {
+        for (int64_t k = 0; k < count; ++k) to[i * count + k] = from[i];
+      }
+    };
+    times == 2 ? repeat(std::integral_constant<int64_t, 2>()) : repeat(times);
+  });
+  return to;
+}
+
+// Returns the distance between the pixels of x, if its channels are innermost and its pixels evenly spaced. A slice of the channels of an image lies so.
+std::optional<int64_t> PixelStride(const TensorDesc& x) {
+  if (x.layout.blocked()) return std::nullopt;
+  Dims whole = x.dims;
+  whole[1] = x.layout.strides().back();
+  if (whole[1] < x.dims[1] || !Equivalent(x, Layout::ChannelsLast(whole))) return std::nullopt;
+  return whole[1];
+}
+
 Prepared PrepareDepthwise(const Conv& op, const EpilogueSpec& spec, PrepareContext& p) {
   const Dims& x = p.input(kData).dims;
   const Dims& y = p.output(0).dims;
-  const int64_t channels = x[1];
-  if (op.groups == 1 || op.groups != channels || y[1] != channels)
-    return Decline("it is not depthwise");
+  if (op.groups == 1 || op.groups != x[1]) return Decline("it is not depthwise");
+  const int64_t channels = y[1];
+  const int64_t multiplier = channels / x[1];
+  if (multiplier >= SimdGemm().lanes) return Decline("the filters of one channel fill a vector");
   const int64_t taps = NumElements(p.input(kWeights).dims) / channels;
   if (const std::string why = ProductRefusal(p, NumElements(y), taps); !why.empty())
     return Decline(why);
@@ -79,9 +105,13 @@ Prepared PrepareDepthwise(const Conv& op, const EpilogueSpec& spec, PrepareConte
   Prepared prepared(p);
   WantPacked(kWeights, *image, prepared);
   const EpilogueRunner runner(spec, p, prepared);
-  return prepared.Want(kData, Layout::ChannelsLast(x))
+  const std::optional<int64_t> in_place = multiplier == 1 ? PixelStride(p.input(kData)) : std::nullopt;
+  const int64_t stride = in_place.value_or(channels);
+  return prepared.Want(kData, in_place ? p.input(kData).layout : Layout::ChannelsLast(x))
+      .Scratch(multiplier > 1 ? NumElements(x) * multiplier * sizeof(float) : 0)
       .Implementation(SimdName())
       .Run([=, batch = x[0], loop = SimdDepthwise(image->w)](ExecutionContext& c) {
+        const float* data = multiplier > 1 ? Repeated(c.input(kData), multiplier, c.scratch<float>()) : c.input(kData).raw<float>();
         const auto& [h, w, unused] = *image;
         const int64_t row_size = w.output * channels;
         const int64_t rows = CeilDiv(kFloatsPerCall, row_size);
@@ -93,8 +123,7 @@ Prepared PrepareDepthwise(const Conv& op, const EpilogueSpec& spec, PrepareConte
             const int64_t begin = task % blocks * rows;
             const int64_t end = std::min(h.output, begin + rows);
             loop({*image,
-                  c.input(kData).raw<float>() + task / blocks * h.input * w.input * channels,
-                  channels, 0, c.input(kWeights).raw<float>(),
+                  data + task / blocks * h.input * w.input * stride, stride, 0, c.input(kWeights).raw<float>(),
                   c.output(0).mutable_raw<float>() + start, channels, begin, end,
                   epilogue.At(start, 0)});
             runner.ApplyRest(c, start + begin * row_size, (end - begin) * row_size);

@@ -95,6 +95,14 @@ DType StorageForWeights(const PrepareContext& p, Prepared& prepared) {
       ->dtype();
 }
 
+// Says whether each matrix of a batch has constant weights of its own, and enough work for all threads.
+bool IsBatchOfLargeWeights(const PrepareContext& p) {
+  const Dims& x = p.input(kData).dims;
+  const Dims& w = p.input(kWeights).dims;
+  const int batch_axes = x.size() - 2;
+  return p.constant(kWeights) != nullptr && x.Slice(0, batch_axes) == w.Slice(0, batch_axes) && x[batch_axes] * x.back() * w.back() >= 1 << 20;
+}
+
 Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& spec, PrepareContext& p) {
   const TensorDesc& w = p.input(kWeights);
   const Dims& y = p.output(0).dims;
@@ -102,29 +110,30 @@ Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& spec, PrepareContext& 
   const int64_t columns = y.back();
   if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty())
     return Decline(why);
-  if (NumElements(w.dims) != depth * columns) return Decline("the right operand is a batch");
+  const int64_t batch = NumElements(w.dims) / (depth * columns);
+  if (batch > 1 && !IsBatchOfLargeWeights(p)) return Decline("the right operand is a batch");
   if (MayRoundToBf16(p, depth)) return Decline(kBf16IsFaster);
 
   Prepared prepared(p);
   const Panels panels = Panels(depth, columns).StoredAs(StorageForWeights(p, prepared));
-  const int64_t rows = NumElements(y) / columns;
+  const int64_t rows = NumElements(y) / columns / batch;
   const Gemm gemm(panels, {0}, rows, depth, p.threads());
   const EpilogueRunner runner(spec, Layout::RowMajor(y), y.size() - 1, gemm.one_pass(), p,
                               prepared);
-  const Layout layout = w.layout.blocked() ? Layout::RowMajor(w.dims) : w.layout;
+  const Layout layout = w.layout.blocked() || batch > 1 ? Layout::RowMajor(w.dims) : w.layout;
   const Dims& strides = layout.strides();
-  WantPanels(panels, "matmul panels", {nullptr, strides.back(), strides[strides.size() - 2]},
-             prepared);
+  WantPanels(panels, "matmul panels", {nullptr, strides.back(), strides[strides.size() - 2]}, prepared, {batch, depth * columns});
   const bool is_narrow = panels.stored() != DType::kF32;
   return prepared.Want(kWeights, layout)
       .Scratch(rows > kFewRows ? gemm.scratch_bytes() : 0)
       .Implementation(is_narrow ? StrCat(SimdName(), ", weights in ", panels.stored()) : SimdName())
       .Run([=](ExecutionContext& c) {
-        gemm.RunOnRows(
-            c.input(kData).raw<float>(), c.input(kWeights).raw<float>(),
-            {c.output(0).mutable_raw<float>(), rows, columns, runner.Bind(c)},
-            [&](auto... part) { runner.ApplyRest(c, part...); }, c.scratch<float>());
-      });
+        for (int64_t i = 0, start = 0; i < batch; ++i, start += rows * columns) {
+          gemm.RunOnRows(c.input(kData).raw<float>() + i * rows * depth, c.input(kWeights).raw<float>() + panels.FloatsFor(i * panels.size()),
+              {c.output(0).mutable_raw<float>() + start, rows, columns, runner.Bind(c).At(start, 0)},
+              [&](int64_t begin, auto... part) { runner.ApplyRest(c, start + begin, part...); }, c.scratch<float>());
+        }
+});
 }
 
 }  // namespace

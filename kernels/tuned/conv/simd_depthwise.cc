@@ -127,8 +127,7 @@ HWY_NOINLINE void DepthwiseChannels(const DepthwiseRows& shared, int64_t begin, 
         const int64_t next = (pixel + 2 * kPixels) * channels + c * kPixels;
         if (task.y_stride == channels) {
           for (int64_t tap = std::max(first, last - h.stride); tap < last; ++tap) {
-            Prefetch(task.x + ((h.Source(row, tap) - task.first_row) * w.input * channels +
-                               next * w.stride),
+            Prefetch(task.x + ((h.Source(row, tap) - task.first_row) * w.input * task.x_stride + (next + (pixel + 2 * kPixels) * (task.x_stride - channels)) * w.stride),
                      kPixels * F::kLanes * std::min<int64_t>(w.stride, 2));
           }
           Prefetch(task.y + row * w.output * channels + next, kPixels * F::kLanes);
@@ -162,6 +161,8 @@ DepthwiseLoop PickDepthwise(const WindowAxis& w) {
     if (is(5, 1)) return Depthwise<5, 1>;
     if (is(5, 2)) return Depthwise<5, 2>;
     if (is(7, 1)) return Depthwise<7, 1>;
+    if (is(7, 2)) return Depthwise<7, 2>;
+    if (is(9, 1)) return Depthwise<9, 1>;
     return Depthwise<0, 0>;
   }
   return nullptr;

@@ -64,10 +64,10 @@ class Windows {
   }
 
   // Returns the offset of each tap from the start of a window. Taps that are adjacent in memory are
-  // merged into one longer run.
-  std::vector<int64_t> Taps() const {
+  // merged into one longer run, unless only some of the channels are to be read.
+  std::vector<int64_t> Taps(bool reads_all_channels = true) const {
     const auto& [h, w, channels] = image_;
-    const bool across = w.kernel == 1 || w.dilation * read_.pixel == channels;
+    const bool across = reads_all_channels && (w.kernel == 1 || w.dilation * read_.pixel == channels);
     const bool down = across && h.dilation * read_.row == w.kernel * channels;
     std::vector<int64_t> taps;
     for (int64_t i = 0; i < (down ? 1 : h.kernel); ++i) {

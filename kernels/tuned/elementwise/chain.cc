@@ -19,6 +19,7 @@
 #include "oarlock/kernels/tuned/ops.h"
 #include "oarlock/layout/broadcast.h"
 #include "oarlock/platform/parallel.h"
+#include "oarlock/kernels/common/group_norm.h"
 
 namespace oarlock::internal::kernels::tuned {
 namespace {
@@ -44,6 +45,7 @@ Prepared PrepareChain(const Chain& op, PrepareContext& p) {
 }  // namespace
 
 void RegisterChain(Registry& registry) {
+  registry.AddKernel<ActivatedGroupNorm>(kTunedBackend, "group_norm", {DType::kF32}, [](const ActivatedGroupNorm& op, PrepareContext& p) { return PrepareGroupNorm(op.norm, UnaryOf(op.post_ops[0].op), p); });
   registry.AddKernel<Chain>(kTunedBackend, "post_ops", {DType::kF32}, PrepareChain);
 }
 

@@ -54,7 +54,7 @@ void RegisterLargeTensors(Registry& registry) {
   Promote<BinaryOps>(registry, WinsBinary);
   Promote<SoftmaxOps>(registry, IsLarge);
   Promote<SoftmaxGradOps>(registry, WinsSoftmaxGrad);
-  Promote<Family<BatchNormTraining, ConcatGrad, LayerNormGrad, PreluGrad, ReduceSumGrad>>(registry,
+  Promote<Family<BatchNorm, BatchNormTraining, ChannelShuffle, ConcatGrad, GroupNorm, LayerNormGrad, PreluGrad, ReduceSumGrad>>(registry,
                                                                                           IsLarge);
   Promote<Family<Concat>>(registry, IsLarge, {DType::kF32, DType::kI8, DType::kU8});
 }
