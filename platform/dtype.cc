@@ -9,9 +9,11 @@ namespace oarlock {
 namespace {
 
 // The names are in the order of DType.
-constexpr auto kDTypeNames = std::to_array<std::string_view>({
-    "f32", "f64", "f16", "bf16", "bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64",
-    "f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz", "f8e8m0", "f6e2m3", "f6e3m2", "f4e2m1", "i4", "u4", "i2", "u2"});
+constexpr auto kDTypeNames = std::to_array<std::string_view>(
+    {"f32",        "f64",    "f16",        "bf16",   "bool",   "i8",     "u8",
+     "i16",        "u16",    "i32",        "u32",    "i64",    "u64",    "f8e4m3fn",
+     "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz", "f8e8m0", "f6e2m3", "f6e3m2", "f4e2m1",
+     "i4",         "u4",     "i2",         "u2"});
 
 }  // namespace
 

@@ -118,7 +118,9 @@ constexpr DType BoolAsByte(DType dtype) { return dtype == DType::kBool ? DType::
 constexpr bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 constexpr bool IsStorageType(DType dtype) { return dtype > DType::kU64; }
 constexpr bool IsStorageInteger(DType dtype) { return dtype >= DType::kI4; }
-constexpr bool IsStorageFloat(DType dtype) { return IsStorageType(dtype) && !IsStorageInteger(dtype); }
+constexpr bool IsStorageFloat(DType dtype) {
+  return IsStorageType(dtype) && !IsStorageInteger(dtype);
+}
 // Returns the number of bits that hold an element's value.
 constexpr int BitsOf(DType dtype) {
   if (dtype < DType::kF6E2M3) return static_cast<int>(8 * SizeOf(dtype));

@@ -55,8 +55,14 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {0, "MATLAB 5.0", "", "a MATLAB file"},
     {0, "\x1f\x8b\x08", "", "compressed with gzip"},
     {0, "\x28\xb5\x2f\xfd", "", "compressed with Zstandard"},
-    {0, "\xfd" "7zXZ", "", "compressed with xz"},
-    {257, "ustar\0" "00"sv, "", "a tar archive"},
+    {0,
+     "\xfd"
+     "7zXZ",
+     "", "compressed with xz"},
+    {257,
+     "ustar\0"
+     "00"sv,
+     "", "a tar archive"},
     {257, "ustar  \0"sv, "", "a tar archive"},
     {0, "\x89PNG", "", "a PNG image"},
     {0, "\xff\xd8\xff", "", "a JPEG image"},
@@ -70,7 +76,8 @@ constexpr auto kSignatures = std::to_array<Signature>({
 
 void RefuseOtherFormat(std::string_view head, std::string_view wanted) {
   const auto* found = std::ranges::find_if(kSignatures, [&](const Signature& s) {
-    return head.size() >= s.offset && head.substr(s.offset).starts_with(s.magic) && head.find(s.mark) != std::string_view::npos;
+    return head.size() >= s.offset && head.substr(s.offset).starts_with(s.magic) &&
+           head.find(s.mark) != std::string_view::npos;
   });
   OARLOCK_ENFORCE(found == kSignatures.end(), "the file is ", found->name, ", and not ", wanted);
 }

@@ -7,7 +7,8 @@
 
 namespace oarlock::internal {
 
-// Throws if `head`, the start of a file, is in another well-known format. The message names that format, and says that the file should be `wanted`, such as "an ONNX model".
+// Throws if `head`, the start of a file, is in another well-known format. The message names that
+// format, and says that the file should be `wanted`, such as "an ONNX model".
 void RefuseOtherFormat(std::string_view head, std::string_view wanted);
 
 }  // namespace oarlock::internal

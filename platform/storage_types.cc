@@ -29,13 +29,20 @@ struct FloatFormat {
 FloatFormat FormatOf(DType dtype) {
   using enum FloatFormat::Specials;
   switch (dtype) {
-    case DType::kF8E4M3Fn: return {3, 7, 0x7e, kNan};
-    case DType::kF8E4M3Fnuz: return {3, 8, 0x7f, kNanForNegativeZero};
-    case DType::kF8E5M2: return {2, 15, 0x7b, kInfinityAndNan};
-    case DType::kF8E5M2Fnuz: return {2, 16, 0x7f, kNanForNegativeZero};
-    case DType::kF6E2M3: return {3, 1, 0x1f, kNone};
-    case DType::kF6E3M2: return {2, 3, 0x1f, kNone};
-    default: return {1, 1, 0x7, kNone};
+    case DType::kF8E4M3Fn:
+      return {3, 7, 0x7e, kNan};
+    case DType::kF8E4M3Fnuz:
+      return {3, 8, 0x7f, kNanForNegativeZero};
+    case DType::kF8E5M2:
+      return {2, 15, 0x7b, kInfinityAndNan};
+    case DType::kF8E5M2Fnuz:
+      return {2, 16, 0x7f, kNanForNegativeZero};
+    case DType::kF6E2M3:
+      return {3, 1, 0x1f, kNone};
+    case DType::kF6E3M2:
+      return {2, 3, 0x1f, kNone};
+    default:
+      return {1, 1, 0x7, kNone};
   }
 }
 
@@ -47,7 +54,9 @@ uint8_t EncodeExponent(double value, bool saturate, ExponentRounding rounding) {
   // The bounds lie just outside the range, and keep 0 and infinity from frexp.
   int exponent = 0;
   const double mantissa = 2 * std::frexp(std::clamp(std::abs(value), 0x1p-128, 0x1p128), &exponent);
-  const bool up = rounding == ExponentRounding::kUp ? mantissa > 1 : rounding == ExponentRounding::kNearest && mantissa >= 1.5;
+  const bool up = rounding == ExponentRounding::kUp
+                      ? mantissa > 1
+                      : rounding == ExponentRounding::kNearest && mantissa >= 1.5;
   const int code = exponent - 1 + kExponentBias + (up ? 1 : 0);
   const int finite = std::clamp(code, 0, kExponentNan - 1);
   return saturate || code == finite ? finite : kExponentNan;
@@ -57,16 +66,19 @@ uint8_t EncodeExponent(double value, bool saturate, ExponentRounding rounding) {
 
 double DecodeStored(DType dtype, uint8_t element) {
   constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
-  if (dtype == DType::kF8E8M0) return element == kExponentNan ? kNotANumber : std::ldexp(1.0, element - kExponentBias);
+  if (dtype == DType::kF8E8M0)
+    return element == kExponentNan ? kNotANumber : std::ldexp(1.0, element - kExponentBias);
   const int sign_bit = 1 << (BitsOf(dtype) - 1);
   const int sign = element & sign_bit;
   const int code = element & (sign_bit - 1);
-  if (IsStorageInteger(dtype)) return dtype == DType::kI4 || dtype == DType::kI2 ? code - sign : code + sign;
+  if (IsStorageInteger(dtype))
+    return dtype == DType::kI4 || dtype == DType::kI2 ? code - sign : code + sign;
 
   const auto [mantissa_bits, bias, largest_code, specials] = FormatOf(dtype);
   if (specials == FloatFormat::kNanForNegativeZero && element == sign_bit) return kNotANumber;
   const int exponent = std::max(code >> mantissa_bits, 1);  // Denormals share the least exponent.
-  double size = std::ldexp(code - ((exponent - 1) << mantissa_bits), exponent - bias - mantissa_bits);
+  double size =
+      std::ldexp(code - ((exponent - 1) << mantissa_bits), exponent - bias - mantissa_bits);
   if (code > largest_code) {
     const bool infinite = specials == FloatFormat::kInfinityAndNan && code == largest_code + 1;
     size = infinite ? std::numeric_limits<double>::infinity() : kNotANumber;
@@ -90,7 +102,8 @@ uint8_t EncodeStored(DType dtype, double value, bool saturate, ExponentRounding 
   const double size = std::min(std::abs(value), 0x1p20);  // No format reaches this.
   const int exponent = std::ilogb(std::max(size, std::ldexp(1.0, 1 - bias)));
   // If rounding fills the mantissa, the sum carries into the exponent.
-  const int code = ((exponent + bias - 1) << mantissa_bits) + static_cast<int>(std::nearbyint(std::ldexp(size, mantissa_bits - exponent)));
+  const int code = ((exponent + bias - 1) << mantissa_bits) +
+                   static_cast<int>(std::nearbyint(std::ldexp(size, mantissa_bits - exponent)));
   if (code == 0 && !has_signed_zero) return 0;
   if (code <= largest_code) return sign | code;
   // The code after the largest is infinity, or else NaN.

@@ -1,4 +1,5 @@
-// Converts elements of the storage types, which are the floats of up to 8 bits and the integers of under 8. The formats and the rounding are those of ONNX's Cast.
+// Converts elements of the storage types, which are the floats of up to 8 bits and the integers of
+// under 8. The formats and the rounding are those of ONNX's Cast.
 
 #ifndef OARLOCK_PLATFORM_STORAGE_TYPES_H_
 #define OARLOCK_PLATFORM_STORAGE_TYPES_H_
@@ -14,8 +15,11 @@ enum class ExponentRounding : uint8_t { kUp, kDown, kNearest };
 
 double DecodeStored(DType dtype, uint8_t element);
 
-// A float rounds to nearest, and an integer truncates and wraps round. A value past the range of a float becomes the largest one if `saturate` is set or the format has no NaN. Otherwise it becomes infinite, or NaN if the format has no infinity.
-uint8_t EncodeStored(DType dtype, double value, bool saturate = true, ExponentRounding rounding = ExponentRounding::kUp);
+// A float rounds to nearest, and an integer truncates and wraps round. A value past the range of a
+// float becomes the largest one if `saturate` is set or the format has no NaN. Otherwise it becomes
+// infinite, or NaN if the format has no infinity.
+uint8_t EncodeStored(DType dtype, double value, bool saturate = true,
+                     ExponentRounding rounding = ExponentRounding::kUp);
 
 }  // namespace oarlock::internal
 

@@ -312,7 +312,8 @@ std::vector<Value> GraphBuilder::AddAsItIs(const Request& request,
 }
 
 // Returns all the outputs, or none.
-std::vector<Tensor> GraphBuilder::Fold(const Request& request, const std::vector<TensorType>& outputs, bool varies) const {
+std::vector<Tensor> GraphBuilder::Fold(const Request& request,
+                                       const std::vector<TensorType>& outputs, bool varies) const {
   const std::vector<Value>& inputs = request.inputs;
   const auto known = [&](Value input) { return graph_[input].constant.defined(); };
   if (!context_.fold || !std::ranges::all_of(inputs, known)) return {};

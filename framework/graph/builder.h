@@ -77,7 +77,8 @@ class GraphBuilder {
     questions_ = 0;
   }
 
-  // Returns a small value as a constant if a lowering has been told its elements, so that later ones need not end a stage to ask again. Returns any other value as it is.
+  // Returns a small value as a constant if a lowering has been told its elements, so that later
+  // ones need not end a stage to ask again. Returns any other value as it is.
   Value AsKnown(Value value);
 
   // Seeded random ops draw new values on each run, by the number of that run.
@@ -108,7 +109,8 @@ class GraphBuilder {
   std::vector<Value> AddCanonical(const Request& request);
   std::vector<Value> AddAsItIs(const Request& request, const std::vector<TensorType>& types,
                                bool varies);
-  std::vector<Tensor> Fold(const Request& request, const std::vector<TensorType>& outputs, bool varies) const;
+  std::vector<Tensor> Fold(const Request& request, const std::vector<TensorType>& outputs,
+                           bool varies) const;
   Value NumberOfRun();
 
   LoweringContext context_;

@@ -21,7 +21,8 @@ struct InputSpec {
   std::vector<std::string> symbols;
   // If it is defined, this constant stands in for the input unless the caller gives another tensor.
   Tensor default_value;
-  // If set, this input has the elements of a sequence, and the next one has their shapes. See docs/ops.md.
+  // If set, this input has the elements of a sequence, and the next one has their shapes. See
+  // docs/ops.md.
   bool is_sequence = false;
   // If set, the input may hold no value, which is a tensor of kMaxRank dims of 0.
   bool is_optional = false;

@@ -39,8 +39,10 @@ Program ImportOnnxFile(const std::string& path, const Options& options,
 Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options,
                         const OnnxExtensions& extensions = {}, ExternalFiles* files = nullptr);
 
-// Reads a file that holds a TensorProto, as the files of ONNX's test data do, or a SequenceProto or an OptionalProto if `spec` declares that. A sequence gives its two tensors.
-std::vector<Tensor> ReadOnnxValue(const std::string& path, const InputSpec& spec, int64_t max_tensor_bytes);
+// Reads a file that holds a TensorProto, as the files of ONNX's test data do, or a SequenceProto or
+// an OptionalProto if `spec` declares that. A sequence gives its two tensors.
+std::vector<Tensor> ReadOnnxValue(const std::string& path, const InputSpec& spec,
+                                  int64_t max_tensor_bytes);
 
 // Returns the sorted names of the ONNX ops that are converted directly.
 std::vector<std::string> ConvertedOps();

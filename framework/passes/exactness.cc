@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/ops/math/euclidean_norm.h"
+#include "oarlock/framework/ops/ops.h"
 
 namespace oarlock::internal {
 namespace {
@@ -59,8 +59,8 @@ bool RoundsAnyway(const Graph& graph, const Node& node) {
     return terms != nullptr && (IsAnyOf<Pow>(terms->op) ||
                                 (IsAnyOf<Mul>(terms->op) && terms->inputs[0] == terms->inputs[1]));
   }
-  return IsAnyOf<BatchNormTraining, EuclideanNorm, GroupNorm, LayerNorm, Lrn, Recurrent, Softmax, LogSoftmax,
-                 Sigmoid, Exp, Softplus, Quantize>(node.op);
+  return IsAnyOf<BatchNormTraining, EuclideanNorm, GroupNorm, LayerNorm, Lrn, Recurrent, Softmax,
+                 LogSoftmax, Sigmoid, Exp, Softplus, Quantize>(node.op);
 }
 
 }  // namespace

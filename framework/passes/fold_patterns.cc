@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/passes/foldable.h"
 #include "oarlock/framework/passes/rewrites.h"
 #include "oarlock/framework/passes/terms.h"
-#include "oarlock/framework/passes/foldable.h"
 
 namespace oarlock::internal {
 namespace {
@@ -102,7 +102,9 @@ Value FoldSteps(const Match& m, Rewriter& r) {
   return folding.Finish();
 }
 
-bool IsFoldableNorm(const Match& m, Value norm) { return ChannelAxis(m) == 1 && HasFoldableStatistics(m, norm); }
+bool IsFoldableNorm(const Match& m, Value norm) {
+  return ChannelAxis(m) == 1 && HasFoldableStatistics(m, norm);
+}
 
 void AddScalePatterns(Registry& registry) {
   const Term previous = Term::Previous();

@@ -25,11 +25,13 @@ bool HasFoldableWeights(const Match& m, Value head) {
          std::all_of(in.begin() + 1, in.end(), [&](Value v) { return IsConstant(m, v); });
 }
 
-
 bool HasFoldableStatistics(const Match& m, Value norm) {
   const std::vector<Value>& in = m.inputs(norm);
   const double epsilon = m.op(norm).As<BatchNorm>().epsilon;
-  return HasSafeFactors(m, in[1]) && IsConstant(m, in[2]) && IsConstant(m, in[3]) && IsConstant(m, in[4]) && std::ranges::all_of(ValuesOf(m, in[4]), [&](double variance) { return variance + epsilon > 1e-15; });
+  return HasSafeFactors(m, in[1]) && IsConstant(m, in[2]) && IsConstant(m, in[3]) &&
+         IsConstant(m, in[4]) && std::ranges::all_of(ValuesOf(m, in[4]), [&](double variance) {
+           return variance + epsilon > 1e-15;
+         });
 }
 
 Value GainOf(const Match& m, Rewriter& r, Value norm) {

@@ -7,11 +7,13 @@
 
 namespace oarlock::internal {
 
-// Says whether a factor is far from both overflow and underflow in f32. It then makes no difference whether it multiplies the weights or their sum.
+// Says whether a factor is far from both overflow and underflow in f32. It then makes no difference
+// whether it multiplies the weights or their sum.
 bool IsSafeFactor(double value);
 bool HasSafeFactors(const Match& m, Value value);
 
-// Says whether a convolution or a matmul has constant weights that may be rounded anew. A result that must be exact is left alone: 49 ones, each divided by 49, do not add up to 1.
+// Says whether a convolution or a matmul has constant weights that may be rounded anew. A result
+// that must be exact is left alone: 49 ones, each divided by 49, do not add up to 1.
 bool HasFoldableWeights(const Match& m, Value head);
 
 // Says whether the parameters of a batch norm are constant, and give safe factors.

@@ -1,5 +1,6 @@
 // Rebuilds layer_norm from (x - mean) / sqrt(variance + epsilon), with the scale and the bias that
-// follow, and rms_norm from x / sqrt(mean(x * x) + epsilon), with its scale. It also rebuilds group_norm from an instance norm between two reshapes.
+// follow, and rms_norm from x / sqrt(mean(x * x) + epsilon), with its scale. It also rebuilds
+// group_norm from an instance norm between two reshapes.
 
 #include <algorithm>
 
@@ -36,17 +37,20 @@ Value Rebuild(const Match& m, Rewriter& r) {
   return last ? y : r.Add(Transpose{Inverse(order)}, {y});
 }
 
-// Matches what PyTorch exports for a group norm: an instance norm of [N, groups, the rest] that neither scales nor shifts, and then a scale and a bias for each channel.
+// Matches what PyTorch exports for a group norm: an instance norm of [N, groups, the rest] that
+// neither scales nor shifts, and then a scale and a bias for each channel.
 void AddGroupNormPattern(Registry& registry) {
   const auto all = [](double number) {
     return Term::Any().Where([=](const Match& m, Value v) {
-      return IsConstant(m, v) && std::ranges::all_of(ValuesOf(m, v), [=](double value) { return value == number; });
+      return IsConstant(m, v) &&
+             std::ranges::all_of(ValuesOf(m, v), [=](double value) { return value == number; });
     });
   };
   const auto has_groups = [](const Match& m, Value v) {
     const Dims& x = m.type(m["x"]).dims;
     const Dims& rows = m.type(m["norm"]).dims;
-    return x.size() > 2 && m.type(v).dims == x && rows[0] == x[0] && x[1] > 0 && rows[1] == m.op(m["norm"]).As<GroupNorm>().groups && x[1] % rows[1] == 0;
+    return x.size() > 2 && m.type(v).dims == x && rows[0] == x[0] && x[1] > 0 &&
+           rows[1] == m.op(m["norm"]).As<GroupNorm>().groups && x[1] % rows[1] == 0;
   };
   const auto with = [](const char* label) {
     const auto is_per_channel = [](const Match& m, Value v) {
@@ -55,7 +59,9 @@ void AddGroupNormPattern(Registry& registry) {
     };
     return std::vector{Term::Previous(), Term::Any(label).Where(is_per_channel)};
   };
-  const Term norm = Term::Of<GroupNorm>({Term::Of<Reshape>({Term::Any("x")}).Shared(), all(1), all(0)}).As("norm");
+  const Term norm =
+      Term::Of<GroupNorm>({Term::Of<Reshape>({Term::Any("x")}).Shared(), all(1), all(0)})
+          .As("norm");
   const auto rewrite = [](const Match& m, Rewriter& r) {
     std::vector<Value> inputs = {m["x"]};
     for (const char* label : {"scale", "bias"}) {
@@ -63,8 +69,14 @@ void AddGroupNormPattern(Registry& registry) {
     }
     return r.Add(m.op(m["norm"]), inputs);
   };
-  const Term affine = Term::Of<Mul>(with("scale")).AnyOrder().Then(Term::Optional(Term::Of<Add>(with("bias")).AnyOrder()));
-  registry.AddPattern({.name = "group_norm", .priority = kRebuildPriority, .term = Term::Of<Reshape>({norm}).Where(has_groups).Then(Term::Optional(affine)), .rewrite = rewrite});
+  const Term affine = Term::Of<Mul>(with("scale"))
+                          .AnyOrder()
+                          .Then(Term::Optional(Term::Of<Add>(with("bias")).AnyOrder()));
+  registry.AddPattern(
+      {.name = "group_norm",
+       .priority = kRebuildPriority,
+       .term = Term::Of<Reshape>({norm}).Where(has_groups).Then(Term::Optional(affine)),
+       .rewrite = rewrite});
 }
 
 }  // namespace

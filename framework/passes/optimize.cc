@@ -70,7 +70,8 @@ bool PassIsOn(const Options& options, std::string_view pass) {
 }
 
 std::set<std::string> PassNames(const Registry& registry) {
-  const auto passes = {kAll, kDeadNodes, kDuplicateNodes, kFoldConstants, kMoveViews, kPatterns, kViewSlices};
+  const auto passes = {kAll,       kDeadNodes, kDuplicateNodes, kFoldConstants,
+                       kMoveViews, kPatterns,  kViewSlices};
   std::set<std::string> names(passes.begin(), passes.end());
   for (const Pattern& pattern : registry.patterns()) names.insert(pattern.name);
   return names;

@@ -1,4 +1,5 @@
-// The patterns that restate ops by way of views, so that they meet the ops that they fuse with, or copy less.
+// The patterns that restate ops by way of views, so that they meet the ops that they fuse with, or
+// copy less.
 
 #include <algorithm>
 #include <vector>
@@ -15,12 +16,14 @@ namespace {
 void AddRegroupedRowsPatterns(Registry& registry) {
   const auto is_along_columns = [](const Match& m, Value v) {
     const Dims& dims = m.type(v).dims;
-    return IsConstant(m, v) && NumElements(dims) == dims.back() && dims.back() == m.type(m["head"]).dims.back();
+    return IsConstant(m, v) && NumElements(dims) == dims.back() &&
+           dims.back() == m.type(m["head"]).dims.back();
   };
   const auto has_one_matrix = [](const Match& m, Value v) {
     const Value weights = m.inputs(v)[1];
     const Dims& dims = m.type(weights).dims;
-    return IsConstant(m, weights) && dims.size() >= 2 && !dims.Contains(0) && AllOnes(dims.Slice(0, dims.size() - 2));
+    return IsConstant(m, weights) && dims.size() >= 2 && !dims.Contains(0) &&
+           AllOnes(dims.Slice(0, dims.size() - 2));
   };
   const auto keeps_columns = [](const Match& m, Value v) {
     const Dims& dims = m.type(v).dims;
@@ -32,22 +35,38 @@ void AddRegroupedRowsPatterns(Registry& registry) {
     Dims rows = m.type(m["view"]).dims;
     const int64_t depth = m.type(in[0]).dims.back();
     rows[rows.size() - 1] = depth;
-    Value y = r.Add(Matmul{}, {r.Add(Reshape{rows, /*allow_zero=*/true}, {in[0]}), r.Add(Reshape{{depth, -1}}, {in[1]})});
+    Value y = r.Add(Matmul{}, {r.Add(Reshape{rows, /*allow_zero=*/true}, {in[0]}),
+                               r.Add(Reshape{{depth, -1}}, {in[1]})});
     for (const Value bias : m.All("bias")) y = r.Add(Add{}, {y, r.Add(Reshape{{-1}}, {bias})});
     return y;
   };
-  const Term bias = Term::Of<Add>({Term::Previous(), Term::Any("bias").Where(is_along_columns)}).AnyOrder();
-  const Term head = Term::Of<Matmul>().As("head").Where(has_one_matrix).Where([](const Match& m, Value v) { return !m.needs_exact(v); });
-  const Term term = head.Then(Term::Optional(bias)).Then(Term::Of<Reshape, Flatten>({Term::Previous()}).As("view").Where(keeps_columns));
-  // A batch norm on a sequence stands between two reshapes. It is folded once the first has moved, and then the second can.
-  registry.AddPattern({.name = "regroup_rows", .priority = kFoldPriority + 1, .term = term, .rewrite = rewrite});
-  registry.AddPattern({.name = "regroup_folded_rows", .priority = kFoldPriority - 4, .term = term, .rewrite = rewrite});
+  const Term bias =
+      Term::Of<Add>({Term::Previous(), Term::Any("bias").Where(is_along_columns)}).AnyOrder();
+  const Term head =
+      Term::Of<Matmul>().As("head").Where(has_one_matrix).Where([](const Match& m, Value v) {
+        return !m.needs_exact(v);
+      });
+  const Term term =
+      head.Then(Term::Optional(bias))
+          .Then(Term::Of<Reshape, Flatten>({Term::Previous()}).As("view").Where(keeps_columns));
+  // A batch norm on a sequence stands between two reshapes. It is folded once the first has moved,
+  // and then the second can.
+  registry.AddPattern(
+      {.name = "regroup_rows", .priority = kFoldPriority + 1, .term = term, .rewrite = rewrite});
+  registry.AddPattern({.name = "regroup_folded_rows",
+                       .priority = kFoldPriority - 4,
+                       .term = term,
+                       .rewrite = rewrite});
 }
 
-// Applies a batch norm, and an activation after it, to the parts of a concat of convolutions, where they fold and fuse.
+// Applies a batch norm, and an activation after it, to the parts of a concat of convolutions, where
+// they fold and fuse.
 void AddNormOfPartsPattern(Registry& registry) {
   const Term conv = Term::Of<Conv>().Where(HasFoldableWeights).Shared();
-  const Term joined = Term::Of<Concat>({conv, conv}).As("joined").Where([](const Match& m, Value v) { return NormalizeAxis(m.op(v).As<Concat>().axis, m.type(v).rank()) == 1; });
+  const Term joined =
+      Term::Of<Concat>({conv, conv}).As("joined").Where([](const Match& m, Value v) {
+        return NormalizeAxis(m.op(v).As<Concat>().axis, m.type(v).rank()) == 1;
+      });
   const auto rewrite = [](const Match& m, Rewriter& r) {
     std::vector<Value> parts = m.inputs(m["joined"]);
     int64_t begin = 0;
@@ -62,15 +81,22 @@ void AddNormOfPartsPattern(Registry& registry) {
     }
     return r.Add(m.op(m["joined"]), parts);
   };
-  registry.AddPattern({.name = "batch_norm_of_parts",
-                       .priority = kFoldPriority + 1,
-                       .term = Term::Of<BatchNorm>({joined}).As("norm").Where(HasFoldableStatistics).Then(Term::Optional(Term::Of(NamesIn<ActivationOps>()).As("activation"))),
-                       .rewrite = rewrite});
+  registry.AddPattern(
+      {.name = "batch_norm_of_parts",
+       .priority = kFoldPriority + 1,
+       .term = Term::Of<BatchNorm>({joined})
+                   .As("norm")
+                   .Where(HasFoldableStatistics)
+                   .Then(Term::Optional(Term::Of(NamesIn<ActivationOps>()).As("activation"))),
+       .rewrite = rewrite});
 }
 
-// A gather of one constant index, as of the queries from a joint projection, is a slice, which needs no copy.
+// A gather of one constant index, as of the queries from a joint projection, is a slice, which
+// needs no copy.
 void AddGatherOfOnePattern(Registry& registry) {
-  const auto axis_of = [](const Match& m, Value v) { return NormalizeAxis(m.op(v).As<Gather>().axis, m.type(m["x"]).rank()); };
+  const auto axis_of = [](const Match& m, Value v) {
+    return NormalizeAxis(m.op(v).As<Gather>().axis, m.type(m["x"]).rank());
+  };
   const auto picks_one = [=](const Match& m, Value v) {
     const std::optional<double> index = ScalarOf(m, m.inputs(v)[1]);
     return index && *index >= 0 && *index < static_cast<double>(m.type(m["x"]).dims[axis_of(m, v)]);
@@ -81,47 +107,87 @@ void AddGatherOfOnePattern(Registry& registry) {
     const Value slice = r.Add(Slice{{index}, {index + 1}, {axis_of(m, gather)}}, {m["x"]});
     return r.Add(Reshape{m.type(gather).dims, /*allow_zero=*/true}, {slice});
   };
-  const Term x = Term::Any("x").Where([](const Match& m, Value v) { return m.type(v).rank() > 2 && !IsConstant(m, v); });
-  registry.AddPattern({.name = "gather_of_one", .priority = kFoldPriority - 5, .term = Term::Of<Gather>({x}).As("gather").Where(picks_one), .rewrite = rewrite});
+  const Term x = Term::Any("x").Where(
+      [](const Match& m, Value v) { return m.type(v).rank() > 2 && !IsConstant(m, v); });
+  registry.AddPattern({.name = "gather_of_one",
+                       .priority = kFoldPriority - 5,
+                       .term = Term::Of<Gather>({x}).As("gather").Where(picks_one),
+                       .rewrite = rewrite});
 }
 
-// Exporters write a channel shuffle as a transpose between two reshapes, the second of which would make the image row-major.
+// A binary op broadcasts by itself, so an operand need not be expanded to the shape of the other.
+void AddExpandedOperandPattern(Registry& registry) {
+  const auto other_is_whole = [](const Match& m, Value v) {
+    return m.type(m["other"]).dims == m.type(v).dims && m["other"] != m["expanded"];
+  };
+  const auto rewrite = [](const Match& m, Rewriter& r) {
+    std::vector<Value> inputs = m.inputs(m["op"]);
+    std::ranges::replace(inputs, m["expanded"], m["small"]);
+    return r.Add(m.op(m["op"]), inputs);
+  };
+  const Term expanded = Term::Of<Expand>({Term::Any("small")}).As("expanded");
+  registry.AddPattern({.name = "expanded_operand",
+                       .priority = kFoldPriority - 5,
+                       .term = Term::Of<Add, Sub, Mul, Div>({Term::Any("other"), expanded})
+                                   .AnyOrder()
+                                   .As("op")
+                                   .Where(other_is_whole),
+                       .rewrite = rewrite});
+}
+
+// Exporters write a channel shuffle as a transpose between two reshapes, the second of which would
+// make the image row-major.
 void AddShufflePattern(Registry& registry) {
   const auto shuffles = [](const Match& m, Value v) {
     const Dims& x = m.type(m["x"]).dims;
     const Dims& split = m.type(m["split"]).dims;
-    if (x.size() < 3 || split.size() != x.size() + 1 || m.type(v).dims != x || split[1] == 0) return false;
+    if (x.size() < 3 || split.size() != x.size() + 1 || m.type(v).dims != x || split[1] == 0)
+      return false;
     Dims order = Dims::Iota(split.size());
     std::swap(order[1], order[2]);
-    return split[0] == x[0] && split[1] * split[2] == x[1] && split.Slice(3, split.size()) == x.Slice(2, x.size()) && OrderOf(m.op(m["swapped"]).As<Transpose>(), split.size()) == order;
+    return split[0] == x[0] && split[1] * split[2] == x[1] &&
+           split.Slice(3, split.size()) == x.Slice(2, x.size()) &&
+           OrderOf(m.op(m["swapped"]).As<Transpose>(), split.size()) == order;
   };
   const Term split = Term::Of<Reshape>({Term::Any("x")}).As("split");
-  registry.AddPattern({.name = "channel_shuffle",
-                       .priority = kRebuildPriority,
-                       .term = Term::Of<Reshape>({Term::Of<Transpose>({split}).As("swapped")}).Where(shuffles),
-                       .rewrite = [](const Match& m, Rewriter& r) { return r.Add(ChannelShuffle{m.type(m["split"]).dims[1]}, {m["x"]}); }});
+  registry.AddPattern(
+      {.name = "channel_shuffle",
+       .priority = kRebuildPriority,
+       .term = Term::Of<Reshape>({Term::Of<Transpose>({split}).As("swapped")}).Where(shuffles),
+       .rewrite = [](const Match& m, Rewriter& r) {
+         return r.Add(ChannelShuffle{m.type(m["split"]).dims[1]}, {m["x"]});
+       }});
 }
 
-// Makes the planes of a volume a batch of images, and its taps along the depth further channels. The kernels for images, Winograd's among them, then serve volumes too.
+// Makes the planes of a volume a batch of images, and its taps along the depth further channels.
+// The kernels for images, Winograd's among them, then serve volumes too.
 Value ConvolvePlanes(const Match& m, Rewriter& r) {
   std::vector<Value> in = m.inputs(m["conv"]);
   const Dims x = m.type(in[0]).dims;
   const Dims& y = m.type(m["conv"]).dims;
   const Window w = WindowOf(m.op(m["conv"]).As<Conv>(), x, m.type(in[1]).dims);
   Value planes = r.Add(Transpose{{0, 2, 3, 4, 1}}, {in[0]});
-  if (w.pads_begin[0] + w.pads_end[0] > 0) planes = r.Add(Pad{{0, w.pads_begin[0], 0, 0, 0, 0, w.pads_end[0], 0, 0, 0}}, {planes});
+  if (w.pads_begin[0] + w.pads_end[0] > 0)
+    planes = r.Add(Pad{{0, w.pads_begin[0], 0, 0, 0, 0, w.pads_end[0], 0, 0, 0}}, {planes});
   std::vector<Value> parts;
   for (int64_t tap = 0; tap < w.kernel[0]; ++tap) {
     const int64_t first = tap * w.dilations[0];
-    const Value read = r.Add(Slice{{first}, {first + (y[2] - 1) * w.strides[0] + 1}, {1}, {w.strides[0]}}, {planes});
-    parts.push_back(r.Add(Transpose{{0, 3, 1, 2}}, {r.Add(Reshape{{-1, x[3], x[4], x[1]}}, {read})}));
+    const Value read = r.Add(
+        Slice{{first}, {first + (y[2] - 1) * w.strides[0] + 1}, {1}, {w.strides[0]}}, {planes});
+    parts.push_back(
+        r.Add(Transpose{{0, 3, 1, 2}}, {r.Add(Reshape{{-1, x[3], x[4], x[1]}}, {read})}));
   }
   in[0] = r.Add(Concat{1}, parts);
-  in[1] = r.Add(Reshape{{y[1], -1, w.kernel[1], w.kernel[2]}}, {r.Add(Transpose{{0, 2, 1, 3, 4}}, {in[1]})});
+  in[1] = r.Add(Reshape{{y[1], -1, w.kernel[1], w.kernel[2]}},
+                {r.Add(Transpose{{0, 2, 1, 3, 4}}, {in[1]})});
   const auto of_plane = [](const Dims& values) { return values.Slice(1, 3); };
-  Value images = r.Add(Conv{of_plane(w.strides), Concatenate(of_plane(w.pads_begin), of_plane(w.pads_end)), of_plane(w.dilations)}, in);
+  Value images =
+      r.Add(Conv{of_plane(w.strides), Concatenate(of_plane(w.pads_begin), of_plane(w.pads_end)),
+                 of_plane(w.dilations)},
+            in);
   for (const Value activation : m.All("activation")) images = r.Add(m.op(activation), {images});
-  return r.Add(Transpose{{0, 2, 1, 3, 4}}, {r.Add(Reshape{{y[0], y[2], y[1], y[3], y[4]}}, {images})});
+  return r.Add(Transpose{{0, 2, 1, 3, 4}},
+               {r.Add(Reshape{{y[0], y[2], y[1], y[3], y[4]}}, {images})});
 }
 
 void AddVolumePattern(Registry& registry) {
@@ -131,14 +197,21 @@ void AddVolumePattern(Registry& registry) {
     const std::vector<Value>& in = m.inputs(v);
     const Dims& x = m.type(in[0]).dims;
     const auto& conv = m.op(v).As<Conv>();
-    if (x.size() != 5 || conv.groups != 1 || m.type(v).dtype != DType::kF32 || x.Contains(0) || m.type(v).dims.Contains(0)) return false;
+    if (x.size() != 5 || conv.groups != 1 || m.type(v).dtype != DType::kF32 || x.Contains(0) ||
+        m.type(v).dims.Contains(0))
+      return false;
     const Window w = WindowOf(conv, x, m.type(in[1]).dims);
-    return w.kernel[0] <= kMostTaps && w.pads_begin[0] + w.pads_end[0] <= 2 * kMostTaps && HasFoldableWeights(m, v);
+    return w.kernel[0] <= kMostTaps && w.pads_begin[0] + w.pads_end[0] <= 2 * kMostTaps &&
+           HasFoldableWeights(m, v);
   };
-  registry.AddPattern({.name = "conv_of_planes",
-                       .priority = kFoldPriority - 5,
-                       .term = Term::Of<Conv>().As("conv").Where(is_on_volumes).Then(Term::Optional(Term::Of(NamesIn<ActivationOps>()).As("activation"))),
-                       .rewrite = ConvolvePlanes});
+  registry.AddPattern(
+      {.name = "conv_of_planes",
+       .priority = kFoldPriority - 5,
+       .term = Term::Of<Conv>()
+                   .As("conv")
+                   .Where(is_on_volumes)
+                   .Then(Term::Optional(Term::Of(NamesIn<ActivationOps>()).As("activation"))),
+       .rewrite = ConvolvePlanes});
 }
 
 }  // namespace
@@ -147,6 +220,7 @@ void RegisterViewPatterns(Registry& registry) {
   AddRegroupedRowsPatterns(registry);
   AddNormOfPartsPattern(registry);
   AddGatherOfOnePattern(registry);
+  AddExpandedOperandPattern(registry);
   AddShufflePattern(registry);
   AddVolumePattern(registry);
 }

@@ -88,10 +88,13 @@ std::shared_ptr<const Plan> Compile(const StagedProgram& program, const Signatur
 
   // 3. Choose the kernels and insert the reorders. Values go on to a later stage as they lie.
   const OutputPolicy as_computed{OutputPolicy::Mode::kAsComputed};
-  // Whether a slice is dense depends on its sizes, so with new sizes on each call a view of it would cost compilations.
+  // Whether a slice is dense depends on its sizes, so with new sizes on each call a view of it
+  // would cost compilations.
   const OpenDims open_dims = builder.traits().open_dims;
-  const bool views_slices = signature.optimize && PassIsOn(options, kViewSlices) && open_dims != OpenDims::kInner;
-  PlanSteps(builder, signature.inputs, is_last_stage ? signature.outputs : as_computed, context, {open_dims, fold, views_slices}, *executable);
+  const bool views_slices =
+      signature.optimize && PassIsOn(options, kViewSlices) && open_dims != OpenDims::kInner;
+  PlanSteps(builder, signature.inputs, is_last_stage ? signature.outputs : as_computed, context,
+            {open_dims, fold, views_slices}, *executable);
 
   // 4. Give every value and every step's scratch a place in one arena.
   return FinishPlan(executable, std::move(builder.shapes()));

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "oarlock/framework/ops/tensor/index.h"
 #include "oarlock/framework/runtime/executor.h"
 #include "oarlock/framework/runtime/plan_cache.h"
-#include "oarlock/framework/ops/tensor/index.h"
 
 namespace oarlock::internal {
 namespace {
@@ -37,8 +37,10 @@ Tensor Compute(const Plan& plan, const std::vector<Tensor>& inputs, size_t wante
 
 // Arithmetic on sizes is a few kinds of op, on other values for each new shape. So its plans are
 // kept.
-std::shared_ptr<const Plan> PlanSizes(const Op& op, const std::vector<Tensor>& inputs, const std::vector<TensorType>& outputs, const CompileContext& context) {
-PlanKey key{KeyOf(op)};
+std::shared_ptr<const Plan> PlanSizes(const Op& op, const std::vector<Tensor>& inputs,
+                                      const std::vector<TensorType>& outputs,
+                                      const CompileContext& context) {
+  PlanKey key{KeyOf(op)};
   key.inputs.reserve(inputs.size());
   for (const Tensor& input : inputs) key.inputs.emplace_back(input).constant_id = 0;
   std::shared_ptr<const Plan> plan = context.folding_plans.Find({}, key);
@@ -49,7 +51,8 @@ PlanKey key{KeyOf(op)};
   return plan;
 }
 
-// Returns how many elements a folded result may have. A gather from a small table, as of the biases for relative positions, is slow enough to be worth some memory.
+// Returns how many elements a folded result may have. A gather from a small table, as of the biases
+// for relative positions, is slow enough to be worth some memory.
 int64_t MostElements(const Op& op, int64_t read) {
   constexpr int64_t kMostGathered = 1 << 20;
   const bool gathers = op.TryAs<Gather>() != nullptr;
@@ -58,7 +61,8 @@ int64_t MostElements(const Op& op, int64_t read) {
 
 }  // namespace
 
-Tensor FoldConstant(const Op& op, const std::vector<Tensor>& inputs, const std::vector<TensorType>& outputs, size_t wanted,
+Tensor FoldConstant(const Op& op, const std::vector<Tensor>& inputs,
+                    const std::vector<TensorType>& outputs, size_t wanted,
                     const CompileContext& context,
                     std::vector<std::shared_ptr<const Tensor>>& held) {
   if (!op.model().pure()) return {};
@@ -71,8 +75,10 @@ Tensor FoldConstant(const Op& op, const std::vector<Tensor>& inputs, const std::
 
   const auto compute = [&] {
     const bool is_sizes = std::max(count, read) <= kMostSizes;
-    return Compute(is_sizes ? *PlanSizes(op, inputs, outputs, context) : *PlanFolding(op, inputs, outputs, /*for_any_values=*/false, context), inputs, wanted);
-};
+    return Compute(is_sizes ? *PlanSizes(op, inputs, outputs, context)
+                            : *PlanFolding(op, inputs, outputs, /*for_any_values=*/false, context),
+                   inputs, wanted);
+  };
   try {
     if (count <= kSmallConstant) return compute();
     DerivedKey key{.op = KeyOf(op)};

@@ -137,7 +137,8 @@ void Execute(const Plan& plan, std::span<const Tensor* const> inputs, std::vecto
     if (!outputs[i].defined()) outputs[i] = make();
   }
   const auto own_arena = !arena && layout.bytes > 0 ? Allocate(layout.bytes) : nullptr;
-  const Memory memory{code, plan.binding, layout, inputs, outputs, own_arena ? own_arena.get() : arena};
+  const Memory memory{code,   plan.binding, layout,
+                      inputs, outputs,      own_arena ? own_arena.get() : arena};
 
   const ObjectPool<std::vector<StepFrame>>::Lease frames(code.frames);
   frames->resize(code.steps.size());

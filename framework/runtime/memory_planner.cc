@@ -118,7 +118,8 @@ bool AssumeMayOverwrite(const Executable& executable, ShapeRecorder& shapes, con
   for (int i = 0; i < std::ssize(step.inputs); ++i) {
     const auto allows = [output, i](const PreparedKernel& k) { return MayOverwrite(k, output, i); };
     const Slot& slot = executable.slots[step.inputs[i]];
-    if (slot.storage == storage && (slot.offset || !shapes.Assume(allows, step.kernel))) return false;
+    if (slot.storage == storage && (slot.offset || !shapes.Assume(allows, step.kernel)))
+      return false;
   }
   return true;
 }

@@ -27,7 +27,8 @@ struct Storage {
 struct Slot {
   Variable<TensorDesc> desc;
   int storage = 0;
-  // It is set for a part of the storage, and gives the bytes from the storage's element with index zero to the slot's.
+  // It is set for a part of the storage, and gives the bytes from the storage's element with index
+  // zero to the slot's.
   Variable<int64_t> offset;
 };
 

@@ -7,9 +7,9 @@
 
 #include "oarlock/framework/core/reorder.h"
 #include "oarlock/framework/core/resolver.h"
+#include "oarlock/framework/ops/tensor/slice.h"
 #include "oarlock/framework/runtime/kernel_choice.h"
 #include "oarlock/framework/runtime/memory_planner.h"
-#include "oarlock/framework/ops/tensor/slice.h"
 
 namespace oarlock::internal {
 namespace {
@@ -77,8 +77,8 @@ class Planner {
         context_(context),
         code_(code),
         open_dims_(traits.open_dims),
- fold_(traits.fold),
- views_slices_(traits.views_slices),
+        fold_(traits.fold),
+        views_slices_(traits.views_slices),
         copies_(graph.num_values()),
         uses_left_(graph.CountUses()) {}
 
@@ -124,7 +124,8 @@ class Planner {
     const int index = static_cast<int>(code_.outputs.size());
     int slot = Copies(value)[0];
     const Kind kind = StorageOf(slot).kind;
-    if (policy.mode == OutputPolicy::Mode::kAsComputed && !code_.slots[slot].offset && (kind == Kind::kInput || kind == Kind::kConstant)) {
+    if (policy.mode == OutputPolicy::Mode::kAsComputed && !code_.slots[slot].offset &&
+        (kind == Kind::kInput || kind == Kind::kConstant)) {
       return code_.outputs.push_back(slot);
     }
     const Variable<TensorDesc> wanted = DescOfOutput(value, index, policy);
@@ -217,7 +218,8 @@ class Planner {
       return true;
     }
     const auto is_fixed = [](AnyVariable constant) { return constant && !constant.varies; };
-    if (!fold_ || request.outputs.size() > 1 || request.outputs[0].varies || !std::ranges::all_of(request.constants, is_fixed))
+    if (!fold_ || request.outputs.size() > 1 || request.outputs[0].varies ||
+        !std::ranges::all_of(request.constants, is_fixed))
       return false;
     const Problem problem = ProblemOf(request, shapes_.binding());
     const Tensor folded = fold_(node.op, problem.constants, problem.outputs, 0);
@@ -232,8 +234,10 @@ class Planner {
     const Slot source = code_.slots[Copies(graph_.Current(node.inputs[0]))[0]];
     if (!shapes_.Assume(kCanViewSlice, request.op, source.desc)) return false;
     Variable<int64_t> offset = shapes_.Derive(kStartOfSlice, request.op, source.desc);
-    if (source.offset) offset = shapes_.Derive([](int64_t a, int64_t b) { return a + b; }, source.offset, offset);
-    copies_[node.outputs[0].id] = {NewSlot(Slot{shapes_.Derive(kViewOfSlice, request.op, source.desc), source.storage, offset})};
+    if (source.offset)
+      offset = shapes_.Derive([](int64_t a, int64_t b) { return a + b; }, source.offset, offset);
+    copies_[node.outputs[0].id] = {NewSlot(
+        Slot{shapes_.Derive(kViewOfSlice, request.op, source.desc), source.storage, offset})};
     return true;
   }
 
@@ -257,7 +261,8 @@ class Planner {
 
   int NewView(int source, const KernelChoice& view) {
     if (StorageOf(source).kind != Kind::kConstant)
-      return NewSlot(Slot{view.outputs[0], code_.slots[source].storage, code_.slots[source].offset});
+      return NewSlot(
+          Slot{view.outputs[0], code_.slots[source].storage, code_.slots[source].offset});
     // The kernel has the constant in the layout that it wanted, which may be a copy.
     return NewConstantSlot(shapes_.Derive(
         [](const PreparedKernel& k) { return TensorAccess::View(*k.constants[0], k.outputs[0]); },
@@ -355,16 +360,21 @@ class Planner {
     if (policy.mode == OutputPolicy::Mode::kRowMajor && !code_.appending.contains(index))
       return shapes_.Derive(kRowMajor, TypeVariable(graph_[value], shapes_));
     const Slot& source = code_.slots[Copies(value)[0]];
-    return shapes_.Derive([is_part = source.offset ? 1 : 0](const TensorDesc& computed) {
-          return is_part == 1 || MayOverlapItself(computed) ? TensorDesc(computed.type(), DenseLike(computed))
-                                            : computed; }, source.desc);
+    return shapes_.Derive(
+        [is_part = source.offset ? 1 : 0](const TensorDesc& computed) {
+          return is_part == 1 || MayOverlapItself(computed)
+                     ? TensorDesc(computed.type(), DenseLike(computed))
+                     : computed;
+        },
+        source.desc);
   }
 
   // Says whether the slot's storage can be handed to the caller, or be the caller's own.
   bool CanBeOutput(int slot, const OutputPolicy& policy) {
     const Slot& result = code_.slots[slot];
     const Storage& storage = StorageOf(slot);
-    if (storage.kind != Kind::kArena || result.offset || !AssumeSameSize(shapes_, storage.desc, result.desc))
+    if (storage.kind != Kind::kArena || result.offset ||
+        !AssumeSameSize(shapes_, storage.desc, result.desc))
       return false;
     // If the caller's tensor overlaps an input, the step that writes it must be the last to read
     // that input, and be able to work in place. A chain of in-place steps could start writing
@@ -406,8 +416,8 @@ class Planner {
 }  // namespace
 
 void PlanSteps(GraphBuilder& builder, std::span<const Tensor* const> inputs,
-               const OutputPolicy& outputs, const CompileContext& context, const PlanningTraits& traits,
-               Executable& executable) {
+               const OutputPolicy& outputs, const CompileContext& context,
+               const PlanningTraits& traits, Executable& executable) {
   const Graph& graph = builder.graph();
   CheckSupported(graph, context.registry);
   Planner planner(graph, builder.shapes(), context, executable, traits);

@@ -19,8 +19,8 @@ struct PlanningTraits {
 // reader wants. No other code inserts reorders. `fold` gets the nodes whose inputs turn out to be
 // constant. The memory is not laid out yet.
 void PlanSteps(GraphBuilder& builder, std::span<const Tensor* const> inputs,
-               const OutputPolicy& outputs, const CompileContext& context, const PlanningTraits& traits,
-               Executable& executable);
+               const OutputPolicy& outputs, const CompileContext& context,
+               const PlanningTraits& traits, Executable& executable);
 
 // Lays out the memory of an executable whose steps have been planned, and binds it to the shapes
 // that it was compiled for.

@@ -16,9 +16,10 @@ constexpr int kSessionPlans = 64;
 
 // Two dims with the same symbol may differ, since exporters reuse names.
 void CheckInput(const InputSpec& spec, const Tensor& input) {
-  const bool fits = !spec.dims || (spec.is_optional && internal::IsNoValue(input.dims())) || std::ranges::equal(*spec.dims, input.dims(), [](int64_t declared, int64_t dim) {
-        return declared < 0 || declared == dim;
-      });
+  const bool fits = !spec.dims || (spec.is_optional && internal::IsNoValue(input.dims())) ||
+                    std::ranges::equal(*spec.dims, input.dims(), [](int64_t declared, int64_t dim) {
+                      return declared < 0 || declared == dim;
+                    });
   OARLOCK_ENFORCE(fits && input.dtype() == spec.dtype, "input ", Quoted(spec.name), " must be ",
                   spec, ", not ", input.desc().type());
 }

@@ -11,8 +11,10 @@
 
 namespace oarlock::internal::kernels {
 
-// Builds the kernel for row-major or channels-last data. It applies the activation while the result is still in cache.
-Prepared PrepareGroupNorm(const GroupNorm& op, const std::optional<Unary>& activation, PrepareContext& p);
+// Builds the kernel for row-major or channels-last data. It applies the activation while the result
+// is still in cache.
+Prepared PrepareGroupNorm(const GroupNorm& op, const std::optional<Unary>& activation,
+                          PrepareContext& p);
 
 }  // namespace oarlock::internal::kernels
 

@@ -9,8 +9,8 @@ namespace oarlock::internal::kernels::tuned {
 void RegisterBackend(Registry& registry) {
   registry.AddBackend(
       {.name = std::string(kTunedBackend), .priority = 101, .role = Backend::Role::kSelective});
-  registry.AddOps<ActivatedGroupNorm, Attention, Chain, DepthwiseBlock, PrologueConv, QuantizedMean, Requantize, Rotary,
-                  ZeroNan>();
+  registry.AddOps<ActivatedGroupNorm, Attention, Chain, DepthwiseBlock, PrologueConv, QuantizedMean,
+                  Requantize, Rotary, ZeroNan>();
   // The kernels of one op are asked in this order, so the more special ones come first.
   RegisterDepthwise(registry);
   RegisterWinogradTransposed(registry);

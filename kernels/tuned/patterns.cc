@@ -1,10 +1,10 @@
 // Defines the patterns that fuse elementwise ops and convolutions into the ops of ops.h.
 
 #include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/passes/foldable.h"
 #include "oarlock/framework/passes/terms.h"
 #include "oarlock/kernels/tuned/backend.h"
 #include "oarlock/kernels/tuned/ops.h"
-#include "oarlock/framework/passes/foldable.h"
 
 namespace oarlock::internal::kernels::tuned {
 namespace {
@@ -72,17 +72,23 @@ Term Step(const Term& x) {
 Term LargeInput() { return Term::Any("x").Where(IsLargeF32); }
 
 void AddGroupNormPattern(Registry& registry) {
-  const Term term = Term::Of<GroupNorm>({LargeInput()}).As("norm").Then(Term::Of(NamesIn<ActivationOps>()).As("step"));
-  AddPattern(registry, "group_norm_activation", kChainPriority + 1, term, [](const Match& m, Rewriter& r) {
-    return r.Add(ActivatedGroupNorm{m.op(m["norm"]).As<GroupNorm>(), {{m.op(m["step"])}}}, m.inputs(m["norm"]));
-  });
+  const Term term = Term::Of<GroupNorm>({LargeInput()})
+                        .As("norm")
+                        .Then(Term::Of(NamesIn<ActivationOps>()).As("step"));
+  AddPattern(
+      registry, "group_norm_activation", kChainPriority + 1, term, [](const Match& m, Rewriter& r) {
+        return r.Add(ActivatedGroupNorm{m.op(m["norm"]).As<GroupNorm>(), {{m.op(m["step"])}}},
+                     m.inputs(m["norm"]));
+      });
 }
 
 // Matches two or more consecutive elementwise ops on a large tensor. A batch norm counts as three.
 void AddChainPattern(Registry& registry) {
   const Term known = Term::Any().Where(IsConstant);
   const Term norm = Term::Of<BatchNorm>({LargeInput(), known, known, known, known}).As("step");
-  const auto more = [](int least) { return Term::Repeat(Step(Term::Previous()), least, kMaxChainLength); };
+  const auto more = [](int least) {
+    return Term::Repeat(Step(Term::Previous()), least, kMaxChainLength);
+  };
   const Term term = Term::Either({Step(LargeInput()).Then(more(1)), norm.Then(more(0))});
   AddPattern(registry, "elementwise_chain", kChainPriority, term, [](const Match& m, Rewriter& r) {
     const auto [chain, inputs] = ChainOf(m, r);

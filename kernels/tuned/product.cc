@@ -31,7 +31,8 @@ std::string WinogradRefusal(const PrepareContext& p, int64_t sums, int64_t depth
   return why.empty() ? ProductRefusal(p, sums, depth) : std::string(why);
 }
 
-void WantPanels(const Panels& panels, std::string format, const Panels::Source& strides, Prepared& prepared, const Matrices& matrices) {
+void WantPanels(const Panels& panels, std::string format, const Panels::Source& strides,
+                Prepared& prepared, const Matrices& matrices) {
   const auto pack = [=](const Tensor& weights, std::byte* packed) {
     Panels::Source source = strides;
     for (int64_t i = 0; i < matrices.count; ++i) {
@@ -40,7 +41,9 @@ void WantPanels(const Panels& panels, std::string format, const Panels::Source& 
     }
   };
   const auto unpack = [=](const std::byte* packed, std::byte* weights) {
-    for (int64_t i = 0; i < matrices.count; ++i) panels.Unpack(packed + i * panels.bytes(), strides, reinterpret_cast<float*>(weights) + i * matrices.stride);
+    for (int64_t i = 0; i < matrices.count; ++i)
+      panels.Unpack(packed + i * panels.bytes(), strides,
+                    reinterpret_cast<float*>(weights) + i * matrices.stride);
   };
   const Packing packing{std::move(format), matrices.count * panels.bytes(), pack, unpack};
   prepared.contract().packings.at(kWeights) = packing;

@@ -52,7 +52,8 @@ struct Matrices {
 };
 
 // Asks for weights with these strides to be packed into `panels`, in a way that can be undone.
-void WantPanels(const Panels& panels, std::string format, const Panels::Source& strides, Prepared& prepared, const Matrices& matrices = {});
+void WantPanels(const Panels& panels, std::string format, const Panels::Source& strides,
+                Prepared& prepared, const Matrices& matrices = {});
 // Asks for a convolution's row-major weights to be packed into `panels`, tap by tap.
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared);
 

@@ -26,7 +26,10 @@ def test_an_archive_gives_its_arrays_by_name(cli, save):
     difference(cli, "all.npz")
     difference(cli, "a=all.npz", "b=one.npz")
     model = cli.model(GRAPH)
-    assert "the array 'arr_0', but the model's inputs are 'a', 'b'" in cli("run", model, "one.npz", code=2).stderr
+    assert (
+        "the array 'arr_0', but the model's inputs are 'a', 'b'"
+        in cli("run", model, "one.npz", code=2).stderr
+    )
     assert "given twice" in cli("run", model, "all.npz", "b=one.npz", code=2).stderr
 
 

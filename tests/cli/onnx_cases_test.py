@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 DATA = pathlib.Path(onnx.__file__).parent / "backend/test/data"
-LEAST_PASSES = 1440
+LEAST_PASSES = 1721
 
 
 def attention(
@@ -52,7 +52,21 @@ def resize_between_corners(inputs, mode, coordinate_transformation_mode):
     return [np.float32([[right[mode]]])]
 
 
-# Later releases of ONNX corrected the stored results of these cases. Each case maps to a function
+def inverse_dft(inputs, axis=1, inverse=1):
+    """Computes in f64. The stored results have 2e-7 of rounding where 0 is right."""
+    x = np.fft.ifft(inputs[0].astype(float) @ [1, 1j], axis=inputs[1] if inputs[1:] else axis)
+    return [np.stack([x.real, x.imag], -1).astype("f4")]
+
+
+def unpool(inputs, kernel_shape, strides):
+    """Takes the indices as places in a result of the given shape, as ONNX Runtime does."""
+    values, indices, shape = inputs
+    y = np.zeros(shape, "f4")
+    y.flat[indices] = values
+    return [y]
+
+
+# The stored results of these cases are wrong, and later releases of ONNX corrected most. Each case maps to a function
 # that computes the right results, and whose docstring says what changed.
 OUTDATED = {
     "test_attention_3d_with_past_and_present_qk_matmul_bias": attention,
@@ -64,6 +78,9 @@ OUTDATED = {
     "test_attention_4d_with_past_and_present_qk_matmul_bias_4d_mask_causal": attention,
     "test_attention_4d_with_qk_matmul_bias": attention,
     "test_attention_4d_with_qk_matmul_softcap": attention,
+    "test_dft_inverse": inverse_dft,
+    "test_dft_inverse_opset19": inverse_dft,
+    "test_maxunpool_export_with_output_shape": unpool,
     "test_qlinearmatmul_2D_int8_float16": saturating_matmul,
     "test_qlinearmatmul_2D_int8_float32": saturating_matmul,
     "test_qlinearmatmul_3D_int8_float16": saturating_matmul,

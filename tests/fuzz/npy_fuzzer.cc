@@ -11,6 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       return;
     }
     oarlock::cli::NpzFile archive(path);
-    for (size_t i = 0; i < archive.names().size(); ++i) oarlock::internal::ToDoubles(archive.Read(i, 1 << 20));
+    for (size_t i = 0; i < archive.names().size(); ++i)
+      oarlock::internal::ToDoubles(archive.Read(i, 1 << 20));
   });
 }

@@ -146,17 +146,41 @@ def exported_models():
     image, rows = "float[1, 4, 5, 5]", "float[1, 3, 4]"
     window = "pads = [1, 1, 1, 1], strides = [1, 1], dilations = [1, 1]"
     for kind, body in [
-        (image, f"a = Conv<{window}>(x, k)  d = Conv(x, p, v)  f = BatchNormalization(x, v, v, v, v)  h = Add(a, d)  y = Sub(h, f)"),
-        (image, "a = Conv(x, p)  d = Concat<axis = 1>(a, a)  u = Concat<axis = 0>(v, v)  y = BatchNormalization(d, u, u, u, u)"),
+        (
+            image,
+            f"a = Conv<{window}>(x, k)  d = Conv(x, p, v)  f = BatchNormalization(x, v, v, v, v)  h = Add(a, d)  y = Sub(h, f)",
+        ),
+        (
+            image,
+            "a = Conv(x, p)  d = Concat<axis = 1>(a, a)  u = Concat<axis = 0>(v, v)  y = BatchNormalization(d, u, u, u, u)",
+        ),
         ("float[1, 4, 40, 40]", f"y = Conv<group = 2, {window}>(x, g)"),
-        ("float[1, 4, 3, 3, 3]", "y = Conv<pads = [1, 0, 0, 1, 0, 0], strides = [2, 1, 1], dilations = [1, 1, 1]>(x, c)"),
+        (
+            "float[1, 4, 3, 3, 3]",
+            "y = Conv<pads = [1, 0, 0, 1, 0, 0], strides = [2, 1, 1], dilations = [1, 1, 1]>(x, c)",
+        ),
         (image, "a = Relu(x)  d = Slice(a, i, j, i, i)  f = Gather<axis = 1>(a, i)  y = Add(d, f)"),
-        (image, f'y = com.microsoft.FusedConv<activation = "Clip", activation_params = [0.0, 6.0], {window}>(x, k, v)'),
+        (
+            image,
+            f'y = com.microsoft.FusedConv<activation = "Clip", activation_params = [0.0, 6.0], {window}>(x, k, v)',
+        ),
         (rows, "a = MatMul(x, w)  d = Add(a, b)  y = Reshape(d, s)"),
-        (rows, "y = com.microsoft.Attention<num_heads = 2, unidirectional = 1, qkv_hidden_sizes = [4, 4, 4]>(x, w, b, n)"),
-        (rows, "y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 0>(x, x, x, b, n)"),
-        (rows, "y, a, d = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2, do_rotary = 1, local_window_size = 2>(x, x, x, , , n, m, r, r)"),
-        (rows, "y = com.microsoft.RotaryEmbedding<interleaved = 0, num_heads = 2, rotary_embedding_dim = 2>(x, i, r, r)"),
+        (
+            rows,
+            "y = com.microsoft.Attention<num_heads = 2, unidirectional = 1, qkv_hidden_sizes = [4, 4, 4]>(x, w, b, n)",
+        ),
+        (
+            rows,
+            "y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 0>(x, x, x, b, n)",
+        ),
+        (
+            rows,
+            "y, a, d = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2, do_rotary = 1, local_window_size = 2>(x, x, x, , , n, m, r, r)",
+        ),
+        (
+            rows,
+            "y = com.microsoft.RotaryEmbedding<interleaved = 0, num_heads = 2, rotary_embedding_dim = 2>(x, i, r, r)",
+        ),
         (rows, "y = com.microsoft.SkipLayerNormalization<epsilon = 0.01>(x, x, v, v, v)"),
         (rows, "y = com.microsoft.FusedMatMul<transA = 0, transB = 1, transBatchA = 0>(x, x)"),
         ("int32[1, 3]", "y, a = com.microsoft.EmbedLayerNormalization(x, x, t, t, t, v, v, e)"),

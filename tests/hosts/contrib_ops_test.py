@@ -71,7 +71,9 @@ def test_attention(mask, unidirectional):
     inputs = [floats(2, 5, 6), floats(6, 28) / 3, floats(28), MASKS[mask], None, floats(1, 2, 5, 5)]
     if unidirectional and mask == "ends and starts":
         inputs[3] = ints(5, 4, 0, 0)  # A query must have a key.
-    check("Attention", inputs, num_heads=2, qkv_hidden_sizes=[8, 8, 12], unidirectional=unidirectional)
+    check(
+        "Attention", inputs, num_heads=2, qkv_hidden_sizes=[8, 8, 12], unidirectional=unidirectional
+    )
 
 
 @pytest.mark.parametrize("steps", [1, 3])
@@ -83,7 +85,11 @@ def test_attention_with_a_past(steps):
 def test_quantised_attention():
     x, w = RNG.integers(0, 256, (2, 5, 8), np.uint8), RNG.integers(-60, 60, (8, 24), np.int8)
     scales = [np.float32(0.01), np.abs(floats(24)) / 100]
-    check("QAttention", [x, w, floats(24), *scales, ints(5, 2), np.uint8(120), np.zeros(24, np.int8)], num_heads=2)
+    check(
+        "QAttention",
+        [x, w, floats(24), *scales, ints(5, 2), np.uint8(120), np.zeros(24, np.int8)],
+        num_heads=2,
+    )
 
 
 @pytest.mark.parametrize("mask", ["none", "ends", "keys"])
@@ -94,7 +100,13 @@ def test_multi_head_attention(mask):
 
 def test_multi_head_attention_with_a_past_and_with_projected_keys():
     new, past = [floats(2, 3, 8) for _ in range(3)], [floats(2, 2, 4, 4) for _ in range(2)]
-    check("MultiHeadAttention", [*new, floats(24), None, None, *past], 3, num_heads=2, unidirectional=1)
+    check(
+        "MultiHeadAttention",
+        [*new, floats(24), None, None, *past],
+        3,
+        num_heads=2,
+        unidirectional=1,
+    )
     check("MultiHeadAttention", [new[0], *past, floats(24)], num_heads=2)
 
 
@@ -113,7 +125,14 @@ HEADS = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1}
 
 @pytest.mark.parametrize(
     "form",
-    [(5, 0, [5, 5]), (1, 6, [7, 7], True), (3, 4, [7]), (1, 6, [7, 3]), (1, 9, [4, 2]), (4, 9, [4])],
+    [
+        (5, 0, [5, 5]),
+        (1, 6, [7, 7], True),
+        (3, 4, [7]),
+        (1, 6, [7, 3]),
+        (1, 9, [4, 2]),
+        (4, 9, [4]),
+    ],
     ids=["prompt", "token", "chunk", "ragged", "spare room", "prompt with room"],
 )
 @pytest.mark.parametrize(
@@ -132,7 +151,14 @@ def test_group_query_attention_with_positions_a_bias_and_sinks():
 def test_one_session_takes_every_kind_of_step():
     model, _ = model_of("GroupQueryAttention", group_query(1, 1, [2]), 3, **HEADS)
     session, peer = oarlock.Session(model), onnxruntime.InferenceSession(model)
-    for form in [(3, 0, [3]), (1, 3, [4]), (1, 4, [5]), (1, 4, [3]), (1, 5, [6, 6]), (1, 5, [6, 2])]:
+    for form in [
+        (3, 0, [3]),
+        (1, 3, [4]),
+        (1, 4, [5]),
+        (1, 4, [3]),
+        (1, 5, [6, 6]),
+        (1, 5, [6, 2]),
+    ]:
         feed = {f"x{i}": np.asarray(x) for i, x in enumerate(group_query(*form))}
         assert_same(session.run(None, feed), peer.run(None, feed))
 
@@ -152,7 +178,9 @@ def test_layers_that_share_their_lengths_ask_for_them_once():
 
 
 def test_what_a_converter_does_not_read_is_refused():
-    model, _ = model_of("GroupQueryAttention", group_query(1, 1, [2]), 3, **HEADS, sliding_window_cache=1)
+    model, _ = model_of(
+        "GroupQueryAttention", group_query(1, 1, [2]), 3, **HEADS, sliding_window_cache=1
+    )
     with pytest.raises(oarlock.Unsupported, match="sliding_window_cache"):
         oarlock.Session(model)
 
@@ -176,10 +204,18 @@ def test_norms():
 
 
 def test_embeddings():
-    words, segments, mask = ints([3, 1, 4], [1, 5, 0]), ints([0, 0, 1], [1, 1, 1]), ints([1, 1, 1], [1, 1, 0])
+    words, segments, mask = (
+        ints([3, 1, 4], [1, 5, 0]),
+        ints([0, 0, 1], [1, 1, 1]),
+        ints([1, 1, 1], [1, 1, 0]),
+    )
     tables = [floats(6, 8), floats(4, 8), floats(2, 8), floats(8), floats(8)]
     check("EmbedLayerNormalization", [words, segments, *tables, mask], 3)
-    check("EmbedLayerNormalization", [words, None, *tables[:2], None, *tables[3:], None, ints([2, 0, 1])], 2)
+    check(
+        "EmbedLayerNormalization",
+        [words, None, *tables[:2], None, *tables[3:], None, ints([2, 0, 1])],
+        2,
+    )
     codes = [RNG.integers(0, 256, table.shape, np.uint8) for table in tables]
     scales, zeros = np.abs(floats(5)), RNG.integers(0, 256, 5, np.uint8)
     check("QEmbedLayerNormalization", [words, segments, *codes, mask, *scales, *zeros], 2)
@@ -187,13 +223,24 @@ def test_embeddings():
 
 def test_gelus():
     x = floats(3, 8) * 2
-    for op, inputs in {"Gelu": [x], "QuickGelu": [x], "BiasGelu": [x, x[0]], "FastGelu": [x, x[0]]}.items():
+    for op, inputs in {
+        "Gelu": [x],
+        "QuickGelu": [x],
+        "BiasGelu": [x, x[0]],
+        "FastGelu": [x, x[0]],
+    }.items():
         check(op, inputs)
 
 
 @pytest.mark.parametrize(
     ("name", "parameters"),
-    [("Relu", []), ("Tanh", []), ("LeakyRelu", [0.3]), ("Clip", [-1.0, 2.0]), ("HardSigmoid", [0.1, 0.4])],
+    [
+        ("Relu", []),
+        ("Tanh", []),
+        ("LeakyRelu", [0.3]),
+        ("Clip", [-1.0, 2.0]),
+        ("HardSigmoid", [0.1, 0.4]),
+    ],
 )
 def test_fused_conv(name, parameters):
     inputs = [floats(1, 4, 6, 5), floats(6, 2, 3, 3), floats(6), floats(1, 6, 3, 5)]
@@ -203,9 +250,23 @@ def test_fused_conv(name, parameters):
 
 def test_fused_products():
     gemm = [floats(3, 4), floats(5, 4), floats(5)]
-    check("FusedGemm", gemm, transB=1, alpha=0.5, activation="Selu", activation_alpha=2.0, activation_gamma=3.0)
+    check(
+        "FusedGemm",
+        gemm,
+        transB=1,
+        alpha=0.5,
+        activation="Selu",
+        activation_alpha=2.0,
+        activation_gamma=3.0,
+    )
     check("FusedMatMul", [floats(2, 4, 3), floats(2, 5, 4)], transA=1, transB=1, alpha=0.25)
-    check("FusedMatMul", [floats(3, 2, 6, 4), floats(5, 2, 6, 4)], transBatchA=1, transBatchB=1, transB=1)
+    check(
+        "FusedMatMul",
+        [floats(3, 2, 6, 4), floats(5, 2, 6, 4)],
+        transBatchA=1,
+        transBatchB=1,
+        transB=1,
+    )
 
 
 def test_channels_last_integer_ops():

@@ -49,7 +49,9 @@ def serialised(value, info):
 
 def test_every_case_passes_but_the_listed_exceptions(host):
     with warnings.catch_warnings(action="ignore"):
-        cases = [c for c in onnx.backend.test.case.node.collect_testcases(None) if in_scope(c.model)]
+        cases = [
+            c for c in onnx.backend.test.case.node.collect_testcases(None) if in_scope(c.model)
+        ]
     for case in cases:
         data = host.folder / "cases" / case.name / "test_data_set_0"
         data.mkdir(parents=True, exist_ok=True)
@@ -57,7 +59,9 @@ def test_every_case_passes_but_the_listed_exceptions(host):
         for kind, values in zip(("input", "output"), case.data_sets[0], strict=True):
             for i, pair in enumerate(zip(values, getattr(case.model.graph, kind), strict=False)):
                 (data / f"{kind}_{i}.pb").write_bytes(serialised(*pair))
-    output = host("sh", "-c", '"$0" -m oarlock check cases --json 2>/dev/null || true', sys.executable)
+    output = host(
+        "sh", "-c", '"$0" -m oarlock check cases --json 2>/dev/null || true', sys.executable
+    )
     report = json.loads(output)
     others = [
         case
@@ -97,7 +101,9 @@ def assert_equals_reference(op, feed, **attributes):
 def test_gguf_blocks_decode_as_in_the_reference(format):
     name, values, size = format.split(":")
     x = np.random.default_rng(0).integers(0, 256, 300 * int(size), np.uint8)
-    assert_equals_reference("DequantizePacked", {"x": x}, format=f"gguf:{name}", shape=[300, int(values)])
+    assert_equals_reference(
+        "DequantizePacked", {"x": x}, format=f"gguf:{name}", shape=[300, int(values)]
+    )
 
 
 @pytest.mark.parametrize(

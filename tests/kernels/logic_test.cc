@@ -34,7 +34,9 @@ OARLOCK_OP_TESTS(Logic, test) {
   add(BitwiseAnd{}, [](double a, double b) { return Int(a) & Int(b); });
   add(BitwiseOr{}, [](double a, double b) { return Int(a) | Int(b); });
   add(BitwiseXor{}, [](double a, double b) { return Int(a) ^ Int(b); });
-  add(ShiftLeft{}, [](double a, double b) { return a * std::exp2(b); }).Range(0, 0, 200).Range(1, 0, 9);
+  add(ShiftLeft{}, [](double a, double b) { return a * std::exp2(b); })
+      .Range(0, 0, 200)
+      .Range(1, 0, 9);
   add(ShiftRight{}, [](double a, double b) { return std::floor(a / std::exp2(b)); })
       .Range(0, 0, 200)
       .Range(1, 0, 70);

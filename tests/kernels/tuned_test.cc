@@ -172,20 +172,26 @@ OARLOCK_OP_TESTS(Depthwise, test) {
   conv({.strides = {2, 2}, .pads = {3, 3, 3, 3}}, {1, 84, 5, 35}, {7, 7});
   conv({.pads = {4, 4, 4, 4}}, {1, 52, 3, 19}, {9, 9});
   for (const int64_t filters : {180, 270})
-    AddRecords(test, "depthwise", Conv{.pads = {2, 2, 2, 2}, .groups = 90}, {{2, 90, 3, 5}, {filters, 1, 5, 5}, {filters}});
+    AddRecords(test, "depthwise", Conv{.pads = {2, 2, 2, 2}, .groups = 90},
+               {{2, 90, 3, 5}, {filters, 1, 5, 5}, {filters}});
 }
 
 OARLOCK_OP_TESTS(Grouped, test) {
-  AddRecords(test, "narrow_groups", Conv{.pads = {1, 1, 1, 1}, .groups = 5}, {{1, 40, 4, 3}, {80, 8, 3, 3}, {80}}, true);
-  AddRecords(test, "narrow_groups", Conv{.strides = {2, 2}, .pads = {0, 1, 1, 0}, .groups = 2}, {{2, 6, 41, 30}, {38, 3, 3, 3}});
-  AddRecords(test, "narrow_groups", Conv{.pads = {5, 9}, .dilations = {2}, .groups = 3}, {{2, 3, 700}, {51, 1, 7}, {51}});
+  AddRecords(test, "narrow_groups", Conv{.pads = {1, 1, 1, 1}, .groups = 5},
+             {{1, 40, 4, 3}, {80, 8, 3, 3}, {80}}, true);
+  AddRecords(test, "narrow_groups", Conv{.strides = {2, 2}, .pads = {0, 1, 1, 0}, .groups = 2},
+             {{2, 6, 41, 30}, {38, 3, 3, 3}});
+  AddRecords(test, "narrow_groups", Conv{.pads = {5, 9}, .dilations = {2}, .groups = 3},
+             {{2, 3, 700}, {51, 1, 7}, {51}});
   AddRecords(test, "grouped", Conv{.groups = 2}, {{2, 60, 5, 3}, {150, 30, 1, 1}, {150}}, true);
 }
 
 OARLOCK_OP_TESTS(ActivatedGroupNorm, test) {
   test(tuned::ActivatedGroupNorm{{2, 0.01}, {{LeakyRelu{0.25}}}})
       .Case({{2, 22, 9, 13}, {22}, {22}})
-      .Reference([](const Arrays& in) { return Elementwise([](double y) { return std::max(y, y / 4); })({NaiveGroupNorm(2, in)}); });
+      .Reference([](const Arrays& in) {
+        return Elementwise([](double y) { return std::max(y, y / 4); })({NaiveGroupNorm(2, in)});
+      });
 }
 
 OARLOCK_OP_TESTS(OverlapAdd, test) {

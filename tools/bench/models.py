@@ -120,8 +120,17 @@ def build(name: str, batch: int | None = None) -> Files:
     with warnings.catch_warnings(action="ignore"):
         dynamo = name in families.TRANSFORMERS
         torch.onnx.export(
-            network, (x,), files.model, input_names=["x"], opset_version=None if dynamo else 17, dynamo=dynamo, verbose=False
+            network,
+            (x,),
+            files.model,
+            input_names=["x"],
+            opset_version=None if dynamo else 17,
+            dynamo=dynamo,
+            verbose=False,
         )
     np.save(files.input, x.numpy())
-    np.save(files.expected, network.double()(x.double() if x.is_floating_point() else x).contiguous().numpy())
+    np.save(
+        files.expected,
+        network.double()(x.double() if x.is_floating_point() else x).contiguous().numpy(),
+    )
     return files

@@ -55,8 +55,14 @@ def _layers() -> dict[str, tuple[nn.Module, Shapes]]:
         "conv3d": (nn.Conv3d(4, 6, 3, stride=(1, 2, 2), padding=1, groups=2), [(1, 4, 5, 9, 8)]),
         "conv_transpose3d": (nn.ConvTranspose3d(4, 3, 3, 2, output_padding=1), [(1, 4, 3, 4, 5)]),
         "decoder_layer": (decoder, [(2, 5, 16), *STEPS]),
-        "deform_conv": (torchvision.ops.DeformConv2d(8, 6, 3, padding=1), [*IMAGE, (2, 36, 12, 14)]),
-        "embedding_bag": (Function(lambda m, x: m((x.abs() * 5).long()), nn.EmbeddingBag(30, 7)), MATRIX),
+        "deform_conv": (
+            torchvision.ops.DeformConv2d(8, 6, 3, padding=1),
+            [*IMAGE, (2, 36, 12, 14)],
+        ),
+        "embedding_bag": (
+            Function(lambda m, x: m((x.abs() * 5).long()), nn.EmbeddingBag(30, 7)),
+            MATRIX,
+        ),
         "fold": (nn.Fold((7, 8), 3, padding=1, stride=2), [(2, 18, 16)]),
         "group_norm": (nn.Sequential(nn.GroupNorm(4, 8), nn.SiLU()), IMAGE),
         "gru": (nn.GRU(16, 8, 2, bidirectional=True), STEPS),
@@ -65,7 +71,10 @@ def _layers() -> dict[str, tuple[nn.Module, Shapes]]:
         "lp_pool": (nn.LPPool2d(2, 3, 2), IMAGE),
         "lstm_cell": (nn.LSTMCell(10, 6), MATRIX),
         "max_pool_indices": (nn.MaxPool2d(3, 2, 1, return_indices=True), IMAGE),
-        "max_unpool": (Function(lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)), IMAGE),
+        "max_unpool": (
+            Function(lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)),
+            IMAGE,
+        ),
         "pixel_shuffle": (nn.Sequential(nn.PixelUnshuffle(2), nn.PixelShuffle(4)), IMAGE),
         "rms_norm": (nn.RMSNorm(16), STEPS),
         "unfold": (nn.Unfold(3, dilation=2, padding=1), IMAGE),
@@ -74,14 +83,29 @@ def _layers() -> dict[str, tuple[nn.Module, Shapes]]:
 
 FUNCTIONS: dict[str, tuple[Callable[..., Any], Shapes]] = {
     "activations": (lambda x: (F.glu(x), F.softsign(x), F.logsigmoid(x), F.hardshrink(x)), MATRIX),
-    "affine_grid": (lambda x, t: F.grid_sample(x, F.affine_grid(t, [2, 8, 5, 6], False), align_corners=False), [*IMAGE, (2, 2, 3)]),
-    "antialiased_resize": (lambda x: F.interpolate(x, (5, 9), mode="bilinear", antialias=True), IMAGE),
+    "affine_grid": (
+        lambda x, t: F.grid_sample(x, F.affine_grid(t, [2, 8, 5, 6], False), align_corners=False),
+        [*IMAGE, (2, 2, 3)],
+    ),
+    "antialiased_resize": (
+        lambda x: F.interpolate(x, (5, 9), mode="bilinear", antialias=True),
+        IMAGE,
+    ),
     "assignment": (_assign, MATRIX),
     "atan2": (torch.atan2, MATRIX * 2),
-    "bicubic_grid_sample": (lambda x, g: F.grid_sample(x, g, "bicubic", "reflection", True), [*IMAGE, (2, 5, 6, 2)]),
-    "border_grid_sample": (lambda x, g: F.grid_sample(x, g, "bicubic", "border", False), [*IMAGE, (2, 5, 6, 2)]),
+    "bicubic_grid_sample": (
+        lambda x, g: F.grid_sample(x, g, "bicubic", "reflection", True),
+        [*IMAGE, (2, 5, 6, 2)],
+    ),
+    "border_grid_sample": (
+        lambda x, g: F.grid_sample(x, g, "bicubic", "border", False),
+        [*IMAGE, (2, 5, 6, 2)],
+    ),
     "causal_attention": (lambda *x: F.scaled_dot_product_attention(*x, is_causal=True), IMAGE * 3),
-    "chunks": (lambda x: torch.stack([a * b for a, b in zip(x.unbind(0), x.chunk(6), strict=True)]), MATRIX),
+    "chunks": (
+        lambda x: torch.stack([a * b for a, b in zip(x.unbind(0), x.chunk(6), strict=True)]),
+        MATRIX,
+    ),
     "cumulative": (lambda x: (x.cumsum(1), x.logcumsumexp(0)), MATRIX),
     "determinant": (torch.linalg.det, [(3, 5, 5)]),
     "distances": (lambda a, b: (torch.cdist(a, b), F.cosine_similarity(a, b)), MATRIX * 2),
@@ -93,16 +117,28 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], Shapes]] = {
     "nms": (lambda c, s: torchvision.ops.nms(_boxes(c), s, 0.3), [(40, 4), (40,)]),
     "one_hot": (lambda x: F.one_hot(x.argmax(1), 10), MATRIX),
     "repeat_interleave": (lambda x: x.repeat_interleave(3, 1).roll(4, 1).flip(0), MATRIX),
-    "roi_align": (lambda x, c: torchvision.ops.roi_align(x, F.pad(_boxes(c), (1, 0)), (3, 4), aligned=True), [*IMAGE, (7, 4)]),
-    "roi_pool": (lambda x, c: torchvision.ops.roi_pool(x, F.pad(_boxes(c), (1, 0)), (3, 4)), [*IMAGE, (7, 4)]),
+    "roi_align": (
+        lambda x, c: torchvision.ops.roi_align(x, F.pad(_boxes(c), (1, 0)), (3, 4), aligned=True),
+        [*IMAGE, (7, 4)],
+    ),
+    "roi_pool": (
+        lambda x, c: torchvision.ops.roi_pool(x, F.pad(_boxes(c), (1, 0)), (3, 4)),
+        [*IMAGE, (7, 4)],
+    ),
     "scatter_reduce": (lambda x: x.scatter_reduce(1, (x.abs() * 2).long(), -x, "amax"), MATRIX),
     "small_exponentials": (lambda x: (x.expm1(), x.abs().log1p()), MATRIX),
     "sort": (lambda x: (*x.sort(1), *x.topk(2, 0)), MATRIX),
     "stft": (_stft, SOUND),
     "trilinear_resize": (lambda x: F.interpolate(x, None, 1.5, "trilinear"), [(1, 2, 4, 6, 8)]),
     "triangles": (lambda x: (x.tril(1), x.triu(-2), x.diagonal()), MATRIX),
-    "unique": (lambda x: torch.unique((x * 3).long(), return_inverse=True, return_counts=True), MATRIX),
-    "volume_grid_sample": (lambda x, g: F.grid_sample(x, g, align_corners=True), [(1, 3, 4, 5, 6), (1, 2, 3, 4, 3)]),
+    "unique": (
+        lambda x: torch.unique((x * 3).long(), return_inverse=True, return_counts=True),
+        MATRIX,
+    ),
+    "volume_grid_sample": (
+        lambda x, g: F.grid_sample(x, g, align_corners=True),
+        [(1, 3, 4, 5, 6), (1, 2, 3, 4, 3)],
+    ),
 }
 
 

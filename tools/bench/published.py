@@ -14,6 +14,7 @@ from collections.abc import Callable
 
 import huggingface_hub
 import numpy as np
+import onnx
 import PIL.Image
 import skimage.data
 import tokenizers
@@ -87,7 +88,9 @@ def piper() -> Published:
 def kokoro(file: str) -> Published:
     """The voice is seeded noise of about a real one's size, so that only the model is fetched."""
     repository = "onnx-community/Kokoro-82M-v1.0-ONNX"
-    symbols = json.loads(_download(repository, "tokenizer.json").read_text("utf-8"))["model"]["vocab"]
+    symbols = json.loads(_download(repository, "tokenizer.json").read_text("utf-8"))["model"][
+        "vocab"
+    ]
     voice = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
     feeds: list[Feed] = [
         {
@@ -98,6 +101,23 @@ def kokoro(file: str) -> Published:
         for phrase in ["jˈɛs.", *PHRASES[:2]]
     ]
     return Published(_download(repository, f"onnx/{file}"), feeds)
+
+
+def kokoro_without_phases() -> Published:
+    """Kokoro takes the phases of a spectrum whose true values are 0 wherever the speech pauses.
+
+    They are those of the rounding errors, and so differ between any two engines. This form has zeros in their place.
+    """
+    case = kokoro("model.onnx")
+    path = pathlib.Path(os.environ["OARLOCK_MODELS"]) / "kokoro_without_phases.onnx"
+    if not path.exists():
+        model = onnx.load(case.model)
+        (phases,) = (node for node in model.graph.node if node.name.endswith("/generator/Where_1"))
+        (magnitudes,) = (node for node in model.graph.node if node.name.endswith("/generator/Sqrt"))
+        phases.op_type = "Sub"
+        phases.input[:] = [magnitudes.output[0]] * 2
+        onnx.save(model, path)
+    return Published(path, case.feeds)
 
 
 def from_wheel(requirement: str, file: str) -> pathlib.Path:

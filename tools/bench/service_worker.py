@@ -60,10 +60,10 @@ def each_feed(models: list[Model], feeds: list[Feed]) -> Iterator[NDArray[Any]]:
 
 
 def each_spectrum(models: list[Model], feeds: list[Feed]) -> Iterator[NDArray[Any]]:
-    """Gives the magnitudes of a sound's spectrum, in frames of 512 samples."""
+    """Gives the magnitudes of a sound's spectrum, as the mean over frames of 512 samples."""
     for sound in each_feed(models, feeds):
         frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 512)[::512]
-        yield np.abs(np.fft.rfft(frames * np.hanning(512)))
+        yield np.abs(np.fft.rfft(frames * np.hanning(512))).mean(0)
 
 
 def each_prompt(models: list[Model], feeds: list[Feed]) -> Iterator[NDArray[Any]]:

@@ -176,7 +176,7 @@ def run_suite(names: list[str], arguments: argparse.Namespace) -> bool:
             min(statistics.median(r[e].ms / r["oarlock"].ms for r in rounds) for e in peers)
         )
         error = np.max([r["oarlock"].error for r in rounds])
-        is_right = bool(np.isfinite(error) if workload.rounds_activations else error <= TOLERANCE)
+        is_right = bool(np.isfinite(error) if workload.turns_on_rounding else error <= TOLERANCE)
         right &= is_right
         verdict = f"{error:.0e}" + ("" if is_right else " WRONG")
         print(f"| {name} | {calls} | {leads[-1]:.2f} | {first} | {peak} | {verdict} |", flush=True)

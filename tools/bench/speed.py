@@ -16,7 +16,11 @@ import quantise
 import timing
 
 PEERS = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
-SUITES = {"ten": list(models.SEEDED), "others": [*models.OTHERS, *published.MODELS], "sweep": [*families.TIMM, *families.TRANSFORMERS]}
+SUITES = {
+    "ten": list(models.SEEDED),
+    "others": [*models.OTHERS, *published.MODELS],
+    "sweep": [*families.TIMM, *families.TRANSFORMERS],
+}
 # The tolerances are relative to the largest output, and apply in f32. A published model has the
 # looser one, since its only reference is ONNX Runtime's f32 result.
 TOLERANCE = 1e-4
@@ -66,7 +70,9 @@ def measure(name: str, arguments: argparse.Namespace, flags: list[str]) -> Resul
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to oarlock.")
-    parser.add_argument("models", nargs="*", default=["ten"], help="names, or any of ten, others and sweep")
+    parser.add_argument(
+        "models", nargs="*", default=["ten"], help="names, or any of ten, others and sweep"
+    )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--batch", type=int, help="default: the model's own")

@@ -34,7 +34,7 @@ class Workload:
     refused_by: tuple[str, ...] = ()
     # A model that rounds its activations to 8 bits gives other results on every engine, since a
     # value next to a tie goes either way. quality.py judges those.
-    rounds_activations: bool = False
+    turns_on_rounding: bool = False
 
 
 def _each(model: pathlib.Path, feeds: list[Feed], turn: int = 1) -> Workload:
@@ -109,7 +109,9 @@ def _from_genai(precision: str) -> Workload:
     text = smollm_tokens(24 + TOKENS + 1)
     prompt = {name: x for name, x in smollm_prompt(text[:24]).items() if name != "position_ids"}
     arguments = (prompt, text[24:])
-    return Workload([folder / "model.onnx"], "decode", arguments, TOKENS, 5, ("openvino",), precision == "int4")
+    return Workload(
+        [folder / "model.onnx"], "decode", arguments, TOKENS, 5, ("openvino",), precision == "int4"
+    )
 
 
 def whisper() -> Workload:
@@ -157,13 +159,13 @@ def minilm() -> Workload:
 
 def minilm_int8() -> Workload:
     workload = _each(published.quantised_minilm(), padded_batches(), 10)
-    return dataclasses.replace(workload, rounds_activations=True)
+    return dataclasses.replace(workload, turns_on_rounding=True)
 
 
 def bert_int8() -> Workload:
     """MiniLM has BERT's vocabulary."""
     workload = _each(exported("bert_int8") / "model.onnx", padded_batches(3, 48), 10)
-    return dataclasses.replace(workload, rounds_activations=True)
+    return dataclasses.replace(workload, turns_on_rounding=True)
 
 
 def bert_optimised() -> Workload:
@@ -171,15 +173,27 @@ def bert_optimised() -> Workload:
 
 
 def faster_rcnn() -> Workload:
-    photos = _photos("image", (400, 300), (451, 300), (320, 320), (300, 420), (500, 260), (360, 240))
+    photos = _photos(
+        "image", (400, 300), (451, 300), (320, 320), (300, 420), (500, 260), (360, 240)
+    )
     feeds: list[Feed] = [{"image": feed["image"][0] / 2 + 0.5} for feed in photos]
-    return dataclasses.replace(_each(exported("faster_rcnn") / "model.onnx", feeds), refused_by=("openvino",))
+    return dataclasses.replace(
+        _each(exported("faster_rcnn") / "model.onnx", feeds), refused_by=("openvino",)
+    )
 
 
 def _kokoro(file: str) -> Workload:
-    """The model's phases turn on rounding, so it is judged by the spectrum of what it says."""
+    """Its sound turns on rounding, so real.py judges a form that does not: see published.py."""
     case = published.kokoro(file)
-    return Workload([case.model], "each_spectrum", (case.feeds,), len(case.feeds) - 1, 1, ("openvino",), "quantized" in file)
+    return Workload(
+        [case.model],
+        "each_spectrum",
+        (case.feeds,),
+        len(case.feeds) - 1,
+        1,
+        ("openvino",),
+        turns_on_rounding=True,
+    )
 
 
 def reranker() -> Workload:

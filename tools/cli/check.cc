@@ -49,13 +49,16 @@ void FindCases(const fs::path& folder, std::vector<fs::path>& cases) {
   }
 }
 
-// Reads <prefix>_0.pb, <prefix>_1.pb and so on, up to the first number that has no file. The file of a sequence gives the tensors for two of `specs`.
-std::vector<Tensor> ReadTensors(const fs::path& folder, std::string_view prefix, const std::vector<InputSpec>& specs, const Options& options) {
+// Reads <prefix>_0.pb, <prefix>_1.pb and so on, up to the first number that has no file. The file
+// of a sequence gives the tensors for two of `specs`.
+std::vector<Tensor> ReadTensors(const fs::path& folder, std::string_view prefix,
+                                const std::vector<InputSpec>& specs, const Options& options) {
   std::vector<Tensor> tensors;
   int number = 0;
   for (fs::path path; Exists(path = folder / StrCat(prefix, "_", number++, ".pb"));) {
     const InputSpec spec = tensors.size() < specs.size() ? specs[tensors.size()] : InputSpec();
-    std::ranges::copy(internal::ReadOnnxValue(path, spec, options.max_tensor_bytes), std::back_inserter(tensors));
+    std::ranges::copy(internal::ReadOnnxValue(path, spec, options.max_tensor_bytes),
+                      std::back_inserter(tensors));
   }
   return tensors;
 }
@@ -63,7 +66,8 @@ std::vector<Tensor> ReadTensors(const fs::path& folder, std::string_view prefix,
 std::vector<InputSpec> OutputSpecs(const Program& program) {
   const auto& declared = program.data().declared;
   std::vector<InputSpec> specs;
-  for (const std::string& name : program.output_names()) specs.push_back(declared.contains(name) ? declared.at(name) : InputSpec());
+  for (const std::string& name : program.output_names())
+    specs.push_back(declared.contains(name) ? declared.at(name) : InputSpec());
   return specs;
 }
 
@@ -108,16 +112,19 @@ bool DrawsRandomNumbers(Program program, const std::vector<Tensor>& inputs,
 // case unsupported, unless another output is plainly wrong.
 CaseResult RunDataSet(const Session& session, const fs::path& folder, const Request& request) {
   using enum CaseResult::Verdict;
-  const std::vector<Tensor> inputs = ReadTensors(folder, "input", session.program().inputs(), request.options);
+  const std::vector<Tensor> inputs =
+      ReadTensors(folder, "input", session.program().inputs(), request.options);
   const std::vector<Tensor> outputs = session.Run(inputs);
-  const std::vector<Tensor> stored = ReadTensors(folder, "output", OutputSpecs(session.program()), request.options);
+  const std::vector<Tensor> stored =
+      ReadTensors(folder, "output", OutputSpecs(session.program()), request.options);
   OARLOCK_ENFORCE(stored.size() == outputs.size(), Quoted(folder.string()), " has ", stored.size(),
                   " outputs, and the model ", outputs.size());
   CaseResult result{{}, kPassed};
   for (size_t i = 0; i < outputs.size(); ++i) {
     // ONNX's own runner allows bf16 two steps, since its stored results round after each op.
     const double steps = stored[i].dtype() == DType::kBF16 ? 2 : 1;
-    const Tolerance tolerance{std::max(request.rtol, steps * HalfEpsilon(stored[i].dtype())), request.atol};
+    const Tolerance tolerance{std::max(request.rtol, steps * HalfEpsilon(stored[i].dtype())),
+                              request.atol};
     const std::string difference = Difference(outputs[i], stored[i], tolerance, "the file");
     if (difference.empty()) continue;
     const std::string subject = "output " + Quoted(session.program().output_names()[i]);

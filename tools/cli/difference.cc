@@ -20,11 +20,11 @@ std::string Difference(const Tensor& got, const Tensor& expected, const Toleranc
     if (std::memcmp(got.raw() + i * size, expected.raw() + i * size, size) == 0) continue;
     const double a = internal::LoadAsDouble(dtype, got.raw() + i * size);
     const double b = internal::LoadAsDouble(dtype, expected.raw() + i * size);
-    const bool close =
-        !IsFloat(dtype) && !internal::IsStorageFloat(dtype) ? tolerance.integer > 0 && std::abs(a - b) <= tolerance.integer
-        : std::isfinite(b)
-            ? std::abs(a - b) <= tolerance.absolute + tolerance.relative * std::abs(b)
-            : std::isnan(a) && std::isnan(b);
+    const bool close = !IsFloat(dtype) && !internal::IsStorageFloat(dtype)
+                           ? tolerance.integer > 0 && std::abs(a - b) <= tolerance.integer
+                       : std::isfinite(b) ? std::abs(a - b) <= tolerance.absolute +
+                                                                   tolerance.relative * std::abs(b)
+                                          : std::isnan(a) && std::isnan(b);
     if (!close) return StrCat("at ", index, " it gives ", a, " where ", source, " gives ", b);
   }
   return "";

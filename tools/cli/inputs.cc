@@ -1,4 +1,5 @@
-// Parses --shapes and the arguments that name input files, and makes up the inputs that are not given.
+// Parses --shapes and the arguments that name input files, and makes up the inputs that are not
+// given.
 
 #include "oarlock/tools/cli/inputs.h"
 
@@ -9,10 +10,10 @@
 #include <random>
 
 #include "oarlock/framework/graph/builder.h"
-#include "oarlock/tools/cli/npy.h"
-#include "oarlock/tools/cli/npz.h"
 #include "oarlock/framework/onnx/import.h"
 #include "oarlock/framework/onnx/reader/sequence_format.h"
+#include "oarlock/tools/cli/npy.h"
+#include "oarlock/tools/cli/npz.h"
 
 namespace oarlock::cli {
 namespace {
@@ -65,8 +66,9 @@ std::string NamesOfInputs(const std::vector<InputSpec>& specs) {
   return names.empty() ? "none" : internal::Join(names);
 }
 
-// Returns the index of the input that a NAME=FILE argument names, or the number of inputs if it names none. Both the name and the path
-// may contain '=', so the longest input name that matches is taken.
+// Returns the index of the input that a NAME=FILE argument names, or the number of inputs if it
+// names none. Both the name and the path may contain '=', so the longest input name that matches is
+// taken.
 size_t InputFor(const std::vector<InputSpec>& specs, const std::string& argument) {
   size_t best = specs.size();
   for (size_t i = 0; i < specs.size(); ++i) {
@@ -76,11 +78,14 @@ size_t InputFor(const std::vector<InputSpec>& specs, const std::string& argument
   return best;
 }
 
-// Returns the tensors for an input, which are two for a sequence. An archive must have an array of the input's name, or only one.
-std::vector<Tensor> ReadInput(const std::filesystem::path& file, const InputSpec& spec, int64_t max_bytes) {
+// Returns the tensors for an input, which are two for a sequence. An archive must have an array of
+// the input's name, or only one.
+std::vector<Tensor> ReadInput(const std::filesystem::path& file, const InputSpec& spec,
+                              int64_t max_bytes) {
   if (file.extension() == ".pb") return internal::ReadOnnxValue(file, spec, max_bytes);
   if (file.extension() != ".npz") {
-    OARLOCK_ENFORCE(!spec.is_sequence, "input ", Quoted(spec.name), " is a sequence, and needs a .pb or a .npz file");
+    OARLOCK_ENFORCE(!spec.is_sequence, "input ", Quoted(spec.name),
+                    " is a sequence, and needs a .pb or a .npz file");
     return {ReadNpy(file, max_bytes)};
   }
   NpzFile archive(file);
@@ -99,7 +104,8 @@ std::vector<Tensor> ReadInput(const std::filesystem::path& file, const InputSpec
 }
 
 // Returns the inputs that the arguments give, and leaves the others undefined.
-std::vector<Tensor> ReadArguments(const std::vector<InputSpec>& specs, const InputRequest& request, std::set<std::filesystem::path>& read) {
+std::vector<Tensor> ReadArguments(const std::vector<InputSpec>& specs, const InputRequest& request,
+                                  std::set<std::filesystem::path>& read) {
   std::vector<Tensor> inputs(specs.size());
   const auto set = [&](size_t i, const Tensor& tensor) {
     OARLOCK_ENFORCE(!inputs[i].defined(), "input ", Quoted(specs[i].name), " is given twice");
@@ -107,18 +113,24 @@ std::vector<Tensor> ReadArguments(const std::vector<InputSpec>& specs, const Inp
   };
   for (const std::string& argument : request.arguments) {
     if (size_t i = InputFor(specs, argument); i < specs.size()) {
-      const std::filesystem::path file = *read.insert(argument.substr(specs[i].name.size() + 1)).first;
-      for (const Tensor& tensor : ReadInput(file, specs[i], request.max_tensor_bytes)) set(i++, tensor);
+      const std::filesystem::path file =
+          *read.insert(argument.substr(specs[i].name.size() + 1)).first;
+      for (const Tensor& tensor : ReadInput(file, specs[i], request.max_tensor_bytes))
+        set(i++, tensor);
       continue;
     }
     std::error_code ignored;
-    OARLOCK_ENFORCE(argument.ends_with(".npz") && (argument.find('=') == std::string::npos || std::filesystem::exists(argument, ignored)),
-                    Quoted(argument), " is not NAME=FILE.npy for an input of the model; its inputs are ", NamesOfInputs(specs));
+    OARLOCK_ENFORCE(
+        argument.ends_with(".npz") &&
+            (argument.find('=') == std::string::npos || std::filesystem::exists(argument, ignored)),
+        Quoted(argument), " is not NAME=FILE.npy for an input of the model; its inputs are ",
+        NamesOfInputs(specs));
     NpzFile archive(*read.insert(argument).first);
     for (size_t array = 0; array < archive.names().size(); ++array) {
       const std::string& name = archive.names()[array];
       const auto spec = std::ranges::find(specs, name, &InputSpec::name);
-      OARLOCK_ENFORCE(spec != specs.end(), Quoted(argument), " has the array ", Quoted(name), ", but the model's inputs are ", NamesOfInputs(specs));
+      OARLOCK_ENFORCE(spec != specs.end(), Quoted(argument), " has the array ", Quoted(name),
+                      ", but the model's inputs are ", NamesOfInputs(specs));
       set(spec - specs.begin(), archive.Read(array, request.max_tensor_bytes));
     }
   }
@@ -169,7 +181,8 @@ Tensor SeededTensor(const TensorType& type, uint32_t seed) {
   std::mt19937 random(seed);
   for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
     const auto bits = static_cast<uint32_t>(random());
-    const double value = IsFloat(type.dtype) || internal::IsStorageFloat(type.dtype) ? (bits >> 8) * 0x1p-23 - 1
+    const double value = IsFloat(type.dtype) || internal::IsStorageFloat(type.dtype)
+                             ? (bits >> 8) * 0x1p-23 - 1
                          : type.dtype == DType::kBool ? bits % 2
                          : SizeOf(type.dtype) >= 4    ? 1
                                                       : bits % 4 + 1;
@@ -205,7 +218,8 @@ std::vector<Tensor> GatherInputs(const std::vector<InputSpec>& specs, const Inpu
   for (size_t i = 0; i < specs.size(); ++i) {
     if (inputs[i].defined() || specs[i].default_value.defined()) continue;
     const InputSpec& spec = specs[i];
-    OARLOCK_ENFORCE(!spec.is_sequence, "input ", Quoted(spec.name), " is a sequence, which cannot be made up: give it a file");
+    OARLOCK_ENFORCE(!spec.is_sequence, "input ", Quoted(spec.name),
+                    " is a sequence, which cannot be made up: give it a file");
     bool guessed = false;
     const TensorType type{
         spec.dtype, whole_shape(spec) ? sizes.at(spec.name) : ShapeFor(spec, symbols, guessed)};

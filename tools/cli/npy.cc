@@ -16,8 +16,8 @@
 #include "oarlock/framework/graph/builder.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/file.h"
-#include "oarlock/tools/cli/output_file.h"
 #include "oarlock/platform/file_formats.h"
+#include "oarlock/tools/cli/output_file.h"
 
 namespace oarlock::cli {
 namespace {
@@ -28,10 +28,13 @@ using internal::StrCat;
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr uint32_t kMaxHeader = 1 << 16;
 
-// Returns numpy's code for a dtype without the byte order, such as "f4". bf16 and the storage types have none, and give "".
+// Returns numpy's code for a dtype without the byte order, such as "f4". bf16 and the storage types
+// have none, and give "".
 std::string TypeCode(DType dtype) {
   if (dtype == DType::kBool) return "b1";
-  return dtype == DType::kBF16 || internal::IsStorageType(dtype) ? "" : StrCat(ToString(dtype).substr(0, 1), SizeOf(dtype));
+  return dtype == DType::kBF16 || internal::IsStorageType(dtype)
+             ? ""
+             : StrCat(ToString(dtype).substr(0, 1), SizeOf(dtype));
 }
 
 // Returns the rest of the header, starting at the value of `key`.
@@ -135,7 +138,8 @@ void WriteNpy(const std::filesystem::path& path, const Tensor& row_major) {
   if (TypeCode(dtype).empty()) {
     std::vector<float> wide(row_major.size());
     for (size_t i = 0; i < wide.size(); ++i) {
-      wide[i] = static_cast<float>(internal::LoadAsDouble(dtype, row_major.raw() + i * SizeOf(dtype)));
+      wide[i] =
+          static_cast<float>(internal::LoadAsDouble(dtype, row_major.raw() + i * SizeOf(dtype)));
     }
     return WriteNpy(path, Tensor::FromVector(dims, wide));
   }

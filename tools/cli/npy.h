@@ -19,7 +19,8 @@ Tensor ReadNpy(const std::filesystem::path& path, int64_t max_tensor_bytes);
 // Does the same for a stream, whose size is unset if it is a pipe.
 Tensor ParseNpy(std::istream& stream, std::optional<int64_t> file_size, int64_t max_tensor_bytes);
 
-// Writes the file atomically, as WriteFile does. numpy has neither bf16 nor the storage types, so those are written as f32.
+// Writes the file atomically, as WriteFile does. numpy has neither bf16 nor the storage types, so
+// those are written as f32.
 void WriteNpy(const std::filesystem::path& path, const Tensor& row_major);
 
 }  // namespace oarlock::cli

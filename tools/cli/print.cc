@@ -32,7 +32,9 @@ std::string Element(const Tensor& tensor, int64_t i) {
   if (tensor.dtype() == DType::kU64) return StrCat(tensor.raw<uint64_t>()[i]);
   const double value =
       internal::LoadAsDouble(tensor.dtype(), tensor.raw() + i * SizeOf(tensor.dtype()));
-  return IsFloat(tensor.dtype()) || internal::IsStorageFloat(tensor.dtype()) ? StrCat(value) : StrCat(static_cast<int64_t>(value));
+  return IsFloat(tensor.dtype()) || internal::IsStorageFloat(tensor.dtype())
+             ? StrCat(value)
+             : StrCat(static_cast<int64_t>(value));
 }
 
 }  // namespace

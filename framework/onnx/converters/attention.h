@@ -1,4 +1,6 @@
-// The pieces of attention, which ONNX's ops share with ONNX Runtime's. They are spelt as the patterns that fuse them expect. Unless a comment says otherwise, values are [batch, heads, steps, size].
+// The pieces of attention, which ONNX's ops share with ONNX Runtime's. They are spelt as the
+// patterns that fuse them expect. Unless a comment says otherwise, values are [batch, heads, steps,
+// size].
 
 #ifndef OARLOCK_FRAMEWORK_ONNX_CONVERTERS_ATTENTION_H_
 #define OARLOCK_FRAMEWORK_ONNX_CONVERTERS_ATTENTION_H_
@@ -21,7 +23,8 @@ Value MergeHeads(OnnxNode& n, Value x);
 // Repeats each head of the keys or the values, so that there are `heads`.
 Value RepeatHeads(OnnxNode& n, Value x, int64_t heads);
 
-// Returns the products of the queries and the keys, times `scale` or by default over the root of their size.
+// Returns the products of the queries and the keys, times `scale` or by default over the root of
+// their size.
 Value AttentionScores(OnnxNode& n, Value queries, Value keys, std::optional<double> scale);
 // Bounds the scores smoothly, if the node has a `softcap`.
 Value SoftCapped(OnnxNode& n, Value scores);
@@ -34,7 +37,8 @@ class AttentionBias {
   const std::optional<Value>& value() const { return bias_; }
   void Add(Value term);
   void KeepOnly(Value kept);
-  // Query i stands at the key i + offset. These hide the keys that lie further from it than `reach`.
+  // Query i stands at the key i + offset. These hide the keys that lie further from it than
+  // `reach`.
   void LimitAhead(Value offset, int64_t reach);
   void LimitBehind(Value offset, int64_t reach);
   // Returns the scores with the bias.
@@ -48,8 +52,10 @@ class AttentionBias {
   std::optional<Value> bias_;
 };
 
-// Treats the first `rotated` values of each head as pairs (a, b), and rotates each pair like a complex number. The cosines and the sines are [batch, steps, pairs].
-Value RotatePairs(OnnxNode& n, Value x, Value cosines, Value sines, int64_t rotated, bool interleaved);
+// Treats the first `rotated` values of each head as pairs (a, b), and rotates each pair like a
+// complex number. The cosines and the sines are [batch, steps, pairs].
+Value RotatePairs(OnnxNode& n, Value x, Value cosines, Value sines, int64_t rotated,
+                  bool interleaved);
 
 // Returns a feature of one of ONNX Runtime's attention ops that its converter lacks, or "".
 std::string UnsupportedAttentionFeature(const NodeDef& node);

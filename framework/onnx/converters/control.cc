@@ -44,8 +44,8 @@ void AppendCaptures(const OnnxNode& n, std::vector<Value>& inputs) {
   }
 }
 
-// Takes a subgraph's inputs and then its captures, and lowers to its nodes. It is an op apart from its If so that
-// those nodes are not emitted again for each new shape.
+// Takes a subgraph's inputs and then its captures, and lowers to its nodes. It is an op apart from
+// its If so that those nodes are not emitted again for each new shape.
 struct Branch {
   static constexpr std::string_view kName = "branch";
   static constexpr bool kIgnoresShapes = true;
@@ -134,14 +134,16 @@ Value ConvertLoop(OnnxNode& n) {
   return SetLoopOutputs(n, n.builder().AddMany(loop, inputs));
 }
 
-// Takes the states and then the scanned inputs, and returns the final states and the stacked outputs.
+// Takes the states and then the scanned inputs, and returns the final states and the stacked
+// outputs.
 std::vector<Value> AddScan(OnnxNode& n, const std::vector<Value>& operands) {
   const Subgraph subgraph(n, "body");
   const GraphDef& graph = *subgraph.graph;
   const auto scanned = n.Get<int64_t>("num_scan_inputs");
   const int64_t carried = std::ssize(operands) - scanned;
   OARLOCK_ENFORCE(scanned > 0 && carried >= 0, "it cannot scan ", scanned, " of its inputs");
-  OARLOCK_ENFORCE(graph.inputs.size() == operands.size() && !graph.outputs.empty() && std::ssize(graph.outputs) >= carried,
+  OARLOCK_ENFORCE(graph.inputs.size() == operands.size() && !graph.outputs.empty() &&
+                      std::ssize(graph.outputs) >= carried,
                   "its body must have ", operands.size(), " inputs, and an output for each state");
   const auto setting = [&](std::string_view attribute, int64_t i) {
     const auto list = n.Get<std::vector<int64_t>>(attribute);
@@ -163,7 +165,8 @@ std::vector<Value> AddScan(OnnxNode& n, const std::vector<Value>& operands) {
   inputs[0] = n.Scalar(DType::kI64, static_cast<double>(length));
   AppendCaptures(n, inputs);
 
-  const LoopOp loop{BodyOf(subgraph, /*is_scan=*/true, scanned), static_cast<int>(carried), /*tests_condition=*/false};
+  const LoopOp loop{BodyOf(subgraph, /*is_scan=*/true, scanned), static_cast<int>(carried),
+                    /*tests_condition=*/false};
   std::vector<Value> outputs = n.builder().AddMany(loop, inputs);
   for (int64_t i = 0; carried + i < std::ssize(outputs); ++i) {
     Value& y = outputs[carried + i];
@@ -179,10 +182,13 @@ Value ConvertBatchedScan(OnnxNode& n) {
   const size_t last = n.num_inputs() - 1;
   const int64_t batch = n.dim(last, 0);
   const int64_t steps = n.dim(last, 1);
-  if (batch == 0 || batch > kMaxBatch) Fail(ErrorCode::kUnsupported, "at opset 8, a batch that is empty or above ", kMaxBatch);
+  if (batch == 0 || batch > kMaxBatch)
+    Fail(ErrorCode::kUnsupported, "at opset 8, a batch that is empty or above ", kMaxBatch);
   OARLOCK_ENFORCE(!n.has(0) || n.dims(0) == Dims{batch}, "it needs a length for each of the batch");
-  const std::vector<int64_t> lengths = n.has(0) ? n.LongList(0) : std::vector<int64_t>(batch, steps);
-  const int64_t carried = static_cast<int64_t>(last) - std::max<int64_t>(n.Get<int64_t>("num_scan_inputs"), 0);
+  const std::vector<int64_t> lengths =
+      n.has(0) ? n.LongList(0) : std::vector<int64_t>(batch, steps);
+  const int64_t carried =
+      static_cast<int64_t>(last) - std::max<int64_t>(n.Get<int64_t>("num_scan_inputs"), 0);
   std::vector<std::vector<Value>> results;
   for (int64_t sample = 0; sample < batch; ++sample) {
     OARLOCK_ENFORCE(lengths[sample] >= 0 && lengths[sample] <= steps, "a length is out of range");
@@ -193,7 +199,8 @@ Value ConvertBatchedScan(OnnxNode& n) {
     }
     const std::vector<Value> outputs = AddScan(n, operands);
     results.resize(outputs.size());
-    for (int64_t i = 0; i < std::ssize(outputs); ++i) results[i].push_back(i < carried ? outputs[i] : WithLength(n, outputs[i], 0, steps));
+    for (int64_t i = 0; i < std::ssize(outputs); ++i)
+      results[i].push_back(i < carried ? outputs[i] : WithLength(n, outputs[i], 0, steps));
   }
   std::vector<Value> stacked(results.size());
   for (size_t i = 0; i < results.size(); ++i) stacked[i] = n(Stack{}, results[i]);
@@ -208,11 +215,13 @@ Value ConvertScan(OnnxNode& n) {
 
 }  // namespace
 
-std::vector<Value> InlineSubgraph(OnnxNode& n, const std::string& attribute, std::vector<Value> inputs) {
+std::vector<Value> InlineSubgraph(OnnxNode& n, const std::string& attribute,
+                                  std::vector<Value> inputs) {
   const Branch branch{{n, attribute}};
   const GraphDef& graph = *branch.subgraph.graph;
   OARLOCK_ENFORCE(!graph.outputs.empty(), Quoted(attribute), " has no outputs");
-  OARLOCK_ENFORCE(graph.inputs.size() == inputs.size(), Quoted(attribute), " must have ", inputs.size(), " inputs");
+  OARLOCK_ENFORCE(graph.inputs.size() == inputs.size(), Quoted(attribute), " must have ",
+                  inputs.size(), " inputs");
   AppendCaptures(n, inputs);
   return n.builder().AddMany(branch, inputs);
 }

@@ -4,12 +4,12 @@
 
 #include <limits>
 
+#include "oarlock/framework/onnx/converters/attention.h"
 #include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/onnx/reader/types.h"
 #include "oarlock/framework/ops/math/activation.h"
 #include "oarlock/framework/ops/math/elementwise.h"
 #include "oarlock/framework/ops/math/logic.h"
-#include "oarlock/framework/onnx/reader/types.h"
-#include "oarlock/framework/onnx/converters/attention.h"
 
 namespace oarlock::internal {
 namespace {
@@ -17,11 +17,26 @@ namespace {
 const Converters& AllConverters() {
   static const Converters converters = [] {
     Converters all = {{"Einsum", InF32<ConvertEinsum>}};
-    for (const auto family :
-         {AttentionConverters, ControlConverters, GeneratorConverters, IndexConverters,
-          LossConverters, MathConverters, MicrosoftAttentionConverters, MicrosoftFusedConverters, MicrosoftQuantizedConverters, SequenceConverters, SignalConverters, StatefulConverters, StorageConverters, VisionConverters, NetworkConverters,
-          NormConverters, QuantizedConverters, RecurrentConverters, ReduceConverters,
-          ShapeConverters}) {
+    for (const auto family : {AttentionConverters,
+                              ControlConverters,
+                              GeneratorConverters,
+                              IndexConverters,
+                              LossConverters,
+                              MathConverters,
+                              MicrosoftAttentionConverters,
+                              MicrosoftFusedConverters,
+                              MicrosoftQuantizedConverters,
+                              SequenceConverters,
+                              SignalConverters,
+                              StatefulConverters,
+                              StorageConverters,
+                              VisionConverters,
+                              NetworkConverters,
+                              NormConverters,
+                              QuantizedConverters,
+                              RecurrentConverters,
+                              ReduceConverters,
+                              ShapeConverters}) {
       all.merge(family());
     }
     return all;
@@ -51,7 +66,8 @@ std::string UnsupportedFeatureOf(const NodeDef& node) {
   const bool more_outputs = std::any_of(node.outputs.begin() + 1, node.outputs.end(),
                                         [](const std::string& name) { return !name.empty(); });
   if (node.op_type == "BatchNormalization" && node.opset < 14 && more_outputs) return "statistics";
-  if (node.op_type == "TfIdfVectorizer" && node.attributes.contains("pool_strings")) return "strings";
+  if (node.op_type == "TfIdfVectorizer" && node.attributes.contains("pool_strings"))
+    return "strings";
   if (node.op_type.starts_with("com.microsoft.")) {
     if (std::string feature = UnsupportedAttentionFeature(node); !feature.empty()) return feature;
   }
@@ -63,8 +79,13 @@ std::string UnsupportedFeatureOf(const NodeDef& node) {
   return "";
 }
 
-Value ConvertAs(OnnxNode& n, std::string_view op_type, const std::vector<Value>& inputs, AttributeMap attributes) {
-  const NodeDef def{.op_type = std::string(op_type), .opset = std::numeric_limits<int>::max(), .inputs = std::vector<std::string>(inputs.size(), "input"), .outputs = {"output"}, .attributes = std::move(attributes)};
+Value ConvertAs(OnnxNode& n, std::string_view op_type, const std::vector<Value>& inputs,
+                AttributeMap attributes) {
+  const NodeDef def{.op_type = std::string(op_type),
+                    .opset = std::numeric_limits<int>::max(),
+                    .inputs = std::vector<std::string>(inputs.size(), "input"),
+                    .outputs = {"output"},
+                    .attributes = std::move(attributes)};
   const Converter converter = FindConverter(op_type);
   return OnnxNode(def, {inputs.begin(), inputs.end()}, n.builder()).Convert(converter)[0];
 }
@@ -102,7 +123,9 @@ Value Times(OnnxNode& n, Value x, double factor) {
   return n.As(dtype, n(Scale{.scale = factor}, n.As(DType::kF64, x)));
 }
 
-Value PlusOptional(OnnxNode& n, Value x, size_t input) { return n.has(input) ? n(Add{}, x, n.in(input)) : x; }
+Value PlusOptional(OnnxNode& n, Value x, size_t input) {
+  return n.has(input) ? n(Add{}, x, n.in(input)) : x;
+}
 
 DType DTypeAttribute(const OnnxNode& n, std::string_view attribute, DType fallback) {
   const auto code = n.Get<int64_t>(attribute);

@@ -47,10 +47,12 @@ Converters IndexConverters();
 Value ConvertEinsum(OnnxNode& n);
 
 // Adds what a node of another op would become, at the newest opset. It has one output.
-Value ConvertAs(OnnxNode& n, std::string_view op_type, const std::vector<Value>& inputs, AttributeMap attributes = {});
+Value ConvertAs(OnnxNode& n, std::string_view op_type, const std::vector<Value>& inputs,
+                AttributeMap attributes = {});
 
 // Adds the nodes of the subgraph in an attribute, and returns its outputs.
-std::vector<Value> InlineSubgraph(OnnxNode& n, const std::string& attribute, std::vector<Value> inputs);
+std::vector<Value> InlineSubgraph(OnnxNode& n, const std::string& attribute,
+                                  std::vector<Value> inputs);
 
 // Converts a node to the op T, with default attributes and the node's inputs as they are.
 template <class T>

@@ -36,12 +36,15 @@ Value ConvertBernoulli(OnnxNode& n) {
   return n.As(DTypeAttribute(n, "dtype", n.dtype()), n(Less{}, draw, n.As(dtype, n.in(0))));
 }
 
-// Input 0 has the unnormalised log-probabilities [batch, classes]. A sample's class is the number of running sums that a uniform draw has passed.
+// Input 0 has the unnormalised log-probabilities [batch, classes]. A sample's class is the number
+// of running sums that a uniform draw has passed.
 Value ConvertMultinomial(OnnxNode& n) {
-  OARLOCK_ENFORCE(n.rank() == 2 && n.dim(0, 1) > 0, "the input must be a matrix with at least one class");
+  OARLOCK_ENFORCE(n.rank() == 2 && n.dim(0, 1) > 0,
+                  "the input must be a matrix with at least one class");
   const Value weights = n(Softmax{1}, n.As(DType::kF64, n.in(0)));
   const Value sums = n(Unsqueeze{{1}}, n.Sliced(n(CumSum{1}, weights), 1, 0, n.dim(0, 1) - 1));
-  const Value draws = Draw(n, RandomUniformLike{}, DType::kF64, {n.dim(0, 0), n.Get<int64_t>("sample_size", 1), 1});
+  const Value draws =
+      Draw(n, RandomUniformLike{}, DType::kF64, {n.dim(0, 0), n.Get<int64_t>("sample_size", 1), 1});
   const Value passed = n.As(DType::kI32, n(LessEqual{}, sums, draws));
   return n.As(DTypeAttribute(n, "dtype", DType::kI32), n(ReduceSum{{2}, false}, passed));
 }
@@ -95,8 +98,8 @@ Converters GeneratorConverters() {
       {"AffineGrid", InF32<ConvertAffineGrid>},
       {"Bernoulli", ConvertBernoulli},
       {"Dropout", ConvertDropout},
-{"Multinomial", ConvertMultinomial},
-{"RandomNormal", ConvertRandom<RandomNormalLike>},
+      {"Multinomial", ConvertMultinomial},
+      {"RandomNormal", ConvertRandom<RandomNormalLike>},
       {"RandomNormalLike", ConvertRandom<RandomNormalLike>},
       {"RandomUniform", ConvertRandom<RandomUniformLike>},
       {"RandomUniformLike", ConvertRandom<RandomUniformLike>},

@@ -19,10 +19,13 @@ Value ConvertScatter(OnnxNode& n) {
   if (n.Get<std::string>("reduction") != "mean") return ConvertIndexing<T>(n);
   T add{.reduction = ScatterReduction::kAdd};
   if constexpr (requires { add.axis; }) add.axis = n.Get("axis", 0);
-  const DType dtype = IsFloat(n.dtype()) ? n.WorkingDType() : n.dtype() == DType::kU64 ? DType::kU64 : DType::kI64;
+  const DType dtype = IsFloat(n.dtype())         ? n.WorkingDType()
+                      : n.dtype() == DType::kU64 ? DType::kU64
+                                                 : DType::kI64;
   const Value sums = n(add, n.As(dtype, n.in(0)), n.in(1), n.As(dtype, n.in(2)));
   const Value counts = n(add, n.Full(dtype, n.dims(0), 1), n.in(1), n.Full(dtype, n.dims(2), 1));
-  return n.As(n.dtype(), n(Div{}, IsFloat(dtype) ? sums : n(Sub{}, sums, n(Mod{}, sums, counts)), counts));
+  return n.As(n.dtype(),
+              n(Div{}, IsFloat(dtype) ? sums : n(Sub{}, sums, n(Mod{}, sums, counts)), counts));
 }
 
 Value ConvertUnique(OnnxNode& n) {
@@ -43,13 +46,15 @@ Value ConvertTfIdf(OnnxNode& n) {
   using List = std::vector<int64_t>;
   OARLOCK_ENFORCE(n.rank() == 1 || n.rank() == 2, "the input must have rank 1 or 2");
   const std::string mode = n.Choice("mode", {"TF", "IDF", "TFIDF"});
-  const CountNgrams count{n.Get<List>("pool_int64s"), n.Get<List>("ngram_counts"), n.Get<List>("ngram_indexes"),
-                          n.Get<int64_t>("min_gram_length"), n.Get<int64_t>("max_gram_length"), n.Get<int64_t>("max_skip_count")};
+  const CountNgrams count{n.Get<List>("pool_int64s"),        n.Get<List>("ngram_counts"),
+                          n.Get<List>("ngram_indexes"),      n.Get<int64_t>("min_gram_length"),
+                          n.Get<int64_t>("max_gram_length"), n.Get<int64_t>("max_skip_count")};
   Value y = n(count, n(Flatten{n.rank() - 1}, n.As(DType::kI64, n.in(0))));
   if (mode == "IDF") y = n(Clip{.max = 1}, y);
   const auto weights = n.Get<std::vector<double>>("weights");
   if (mode != "TF" && !weights.empty()) {
-    const Value factors = n.As(DType::kF32, n.builder().Constant(Tensor::FromVector({std::ssize(weights)}, weights)));
+    const Value factors =
+        n.As(DType::kF32, n.builder().Constant(Tensor::FromVector({std::ssize(weights)}, weights)));
     y = n(Mul{}, y, WithLength(n, factors, 0, n.type(y).dims[1]));
   }
   return n.rank() == 1 ? n(Squeeze{{0}}, y) : y;
@@ -115,10 +120,10 @@ Converters IndexConverters() {
       {"Scatter", ConvertIndexing<ScatterElements>},
       {"ScatterElements", ConvertScatter<ScatterElements>},
       {"ScatterND", ConvertScatter<ScatterNd>},
-{"TfIdfVectorizer", ConvertTfIdf},
+      {"TfIdfVectorizer", ConvertTfIdf},
       {"Trilu", ConvertTrilu},
-{"Unique", ConvertUnique},
-{"com.microsoft.Trilu", ConvertTrilu},
+      {"Unique", ConvertUnique},
+      {"com.microsoft.Trilu", ConvertTrilu},
   };
 }
 

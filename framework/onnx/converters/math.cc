@@ -128,7 +128,9 @@ Value ConvertSelu(OnnxNode& n) {
 }
 
 // Returns input 0 in a dtype that ops can compute in.
-Value Computable(OnnxNode& n) { return IsStorageType(n.dtype()) ? n.As(DType::kF32, n.in(0)) : n.in(0); }
+Value Computable(OnnxNode& n) {
+  return IsStorageType(n.dtype()) ? n.As(DType::kF32, n.in(0)) : n.in(0);
+}
 
 Value ConvertIsNan(OnnxNode& n) {
   const Value x = Computable(n);
@@ -157,7 +159,9 @@ Value Gated(OnnxNode& n, Value gate) {
 Value ConvertSwiGlu(OnnxNode& n) { return Gated(n, n(Swish{n.Get("alpha", 1.0)}, n.in(0))); }
 Value ConvertGeGlu(OnnxNode& n) { return Gated(n, ConvertGelu(n)); }
 
-Value ConvertSoftsign(OnnxNode& n) { return n(Div{}, n.in(0), n(Scale{.bias = 1}, n(Abs{}, n.in(0)))); }
+Value ConvertSoftsign(OnnxNode& n) {
+  return n(Div{}, n.in(0), n(Scale{.bias = 1}, n(Abs{}, n.in(0))));
+}
 
 }  // namespace
 
@@ -186,15 +190,15 @@ Converters MathConverters() {
       {"Cos", Plain<Cos>},
       {"Cosh", Plain<Cosh>},
       {"Div", Binary<Div>},
-      
+
       {"Elu", [](OnnxNode& n) { return n(Elu{n.Get("alpha", 1.0)}, n.in(0)); }},
       {"Equal", Binary<Equal>},
       {"Erf", Plain<Erf>},
       {"Exp", Plain<Exp>},
       {"Expm1", Plain<Expm1>},
-{"Floor", RoundIfFloat<Floor>},
+      {"Floor", RoundIfFloat<Floor>},
       {"GeGLU", InF32<ConvertGeGlu>},
-{"Gelu", ConvertGelu},
+      {"Gelu", ConvertGelu},
       {"Greater", Binary<Greater>},
       {"GreaterOrEqual", Binary<GreaterEqual>},
       {"HardSigmoid",
@@ -209,7 +213,7 @@ Converters MathConverters() {
       {"LessOrEqual", Binary<LessEqual>},
       {"Log", Plain<Log>},
       {"Log1p", Plain<Log1p>},
-{"Max", FoldInputs<Max>},
+      {"Max", FoldInputs<Max>},
       {"Mean", InF32<ConvertMean>},
       {"Min", FoldInputs<Min>},
       {"Mish", Plain<Mish>},
@@ -234,11 +238,11 @@ Converters MathConverters() {
       {"Sinh", Plain<Sinh>},
       {"Softplus", Plain<Softplus>},
       {"Softsign", InF32<ConvertSoftsign>},
-{"Sqrt", Plain<Sqrt>},
+      {"Sqrt", Plain<Sqrt>},
       {"Sub", Binary<Sub>},
       {"Sum", InF32<FoldInputs<Add>>},
       {"SwiGLU", InF32<ConvertSwiGlu>},
-{"Swish", [](OnnxNode& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
+      {"Swish", [](OnnxNode& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
       {"Tan", Plain<Tan>},
       {"Tanh", Plain<Tanh>},
       {"ThresholdedRelu", InF32<ConvertThresholdedRelu>},

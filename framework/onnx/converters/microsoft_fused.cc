@@ -1,4 +1,6 @@
-// Converts the fused ops of the domain com.microsoft that ONNX Runtime's optimisers write. Each becomes its pieces, which Oarlock's patterns fuse in their own way. No schema has checked these nodes.
+// Converts the fused ops of the domain com.microsoft that ONNX Runtime's optimisers write. Each
+// becomes its pieces, which Oarlock's patterns fuse in their own way. No schema has checked these
+// nodes.
 
 #include <algorithm>
 #include <array>
@@ -16,9 +18,19 @@ struct FusedActivation {
   std::array<std::string_view, 2> parameters;
 };
 
-constexpr auto kFusedActivations = std::to_array<FusedActivation>({
-    {"Celu", {"alpha"}}, {"Elu", {"alpha"}}, {"HardSigmoid", {"alpha", "beta"}}, {"HardSwish"}, {"LeakyRelu", {"alpha"}},
-    {"Relu"}, {"Selu", {"alpha", "gamma"}}, {"Sigmoid"}, {"Softplus"}, {"Softsign"}, {"Tanh"}, {"ThresholdedRelu", {"alpha"}}});
+constexpr auto kFusedActivations =
+    std::to_array<FusedActivation>({{"Celu", {"alpha"}},
+                                    {"Elu", {"alpha"}},
+                                    {"HardSigmoid", {"alpha", "beta"}},
+                                    {"HardSwish"},
+                                    {"LeakyRelu", {"alpha"}},
+                                    {"Relu"},
+                                    {"Selu", {"alpha", "gamma"}},
+                                    {"Sigmoid"},
+                                    {"Softplus"},
+                                    {"Softsign"},
+                                    {"Tanh"},
+                                    {"ThresholdedRelu", {"alpha"}}});
 
 // A convolution lists the parameters, and a Gemm has an attribute for each.
 Value Activated(OnnxNode& n, Value x) {
@@ -30,11 +42,13 @@ Value Activated(OnnxNode& n, Value x) {
     return n(Clip{listed[0], listed[1]}, x);
   }
   const auto* found = std::ranges::find(kFusedActivations, name, &FusedActivation::op_type);
-  if (found == kFusedActivations.end()) Fail(ErrorCode::kUnsupported, "the activation ", Quoted(name));
+  if (found == kFusedActivations.end())
+    Fail(ErrorCode::kUnsupported, "the activation ", Quoted(name));
   AttributeMap attributes;
   for (size_t i = 0; i < found->parameters.size(); ++i) {
     const std::string own = StrCat("activation_", found->parameters[i]);
-    if (i < listed.size() || n.HasAttribute(own)) attributes.emplace(found->parameters[i], i < listed.size() ? listed[i] : n.Get<double>(own));
+    if (i < listed.size() || n.HasAttribute(own))
+      attributes.emplace(found->parameters[i], i < listed.size() ? listed[i] : n.Get<double>(own));
   }
   return ConvertAs(n, name, {x}, attributes);
 }
@@ -52,7 +66,8 @@ Value ConvertFusedGemm(OnnxNode& n) { return Activated(n, FindConverter("Gemm")(
 Value ConvertFusedMatMul(OnnxNode& n) {
   const auto operand = [&](size_t input, const std::string& letter) {
     if (n.rank(input) < 2) return n.in(input);
-    const Value x = n.Get("transBatch" + letter, false) ? MoveAxis(n, n.in(input), 0, -2) : n.in(input);
+    const Value x =
+        n.Get("transBatch" + letter, false) ? MoveAxis(n, n.in(input), 0, -2) : n.in(input);
     return n.Get("trans" + letter, false) ? MoveAxis(n, x, -1, -2) : x;
   };
   const Value a = operand(0, "A");
@@ -63,13 +78,16 @@ Value ConvertFusedMatMul(OnnxNode& n) {
 }
 
 template <bool approximate>
-Value ConvertBiasGelu(OnnxNode& n) { return n(Gelu{approximate}, PlusOptional(n, n.in(0), 1)); }
+Value ConvertBiasGelu(OnnxNode& n) {
+  return n(Gelu{approximate}, PlusOptional(n, n.in(0), 1));
+}
 
 AttributeMap EpsilonOf(const OnnxNode& n) { return {{"epsilon", n.Get("epsilon", 1e-12)}}; }
 
 // Adds the skip connection, and the bias in input number `bias`. That sum is output 3 too.
 Value SkipSum(OnnxNode& n, size_t bias) {
-  if (n.wants(1) || n.wants(2)) Fail(ErrorCode::kUnsupported, "the statistics, which only training uses");
+  if (n.wants(1) || n.wants(2))
+    Fail(ErrorCode::kUnsupported, "the statistics, which only training uses");
   const Value sum = n(Add{}, PlusOptional(n, n.in(0), bias), n.in(1));
   n.Set(3, sum);
   return sum;
@@ -81,20 +99,30 @@ Value ConvertSkipLayerNorm(OnnxNode& n) {
   return ConvertAs(n, "LayerNormalization", operands, EpsilonOf(n));
 }
 
-Value ConvertSkipRmsNorm(OnnxNode& n) { return ConvertAs(n, "RMSNormalization", {SkipSum(n, 3), n.in(2)}, EpsilonOf(n)); }
+Value ConvertSkipRmsNorm(OnnxNode& n) {
+  return ConvertAs(n, "RMSNormalization", {SkipSum(n, 3), n.in(2)}, EpsilonOf(n));
+}
 
-// Adds up the embeddings of words, positions and segments, and normalises them. The inputs are: 0 words, 1 segments, 2 to 4 the tables, 5 and 6 the norm's scale and bias, and 7 the mask. `real` takes values from one of the inputs 2 to 6, and returns them in f32.
-Value EmbedAndNormalize(OnnxNode& n, std::optional<Value> positions, FunctionRef<Value(Value, size_t input)> real) {
+// Adds up the embeddings of words, positions and segments, and normalises them. The inputs are: 0
+// words, 1 segments, 2 to 4 the tables, 5 and 6 the norm's scale and bias, and 7 the mask. `real`
+// takes values from one of the inputs 2 to 6, and returns them in f32.
+Value EmbedAndNormalize(OnnxNode& n, std::optional<Value> positions,
+                        FunctionRef<Value(Value, size_t input)> real) {
   OARLOCK_ENFORCE(n.rank() == 2, "the words must be a matrix");
-  const auto rows = [&](size_t table, Value indices) { return real(n(Gather{}, n.in(table), indices), table); };
+  const auto rows = [&](size_t table, Value indices) {
+    return real(n(Gather{}, n.in(table), indices), table);
+  };
   Value sum = rows(2, n.in(0));
   sum = n(Add{}, sum, rows(3, positions ? *positions : n.Iota(n.dim(0, 1))));
   if (n.has(1)) sum = n(Add{}, sum, rows(4, n.in(1)));
   const DType dtype = IsFloat(n.dtype(2)) ? n.dtype(2) : DType::kF32;
   n.Set(2, n.As(dtype, sum));
   // Output 1 counts the words of each sample that are not padding.
-  n.Set(1, n.has(7) ? n(ReduceSum{{1}, false}, n.As(DType::kI32, n(Equal{}, n.in(7), n.Like(n.in(7), 1)))) : n.Full(DType::kI32, {n.dim(0, 0)}, 0));
-  return n.As(dtype, ConvertAs(n, "LayerNormalization", {sum, real(n.in(5), 5), real(n.in(6), 6)}, EpsilonOf(n)));
+  n.Set(1, n.has(7) ? n(ReduceSum{{1}, false},
+                        n.As(DType::kI32, n(Equal{}, n.in(7), n.Like(n.in(7), 1))))
+                    : n.Full(DType::kI32, {n.dim(0, 0)}, 0));
+  return n.As(dtype, ConvertAs(n, "LayerNormalization", {sum, real(n.in(5), 5), real(n.in(6), 6)},
+                               EpsilonOf(n)));
 }
 
 Value ConvertEmbedLayerNorm(OnnxNode& n) {
@@ -103,7 +131,9 @@ Value ConvertEmbedLayerNorm(OnnxNode& n) {
 
 // The five scales follow the mask, and the five zero points follow those.
 Value ConvertQuantizedEmbedLayerNorm(OnnxNode& n) {
-  return EmbedAndNormalize(n, std::nullopt, [&](Value x, size_t input) { return n(Dequantize{}, x, n.in(input + 6), n.in(input + 11)); });
+  return EmbedAndNormalize(n, std::nullopt, [&](Value x, size_t input) {
+    return n(Dequantize{}, x, n.in(input + 6), n.in(input + 11));
+  });
 }
 
 }  // namespace
@@ -118,7 +148,8 @@ Converters MicrosoftFusedConverters() {
       {"com.microsoft.FusedMatMul", InF32<ConvertFusedMatMul>},
       {"com.microsoft.Gelu", Plain<Gelu>},
       {"com.microsoft.QEmbedLayerNormalization", ConvertQuantizedEmbedLayerNorm},
-      {"com.microsoft.QuickGelu", [](OnnxNode& n) { return n(Swish{n.Get("alpha", 1.702)}, n.in(0)); }},
+      {"com.microsoft.QuickGelu",
+       [](OnnxNode& n) { return n(Swish{n.Get("alpha", 1.702)}, n.in(0)); }},
       {"com.microsoft.SkipLayerNormalization", InF32<ConvertSkipLayerNorm>},
       {"com.microsoft.SkipSimplifiedLayerNormalization", InF32<ConvertSkipRmsNorm>},
       {"com.microsoft.TransposeMatMul", InF32<ConvertFusedMatMul>},

@@ -198,7 +198,10 @@ Converters MicrosoftQuantizedConverters() {
       {"com.microsoft.GatherBlockQuantized", ConvertGatherBlockQuantized},
       {"com.microsoft.MatMulIntegerToFloat", ConvertMatMulIntegerToFloat},
       {"com.microsoft.MatMulNBits", InF32<ConvertMatMulNBits>},
-      {"com.microsoft.NhwcMaxPool", [](OnnxNode& n) { return n(WithWindow(n, MaxPool{.data_format = DataFormat::kNHWC}), n.in(0)); }},
+      {"com.microsoft.NhwcMaxPool",
+       [](OnnxNode& n) {
+         return n(WithWindow(n, MaxPool{.data_format = DataFormat::kNHWC}), n.in(0));
+       }},
       {"com.microsoft.QGemm", ConvertQGemm},
       {"com.microsoft.QLinearAdd", ConvertQLinearBinary<Add>},
       {"com.microsoft.QLinearAveragePool", ConvertQLinearAveragePool},

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "oarlock/framework/onnx/converters/converters.h"
-#include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/ops/math/linear_algebra.h"
+#include "oarlock/framework/ops/ops.h"
 
 namespace oarlock::internal {
 namespace {
@@ -20,23 +20,28 @@ Value ConvertWindowed(OnnxNode& n) {
   return n(WithWindow(n, T{}), n.given());
 }
 
-// An index counts through the whole tensor. With `storage_order`, it takes the spatial axes in reverse.
+// An index counts through the whole tensor. With `storage_order`, it takes the spatial axes in
+// reverse.
 Value ConvertMaxPool(OnnxNode& n) {
   const auto pool = WithWindow(n, MaxPool{}).As<MaxPool>();
   if (!n.wants(1)) return n(pool, n.in(0));
   Value indices = n(MaxPoolIndices{pool}, n.in(0));
   const Dims image = n.dims().Slice(2, n.rank());
-  const auto number = [&](int64_t value) { return n.Scalar(DType::kI64, static_cast<double>(value)); };
+  const auto number = [&](int64_t value) {
+    return n.Scalar(DType::kI64, static_cast<double>(value));
+  };
   if (n.Get("storage_order", false) && !image.Contains(0)) {
     Value rest = std::exchange(indices, number(0));
     for (int axis = image.size() - 1; axis >= 0; --axis) {
-      indices = n(Add{}, n(Mul{}, indices, number(image[axis])), n(Mod{}, rest, number(image[axis])));
+      indices =
+          n(Add{}, n(Mul{}, indices, number(image[axis])), n(Mod{}, rest, number(image[axis])));
       rest = n(Div{}, rest, number(image[axis]));
     }
   }
   const Dims planes = n.dims().Slice(0, 2);
   const Value starts = n(Mul{}, n.Iota(NumElements(planes)), number(NumElements(image)));
-  n.Set(1, n(Add{}, indices, n.Reshaped(starts, Concatenate(planes, Dims::Filled(image.size(), 1)))));
+  n.Set(1,
+        n(Add{}, indices, n.Reshaped(starts, Concatenate(planes, Dims::Filled(image.size(), 1)))));
   return n(pool, n.in(0));
 }
 
@@ -46,10 +51,12 @@ Dims UnpooledDims(const OnnxNode& n) {
   const Dims kernel = n.Get<Dims>("kernel_shape");
   const Dims strides = n.Get("strides", Dims::Filled(kernel.size(), 1));
   const auto pads = n.Get("pads", std::vector<int64_t>(2 * kernel.size()));
-  OARLOCK_ENFORCE(kernel.size() == axes && strides.size() == axes && std::ssize(pads) == 2 * axes, "the window does not fit rank ", n.rank());
+  OARLOCK_ENFORCE(kernel.size() == axes && strides.size() == axes && std::ssize(pads) == 2 * axes,
+                  "the window does not fit rank ", n.rank());
   Dims dims = n.dims();
   for (int i = 0; i < axes; ++i) {
-    const Window w = DescribeWindow({1, 1, dims[2 + i]}, {kernel[i]}, {strides[i]}, {}, {pads[i], pads[axes + i]});
+    const Window w = DescribeWindow({1, 1, dims[2 + i]}, {kernel[i]}, {strides[i]}, {},
+                                    {pads[i], pads[axes + i]});
     dims[2 + i] = TransposedWindow(w, AutoPad::kNone, {}, {}).output[0];
   }
   return dims;
@@ -60,7 +67,9 @@ Value ConvertMaxUnpool(OnnxNode& n) {
   OARLOCK_ENFORCE(n.dims(1) == n.dims(), "the indices must have the shape of x");
   const Dims dims = n.has(2) ? n.List("", 2) : UnpooledDims(n);
   const Dims flat = {NumElements(n.dims())};
-  return n.Reshaped(n(ScatterElements{}, n.Full(n.dtype(), {NumElements(dims)}, 0), n.Reshaped(n.in(1), flat), n.Reshaped(n.in(0), flat)), dims);
+  return n.Reshaped(n(ScatterElements{}, n.Full(n.dtype(), {NumElements(dims)}, 0),
+                      n.Reshaped(n.in(1), flat), n.Reshaped(n.in(0), flat)),
+                    dims);
 }
 
 Value ConvertGroupedMatMul(OnnxNode& n) {
@@ -99,7 +108,8 @@ Value ConvertGlobalLpPool(OnnxNode& n) {
 
 Value ConvertGemm(OnnxNode& n) {
   // From opset 29 on, A may be a vector or a batch of matrices.
-  OARLOCK_ENFORCE(n.rank(1) == 2 && (n.rank(0) == 2 || n.opset() >= 29), "A and B must be matrices");
+  OARLOCK_ENFORCE(n.rank(1) == 2 && (n.rank(0) == 2 || n.opset() >= 29),
+                  "A and B must be matrices");
   const Matmul matmul{n.Get("transA", 0) != 0 && n.rank(0) > 1, n.Get("transB", 0) != 0};
   const Value product = Times(n, n(matmul, n.in(0), n.in(1)), n.Get("alpha", 1.0));
   const double beta = n.Get("beta", 1.0);
@@ -200,17 +210,17 @@ Converters NetworkConverters() {
       {"Conv", ConvertWindowed<Conv>},
       {"ConvTranspose", ConvertWindowed<ConvTranspose>},
       {"Det", Plain<Determinant>},
-{"Gemm", InF32<ConvertGemm>},
+      {"Gemm", InF32<ConvertGemm>},
       {"GlobalAveragePool", Plain<GlobalAvgPool>},
       {"GlobalLpPool", InF32<ConvertGlobalLpPool>},
       {"GlobalMaxPool", Plain<GlobalMaxPool>},
       {"GroupedMatMul", InF32<ConvertGroupedMatMul>},
-{"Hardmax", ConvertHardmax},
+      {"Hardmax", ConvertHardmax},
       {"LogSoftmax", ConvertSoftmax<LogSoftmax>},
       {"LpPool", InF32<ConvertLpPool>},
       {"MatMul", Plain<Matmul>},
       {"MaxPool", ConvertMaxPool},
-{"MaxUnpool", ConvertMaxUnpool},
+      {"MaxUnpool", ConvertMaxUnpool},
       {"Resize", ConvertResize},
       {"Softmax", ConvertSoftmax<Softmax>},
       {"Upsample", ConvertUpsample},

@@ -60,7 +60,8 @@ std::vector<int64_t> OnnxNode::Ints(size_t input) {
 }
 
 std::vector<int64_t> OnnxNode::LongList(size_t input) {
-  OARLOCK_ENFORCE(dtype(input) == DType::kI64 || dtype(input) == DType::kI32, "input ", input, " must be i32 or i64");
+  OARLOCK_ENFORCE(dtype(input) == DType::kI64 || dtype(input) == DType::kI32, "input ", input,
+                  " must be i32 or i64");
   const Tensor known = b_.Known(in(input));
   if (known.dtype() == DType::kI64) return known.ToVector<int64_t>();
   return {known.data<int32_t>(), known.data<int32_t>() + known.size()};

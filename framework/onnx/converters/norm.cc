@@ -92,7 +92,8 @@ Value ConvertLayerNorm(OnnxNode& n) {
 
 Value ConvertRmsNorm(OnnxNode& n) {
   const Value x = n.As(StashDType(n), n.in(0));
-  if (n.Axis(-1) == n.rank() - 1 && n.dims(1) == Dims{n.dim(0, -1)} && !n.wants(1) && !n.builder().differentiated())
+  if (n.Axis(-1) == n.rank() - 1 && n.dims(1) == Dims{n.dim(0, -1)} && !n.wants(1) &&
+      !n.builder().differentiated())
     return n.As(n.dtype(1), n(RmsNorm{n.Get("epsilon", 1e-5)}, x, n.As(StashDType(n), n.in(1))));
   // Only ONNX Runtime's op has a second output.
   const Value gain = InverseDeviation(n, n(MeanFromAxis(n), n(Mul{}, x, x)));
@@ -107,8 +108,8 @@ Value ConvertMeanVarianceNorm(OnnxNode& n) {
   const ReduceMean reduce{n.Get("axes", Dims{0, 2, 3}), true};
   const Moments moments =
       MomentsOf(n, n.As(DType::kF64, n.in(0)), [&](Value v) { return n(reduce, v); });
-  return n.As(n.dtype(),
-              n(Div{}, moments.centred, n(Scale{.bias = n.Get("epsilon", 1e-9)}, n(Sqrt{}, moments.variance))));
+  return n.As(n.dtype(), n(Div{}, moments.centred,
+                           n(Scale{.bias = n.Get("epsilon", 1e-9)}, n(Sqrt{}, moments.variance))));
 }
 
 // Converts GroupNormalization, and InstanceNormalization, which has a group for each channel.
@@ -153,7 +154,7 @@ Converters NormConverters() {
       {"LpNormalization", ConvertLpNorm},
       {"MeanVarianceNormalization", ConvertMeanVarianceNorm},
       {"RMSNormalization", ConvertRmsNorm},
-{"SimplifiedLayerNormalization", ConvertRmsNorm},
+      {"SimplifiedLayerNormalization", ConvertRmsNorm},
   };
 }
 

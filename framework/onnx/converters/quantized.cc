@@ -28,7 +28,9 @@ Value ConvertQLinearConv(OnnxNode& n) {
   std::vector<Value> operands = {Dequantized(n, 0, 1), Dequantized(n, 3, 0)};
   if (n.has(8)) operands.push_back(n(Dequantize{0}, n.in(8), n(Mul{}, n.in(1), n.in(4))));
   // Only ONNX Runtime's form of the op has this attribute.
-  const Op conv = WithWindow(n, Conv{.data_format = n.Get("channels_last", false) ? DataFormat::kNHWC : DataFormat::kNCHW});
+  const Op conv = WithWindow(
+      n,
+      Conv{.data_format = n.Get("channels_last", false) ? DataFormat::kNHWC : DataFormat::kNCHW});
   return n(Quantize{}, WithScaleAndZero(n, n(conv, operands), 6));
 }
 
@@ -46,7 +48,8 @@ bool FitsOneAxis(const OnnxNode& n, Value x, size_t scale) {
 Value ConvertQLinearMatMul(OnnxNode& n) {
   const auto real = [&](size_t input) { return n.As(DType::kF32, n.in(input)); };
   const auto operand = [&](size_t input, int axis) {
-    if (!IsStorageFloat(n.dtype(input)) && FitsOneAxis(n, n.in(input), input + 1)) return Dequantized(n, input, axis);
+    if (!IsStorageFloat(n.dtype(input)) && FitsOneAxis(n, n.in(input), input + 1))
+      return Dequantized(n, input, axis);
     return n(Mul{}, n(Sub{}, real(input), real(input + 2)), real(input + 1));
   };
   const Value a = operand(0, -2);
@@ -84,7 +87,8 @@ Value SubtractZeroPoint(OnnxNode& n, Value x, Value zero_point, int trailing) {
            is_vector ? n(Reshape{Concatenate({-1}, Dims::Filled(trailing, 1))}, zero) : zero);
 }
 
-// Returns the scales or the zero points of a QuantizeLinear or a DequantizeLinear at the rank of its data.
+// Returns the scales or the zero points of a QuantizeLinear or a DequantizeLinear at the rank of
+// its data.
 Value AtRankOfData(OnnxNode& n, Value parameters) {
   const Dims& dims = n.type(parameters).dims;
   if (dims.size() == n.rank()) return parameters;
@@ -98,7 +102,8 @@ Value AtRankOfData(OnnxNode& n, Value parameters) {
 
 // Returns the scales or the zero points in f32, so that they broadcast to the data.
 Value SpreadOverData(OnnxNode& n, size_t input) {
-  return n.Get("block_size", 0) != 0 ? ExpandBlocks(n, input) : AtRankOfData(n, n.As(DType::kF32, n.in(input)));
+  return n.Get("block_size", 0) != 0 ? ExpandBlocks(n, input)
+                                     : AtRankOfData(n, n.As(DType::kF32, n.in(input)));
 }
 
 }  // namespace
@@ -156,7 +161,9 @@ Value Unpacked(OnnxNode& n, Value packed, int bits) {
   return n(Sub{}, n(BitwiseXor{}, values, sign), sign);
 }
 
-DType ByteTypeOf(DType dtype) { return !IsStorageInteger(dtype) ? dtype : IsUnsigned(dtype) ? DType::kU8 : DType::kI8; }
+DType ByteTypeOf(DType dtype) {
+  return !IsStorageInteger(dtype) ? dtype : IsUnsigned(dtype) ? DType::kU8 : DType::kI8;
+}
 
 Value AsBytes(OnnxNode& n, size_t input) {
   if (input == 0 && n.def().has_paired_weights) return Unpacked(n, n.in(0), 4);
@@ -166,13 +173,18 @@ Value AsBytes(OnnxNode& n, size_t input) {
 Value ConvertQuantize(OnnxNode& n) {
   const DType dtype = n.has(2) ? n.dtype(2) : DTypeAttribute(n, "output_dtype", DType::kU8);
   const Value x = n.As(DType::kF32, n.in(0));
-  const auto shifted = [&](Value steps) { return n.has(2) ? n(Add{}, steps, SpreadOverData(n, 2)) : steps; };
-  if (IsStorageFloat(dtype)) return n(CastToStorage{dtype, n.Get("saturate", true)}, shifted(n(Div{}, x, SpreadOverData(n, 1))));
+  const auto shifted = [&](Value steps) {
+    return n.has(2) ? n(Add{}, steps, SpreadOverData(n, 2)) : steps;
+  };
+  if (IsStorageFloat(dtype))
+    return n(CastToStorage{dtype, n.Get("saturate", true)},
+             shifted(n(Div{}, x, SpreadOverData(n, 1))));
 
   if (n.has(2)) n.Replace(2, AsBytes(n, 2));
-  const Value y = n.Get("block_size", 0) == 0
-      ? n(Quantize{n.Get("axis", 1), ByteTypeOf(dtype)}, WithScaleAndZero(n, x, 1))
-      : n.As(ByteTypeOf(dtype), shifted(n(Round{}, n(Div{}, x, ExpandBlocks(n, 1)))));
+  const Value y =
+      n.Get("block_size", 0) == 0
+          ? n(Quantize{n.Get("axis", 1), ByteTypeOf(dtype)}, WithScaleAndZero(n, x, 1))
+          : n.As(ByteTypeOf(dtype), shifted(n(Round{}, n(Div{}, x, ExpandBlocks(n, 1)))));
   if (!IsStorageInteger(dtype)) return y;
   const int levels = 1 << BitsOf(dtype);
   const int lowest = IsUnsigned(dtype) ? 0 : -levels / 2;
@@ -180,15 +192,18 @@ Value ConvertQuantize(OnnxNode& n) {
 }
 
 Value ConvertDequantize(OnnxNode& n) {
-  const DType dtype = DTypeAttribute(n, "output_dtype", IsFloat(n.dtype(1)) ? n.dtype(1) : DType::kF32);
+  const DType dtype =
+      DTypeAttribute(n, "output_dtype", IsFloat(n.dtype(1)) ? n.dtype(1) : DType::kF32);
   const auto block_size = n.Get<int64_t>("block_size");
   // These pieces take floats and wider integers too, and have a gradient for the scales.
-  if (IsStorageFloat(n.dtype()) || (block_size != 0 && (SizeOf(n.dtype()) > 1 || n.builder().differentiated()))) {
+  if (IsStorageFloat(n.dtype()) ||
+      (block_size != 0 && (SizeOf(n.dtype()) > 1 || n.builder().differentiated()))) {
     const Value x = n.As(DType::kF32, AsBytes(n, 0));
     n.Replace(0, x);
-    return n.As(dtype, n(Mul{}, n.has(2) ? n(Sub{}, x, SpreadOverData(n, 2)) : x, SpreadOverData(n, 1)));
+    return n.As(dtype,
+                n(Mul{}, n.has(2) ? n(Sub{}, x, SpreadOverData(n, 2)) : x, SpreadOverData(n, 1)));
   }
-// Only a matrix stays in 4 bits, for a matmul or a gather to read.
+  // Only a matrix stays in 4 bits, for a matmul or a gather to read.
   const bool stays_paired = n.def().has_paired_weights && n.rank() == 2;
   std::vector<Value> operands = {stays_paired ? n.in(0) : AsBytes(n, 0),
                                  n.As(DType::kF32, n.in(1))};
@@ -210,7 +225,7 @@ Converters QuantizedConverters() {
       {"QLinearConv", ConvertQLinearConv},
       {"QLinearMatMul", ConvertQLinearMatMul},
       {"QuantizeLinear", ConvertQuantize},
-{"com.microsoft.QLinearConv", ConvertQLinearConv},
+      {"com.microsoft.QLinearConv", ConvertQLinearConv},
   };
 }
 

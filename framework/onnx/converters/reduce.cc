@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "oarlock/framework/onnx/converters/converters.h"
-#include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/ops/math/euclidean_norm.h"
+#include "oarlock/framework/ops/ops.h"
 
 namespace oarlock::internal {
 namespace {
@@ -91,7 +91,7 @@ Converters ReduceConverters() {
       {"CumProd", Cumulative<CumProd>},
       {"CumSum", Cumulative<CumSum>},
       {"LogCumSumExp", [](OnnxNode& n) { return n(LogCumSumExp{n.Axis(0)}, n.in(0)); }},
-{"ReduceL1", ConvertL1},
+      {"ReduceL1", ConvertL1},
       {"ReduceL2", InF32<ConvertL2>},
       {"ReduceLogSum", InF32<ConvertLogSum>},
       {"ReduceLogSumExp", InF32<ConvertLogSumExp>},

@@ -1,4 +1,5 @@
-// Converts the ops on sequences and optionals. The reader has made two inputs or outputs of each sequence: its elements, and the table of their shapes. See reader/sequence_format.h.
+// Converts the ops on sequences and optionals. The reader has made two inputs or outputs of each
+// sequence: its elements, and the table of their shapes. See reader/sequence_format.h.
 
 #include <algorithm>
 #include <numeric>
@@ -17,9 +18,13 @@ constexpr int64_t kMaxUnrolled = 1 << 14;
 // Reads the sequence that starts at one of a node's inputs.
 class SequenceInput {
  public:
-  SequenceInput(OnnxNode& n, size_t input) : n_(n), elements_(n.in(input)), table_(n.in(input + 1)) {
+  SequenceInput(OnnxNode& n, size_t input)
+      : n_(n), elements_(n.in(input)), table_(n.in(input + 1)) {
     OARLOCK_ENFORCE(!IsNoValue(n.dims(input)), "the optional sequence has no value");
-    OARLOCK_ENFORCE(n.rank(input) == 1 && n.type(table_) == (TensorType{DType::kI64, {n.dim(input + 1, 0), kMaxRank}}), "input ", input, " is not a sequence");
+    OARLOCK_ENFORCE(
+        n.rank(input) == 1 &&
+            n.type(table_) == (TensorType{DType::kI64, {n.dim(input + 1, 0), kMaxRank}}),
+        "input ", input, " is not a sequence");
   }
 
   int64_t size() const { return n_.type(table_).dims[0]; }
@@ -27,7 +32,8 @@ class SequenceInput {
   // Returns the position in an optional input, with a negative one counted from the end.
   int64_t Position(size_t input, int64_t last) {
     const int64_t given = n_.has(input) ? n_.Int(input) : last;
-    OARLOCK_ENFORCE(given >= -size() && given <= last && last >= 0, "position ", given, " is out of range for a sequence of ", size());
+    OARLOCK_ENFORCE(given >= -size() && given <= last && last >= 0, "position ", given,
+                    " is out of range for a sequence of ", size());
     return given < 0 ? given + size() : given;
   }
 
@@ -42,7 +48,9 @@ class SequenceInput {
   }
 
   // These return the elements and the rows of the table for the tensors [first, last).
-  Value Elements(int64_t first, int64_t last) { return n_.Sliced(elements_, 0, Start(first), Start(last)); }
+  Value Elements(int64_t first, int64_t last) {
+    return n_.Sliced(elements_, 0, Start(first), Start(last));
+  }
   Value Rows(int64_t first, int64_t last) { return n_.Sliced(table_, 0, first, last); }
 
   Value At(int64_t position) {
@@ -66,7 +74,9 @@ class SequenceInput {
 };
 
 Value Flattened(OnnxNode& n, Value x) { return n.Reshaped(x, {NumElements(n.type(x).dims)}); }
-Value TableValue(OnnxNode& n, const std::vector<Dims>& shapes) { return n.builder().Constant(TableOfShapes(shapes)); }
+Value TableValue(OnnxNode& n, const std::vector<Dims>& shapes) {
+  return n.builder().Constant(TableOfShapes(shapes));
+}
 
 // Sets the two outputs from `output` on to a sequence of these tensors, and returns the first.
 Value SetSequence(OnnxNode& n, size_t output, std::vector<Value> tensors, DType dtype) {
@@ -75,15 +85,18 @@ Value SetSequence(OnnxNode& n, size_t output, std::vector<Value> tensors, DType 
     shapes.push_back(n.type(tensor).dims);
     tensor = Flattened(n, tensor);
   }
-  const Value elements = tensors.empty() ? n.builder().Constant(Tensor::Empty(dtype, {0})) : n(Concat{0}, tensors);
+  const Value elements =
+      tensors.empty() ? n.builder().Constant(Tensor::Empty(dtype, {0})) : n(Concat{0}, tensors);
   n.Set(output, elements);
   n.Set(output + 1, TableValue(n, shapes));
   return elements;
 }
 
 // Replaces the tensors [first, last) of the sequence in input 0 by `added`, if there is one.
-Value Splice(OnnxNode& n, SequenceInput& sequence, int64_t first, int64_t last, std::optional<Value> added) {
-  std::vector<Value> elements = {sequence.Elements(0, first), sequence.Elements(last, sequence.size())};
+Value Splice(OnnxNode& n, SequenceInput& sequence, int64_t first, int64_t last,
+             std::optional<Value> added) {
+  std::vector<Value> elements = {sequence.Elements(0, first),
+                                 sequence.Elements(last, sequence.size())};
   std::vector<Value> rows = {sequence.Rows(0, first), sequence.Rows(last, sequence.size())};
   if (added) {
     elements.insert(elements.begin() + 1, Flattened(n, *added));
@@ -122,7 +135,8 @@ Value ConvertConcatFromSequence(OnnxNode& n) {
     Dims dims = shapes[first];
     OARLOCK_ENFORCE(dims.size() == shapes[0].size(), "the tensors differ in rank");
     while (last < sequence.size() && shapes[last] == dims) ++last;
-    const Value run = MoveAxis(n, n.Reshaped(sequence.Elements(first, last), Concatenate({last - first}, dims)), 0, axis);
+    const Value run = MoveAxis(
+        n, n.Reshaped(sequence.Elements(first, last), Concatenate({last - first}, dims)), 0, axis);
     if (!stacks) dims[axis] = NumElements({dims[axis], last - first});
     runs.push_back(stacks ? run : n.Reshaped(run, dims));
   }
@@ -134,7 +148,8 @@ std::vector<int64_t> SplitLengths(OnnxNode& n, int64_t length) {
   if (n.has(1) && n.rank(1) > 0) return n.LongList(1);
   const int64_t part = n.has(1) ? n.Int(1) : 1;
   OARLOCK_ENFORCE(part > 0, "the length of a part must be positive");
-  OARLOCK_ENFORCE(length / part <= kMaxSequenceLength, "it would give more than ", kMaxSequenceLength, " tensors");
+  OARLOCK_ENFORCE(length / part <= kMaxSequenceLength, "it would give more than ",
+                  kMaxSequenceLength, " tensors");
   std::vector<int64_t> lengths(length / part, part);
   if (length % part != 0) lengths.push_back(length % part);
   return lengths;
@@ -154,10 +169,13 @@ Value ConvertSplitToSequence(OnnxNode& n) {
     const int64_t part = lengths[first];
     while (last < lengths.size() && lengths[last] == part) ++last;
     const auto count = static_cast<int64_t>(last - first);
-    OARLOCK_ENFORCE(part >= 0 && part <= (dims[axis] - start) / count, "the parts do not fit ", dims[axis], " elements");
-    const Value run = n.Reshaped(n.Sliced(n.in(0), axis, start, start + count * part), {NumElements(before), count, part * NumElements(after)});
+    OARLOCK_ENFORCE(part >= 0 && part <= (dims[axis] - start) / count, "the parts do not fit ",
+                    dims[axis], " elements");
+    const Value run = n.Reshaped(n.Sliced(n.in(0), axis, start, start + count * part),
+                                 {NumElements(before), count, part * NumElements(after)});
     runs.push_back(Flattened(n, MoveAxis(n, run, 1, 0)));
-    shapes.insert(shapes.end(), count, Concatenate(keeps_axis ? Concatenate(before, {part}) : before, after));
+    shapes.insert(shapes.end(), count,
+                  Concatenate(keeps_axis ? Concatenate(before, {part}) : before, after));
     start += count * part;
   }
   OARLOCK_ENFORCE(start == dims[axis], "the parts have ", start, " elements, not ", dims[axis]);
@@ -175,7 +193,8 @@ Value ConvertSequenceMap(OnnxNode& n) {
     std::optional<SequenceInput> sequence;
     if (is_sequence != 0) sequence.emplace(n, input);
     OARLOCK_ENFORCE(!sequence || sequence->size() == length, "the sequences differ in length");
-    for (int64_t i = 0; i < length; ++i) arguments[i].push_back(sequence ? sequence->At(i) : n.in(input));
+    for (int64_t i = 0; i < length; ++i)
+      arguments[i].push_back(sequence ? sequence->At(i) : n.in(input));
     input += sequence ? 2 : 1;
   }
   const GraphDef& body = *n.def().graphs.at("body");
@@ -188,7 +207,8 @@ Value ConvertSequenceMap(OnnxNode& n) {
   for (size_t i = 0; i < results.size(); ++i) {
     // Only its declaration tells the dtype of an empty result.
     const auto declared = std::ranges::find(body.declared, body.outputs[i], &InputSpec::name);
-    const Value elements = SetSequence(n, 2 * i, results[i], declared != body.declared.end() ? declared->dtype : n.dtype());
+    const Value elements = SetSequence(
+        n, 2 * i, results[i], declared != body.declared.end() ? declared->dtype : n.dtype());
     if (i == 0) first = elements;
   }
   return first;
@@ -221,13 +241,18 @@ Converters SequenceConverters() {
       {"Identity", ConvertIdentity},
       {"Optional", ConvertOptional},
       {"OptionalGetElement", ConvertGetElement},
-      {"OptionalHasElement", [](OnnxNode& n) { return n.Scalar(DType::kBool, HasElement(n) ? 1 : 0); }},
+      {"OptionalHasElement",
+       [](OnnxNode& n) { return n.Scalar(DType::kBool, HasElement(n) ? 1 : 0); }},
       {"SequenceAt", ConvertSequenceAt},
       {"SequenceConstruct", [](OnnxNode& n) { return SetSequence(n, 0, n.given(), n.dtype()); }},
-      {"SequenceEmpty", [](OnnxNode& n) { return SetSequence(n, 0, {}, DTypeAttribute(n, "dtype", DType::kF32)); }},
+      {"SequenceEmpty",
+       [](OnnxNode& n) { return SetSequence(n, 0, {}, DTypeAttribute(n, "dtype", DType::kF32)); }},
       {"SequenceErase", ConvertSequenceErase},
       {"SequenceInsert", ConvertSequenceInsert},
-      {"SequenceLength", [](OnnxNode& n) { return n.builder().Constant(Tensor::FromVector<int64_t>({}, {SequenceInput(n, 0).size()})); }},
+      {"SequenceLength",
+       [](OnnxNode& n) {
+         return n.builder().Constant(Tensor::FromVector<int64_t>({}, {SequenceInput(n, 0).size()}));
+       }},
       {"SequenceMap", ConvertSequenceMap},
       {"SplitToSequence", ConvertSplitToSequence},
   };

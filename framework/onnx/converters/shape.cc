@@ -130,8 +130,9 @@ Value ConvertDepthToSpace(OnnxNode& n) {
 Value ConvertSpaceToDepth(OnnxNode& n) {
   const int64_t b = BlockSize(n);
   const Dims& x = n.dims();
-  const Value y =
-      n(n.Choice("mode", {"DCR", "CRD"}) == "DCR" ? Transpose{{0, 3, 5, 1, 2, 4}} : Transpose{{0, 1, 3, 5, 2, 4}}, n.Reshaped(n.in(0), {x[0], x[1], x[2] / b, b, x[3] / b, b}));
+  const Value y = n(n.Choice("mode", {"DCR", "CRD"}) == "DCR" ? Transpose{{0, 3, 5, 1, 2, 4}}
+                                                              : Transpose{{0, 1, 3, 5, 2, 4}},
+                    n.Reshaped(n.in(0), {x[0], x[1], x[2] / b, b, x[3] / b, b}));
   return n.Reshaped(y, {x[0], NumElements({x[1], b, b}), x[2] / b, x[3] / b});
 }
 
@@ -145,7 +146,7 @@ Converters ShapeConverters() {
       {"DepthToSpace", ConvertDepthToSpace},
       {"Expand", [](OnnxNode& n) { return n(Expand{n.List("", 1)}, n.in(0)); }},
       {"Flatten", [](OnnxNode& n) { return n(Flatten{n.Get("axis", 1)}, n.in(0)); }},
-      
+
       {"Pad", ConvertPad},
       {"Range", InF32<ConvertRange>},
       {"Reshape",

@@ -3,8 +3,8 @@
 #include "oarlock/framework/onnx/converters/converters.h"
 #include "oarlock/framework/onnx/reader/types.h"
 #include "oarlock/framework/ops/ops.h"
-#include "oarlock/framework/ops/quantized/gguf.h"
 #include "oarlock/framework/ops/quantized/codes.h"
+#include "oarlock/framework/ops/quantized/gguf.h"
 
 namespace oarlock::internal {
 namespace {
@@ -16,7 +16,8 @@ Value CastTo(OnnxNode& n, DType dtype) {
 }
 
 CodeFormat CodeFormatOf(const OnnxNode& n) {
-  OARLOCK_ENFORCE(n.HasAttribute("bits") != n.HasAttribute("radix") && n.HasAttribute("radix") == n.HasAttribute("group_size"),
+  OARLOCK_ENFORCE(n.HasAttribute("bits") != n.HasAttribute("radix") &&
+                      n.HasAttribute("radix") == n.HasAttribute("group_size"),
                   "it needs either 'bits', or 'radix' and 'group_size'");
   if (!n.HasAttribute("bits")) return {n.Get<int64_t>("radix"), n.Get<int64_t>("group_size")};
   const auto bits = n.Get<int64_t>("bits");
@@ -25,7 +26,9 @@ CodeFormat CodeFormatOf(const OnnxNode& n) {
 }
 
 // Applies an op that works on the last axis to the node's axis.
-Value OnAxis(OnnxNode& n, const Op& op) { return MoveAxis(n, n(op, MoveAxis(n, n.in(0), n.Axis(-1), -1)), -1, n.Axis(-1)); }
+Value OnAxis(OnnxNode& n, const Op& op) {
+  return MoveAxis(n, n(op, MoveAxis(n, n.in(0), n.Axis(-1), -1)), -1, n.Axis(-1));
+}
 
 Value ConvertDequantizePacked(OnnxNode& n) {
   const auto name = n.Get<std::string>("format");
@@ -33,7 +36,8 @@ Value ConvertDequantizePacked(OnnxNode& n) {
   const DecodeGguf decode{name.substr(name.find(':') + 1)};
   const GgufFormat& format = GgufFormatOf(decode.format);
   const Dims shape = n.Get<Dims>("shape");
-  OARLOCK_ENFORCE(!shape.empty() && shape.back() % format.values == 0, "the last dim must be a multiple of ", format.values);
+  OARLOCK_ENFORCE(!shape.empty() && shape.back() % format.values == 0,
+                  "the last dim must be a multiple of ", format.values);
   const int64_t blocks = NumElements(shape) / format.values;
   const TensorType payload{DType::kU8, {blocks * format.bytes}};
   OARLOCK_ENFORCE(n.type(n.in(0)) == payload, "shape ", shape, " needs ", payload);
@@ -45,11 +49,15 @@ Value ConvertDequantizePacked(OnnxNode& n) {
 
 Converters StorageConverters() {
   return {
-      {"BitCast", [](OnnxNode& n) { return n(BitCast{DTypeOfOnnx(n.Get<int64_t>("to"))}, n.in(0)); }},
+      {"BitCast",
+       [](OnnxNode& n) { return n(BitCast{DTypeOfOnnx(n.Get<int64_t>("to"))}, n.in(0)); }},
       {"Cast", [](OnnxNode& n) { return CastTo(n, DTypeOfOnnx(n.Get<int64_t>("to"))); }},
       {"CastLike", [](OnnxNode& n) { return CastTo(n, n.dtype(1)); }},
       {"DequantizePacked", ConvertDequantizePacked},
-      {"Pack", [](OnnxNode& n) { return OnAxis(n, PackCodes{CodeFormatOf(n), DTypeAttribute(n, "output_type", DType::kU8)}); }},
+      {"Pack",
+       [](OnnxNode& n) {
+         return OnAxis(n, PackCodes{CodeFormatOf(n), DTypeAttribute(n, "output_type", DType::kU8)});
+       }},
       {"Unpack", [](OnnxNode& n) { return OnAxis(n, UnpackCodes{CodeFormatOf(n), n.Int(1)}); }},
   };
 }

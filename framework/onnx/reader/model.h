@@ -17,7 +17,9 @@ namespace oarlock::internal {
 
 struct GraphDef;
 
-// The reader gives these attributes to nodes. An Optional that declares its type gets its element type and, if that is a sequence, a flag. A SequenceMap gets a list with 1 for each input that is a sequence, and 0 for each other.
+// The reader gives these attributes to nodes. An Optional that declares its type gets its element
+// type and, if that is a sequence, a flag. A SequenceMap gets a list with 1 for each input that is
+// a sequence, and 0 for each other.
 inline constexpr std::string_view kHeldType = "__type";
 inline constexpr std::string_view kHoldsSequence = "__sequence";
 inline constexpr std::string_view kSequenceInputs = "__sequences";
@@ -34,10 +36,12 @@ struct NodeDef {
   // The subgraphs, such as the branches of an If, by attribute name.
   std::map<std::string, std::shared_ptr<const GraphDef>> graphs;
 
-    // It is set if input 0 is a constant of 4-bit integers with two in each byte along its last axis. Its dtype is then u8 or i8, by its sign. Only weights that are read by nothing but the ops that dequantize stay in that form.
+  // It is set if input 0 is a constant of 4-bit integers with two in each byte along its last axis.
+  // Its dtype is then u8 or i8, by its sign. Only weights that are read by nothing but the ops that
+  // dequantize stay in that form.
   bool has_paired_weights = false;
 
-// It is set if the host serves the node. `opset` is then the version of the node's own domain.
+  // It is set if the host serves the node. `opset` is then the version of the node's own domain.
   OnnxConverter host;
   // The body to inline if the node calls a function. If this is null, the op has a converter.
   std::shared_ptr<const GraphDef> function;

@@ -8,15 +8,19 @@ namespace oarlock::internal {
 namespace {
 
 bool HasFourBits(const onnx::TensorProto& tensor) {
-  return tensor.data_type() == onnx::TensorProto::INT4 || tensor.data_type() == onnx::TensorProto::UINT4;
+  return tensor.data_type() == onnx::TensorProto::INT4 ||
+         tensor.data_type() == onnx::TensorProto::UINT4;
 }
 
 // Removes the names that the graph uses otherwise, or that a subgraph gives to a value of its own.
-void DropOtherUses(const onnx::GraphProto& graph, FunctionRef<bool(const onnx::NodeProto&)> takes_pairs, std::unordered_set<std::string>& names) {
+void DropOtherUses(const onnx::GraphProto& graph,
+                   FunctionRef<bool(const onnx::NodeProto&)> takes_pairs,
+                   std::unordered_set<std::string>& names) {
   for (const auto& output : graph.output()) names.erase(output.name());
   for (const onnx::NodeProto& node : graph.node()) {
     for (int i = 0; i < node.input_size(); ++i) {
-      if (names.contains(node.input(i)) && (i > 0 || !takes_pairs(node))) names.erase(node.input(i));
+      if (names.contains(node.input(i)) && (i > 0 || !takes_pairs(node)))
+        names.erase(node.input(i));
     }
     for (const std::string& output : node.output()) names.erase(output);
     for (const onnx::AttributeProto& attribute : node.attribute()) {
@@ -30,21 +34,25 @@ void DropOtherUses(const onnx::GraphProto& graph, FunctionRef<bool(const onnx::N
 
 }  // namespace
 
-std::unordered_set<std::string> FindPairedWeights(onnx::GraphProto& graph, FunctionRef<bool(const onnx::NodeProto&)> takes_pairs) {
+std::unordered_set<std::string> FindPairedWeights(
+    onnx::GraphProto& graph, FunctionRef<bool(const onnx::NodeProto&)> takes_pairs) {
   const auto erase_if = [](auto& field, const auto& test) {
     field.erase(std::remove_if(field.begin(), field.end(), test), field.end());
   };
   const auto is_four_bit_constant = [](const onnx::NodeProto& node) {
-    return node.op_type() == "Constant" && node.domain().empty() && node.attribute_size() == 1 && node.output_size() == 1 && HasFourBits(node.attribute(0).t());
+    return node.op_type() == "Constant" && node.domain().empty() && node.attribute_size() == 1 &&
+           node.output_size() == 1 && HasFourBits(node.attribute(0).t());
   };
   for (const onnx::NodeProto& node : graph.node()) {
-    if (is_four_bit_constant(node)) (*graph.add_initializer() = node.attribute(0).t()).set_name(node.output(0));
+    if (is_four_bit_constant(node))
+      (*graph.add_initializer() = node.attribute(0).t()).set_name(node.output(0));
   }
   erase_if(*graph.mutable_node(), is_four_bit_constant);
 
   std::unordered_set<std::string> names;
   for (const onnx::TensorProto& tensor : graph.initializer()) {
-    if (HasFourBits(tensor) && !tensor.dims().empty() && *tensor.dims().rbegin() % 2 == 0) names.insert(tensor.name());
+    if (HasFourBits(tensor) && !tensor.dims().empty() && *tensor.dims().rbegin() % 2 == 0)
+      names.insert(tensor.name());
   }
   if (names.empty()) return names;
   DropOtherUses(graph, takes_pairs, names);

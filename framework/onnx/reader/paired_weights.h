@@ -13,8 +13,11 @@
 
 namespace oarlock::internal {
 
-// Returns the names of the graph's 4-bit initializers that have an even last dim, and are read only as input 0 of nodes for which `takes_pairs` holds. It first turns Constant nodes of 4-bit integers into initializers.
-std::unordered_set<std::string> FindPairedWeights(onnx::GraphProto& graph, FunctionRef<bool(const onnx::NodeProto&)> takes_pairs);
+// Returns the names of the graph's 4-bit initializers that have an even last dim, and are read only
+// as input 0 of nodes for which `takes_pairs` holds. It first turns Constant nodes of 4-bit
+// integers into initializers.
+std::unordered_set<std::string> FindPairedWeights(
+    onnx::GraphProto& graph, FunctionRef<bool(const onnx::NodeProto&)> takes_pairs);
 
 // Decodes such an initializer as u8 or i8, with half of its last dim.
 Tensor TakePairs(onnx::TensorProto& proto, const TensorSource& source);

@@ -15,10 +15,10 @@
 
 #include "oarlock/framework/graph/lowering.h"
 #include "oarlock/framework/onnx/import.h"
-#include "oarlock/platform/file.h"
-#include "oarlock/platform/parallel.h"
-#include "oarlock/platform/file_formats.h"
 #include "oarlock/platform/buffer.h"
+#include "oarlock/platform/file.h"
+#include "oarlock/platform/file_formats.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal {
 namespace {
@@ -38,11 +38,14 @@ using Proto = onnx::TensorProto;
 constexpr int kFloat6E2M3 = 27;
 constexpr int kFloat6E3M2 = 28;
 // These are ONNX's element types, in the order of DType.
-constexpr auto kElementTypes =
-    std::to_array<int>({Proto::FLOAT, Proto::DOUBLE, Proto::FLOAT16, Proto::BFLOAT16, Proto::BOOL,
-                        Proto::INT8, Proto::UINT8, Proto::INT16, Proto::UINT16, Proto::INT32,
-                        Proto::UINT32, Proto::INT64, Proto::UINT64, Proto::FLOAT8E4M3FN, Proto::FLOAT8E4M3FNUZ, Proto::FLOAT8E5M2, Proto::FLOAT8E5M2FNUZ, Proto::FLOAT8E8M0,
-  kFloat6E2M3, kFloat6E3M2, Proto::FLOAT4E2M1, Proto::INT4, Proto::UINT4, Proto::INT2, Proto::UINT2});
+constexpr auto kElementTypes = std::to_array<int>(
+    {Proto::FLOAT,          Proto::DOUBLE,       Proto::FLOAT16,        Proto::BFLOAT16,
+     Proto::BOOL,           Proto::INT8,         Proto::UINT8,          Proto::INT16,
+     Proto::UINT16,         Proto::INT32,        Proto::UINT32,         Proto::INT64,
+     Proto::UINT64,         Proto::FLOAT8E4M3FN, Proto::FLOAT8E4M3FNUZ, Proto::FLOAT8E5M2,
+     Proto::FLOAT8E5M2FNUZ, Proto::FLOAT8E8M0,   kFloat6E2M3,           kFloat6E3M2,
+     Proto::FLOAT4E2M1,     Proto::INT4,         Proto::UINT4,          Proto::INT2,
+     Proto::UINT2});
 
 void CheckFileSize(int64_t bytes) {
   OARLOCK_ENFORCE(bytes < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
@@ -203,7 +206,8 @@ Tensor TakeBytes(onnx::TensorProto& proto, const TensorType& type, const TensorS
 Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const TensorSource& source) {
   const int bits = BitsOf(type.dtype);
   // A list of numbers has one for each 6-bit float, but one for each byte of the other types.
-  if (bits >= 8 || (bits == 6 && proto.int32_data_size() > 0)) return TakeBytes(proto, type, source);
+  if (bits >= 8 || (bits == 6 && proto.int32_data_size() > 0))
+    return TakeBytes(proto, type, source);
   const int64_t count = NumElements(type.dims);
   const Tensor packed = TakeBytes(proto, {DType::kU8, {CeilDiv(count * bits, 8)}}, source);
   Tensor values = Tensor::Empty(type.dtype, type.dims);
@@ -289,7 +293,8 @@ Tensor TakeTensor(onnx::SparseTensorProto& proto, const TensorSource& source) {
   CheckSize(type, source.max_tensor_bytes);
   // An index is a place in the flattened tensor, or a row of coordinates.
   const Dims axes = indices.dims().size() == 1 ? Dims{NumElements(type.dims)} : type.dims;
-  OARLOCK_ENFORCE(indices.dtype() == DType::kI64 && indices.size() == values.size() * axes.size(), "its indices do not fit its values");
+  OARLOCK_ENFORCE(indices.dtype() == DType::kI64 && indices.size() == values.size() * axes.size(),
+                  "its indices do not fit its values");
   Tensor dense = Tensor::Empty(type.dtype, type.dims);
   const int64_t size = SizeOf(type.dtype);
   std::fill_n(dense.mutable_raw(), dense.size() * size, std::byte{0});

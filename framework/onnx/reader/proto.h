@@ -36,7 +36,8 @@ Tensor TakeTensor(onnx::TensorProto& proto, const TensorSource& source);
 Tensor TakeTensor(onnx::SparseTensorProto& proto, const TensorSource& source);
 Tensor TakeTensor(onnx::AttributeProto& proto, const TensorSource& source);
 
-// Parses any other binary message, and returns whether that succeeded. `head` gets the start of the file.
+// Parses any other binary message, and returns whether that succeeded. `head` gets the start of the
+// file.
 bool ReadMessage(std::istream& stream, std::string& head, google::protobuf::MessageLite& message);
 
 }  // namespace oarlock::internal

@@ -3,6 +3,7 @@
 
 #include "oarlock/framework/onnx/reader/reader.h"
 
+#include <absl/strings/match.h>
 #include <algorithm>
 #include <array>
 #include <climits>
@@ -13,13 +14,12 @@
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
-#include <absl/strings/match.h>
 
 #include "oarlock/framework/onnx/reader/order.h"
-#include "oarlock/framework/onnx/reader/schemas.h"
-#include "oarlock/platform/function_ref.h"
 #include "oarlock/framework/onnx/reader/paired_weights.h"
+#include "oarlock/framework/onnx/reader/schemas.h"
 #include "oarlock/framework/onnx/reader/sequences.h"
+#include "oarlock/platform/function_ref.h"
 
 namespace oarlock::internal {
 namespace {
@@ -37,7 +37,8 @@ constexpr int64_t kMaxNodes = 1 << 20;
 
 // The file does not say how wide the blocks of its weights are, so it cannot be read safely.
 constexpr std::string_view kBlockedOpsAdvice =
-    "ops of com.microsoft.nchwc, which fit only the CPU that wrote them: have ONNX Runtime save the model at ORT_ENABLE_EXTENDED";
+    "ops of com.microsoft.nchwc, which fit only the CPU that wrote them: have ONNX Runtime save "
+    "the model at ORT_ENABLE_EXTENDED";
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
@@ -63,12 +64,13 @@ InputSpec SpecOf(const std::string& name, const onnx::TypeProto& declared) {
   const onnx::TypeProto& held = spec.is_optional ? declared.optional_type().elem_type() : declared;
   spec.is_sequence = held.has_sequence_type();
   const onnx::TypeProto& element = spec.is_sequence ? held.sequence_type().elem_type() : held;
-  if (!element.has_tensor_type()) Fail(ErrorCode::kUnsupported, "a value that is neither a tensor nor a sequence of tensors");
+  if (!element.has_tensor_type())
+    Fail(ErrorCode::kUnsupported, "a value that is neither a tensor nor a sequence of tensors");
   const auto& type = element.tensor_type();
   spec.dtype = DTypeOfOnnx(type.elem_type());
   if (spec.is_sequence) spec.dims = Dims{-1};
   if (spec.is_sequence || !type.has_shape()) return spec;
-Dims dims;
+  Dims dims;
   for (const auto& dim : type.shape().dim()) {
     dims.push_back(dim.has_dim_value() ? std::max<int64_t>(dim.dim_value(), -1) : -1);
     spec.symbols.push_back(dim.dim_param());
@@ -93,7 +95,8 @@ void RefuseLaterAttributes(const onnx::NodeProto& node, int opset, const onnx::O
   for (const onnx::AttributeProto& attribute : node.attribute()) {
     const std::string& name = attribute.name();
     // Verify deals with empty names itself, and ignores those that start with two underscores.
-    if (name.empty() || name.starts_with("__") || HasLaterAttribute(node.op_type(), opset, name)) continue;
+    if (name.empty() || name.starts_with("__") || HasLaterAttribute(node.op_type(), opset, name))
+      continue;
     const onnx::OpSchema* version = schema;
     while (version != nullptr && !version->attributes().contains(name))
       version = FindSchema(node.op_type(), version->SinceVersion() - 1);
@@ -158,7 +161,8 @@ class Reader {
       Fail(ErrorCode::kUnsupported, "the model needs what is not supported:\n  ",
            Join(missing_, "\n  "));
     for (InputSpec& spec : result.inputs) {
-      if (spec.is_optional && !spec.default_value.defined()) spec.default_value = NoValue(spec.dtype);
+      if (spec.is_optional && !spec.default_value.defined())
+        spec.default_value = NoValue(spec.dtype);
       may_have_sequences_ = may_have_sequences_ || spec.is_sequence;
     }
     if (may_have_sequences_) SplitSequences(result);
@@ -195,12 +199,15 @@ class Reader {
   std::shared_ptr<GraphDef> ReadGraph(onnx::GraphProto& proto, int opset) {
     auto graph = std::make_shared<GraphDef>();
     std::unordered_set<std::string> initialized;
-        const auto paired = FindPairedWeights(proto, [&](const onnx::NodeProto& node) { return TakesPairs(node); });
+    const auto paired =
+        FindPairedWeights(proto, [&](const onnx::NodeProto& node) { return TakesPairs(node); });
     paired_.insert(paired.begin(), paired.end());
     for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-      Tensor& constant = graph->constants.emplace_back(*initialized.insert(tensor.name()).first, Tensor()).second;
+      Tensor& constant =
+          graph->constants.emplace_back(*initialized.insert(tensor.name()).first, Tensor()).second;
       TryRead("initializer", tensor.name(), "", [&] {
-        constant = paired.contains(tensor.name()) ? TakePairs(tensor, source_) : TakeTensor(tensor, source_);
+        constant = paired.contains(tensor.name()) ? TakePairs(tensor, source_)
+                                                  : TakeTensor(tensor, source_);
       });
     }
     for (onnx::SparseTensorProto& sparse : *proto.mutable_sparse_initializer()) {
@@ -208,7 +215,7 @@ class Reader {
       Tensor& constant = graph->constants.emplace_back(name, Tensor()).second;
       TryRead("initializer", name, "", [&] { constant = TakeTensor(sparse, source_); });
     }
-for (const auto& input : proto.input()) {
+    for (const auto& input : proto.input()) {
       if (!initialized.contains(input.name())) graph->inputs.push_back(input.name());
     }
     for (const onnx::ValueInfoProto& output : proto.output()) {
@@ -226,8 +233,10 @@ for (const auto& input : proto.input()) {
 
   bool TakesPairs(const onnx::NodeProto& node) const {
     const std::string name = QualifiedName(node);
-    return (name == "DequantizeLinear" || name == "com.microsoft.DequantizeLinear" || name == "com.microsoft.GatherBlockQuantized") &&
-           !ops_.host_converter(name) && !functions_.contains({node.domain(), node.op_type(), node.overload()});
+    return (name == "DequantizeLinear" || name == "com.microsoft.DequantizeLinear" ||
+            name == "com.microsoft.GatherBlockQuantized") &&
+           !ops_.host_converter(name) &&
+           !functions_.contains({node.domain(), node.op_type(), node.overload()});
   }
 
   // Adds the nodes to `graph` in topological order. Constant nodes become its constants.
@@ -241,9 +250,11 @@ for (const auto& input : proto.input()) {
                    .outputs = {proto.output().begin(), proto.output().end()}};
       OARLOCK_ENFORCE(!proto.op_type().empty(), "a node has no op");
       OARLOCK_ENFORCE(!node.outputs.empty(), "a node of op ", node.op_type, " has no outputs");
-      TryRead(node.op_type, node.outputs[0], node.op_type + " with ", [&] { ResolveNode(proto, node); });
+      TryRead(node.op_type, node.outputs[0], node.op_type + " with ",
+              [&] { ResolveNode(proto, node); });
       node.has_paired_weights = !node.inputs.empty() && paired_.contains(node.inputs[0]);
-      may_have_sequences_ = may_have_sequences_ || absl::StrContains(node.op_type, "Sequence") || node.op_type == "Optional";
+      may_have_sequences_ = may_have_sequences_ || absl::StrContains(node.op_type, "Sequence") ||
+                            node.op_type == "Optional";
       ++graph.size;
       const auto count = [&](const GraphDef& inner) {
         graph.size += inner.size;
@@ -297,7 +308,8 @@ for (const auto& input : proto.input()) {
     const onnx::OpSchema* schema = standard ? SchemaOf(proto.op_type(), node.opset) : nullptr;
     const bool direct = ops_.has_converter(node.op_type) || node.op_type == "Constant";
     if (!direct && (schema == nullptr || !schema->HasFunction())) {
-      missing_.insert(proto.domain() == "com.microsoft.nchwc" ? std::string(kBlockedOpsAdvice) : node.op_type);
+      missing_.insert(proto.domain() == "com.microsoft.nchwc" ? std::string(kBlockedOpsAdvice)
+                                                              : node.op_type);
       return;
     }
     if (!standard) {
@@ -393,7 +405,7 @@ for (const auto& input : proto.input()) {
 
   TensorSource source_;
   ConverterSupport ops_;
-  std::map<std::string, int> versions_;  // The model imports these versions of its domains.
+  std::map<std::string, int> versions_;     // The model imports these versions of its domains.
   std::unordered_set<std::string> paired_;  // These are the visible weights that stay in pairs.
   bool may_have_sequences_ = false;
   // The model's own functions, by domain, name and overload.

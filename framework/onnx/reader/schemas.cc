@@ -26,7 +26,8 @@ constexpr auto kSchemaVersions = std::to_array<SchemaVersion>({
 #undef OARLOCK_SCHEMA
 });
 
-// An op that ONNX has added, or given more attributes or outputs, since the release of its library. Other later changes only allow more dtypes or values, which no schema is asked about.
+// An op that ONNX has added, or given more attributes or outputs, since the release of its library.
+// Other later changes only allow more dtypes or values, which no schema is asked about.
 struct LaterVersion {
   std::string_view op_type;
   int since;
@@ -70,12 +71,15 @@ const onnx::OpSchema& BuiltSchema(const SchemaVersion& version) {
 }  // namespace
 
 bool IsNewerThanLibrary(std::string_view op_type, int opset) {
-  return std::ranges::any_of(kLaterVersions, [&](const LaterVersion& version) { return version.op_type == op_type && version.since <= opset; });
+  return std::ranges::any_of(kLaterVersions, [&](const LaterVersion& version) {
+    return version.op_type == op_type && version.since <= opset;
+  });
 }
 
 bool HasLaterAttribute(std::string_view op_type, int opset, std::string_view attribute) {
   return std::ranges::any_of(kLaterVersions, [&](const LaterVersion& version) {
-    return version.op_type == op_type && version.since <= opset && std::ranges::count(SplitText(version.attributes, ' '), attribute) > 0;
+    return version.op_type == op_type && version.since <= opset &&
+           std::ranges::count(SplitText(version.attributes, ' '), attribute) > 0;
   });
 }
 

@@ -16,7 +16,8 @@ namespace oarlock::internal {
 // This is the opset of the newest release of ONNX. The library that reads the files is older.
 inline constexpr int kNewestOpset = 29;
 
-// Says whether the op, at this opset, is one of which the library has no definition that could verify a node.
+// Says whether the op, at this opset, is one of which the library has no definition that could
+// verify a node.
 bool IsNewerThanLibrary(std::string_view op_type, int opset);
 // Says whether such an op has the attribute.
 bool HasLaterAttribute(std::string_view op_type, int opset, std::string_view attribute);

@@ -15,7 +15,8 @@ InputSpec TableSpec(const InputSpec& sequence) {
 Tensor TableOfShapes(std::span<const Dims> shapes) {
   Tensor table = Tensor::Empty(DType::kI64, {std::ssize(shapes), kMaxRank});
   auto* row = table.mutable_raw<int64_t>();
-  for (const Dims& dims : shapes) row = std::fill_n(std::ranges::copy(dims, row).out, kMaxRank - dims.size(), -1);
+  for (const Dims& dims : shapes)
+    row = std::fill_n(std::ranges::copy(dims, row).out, kMaxRank - dims.size(), -1);
   return table;
 }
 
@@ -32,12 +33,14 @@ std::vector<Tensor> SequenceOf(DType dtype, std::span<const Tensor> tensors) {
   std::vector<Dims> shapes;
   int64_t count = 0;
   for (const Tensor& tensor : tensors) {
-    OARLOCK_ENFORCE(tensor.dtype() == dtype, "a sequence of ", dtype, " holds a tensor of ", tensor.dtype());
+    OARLOCK_ENFORCE(tensor.dtype() == dtype, "a sequence of ", dtype, " holds a tensor of ",
+                    tensor.dtype());
     count += NumElements(shapes.emplace_back(tensor.dims()));
   }
   Tensor elements = Tensor::Empty(dtype, {count});
   std::byte* next = elements.mutable_raw();
-  for (const Tensor& tensor : tensors) next = std::copy_n(tensor.raw(), tensor.size() * SizeOf(dtype), next);
+  for (const Tensor& tensor : tensors)
+    next = std::copy_n(tensor.raw(), tensor.size() * SizeOf(dtype), next);
   return {elements, TableOfShapes(shapes)};
 }
 

@@ -1,4 +1,5 @@
-// Programs have only tensors, so a sequence is two: a vector with the elements of all its tensors, and an i64 table with a row of dims for each, filled up with -1.
+// Programs have only tensors, so a sequence is two: a vector with the elements of all its tensors,
+// and an i64 table with a row of dims for each, filled up with -1.
 //
 //   [[1, 2], [3, 4]], [5]   is   1 2 3 4 5   and   2  2 -1 ... -1
 //                                                  1 -1 -1 ... -1
@@ -16,7 +17,9 @@
 namespace oarlock::internal {
 
 // Returns the name of the table that goes with a sequence.
-inline std::string TableName(const std::string& sequence) { return sequence.empty() ? "" : sequence + ":shapes"; }
+inline std::string TableName(const std::string& sequence) {
+  return sequence.empty() ? "" : sequence + ":shapes";
+}
 InputSpec TableSpec(const InputSpec& sequence);
 
 Tensor TableOfShapes(std::span<const Dims> shapes);

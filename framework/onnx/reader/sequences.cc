@@ -43,17 +43,21 @@ void Define(const std::vector<std::string>& names, const Kinds& kinds, SequenceN
 }
 
 void RequireTensors(const Kinds& kinds, size_t first, std::string_view what) {
-  for (size_t i = first; i < kinds.size(); ++i) OARLOCK_ENFORCE(!kinds[i], what, " ", i, " must not be a sequence");
+  for (size_t i = first; i < kinds.size(); ++i)
+    OARLOCK_ENFORCE(!kinds[i], what, " ", i, " must not be a sequence");
 }
 
 // Replaces the graph, and returns the kinds of its outputs.
-Kinds SplitGraph(std::shared_ptr<const GraphDef>& graph, const Kinds& inputs, const SequenceNames& outer);
+Kinds SplitGraph(std::shared_ptr<const GraphDef>& graph, const Kinds& inputs,
+                 const SequenceNames& outer);
 
 Kinds SplitLoop(NodeDef& node, const Kinds& in, const SequenceNames& sequences) {
-  OARLOCK_ENFORCE(!IsSequenceAt(in, 0) && !IsSequenceAt(in, 1), "its count and its condition must be tensors");
+  OARLOCK_ENFORCE(!IsSequenceAt(in, 0) && !IsSequenceAt(in, 1),
+                  "its count and its condition must be tensors");
   Kinds out = SplitGraph(node.graphs.at("body"), in, sequences);
   for (size_t i = 0; i < out.size(); ++i)
-    OARLOCK_ENFORCE(out[i] == IsSequenceAt(in, i + 1), "output ", i, " of its body must be a ", out[i] ? "tensor" : "sequence");
+    OARLOCK_ENFORCE(out[i] == IsSequenceAt(in, i + 1), "output ", i, " of its body must be a ",
+                    out[i] ? "tensor" : "sequence");
   if (!out.empty()) out.erase(out.begin());
   return out;
 }
@@ -67,30 +71,37 @@ Kinds SplitNode(NodeDef& node, const Kinds& in, const SequenceNames& sequences) 
     RequireTensors(in, 0, "input");
     Kinds out = SplitGraph(node.graphs.at("then_branch"), {}, sequences);
     const Kinds other = SplitGraph(node.graphs.at("else_branch"), {}, sequences);
-    for (size_t i = 0; i < out.size(); ++i) OARLOCK_ENFORCE(out[i] == IsSequenceAt(other, i), "only one branch gives a sequence as output ", i);
+    for (size_t i = 0; i < out.size(); ++i)
+      OARLOCK_ENFORCE(out[i] == IsSequenceAt(other, i),
+                      "only one branch gives a sequence as output ", i);
     return out;
   }
-  for (auto& entry : node.graphs) RequireTensors(SplitGraph(entry.second, {}, sequences), 0, "its body's output");
+  for (auto& entry : node.graphs)
+    RequireTensors(SplitGraph(entry.second, {}, sequences), 0, "its body's output");
   if (op == "Identity" || op == "Optional" || op == "OptionalGetElement")
     return {IsSequenceAt(in, 0) || node.attributes.contains(kHoldsSequence)};
   if (op == "OptionalHasElement") return {};
 
   // Each op says whether its first input is a sequence, and whether its outputs are.
   static const std::map<std::string_view, std::pair<bool, bool>> signatures = {
-      {"ConcatFromSequence", {true, false}}, {"SequenceAt", {true, false}}, {"SequenceConstruct", {false, true}},
-      {"SequenceEmpty", {false, true}}, {"SequenceErase", {true, true}}, {"SequenceInsert", {true, true}},
-      {"SequenceLength", {true, false}}, {"SequenceMap", {true, true}}, {"SplitToSequence", {false, true}}};
+      {"ConcatFromSequence", {true, false}}, {"SequenceAt", {true, false}},
+      {"SequenceConstruct", {false, true}},  {"SequenceEmpty", {false, true}},
+      {"SequenceErase", {true, true}},       {"SequenceInsert", {true, true}},
+      {"SequenceLength", {true, false}},     {"SequenceMap", {true, true}},
+      {"SplitToSequence", {false, true}}};
   const auto [takes, gives] = signatures.contains(op) ? signatures.at(op) : std::pair(false, false);
   OARLOCK_ENFORCE(!takes || IsSequenceAt(in, 0), "input 0 must be a sequence");
   if (op == "SequenceMap") {
-    node.attributes.insert_or_assign(std::string(kSequenceInputs), std::vector<int64_t>(in.begin(), in.end()));
+    node.attributes.insert_or_assign(std::string(kSequenceInputs),
+                                     std::vector<int64_t>(in.begin(), in.end()));
   } else {
     RequireTensors(in, takes ? 1 : 0, "input");
   }
   return Kinds(node.outputs.size(), gives);
 }
 
-Kinds SplitGraph(std::shared_ptr<const GraphDef>& graph, const Kinds& inputs, const SequenceNames& outer) {
+Kinds SplitGraph(std::shared_ptr<const GraphDef>& graph, const Kinds& inputs,
+                 const SequenceNames& outer) {
   SequenceNames sequences;
   Define(graph->captures, KindsOf(graph->captures, outer), sequences);
   Define(graph->inputs, inputs, sequences);
@@ -114,10 +125,13 @@ Kinds SplitGraph(std::shared_ptr<const GraphDef>& graph, const Kinds& inputs, co
   Kinds outputs = KindsOf(graph->outputs, sequences);
   split->inputs = WithTables(graph->inputs, inputs);
   split->outputs = WithTables(graph->outputs, outputs);
-  std::erase_if(split->declared, [&](const InputSpec& spec) { return spec.is_sequence != sequences.contains(spec.name); });
+  std::erase_if(split->declared, [&](const InputSpec& spec) {
+    return spec.is_sequence != sequences.contains(spec.name);
+  });
   for (const std::string& name : graph->outputs) {
     if (!sequences.contains(name)) continue;
-    if (std::ranges::count(split->declared, name, &InputSpec::name) == 0) split->declared.push_back({.name = name, .is_sequence = true});
+    if (std::ranges::count(split->declared, name, &InputSpec::name) == 0)
+      split->declared.push_back({.name = name, .is_sequence = true});
     split->declared.push_back(TableSpec({name}));
   }
   split->nodes.clear();

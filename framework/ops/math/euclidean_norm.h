@@ -9,7 +9,8 @@
 
 namespace oarlock::internal {
 
-// Reduces f32 over `axes`, as ReduceSum does. The squares are summed in f64, where they neither overflow nor vanish.
+// Reduces f32 over `axes`, as ReduceSum does. The squares are summed in f64, where they neither
+// overflow nor vanish.
 struct EuclideanNorm {
   static constexpr std::string_view kName = "euclidean_norm";
   Dims axes;

@@ -62,7 +62,8 @@ using GreaterEqual = internal::LogicOp<internal::LogicKind::kGreaterEqual>;
 using BitwiseAnd = internal::LogicOp<internal::LogicKind::kAnd>;
 using BitwiseOr = internal::LogicOp<internal::LogicKind::kOr>;
 using BitwiseXor = internal::LogicOp<internal::LogicKind::kXor>;
-// These shift x by y bits, and take integers. A right shift keeps the sign. A shift that is negative, or by the type's width or more, shifts every bit out.
+// These shift x by y bits, and take integers. A right shift keeps the sign. A shift that is
+// negative, or by the type's width or more, shifts every bit out.
 using ShiftLeft = internal::LogicOp<internal::LogicKind::kShiftLeft>;
 using ShiftRight = internal::LogicOp<internal::LogicKind::kShiftRight>;
 // These give the remainder of x / y. Mod's has the sign of the divisor, and Fmod's that of the

@@ -1,4 +1,5 @@
-// The ops of object detectors, which pool over boxes and choose among them. They mean what ONNX's do.
+// The ops of object detectors, which pool over boxes and choose among them. They mean what ONNX's
+// do.
 
 #ifndef OARLOCK_FRAMEWORK_OPS_NN_BOXES_H_
 #define OARLOCK_FRAMEWORK_OPS_NN_BOXES_H_
@@ -10,7 +11,9 @@
 
 namespace oarlock::internal {
 
-// Takes x [N, C, H, W], boxes [R, 4] as (x1, y1, x2, y2), and each box's image as i64 [R]. Cuts each box into `height` by `width` bins, and gives the mean of a grid of interpolated samples in each, as [R, C, height, width].
+// Takes x [N, C, H, W], boxes [R, 4] as (x1, y1, x2, y2), and each box's image as i64 [R]. Cuts
+// each box into `height` by `width` bins, and gives the mean of a grid of interpolated samples in
+// each, as [R, C, height, width].
 struct RoiAlign {
   static constexpr std::string_view kName = "roi_align";
   static constexpr Arity kArity = {3, 3};
@@ -27,7 +30,8 @@ struct RoiAlign {
   TensorType Infer(const Inputs& in) const;
 };
 
-// Takes the same inputs as RoiAlign. It rounds each box to whole pixels, and gives the largest pixel in each bin, or 0 for an empty bin.
+// Takes the same inputs as RoiAlign. It rounds each box to whole pixels, and gives the largest
+// pixel in each bin, or 0 for an empty bin.
 struct RoiMaxPool {
   static constexpr std::string_view kName = "roi_max_pool";
   static constexpr Arity kArity = {3, 3};
@@ -39,7 +43,9 @@ struct RoiMaxPool {
   TensorType Infer(const Inputs& in) const { return RoiAlign{height, width}.Infer(in); }
 };
 
-// Takes boxes [N, B, 4] and scores [N, classes, B]. For each image and class, it goes through the boxes from the highest score down, and keeps each that overlaps no box kept before. Gives their indices as i64 [N, classes, min(B, max_boxes)], filled up with -1.
+// Takes boxes [N, B, 4] and scores [N, classes, B]. For each image and class, it goes through the
+// boxes from the highest score down, and keeps each that overlaps no box kept before. Gives their
+// indices as i64 [N, classes, min(B, max_boxes)], filled up with -1.
 struct NonMaxSuppression {
   static constexpr std::string_view kName = "non_max_suppression";
   int64_t max_boxes = 0;

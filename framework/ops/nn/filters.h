@@ -7,12 +7,13 @@
 #include <vector>
 
 #include "oarlock/framework/core/op.h"
-#include "oarlock/framework/ops/nn/window.h"
 #include "oarlock/framework/ops/family.h"
+#include "oarlock/framework/ops/nn/window.h"
 
 namespace oarlock::internal {
 
-// Adds filters [M, C / groups, window...] into the first input, whose window holds all the others. An input [M] stands for the 1 x 1 filters that multiply each channel by a factor.
+// Adds filters [M, C / groups, window...] into the first input, whose window holds all the others.
+// An input [M] stands for the 1 x 1 filters that multiply each channel by a factor.
 struct SumFilters {
   static constexpr std::string_view kName = "sum_filters";
   static constexpr Arity kArity = {1, Arity::kAny};
@@ -21,19 +22,25 @@ struct SumFilters {
 
   void Attributes(AttributeVisitor& v) { v("starts", starts); }
 
-  static Dims WindowOf(const Dims& filters, int axes) { return filters.size() == 1 ? Dims::Filled(axes, 1) : filters.Slice(2, filters.size()); }
+  static Dims WindowOf(const Dims& filters, int axes) {
+    return filters.size() == 1 ? Dims::Filled(axes, 1) : filters.Slice(2, filters.size());
+  }
 
   TensorType Infer(const Inputs& in) const {
     RequireSameDType(in);
     const Dims& sum = in[0].dims;
     const int axes = sum.size() - 2;
-    OARLOCK_ENFORCE(axes > 0 && std::ssize(starts) == int64_t{axes} * (in.size() - 1), "'starts' does not fit the filters");
+    OARLOCK_ENFORCE(axes > 0 && std::ssize(starts) == int64_t{axes} * (in.size() - 1),
+                    "'starts' does not fit the filters");
     for (int i = 1; i < in.size(); ++i) {
       const Dims& dims = in[i].dims;
-      OARLOCK_ENFORCE(dims == Dims{sum[0]} || (dims.size() == sum.size() && dims.Slice(0, 2) == sum.Slice(0, 2)), "input ", i, " has other channels than the first");
+      OARLOCK_ENFORCE(dims == Dims{sum[0]} ||
+                          (dims.size() == sum.size() && dims.Slice(0, 2) == sum.Slice(0, 2)),
+                      "input ", i, " has other channels than the first");
       for (int axis = 0; axis < axes; ++axis) {
         const int64_t start = starts[(i - 1) * axes + axis];
-        OARLOCK_ENFORCE(start >= 0 && start <= sum[axis + 2] - WindowOf(dims, axes)[axis], "the window of input ", i, " is not within that of the first");
+        OARLOCK_ENFORCE(start >= 0 && start <= sum[axis + 2] - WindowOf(dims, axes)[axis],
+                        "the window of input ", i, " is not within that of the first");
       }
     }
     return in[0];

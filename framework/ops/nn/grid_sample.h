@@ -16,7 +16,9 @@ namespace oarlock::internal {
 enum class GridPadding : uint8_t { kZeros, kBorder, kReflection };
 std::span<const EnumName<GridPadding>> NamesOf(GridPadding);
 
-// Takes x [N, C, spatial...] with 1 to 3 spatial axes, and a grid [N, points..., spatial axes]. Gives [N, C, points...]. A point's first coordinate is for the last axis of x. Coordinates from -1 to 1 span the image.
+// Takes x [N, C, spatial...] with 1 to 3 spatial axes, and a grid [N, points..., spatial axes].
+// Gives [N, C, points...]. A point's first coordinate is for the last axis of x. Coordinates from
+// -1 to 1 span the image.
 struct GridSample {
   static constexpr std::string_view kName = "grid_sample";
   ResizeMode mode = ResizeMode::kLinear;

@@ -43,14 +43,19 @@ struct LinearAttention {
     RequireSameDType(in);
     const Dims& q = in[kQueries].dims;
     const Dims& s = in[kState].dims;
-    OARLOCK_ENFORCE(q.size() == 4 && s.size() == 4 && q[0] == s[0] && q[3] == s[2] && s[1] > 0 && q[2] % s[1] == 0,
+    OARLOCK_ENFORCE(q.size() == 4 && s.size() == 4 && q[0] == s[0] && q[3] == s[2] && s[1] > 0 &&
+                        q[2] % s[1] == 0,
                     "the state ", s, " does not fit the queries ", q);
     const Dims heads = {q[0], q[1], s[1]};
     const Dims keys = Concatenate(heads, {s[2]});
-    OARLOCK_ENFORCE(in[kKeys].dims == keys && in[kDecay].dims == keys && in[kValues].dims == Concatenate(heads, {s[3]}) && in[kBeta].dims == heads,
-                    "the keys, values, decay and beta must fit the state ", s, " and ", q[1], " steps");
+    OARLOCK_ENFORCE(in[kKeys].dims == keys && in[kDecay].dims == keys &&
+                        in[kValues].dims == Concatenate(heads, {s[3]}) && in[kBeta].dims == heads,
+                    "the keys, values, decay and beta must fit the state ", s, " and ", q[1],
+                    " steps");
     const DType dtype = in[0].dtype;
-    return {{dtype, {q[0], q[1], q[2], s[3]}}, in[kState], {dtype, {q[0], gives_trajectory ? q[1] : 0, s[1], s[2], s[3]}}};
+    return {{dtype, {q[0], q[1], q[2], s[3]}},
+            in[kState],
+            {dtype, {q[0], gives_trajectory ? q[1] : 0, s[1], s[2], s[3]}}};
   }
 };
 

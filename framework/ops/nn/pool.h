@@ -66,7 +66,8 @@ struct PoolGrad {
 
 namespace internal {
 
-// Takes x, and gives the position of each window's first maximum as an i64 index into its image's channel, in row-major order. A NaN is a maximum. A window wholly in the padding gives -1.
+// Takes x, and gives the position of each window's first maximum as an i64 index into its image's
+// channel, in row-major order. A NaN is a maximum. A window wholly in the padding gives -1.
 struct MaxPoolIndices {
   static constexpr std::string_view kName = "max_pool_indices";
   MaxPool pool;

@@ -12,7 +12,9 @@
 
 namespace oarlock::internal {
 
-// Each `group_size` codes are the digits of one number in base `radix`, with the lowest first. The numbers of a row follow each other with their lowest bit first, each in as few bits as the largest needs.
+// Each `group_size` codes are the digits of one number in base `radix`, with the lowest first. The
+// numbers of a row follow each other with their lowest bit first, each in as few bits as the
+// largest needs.
 struct CodeFormat {
   int64_t radix = 16;
   int64_t group_size = 1;
@@ -23,9 +25,12 @@ struct CodeFormat {
   }
 
   int BitsOfGroup() const {
-    OARLOCK_ENFORCE(radix >= 2 && radix <= 256 && group_size > 0, "the radix must be from 2 to 256, and a group must not be empty");
+    OARLOCK_ENFORCE(radix >= 2 && radix <= 256 && group_size > 0,
+                    "the radix must be from 2 to 256, and a group must not be empty");
     int64_t numbers = 1;
-    for (int64_t i = 0; i < group_size; ++i) OARLOCK_ENFORCE(!__builtin_mul_overflow(numbers, radix, &numbers), "a group must fit 63 bits");
+    for (int64_t i = 0; i < group_size; ++i)
+      OARLOCK_ENFORCE(!__builtin_mul_overflow(numbers, radix, &numbers),
+                      "a group must fit 63 bits");
     return std::bit_width<uint64_t>(numbers - 1);
   }
 
@@ -66,7 +71,8 @@ struct UnpackCodes {
   TensorType Infer(const TensorType& words) const {
     Dims dims = words.dims;
     dims[NormalizeAxis(-1, dims.size())] = count;
-    OARLOCK_ENFORCE(words == format.Packed(words.dtype, dims), count, " codes need ", format.Packed(words.dtype, dims));
+    OARLOCK_ENFORCE(words == format.Packed(words.dtype, dims), count, " codes need ",
+                    format.Packed(words.dtype, dims));
     return {DType::kU8, dims};
   }
 };

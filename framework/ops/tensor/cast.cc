@@ -21,14 +21,17 @@ namespace internal {
 
 std::span<const EnumName<ExponentRounding>> NamesOf(ExponentRounding) {
   using enum ExponentRounding;
-  static constexpr auto kNames = std::to_array<EnumName<ExponentRounding>>({{"up", kUp}, {"down", kDown}, {"nearest", kNearest}});
+  static constexpr auto kNames = std::to_array<EnumName<ExponentRounding>>(
+      {{"up", kUp}, {"down", kDown}, {"nearest", kNearest}});
   return kNames;
 }
 
 std::optional<Value> CastToStorage::Lower(LowerBuilder& b) const {
   const DType from = b.inputs()[0].dtype;
   const bool wraps = IsStorageInteger(dtype) && !IsFloat(from) && !IsStorageFloat(from);
-  const DType source = wraps ? DType::kU8 : from == DType::kF32 || SizeOf(from) < 4 ? DType::kF32 : DType::kF64;
+  const DType source = wraps                                     ? DType::kU8
+                       : from == DType::kF32 || SizeOf(from) < 4 ? DType::kF32
+                                                                 : DType::kF64;
   if (from == source) return std::nullopt;
   return b.Add(*this, {b.Add(Cast{source}, {b.in(0)})});
 }

@@ -4,8 +4,8 @@
 #define OARLOCK_FRAMEWORK_OPS_TENSOR_CAST_H_
 
 #include <optional>
-#include <string_view>
 #include <span>
+#include <string_view>
 
 #include "oarlock/framework/ops/family.h"
 #include "oarlock/platform/storage_types.h"
@@ -29,7 +29,8 @@ namespace internal {
 
 std::span<const EnumName<ExponentRounding>> NamesOf(ExponentRounding);
 
-// Converts to a storage type, as EncodeStored does. Kernels see f32, f64, or u8 for a target that is an integer.
+// Converts to a storage type, as EncodeStored does. Kernels see f32, f64, or u8 for a target that
+// is an integer.
 struct CastToStorage {
   static constexpr std::string_view kName = "cast_to_storage";
   DType dtype = DType::kF8E4M3Fn;

@@ -23,14 +23,18 @@ void CountNgrams::Attributes(AttributeVisitor& v) {
 
 TensorType CountNgrams::Infer(const TensorType& tokens) const {
   OARLOCK_ENFORCE(tokens.rank() == 2, "the tokens must be a matrix");
-  OARLOCK_ENFORCE(min_length > 0 && min_length <= max_length && max_skip >= 0, "the lengths of the n-grams, or the skip, are out of range");
+  OARLOCK_ENFORCE(min_length > 0 && min_length <= max_length && max_skip >= 0,
+                  "the lengths of the n-grams, or the skip, are out of range");
   int64_t ngrams = 0;
   for (int64_t length = 1; length <= std::ssize(starts); ++length) {
     const int64_t start = starts[length - 1];
-    OARLOCK_ENFORCE(start >= 0 && start <= EndOf(length) && (EndOf(length) - start) % length == 0 && EndOf(length) <= std::ssize(pool), "the pool does not hold whole ", length, "-grams");
+    OARLOCK_ENFORCE(start >= 0 && start <= EndOf(length) && (EndOf(length) - start) % length == 0 &&
+                        EndOf(length) <= std::ssize(pool),
+                    "the pool does not hold whole ", length, "-grams");
     ngrams += (EndOf(length) - start) / length;
   }
-  OARLOCK_ENFORCE(ngrams > 0 && ngrams == std::ssize(columns), "each of the pool's ", ngrams, " n-grams needs a column");
+  OARLOCK_ENFORCE(ngrams > 0 && ngrams == std::ssize(columns), "each of the pool's ", ngrams,
+                  " n-grams needs a column");
   const auto [least, most] = std::ranges::minmax(columns);
   OARLOCK_ENFORCE(least >= 0 && most < kMaxElements, "a column is out of range");
   return {DType::kF32, {tokens.dims[0], most + 1}};

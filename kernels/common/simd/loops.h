@@ -94,12 +94,15 @@ NormLoop SimdLayerNorm(DType dtype);
 // Its tasks have a stride of 1 and no bias, and their scale may be null.
 NormLoop SimdRmsNorm(DType dtype);
 
-// For each column of dense rows, writes the sum of the differences from the first row to `sums`, and after all those, the sum of their squares.
+// For each column of dense rows, writes the sum of the differences from the first row to `sums`,
+// and after all those, the sum of their squares.
 using ColumnMomentsLoop = void (*)(const void* x, int64_t rows, int64_t columns, void* sums);
 ColumnMomentsLoop SimdColumnMoments(DType dtype);
 
-// Sets y to (x - centre) * gain + bias on dense rows. `vectors` has those three, each as long as a row. y may be the same memory as x.
-using ColumnAffineLoop = void (*)(const void* x, int64_t rows, int64_t columns, const void* vectors, void* y);
+// Sets y to (x - centre) * gain + bias on dense rows. `vectors` has those three, each as long as a
+// row. y may be the same memory as x.
+using ColumnAffineLoop = void (*)(const void* x, int64_t rows, int64_t columns, const void* vectors,
+                                  void* y);
 ColumnAffineLoop SimdColumnAffine(DType dtype);
 
 // Returns the name of the target that the getters pick, such as "highway:AVX2".

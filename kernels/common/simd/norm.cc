@@ -1,5 +1,5 @@
-// The vector loops for layer, RMS and group normalisation. A layer norm takes three passes: the mean, the
-// variance and the result.
+// The vector loops for layer, RMS and group normalisation. A layer norm takes three passes: the
+// mean, the variance and the result.
 
 #include "oarlock/kernels/common/simd/loops.h"
 
@@ -93,7 +93,8 @@ void ColumnMoments(const void* data, int64_t rows, int64_t columns, void* sums) 
     auto sum = S::Set(0);
     auto squares = S::Set(0);
     for (int64_t row = 0; row < rows; ++row) {
-      // Going down a column defeats the hardware's prefetcher, so this fetches the rows that come next, in order.
+      // Going down a column defeats the hardware's prefetcher, so this fetches the rows that come
+      // next, in order.
       Prefetch(x + rows * (columns + i) + row * S::kLanes);
       const auto difference = hn::Sub(S::Load(x + row * columns + i, width), origin);
       sum = hn::Add(sum, difference);
@@ -109,16 +110,23 @@ void ColumnAffine(const void* x, int64_t rows, int64_t columns, const void* vect
   using S = Simd<T>;
   for (int64_t at = 0; at < rows * columns; at += columns) {
     S::ForEachVector(columns, [&](int64_t i, int64_t width) OARLOCK_INLINE {
-      const auto load = [&](const void* data, int64_t offset) OARLOCK_INLINE { return S::Load(static_cast<const T*>(data) + offset + i, width); };
+      const auto load = [&](const void* data, int64_t offset) OARLOCK_INLINE {
+        return S::Load(static_cast<const T*>(data) + offset + i, width);
+      };
       const auto centred = hn::Sub(load(x, at), load(vectors, 0));
-      S::Store(hn::MulAdd(centred, load(vectors, columns), load(vectors, 2 * columns)), static_cast<T*>(y) + at + i, width);
+      S::Store(hn::MulAdd(centred, load(vectors, columns), load(vectors, 2 * columns)),
+               static_cast<T*>(y) + at + i, width);
     });
   }
 }
 
-ColumnMomentsLoop PickColumnMoments(DType dtype) { return dtype == DType::kF32 ? ColumnMoments<float> : ColumnMoments<double>; }
+ColumnMomentsLoop PickColumnMoments(DType dtype) {
+  return dtype == DType::kF32 ? ColumnMoments<float> : ColumnMoments<double>;
+}
 
-ColumnAffineLoop PickColumnAffine(DType dtype) { return dtype == DType::kF32 ? ColumnAffine<float> : ColumnAffine<double>; }
+ColumnAffineLoop PickColumnAffine(DType dtype) {
+  return dtype == DType::kF32 ? ColumnAffine<float> : ColumnAffine<double>;
+}
 
 NormLoop PickRmsNorm(DType dtype) {
   return dtype == DType::kF32 ? RmsNormFor<float> : RmsNormFor<double>;
@@ -139,8 +147,12 @@ HWY_EXPORT(PickRmsNorm);
 HWY_EXPORT(PickColumnMoments);
 HWY_EXPORT(PickColumnAffine);
 
-ColumnMomentsLoop SimdColumnMoments(DType dtype) { return HWY_DYNAMIC_DISPATCH(PickColumnMoments)(dtype); }
-ColumnAffineLoop SimdColumnAffine(DType dtype) { return HWY_DYNAMIC_DISPATCH(PickColumnAffine)(dtype); }
+ColumnMomentsLoop SimdColumnMoments(DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(PickColumnMoments)(dtype);
+}
+ColumnAffineLoop SimdColumnAffine(DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(PickColumnAffine)(dtype);
+}
 
 NormLoop SimdRmsNorm(DType dtype) { return HWY_DYNAMIC_DISPATCH(PickRmsNorm)(dtype); }
 

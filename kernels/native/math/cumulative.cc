@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <type_traits>
-#include <limits>
 
 #include "oarlock/kernels/native/backend.h"
 #include "oarlock/kernels/native/lines.h"
@@ -118,7 +118,8 @@ void RegisterCumulative(Registry& registry) {
       [&]<class T>() { AddKernel<T>(registry, "scan", dtypes, PrepareLines<ArgLine, T>); });
   Family<CumSum, CumProd>::ForEach(
       [&]<class T>() { AddKernel<T>(registry, "scan", dtypes, PrepareLines<CumulativeLine, T>); });
-  AddKernel<LogCumSumExp>(registry, "scan", FloatTypes::DTypes(), PrepareLines<LogSumLine, LogCumSumExp>);
+  AddKernel<LogCumSumExp>(registry, "scan", FloatTypes::DTypes(),
+                          PrepareLines<LogSumLine, LogCumSumExp>);
   AddKernel<TopK>(registry, "scan", dtypes, [](const TopK& op, PrepareContext& p) {
     const Dims& x = p.input(0).dims;
     const int64_t length = x[NormalizeAxis(op.axis, x.size())];

@@ -8,15 +8,17 @@
 #include <vector>
 
 #include "oarlock/framework/ops/math/linear_algebra.h"
-#include "oarlock/kernels/native/backend.h"
 #include "oarlock/kernels/common/sums.h"
+#include "oarlock/kernels/native/backend.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {
 
 // The forward transform of one length, for one thread.
 //
-// An FFT takes time in proportion to the length's largest prime factor. Where that is large, Bluestein's algorithm turns the transform into a convolution with a chirp, which is done by FFTs whose length is a power of two.
+// An FFT takes time in proportion to the length's largest prime factor. Where that is large,
+// Bluestein's algorithm turns the transform into a convolution with a chirp, which is done by FFTs
+// whose length is a power of two.
 class FourierTransform {
  public:
   using Complex = std::complex<double>;
@@ -73,28 +75,34 @@ Prepared PrepareFourier(const Fourier& op, PrepareContext& p) {
   const double sign = op.inverse ? -1 : 1;
   const double scale = op.inverse ? 1 / static_cast<double>(length) : 1;
   return Prepared(p).MayAlias(0, 0).Run([=](ExecutionContext& c) {
-    ParallelFor(c.input(0).size() / length / 2, GrainFor(16 * length), [&](int64_t begin, int64_t end) {
-      FourierTransform transform(length);
-      FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() {
-        for (int64_t line = begin; line < end; ++line) {
-          const T* x = c.input(0).raw<T>() + line * length * 2;
-          T* y = c.output(0).mutable_raw<T>() + line * length * 2;
-          for (int64_t i = 0; i < length; ++i) transform.values()[i] = {x[2 * i], sign * x[2 * i + 1]};
-          const double lift = op.lifts_zeros ? 0x1p-60 * Read(x, 2 * length).abs().maxCoeff() : 0;
-          const FourierTransform::Complex* spectrum = transform.Run();
-          for (int64_t i = 0; i < length; ++i) {
-            y[2 * i] = static_cast<T>(scale * spectrum[i].real());
-            y[2 * i + 1] = static_cast<T>(scale * sign * spectrum[i].imag());
-            if (op.lifts_zeros && y[2 * i + 1] == 0) y[2 * i + 1] = static_cast<T>(lift);
-          }
-        }
-      });
-    });
+    ParallelFor(c.input(0).size() / length / 2, GrainFor(16 * length),
+                [&](int64_t begin, int64_t end) {
+                  FourierTransform transform(length);
+                  FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() {
+                    for (int64_t line = begin; line < end; ++line) {
+                      const T* x = c.input(0).raw<T>() + line * length * 2;
+                      T* y = c.output(0).mutable_raw<T>() + line * length * 2;
+                      for (int64_t i = 0; i < length; ++i)
+                        transform.values()[i] = {x[2 * i], sign * x[2 * i + 1]};
+                      const double lift =
+                          op.lifts_zeros ? 0x1p-60 * Read(x, 2 * length).abs().maxCoeff() : 0;
+                      const FourierTransform::Complex* spectrum = transform.Run();
+                      for (int64_t i = 0; i < length; ++i) {
+                        y[2 * i] = static_cast<T>(scale * spectrum[i].real());
+                        y[2 * i + 1] = static_cast<T>(scale * sign * spectrum[i].imag());
+                        if (op.lifts_zeros && y[2 * i + 1] == 0)
+                          y[2 * i + 1] = static_cast<T>(lift);
+                      }
+                    }
+                  });
+                });
   });
 }
 
 }  // namespace
 
-void RegisterFourier(Registry& registry) { AddKernel<Fourier>(registry, "fft", FloatTypes::DTypes(), PrepareFourier); }
+void RegisterFourier(Registry& registry) {
+  AddKernel<Fourier>(registry, "fft", FloatTypes::DTypes(), PrepareFourier);
+}
 
 }  // namespace oarlock::internal::kernels::native

@@ -19,7 +19,6 @@ using enum LogicKind;
 // Returns whether the op is defined for T. Shifts and bitwise ops need integers.
 template <class T>
 constexpr bool Takes(LogicKind kind) {
-  
   return std::is_integral_v<T> || kind < kAnd || kind > kShiftRight;
 }
 
@@ -52,7 +51,8 @@ auto Apply(T a, T b) {
   if constexpr (kind == kShiftLeft || kind == kShiftRight) {
     if (std::cmp_less(b, 0) || std::cmp_greater_equal(b, 8 * sizeof(T)))
       return static_cast<T>(kind == kShiftRight && std::cmp_less(a, 0) ? -1 : 0);
-    return kind == kShiftLeft ? static_cast<T>(static_cast<Wrapping<T>>(a) << b) : static_cast<T>(a >> b);
+    return kind == kShiftLeft ? static_cast<T>(static_cast<Wrapping<T>>(a) << b)
+                              : static_cast<T>(a >> b);
   }
   if constexpr (kind == kMod || kind == kFmod) return Remainder(a, b, kind == kMod);
 }

@@ -9,11 +9,11 @@
 #include <type_traits>
 #include <vector>
 
+#include "oarlock/framework/ops/math/euclidean_norm.h"
 #include "oarlock/kernels/common/sums.h"
 #include "oarlock/kernels/native/backend.h"
 #include "oarlock/layout/axis_plans.h"
 #include "oarlock/platform/parallel.h"
-#include "oarlock/framework/ops/math/euclidean_norm.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {
@@ -112,7 +112,9 @@ void NormOfLanes(const ReduceLoops& task, const float* x, int64_t lanes, float* 
   std::array<double, kLanes> totals;
   std::fill_n(totals.begin(), lanes, 0);
   if (lanes == 1 && task.reduced.back().strides[0] == 1) {
-    ForEachRun(task.reduced, 0, TripCount(task.reduced), [&](const Offsets& at, int64_t run) { totals[0] += Read(x + at[0], run).cast<double>().square().sum(); });
+    ForEachRun(task.reduced, 0, TripCount(task.reduced), [&](const Offsets& at, int64_t run) {
+      totals[0] += Read(x + at[0], run).cast<double>().square().sum();
+    });
   } else {
     FoldLanes(task, x, lanes, totals.data(), [](double total, double v) { return total + v * v; });
   }
@@ -135,8 +137,7 @@ void ReduceAll(const ReduceLoops& task, const Tensor& input, Tensor& output) {
   ParallelFor(output.size(), GrainFor(TripCount(task.reduced)), [&](int64_t begin, int64_t end) {
     ForEachRun(task.kept, begin, end, [&](const Offsets& at, int64_t run) {
       for (int64_t i = 0; i < run; i += lanes) {
-        reduce(task, input.raw<T>() + at[0] + i * step, std::min(lanes, run - i),
-                    y + at[1] + i);
+        reduce(task, input.raw<T>() + at[0] + i * step, std::min(lanes, run - i), y + at[1] + i);
       }
     });
   });
@@ -163,7 +164,10 @@ void RegisterReduce(Registry& registry) {
     return PrepareReduce(op.Describe(p.input(0).dims), p);
   };
   AddKernels<AxisReduceOps>(registry, "reduce", NumberTypes::DTypes(), prepare);
-  AddKernel<EuclideanNorm>(registry, "reduce", {DType::kF32}, [](const EuclideanNorm& op, PrepareContext& p) { return PrepareReduce({ReduceKind::kSum, KeptDims(p.input(0).dims, op.axes)}, p); });
+  AddKernel<EuclideanNorm>(
+      registry, "reduce", {DType::kF32}, [](const EuclideanNorm& op, PrepareContext& p) {
+        return PrepareReduce({ReduceKind::kSum, KeptDims(p.input(0).dims, op.axes)}, p);
+      });
   AddKernels<GlobalPoolOps>(registry, "reduce", FloatTypes::DTypes(), prepare);
 }
 

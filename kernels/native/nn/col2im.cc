@@ -16,7 +16,9 @@ template <class T>
 void AddTapToPlane(const Axes& axes, int64_t tap, const T* values, T* plane) {
   using Sum = std::conditional_t<std::is_integral_v<T>, Wrapping<T>, T>;
   const auto& [d, h, w] = axes;
-  const auto inside = [](const WindowAxis& a, int64_t t) { return StepsWithin(a.Source(0, t), a.stride, a.output, a.input); };
+  const auto inside = [](const WindowAxis& a, int64_t t) {
+    return StepsWithin(a.Source(0, t), a.stride, a.output, a.input);
+  };
   const int64_t td = tap / w.kernel / h.kernel;
   const int64_t th = tap / w.kernel % h.kernel;
   const int64_t tw = tap % w.kernel;
@@ -41,19 +43,23 @@ void Col2ImKernel(ExecutionContext& c) {
   const int64_t pixels = NumElements(op.image);
   const int64_t taps = NumElements(op.kernel);
   const int64_t positions = c.input(0).dims()[2];
-  ParallelFor(c.output(0).size() / pixels, GrainFor(taps * positions), [&](int64_t begin, int64_t end) {
-    Col2ImTypes::Dispatch(c.input(0).dtype(), [&]<class T>() {
-      for (int64_t plane = begin; plane < end; ++plane) {
-        T* y = c.output(0).mutable_raw<T>() + plane * pixels;
-        std::fill_n(y, pixels, T{0});
-        for (int64_t tap = 0; tap < taps; ++tap) AddTapToPlane(axes, tap, c.input(0).raw<T>() + (plane * taps + tap) * positions, y);
-      }
-    });
-  });
+  ParallelFor(
+      c.output(0).size() / pixels, GrainFor(taps * positions), [&](int64_t begin, int64_t end) {
+        Col2ImTypes::Dispatch(c.input(0).dtype(), [&]<class T>() {
+          for (int64_t plane = begin; plane < end; ++plane) {
+            T* y = c.output(0).mutable_raw<T>() + plane * pixels;
+            std::fill_n(y, pixels, T{0});
+            for (int64_t tap = 0; tap < taps; ++tap)
+              AddTapToPlane(axes, tap, c.input(0).raw<T>() + (plane * taps + tap) * positions, y);
+          }
+        });
+      });
 }
 
 }  // namespace
 
-void RegisterCol2Im(Registry& registry) { AddKernel<Col2Im>(registry, "col2im", Col2ImTypes::DTypes(), Col2ImKernel); }
+void RegisterCol2Im(Registry& registry) {
+  AddKernel<Col2Im>(registry, "col2im", Col2ImTypes::DTypes(), Col2ImKernel);
+}
 
 }  // namespace oarlock::internal::kernels::native

@@ -1,4 +1,5 @@
-// The kernel for grid sampling. It works out the pixels and weights of a few points at a time, and then applies them to every channel.
+// The kernel for grid sampling. It works out the pixels and weights of a few points at a time, and
+// then applies them to every channel.
 
 #include <algorithm>
 #include <array>
@@ -28,7 +29,8 @@ struct Stencil {
 int64_t PaddedPixel(const GridSample& op, int64_t index, int64_t size) {
   if (index >= 0 && index < size) return index;
   if (op.padding == GridPadding::kZeros || size == 0) return -1;
-  if (op.padding == GridPadding::kBorder || size == 1) return std::clamp<int64_t>(index, 0, size - 1);
+  if (op.padding == GridPadding::kBorder || size == 1)
+    return std::clamp<int64_t>(index, 0, size - 1);
   // The mirror stands at the centre of the last pixel, or else at its edge, and then repeats it.
   const int64_t repeated = op.align_corners ? 0 : 1;
   const int64_t period = 2 * (size - 1 + repeated);
@@ -47,7 +49,9 @@ T CubicTapWeight(T distance) {
 template <class T>
 Stencil<T, 4> AxisStencil(const GridSample& op, T coordinate, int64_t size) {
   const auto length = static_cast<T>(size);
-  if (!op.in_pixels) coordinate = op.align_corners ? (coordinate + 1) / 2 * (length - 1) : ((coordinate + 1) * length - 1) / 2;
+  if (!op.in_pixels)
+    coordinate = op.align_corners ? (coordinate + 1) / 2 * (length - 1)
+                                  : ((coordinate + 1) * length - 1) / 2;
   // A NaN counts as far before the image.
   constexpr T kFar = 0x1p52;
   coordinate = coordinate > -kFar ? std::min(coordinate, kFar) : -kFar;
@@ -64,7 +68,8 @@ Stencil<T, 4> AxisStencil(const GridSample& op, T coordinate, int64_t size) {
     add(below, 1 - fraction);
     add(below + 1, fraction);
   } else {
-    for (int tap = -1; tap <= 2; ++tap) add(below + tap, CubicTapWeight(std::abs(static_cast<T>(tap) - fraction)));
+    for (int tap = -1; tap <= 2; ++tap)
+      add(below + tap, CubicTapWeight(std::abs(static_cast<T>(tap) - fraction)));
   }
   return stencil;
 }
@@ -73,7 +78,8 @@ template <class T>
 using PointStencil = Stencil<T, 4 * 4 * 4>;
 
 template <class T>
-void FindStencil(const GridSample& op, const Dims& image, const T* point, PointStencil<T>& stencil) {
+void FindStencil(const GridSample& op, const Dims& image, const T* point,
+                 PointStencil<T>& stencil) {
   std::array<Stencil<T, 4>, 3> axes;  // The first is the innermost.
   std::array<int64_t, 2> sizes = {1, 1};
   for (int i = 0; i < 3; ++i) {
@@ -90,7 +96,8 @@ void FindStencil(const GridSample& op, const Dims& image, const T* point, PointS
   for (int i = 0; i < d.count; ++i) {
     for (int j = 0; j < h.count; ++j) {
       const int64_t row = (d.pixels[i] * sizes[1] + h.pixels[j]) * sizes[0];
-      for (int k = 0; k < w.count; ++k) stencil.Add(row + w.pixels[k], d.weights[i] * h.weights[j] * w.weights[k]);
+      for (int k = 0; k < w.count; ++k)
+        stencil.Add(row + w.pixels[k], d.weights[i] * h.weights[j] * w.weights[k]);
     }
   }
 }
@@ -104,33 +111,37 @@ void SampleGrid(const GridSample& op, bool channels_last, ExecutionContext& c) {
   const int64_t pixels = NumElements(image);
   const int64_t points = c.output(0).size() / dims[0] / channels;
   const int64_t blocks = CeilDiv(points, kPoints);
-  ParallelFor(dims[0] * blocks, GrainFor(kPoints * (32 + 4 * channels)), [&](int64_t begin, int64_t end) {
-    std::array<PointStencil<T>, kPoints> stencils;
-    for (int64_t block = begin; block < end; ++block) {
-      const int64_t sample = block / blocks;
-      const int64_t first = block % blocks * kPoints;
-      const int64_t count = std::min(kPoints, points - first);
-      const T* grid = c.input(1).raw<T>() + (sample * points + first) * image.size();
-      for (int64_t i = 0; i < count; ++i) FindStencil(op, image, grid + i * image.size(), stencils[i]);
+  ParallelFor(dims[0] * blocks, GrainFor(kPoints * (32 + 4 * channels)),
+              [&](int64_t begin, int64_t end) {
+                std::array<PointStencil<T>, kPoints> stencils;
+                for (int64_t block = begin; block < end; ++block) {
+                  const int64_t sample = block / blocks;
+                  const int64_t first = block % blocks * kPoints;
+                  const int64_t count = std::min(kPoints, points - first);
+                  const T* grid = c.input(1).raw<T>() + (sample * points + first) * image.size();
+                  for (int64_t i = 0; i < count; ++i)
+                    FindStencil(op, image, grid + i * image.size(), stencils[i]);
 
-      const T* x = c.input(0).raw<T>() + sample * channels * pixels;
-      T* y = c.output(0).mutable_raw<T>() + sample * channels * points;
-      for (int64_t i = 0; channels_last && i < count; ++i) {
-        const PointStencil<T>& s = stencils[i];
-        auto sums = Write(y + (first + i) * channels, channels);
-        sums.setZero();
-        for (int k = 0; k < s.count; ++k) sums += s.weights[k] * Read(x + s.pixels[k] * channels, channels);
-      }
-      for (int64_t channel = 0; !channels_last && channel < channels; ++channel) {
-        for (int64_t i = 0; i < count; ++i) {
-          const PointStencil<T>& s = stencils[i];
-          T sum = 0;
-          for (int k = 0; k < s.count; ++k) sum += s.weights[k] * x[channel * pixels + s.pixels[k]];
-          y[channel * points + first + i] = sum;
-        }
-      }
-    }
-  });
+                  const T* x = c.input(0).raw<T>() + sample * channels * pixels;
+                  T* y = c.output(0).mutable_raw<T>() + sample * channels * points;
+                  for (int64_t i = 0; channels_last && i < count; ++i) {
+                    const PointStencil<T>& s = stencils[i];
+                    auto sums = Write(y + (first + i) * channels, channels);
+                    sums.setZero();
+                    for (int k = 0; k < s.count; ++k)
+                      sums += s.weights[k] * Read(x + s.pixels[k] * channels, channels);
+                  }
+                  for (int64_t channel = 0; !channels_last && channel < channels; ++channel) {
+                    for (int64_t i = 0; i < count; ++i) {
+                      const PointStencil<T>& s = stencils[i];
+                      T sum = 0;
+                      for (int k = 0; k < s.count; ++k)
+                        sum += s.weights[k] * x[channel * pixels + s.pixels[k]];
+                      y[channel * points + first + i] = sum;
+                    }
+                  }
+                }
+              });
 }
 
 Prepared PrepareGridSample(const GridSample& op, PrepareContext& p) {
@@ -139,9 +150,11 @@ Prepared PrepareGridSample(const GridSample& op, PrepareContext& p) {
   const Dims& dims = p.input(0).dims;
   const bool channels_last = dims[1] >= kLeastChannels;
   Prepared prepared(p);
-  if (channels_last) prepared.Want(0, Layout::ChannelsLast(dims)).Give(0, Layout::ChannelsLast(p.output(0).dims));
+  if (channels_last)
+    prepared.Want(0, Layout::ChannelsLast(dims)).Give(0, Layout::ChannelsLast(p.output(0).dims));
   return prepared.Run([=](ExecutionContext& c) {
-    FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() { SampleGrid<T>(op, channels_last, c); });
+    FloatTypes::Dispatch(c.input(0).dtype(),
+                         [&]<class T>() { SampleGrid<T>(op, channels_last, c); });
   });
 }
 

@@ -6,7 +6,9 @@
 namespace oarlock::internal::kernels::native {
 
 void RegisterGroupNorm(Registry& registry) {
-  AddKernel<GroupNorm>(registry, "group_norm", FloatTypes::DTypes(), [](const GroupNorm& op, PrepareContext& p) { return PrepareGroupNorm(op, std::nullopt, p); });
+  AddKernel<GroupNorm>(
+      registry, "group_norm", FloatTypes::DTypes(),
+      [](const GroupNorm& op, PrepareContext& p) { return PrepareGroupNorm(op, std::nullopt, p); });
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -10,7 +10,8 @@ namespace oarlock::internal::kernels::native {
 namespace {
 
 template <class T>
-void RunLinearHead(const LinearAttention& op, ExecutionContext& c, int64_t sample, int64_t head, T* scratch) {
+void RunLinearHead(const LinearAttention& op, ExecutionContext& c, int64_t sample, int64_t head,
+                   T* scratch) {
   using enum LinearAttention::Input;
   const Dims& dims = c.input(kState).dims();
   const int64_t heads = dims[1];
@@ -40,7 +41,8 @@ void RunLinearHead(const LinearAttention& op, ExecutionContext& c, int64_t sampl
       y.setZero();
       for (int64_t i = 0; i < rows; ++i) y += c.input(kQueries).raw<T>()[query * rows + i] * row(i);
     }
-    if (op.gives_trajectory) std::copy_n(state, rows * width, c.output(2).mutable_raw<T>() + at * rows * width);
+    if (op.gives_trajectory)
+      std::copy_n(state, rows * width, c.output(2).mutable_raw<T>() + at * rows * width);
   }
 }
 
@@ -48,12 +50,14 @@ Prepared PrepareLinearAttention(const LinearAttention& op, PrepareContext& p) {
   const Dims dims = p.input(LinearAttention::kState).dims;
   const int64_t bytes = AlignUp(dims[3] * SizeOf(p.input(0).dtype));
   return Prepared(p).Scratch(p.threads() * bytes).Run([=](ExecutionContext& c) {
-    ParallelFor(dims[0] * dims[1], GrainFor(dims[2] * dims[3]), [&](int64_t begin, int64_t end, int worker) {
-      FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() {
-        for (int64_t i = begin; i < end; ++i)
-          RunLinearHead(op, c, i / dims[1], i % dims[1], reinterpret_cast<T*>(c.scratch() + worker * bytes));
-      });
-    });
+    ParallelFor(dims[0] * dims[1], GrainFor(dims[2] * dims[3]),
+                [&](int64_t begin, int64_t end, int worker) {
+                  FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() {
+                    for (int64_t i = begin; i < end; ++i)
+                      RunLinearHead(op, c, i / dims[1], i % dims[1],
+                                    reinterpret_cast<T*>(c.scratch() + worker * bytes));
+                  });
+                });
   });
 }
 

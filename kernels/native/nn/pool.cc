@@ -210,7 +210,8 @@ void FindMaxima(const Task& task, ExecutionContext& c) {
         taps.ForEach([&](int64_t offset) {
           if (best < 0 || (!(x[offset] <= x[best]) && !std::isnan(x[best]))) best = offset;
         });
-        c.output(0).mutable_raw<int64_t>()[at * task.lanes + lane] = best < 0 ? -1 : best / task.lanes;
+        c.output(0).mutable_raw<int64_t>()[at * task.lanes + lane] =
+            best < 0 ? -1 : best / task.lanes;
       }
     }
   });

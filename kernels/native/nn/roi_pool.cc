@@ -1,4 +1,5 @@
-// The kernels that pool over boxes. They work on channels-last images, a vector of channels at a time.
+// The kernels that pool over boxes. They work on channels-last images, a vector of channels at a
+// time.
 
 #include <algorithm>
 #include <array>
@@ -6,10 +7,10 @@
 #include <limits>
 #include <utility>
 
+#include "oarlock/framework/ops/family.h"
 #include "oarlock/framework/ops/nn/boxes.h"
 #include "oarlock/kernels/common/sums.h"
 #include "oarlock/kernels/native/backend.h"
-#include "oarlock/framework/ops/family.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {
@@ -22,7 +23,9 @@ struct RoiImage {
   int64_t width;
   int64_t channels;
 
-  const T* At(int64_t row, int64_t column) const { return pixels + (row * width + column) * channels; }
+  const T* At(int64_t row, int64_t column) const {
+    return pixels + (row * width + column) * channels;
+  }
 };
 
 // The samples of one bin along one axis.
@@ -37,13 +40,16 @@ class BinSamples {
   };
 
   // The box runs from `from` to `to`, and is cut into `bins`.
-  BinSamples(const RoiAlign& op, T from, T to, int64_t bins, int64_t bin, int64_t size) : size_(size) {
+  BinSamples(const RoiAlign& op, T from, T to, int64_t bins, int64_t bin, int64_t size)
+      : size_(size) {
     const T offset = op.half_pixel ? 0.5 : 0;
     const T start = from * static_cast<T>(op.scale) - offset;
     const T length = to * static_cast<T>(op.scale) - offset - start;
     bin_size_ = (op.half_pixel ? length : std::max<T>(length, 1)) / static_cast<T>(bins);
     start_ = start + static_cast<T>(bin) * bin_size_;
-    count_ = op.samples > 0 ? op.samples : std::clamp<int64_t>(Saturated<int64_t>(std::ceil(bin_size_)), 0, kMaxElements);
+    count_ = op.samples > 0
+                 ? op.samples
+                 : std::clamp<int64_t>(Saturated<int64_t>(std::ceil(bin_size_)), 0, kMaxElements);
     end_ = count_;
     // A box may be far larger than the image, and then only the samples near that are visited.
     if (op.samples == 0 && count_ > size) {
@@ -63,7 +69,8 @@ class BinSamples {
       if (!(place >= -1 && place <= static_cast<T>(size_))) continue;
       const auto low = std::min(static_cast<int64_t>(std::max<T>(place, 0)), size_ - 1);
       const bool is_last = low == size_ - 1;
-      visit(Sample{low, is_last ? low : low + 1, is_last ? 0 : std::max<T>(place, 0) - static_cast<T>(low)});
+      visit(Sample{low, is_last ? low : low + 1,
+                   is_last ? 0 : std::max<T>(place, 0) - static_cast<T>(low)});
     }
   }
 
@@ -77,7 +84,8 @@ class BinSamples {
 };
 
 template <class T>
-void PoolBin(const RoiAlign& op, const RoiImage<T>& image, const T* box, int64_t row, int64_t column, T* out) {
+void PoolBin(const RoiAlign& op, const RoiImage<T>& image, const T* box, int64_t row,
+             int64_t column, T* out) {
   const BinSamples<T> rows(op, box[1], box[3], op.height, row, image.height);
   const BinSamples<T> columns(op, box[0], box[2], op.width, column, image.width);
   const double samples = std::max(rows.count() * columns.count(), 1.0);
@@ -86,7 +94,9 @@ void PoolBin(const RoiAlign& op, const RoiImage<T>& image, const T* box, int64_t
   double visited = 0;
   rows.ForEach([&](const auto& y) {
     columns.ForEach([&](const auto& x) {
-      const auto term = [&](int64_t r, int64_t k, T weight) { return weight * Read(image.At(r, k), image.channels); };
+      const auto term = [&](int64_t r, int64_t k, T weight) {
+        return weight * Read(image.At(r, k), image.channels);
+      };
       const auto a = term(y.low, x.low, (1 - y.fraction) * (1 - x.fraction));
       const auto b = term(y.low, x.high, (1 - y.fraction) * x.fraction);
       const auto c = term(y.high, x.low, y.fraction * (1 - x.fraction));
@@ -106,22 +116,28 @@ void PoolBin(const RoiAlign& op, const RoiImage<T>& image, const T* box, int64_t
 
 // Returns the range of pixels that one bin covers along one axis.
 template <class T>
-std::pair<int64_t, int64_t> BinPixels(T from, T to, T scale, int64_t bins, int64_t bin, int64_t size) {
+std::pair<int64_t, int64_t> BinPixels(T from, T to, T scale, int64_t bins, int64_t bin,
+                                      int64_t size) {
   const T start = std::round(from * scale);
   const T bin_size = std::max<T>(std::round(to * scale) - start + 1, 1) / static_cast<T>(bins);
-  const auto within = [&](T place) { return std::clamp<int64_t>(Saturated<int64_t>(place + start), 0, size); };
-  return {within(std::floor(static_cast<T>(bin) * bin_size)), within(std::ceil(static_cast<T>(bin + 1) * bin_size))};
+  const auto within = [&](T place) {
+    return std::clamp<int64_t>(Saturated<int64_t>(place + start), 0, size);
+  };
+  return {within(std::floor(static_cast<T>(bin) * bin_size)),
+          within(std::ceil(static_cast<T>(bin + 1) * bin_size))};
 }
 
 template <class T>
-void PoolBin(const RoiMaxPool& op, const RoiImage<T>& image, const T* box, int64_t row, int64_t column, T* out) {
+void PoolBin(const RoiMaxPool& op, const RoiImage<T>& image, const T* box, int64_t row,
+             int64_t column, T* out) {
   const auto scale = static_cast<T>(op.scale);
   const auto [top, bottom] = BinPixels(box[1], box[3], scale, op.height, row, image.height);
   const auto [left, right] = BinPixels(box[0], box[2], scale, op.width, column, image.width);
   auto result = Write(out, image.channels);
   result.setConstant(top < bottom && left < right ? -std::numeric_limits<T>::infinity() : 0);
   for (int64_t y = top; y < bottom; ++y) {
-    for (int64_t x = left; x < right; ++x) result = result.max(Read(image.At(y, x), image.channels));
+    for (int64_t x = left; x < right; ++x)
+      result = result.max(Read(image.At(y, x), image.channels));
   }
 }
 
@@ -133,9 +149,12 @@ void PoolBoxes(const Pool& op, ExecutionContext& c) {
     for (int64_t at = begin; at < end; ++at) {
       const int64_t box = at / bins;
       const int64_t sample = c.input(2).raw<int64_t>()[box];
-      OARLOCK_ENFORCE(sample >= 0 && sample < dims[0], "box ", box, " is in image ", sample, ", but there are ", dims[0]);
-      const RoiImage<T> image{c.input(0).raw<T>() + sample * dims[1] * dims[2] * dims[3], dims[2], dims[3], dims[1]};
-      PoolBin(op, image, c.input(1).raw<T>() + 4 * box, at % bins / op.width, at % op.width, c.output(0).mutable_raw<T>() + at * dims[1]);
+      OARLOCK_ENFORCE(sample >= 0 && sample < dims[0], "box ", box, " is in image ", sample,
+                      ", but there are ", dims[0]);
+      const RoiImage<T> image{c.input(0).raw<T>() + sample * dims[1] * dims[2] * dims[3], dims[2],
+                              dims[3], dims[1]};
+      PoolBin(op, image, c.input(1).raw<T>() + 4 * box, at % bins / op.width, at % op.width,
+              c.output(0).mutable_raw<T>() + at * dims[1]);
     }
   });
 }
@@ -143,12 +162,15 @@ void PoolBoxes(const Pool& op, ExecutionContext& c) {
 }  // namespace
 
 void RegisterRoiPool(Registry& registry) {
-  AddKernels<Family<RoiAlign, RoiMaxPool>>(registry, "roi_pool", FloatTypes::DTypes(), [](const auto& op, PrepareContext& p) {
-    return Prepared(p).Want(0, Layout::ChannelsLast(p.input(0).dims)).Give(0, Layout::ChannelsLast(p.output(0).dims))
-        .Run([op](ExecutionContext& c) {
-          FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() { PoolBoxes<T>(op, c); });
-        });
-  });
+  AddKernels<Family<RoiAlign, RoiMaxPool>>(
+      registry, "roi_pool", FloatTypes::DTypes(), [](const auto& op, PrepareContext& p) {
+        return Prepared(p)
+            .Want(0, Layout::ChannelsLast(p.input(0).dims))
+            .Give(0, Layout::ChannelsLast(p.output(0).dims))
+            .Run([op](ExecutionContext& c) {
+              FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() { PoolBoxes<T>(op, c); });
+            });
+      });
 }
 
 }  // namespace oarlock::internal::kernels::native

@@ -59,8 +59,10 @@ class KeptBoxes {
       const int64_t end = std::min(first + kStretch, size_);
 #pragma omp simd reduction(+ : hits)
       for (int64_t i = first; i < end; ++i) {
-        const T height = (bottom[i] < box.high[0] ? bottom[i] : box.high[0]) - (top[i] > box.low[0] ? top[i] : box.low[0]);
-        const T width = (right[i] < box.high[1] ? right[i] : box.high[1]) - (left[i] > box.low[1] ? left[i] : box.low[1]);
+        const T height = (bottom[i] < box.high[0] ? bottom[i] : box.high[0]) -
+                         (top[i] > box.low[0] ? top[i] : box.low[0]);
+        const T width = (right[i] < box.high[1] ? right[i] : box.high[1]) -
+                        (left[i] > box.low[1] ? left[i] : box.low[1]);
         const T shared = height * width;
         const T united = (bottom[i] - top[i]) * (right[i] - left[i]) + area - shared;
         hits += (height > 0) & (width > 0) & (shared / united > threshold);
@@ -76,7 +78,9 @@ class KeptBoxes {
 };
 
 // A worker's scratch holds the candidates of one class, and then the boxes that it has kept.
-int64_t SuppressionWords(int64_t boxes, int64_t most) { return boxes + KeptBoxes<double>::kArrays * most; }
+int64_t SuppressionWords(int64_t boxes, int64_t most) {
+  return boxes + KeptBoxes<double>::kArrays * most;
+}
 
 template <class T>
 void Suppress(const NonMaxSuppression& op, ExecutionContext& c) {
@@ -89,17 +93,22 @@ void Suppress(const NonMaxSuppression& op, ExecutionContext& c) {
       const T* scores = c.input(1).raw<T>() + line * boxes;
       int64_t left = 0;
       for (int64_t i = 0; i < boxes; ++i) {
-        if (op.has_score_threshold ? scores[i] > static_cast<T>(op.score_threshold) : !std::isnan(scores[i])) candidates[left++] = i;
+        if (op.has_score_threshold ? scores[i] > static_cast<T>(op.score_threshold)
+                                   : !std::isnan(scores[i]))
+          candidates[left++] = i;
       }
       // A heap sorts only as many candidates as are needed. Of equal scores, the first box wins.
-      const auto is_worse = [&](int64_t a, int64_t b) { return scores[a] < scores[b] || (scores[a] == scores[b] && a > b); };
+      const auto is_worse = [&](int64_t a, int64_t b) {
+        return scores[a] < scores[b] || (scores[a] == scores[b] && a > b);
+      };
       std::make_heap(candidates, candidates + left, is_worse);
       KeptBoxes<T> kept(reinterpret_cast<T*>(candidates + boxes), most);
       int64_t* chosen = c.output(0).mutable_raw<int64_t>() + line * most;
       while (left > 0 && kept.size() < most) {
         std::pop_heap(candidates, candidates + left, is_worse);
         const int64_t index = candidates[--left];
-        const Corners<T> box = CornersOf(c.input(0).raw<T>() + (line / dims[1] * boxes + index) * 4, op.centred);
+        const Corners<T> box =
+            CornersOf(c.input(0).raw<T>() + (line / dims[1] * boxes + index) * 4, op.centred);
         if (kept.Overlap(box, static_cast<T>(op.iou_threshold))) continue;
         chosen[kept.size()] = index;
         kept.Add(box);
@@ -111,9 +120,11 @@ void Suppress(const NonMaxSuppression& op, ExecutionContext& c) {
 
 Prepared PrepareSuppression(const NonMaxSuppression& op, PrepareContext& p) {
   const int64_t words = SuppressionWords(p.input(1).dims[2], p.output(0).dims[2]);
-  return Prepared(p).Scratch(p.threads() * words * SizeOf(DType::kI64)).Run([op](ExecutionContext& c) {
-    FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() { Suppress<T>(op, c); });
-  });
+  return Prepared(p)
+      .Scratch(p.threads() * words * SizeOf(DType::kI64))
+      .Run([op](ExecutionContext& c) {
+        FloatTypes::Dispatch(c.input(0).dtype(), [&]<class T>() { Suppress<T>(op, c); });
+      });
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include "oarlock/framework/ops/tensor/cast.h"
 
 #include <Eigen/Core>
-#include <type_traits>
 #include <array>
 #include <cstring>
+#include <type_traits>
 
 #include "oarlock/kernels/common/simd/loops.h"
 #include "oarlock/kernels/native/backend.h"
@@ -65,7 +65,8 @@ Prepared PrepareConversion(const PrepareContext& p, Loop loop) {
     const Tensor& x = c.input(0);
     Tensor& y = c.output(0);
     ParallelFor(x.size(), GrainFor(1), [&](int64_t begin, int64_t end) {
-      loop(x.raw() + begin * SizeOf(x.dtype()), y.mutable_raw() + begin * SizeOf(y.dtype()), end - begin);
+      loop(x.raw() + begin * SizeOf(x.dtype()), y.mutable_raw() + begin * SizeOf(y.dtype()),
+           end - begin);
     });
   });
 }
@@ -73,16 +74,19 @@ Prepared PrepareConversion(const PrepareContext& p, Loop loop) {
 template <class To>
 Prepared PrepareDecoding(const PrepareContext& p) {
   std::array<To, 256> values;
-  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<To>(DecodeStored(p.input(0).dtype, i));
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = static_cast<To>(DecodeStored(p.input(0).dtype, i));
   return PrepareConversion(p, [values](const void* x, void* y, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) static_cast<To*>(y)[i] = values[static_cast<const uint8_t*>(x)[i]];
+    for (int64_t i = 0; i < count; ++i)
+      static_cast<To*>(y)[i] = values[static_cast<const uint8_t*>(x)[i]];
   });
 }
 
 Prepared PrepareCast(const Cast& op, PrepareContext& p) {
   const DType from = p.input(0).dtype;
   if (IsStorageInteger(from)) return PrepareDecoding<int8_t>(p);
-  return IsStorageFloat(from) ? PrepareDecoding<float>(p) : PrepareConversion(p, LoopFor(from, op.dtype));
+  return IsStorageFloat(from) ? PrepareDecoding<float>(p)
+                              : PrepareConversion(p, LoopFor(from, op.dtype));
 }
 
 using EncodedTypes = Types<float, double, uint8_t>;
@@ -91,7 +95,8 @@ Prepared PrepareEncoding(const CastToStorage& op, PrepareContext& p) {
   return PrepareConversion(p, [op, from = p.input(0).dtype](const void* x, void* y, int64_t count) {
     EncodedTypes::Dispatch(from, [&]<class From>() {
       for (int64_t i = 0; i < count; ++i)
-        static_cast<uint8_t*>(y)[i] = EncodeStored(op.dtype, static_cast<const From*>(x)[i], op.saturate, op.rounding);
+        static_cast<uint8_t*>(y)[i] =
+            EncodeStored(op.dtype, static_cast<const From*>(x)[i], op.saturate, op.rounding);
     });
   });
 }

@@ -25,7 +25,8 @@ void FindUniqueRows(const UniqueRows& op, ExecutionContext& c) {
   const int64_t rows = c.input(0).dims()[0];
   const int64_t width = c.input(0).dims()[1];
   const auto compare = [x = c.input(0).raw<T>(), width](int64_t a, int64_t b) {
-    return std::lexicographical_compare_three_way(x + a * width, x + (a + 1) * width, x + b * width, x + (b + 1) * width, CompareWithNanLast<T>);
+    return std::lexicographical_compare_three_way(x + a * width, x + (a + 1) * width, x + b * width,
+                                                  x + (b + 1) * width, CompareWithNanLast<T>);
   };
   auto* order = c.scratch<int64_t>();
   std::iota(order, order + rows, 0);
@@ -53,9 +54,12 @@ void FindUniqueRows(const UniqueRows& op, ExecutionContext& c) {
 }
 
 Prepared PrepareUniqueRows(const UniqueRows& op, PrepareContext& p) {
-  return Prepared(p).Scratch(p.input(0).dims[0] * SizeOf(DType::kI64)).Run([op](ExecutionContext& c) {
-    NumberTypes::Dispatch(BoolAsByte(c.input(0).dtype()), [&]<class T>() { FindUniqueRows<T>(op, c); });
-  });
+  return Prepared(p)
+      .Scratch(p.input(0).dims[0] * SizeOf(DType::kI64))
+      .Run([op](ExecutionContext& c) {
+        NumberTypes::Dispatch(BoolAsByte(c.input(0).dtype()),
+                              [&]<class T>() { FindUniqueRows<T>(op, c); });
+      });
 }
 
 // The pool's n-grams as a tree of their prefixes. Node 0 is the empty prefix.
@@ -78,14 +82,16 @@ struct NgramTrie {
   }
 };
 
-void CountRow(const CountNgrams& op, const NgramTrie& trie, std::span<const int64_t> tokens, float* counts) {
+void CountRow(const CountNgrams& op, const NgramTrie& trie, std::span<const int64_t> tokens,
+              float* counts) {
   const auto size = std::ssize(tokens);
   for (int64_t skip = 0; skip <= std::min(op.max_skip, size); ++skip) {
     // A single token skips nothing, and so counts only once.
     const int64_t min_length = std::max<int64_t>(op.min_length, skip == 0 ? 1 : 2);
     for (int64_t start = 0; start < size; ++start) {
       int64_t node = 0;
-      for (int64_t length = 1, at = start; length <= op.max_length && at < size; ++length, at += skip + 1) {
+      for (int64_t length = 1, at = start; length <= op.max_length && at < size;
+           ++length, at += skip + 1) {
         const auto child = trie.children.find({node, tokens[at]});
         if (child == trie.children.end()) break;
         node = child->second;
@@ -103,7 +109,8 @@ Prepared PrepareCountNgrams(const CountNgrams& op, PrepareContext& p) {
       for (int64_t row = begin; row < end; ++row) {
         float* counts = c.output(0).mutable_raw<float>() + row * columns;
         std::fill_n(counts, columns, 0);
-        CountRow(c.op<CountNgrams>(), *trie, {c.input(0).raw<int64_t>() + row * length, static_cast<size_t>(length)}, counts);
+        CountRow(c.op<CountNgrams>(), *trie,
+                 {c.input(0).raw<int64_t>() + row * length, static_cast<size_t>(length)}, counts);
       }
     });
   });

@@ -34,7 +34,8 @@ struct Indexing {
     const Dims strides = Layout::RowMajor(x).strides();
     const Offsets steps = loops.back().strides;
     const auto checked = [](int64_t index, int axis, int64_t size) {
-      OARLOCK_ENFORCE(index >= -size && index < size, "index ", index, " is out of range for axis ", axis, ", which has ", size, " elements");
+      OARLOCK_ENFORCE(index >= -size && index < size, "index ", index, " is out of range for axis ",
+                      axis, ", which has ", size, " elements");
       return index < 0 ? index + size : index;
     };
     // Most slices have one index. Its axis is kept in locals, which no store can change.
@@ -46,7 +47,8 @@ struct Indexing {
         const int64_t* index = indices + at[1] + i * steps[1];
         int64_t offset = at[2] + i * steps[2];
         if (axes > 0) offset += checked(*index, first_axis, size) * stride;
-        for (int k = 1; k < axes; ++k) offset += checked(index[k], first_axis + k, x[first_axis + k]) * strides[first_axis + k];
+        for (int k = 1; k < axes; ++k)
+          offset += checked(index[k], first_axis + k, x[first_axis + k]) * strides[first_axis + k];
         visit((at[0] + i * steps[0]) * width, offset);
       }
     });

@@ -36,7 +36,8 @@ struct Task {
   std::vector<Run> runs;
   int64_t width = 0;
   uint64_t fill = 0;
-  bool only_picks = false;  // Each run is one element of the input, as in a shuffle of the innermost axis.
+  bool only_picks =
+      false;  // Each run is one element of the input, as in a shuffle of the innermost axis.
 };
 
 template <class Word>
@@ -140,7 +141,8 @@ Prepared PrepareRemap(PrepareContext& p, std::vector<AxisMap> maps, double fill)
     }
   }
   if (last >= 0) task.width *= dims[order[last]];
-  task.only_picks = std::ranges::all_of(task.runs, [](const Run& run) { return run.count == 1 && run.source >= 0; });
+  task.only_picks = std::ranges::all_of(
+      task.runs, [](const Run& run) { return run.count == 1 && run.source >= 0; });
   for (int i = 0; i < last; ++i)
     task.outer.push_back({std::move(maps[order[i]]), dims[order[i]], input.strides()[order[i]]});
 

@@ -79,7 +79,8 @@ const float* Repeated(const Tensor& x, int64_t times, float* to) {
   return to;
 }
 
-// Returns the distance between the pixels of x, if its channels are innermost and its pixels evenly spaced. A slice of the channels of an image lies so.
+// Returns the distance between the pixels of x, if its channels are innermost and its pixels evenly
+// spaced. A slice of the channels of an image lies so.
 std::optional<int64_t> PixelStride(const TensorDesc& x) {
   if (x.layout.blocked()) return std::nullopt;
   Dims whole = x.dims;
@@ -105,13 +106,16 @@ Prepared PrepareDepthwise(const Conv& op, const EpilogueSpec& spec, PrepareConte
   Prepared prepared(p);
   WantPacked(kWeights, *image, prepared);
   const EpilogueRunner runner(spec, p, prepared);
-  const std::optional<int64_t> in_place = multiplier == 1 ? PixelStride(p.input(kData)) : std::nullopt;
+  const std::optional<int64_t> in_place =
+      multiplier == 1 ? PixelStride(p.input(kData)) : std::nullopt;
   const int64_t stride = in_place.value_or(channels);
   return prepared.Want(kData, in_place ? p.input(kData).layout : Layout::ChannelsLast(x))
       .Scratch(multiplier > 1 ? NumElements(x) * multiplier * sizeof(float) : 0)
       .Implementation(SimdName())
       .Run([=, batch = x[0], loop = SimdDepthwise(image->w)](ExecutionContext& c) {
-        const float* data = multiplier > 1 ? Repeated(c.input(kData), multiplier, c.scratch<float>()) : c.input(kData).raw<float>();
+        const float* data = multiplier > 1
+                                ? Repeated(c.input(kData), multiplier, c.scratch<float>())
+                                : c.input(kData).raw<float>();
         const auto& [h, w, unused] = *image;
         const int64_t row_size = w.output * channels;
         const int64_t rows = CeilDiv(kFloatsPerCall, row_size);
@@ -122,10 +126,9 @@ Prepared PrepareDepthwise(const Conv& op, const EpilogueSpec& spec, PrepareConte
             const int64_t start = task / blocks * h.output * row_size;
             const int64_t begin = task % blocks * rows;
             const int64_t end = std::min(h.output, begin + rows);
-            loop({*image,
-                  data + task / blocks * h.input * w.input * stride, stride, 0, c.input(kWeights).raw<float>(),
-                  c.output(0).mutable_raw<float>() + start, channels, begin, end,
-                  epilogue.At(start, 0)});
+            loop({*image, data + task / blocks * h.input * w.input * stride, stride, 0,
+                  c.input(kWeights).raw<float>(), c.output(0).mutable_raw<float>() + start,
+                  channels, begin, end, epilogue.At(start, 0)});
             runner.ApplyRest(c, start + begin * row_size, (end - begin) * row_size);
           }
         });

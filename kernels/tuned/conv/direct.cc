@@ -95,12 +95,14 @@ DType StorageForWeights(const PrepareContext& p, Prepared& prepared) {
       ->dtype();
 }
 
-// Says whether each matrix of a batch has constant weights of its own, and enough work for all threads.
+// Says whether each matrix of a batch has constant weights of its own, and enough work for all
+// threads.
 bool IsBatchOfLargeWeights(const PrepareContext& p) {
   const Dims& x = p.input(kData).dims;
   const Dims& w = p.input(kWeights).dims;
   const int batch_axes = x.size() - 2;
-  return p.constant(kWeights) != nullptr && x.Slice(0, batch_axes) == w.Slice(0, batch_axes) && x[batch_axes] * x.back() * w.back() >= 1 << 20;
+  return p.constant(kWeights) != nullptr && x.Slice(0, batch_axes) == w.Slice(0, batch_axes) &&
+         x[batch_axes] * x.back() * w.back() >= 1 << 20;
 }
 
 Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& spec, PrepareContext& p) {
@@ -122,18 +124,23 @@ Prepared PrepareMatmul(const Matmul&, const EpilogueSpec& spec, PrepareContext& 
                               prepared);
   const Layout layout = w.layout.blocked() || batch > 1 ? Layout::RowMajor(w.dims) : w.layout;
   const Dims& strides = layout.strides();
-  WantPanels(panels, "matmul panels", {nullptr, strides.back(), strides[strides.size() - 2]}, prepared, {batch, depth * columns});
+  WantPanels(panels, "matmul panels", {nullptr, strides.back(), strides[strides.size() - 2]},
+             prepared, {batch, depth * columns});
   const bool is_narrow = panels.stored() != DType::kF32;
   return prepared.Want(kWeights, layout)
       .Scratch(rows > kFewRows ? gemm.scratch_bytes() : 0)
       .Implementation(is_narrow ? StrCat(SimdName(), ", weights in ", panels.stored()) : SimdName())
       .Run([=](ExecutionContext& c) {
         for (int64_t i = 0, start = 0; i < batch; ++i, start += rows * columns) {
-          gemm.RunOnRows(c.input(kData).raw<float>() + i * rows * depth, c.input(kWeights).raw<float>() + panels.FloatsFor(i * panels.size()),
-              {c.output(0).mutable_raw<float>() + start, rows, columns, runner.Bind(c).At(start, 0)},
-              [&](int64_t begin, auto... part) { runner.ApplyRest(c, start + begin, part...); }, c.scratch<float>());
+          gemm.RunOnRows(
+              c.input(kData).raw<float>() + i * rows * depth,
+              c.input(kWeights).raw<float>() + panels.FloatsFor(i * panels.size()),
+              {c.output(0).mutable_raw<float>() + start, rows, columns,
+               runner.Bind(c).At(start, 0)},
+              [&](int64_t begin, auto... part) { runner.ApplyRest(c, start + begin, part...); },
+              c.scratch<float>());
         }
-});
+      });
 }
 
 }  // namespace

@@ -127,8 +127,10 @@ HWY_NOINLINE void DepthwiseChannels(const DepthwiseRows& shared, int64_t begin, 
         const int64_t next = (pixel + 2 * kPixels) * channels + c * kPixels;
         if (task.y_stride == channels) {
           for (int64_t tap = std::max(first, last - h.stride); tap < last; ++tap) {
-            Prefetch(task.x + ((h.Source(row, tap) - task.first_row) * w.input * task.x_stride + (next + (pixel + 2 * kPixels) * (task.x_stride - channels)) * w.stride),
-                     kPixels * F::kLanes * std::min<int64_t>(w.stride, 2));
+            Prefetch(
+                task.x + ((h.Source(row, tap) - task.first_row) * w.input * task.x_stride +
+                          (next + (pixel + 2 * kPixels) * (task.x_stride - channels)) * w.stride),
+                kPixels * F::kLanes * std::min<int64_t>(w.stride, 2));
           }
           Prefetch(task.y + row * w.output * channels + next, kPixels * F::kLanes);
         } else if (c % kLineFloats == 0) {

@@ -67,7 +67,8 @@ class Windows {
   // merged into one longer run, unless only some of the channels are to be read.
   std::vector<int64_t> Taps(bool reads_all_channels = true) const {
     const auto& [h, w, channels] = image_;
-    const bool across = reads_all_channels && (w.kernel == 1 || w.dilation * read_.pixel == channels);
+    const bool across =
+        reads_all_channels && (w.kernel == 1 || w.dilation * read_.pixel == channels);
     const bool down = across && h.dilation * read_.row == w.kernel * channels;
     std::vector<int64_t> taps;
     for (int64_t i = 0; i < (down ? 1 : h.kernel); ++i) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "oarlock/framework/core/reorder.h"
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/kernels/tuned/backend.h"
 #include "oarlock/kernels/tuned/microkernels.h"
@@ -32,6 +33,13 @@ bool WinsBinary(const PrepareContext& p) {
 // Without AVX-512, the reference kernel is the only vectorised gradient of a softmax.
 bool WinsSoftmaxGrad(const PrepareContext& p) { return IsLarge(p) || !HasAvx512(); }
 
+// A slice that keeps its axis order is copied run by run.
+bool WinsReorder(const PrepareContext& p) {
+  const TensorDesc& x = p.input(0);
+  return !x.layout.blocked() && ExtentOf(x).size() > NumElements(x.dims) &&
+         Equivalent({x.dims, DenseLike(x)}, p.op().As<Reorder>().Target(x.dims));
+}
+
 // Registers the reference kernel of each op again, under the same name, so that it is asked first
 // wherever `wins` holds. The reference kernel is an op's last candidate.
 template <class Ops>
@@ -54,8 +62,9 @@ void RegisterLargeTensors(Registry& registry) {
   Promote<BinaryOps>(registry, WinsBinary);
   Promote<SoftmaxOps>(registry, IsLarge);
   Promote<SoftmaxGradOps>(registry, WinsSoftmaxGrad);
-  Promote<Family<BatchNorm, BatchNormTraining, ChannelShuffle, ConcatGrad, GroupNorm, LayerNormGrad, PreluGrad, ReduceSumGrad>>(registry,
-                                                                                          IsLarge);
+  Promote<Family<BatchNorm, BatchNormTraining, ChannelShuffle, ConcatGrad, GroupNorm, LayerNormGrad,
+                 PreluGrad, ReduceSumGrad>>(registry, IsLarge);
+  Promote<Family<Reorder>>(registry, WinsReorder);
   Promote<Family<Concat>>(registry, IsLarge, {DType::kF32, DType::kI8, DType::kU8});
 }
 

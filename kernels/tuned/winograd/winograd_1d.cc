@@ -205,7 +205,7 @@ Prepared PrepareWinogradLine(const Conv& op, const EpilogueSpec& spec, PrepareCo
     return Decline(kNoGain);
   // Transformed weights take twice the memory, and their source must stay too. On a short line they
   // save little time for that, and as the length varies the plain form will be wanted as well.
-  if (p.problem().dims_vary() && NumElements(w) >= 1 << 18 && x[0] * axis.output < 768)
+  if (p.problem().dims_vary() && NumElements(w) >= 1 << 18 && x[0] * axis.output < 4096)
     return Decline("the weights are large, and the line is short and varies");
 
   Prepared prepared(p);

@@ -223,7 +223,9 @@ typedef struct oarlock_value_info {
   // A name in a loaded model may contain NULs, so a session reports its length too. Version 2 added
   // this field.
   size_t name_length;
-  // Version 3 added the fields below, which only a loaded model sets. A sequence is two values: this one has its elements, and the next their shapes. An optional without a value is a tensor of 12 dims of 0.
+  // Version 3 added the fields below, which only a loaded model sets. A sequence is two values:
+  // this one has its elements, and the next their shapes. An optional without a value is a tensor
+  // of 12 dims of 0.
   int32_t is_sequence;
   int32_t is_optional;
 } oarlock_value_info;

@@ -58,7 +58,9 @@ struct oarlock_session {
             spec.dims ? spec.dims->begin() : nullptr,
             names.empty() ? nullptr : names.data(),
             spec.default_value.defined() ? 1 : 0,
-            spec.name.size(), spec.is_sequence ? 1 : 0, spec.is_optional ? 1 : 0};
+            spec.name.size(),
+            spec.is_sequence ? 1 : 0,
+            spec.is_optional ? 1 : 0};
   }
 
   Session session;

@@ -52,12 +52,17 @@ Tensor WithCanonicalBools(const Tensor& bools) {
 
 DLDataType ToDlpack(DType dtype) {
   // These follow the order of DType.
-  constexpr std::array kStorageFloats = {kDLFloat8_e4m3fn, kDLFloat8_e4m3fnuz, kDLFloat8_e5m2, kDLFloat8_e5m2fnuz, kDLFloat8_e8m0fnu, kDLFloat6_e2m3fn, kDLFloat6_e3m2fn, kDLFloat4_e2m1fn};
-  const DLDataTypeCode code = internal::IsStorageFloat(dtype) ? kStorageFloats[static_cast<int>(dtype) - static_cast<int>(DType::kF8E4M3Fn)] : dtype == DType::kBF16              ? kDLBfloat
-                              : dtype == DType::kBool            ? kDLBool
-                              : IsFloat(dtype)                   ? kDLFloat
-                              : ToString(dtype).starts_with('u') ? kDLUInt
-                                                                 : kDLInt;
+  constexpr std::array kStorageFloats = {kDLFloat8_e4m3fn,   kDLFloat8_e4m3fnuz, kDLFloat8_e5m2,
+                                         kDLFloat8_e5m2fnuz, kDLFloat8_e8m0fnu,  kDLFloat6_e2m3fn,
+                                         kDLFloat6_e3m2fn,   kDLFloat4_e2m1fn};
+  const DLDataTypeCode code =
+      internal::IsStorageFloat(dtype)
+          ? kStorageFloats[static_cast<int>(dtype) - static_cast<int>(DType::kF8E4M3Fn)]
+      : dtype == DType::kBF16            ? kDLBfloat
+      : dtype == DType::kBool            ? kDLBool
+      : IsFloat(dtype)                   ? kDLFloat
+      : ToString(dtype).starts_with('u') ? kDLUInt
+                                         : kDLInt;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(internal::BitsOf(dtype)), 1};
 }
 
@@ -143,8 +148,10 @@ void ExportTensors(std::vector<Tensor> tensors, DLManagedTensorVersioned** outpu
         .manager_ctx = managed,
         .deleter =
             [](DLManagedTensorVersioned* self) { delete static_cast<Managed*>(self->manager_ctx); },
-        .flags = internal::BitsOf(managed->held.dtype()) < 8 ? DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED : 0,
-.dl_tensor = ViewOf(managed->held)};
+        .flags = internal::BitsOf(managed->held.dtype()) < 8
+                     ? DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED
+                     : 0,
+        .dl_tensor = ViewOf(managed->held)};
     *outputs++ = &managed->tensor;
   }
 }

@@ -78,7 +78,8 @@ std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
   return links;
 }
 
-// Returns a numpy array that owns the result, or None if that is null. For a dtype that numpy itself lacks, it returns a tuple: the elements as unsigned integers, and DLPack's code and bits.
+// Returns a numpy array that owns the result, or None if that is null. For a dtype that numpy
+// itself lacks, it returns a tuple: the elements as unsigned integers, and DLPack's code and bits.
 nb::object ArrayOf(Result result) {
   if (result == nullptr) return nb::none();
   const DLTensor t = result->dl_tensor;
@@ -87,7 +88,8 @@ nb::object ArrayOf(Result result) {
   });
   const std::vector<size_t> shape(t.shape, t.shape + t.ndim);
   const auto array = [&](uint8_t code, uint8_t bits) {
-    return nb::cast(nb::ndarray<nb::numpy>(t.data, shape.size(), shape.data(), owner, t.strides, {code, bits, 1}));
+    return nb::cast(nb::ndarray<nb::numpy>(t.data, shape.size(), shape.data(), owner, t.strides,
+                                           {code, bits, 1}));
   };
   const auto [code, bits, lanes] = t.dtype;
   if (bits >= 8 && (code <= kDLFloat || code == kDLBool)) return array(code, bits);
@@ -287,7 +289,8 @@ struct Session {
       }
       // surrogateescape keeps names distinct as strings if they are distinct as bytes.
       values.append(nb::make_tuple(TextOf({v->name, v->name_length}, "surrogateescape"),
-                                   v->dtype.code, v->dtype.bits, shape, v->has_default != 0, v->is_sequence != 0, v->is_optional != 0));
+                                   v->dtype.code, v->dtype.bits, shape, v->has_default != 0,
+                                   v->is_sequence != 0, v->is_optional != 0));
     }
     return values;
   }
@@ -311,7 +314,9 @@ struct Session {
     std::vector<DLTensor> views = ViewsOf(arrays);
     for (size_t i = 0; i < views.size(); ++i) {
       const oarlock_value_info* input = oarlock_session_input(handle.get(), i);
-      if (arrays[i] && input != nullptr && std::max<uint8_t>(input->dtype.bits, 8) == views[i].dtype.bits) views[i].dtype = input->dtype;
+      if (arrays[i] && input != nullptr &&
+          std::max<uint8_t>(input->dtype.bits, 8) == views[i].dtype.bits)
+        views[i].dtype = input->dtype;
     }
     return views;
   }

@@ -55,7 +55,9 @@ class State:
 
 class Session:
     def __init__(self, context: Context, path: bytes, model: bytes | None, /) -> None: ...
-    def values(self, outputs: bool, /) -> list[tuple[str, int, int, list[int | str | None], bool, bool, bool]]:
+    def values(
+        self, outputs: bool, /
+    ) -> list[tuple[str, int, int, list[int | str | None], bool, bool, bool]]:
         """Describes the inputs or the outputs.
 
         Each has a name, a DLPack code, bits, a shape, and whether it has a default value,

@@ -79,7 +79,9 @@ class Value:
     is_optional: bool
 
     @classmethod
-    def listed(cls, described: Sequence[tuple[str, int, int, list[int | str | None], bool, bool, bool]]) -> list[Self]:
+    def listed(
+        cls, described: Sequence[tuple[str, int, int, list[int | str | None], bool, bool, bool]]
+    ) -> list[Self]:
         values = [
             cls(place, name, _dtype_name(code, bits), *rest)
             for place, (name, code, bits, *rest) in enumerate(described)
@@ -138,11 +140,15 @@ class Value:
         if not (type(given) is np.ndarray and given.dtype == dtype and given.flags.aligned):
             array = np.asarray(given)
             if not hasattr(given, "dtype") and (
-                not array.size or np.can_cast(array.dtype, dtype, "same_kind") or array.dtype.kind == "i"
+                not array.size
+                or np.can_cast(array.dtype, dtype, "same_kind")
+                or array.dtype.kind == "i"
             ):
                 array = np.asarray(given, dtype)
             if array.dtype.name != self.dtype:
-                raise InvalidArgument(f"input {self.name!r} must be {self.dtype}, not {array.dtype}")
+                raise InvalidArgument(
+                    f"input {self.name!r} must be {self.dtype}, not {array.dtype}"
+                )
             array = np.require(array, dtype, ["ALIGNED"])
         result: Array = array if dtype.isbuiltin == 1 else array.view(f"u{dtype.itemsize}")
         return result
