@@ -193,6 +193,7 @@ Value ConvolvePlanes(const Match& m, Rewriter& r) {
 void AddVolumePattern(Registry& registry) {
   // Each tap along the depth may cost a copy of the input.
   constexpr int64_t kMostTaps = 7;
+  static constexpr int64_t kMostBytes = int64_t{1} << 30;
   const auto is_on_volumes = [](const Match& m, Value v) {
     const std::vector<Value>& in = m.inputs(v);
     const Dims& x = m.type(in[0]).dims;
@@ -201,7 +202,11 @@ void AddVolumePattern(Registry& registry) {
         m.type(v).dims.Contains(0))
       return false;
     const Window w = WindowOf(conv, x, m.type(in[1]).dims);
-    return w.kernel[0] <= kMostTaps && w.pads_begin[0] + w.pads_end[0] <= 2 * kMostTaps &&
+    if (w.kernel[0] > kMostTaps || w.pads_begin[0] + w.pads_end[0] > 2 * kMostTaps) return false;
+    const int64_t planes =
+        std::max(w.output[0] * w.kernel[0], x[2] + w.pads_begin[0] + w.pads_end[0]);
+    const int64_t plane_bytes = NumElements(x) / x[2] * SizeOf(DType::kF32);
+    return planes <= std::min(kMostBytes, m.options().max_tensor_bytes) / plane_bytes &&
            HasFoldableWeights(m, v);
   };
   registry.AddPattern(

@@ -159,8 +159,10 @@ def test_a_bad_flag_exits_with_1(cli, flag):
 
 
 def test_all_that_is_unsupported_is_listed_at_once(cli):
-    model = cli.model("g (float[2,2] x) => (float y) { a = Det(x) b = Relu(a) y = my.Own(b) }")
-    assert cli("run", model, code=3).stderr.split()[-2:] == ["Det", "my.Own"]
+    model = cli.model(
+        "g (float[2,2] x) => (float y) { a = StringNormalizer(x) b = Relu(a) y = my.Own(b) }"
+    )
+    assert cli("run", model, code=3).stderr.split()[-2:] == ["StringNormalizer", "my.Own"]
 
 
 def test_version_gives_the_version(cli):

@@ -103,7 +103,7 @@ def test_layer_normalization_before_onnx_had_it(cli, opset):
 @pytest.mark.parametrize(
     ("opset", "node", "code", "cause"),
     [
-        (25, "Attention<left_window_size = 1>(x, x, x)", 3, "the attribute 'left_window_size'"),
+        (24, "Attention<left_window_size = 1>(x, x, x)", 3, "the attribute 'left_window_size'"),
         (11, "AveragePool<kernel_shape = [1,1], dilations = [1,1]>(x)", 3, "'dilations'"),
         (17, "Softsign<novel = 1>(x)", 3, "the attribute 'novel'"),
         (13, "ReduceSum<axes = [0]>(x)", 2, "axes"),

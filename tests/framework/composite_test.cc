@@ -12,9 +12,6 @@ namespace {
 
 const Dims kLarge = {1, 16, 23, 23};
 
-Array Rectified(const Array& x) {
-  return Elementwise([](double y) { return std::max(y, 0.0); })({x});
-}
 Array Product(const Array& a, const Array& b) { return Broadcasting(std::multiplies())({a, b}); }
 
 TEST(Attention, TakesItsScalesAndAMask) {

@@ -18,10 +18,6 @@ using ::testing::Not;
 
 Array Sum(const Array& a, const Array& b) { return Broadcasting(std::plus<>())({a, b}); }
 
-Array Rectified(const Array& x) {
-  return Elementwise([](double v) { return std::max(v, 0.0); })({x});
-}
-
 // A value of a net, with what it must hold.
 struct Known {
   Value value;
@@ -176,6 +172,13 @@ TEST(Volumes, AreConvolvedAsImages) {
       EXPECT_EQ(net.Steps().at(net.Steps().size() - 2).outputs[0].rank(), 4);
     }
   }
+}
+
+TEST(Volumes, StayWholeIfTheirCopiesWouldPassTheLimit) {
+  Net net;
+  const Known y =
+      Convolved(net, {.pads = {1, 1, 1}}, Input(net, {1, 4, 4, 8, 8}), {4, 4, 3, 3, 3}, 2);
+  EXPECT_TRUE(Holds(net.Out(y.value).Run({.max_tensor_bytes = 8192})[0], y.array));
 }
 
 TEST(BatchesOfWeights, HaveATunedKernel) {

@@ -71,8 +71,10 @@ void ExpectFusedAndReused(Program program) {
     past = outputs[1];
 
     std::set<std::string> made;
-    for (const StepInfo& info : session.Explain(inputs))
+    for (const StepInfo& info : session.Explain(inputs)) {
       made.insert(info.patterns.begin(), info.patterns.end());
+      made.insert(info.op);  // ONNX's own RMS norm needs no pattern.
+    }
     for (const char* pattern : {"rms_norm", "rotary", "attention", "grouped_heads"})
       EXPECT_TRUE(made.contains(pattern)) << pattern << " at step " << step;
   }

@@ -165,6 +165,10 @@ inline Array NaiveSoftmax(const Array& x, int axis, bool log) {
   });
 }
 
+inline Array Rectified(const Array& x) {
+  return Elementwise([](double y) { return std::max(y, 0.0); })({x});
+}
+
 // Its epsilon is 0.01.
 inline Array NaiveGroupNorm(int64_t groups, const Arrays& in) {
   const Array& x = in[0];
