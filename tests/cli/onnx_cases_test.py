@@ -66,8 +66,8 @@ def unpool(inputs, kernel_shape, strides):
     return [y]
 
 
-# The stored results of these cases are wrong, and later releases of ONNX corrected most. Each case maps to a function
-# that computes the right results, and whose docstring says what changed.
+# The stored results of these cases are wrong, and later releases of ONNX corrected most. Each case
+# maps to a function that computes the right results, and whose docstring says what differs.
 OUTDATED = {
     "test_attention_3d_with_past_and_present_qk_matmul_bias": attention,
     "test_attention_3d_with_past_and_present_qk_matmul_softcap": attention,

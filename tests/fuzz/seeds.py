@@ -135,7 +135,7 @@ def quantised_models():
 
 
 def exported_models():
-    """Yields models with what exporters and optimisers write, and with what the patterns restate."""
+    """Yields models with what optimisers write, and with what the patterns restate."""
     rng = np.random.default_rng(0)
     shapes = {"k": (4, 4, 3, 3), "p": (4, 4, 1, 1), "c": (2, 4, 3, 1, 2), "g": (16, 2, 3, 3)}
     shapes |= {"v": (4,), "w": (4, 12), "b": (12,), "t": (5, 4), "r": (4, 1)}
@@ -148,11 +148,13 @@ def exported_models():
     for kind, body in [
         (
             image,
-            f"a = Conv<{window}>(x, k)  d = Conv(x, p, v)  f = BatchNormalization(x, v, v, v, v)  h = Add(a, d)  y = Sub(h, f)",
+            f"a = Conv<{window}>(x, k)  d = Conv(x, p, v)  "
+            "f = BatchNormalization(x, v, v, v, v)  h = Add(a, d)  y = Sub(h, f)",
         ),
         (
             image,
-            "a = Conv(x, p)  d = Concat<axis = 1>(a, a)  u = Concat<axis = 0>(v, v)  y = BatchNormalization(d, u, u, u, u)",
+            "a = Conv(x, p)  d = Concat<axis = 1>(a, a)  u = Concat<axis = 0>(v, v)  "
+            "y = BatchNormalization(d, u, u, u, u)",
         ),
         ("float[1, 4, 40, 40]", f"y = Conv<group = 2, {window}>(x, g)"),
         (
@@ -162,24 +164,29 @@ def exported_models():
         (image, "a = Relu(x)  d = Slice(a, i, j, i, i)  f = Gather<axis = 1>(a, i)  y = Add(d, f)"),
         (
             image,
-            f'y = com.microsoft.FusedConv<activation = "Clip", activation_params = [0.0, 6.0], {window}>(x, k, v)',
+            'y = com.microsoft.FusedConv<activation = "Clip", activation_params = [0.0, '
+            f"6.0], {window}>(x, k, v)",
         ),
         (rows, "a = MatMul(x, w)  d = Add(a, b)  y = Reshape(d, s)"),
         (
             rows,
-            "y = com.microsoft.Attention<num_heads = 2, unidirectional = 1, qkv_hidden_sizes = [4, 4, 4]>(x, w, b, n)",
+            "y = com.microsoft.Attention<num_heads = 2, unidirectional = 1, "
+            "qkv_hidden_sizes = [4, 4, 4]>(x, w, b, n)",
         ),
         (
             rows,
-            "y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 0>(x, x, x, b, n)",
+            "y = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 0>(x, x, "
+            "x, b, n)",
         ),
         (
             rows,
-            "y, a, d = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2, do_rotary = 1, local_window_size = 2>(x, x, x, , , n, m, r, r)",
+            "y, a, d = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2, "
+            "do_rotary = 1, local_window_size = 2>(x, x, x, , , n, m, r, r)",
         ),
         (
             rows,
-            "y = com.microsoft.RotaryEmbedding<interleaved = 0, num_heads = 2, rotary_embedding_dim = 2>(x, i, r, r)",
+            "y = com.microsoft.RotaryEmbedding<interleaved = 0, num_heads = 2, "
+            "rotary_embedding_dim = 2>(x, i, r, r)",
         ),
         (rows, "y = com.microsoft.SkipLayerNormalization<epsilon = 0.01>(x, x, v, v, v)"),
         (rows, "y = com.microsoft.FusedMatMul<transA = 0, transB = 1, transBatchA = 0>(x, x)"),

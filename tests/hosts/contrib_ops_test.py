@@ -164,11 +164,12 @@ def test_one_session_takes_every_kind_of_step():
 
 
 def test_layers_that_share_their_lengths_ask_for_them_once():
-    layer = """y{1}, k{1}, v{1} = com.microsoft.GroupQueryAttention <num_heads = 1, kv_num_heads = 1>
-        (y{0}, y{0}, y{0}, k, v, last, total)"""
+    layer = """y{1}, k{1}, v{1} = com.microsoft.GroupQueryAttention
+        <num_heads = 1, kv_num_heads = 1> (y{0}, y{0}, y{0}, k, v, last, total)"""
     layers = "\n".join(layer.format(i, i + 1) for i in range(3))
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
-        g (float[1, ?, 16] y0, float[1, 1, ?, 16] k, float[1, 1, ?, 16] v, int32[1] last, int32 total)
+        g (float[1, ?, 16] y0, float[1, 1, ?, 16] k, float[1, 1, ?, 16] v,
+            int32[1] last, int32 total)
         => (float[1, ?, 16] y3, float[1, 1, ?, 16] k3) {{ {layers} }}""").SerializeToString()
     session, peer = oarlock.Session(model), onnxruntime.InferenceSession(model)
     for held, last in (3, 3), (4, 4), (4, 2), (5, 5):

@@ -92,12 +92,12 @@ def assert_equals_reference(op, feed, **attributes):
         np.testing.assert_array_equal(y.astype(float), expected.astype(float))
 
 
-@pytest.mark.parametrize(
-    "format",
-    "q1_0:128:18 q2_0:64:18 q4_0:32:18 q4_1:32:20 q5_0:32:22 q5_1:32:24 q8_0:32:34 q8_1:32:36 "
-    "q2_k:256:84 q3_k:256:110 q4_k:256:144 q5_k:256:176 q6_k:256:210 q8_k:256:292 iq4_nl:32:18 "
-    "iq4_xs:256:136 tq1_0:256:54 tq2_0:256:66 mxfp4:32:17 nvfp4:64:36".split(),
-)
+GGUF_FORMATS = """q1_0:128:18 q2_0:64:18 q4_0:32:18 q4_1:32:20 q5_0:32:22 q5_1:32:24 q8_0:32:34
+    q8_1:32:36 q2_k:256:84 q3_k:256:110 q4_k:256:144 q5_k:256:176 q6_k:256:210 q8_k:256:292
+    iq4_nl:32:18 iq4_xs:256:136 tq1_0:256:54 tq2_0:256:66 mxfp4:32:17 nvfp4:64:36"""
+
+
+@pytest.mark.parametrize("format", GGUF_FORMATS.split())
 def test_gguf_blocks_decode_as_in_the_reference(format):
     name, values, size = format.split(":")
     x = np.random.default_rng(0).integers(0, 256, 300 * int(size), np.uint8)

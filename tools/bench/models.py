@@ -109,7 +109,7 @@ def _seeded(name: str, batch: int | None) -> tuple[nn.Module, Tensor]:
 
 @torch.no_grad()
 def build(name: str, batch: int | None = None) -> Files:
-    """Exports the model, unless its files exist already. Only transformers need the dynamo exporter."""
+    """Exports the model, unless its files exist. Only transformers need the dynamo exporter."""
     files = files_for(f"{name}.batch{batch}" if batch else name)
     if files.expected.exists():
         return files

@@ -106,7 +106,8 @@ def kokoro(file: str) -> Published:
 def kokoro_without_phases() -> Published:
     """Kokoro takes the phases of a spectrum whose true values are 0 wherever the speech pauses.
 
-    They are those of the rounding errors, and so differ between any two engines. This form has zeros in their place.
+    They are those of the rounding errors, and so differ between any two engines. This form has
+    zeros in their place.
     """
     case = kokoro("model.onnx")
     path = pathlib.Path(os.environ["OARLOCK_MODELS"]) / "kokoro_without_phases.onnx"

@@ -140,8 +140,9 @@ std::vector<Value> AddScan(OnnxNode& n, const std::vector<Value>& operands) {
   const Subgraph subgraph(n, "body");
   const GraphDef& graph = *subgraph.graph;
   const auto scanned = n.Get<int64_t>("num_scan_inputs");
+  OARLOCK_ENFORCE(scanned > 0 && scanned <= std::ssize(operands), "it cannot scan ", scanned,
+                  " of its inputs");
   const int64_t carried = std::ssize(operands) - scanned;
-  OARLOCK_ENFORCE(scanned > 0 && carried >= 0, "it cannot scan ", scanned, " of its inputs");
   OARLOCK_ENFORCE(graph.inputs.size() == operands.size() && !graph.outputs.empty() &&
                       std::ssize(graph.outputs) >= carried,
                   "its body must have ", operands.size(), " inputs, and an output for each state");

@@ -10,6 +10,8 @@
 #include "oarlock/framework/ops/math/activation.h"
 #include "oarlock/framework/ops/math/elementwise.h"
 #include "oarlock/framework/ops/math/logic.h"
+#include "oarlock/framework/ops/tensor/pad.h"
+#include "oarlock/framework/ops/tensor/shape.h"
 
 namespace oarlock::internal {
 namespace {

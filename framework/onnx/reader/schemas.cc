@@ -8,6 +8,8 @@
 #include <mutex>
 #include <set>
 
+#include "oarlock/platform/text.h"
+
 namespace oarlock::internal {
 namespace {
 
@@ -22,7 +24,6 @@ constexpr auto kSchemaVersions = std::to_array<SchemaVersion>({
 #define OARLOCK_SCHEMA(since, op) \
   {#op, since, onnx::GetOpSchema<onnx::ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(Onnx, since, op)>},
 #include "oarlock/framework/onnx/schema_list.inc"
-#include "oarlock/platform/text.h"
 #undef OARLOCK_SCHEMA
 });
 

@@ -10,6 +10,7 @@
 #include "oarlock/framework/ops/math/linear_algebra.h"
 #include "oarlock/kernels/common/sums.h"
 #include "oarlock/kernels/native/backend.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {

@@ -5,6 +5,7 @@
 #include "oarlock/framework/ops/nn/col2im.h"
 #include "oarlock/kernels/common/window3d.h"
 #include "oarlock/kernels/native/backend.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {

@@ -8,6 +8,7 @@
 #include "oarlock/framework/ops/nn/grid_sample.h"
 #include "oarlock/kernels/common/sums.h"
 #include "oarlock/kernels/native/backend.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {

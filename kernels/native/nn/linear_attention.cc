@@ -5,6 +5,7 @@
 #include "oarlock/framework/ops/nn/linear_attention.h"
 #include "oarlock/kernels/common/sums.h"
 #include "oarlock/kernels/native/backend.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {

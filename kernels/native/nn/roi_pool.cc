@@ -11,6 +11,7 @@
 #include "oarlock/framework/ops/nn/boxes.h"
 #include "oarlock/kernels/common/sums.h"
 #include "oarlock/kernels/native/backend.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {

@@ -10,6 +10,7 @@
 
 #include "oarlock/framework/ops/tensor/counting.h"
 #include "oarlock/kernels/native/backend.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {

@@ -4,6 +4,7 @@
 #include "oarlock/framework/ops/quantized/codes.h"
 #include "oarlock/framework/ops/quantized/gguf.h"
 #include "oarlock/kernels/native/backend.h"
+#include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::native {
 namespace {

@@ -49,7 +49,8 @@ def _dtype(name: str) -> np.dtype[Any]:
         return np.dtype(name)
     import ml_dtypes  # Few models need it, and it takes time and memory to load.
 
-    return np.dtype(getattr(ml_dtypes, name))
+    scalar: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar)
 
 
 def as_array(result: Array | tuple[Array, int, int]) -> Array:
@@ -83,8 +84,8 @@ class Value:
         cls, described: Sequence[tuple[str, int, int, list[int | str | None], bool, bool, bool]]
     ) -> list[Self]:
         values = [
-            cls(place, name, _dtype_name(code, bits), *rest)
-            for place, (name, code, bits, *rest) in enumerate(described)
+            cls(place, value[0], _dtype_name(*value[1:3]), *value[3:])
+            for place, value in enumerate(described)
         ]
         return [v for v in values if v.place == 0 or not values[v.place - 1].is_sequence]
 
