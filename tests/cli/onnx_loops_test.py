@@ -144,3 +144,11 @@ def test_a_length_must_be_within_the_steps(cli, length):
     np.save(cli.folder / "n.npy", np.int32([length]))
     message = cli("run", model, "n=n.npy", "--seed_missing", code=2).stderr
     assert f"has the length {length}, but there are 3 steps" in message
+
+
+@pytest.mark.parametrize("count", [0, 3, -(2**63)])
+def test_a_scan_needs_a_count_of_inputs_that_it_has(cli, count):
+    model = cli.model(f"""g (float[2] s, float[3, 2] x) => (float[2] y) {{
+        y = Scan(s, x) <num_scan_inputs = {count},
+            body = b (float[2] a, float[2] c) => (float[2] d) {{ d = Add(a, c) }}> }}""")
+    assert "cannot scan" in cli("run", model, code=2).stderr

@@ -66,7 +66,7 @@ def measure(rows: int, depth: int, columns: int) -> None:
 if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
     print(
-        "| Rows x depth x columns | Strassen's lead | Errors without it and with it |\n|---|---|---|"
+        "| Rows x depth x columns | Strassen's lead | Errors without and with it |\n|---|---|---|"
     )
     for shape in SHAPES:
         measure(*shape)

@@ -8,6 +8,7 @@
 #include "oarlock/framework/ops/math/linear_algebra.h"
 #include "oarlock/kernels/native/backend.h"
 #include "oarlock/kernels/native/math/gemm.h"
+#include "oarlock/platform/buffer.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal::kernels::native {
