@@ -60,11 +60,11 @@ TEST(Branches, BecomeOneConvolution) {
     const Known x = Input(net, {2, 32, 5, 6});
     const int64_t width = 32 / groups;
     const Known point = Convolved(net, {.groups = groups}, x, {32, width, 1, 1}, 2);
-    const Known row = Convolved(net, {.pads = {0, 2}, .dilations = {1, 2}, .groups = groups}, x,
-                                {32, width, 1, 3}, 3);
+    const Known row = Convolved(net, {.pads = {0, 2, 0, 2}, .dilations = {1, 2}, .groups = groups},
+                                x, {32, width, 1, 3}, 3);
     const Known square =
         Normalized(net,
-                   Convolved(net, {.pads = {1, 2}, .dilations = {1, 2}, .groups = groups}, x,
+                   Convolved(net, {.pads = {1, 2, 1, 2}, .dilations = {1, 2}, .groups = groups}, x,
                              {32, width, 3, 3}, 4),
                    5);
     const Known sum = Added(net, row, Added(net, Added(net, point, Normalized(net, x, 8)), square));
@@ -77,13 +77,13 @@ TEST(Branches, BecomeOneConvolution) {
 
 TEST(Branches, StayApartUnlessOneWindowHoldsTheOther) {
   for (const auto& [op, weights] :
-       {std::pair(Conv{.pads = {1, 0}}, Dims{16, 16, 3, 1}),
-        std::pair(Conv{.pads = {0, 2}, .dilations = {1, 2}}, Dims{16, 16, 1, 3}),
+       {std::pair(Conv{.pads = {1, 0, 1, 0}}, Dims{16, 16, 3, 1}),
+        std::pair(Conv{.pads = {0, 2, 0, 2}, .dilations = {1, 2}}, Dims{16, 16, 1, 3}),
         std::pair(Conv{.pads = {0, 0, 0, 2}}, Dims{16, 16, 1, 3}),
         std::pair(Conv{.groups = 2}, Dims{16, 8, 1, 1})}) {
     Net net;
     const Known x = Input(net, {1, 16, 4, 5});
-    const Known sum = Added(net, Convolved(net, {.pads = {0, 1}}, x, {16, 16, 1, 3}, 2),
+    const Known sum = Added(net, Convolved(net, {.pads = {0, 1, 0, 1}}, x, {16, 16, 1, 3}, 2),
                             Convolved(net, op, x, weights, 3));
     EXPECT_TRUE(net.Out(sum.value).Gives({sum.array}));
     EXPECT_EQ(net.Ops().size(), 2);
@@ -104,14 +104,15 @@ TEST(BatchNorms, FoldIntoAMatmulThroughReshapes) {
                       NaiveMatmul({x.array, weights})};
   const Known y = Reshaped(net, Normalized(net, Reshaped(net, product, {10, 24}), 3), {2, 5, 24});
   EXPECT_TRUE(net.Out(net(Relu{}, {y.value})).Gives({Rectified(y.array)}));
-  EXPECT_EQ(net.Ops().size(), 1);
+  EXPECT_THAT(net.Ops(), Not(Contains("batch_norm")));
+  EXPECT_EQ(net.Ops().size(), HasBrgemm() ? 1 : 3);
 }
 
 TEST(BatchNorms, FoldIntoThePartsOfAConcat) {
   Net net;
   const Known x = Input(net, {1, 16, 3, 4});
   const Known a = Convolved(net, {}, x, {16, 16, 1, 1}, 2);
-  const Known b = Convolved(net, {.pads = {1, 1}}, x, {8, 16, 3, 3}, 3);
+  const Known b = Convolved(net, {.pads = {1, 1, 1, 1}}, x, {8, 16, 3, 3}, 3);
   const Known y =
       Normalized(net, {net(Concat{1}, {a.value, b.value}), NaiveConcat(1, {a.array, b.array})}, 4);
   EXPECT_TRUE(net.Out(net(Relu{}, {y.value})).Gives({Rectified(y.array)}));
@@ -163,7 +164,7 @@ TEST(Expands, AreLeftToTheOpThatBroadcasts) {
 
 TEST(Volumes, AreConvolvedAsImages) {
   for (const Conv& op :
-       {Conv{.pads = {1, 1, 1}},
+       {Conv{.pads = {1, 1, 1, 1, 1, 1}},
         Conv{.strides = {2, 1, 2}, .pads = {3, 0, 1, 0, 1, 1}, .dilations = {2, 1, 1}}}) {
     for (const int64_t batch : {1, 2}) {
       Net net;
@@ -177,7 +178,7 @@ TEST(Volumes, AreConvolvedAsImages) {
 TEST(Volumes, StayWholeIfTheirCopiesWouldPassTheLimit) {
   Net net;
   const Known y =
-      Convolved(net, {.pads = {1, 1, 1}}, Input(net, {1, 4, 4, 8, 8}), {4, 4, 3, 3, 3}, 2);
+      Convolved(net, {.pads = {1, 1, 1, 1, 1, 1}}, Input(net, {1, 4, 4, 8, 8}), {4, 4, 3, 3, 3}, 2);
   EXPECT_TRUE(Holds(net.Out(y.value).Run({.max_tensor_bytes = 8192})[0], y.array));
 }
 
@@ -205,8 +206,8 @@ Known Sliced(Net& net, const Known& x, int axis, int64_t start, int64_t count, i
 TEST(Slices, AreReadInPlace) {
   Net net;
   const Known x = Convolved(net, {}, Input(net, {2, 8, 12, 13}), {136, 8, 1, 1}, 2);
-  const Known a =
-      Convolved(net, {.pads = {2, 2}, .groups = 70}, Sliced(net, x, 1, 3, 70), {70, 1, 5, 5}, 3);
+  const Known a = Convolved(net, {.pads = {2, 2, 2, 2}, .groups = 70}, Sliced(net, x, 1, 3, 70),
+                            {70, 1, 5, 5}, 3);
   const Known b = Convolved(net, {}, Sliced(net, x, 1, 73, 63), {70, 63, 1, 1}, 4);
   const Known sum = Added(net, a, b);
   EXPECT_TRUE(net.Out(sum.value).Gives({sum.array}));

@@ -2,7 +2,9 @@
 
 #include "oarlock/framework/ops/nn/resize.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "oarlock/framework/ops/math/activation.h"
 #include "oarlock/framework/ops/tensor/cast.h"
@@ -40,6 +42,8 @@ Resize WithDefaults(Resize op, const Dims& x) {
     op.roi.resize(2 * rank, 1);
   }
   OARLOCK_ENFORCE(std::ssize(op.roi) == 2 * rank, "the roi must have ", 2 * rank, " values");
+  OARLOCK_ENFORCE(std::ranges::none_of(op.roi, [](double edge) { return std::isnan(edge); }),
+                  "the roi holds a NaN");
   return op;
 }
 

@@ -147,7 +147,8 @@ void Int8Weights::ForEachPanel(
   const int64_t panels = CeilDiv(strips_, 2);
   for (int64_t phase = 0; phase < std::ssize(windows_.phases); ++phase) {
     const std::vector<int64_t> offsets = windows_.DepthOffsets(windows_.phases[phase]);
-    const int64_t bytes = windows_.phases[phase].quads() * 8 * lanes_;
+    // A phase of a conv-transpose may have no taps, and its strips still need an address.
+    const int64_t bytes = std::max<int64_t>(windows_.phases[phase].quads(), 1) * 8 * lanes_;
     ParallelFor(windows_.groups * panels, GrainFor(bytes), [&](int64_t i, int64_t end) {
       std::vector<int8_t> spare(bytes);
       for (; i < end; ++i)
