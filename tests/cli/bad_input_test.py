@@ -289,8 +289,11 @@ def test_a_lack_of_memory_has_its_own_exit_code(cli):
 
 
 def test_a_region_of_interest_must_not_hold_a_nan(cli):
-    model = cli.model("""g (float[1, 4] x, float[2] roi) => (float[1, 3] y) <int64[1] sizes = {3}> {
+    model = cli.model(
+        """g (float[1, 4] x, float[2] roi) => (float[1, 3] y) <int64[1] sizes = {3}> {
         y = Resize <axes = [1], coordinate_transformation_mode = "tf_crop_and_resize">
-            (x, roi, , sizes) }""")
+            (x, roi, , sizes) }""",
+        19,
+    )
     np.savez(cli.folder / "in.npz", x=np.ones((1, 4), "f4"), roi=np.float32([np.nan, 1]))
     assert "the roi holds a NaN" in cli("run", model, "in.npz", code=2).stderr

@@ -62,10 +62,11 @@ def test_each_dependency_has_its_licence(archive):
         "eigen",
         "gflags",
         "libhwy",
+        "libonnx",
         "libprotobuf",
         "libstdcxx",
+        "miniz",
         "onednn",
-        "onnx",
     }
     for name in names:
         assert any((archive / "share/licenses" / name).iterdir())

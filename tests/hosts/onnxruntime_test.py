@@ -13,6 +13,8 @@ import onnxruntime as ort
 import pytest
 
 NAME = "OarlockExecutionProvider"
+# Oarlock lacks this op.
+TWICE = "ai.onnx.ml.Scaler<offset = [0.0], scale = [2.0]>"
 X = np.random.default_rng(0).standard_normal((3, 4, 4), np.float32)
 
 
@@ -55,10 +57,10 @@ def test_a_supported_model_is_one_node(host):
 
 
 def test_a_set_is_split_only_where_a_path_leaves_and_returns(host):
-    model = host.model("""g (float[3, 4, 4] x) => (float[3] y) {
-        a = Tanh(x) b = Sin(x) d = Det(a) m = ReduceMax<axes = [1, 2], keepdims = 0>(b)
-        s = Add(d, m) y = Abs(s) }""")
-    assert who_ran(model, {"x": X}) == ["Det", "ours", "ours"]
+    model = host.model(f"""g (float[3, 4, 4] x) => (float[3, 4, 4] y) <float[3, 4, 4] d> {{
+        a = Tanh(x) b = Sin(x) d = {TWICE}(a) m = ReduceMax<axes = [1, 2]>(b)
+        s = Add(d, m) y = Abs(s) }}""")
+    assert who_ran(model, {"x": X}) == ["Scaler", "ours", "ours"]
 
 
 def test_types_that_oarlock_lacks_stay(host):
@@ -79,8 +81,10 @@ def test_bodies_read_values_from_outside(host):
 
 
 def test_nodes_that_nothing_reads_do_no_harm(host):
-    model = host.model("g (float[3, 4, 4] x) => (float[3] y) { y = Det(x) a = Relu(x) }")
-    assert "Det" in who_ran(model, {"x": X})
+    model = host.model(
+        f"g (float[3, 4, 4] x) => (float[3, 4, 4] y) {{ y = {TWICE}(x) a = Relu(x) }}"
+    )
+    assert "Scaler" in who_ran(model, {"x": X})
 
 
 def test_seeded_random_values_stay(host):
@@ -98,12 +102,13 @@ def test_an_initializer_may_be_overridden(host):
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_threads_share_a_mixed_session(host, threads):
-    model = host.model("g (float[n, 4, 4] x) => (float[n] y) { a = Tanh(x) d = Det(a) y = Abs(d) }")
+    model = host.model(f"""g (float[n, 4, 4] x) => (float[n, 4, 4] y) <float[n, 4, 4] d> {{
+        a = Tanh(x) d = {TWICE}(a) y = Abs(d) }}""")
     session = ort.InferenceSession(model, options(threads), enable_fallback=False)
     x = X.repeat(2000, 0)
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for (y,) in pool.map(lambda _: session.run(None, {"x": x}), range(100)):
-            np.testing.assert_allclose(y, np.abs(np.linalg.det(np.tanh(x))), atol=1e-5)
+            np.testing.assert_allclose(y, np.abs(2 * np.tanh(x)), atol=1e-5)
 
 
 def test_errors_reach_the_caller(host):
