@@ -42,9 +42,9 @@ void LowerAgain(const Op& op, const LoweringOutcome& outcome, const Transcript& 
   std::vector<Tensor> constants;
   constants.reserve(outcome.operands.size());
   for (const Value operand : outcome.operands) constants.push_back(*replay.constant(operand));
-  Tensor folded = r.context().fold(op, constants, lowered.types, 0);
-  Rebinder::Require(folded.defined() && folded.size() <= kMostFoldedGrowth);
-  r.Set(constant, std::move(folded));
+  std::vector<Tensor> folded = r.context().fold(op, constants, lowered.types);
+  Rebinder::Require(!folded.empty() && folded[0].size() <= kMostFoldedGrowth);
+  r.Set(constant, std::move(folded[0]));
 }
 
 // Says whether a result that follows from the shapes looks like sizes, such as a shape or a list of
@@ -324,11 +324,7 @@ std::vector<Tensor> GraphBuilder::Fold(const Request& request,
   int64_t read = 0;
   for (const Value input : inputs) read += constants.emplace_back(graph_[input].constant).size();
   if (varies && (outputs.size() > 1 || !LooksLikeSizes(outputs[0], read))) return {};
-  std::vector<Tensor> folded;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!folded.emplace_back(context_.fold(request.op, constants, outputs, i)).defined()) return {};
-  }
-  return folded;
+  return context_.fold(request.op, constants, outputs);
 }
 
 std::vector<Value> GraphBuilder::Add(const Op& op, std::vector<Value> inputs,

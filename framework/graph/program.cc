@@ -99,6 +99,17 @@ void Program::MakeInput(Value constant) {
   data_.constants.erase(found);
 }
 
+void Program::MakeConstant(std::string_view input, const Tensor& tensor) {
+  const auto spec = std::ranges::find(inputs_, input, &InputSpec::name);
+  OARLOCK_ENFORCE(spec != inputs_.end(), "the program has no input ", internal::Quoted(input));
+  OARLOCK_ENFORCE(tensor.defined() && tensor.dtype() == spec->dtype, "input ",
+                  internal::Quoted(input), " must be ", *spec);
+  const auto value = data_.inputs.begin() + (spec - inputs_.begin());
+  data_.constants.emplace_back(*value, tensor.AsConstant());
+  data_.inputs.erase(value);
+  inputs_.erase(spec);
+}
+
 void Program::Output(std::string name, Value value) {
   Check(value);
   output_names_.push_back(std::move(name));

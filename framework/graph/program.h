@@ -75,6 +75,8 @@ class Program {
   Value Find(std::string_view name) const;
   // Turns a constant, such as an imported weight, into the last input, with that as its default.
   void MakeInput(Value constant);
+  // Turns the input with this name into a constant, which shares the tensor's memory.
+  void MakeConstant(std::string_view input, const Tensor& tensor);
   void Output(std::string name, Value value);
 
   const std::vector<InputSpec>& inputs() const { return inputs_; }

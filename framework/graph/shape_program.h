@@ -74,10 +74,9 @@ class Binding {
   Values varying_;
 };
 
-// Computes output number `wanted` of an op on constants. It returns a tensor that is not defined to
-// leave the op as it is.
-using FoldFunction = std::function<Tensor(const Op&, const std::vector<Tensor>& inputs,
-                                          const std::vector<TensorType>& outputs, size_t wanted)>;
+// Computes all the outputs of an op on constants, or returns none to leave the op as it is.
+using FoldFunction = std::function<std::vector<Tensor>(const Op&, const std::vector<Tensor>& inputs,
+                                                       const std::vector<TensorType>& outputs)>;
 
 // A folded constant may have more elements than its inputs only up to this many. Otherwise every
 // plan would hold a mask or a broadcast of its own.

@@ -79,6 +79,20 @@ Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const O
   return Import(std::move(proto), {path, options.max_tensor_bytes, files}, options, extensions);
 }
 
+std::vector<Value> AddOnnxNode(Program& program, std::string_view op_type, AttributeMap attributes,
+                               const std::vector<std::optional<Value>>& inputs, size_t outputs) {
+  if (!HasConverter(op_type)) Fail(ErrorCode::kUnsupported, "ONNX's op ", Quoted(op_type));
+  OARLOCK_ENFORCE(outputs > 0, "a node needs an output");
+  const auto node = std::make_shared<const NodeDef>(
+      NewestNode(op_type, inputs.size(), outputs, std::move(attributes)));
+  Scope scope;
+  for (size_t i = 0; i < inputs.size(); ++i) scope[node->inputs[i]] = inputs[i];
+  EmitGraph({.nodes = {node}}, scope, program);
+  std::vector<Value> values(outputs);
+  for (size_t i = 0; i < outputs; ++i) values[i] = RequireValue(scope, node->outputs[i]);
+  return values;
+}
+
 std::vector<std::string> OpsDefinedByFunctions() {
   std::vector<std::string> names = OpsWithFunctionBodies();
   std::erase_if(names, HasConverter);

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <optional>
 
 #include "oarlock/framework/graph/program.h"
 #include "oarlock/framework/onnx/extensions.h"
@@ -38,6 +39,11 @@ Program ImportOnnxFile(const std::string& path, const Options& options,
 // refuses such data if `path` is empty.
 Program ImportOnnxBytes(std::string_view bytes, const std::string& path, const Options& options,
                         const OnnxExtensions& extensions = {}, ExternalFiles* files = nullptr);
+
+// Adds a node of an ONNX op to a program, with the meaning that the newest opset gives it. An
+// optional input that is left out has no value.
+std::vector<Value> AddOnnxNode(Program& program, std::string_view op_type, AttributeMap attributes,
+                               const std::vector<std::optional<Value>>& inputs, size_t outputs);
 
 // Reads a file that holds a TensorProto, as the files of ONNX's test data do, or a SequenceProto or
 // an OptionalProto if `spec` declares that. A sequence gives its two tensors.

@@ -18,6 +18,8 @@ void RegisterFoldPatterns(Registry& registry);
 void RegisterBranchPatterns(Registry& registry);
 // These restate ops by way of views, so that they fuse or copy less.
 void RegisterViewPatterns(Registry& registry);
+// This makes a 3-D convolution a 2-D one.
+void RegisterVolumePattern(Registry& registry);
 
 // These keep quantized tensors and narrow weights narrow, and fuse post-ops into their products.
 void RegisterQuantizedPatterns(Registry& registry);
@@ -35,6 +37,7 @@ inline void RegisterRewrites(Registry& registry) {
   RegisterFoldPatterns(registry);
   RegisterBranchPatterns(registry);
   RegisterViewPatterns(registry);
+  RegisterVolumePattern(registry);
   RegisterQuantizedPatterns(registry);
   RegisterRoundingPattern(registry);
 }

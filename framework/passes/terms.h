@@ -23,6 +23,9 @@ std::vector<double> ValuesOf(const Match& m, Value value);
 // Returns the value of a constant that has one element.
 std::optional<double> ScalarOf(const Match& m, Value value);
 
+// Matches an activation if one follows, as "activation".
+Term OptionalActivation();
+
 // Returns the names of a family of ops.
 template <class Family>
 std::vector<std::string> NamesIn() {

@@ -87,7 +87,7 @@ void AddNormOfPartsPattern(Registry& registry) {
        .term = Term::Of<BatchNorm>({joined})
                    .As("norm")
                    .Where(HasFoldableStatistics)
-                   .Then(Term::Optional(Term::Of(NamesIn<ActivationOps>()).As("activation"))),
+                   .Then(OptionalActivation()),
        .rewrite = rewrite});
 }
 
@@ -159,64 +159,42 @@ void AddShufflePattern(Registry& registry) {
        }});
 }
 
-// Makes the planes of a volume a batch of images, and its taps along the depth further channels.
-// The kernels for images, Winograd's among them, then serve volumes too.
-Value ConvolvePlanes(const Match& m, Rewriter& r) {
-  std::vector<Value> in = m.inputs(m["conv"]);
-  const Dims x = m.type(in[0]).dims;
-  const Dims& y = m.type(m["conv"]).dims;
-  const Window w = WindowOf(m.op(m["conv"]).As<Conv>(), x, m.type(in[1]).dims);
-  Value planes = r.Add(Transpose{{0, 2, 3, 4, 1}}, {in[0]});
-  if (w.pads_begin[0] + w.pads_end[0] > 0)
-    planes = r.Add(Pad{{0, w.pads_begin[0], 0, 0, 0, 0, w.pads_end[0], 0, 0, 0}}, {planes});
-  std::vector<Value> parts;
-  for (int64_t tap = 0; tap < w.kernel[0]; ++tap) {
-    const int64_t first = tap * w.dilations[0];
-    const Value read = r.Add(
-        Slice{{first}, {first + (y[2] - 1) * w.strides[0] + 1}, {1}, {w.strides[0]}}, {planes});
-    parts.push_back(
-        r.Add(Transpose{{0, 3, 1, 2}}, {r.Add(Reshape{{-1, x[3], x[4], x[1]}}, {read})}));
-  }
-  in[0] = r.Add(Concat{1}, parts);
-  in[1] = r.Add(Reshape{{y[1], -1, w.kernel[1], w.kernel[2]}},
-                {r.Add(Transpose{{0, 2, 1, 3, 4}}, {in[1]})});
-  const auto of_plane = [](const Dims& values) { return values.Slice(1, 3); };
-  Value images =
-      r.Add(Conv{of_plane(w.strides), Concatenate(of_plane(w.pads_begin), of_plane(w.pads_end)),
-                 of_plane(w.dilations)},
-            in);
-  for (const Value activation : m.All("activation")) images = r.Add(m.op(activation), {images});
-  return r.Add(Transpose{{0, 2, 1, 3, 4}},
-               {r.Add(Reshape{{y[0], y[2], y[1], y[3], y[4]}}, {images})});
+// Returns the axis of a gather or a scatter of elements.
+int IndexedAxis(const Match& m, Value v) {
+  const auto* gather = m.op(v).TryAs<GatherElements>();
+  return NormalizeAxis(gather != nullptr ? gather->axis : m.op(v).As<ScatterElements>().axis,
+                       m.type(v).rank());
 }
 
-void AddVolumePattern(Registry& registry) {
-  // Each tap along the depth may cost a copy of the input.
-  constexpr int64_t kMostTaps = 7;
-  static constexpr int64_t kMostBytes = int64_t{1} << 30;
-  const auto is_on_volumes = [](const Match& m, Value v) {
-    const std::vector<Value>& in = m.inputs(v);
-    const Dims& x = m.type(in[0]).dims;
-    const auto& conv = m.op(v).As<Conv>();
-    if (x.size() != 5 || conv.groups != 1 || m.type(v).dtype != DType::kF32 || x.Contains(0) ||
-        m.type(v).dims.Contains(0))
-      return false;
-    const Window w = WindowOf(conv, x, m.type(in[1]).dims);
-    if (w.kernel[0] > kMostTaps || w.pads_begin[0] + w.pads_end[0] > 2 * kMostTaps) return false;
-    const int64_t planes =
-        std::max(w.output[0] * w.kernel[0], x[2] + w.pads_begin[0] + w.pads_end[0]);
-    const int64_t plane_bytes = NumElements(x) / x[2] * SizeOf(DType::kF32);
-    return planes <= std::min(kMostBytes, m.options().max_tensor_bytes) / plane_bytes &&
-           HasFoldableWeights(m, v);
+// Exporters pick whole rows by expanding their indices to one for each element. The rows are then
+// moved as they are, and the indices stay few.
+void AddIndexedRowsPattern(Registry& registry) {
+  const auto picks_rows = [](const Match& m, Value v) {
+    const int axis = IndexedAxis(m, v);
+    const Dims& few = m.type(m["few"]).dims;
+    Dims all = m.type(m["all"]).dims;
+    const int after = all.size() - 1 - axis;
+    all[axis] = m.type(m["x"]).dims[axis];
+    return after > 0 && all == m.type(m["x"]).dims && few.size() >= after &&
+           AllOnes(few.Slice(few.size() - after, few.size())) &&
+           (axis == 0 || m.op(v).TryAs<GatherElements>() != nullptr);
   };
+  const auto rewrite = [](const Match& m, Rewriter& r) {
+    const int axis = IndexedAxis(m, m["op"]);
+    const Dims& all = m.type(m["all"]).dims;
+    const Dims rows = all.Slice(0, axis + 1);
+    const Expand expand{Concatenate(rows, Dims::Filled(all.size() - rows.size(), 1))};
+    std::vector<Value> inputs = m.inputs(m["op"]);
+    inputs[1] = r.Add(Reshape{Concatenate(rows, {1}), /*allow_zero=*/true}, {r.Add(expand, {m["few"]})});
+    const auto* scatter = m.op(m["op"]).TryAs<ScatterElements>();
+    return r.Add(scatter != nullptr ? Op(ScatterNd{scatter->reduction}) : Op(GatherNd{axis}), inputs);
+  };
+  const Term indices = Term::Of<Expand>({Term::Any("few")}).As("all").Shared();
   registry.AddPattern(
-      {.name = "conv_of_planes",
+      {.name = "indexed_rows",
        .priority = kFoldPriority - 5,
-       .term = Term::Of<Conv>()
-                   .As("conv")
-                   .Where(is_on_volumes)
-                   .Then(Term::Optional(Term::Of(NamesIn<ActivationOps>()).As("activation"))),
-       .rewrite = ConvolvePlanes});
+       .term = Term::Of<GatherElements, ScatterElements>({Term::Any("x"), indices}).As("op").Where(picks_rows),
+       .rewrite = rewrite});
 }
 
 }  // namespace
@@ -227,7 +205,7 @@ void RegisterViewPatterns(Registry& registry) {
   AddGatherOfOnePattern(registry);
   AddExpandedOperandPattern(registry);
   AddShufflePattern(registry);
-  AddVolumePattern(registry);
+  AddIndexedRowsPattern(registry);
 }
 
 }  // namespace oarlock::internal

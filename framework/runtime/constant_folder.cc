@@ -29,12 +29,6 @@ std::shared_ptr<const Plan> PlanFolding(const Op& op, const std::vector<Tensor>&
   return PlanOneOp(problem, "constant", candidates, {OutputPolicy::Mode::kAsComputed}, context);
 }
 
-Tensor Compute(const Plan& plan, const std::vector<Tensor>& inputs, size_t wanted) {
-  std::vector<Tensor> outputs;
-  Execute(plan, Addresses(inputs), outputs);
-  return TensorAccess::AsEvictableConstant(std::move(outputs[wanted]));
-}
-
 // Arithmetic on sizes is a few kinds of op, on other values for each new shape. So its plans are
 // kept.
 std::shared_ptr<const Plan> PlanSizes(const Op& op, const std::vector<Tensor>& inputs,
@@ -61,30 +55,39 @@ int64_t MostElements(const Op& op, int64_t read) {
 
 }  // namespace
 
-Tensor FoldConstant(const Op& op, const std::vector<Tensor>& inputs,
-                    const std::vector<TensorType>& outputs, size_t wanted,
-                    const CompileContext& context,
+std::vector<Tensor> FoldConstant(const Op& op, const std::vector<Tensor>& inputs,
+                    const std::vector<TensorType>& outputs, const CompileContext& context,
                     std::vector<std::shared_ptr<const Tensor>>& held) {
   if (!op.model().pure()) return {};
-  const TensorType& output = outputs[wanted];
-  const int64_t count = NumElements(output.dims);
-  if (count == 0) return Tensor::Empty(output.dtype, output.dims).AsConstant();
   int64_t read = 0;
   for (const Tensor& input : inputs) read += input.size();
-  if (count > MostElements(op, read)) return {};
+  int64_t largest = 0;
+  for (const TensorType& output : outputs) largest = std::max(largest, NumElements(output.dims));
+  if (largest > MostElements(op, read)) return {};
 
-  const auto compute = [&] {
-    const bool is_sizes = std::max(count, read) <= kMostSizes;
-    return Compute(is_sizes ? *PlanSizes(op, inputs, outputs, context)
-                            : *PlanFolding(op, inputs, outputs, /*for_any_values=*/false, context),
-                   inputs, wanted);
+  std::vector<Tensor> computed;  // The op runs only if an output is not at hand, and then once.
+  const auto compute = [&](size_t output) {
+    if (computed.empty()) {
+      const bool is_sizes = std::max(largest, read) <= kMostSizes;
+      Execute(is_sizes ? *PlanSizes(op, inputs, outputs, context)
+                       : *PlanFolding(op, inputs, outputs, /*for_any_values=*/false, context),
+              Addresses(inputs), computed);
+    }
+    return TensorAccess::AsEvictableConstant(std::move(computed[output]));
+  };
+  const auto fold = [&](size_t output) {
+    const auto& [dtype, dims] = outputs[output];
+    if (dims.Contains(0)) return Tensor::Empty(dtype, dims).AsConstant();
+    if (NumElements(dims) <= kSmallConstant) return compute(output);
+    DerivedKey key{.op = KeyOf(op)};
+    key.op.Add(output);
+    for (const Tensor& input : inputs) key.sources.push_back(TensorKey::ByValueIfSmall(input));
+    return *held.emplace_back(context.weights.Get(key, [&] { return compute(output); }));
   };
   try {
-    if (count <= kSmallConstant) return compute();
-    DerivedKey key{.op = KeyOf(op)};
-    key.op.Add(wanted);
-    for (const Tensor& input : inputs) key.sources.push_back(TensorKey::ByValueIfSmall(input));
-    return *held.emplace_back(context.weights.Get(key, compute));
+    std::vector<Tensor> folded(outputs.size());
+    for (size_t i = 0; i < folded.size(); ++i) folded[i] = fold(i);
+    return folded;
   } catch (const Error& error) {
     // Bad data or a missing kernel does no harm in a value that nothing reads. If the value is
     // needed, the step that computes it fails with its name. Any other error is raised at once.

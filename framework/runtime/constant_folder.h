@@ -8,12 +8,11 @@
 
 namespace oarlock::internal {
 
-// Computes one output of an op on constants, or returns a tensor that is not defined to leave it to
-// each run. A large result comes from the weight store and is added to `held`. So the plans of
-// other shapes get the same tensor, and then share its packed forms.
-Tensor FoldConstant(const Op& op, const std::vector<Tensor>& inputs,
-                    const std::vector<TensorType>& outputs, size_t wanted,
-                    const CompileContext& context,
+// Computes the outputs of an op on constants, or returns none to leave it to each run. A large
+// result comes from the weight store and is added to `held`. So the plans of other shapes get the
+// same tensor, and then share its packed forms.
+std::vector<Tensor> FoldConstant(const Op& op, const std::vector<Tensor>& inputs,
+                    const std::vector<TensorType>& outputs, const CompileContext& context,
                     std::vector<std::shared_ptr<const Tensor>>& held);
 
 }  // namespace oarlock::internal

@@ -127,7 +127,7 @@ void RunStep(const Step& step, const PreparedKernel& kernel, KernelFrame& frame,
 }  // namespace
 
 void Execute(const Plan& plan, std::span<const Tensor* const> inputs, std::vector<Tensor>& outputs,
-             std::byte* arena, const StepObserver* observer) {
+             std::byte* arena, const StepObserver* observer, const std::function<bool()>& cancelled) {
   const Executable& code = *plan.executable;
   const ArenaLayout& layout = *plan.arena;
   outputs.reserve(code.outputs.size());
@@ -144,6 +144,7 @@ void Execute(const Plan& plan, std::span<const Tensor* const> inputs, std::vecto
   frames->resize(code.steps.size());
   using Clock = std::chrono::steady_clock;
   for (size_t s = 0; s < code.steps.size(); ++s) {
+    if (s > 0) StopIfCancelled(cancelled);
     const Step& step = code.steps[s];
     const PreparedKernel& kernel = plan.binding[step.kernel];
     auto& [fitted, frame] = (*frames)[s];
@@ -160,6 +161,10 @@ void Execute(const Plan& plan, std::span<const Tensor* const> inputs, std::vecto
     const std::chrono::duration<double> took = Clock::now() - start;
     (*observer)(InfoOf(plan, step), frame.outputs, took.count());
   }
+}
+
+void StopIfCancelled(const std::function<bool()>& cancelled) {
+  if (cancelled && cancelled()) Fail(ErrorCode::kCancelled, "the run was cancelled");
 }
 
 std::vector<const Tensor*> Addresses(const std::vector<Tensor>& tensors) {

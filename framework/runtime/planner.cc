@@ -222,10 +222,11 @@ class Planner {
         !std::ranges::all_of(request.constants, is_fixed))
       return false;
     const Problem problem = ProblemOf(request, shapes_.binding());
-    const Tensor folded = fold_(node.op, problem.constants, problem.outputs, 0);
-    if (folded.defined())
-      copies_[node.outputs[0].id] = {NewConstantSlot(shapes_.Intern(folded, /*varies=*/false))};
-    return folded.defined();
+    const std::vector<Tensor> folded = fold_(node.op, problem.constants, problem.outputs);
+    if (folded.empty()) return false;
+    copies_[node.outputs[0].id] = {NewConstantSlot(shapes_.Intern(folded[0], /*varies=*/false))};
+    return true;
+  
   }
 
   // Makes the output of a slice a view of its input and returns true, if that can be done.

@@ -78,10 +78,10 @@ const StagedProgram& Runtime::Body(const std::shared_ptr<const Program>& body) {
 }
 
 void Runtime::Run(const Plan& plan, std::span<const Tensor* const> inputs,
-                  std::vector<Tensor>& outputs, const StepObserver* observer) {
+                  std::vector<Tensor>& outputs, const StepObserver* observer, const std::function<bool()>& cancelled) {
   const ThreadScope threads = UseThreads();
   const int64_t needed = plan.arena->bytes;
-  if (needed == 0) return Execute(plan, inputs, outputs, nullptr, observer);
+  if (needed == 0) return Execute(plan, inputs, outputs, nullptr, observer, cancelled);
   const ObjectPool<Arena>::Lease arena(arenas_);
   if (arena->bytes < needed) {
     // The arena doubles, within a limit, so that growing shapes seldom move it. Pages that no plan
@@ -91,7 +91,7 @@ void Runtime::Run(const Plan& plan, std::span<const Tensor* const> inputs,
     *arena = {};  // The old memory is freed first, so that the two never exist together.
     *arena = {Allocate(bytes), bytes};
   }
-  Execute(plan, inputs, outputs, arena->memory.get(), observer);
+  Execute(plan, inputs, outputs, arena->memory.get(), observer, cancelled);
 }
 
 }  // namespace oarlock::internal

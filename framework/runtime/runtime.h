@@ -42,7 +42,7 @@ class Runtime {
 
   // Executes the plan on the options' threads, in an arena that is kept for later runs.
   void Run(const Plan& plan, std::span<const Tensor* const> inputs, std::vector<Tensor>& outputs,
-           const StepObserver* observer = nullptr);
+           const StepObserver* observer = nullptr, const std::function<bool()>& cancelled = {});
 
  private:
   struct Arena {

@@ -44,12 +44,18 @@ std::vector<const Tensor*> WithDefaults(const Program& program, std::vector<cons
   return inputs;
 }
 
+std::vector<Tensor> TargetsOf(const RunOptions& options, const internal::Plan& plan, size_t count) {
+  if (!options.place_output) return options.outputs;
+  std::vector<Tensor> targets(count);
+  for (size_t i = 0; i < count; ++i) targets[i] = options.place_output(i, plan.DescOfOutput(i).type());
+  return targets;
+}
+
 // Returns those of the caller's tensors that the plan can write directly. The others are left
 // undefined.
 std::vector<Tensor> DirectTargets(const Program& program, const internal::Plan& plan,
-                                  const RunOptions& options, const std::vector<int>& kept,
+                                  const std::vector<Tensor>& targets, const std::vector<int>& kept,
                                   std::span<const Tensor* const> inputs) {
-  const std::vector<Tensor>& targets = options.outputs;
   std::vector<Tensor> direct(program.output_names().size());
   OARLOCK_ENFORCE(targets.size() <= direct.size(), "the program has ", direct.size(),
                   " outputs, not ", targets.size());
@@ -106,12 +112,13 @@ std::vector<Tensor> Session::RunWith(const std::vector<Tensor>& inputs,
 
     internal::StagedRun run(*program_, runtime, given, options.cancelled, kept);
     const internal::Plan& plan = run.RunToLastStage(observer);
-    std::vector<Tensor> outputs = DirectTargets(program(), plan, options, kept, given);
+    std::vector<Tensor> targets = TargetsOf(options, plan, program().output_names().size());
+    std::vector<Tensor> outputs = DirectTargets(program(), plan, targets, kept, given);
     if (state != nullptr) state->LendBuffers(plan, run.inputs(), outputs);
     run.RunStage(outputs, observer);
 
-    for (size_t i = 0; i < options.outputs.size(); ++i) {
-      Tensor target = options.outputs[i];
+    for (size_t i = 0; i < targets.size(); ++i) {
+      Tensor& target = targets[i];
       if (!target.defined() || target.raw() == outputs[i].raw()) continue;
       internal::LayoutCopy(outputs[i].desc(), target.layout(), SizeOf(target.dtype()))(
           outputs[i].raw(), target.mutable_raw());

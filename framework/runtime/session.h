@@ -28,10 +28,13 @@ struct RunOptions {
   // It may have any layout, and may overlap an input. Row-major memory of its own is written
   // directly.
   std::vector<Tensor> outputs;
-  // It is asked now and then on the calling thread, at least before each iteration of a loop. Once
-  // it returns true, the run throws kCancelled.
+  // It is asked on the calling thread, between steps and before each iteration of a loop. Once it
+  // returns true, the run throws kCancelled.
   std::function<bool()> cancelled;
   StepObserver observer;
+  // If it is set, it takes the place of `outputs`, for a caller who does not know their shapes. It
+  // gives the tensor for an output once its type is known, or one that is not defined.
+  std::function<Tensor(size_t output, const TensorType&)> place_output;
 };
 
 // Runs a Program. It is compiled for the first inputs, and other shapes usually need only the steps

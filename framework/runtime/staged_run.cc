@@ -27,10 +27,6 @@ StepInfo InfoOfLoop(const Cut& cut, const std::vector<Tensor>& operands,
 
 }  // namespace
 
-void StopIfCancelled(const std::function<bool()>& cancelled) {
-  if (cancelled && cancelled()) Fail(ErrorCode::kCancelled, "the run was cancelled");
-}
-
 StagedRun::StagedRun(const StagedProgram& program, Runtime& runtime,
                      std::vector<const Tensor*> inputs, const std::function<bool()>& cancelled,
                      std::vector<int> kept)
@@ -75,7 +71,7 @@ const Plan& StagedRun::RunToLastStage(const StepObserver* observer, Explanation*
 }
 
 void StagedRun::RunStage(std::vector<Tensor>& outputs, const StepObserver* observer) const {
-  runtime_.Run(*plan_, inputs_, outputs, observer);
+  runtime_.Run(*plan_, inputs_, outputs, observer, cancelled_);
 }
 
 void StagedRun::Advance(const StepObserver* observer, Explanation* explanation) {

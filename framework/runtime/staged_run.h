@@ -47,9 +47,6 @@ class StagedRun {
   KnownValues known_;
 };
 
-// Throws kCancelled if `cancelled` is set and says so.
-void StopIfCancelled(const std::function<bool()>& cancelled);
-
 }  // namespace oarlock::internal
 
 #endif  // OARLOCK_FRAMEWORK_RUNTIME_STAGED_RUN_H_

@@ -30,6 +30,7 @@ void RegisterBackend(Registry& registry) {
   RegisterAttention(registry);
   RegisterRotary(registry);
   RegisterCells(registry);
+  RegisterGroupNorm(registry);
   RegisterChain(registry);
   RegisterLargeTensors(registry);
   RegisterAttentionPatterns(registry);

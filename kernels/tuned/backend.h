@@ -20,6 +20,7 @@ void RegisterCells(Registry& registry);
 void RegisterChain(Registry& registry);
 void RegisterDepthwise(Registry& registry);
 void RegisterDirect(Registry& registry);
+void RegisterGroupNorm(Registry& registry);
 void RegisterGrouped(Registry& registry);
 void RegisterNarrowGroups(Registry& registry);
 void RegisterInteger(Registry& registry);

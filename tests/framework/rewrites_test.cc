@@ -142,6 +142,24 @@ TEST(GroupNorms, AreRebuiltFromAnInstanceNormAndTakeTheirActivation) {
   EXPECT_EQ(net.Ops(), Strings{"fused_group_norm"});
 }
 
+TEST(ExpandedIndices, MoveWholeRows) {
+  Net net;
+  const Value x = net.In(Iota({3, 2}));
+  const Value rows = net(Expand{{2, 2}}, {net.In(Tensor::FromVector<int64_t>({2, 1}, {-1, 0}))});
+  const Value picked = net(GatherElements{0}, {x, rows});
+  net.Out(picked).Out(net(ScatterElements{0, ScatterReduction::kAdd}, {x, rows, picked}));
+  EXPECT_TRUE(net.Gives({{{2, 2}, {4, 5, 0, 1}}, {{3, 2}, {0, 2, 2, 3, 8, 10}}}, kNativeOnly));
+  EXPECT_EQ(net.Ops(), (Strings{"gather_nd", "scatter_nd"}));
+}
+
+TEST(ExpandedIndices, MayDifferBetweenSamples) {
+  Net net;
+  const Value rows = net.In(Tensor::FromVector<int64_t>({2, 1, 1}, {2, 0}));
+  net.Out(net(GatherElements{1}, {net.In(Iota({2, 3, 2})), net(Expand{{2, 1, 2}}, {rows})}));
+  EXPECT_TRUE(net.Gives({{{2, 1, 2}, {4, 5, 6, 7}}}, kNativeOnly));
+  EXPECT_EQ(net.Ops(), Strings{"gather_nd"});
+}
+
 TEST(ChannelShuffles, AreRebuiltFromATranspose) {
   Net net;
   const Known x = Input(net, {2, 6, 2, 4});

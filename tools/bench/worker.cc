@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "oarlock/framework/graph/backward.h"
-#include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/paddle/import.h"
 #include "oarlock/framework/runtime/session.h"
 #include "oarlock/kernels/builtins.h"
 #include "oarlock/platform/flags.h"
@@ -77,7 +77,7 @@ int main(int argc, char** argv) try {
     if (request.contains("load")) {
       const std::string model = argv[1];
       seconds = cli::Seconds([&] {
-        session.emplace(model.ends_with(".json") ? ReadProgram(model) : ImportOnnx(model, options),
+        session.emplace(model.ends_with(".json") ? ReadProgram(model) : ImportModel(model, options),
                         DefaultRegistry(), options);
       });
     } else if (request.contains("run")) {

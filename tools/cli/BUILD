@@ -19,6 +19,7 @@ oarlock_library(
     deps = [
         "//:oarlock",
         "//framework/onnx",
+        "//framework/paddle",
         "//tools/hosts/c:op_library",
         "//tools/report",
         "@conda//:absl",

@@ -10,7 +10,7 @@
 #include <iostream>
 #include <set>
 
-#include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/paddle/import.h"
 #include "oarlock/framework/runtime/runtime.h"
 #include "oarlock/framework/runtime/session.h"
 #include "oarlock/kernels/builtins.h"
@@ -53,7 +53,7 @@ Job Load(const Request& request, const Options& options) {
   wanted.may_seed = request.command != "run" || wanted.arguments.empty() || request.seed_missing;
   Session session(arguments.empty()
                       ? DemoProgram()
-                      : internal::ImportOnnxFile(arguments[0], options, {request.registry}, &read),
+                      : internal::ImportModelFile(arguments[0], options, {request.registry}, &read),
                   request.registry, options);
   std::vector<Tensor> inputs =
       GatherInputs(session.program().inputs(), wanted, read, request.json ? std::cerr : std::cout);

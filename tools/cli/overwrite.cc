@@ -10,7 +10,7 @@
 #include <regex>
 #include <string>
 
-#include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/paddle/import.h"
 #include "oarlock/platform/file.h"
 #include "oarlock/tools/cli/output_file.h"
 
@@ -35,8 +35,9 @@ bool LooksLikeModel(const fs::path& path) {
 // Returns whether the file has a model's extension, or the importer accepts it as a model. A model
 // that needs something unsupported still counts.
 bool IsModel(const fs::path& path) try {
-  if (path.extension().string().starts_with(".onnx")) return true;
-  ImportOnnx(path);
+  const std::string extension = path.extension();
+  if (extension.starts_with(".onnx") || extension.starts_with(".pd")) return true;
+  ImportModel(path);
   return true;
 } catch (const Error& error) {
   return error.code() != ErrorCode::kInvalidArgument;

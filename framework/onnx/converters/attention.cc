@@ -12,7 +12,7 @@
 
 namespace oarlock::internal {
 
-Value SplitHeads(OnnxNode& n, Value x, int64_t heads) {
+Value SplitHeads(ImportedNode& n, Value x, int64_t heads) {
   const Dims dims = n.type(x).dims;
   OARLOCK_ENFORCE(dims.size() == 3,
                   "an input with its heads side by side must have rank 3, not shape ", dims);
@@ -21,13 +21,13 @@ Value SplitHeads(OnnxNode& n, Value x, int64_t heads) {
   return n(Transpose{{0, 2, 1, 3}}, n.Reshaped(x, {dims[0], dims[1], heads, dims[2] / heads}));
 }
 
-Value MergeHeads(OnnxNode& n, Value x) {
+Value MergeHeads(ImportedNode& n, Value x) {
   const Dims dims = n.type(x).dims;
   return n.Reshaped(n(Transpose{{0, 2, 1, 3}}, x),
                     {dims[0], dims[2], NumElements({dims[1], dims[3]})});
 }
 
-Value RepeatHeads(OnnxNode& n, Value x, int64_t heads) {
+Value RepeatHeads(ImportedNode& n, Value x, int64_t heads) {
   const Dims dims = n.type(x).dims;
   OARLOCK_ENFORCE(dims.size() == 4, "the keys and the values must have rank 4");
   if (dims[1] == heads) return x;
@@ -38,14 +38,14 @@ Value RepeatHeads(OnnxNode& n, Value x, int64_t heads) {
   return n.Reshaped(n(repeat, n(Unsqueeze{{2}}, x)), {dims[0], heads, dims[2], dims[3]});
 }
 
-Value AttentionScores(OnnxNode& n, Value queries, Value keys, std::optional<double> scale) {
+Value AttentionScores(ImportedNode& n, Value queries, Value keys, std::optional<double> scale) {
   const Dims dims = n.type(queries).dims;
   OARLOCK_ENFORCE(dims.size() == 4, "the queries must have rank 4");
   const Value factor = n.Like(queries, scale.value_or(1 / std::sqrt(static_cast<double>(dims[3]))));
   return n(Matmul{.transpose_y = true}, n(Mul{}, queries, factor), RepeatHeads(n, keys, dims[1]));
 }
 
-Value SoftCapped(OnnxNode& n, Value scores) {
+Value SoftCapped(ImportedNode& n, Value scores) {
   const double cap = n.Get("softcap", 0.0);
   return cap > 0 ? Times(n, n(Tanh{}, Times(n, scores, 1 / cap)), cap) : scores;
 }
@@ -79,7 +79,7 @@ Value AttentionBias::AddedTo(Value scores) const {
   return scores;
 }
 
-Value RotatePairs(OnnxNode& n, Value x, Value cosines, Value sines, int64_t rotated,
+Value RotatePairs(ImportedNode& n, Value x, Value cosines, Value sines, int64_t rotated,
                   bool interleaved) {
   const Dims dims = n.type(x).dims;
   OARLOCK_ENFORCE(rotated >= 0 && rotated <= dims[3] && rotated % 2 == 0, "it cannot rotate ",
@@ -114,22 +114,22 @@ Value RotatePairs(OnnxNode& n, Value x, Value cosines, Value sines, int64_t rota
 namespace {
 
 // Returns an input with its heads apart. If it has rank 3, `attribute` gives their number.
-Value HeadsOfInput(OnnxNode& n, size_t input, std::string_view attribute) {
+Value HeadsOfInput(ImportedNode& n, size_t input, std::string_view attribute) {
   OARLOCK_ENFORCE(n.rank(input) == 3 || n.rank(input) == 4, "input ", input,
                   " must have rank 3 or 4");
   return n.rank(input) == 4 ? n.in(input) : SplitHeads(n, n.in(input), n.Get<int64_t>(attribute));
 }
 
 // Gives a result the rank of input 0.
-Value LikeQueries(OnnxNode& n, Value y) { return n.rank() == 4 ? y : MergeHeads(n, y); }
+Value LikeQueries(ImportedNode& n, Value y) { return n.rank() == 4 ? y : MergeHeads(n, y); }
 
-std::optional<double> ScaleAttribute(const OnnxNode& n) {
+std::optional<double> ScaleAttribute(const ImportedNode& n) {
   return n.HasAttribute("scale") ? std::optional(n.Get<double>("scale")) : std::nullopt;
 }
 
 // Returns the keys (input 1) or the values (input 2) appended to their past, and sets that as the
 // node's output of the same index.
-Value WithPast(OnnxNode& n, size_t input) {
+Value WithPast(ImportedNode& n, size_t input) {
   Value all = HeadsOfInput(n, input, "kv_num_heads");
   if (n.has(input + 3)) all = n(Concat{2}, n.in(input + 3), all);
   n.Set(input, all);
@@ -137,7 +137,7 @@ Value WithPast(OnnxNode& n, size_t input) {
 }
 
 // Returns what the mask, the key counts, causality and the window add to the scores.
-AttentionBias BiasOfAttention(OnnxNode& n, Value scores) {
+AttentionBias BiasOfAttention(ImportedNode& n, Value scores) {
   const Dims dims = n.type(scores).dims;
   const int64_t keys = dims[3];
   AttentionBias bias(n, scores);
@@ -166,7 +166,7 @@ AttentionBias BiasOfAttention(OnnxNode& n, Value scores) {
   return bias;
 }
 
-Value ConvertAttention(OnnxNode& n) {
+Value ConvertAttention(ImportedNode& n) {
   OARLOCK_ENFORCE(n.has(4) == n.has(5), "it needs both the past keys and values, or neither");
   const int mode = n.Get("qk_matmul_output_mode", 0);
   OARLOCK_ENFORCE(mode >= 0 && mode <= 3, "'qk_matmul_output_mode' is ", mode);
@@ -203,7 +203,7 @@ Value ConvertAttention(OnnxNode& n) {
 }
 
 // Subgraphs may change the scores and the probabilities, in the dtype of `softmax_precision`.
-Value ConvertFlexAttention(OnnxNode& n) {
+Value ConvertFlexAttention(ImportedNode& n) {
   const DType dtype = n.WorkingDType();
   const auto modified = [&](const std::string& attribute, Value x) {
     if (!n.def().graphs.contains(attribute)) return x;
@@ -220,7 +220,7 @@ Value ConvertFlexAttention(OnnxNode& n) {
 
 // Inputs 1 and 2 hold the cosines and sines, and the optional input 3 the positions at which to
 // look them up.
-Value ConvertRotaryEmbedding(OnnxNode& n) {
+Value ConvertRotaryEmbedding(ImportedNode& n) {
   const Value x = HeadsOfInput(n, 0, "num_heads");
   const auto given = n.Get<int64_t>("rotary_embedding_dim");
   const auto table = [&](size_t input) {

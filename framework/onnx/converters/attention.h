@@ -17,22 +17,22 @@ namespace oarlock::internal {
 inline constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
 // Takes [batch, steps, heads * size], and MergeHeads gives that back.
-Value SplitHeads(OnnxNode& n, Value x, int64_t heads);
-Value MergeHeads(OnnxNode& n, Value x);
+Value SplitHeads(ImportedNode& n, Value x, int64_t heads);
+Value MergeHeads(ImportedNode& n, Value x);
 
 // Repeats each head of the keys or the values, so that there are `heads`.
-Value RepeatHeads(OnnxNode& n, Value x, int64_t heads);
+Value RepeatHeads(ImportedNode& n, Value x, int64_t heads);
 
 // Returns the products of the queries and the keys, times `scale` or by default over the root of
 // their size.
-Value AttentionScores(OnnxNode& n, Value queries, Value keys, std::optional<double> scale);
+Value AttentionScores(ImportedNode& n, Value queries, Value keys, std::optional<double> scale);
 // Bounds the scores smoothly, if the node has a `softcap`.
-Value SoftCapped(OnnxNode& n, Value scores);
+Value SoftCapped(ImportedNode& n, Value scores);
 
 // Collects what is added to the scores, which are [batch, heads, queries, keys].
 class AttentionBias {
  public:
-  AttentionBias(OnnxNode& n, Value scores) : n_(n), type_(n.type(scores)) {}
+  AttentionBias(ImportedNode& n, Value scores) : n_(n), type_(n.type(scores)) {}
 
   const std::optional<Value>& value() const { return bias_; }
   void Add(Value term);
@@ -47,14 +47,14 @@ class AttentionBias {
  private:
   Value Distance(Value offset);
 
-  OnnxNode& n_;
+  ImportedNode& n_;
   TensorType type_;
   std::optional<Value> bias_;
 };
 
 // Treats the first `rotated` values of each head as pairs (a, b), and rotates each pair like a
 // complex number. The cosines and the sines are [batch, steps, pairs].
-Value RotatePairs(OnnxNode& n, Value x, Value cosines, Value sines, int64_t rotated,
+Value RotatePairs(ImportedNode& n, Value x, Value cosines, Value sines, int64_t rotated,
                   bool interleaved);
 
 // Returns a feature of one of ONNX Runtime's attention ops that its converter lacks, or "".

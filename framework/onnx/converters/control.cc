@@ -15,7 +15,7 @@ namespace {
 
 // One of a node's subgraphs, with the values from outside that it may read.
 struct Subgraph {
-  Subgraph(const OnnxNode& n, const std::string& attribute) : node(&n.def()) {
+  Subgraph(const ImportedNode& n, const std::string& attribute) : node(&n.def()) {
     const auto found = node->graphs.find(attribute);
     OARLOCK_ENFORCE(found != node->graphs.end(), "it has no graph ", Quoted(attribute));
     graph = found->second.get();
@@ -38,7 +38,7 @@ struct Subgraph {
   std::vector<bool> present;
 };
 
-void AppendCaptures(const OnnxNode& n, std::vector<Value>& inputs) {
+void AppendCaptures(const ImportedNode& n, std::vector<Value>& inputs) {
   for (size_t i = 0; i < n.def().captures.size(); ++i) {
     if (const std::optional<Value> capture = n.capture(i)) inputs.push_back(*capture);
   }
@@ -77,7 +77,7 @@ struct Branch {
   }
 };
 
-Value ConvertIf(OnnxNode& n) {
+Value ConvertIf(ImportedNode& n) {
   return n.SetAll(InlineSubgraph(n, n.Int(0) != 0 ? "then_branch" : "else_branch", {}));
 }
 
@@ -113,12 +113,12 @@ std::shared_ptr<const Program> BodyOf(const Subgraph& subgraph, bool is_scan, si
 }
 
 // A node may leave out outputs at the end of those that its body gives.
-Value SetLoopOutputs(OnnxNode& n, const std::vector<Value>& outputs) {
+Value SetLoopOutputs(ImportedNode& n, const std::vector<Value>& outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) n.Set(i, outputs[i]);
   return outputs[0];
 }
 
-Value ConvertLoop(OnnxNode& n) {
+Value ConvertLoop(ImportedNode& n) {
   const Subgraph subgraph(n, "body");
   const GraphDef& graph = *subgraph.graph;
   const size_t carried = std::max<size_t>(n.num_inputs(), 2) - 2;
@@ -136,7 +136,7 @@ Value ConvertLoop(OnnxNode& n) {
 
 // Takes the states and then the scanned inputs, and returns the final states and the stacked
 // outputs.
-std::vector<Value> AddScan(OnnxNode& n, const std::vector<Value>& operands) {
+std::vector<Value> AddScan(ImportedNode& n, const std::vector<Value>& operands) {
   const Subgraph subgraph(n, "body");
   const GraphDef& graph = *subgraph.graph;
   const auto scanned = n.Get<int64_t>("num_scan_inputs");
@@ -178,7 +178,7 @@ std::vector<Value> AddScan(OnnxNode& n, const std::vector<Value>& operands) {
 }
 
 // At opset 8, every value has a batch axis, and input 0 may give the length of each sample.
-Value ConvertBatchedScan(OnnxNode& n) {
+Value ConvertBatchedScan(ImportedNode& n) {
   constexpr int64_t kMaxBatch = 256;
   const size_t last = n.num_inputs() - 1;
   const int64_t batch = n.dim(last, 0);
@@ -208,7 +208,7 @@ Value ConvertBatchedScan(OnnxNode& n) {
   return SetLoopOutputs(n, stacked);
 }
 
-Value ConvertScan(OnnxNode& n) {
+Value ConvertScan(ImportedNode& n) {
   if (n.opset() < 9) return ConvertBatchedScan(n);
   OARLOCK_ENFORCE(n.given().size() == n.num_inputs(), "an input is missing");
   return SetLoopOutputs(n, AddScan(n, n.given()));
@@ -216,7 +216,7 @@ Value ConvertScan(OnnxNode& n) {
 
 }  // namespace
 
-std::vector<Value> InlineSubgraph(OnnxNode& n, const std::string& attribute,
+std::vector<Value> InlineSubgraph(ImportedNode& n, const std::string& attribute,
                                   std::vector<Value> inputs) {
   const Branch branch{{n, attribute}};
   const GraphDef& graph = *branch.subgraph.graph;

@@ -81,18 +81,23 @@ std::string UnsupportedFeatureOf(const NodeDef& node) {
   return "";
 }
 
-Value ConvertAs(OnnxNode& n, std::string_view op_type, const std::vector<Value>& inputs,
-                AttributeMap attributes) {
-  const NodeDef def{.op_type = std::string(op_type),
-                    .opset = std::numeric_limits<int>::max(),
-                    .inputs = std::vector<std::string>(inputs.size(), "input"),
-                    .outputs = {"output"},
-                    .attributes = std::move(attributes)};
-  const Converter converter = FindConverter(op_type);
-  return OnnxNode(def, {inputs.begin(), inputs.end()}, n.builder()).Convert(converter)[0];
+NodeDef NewestNode(std::string_view op_type, size_t inputs, size_t outputs, AttributeMap attributes) {
+  NodeDef node{.op_type = std::string(op_type),
+               .opset = std::numeric_limits<int>::max(),
+               .attributes = std::move(attributes)};
+  for (size_t i = 0; i < inputs; ++i) node.inputs.push_back(StrCat("input ", i));
+  for (size_t i = 0; i < outputs; ++i) node.outputs.push_back(OutputName(node.op_type, i));
+  return node;
 }
 
-Op WithAttributes(const OnnxNode& n, const Op& op,
+Value ConvertAs(ImportedNode& n, std::string_view op_type, const std::vector<Value>& inputs,
+                AttributeMap attributes) {
+  const NodeDef def = NewestNode(op_type, inputs.size(), 1, std::move(attributes));
+  const Converter converter = FindConverter(op_type);
+  return ImportedNode(def, {inputs.begin(), inputs.end()}, n.builder()).Convert(converter)[0];
+}
+
+Op WithAttributes(const ImportedNode& n, const Op& op,
                   const std::map<std::string_view, std::string_view>& renamed) {
   const AttributeMap known = op.attributes();
   AttributeMap given;
@@ -103,7 +108,7 @@ Op WithAttributes(const OnnxNode& n, const Op& op,
   return op.With(given);
 }
 
-Op WithWindow(const OnnxNode& n, const Op& op) {
+Op WithWindow(const ImportedNode& n, const Op& op) {
   // Oarlock's ops also accept one pad for each axis, but ONNX requires two.
   const Dims pads = n.Get<Dims>("pads");
   OARLOCK_ENFORCE(pads.empty() || pads.size() == 2 * (n.rank() - 2), "pads ", pads,
@@ -115,7 +120,7 @@ Op WithWindow(const OnnxNode& n, const Op& op) {
   return same ? windowed.With({{"auto_pad", "SAME_UPPER"}}) : windowed;
 }
 
-Value Times(OnnxNode& n, Value x, double factor) {
+Value Times(ImportedNode& n, Value x, double factor) {
   if (factor == 1) return x;
   const DType dtype = n.type(x).dtype;
   if (IsFloat(dtype)) return n(Scale{.scale = factor}, x);
@@ -125,16 +130,16 @@ Value Times(OnnxNode& n, Value x, double factor) {
   return n.As(dtype, n(Scale{.scale = factor}, n.As(DType::kF64, x)));
 }
 
-Value PlusOptional(OnnxNode& n, Value x, size_t input) {
+Value PlusOptional(ImportedNode& n, Value x, size_t input) {
   return n.has(input) ? n(Add{}, x, n.in(input)) : x;
 }
 
-DType DTypeAttribute(const OnnxNode& n, std::string_view attribute, DType fallback) {
+DType DTypeAttribute(const ImportedNode& n, std::string_view attribute, DType fallback) {
   const auto code = n.Get<int64_t>(attribute);
   return code == 0 ? fallback : DTypeOfOnnx(code);
 }
 
-Value MoveAxis(OnnxNode& n, Value x, int64_t from, int64_t to) {
+Value MoveAxis(ImportedNode& n, Value x, int64_t from, int64_t to) {
   const int rank = n.type(x).rank();
   from = NormalizeAxis(from, rank);
   to = NormalizeAxis(to, rank);
@@ -144,7 +149,7 @@ Value MoveAxis(OnnxNode& n, Value x, int64_t from, int64_t to) {
   return n(Transpose{order}, x);
 }
 
-Value WithLength(OnnxNode& n, Value x, int64_t axis, int64_t length) {
+Value WithLength(ImportedNode& n, Value x, int64_t axis, int64_t length) {
   const Dims dims = n.type(x).dims;
   const int along = NormalizeAxis(axis, dims.size());
   OARLOCK_ENFORCE(length >= 0, "a length is negative");
@@ -154,11 +159,11 @@ Value WithLength(OnnxNode& n, Value x, int64_t axis, int64_t length) {
   return n(pad, x);
 }
 
-Value ZeroMasked(OnnxNode& n, std::optional<Value> mask, Value x) {
+Value ZeroMasked(ImportedNode& n, std::optional<Value> mask, Value x) {
   return mask ? n(Where{}, *mask, n.Like(x, 0), x) : x;
 }
 
-Value SafeDivisor(OnnxNode& n, Value largest) {
+Value SafeDivisor(ImportedNode& n, Value largest) {
   const Value finite = n(Less{}, largest, n.Like(largest, std::numeric_limits<double>::infinity()));
   const Value usable = n(BitwiseAnd{}, finite, n(Greater{}, largest, n.Like(largest, 0)));
   return n(Where{}, usable, largest, n.Like(largest, 1));

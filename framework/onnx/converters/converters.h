@@ -44,59 +44,65 @@ Converters RecurrentConverters();
 Converters ReduceConverters();
 Converters ShapeConverters();
 Converters IndexConverters();
-Value ConvertEinsum(OnnxNode& n);
+Value ConvertEinsum(ImportedNode& n);
+
+// Returns a node of an ONNX op at the newest opset, with `inputs` and `outputs` that are numbered.
+NodeDef NewestNode(std::string_view op_type, size_t inputs, size_t outputs, AttributeMap attributes);
 
 // Adds what a node of another op would become, at the newest opset. It has one output.
-Value ConvertAs(OnnxNode& n, std::string_view op_type, const std::vector<Value>& inputs,
+Value ConvertAs(ImportedNode& n, std::string_view op_type, const std::vector<Value>& inputs,
                 AttributeMap attributes = {});
 
 // Adds the nodes of the subgraph in an attribute, and returns its outputs.
-std::vector<Value> InlineSubgraph(OnnxNode& n, const std::string& attribute,
+std::vector<Value> InlineSubgraph(ImportedNode& n, const std::string& attribute,
                                   std::vector<Value> inputs);
 
 // Converts a node to the op T, with default attributes and the node's inputs as they are.
 template <class T>
-Value Plain(OnnxNode& n) {
+Value Plain(ImportedNode& n) {
   return n(T{}, n.given());
 }
 
-// Wraps a converter that does its arithmetic in several ops. See OnnxNode::InF32.
+// Wraps a converter that does its arithmetic in several ops. See ImportedNode::InF32.
 template <Converter convert>
-Value InF32(OnnxNode& n) {
+Value InF32(ImportedNode& n) {
   return n.InF32(convert);
 }
 
 // Returns `op` with those of the node's attributes that it has a field for. `renamed` maps ONNX's
 // names to Oarlock's where they differ. An empty string counts as not given.
-Op WithAttributes(const OnnxNode& n, const Op& op,
+Op WithAttributes(const ImportedNode& n, const Op& op,
                   const std::map<std::string_view, std::string_view>& renamed = {});
 
 // Returns a Conv, a ConvTranspose or a pooling op with the node's window attributes.
-Op WithWindow(const OnnxNode& n, const Op& op);
+Op WithWindow(const ImportedNode& n, const Op& op);
 
 // Returns x with zeros where `mask` is true, or x itself if there is no mask.
-Value ZeroMasked(OnnxNode& n, std::optional<Value> mask, Value x);
+Value ZeroMasked(ImportedNode& n, std::optional<Value> mask, Value x);
 
 // Returns x + input number `input`, or x if that was left out.
-Value PlusOptional(OnnxNode& n, Value x, size_t input);
+Value PlusOptional(ImportedNode& n, Value x, size_t input);
 
 // Returns the dtype that an attribute names, or `fallback` if the node lacks it or it is 0.
-DType DTypeAttribute(const OnnxNode& n, std::string_view attribute, DType fallback);
+DType DTypeAttribute(const ImportedNode& n, std::string_view attribute, DType fallback);
 
 // Returns x with its axis `from` in the place `to`.
-Value MoveAxis(OnnxNode& n, Value x, int64_t from, int64_t to);
+Value MoveAxis(ImportedNode& n, Value x, int64_t from, int64_t to);
+
+// Cuts input 0 into parts of these sizes along an axis, and makes them the outputs.
+Value SetParts(ImportedNode& n, int axis, const std::vector<int64_t>& sizes);
 
 // Cuts x to a length along an axis, or fills it up with zeros.
-Value WithLength(OnnxNode& n, Value x, int64_t axis, int64_t length);
+Value WithLength(ImportedNode& n, Value x, int64_t axis, int64_t length);
 
 inline bool IsUnsigned(DType dtype) { return ToString(dtype).starts_with('u'); }
 
 // Returns x * factor in the dtype of x, which may be a float or an integer.
-Value Times(OnnxNode& n, Value x, double factor);
+Value Times(ImportedNode& n, Value x, double factor);
 
 // Returns a divisor that scales values so that their squares neither overflow nor underflow. That
 // is `largest`, their largest magnitude, or 1 where that is 0 or not finite.
-Value SafeDivisor(OnnxNode& n, Value largest);
+Value SafeDivisor(ImportedNode& n, Value largest);
 
 }  // namespace oarlock::internal
 

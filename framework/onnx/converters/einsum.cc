@@ -34,7 +34,7 @@ std::string ExpandEllipsis(std::string term, int ellipsis) {
 
 class Einsum {
  public:
-  explicit Einsum(OnnxNode& n) : n_(n) {}
+  explicit Einsum(ImportedNode& n) : n_(n) {}
 
   Value Convert() {
     auto equation = n_.Get<std::string>("equation");
@@ -157,7 +157,7 @@ class Einsum {
             labels};
   }
 
-  OnnxNode& n_;
+  ImportedNode& n_;
   std::map<char, int64_t> sizes_;
   // Counts each label's occurrences in the result and in the operands not yet consumed.
   std::map<char, int> uses_left_;
@@ -165,6 +165,6 @@ class Einsum {
 
 }  // namespace
 
-Value ConvertEinsum(OnnxNode& n) { return Einsum(n).Convert(); }
+Value ConvertEinsum(ImportedNode& n) { return Einsum(n).Convert(); }
 
 }  // namespace oarlock::internal

@@ -64,7 +64,7 @@ struct OnnxOp {
   static TensorType Infer(const Inputs&) { Fail(ErrorCode::kInternal, "it was not converted"); }
 
   std::vector<Value> Lower(LowerBuilder& b) const {
-    return OnnxNode(*node, Operands(b), b).Convert(converter);
+    return ImportedNode(*node, Operands(b), b).Convert(converter);
   }
 
   OptionalValues Operands(LowerBuilder& b) const {
@@ -133,7 +133,7 @@ void EmitGraph(const GraphDef& graph, Scope& scope, const GraphSink& sink,
     OptionalValues operands;
     OnnxOp op{.node = node,
               .outputs = static_cast<int>(names.size()),
-              .converter = FindConverter(node->op_type)};
+              .converter = node->converter != nullptr ? node->converter : FindConverter(node->op_type)};
     std::vector<Value> inputs;
     for (const auto* list : {&node->inputs, &node->captures}) {
       for (const std::string& name : *list) {

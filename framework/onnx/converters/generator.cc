@@ -13,7 +13,7 @@ namespace {
 // Returns random values from the distribution of `op`. If the node has a seed, that starts a
 // sequence, and each run of a Session takes the next draw.
 template <class T>
-Value Draw(OnnxNode& n, const T& op, DType dtype, const Dims& dims) {
+Value Draw(ImportedNode& n, const T& op, DType dtype, const Dims& dims) {
   const Value like = n.Full(dtype, dims, 0);
   if (!n.HasAttribute("seed")) return n(op, like);
   const auto seed = std::bit_cast<uint32_t>(static_cast<float>(n.Get<double>("seed")));
@@ -21,7 +21,7 @@ Value Draw(OnnxNode& n, const T& op, DType dtype, const Dims& dims) {
 }
 
 template <class T>
-Value ConvertRandom(OnnxNode& n) {
+Value ConvertRandom(ImportedNode& n) {
   T op{n.Get("mean", 0.0), n.Get("scale", 1.0)};
   if (!T::kNormal) op = {n.Get("low", 0.0), n.Get("high", 1.0) - n.Get("low", 0.0)};
   return Draw(n, op, DTypeAttribute(n, "dtype", n.has(0) ? n.dtype() : DType::kF32),
@@ -30,7 +30,7 @@ Value ConvertRandom(OnnxNode& n) {
 
 // Gives 1 with the input's probability, as the specification says. ONNX's function body cannot be
 // used, because it gives 0 with that probability.
-Value ConvertBernoulli(OnnxNode& n) {
+Value ConvertBernoulli(ImportedNode& n) {
   const DType dtype = n.WorkingDType();
   const Value draw = Draw(n, RandomUniformLike{}, dtype, n.dims());
   return n.As(DTypeAttribute(n, "dtype", n.dtype()), n(Less{}, draw, n.As(dtype, n.in(0))));
@@ -38,7 +38,7 @@ Value ConvertBernoulli(OnnxNode& n) {
 
 // Input 0 has the unnormalised log-probabilities [batch, classes]. A sample's class is the number
 // of running sums that a uniform draw has passed.
-Value ConvertMultinomial(OnnxNode& n) {
+Value ConvertMultinomial(ImportedNode& n) {
   OARLOCK_ENFORCE(n.rank() == 2 && n.dim(0, 1) > 0,
                   "the input must be a matrix with at least one class");
   const Value weights = n(Softmax{1}, n.As(DType::kF64, n.in(0)));
@@ -50,7 +50,7 @@ Value ConvertMultinomial(OnnxNode& n) {
 }
 
 // Input 1 is the ratio, and input 2 the training mode. Outside training, nothing is dropped.
-Value ConvertDropout(OnnxNode& n) {
+Value ConvertDropout(ImportedNode& n) {
   const double ratio = !n.has(2) || n.Int(2) == 0 ? 0 : n.has(1) ? n.Float(1) : 0.5;
   if (ratio == 0) {
     if (n.wants(1)) n.Set(1, n.Full(n.opset() < 10 ? n.dtype() : DType::kBool, n.dims(), 1));
@@ -64,14 +64,14 @@ Value ConvertDropout(OnnxNode& n) {
 }
 
 // Returns the centres of `count` pixels in [-1, 1], with `trailing` axes of size 1 after their own.
-Value PixelCentres(OnnxNode& n, int64_t count, int trailing) {
+Value PixelCentres(ImportedNode& n, int64_t count, int trailing) {
   const auto size = static_cast<double>(count);
   const Scale place = n.Get("align_corners", false) ? Scale{count > 1 ? 2 / (size - 1) : 0, -1}
                                                     : Scale{2 / size, 1 / size - 1};
   return n.As(n.dtype(), n(place, n.As(DType::kF64, n.Iota(count, trailing))));
 }
 
-Value ConvertAffineGrid(OnnxNode& n) {
+Value ConvertAffineGrid(ImportedNode& n) {
   const Dims size = n.List("", 1);
   const int axes = size.size() - 2;
   OARLOCK_ENFORCE(axes == 2 || axes == 3, "the size must have 4 or 5 values");

@@ -9,13 +9,13 @@ namespace oarlock::internal {
 namespace {
 
 template <class T>
-Value ConvertIndexing(OnnxNode& n) {
+Value ConvertIndexing(ImportedNode& n) {
   return n(WithAttributes(n, T{}), n.given());
 }
 
 // A mean takes in the element that is there already. That of integers is rounded down.
 template <class T>
-Value ConvertScatter(OnnxNode& n) {
+Value ConvertScatter(ImportedNode& n) {
   if (n.Get<std::string>("reduction") != "mean") return ConvertIndexing<T>(n);
   T add{.reduction = ScatterReduction::kAdd};
   if constexpr (requires { add.axis; }) add.axis = n.Get("axis", 0);
@@ -28,7 +28,7 @@ Value ConvertScatter(OnnxNode& n) {
               n(Div{}, IsFloat(dtype) ? sums : n(Sub{}, sums, n(Mod{}, sums, counts)), counts));
 }
 
-Value ConvertUnique(OnnxNode& n) {
+Value ConvertUnique(ImportedNode& n) {
   const Value x = n.HasAttribute("axis") ? n.in(0) : n.Reshaped(n.in(0), {NumElements(n.dims())});
   const int axis = NormalizeAxis(n.Get<int64_t>("axis"), n.type(x).rank());
   const Value rows = n(Flatten{1}, MoveAxis(n, x, axis, 0));
@@ -42,7 +42,7 @@ Value ConvertUnique(OnnxNode& n) {
 }
 
 // As in ONNX's reference and in ONNX Runtime, the weights go by the columns of the result.
-Value ConvertTfIdf(OnnxNode& n) {
+Value ConvertTfIdf(ImportedNode& n) {
   using List = std::vector<int64_t>;
   OARLOCK_ENFORCE(n.rank() == 1 || n.rank() == 2, "the input must have rank 1 or 2");
   const std::string mode = n.Choice("mode", {"TF", "IDF", "TFIDF"});
@@ -61,21 +61,21 @@ Value ConvertTfIdf(OnnxNode& n) {
 }
 
 // Returns column - row for each position in the last two axes of input 0.
-Value DiagonalIndex(OnnxNode& n) { return n(Sub{}, n.Iota(n.dim(0, -1)), n.Iota(n.dim(0, -2), 1)); }
+Value DiagonalIndex(ImportedNode& n) { return n(Sub{}, n.Iota(n.dim(0, -1)), n.Iota(n.dim(0, -2), 1)); }
 
-Value ConvertTrilu(OnnxNode& n) {
+Value ConvertTrilu(ImportedNode& n) {
   const Value k = n.has(1) ? n.Reshaped(n.in(1), {}) : n.Scalar(DType::kI64, 0);
   const Value kept =
       n(n.Get("upper", true) ? Op(GreaterEqual{}) : Op(LessEqual{}), DiagonalIndex(n), k);
   return n(Where{}, kept, n.in(0), n.Like(n.in(0), 0));
 }
 
-Value ConvertEyeLike(OnnxNode& n) {
+Value ConvertEyeLike(ImportedNode& n) {
   const Value ones = n(Equal{}, DiagonalIndex(n), n.Scalar(DType::kI64, n.Get("k", 0.0)));
   return n.As(n.HasAttribute("dtype") ? DTypeOfOnnx(n.Get<int64_t>("dtype")) : n.dtype(), ones);
 }
 
-Value ConvertOneHot(OnnxNode& n) {
+Value ConvertOneHot(ImportedNode& n) {
   const int axis = NormalizeAxis(n.Get("axis", -1), n.rank() + 1);
   const auto depth = Saturated<int64_t>(n.Float(1));
   const Value positions = n.Iota(depth, n.rank() - axis);
@@ -87,14 +87,14 @@ Value ConvertOneHot(OnnxNode& n) {
   return n(Where{}, hot, n.Sliced(n.in(2), 0, 1, 2), n.Sliced(n.in(2), 0, 0, 1));
 }
 
-Value ConvertCompress(OnnxNode& n) {
+Value ConvertCompress(ImportedNode& n) {
   OARLOCK_ENFORCE(n.rank(1) == 1, "the condition must be a vector");
   const Value indices = n(Squeeze{{0}}, n(NonZero{}, n.in(1)));
   return n.HasAttribute("axis") ? n(Gather{n.Axis(0)}, n.in(0), indices)
                                 : n(Gather{}, n(Reshape{{-1}}, n.in(0)), indices);
 }
 
-Value ConvertReverseSequence(OnnxNode& n) {
+Value ConvertReverseSequence(ImportedNode& n) {
   const int time = NormalizeAxis(n.Get("time_axis", 0), n.rank());
   const int batch = NormalizeAxis(n.Get("batch_axis", 1), n.rank());
   const Value steps = n.Iota(n.dims()[time], n.rank() - 1 - time);
@@ -111,7 +111,7 @@ Converters IndexConverters() {
   return {
       {"Compress", ConvertCompress},
       {"EyeLike", ConvertEyeLike},
-      {"Gather", [](OnnxNode& n) { return n(Gather{n.Axis(0)}, n.in(0), n.in(1)); }},
+      {"Gather", [](ImportedNode& n) { return n(Gather{n.Axis(0)}, n.in(0), n.in(1)); }},
       {"GatherElements", ConvertIndexing<GatherElements>},
       {"GatherND", ConvertIndexing<GatherNd>},
       {"NonZero", Plain<NonZero>},

@@ -11,7 +11,7 @@ namespace {
 
 // Returns the loss for the log-probabilities `logs` [N, C, ...]. Input 1 has the class of each
 // sample, and the optional input 2 a weight for each class.
-Value NegativeLogLikelihood(OnnxNode& n, Value logs) {
+Value NegativeLogLikelihood(ImportedNode& n, Value logs) {
   const std::string reduction = n.Choice("reduction", {"mean", "none", "sum"});
   const Dims samples = InferReduce(n.type(logs), {1}, false).dims;
   OARLOCK_ENFORCE(!IsFloat(n.dtype(1)) && n.dims(1) == samples,
@@ -35,9 +35,9 @@ Value NegativeLogLikelihood(OnnxNode& n, Value logs) {
                             : n(Div{}, total, n(ReduceSum{}, ZeroMasked(n, ignored, weights)));
 }
 
-Value ConvertNllLoss(OnnxNode& n) { return NegativeLogLikelihood(n, n.in(0)); }
+Value ConvertNllLoss(ImportedNode& n) { return NegativeLogLikelihood(n, n.in(0)); }
 
-Value ConvertCrossEntropy(OnnxNode& n) {
+Value ConvertCrossEntropy(ImportedNode& n) {
   const Value logs = n(LogSoftmax{1}, n.in(0));
   n.Set(1, logs);
   return NegativeLogLikelihood(n, logs);

@@ -14,13 +14,13 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // Converts an op of two operands. Before opset 7 these have an `axis`, which means what Paddle's
 // does.
 template <class T>
-Value Binary(OnnxNode& n) {
+Value Binary(ImportedNode& n) {
   return n(T{n.Get("axis", -1)}, n.in(0), n.in(1));
 }
 
 // Combines any number of inputs with the binary op T, from left to right.
 template <class T>
-Value FoldInputs(OnnxNode& n) {
+Value FoldInputs(ImportedNode& n) {
   Value result = n.in(0);
   for (size_t i = 1; i < n.num_inputs(); ++i) result = n(T{}, result, n.in(i));
   return result;
@@ -28,13 +28,13 @@ Value FoldInputs(OnnxNode& n) {
 
 // Converts a rounding op, which leaves integers as they are.
 template <class T>
-Value RoundIfFloat(OnnxNode& n) {
+Value RoundIfFloat(ImportedNode& n) {
   return IsFloat(n.dtype()) ? Plain<T>(n) : n.in(0);
 }
 
 // From opset 11 on the bounds are inputs. Constant float bounds become a Clip, and others a Max and
 // a Min.
-Value ConvertClip(OnnxNode& n) {
+Value ConvertClip(ImportedNode& n) {
   if (n.opset() < 11) {
     constexpr double kMax = std::numeric_limits<float>::max();
     return n(Clip{n.Get("min", -kMax), n.Get("max", kMax)}, n.in(0));
@@ -52,13 +52,13 @@ Value ConvertClip(OnnxNode& n) {
   return n.has(2) ? n(Min{}, low, n.Reshaped(n.in(2), {})) : low;
 }
 
-Value ConvertGelu(OnnxNode& n) {
+Value ConvertGelu(ImportedNode& n) {
   return n(Gelu{n.Choice("approximate", {"none", "tanh"}) == "tanh"}, n.in(0));
 }
 
 // Returns a dtype that holds both the base and the exponent. Rounding the exponent could change
 // whether it is odd or whole, and so the sign of the result.
-DType PowDType(const OnnxNode& n) {
+DType PowDType(const ImportedNode& n) {
   const DType base = n.dtype(0);
   const DType exponent = n.dtype(1);
   if (base == exponent) return base;
@@ -72,7 +72,7 @@ DType PowDType(const OnnxNode& n) {
                                                                          : DType::kF64;
 }
 
-Value ConvertPow(OnnxNode& n) {
+Value ConvertPow(ImportedNode& n) {
   const DType dtype = PowDType(n);
   const Value exponent = n.As(dtype, n.in(1));
   const Value power = n(Pow{n.Get("axis", -1)}, n.As(dtype, n.in(0)), exponent);
@@ -89,7 +89,7 @@ Value ConvertPow(OnnxNode& n) {
 
 // Below 0, Celu is alpha (exp(x / alpha) - 1). It is built from Elu, which computes that difference
 // without cancellation.
-Value ConvertCelu(OnnxNode& n) {
+Value ConvertCelu(ImportedNode& n) {
   const double alpha = n.Get("alpha", 1.0);
   const Value x = n.in(0);
   if (alpha == 1) return n(Elu{1}, x);
@@ -99,7 +99,7 @@ Value ConvertCelu(OnnxNode& n) {
   return n(Where{}, n(Less{}, x, n.Like(x, 0)), below, x);
 }
 
-Value ConvertShrink(OnnxNode& n) {
+Value ConvertShrink(ImportedNode& n) {
   const Value x = IsFloat(n.dtype()) ? n.in(0) : n.As(DType::kF64, n.in(0));
   const double bound = n.Get("lambd", 0.5);
   const Value bias = n.Like(x, n.Get("bias", 0.0));
@@ -107,37 +107,37 @@ Value ConvertShrink(OnnxNode& n) {
   return n.As(n.dtype(), n(Where{}, n(Less{}, x, n.Like(x, -bound)), n(Add{}, x, bias), rest));
 }
 
-Value ConvertThresholdedRelu(OnnxNode& n) {
+Value ConvertThresholdedRelu(ImportedNode& n) {
   const Value x = n.in(0);
   return n(Where{}, n(Greater{}, x, n.Like(x, n.Get("alpha", 1.0))), x, n.Like(x, 0));
 }
 
-Value ConvertMean(OnnxNode& n) {
+Value ConvertMean(ImportedNode& n) {
   return Times(n, FoldInputs<Add>(n), 1.0 / static_cast<double>(n.num_inputs()));
 }
 
 // Before opset 7, a vector of slopes runs along the channels instead of the last axis.
-Value ConvertPrelu(OnnxNode& n) {
+Value ConvertPrelu(ImportedNode& n) {
   const bool per_channel = n.opset() < 7 && n.rank(1) == 1 && n.dim(1, 0) > 1 && n.rank() > 1;
   return n(Prelu{per_channel ? PreluMode::kChannel : PreluMode::kBroadcast}, n.in(0), n.in(1));
 }
 
-Value ConvertSelu(OnnxNode& n) {
+Value ConvertSelu(ImportedNode& n) {
   return Times(n, n(Elu{n.Get("alpha", 1.6732632423543772)}, n.in(0)),
                n.Get("gamma", 1.0507009873554805));
 }
 
 // Returns input 0 in a dtype that ops can compute in.
-Value Computable(OnnxNode& n) {
+Value Computable(ImportedNode& n) {
   return IsStorageType(n.dtype()) ? n.As(DType::kF32, n.in(0)) : n.in(0);
 }
 
-Value ConvertIsNan(OnnxNode& n) {
+Value ConvertIsNan(ImportedNode& n) {
   const Value x = Computable(n);
   return n(NotEqual{}, x, x);
 }
 
-Value ConvertIsInf(OnnxNode& n) {
+Value ConvertIsInf(ImportedNode& n) {
   const Value x = Computable(n);
   // A sign that is not to be detected is compared with NaN, which equals nothing.
   const auto is = [&](std::string_view attribute, double value) {
@@ -146,20 +146,20 @@ Value ConvertIsInf(OnnxNode& n) {
   return n(BitwiseOr{}, is("detect_positive", kInfinity), is("detect_negative", -kInfinity));
 }
 
-Value ConvertShift(OnnxNode& n) {
+Value ConvertShift(ImportedNode& n) {
   const bool left = n.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   return left ? Binary<ShiftLeft>(n) : Binary<ShiftRight>(n);
 }
 
 // Returns the gate's activation times input 1.
-Value Gated(OnnxNode& n, Value gate) {
+Value Gated(ImportedNode& n, Value gate) {
   OARLOCK_ENFORCE(n.dims(0) == n.dims(1), "the inputs must have one shape");
   return n(Mul{}, gate, n.in(1));
 }
-Value ConvertSwiGlu(OnnxNode& n) { return Gated(n, n(Swish{n.Get("alpha", 1.0)}, n.in(0))); }
-Value ConvertGeGlu(OnnxNode& n) { return Gated(n, ConvertGelu(n)); }
+Value ConvertSwiGlu(ImportedNode& n) { return Gated(n, n(Swish{n.Get("alpha", 1.0)}, n.in(0))); }
+Value ConvertGeGlu(ImportedNode& n) { return Gated(n, ConvertGelu(n)); }
 
-Value ConvertSoftsign(OnnxNode& n) {
+Value ConvertSoftsign(ImportedNode& n) {
   return n(Div{}, n.in(0), n(Scale{.bias = 1}, n(Abs{}, n.in(0))));
 }
 
@@ -167,7 +167,7 @@ Value ConvertSoftsign(OnnxNode& n) {
 
 Converters MathConverters() {
   return {
-      {"Abs", [](OnnxNode& n) { return IsUnsigned(n.dtype()) ? n.in(0) : Plain<Abs>(n); }},
+      {"Abs", [](ImportedNode& n) { return IsUnsigned(n.dtype()) ? n.in(0) : Plain<Abs>(n); }},
       {"Acos", Plain<Acos>},
       {"Acosh", Plain<Acosh>},
       {"Add", Binary<Add>},
@@ -179,7 +179,7 @@ Converters MathConverters() {
       {"BitShift", ConvertShift},
       {"BitwiseAnd", Binary<BitwiseAnd>},
       {"BitwiseNot",
-       [](OnnxNode& n) {
+       [](ImportedNode& n) {
          return n(BitwiseXor{}, n.in(0), n.As(n.dtype(), n.Scalar(DType::kI64, -1)));
        }},
       {"BitwiseOr", Binary<BitwiseOr>},
@@ -191,7 +191,7 @@ Converters MathConverters() {
       {"Cosh", Plain<Cosh>},
       {"Div", Binary<Div>},
 
-      {"Elu", [](OnnxNode& n) { return n(Elu{n.Get("alpha", 1.0)}, n.in(0)); }},
+      {"Elu", [](ImportedNode& n) { return n(Elu{n.Get("alpha", 1.0)}, n.in(0)); }},
       {"Equal", Binary<Equal>},
       {"Erf", Plain<Erf>},
       {"Exp", Plain<Exp>},
@@ -202,13 +202,13 @@ Converters MathConverters() {
       {"Greater", Binary<Greater>},
       {"GreaterOrEqual", Binary<GreaterEqual>},
       {"HardSigmoid",
-       [](OnnxNode& n) {
+       [](ImportedNode& n) {
          return n(HardSigmoid{n.Get("alpha", 0.2), n.Get("beta", 0.5)}, n.in(0));
        }},
       {"HardSwish", Plain<HardSwish>},
       {"IsInf", ConvertIsInf},
       {"IsNaN", ConvertIsNan},
-      {"LeakyRelu", [](OnnxNode& n) { return n(LeakyRelu{n.Get("alpha", 0.01)}, n.in(0)); }},
+      {"LeakyRelu", [](ImportedNode& n) { return n(LeakyRelu{n.Get("alpha", 0.01)}, n.in(0)); }},
       {"Less", Binary<Less>},
       {"LessOrEqual", Binary<LessEqual>},
       {"Log", Plain<Log>},
@@ -217,21 +217,21 @@ Converters MathConverters() {
       {"Mean", InF32<ConvertMean>},
       {"Min", FoldInputs<Min>},
       {"Mish", Plain<Mish>},
-      {"Mod", [](OnnxNode& n) { return n.Get("fmod", false) ? Binary<Fmod>(n) : Binary<Mod>(n); }},
+      {"Mod", [](ImportedNode& n) { return n.Get("fmod", false) ? Binary<Fmod>(n) : Binary<Mod>(n); }},
       {"Mul", Binary<Mul>},
-      {"Neg", [](OnnxNode& n) { return n(Mul{}, n.in(0), n.Like(n.in(0), -1)); }},
-      {"Not", [](OnnxNode& n) { return n(BitwiseXor{}, n.in(0), n.Scalar(DType::kBool, 1)); }},
+      {"Neg", [](ImportedNode& n) { return n(Mul{}, n.in(0), n.Like(n.in(0), -1)); }},
+      {"Not", [](ImportedNode& n) { return n(BitwiseXor{}, n.in(0), n.Scalar(DType::kBool, 1)); }},
       {"Or", Binary<BitwiseOr>},
       {"PRelu", ConvertPrelu},
       {"Pow", ConvertPow},
-      {"Reciprocal", [](OnnxNode& n) { return n(Div{}, n.Like(n.in(0), 1), n.in(0)); }},
+      {"Reciprocal", [](ImportedNode& n) { return n(Div{}, n.Like(n.in(0), 1), n.in(0)); }},
       {"Relu", Plain<Relu>},
       {"Round", RoundIfFloat<Round>},
       {"Selu", InF32<ConvertSelu>},
       {"Shrink", InF32<ConvertShrink>},
       {"Sigmoid", Plain<Sigmoid>},
       {"Sign",
-       [](OnnxNode& n) {
+       [](ImportedNode& n) {
          return IsUnsigned(n.dtype()) ? n(Min{}, n.in(0), n.Like(n.in(0), 1)) : Plain<Sign>(n);
        }},
       {"Sin", Plain<Sin>},
@@ -242,7 +242,7 @@ Converters MathConverters() {
       {"Sub", Binary<Sub>},
       {"Sum", InF32<FoldInputs<Add>>},
       {"SwiGLU", InF32<ConvertSwiGlu>},
-      {"Swish", [](OnnxNode& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
+      {"Swish", [](ImportedNode& n) { return n(Swish{n.Get("alpha", 1.0)}, n.in(0)); }},
       {"Tan", Plain<Tan>},
       {"Tanh", Plain<Tanh>},
       {"ThresholdedRelu", InF32<ConvertThresholdedRelu>},

@@ -13,19 +13,19 @@ namespace oarlock::internal {
 namespace {
 
 // In these ops, a scale of 0 stands for the default.
-std::optional<double> NonzeroScale(const OnnxNode& n) {
+std::optional<double> NonzeroScale(const ImportedNode& n) {
   const double scale = n.Get("scale", 0.0);
   return scale != 0 ? std::optional(scale) : std::nullopt;
 }
 
-Value Count(OnnxNode& n, int64_t count) {
+Value Count(ImportedNode& n, int64_t count) {
   return n.Scalar(DType::kI64, static_cast<double>(count));
 }
 
 // Returns which keys a padding mask keeps, so that it broadcasts to the scores. The mask has a
 // number for each key, or for each query and key. Or else it has the end of each sample's keys, and
 // perhaps then their starts.
-Value KeptKeys(OnnxNode& n, Value mask, const Dims& scores) {
+Value KeptKeys(ImportedNode& n, Value mask, const Dims& scores) {
   const Dims dims = n.type(mask).dims;
   const int64_t batch = scores[0];
   if (dims.size() == 2 || dims.size() == 3) {
@@ -53,7 +53,7 @@ struct PaddedAttention {
 };
 
 // Padding lowers a score by a finite amount, so a sample that is all padding attends to all of it.
-Value Attend(OnnxNode& n, const PaddedAttention& in) {
+Value Attend(ImportedNode& n, const PaddedAttention& in) {
   const Value scores = AttentionScores(n, in.queries, in.keys, NonzeroScale(n));
   const Dims dims = n.type(scores).dims;
   AttentionBias bias(n, scores);
@@ -67,7 +67,7 @@ Value Attend(OnnxNode& n, const PaddedAttention& in) {
 }
 
 // Cuts the last axis into the queries, the keys and the values.
-std::array<Value, 3> SplitProjections(OnnxNode& n, Value all, const Dims& widths) {
+std::array<Value, 3> SplitProjections(ImportedNode& n, Value all, const Dims& widths) {
   const Dims dims = n.type(all).dims;
   OARLOCK_ENFORCE(
       widths.size() == 3 &&
@@ -79,7 +79,7 @@ std::array<Value, 3> SplitProjections(OnnxNode& n, Value all, const Dims& widths
 }
 
 // The past and the present hold the keys and then the values, along a first axis of 2.
-Value AttendToProjections(OnnxNode& n, Value projections, size_t mask, size_t past,
+Value AttendToProjections(ImportedNode& n, Value projections, size_t mask, size_t past,
                           std::optional<Value> bias) {
   const Dims widths = n.Get("qkv_hidden_sizes", Dims::Filled(3, n.dim(1, 1) / 3));
   std::array<Value, 3> parts = SplitProjections(n, projections, widths);
@@ -91,19 +91,19 @@ Value AttendToProjections(OnnxNode& n, Value projections, size_t mask, size_t pa
       n, {parts[0], parts[1], parts[2], IfGiven(n, mask), bias, n.has(past) ? n.dim(past, 3) : 0});
 }
 
-Value ConvertProjectingAttention(OnnxNode& n) {
+Value ConvertProjectingAttention(ImportedNode& n) {
   return AttendToProjections(n, PlusOptional(n, n(Matmul{}, n.in(0), n.in(1)), 2), 3, 4,
                              IfGiven(n, 5));
 }
 
-Value ConvertQuantizedAttention(OnnxNode& n) {
+Value ConvertQuantizedAttention(ImportedNode& n) {
   const Value sums = IntegerMatmul(n, n.in(0), n.in(1), IfGiven(n, 6), IfGiven(n, 7));
   return AttendToProjections(n, ScaledSums(n, sums, n.in(3), n.in(4), 2), 5, 8, std::nullopt);
 }
 
 // The inputs are: 0 to 2 the queries, keys and values, 3 their biases, 4 the padding mask, 5 a bias
 // of the scores, and 6 and 7 the past.
-Value ConvertMultiHeadAttention(OnnxNode& n) {
+Value ConvertMultiHeadAttention(ImportedNode& n) {
   const auto heads = n.Get<int64_t>("num_heads");
   // An input of rank 5 is [batch, steps, heads, part, size], and has the parts that follow it too.
   std::vector<Value> parts;
@@ -138,12 +138,12 @@ Value ConvertMultiHeadAttention(OnnxNode& n) {
 }
 
 // Returns the positions [batch, steps] that count up from a start for each sample, or for all.
-Value PositionsFrom(OnnxNode& n, Value starts, int64_t steps) {
+Value PositionsFrom(ImportedNode& n, Value starts, int64_t steps) {
   return n(Add{}, n(Reshape{{-1, 1}}, n.As(DType::kI64, starts)), n.Iota(steps));
 }
 
 // The inputs are x, the positions or the first of them, and the tables of cosines and sines.
-Value ConvertMicrosoftRotary(OnnxNode& n) {
+Value ConvertMicrosoftRotary(ImportedNode& n) {
   const int64_t rotated = n.Get<int64_t>("rotary_embedding_dim") > 0
                               ? n.Get<int64_t>("rotary_embedding_dim")
                               : 2 * n.dim(2, 1);
@@ -178,7 +178,7 @@ class GroupQueryAttention {
     kSinks
   };
 
-  explicit GroupQueryAttention(OnnxNode& n) : n_(n), steps_(n.dim(kQueries, 1)) {
+  explicit GroupQueryAttention(ImportedNode& n) : n_(n), steps_(n.dim(kQueries, 1)) {
     OARLOCK_ENFORCE(n.has(kPastKeys) == n.has(kPastValues),
                     "it needs both the past keys and values, or neither");
     std::vector<int64_t> pasts = n.LongList(kLastPositions);
@@ -277,7 +277,7 @@ class GroupQueryAttention {
     return n_.Sliced(n_(Softmax{-1}, n_(Concat{3}, scores, column)), 3, 0, length_);
   }
 
-  OnnxNode& n_;
+  ImportedNode& n_;
   int64_t steps_;
   int64_t held_;    // The past cache has so many places,
   int64_t length_;  // and the present one so many.
@@ -286,7 +286,7 @@ class GroupQueryAttention {
   Value pasts_;  // This has the length of each sample's past, as [batch, 1, 1, 1].
 };
 
-Value ConvertGroupQueryAttention(OnnxNode& n) { return GroupQueryAttention(n).Convert(); }
+Value ConvertGroupQueryAttention(ImportedNode& n) { return GroupQueryAttention(n).Convert(); }
 
 // What the converter of an op reads. ONNX Runtime adds to these ops in most releases, without a new
 // version of their domain, so anything else is refused unless it is switched off.

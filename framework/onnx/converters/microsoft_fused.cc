@@ -33,7 +33,7 @@ constexpr auto kFusedActivations =
                                     {"ThresholdedRelu", {"alpha"}}});
 
 // A convolution lists the parameters, and a Gemm has an attribute for each.
-Value Activated(OnnxNode& n, Value x) {
+Value Activated(ImportedNode& n, Value x) {
   const auto name = n.Get<std::string>("activation");
   if (name.empty()) return x;
   const auto listed = n.Get<std::vector<double>>("activation_params");
@@ -54,16 +54,16 @@ Value Activated(OnnxNode& n, Value x) {
 }
 
 // Input 3 is added before the activation.
-Value ConvertFusedConv(OnnxNode& n) {
+Value ConvertFusedConv(ImportedNode& n) {
   std::vector<Value> operands = {n.in(0), n.in(1)};
   if (n.has(2)) operands.push_back(n.in(2));
   return Activated(n, PlusOptional(n, ConvertAs(n, "Conv", operands, n.def().attributes), 3));
 }
 
-Value ConvertFusedGemm(OnnxNode& n) { return Activated(n, FindConverter("Gemm")(n)); }
+Value ConvertFusedGemm(ImportedNode& n) { return Activated(n, FindConverter("Gemm")(n)); }
 
 // With `transBatch`, an operand's rows come before its batch axes.
-Value ConvertFusedMatMul(OnnxNode& n) {
+Value ConvertFusedMatMul(ImportedNode& n) {
   const auto operand = [&](size_t input, const std::string& letter) {
     if (n.rank(input) < 2) return n.in(input);
     const Value x =
@@ -78,14 +78,14 @@ Value ConvertFusedMatMul(OnnxNode& n) {
 }
 
 template <bool approximate>
-Value ConvertBiasGelu(OnnxNode& n) {
+Value ConvertBiasGelu(ImportedNode& n) {
   return n(Gelu{approximate}, PlusOptional(n, n.in(0), 1));
 }
 
-AttributeMap EpsilonOf(const OnnxNode& n) { return {{"epsilon", n.Get("epsilon", 1e-12)}}; }
+AttributeMap EpsilonOf(const ImportedNode& n) { return {{"epsilon", n.Get("epsilon", 1e-12)}}; }
 
 // Adds the skip connection, and the bias in input number `bias`. That sum is output 3 too.
-Value SkipSum(OnnxNode& n, size_t bias) {
+Value SkipSum(ImportedNode& n, size_t bias) {
   if (n.wants(1) || n.wants(2))
     Fail(ErrorCode::kUnsupported, "the statistics, which only training uses");
   const Value sum = n(Add{}, PlusOptional(n, n.in(0), bias), n.in(1));
@@ -93,20 +93,20 @@ Value SkipSum(OnnxNode& n, size_t bias) {
   return sum;
 }
 
-Value ConvertSkipLayerNorm(OnnxNode& n) {
+Value ConvertSkipLayerNorm(ImportedNode& n) {
   std::vector<Value> operands = {SkipSum(n, 4), n.in(2)};
   if (n.has(3)) operands.push_back(n.in(3));
   return ConvertAs(n, "LayerNormalization", operands, EpsilonOf(n));
 }
 
-Value ConvertSkipRmsNorm(OnnxNode& n) {
+Value ConvertSkipRmsNorm(ImportedNode& n) {
   return ConvertAs(n, "RMSNormalization", {SkipSum(n, 3), n.in(2)}, EpsilonOf(n));
 }
 
 // Adds up the embeddings of words, positions and segments, and normalises them. The inputs are: 0
 // words, 1 segments, 2 to 4 the tables, 5 and 6 the norm's scale and bias, and 7 the mask. `real`
 // takes values from one of the inputs 2 to 6, and returns them in f32.
-Value EmbedAndNormalize(OnnxNode& n, std::optional<Value> positions,
+Value EmbedAndNormalize(ImportedNode& n, std::optional<Value> positions,
                         FunctionRef<Value(Value, size_t input)> real) {
   OARLOCK_ENFORCE(n.rank() == 2, "the words must be a matrix");
   const auto rows = [&](size_t table, Value indices) {
@@ -125,12 +125,12 @@ Value EmbedAndNormalize(OnnxNode& n, std::optional<Value> positions,
                                EpsilonOf(n)));
 }
 
-Value ConvertEmbedLayerNorm(OnnxNode& n) {
+Value ConvertEmbedLayerNorm(ImportedNode& n) {
   return EmbedAndNormalize(n, IfGiven(n, 8), [&](Value x, size_t) { return n.As(DType::kF32, x); });
 }
 
 // The five scales follow the mask, and the five zero points follow those.
-Value ConvertQuantizedEmbedLayerNorm(OnnxNode& n) {
+Value ConvertQuantizedEmbedLayerNorm(ImportedNode& n) {
   return EmbedAndNormalize(n, std::nullopt, [&](Value x, size_t input) {
     return n(Dequantize{}, x, n.in(input + 6), n.in(input + 11));
   });
@@ -149,7 +149,7 @@ Converters MicrosoftFusedConverters() {
       {"com.microsoft.Gelu", Plain<Gelu>},
       {"com.microsoft.QEmbedLayerNormalization", ConvertQuantizedEmbedLayerNorm},
       {"com.microsoft.QuickGelu",
-       [](OnnxNode& n) { return n(Swish{n.Get("alpha", 1.702)}, n.in(0)); }},
+       [](ImportedNode& n) { return n(Swish{n.Get("alpha", 1.702)}, n.in(0)); }},
       {"com.microsoft.SkipLayerNormalization", InF32<ConvertSkipLayerNorm>},
       {"com.microsoft.SkipSimplifiedLayerNormalization", InF32<ConvertSkipRmsNorm>},
       {"com.microsoft.TransposeMatMul", InF32<ConvertFusedMatMul>},

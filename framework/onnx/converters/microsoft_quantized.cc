@@ -10,14 +10,14 @@
 namespace oarlock::internal {
 namespace {
 
-int WeightBitsOf(const OnnxNode& n) {
+int WeightBitsOf(const ImportedNode& n) {
   const auto bits = n.Get<int64_t>("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8)
     Fail(ErrorCode::kUnsupported, "weights of ", bits, " bits");
   return static_cast<int>(bits);
 }
 
-int64_t BlockSizeOf(const OnnxNode& n, int64_t fallback) {
+int64_t BlockSizeOf(const ImportedNode& n, int64_t fallback) {
   const auto size = n.Get("block_size", fallback);
   OARLOCK_ENFORCE(size >= 16 && size <= 1 << 30 && (size & (size - 1)) == 0,
                   "block_size must be a power of 2, and at least 16, not ", size);
@@ -25,13 +25,13 @@ int64_t BlockSizeOf(const OnnxNode& n, int64_t fallback) {
 }
 
 // Reshapes an input, which older files store flat.
-Value AsMatrix(OnnxNode& n, size_t input, std::string_view what, const Dims& dims) {
+Value AsMatrix(ImportedNode& n, size_t input, std::string_view what, const Dims& dims) {
   OARLOCK_ENFORCE(NumElements(n.dims(input)) == NumElements(dims), "the attributes need ", what,
                   " of shape ", dims, ", but the model has ", n.dims(input));
   return n.Reshaped(n.in(input), dims);
 }
 
-Value ConvertMatMulNBits(OnnxNode& n) {
+Value ConvertMatMulNBits(ImportedNode& n) {
   const int bits = WeightBitsOf(n);
   const int64_t block_size = BlockSizeOf(n, 0);
   const auto depth = n.Get<int64_t>("K", -1);
@@ -68,7 +68,7 @@ Value ConvertMatMulNBits(OnnxNode& n) {
       n(op, n.in(0), weights, AsMatrix(n, 2, "scales", {columns, blocks}), zero_points));
 }
 
-Value ConvertGatherBlockQuantized(OnnxNode& n) {
+Value ConvertGatherBlockQuantized(ImportedNode& n) {
   const int gather_axis = NormalizeAxis(n.Get<int64_t>("gather_axis"), n.rank());
   const int axis = NormalizeAxis(n.Get<int64_t>("quantize_axis", 1), n.rank());
   // Data of a 4-bit type is as the reader gives it. In u8 data, the node itself says the bits.
@@ -101,23 +101,23 @@ Value ConvertGatherBlockQuantized(OnnxNode& n) {
               ZeroMasked(n, n.Reshaped(outside, Concatenate(n.dims(1), trailing)), rows));
 }
 
-Value ConvertDynamicQuantizeMatMul(OnnxNode& n) {
+Value ConvertDynamicQuantizeMatMul(ImportedNode& n) {
   const std::vector<Value> a = n.builder().AddMany(DynamicQuantize{}, {n.in(0)});
   return ScaledSums(n, IntegerMatmul(n, a[0], n.in(1), a[2], IfGiven(n, 3)), a[1], n.in(2), 4);
 }
 
-Value ConvertMatMulIntegerToFloat(OnnxNode& n) {
+Value ConvertMatMulIntegerToFloat(ImportedNode& n) {
   const Value sums = IntegerMatmul(n, n.in(0), n.in(1), IfGiven(n, 4), IfGiven(n, 5));
   return ScaledSums(n, sums, n.in(2), n.in(3), 6);
 }
 
 // Quantizes a result with input number `scale` and the one after it. Without a zero point, the
 // result has the dtype of input `like`.
-Value Requantized(OnnxNode& n, Value y, size_t scale, size_t like = 0) {
+Value Requantized(ImportedNode& n, Value y, size_t scale, size_t like = 0) {
   return n(Quantize{.dtype = n.dtype(like)}, WithScaleAndZero(n, y, scale));
 }
 
-Value ConvertQGemm(OnnxNode& n) {
+Value ConvertQGemm(ImportedNode& n) {
   OARLOCK_ENFORCE(n.rank(0) == 2 && n.rank(3) == 2, "A and B must be matrices");
   const Matmul matmul{n.Get("transA", 0) != 0, n.Get("transB", 0) != 0};
   Value y = n(matmul, Dequantized(n, 0), Dequantized(n, 3, matmul.transpose_y ? 0 : 1));
@@ -127,34 +127,34 @@ Value ConvertQGemm(OnnxNode& n) {
 }
 
 template <class T>
-Value ConvertQLinearBinary(OnnxNode& n) {
+Value ConvertQLinearBinary(ImportedNode& n) {
   return Requantized(n, n(T{}, Dequantized(n, 0), Dequantized(n, 3)), 6);
 }
 
-Value ConvertQLinearSigmoid(OnnxNode& n) {
+Value ConvertQLinearSigmoid(ImportedNode& n) {
   return Requantized(n, n(Sigmoid{}, Dequantized(n, 0)), 3);
 }
 
-Value ConvertQLinearLeakyRelu(OnnxNode& n) {
+Value ConvertQLinearLeakyRelu(ImportedNode& n) {
   return Requantized(n, n(LeakyRelu{n.Get("alpha", 0.01)}, Dequantized(n, 0)), 3);
 }
 
-Value QLinearPool(OnnxNode& n, const Op& pool) {
+Value QLinearPool(ImportedNode& n, const Op& pool) {
   const bool last = n.Get("channels_last", 0) != 0;
   return Requantized(n, n(last ? pool.With({{"data_format", "NHWC"}}) : pool, Dequantized(n, 0)),
                      3);
 }
 
-Value ConvertQLinearAveragePool(OnnxNode& n) { return QLinearPool(n, WithWindow(n, AvgPool{})); }
-Value ConvertQLinearGlobalAveragePool(OnnxNode& n) { return QLinearPool(n, GlobalAvgPool{}); }
+Value ConvertQLinearAveragePool(ImportedNode& n) { return QLinearPool(n, WithWindow(n, AvgPool{})); }
+Value ConvertQLinearGlobalAveragePool(ImportedNode& n) { return QLinearPool(n, GlobalAvgPool{}); }
 
-Value ConvertQLinearReduceMean(OnnxNode& n) {
+Value ConvertQLinearReduceMean(ImportedNode& n) {
   const ReduceMean mean{n.Get<Dims>("axes"), n.Get("keepdims", 1) != 0};
   return Requantized(n, n(mean, Dequantized(n, 0)), 3);
 }
 
 // The attribute "opset" is that of the Softmax which the node replaces.
-Value ConvertQLinearSoftmax(OnnxNode& n) {
+Value ConvertQLinearSoftmax(ImportedNode& n) {
   const int axis = n.Axis(-1);
   const Value x = Dequantized(n, 0);
   const bool flattens = n.Get<int64_t>("opset", 13) < 13;
@@ -163,21 +163,21 @@ Value ConvertQLinearSoftmax(OnnxNode& n) {
       3);
 }
 
-Value ConvertQLinearConcat(OnnxNode& n) {
+Value ConvertQLinearConcat(ImportedNode& n) {
   OARLOCK_ENFORCE(n.num_inputs() % 3 == 2, "each part needs a scale and a zero point");
   std::vector<Value> parts;
   for (size_t input = 2; input < n.num_inputs(); input += 3) parts.push_back(Dequantized(n, input));
   return Requantized(n, n(Concat{n.Get("axis", 0)}, parts), 0, 2);
 }
 
-Value ConvertQLinearWhere(OnnxNode& n) {
+Value ConvertQLinearWhere(ImportedNode& n) {
   return Requantized(n, n(Where{}, n.in(0), Dequantized(n, 1), Dequantized(n, 4)), 7, 1);
 }
 
 // The weights come transposed, with a scale and a zero point for each direction, or for each
 // direction and column. The cell runs in f32, which rounds less than quantizing its input at every
 // step.
-Value ConvertDynamicQuantizeLstm(OnnxNode& n) {
+Value ConvertDynamicQuantizeLstm(ImportedNode& n) {
   for (const size_t input : {1, 2}) {
     OARLOCK_ENFORCE(n.rank(input) == 3, "the weights must have rank 3");
     const auto parameters = [&](size_t i) { return n(Reshape{{n.dim(input, 0), 1, -1}}, n.in(i)); };
@@ -199,7 +199,7 @@ Converters MicrosoftQuantizedConverters() {
       {"com.microsoft.MatMulIntegerToFloat", ConvertMatMulIntegerToFloat},
       {"com.microsoft.MatMulNBits", InF32<ConvertMatMulNBits>},
       {"com.microsoft.NhwcMaxPool",
-       [](OnnxNode& n) {
+       [](ImportedNode& n) {
          return n(WithWindow(n, MaxPool{.data_format = DataFormat::kNHWC}), n.in(0));
        }},
       {"com.microsoft.QGemm", ConvertQGemm},

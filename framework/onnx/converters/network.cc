@@ -12,7 +12,7 @@ namespace {
 
 // Converts a convolution or a pool to the op T.
 template <class T>
-Value ConvertWindowed(OnnxNode& n) {
+Value ConvertWindowed(ImportedNode& n) {
   const Dims kernel = n.Get<Dims>("kernel_shape");
   OARLOCK_ENFORCE(
       !n.has(1) || kernel.empty() || (n.rank(1) >= 2 && n.dims(1).Slice(2, n.rank(1)) == kernel),
@@ -22,7 +22,7 @@ Value ConvertWindowed(OnnxNode& n) {
 
 // An index counts through the whole tensor. With `storage_order`, it takes the spatial axes in
 // reverse.
-Value ConvertMaxPool(OnnxNode& n) {
+Value ConvertMaxPool(ImportedNode& n) {
   const auto pool = WithWindow(n, MaxPool{}).As<MaxPool>();
   if (!n.wants(1)) return n(pool, n.in(0));
   Value indices = n(MaxPoolIndices{pool}, n.in(0));
@@ -46,7 +46,7 @@ Value ConvertMaxPool(OnnxNode& n) {
 }
 
 // Returns the smallest shape that the node's window pools to that of its input.
-Dims UnpooledDims(const OnnxNode& n) {
+Dims UnpooledDims(const ImportedNode& n) {
   const int axes = n.rank() - 2;
   const Dims kernel = n.Get<Dims>("kernel_shape");
   const Dims strides = n.Get("strides", Dims::Filled(kernel.size(), 1));
@@ -63,7 +63,7 @@ Dims UnpooledDims(const OnnxNode& n) {
 }
 
 // The indices count through the whole result, as those of a MaxPool do through its input.
-Value ConvertMaxUnpool(OnnxNode& n) {
+Value ConvertMaxUnpool(ImportedNode& n) {
   OARLOCK_ENFORCE(n.dims(1) == n.dims(), "the indices must have the shape of x");
   const Dims dims = n.has(2) ? n.List("", 2) : UnpooledDims(n);
   const Dims flat = {NumElements(n.dims())};
@@ -72,20 +72,20 @@ Value ConvertMaxUnpool(OnnxNode& n) {
                     dims);
 }
 
-Value ConvertGroupedMatMul(OnnxNode& n) {
+Value ConvertGroupedMatMul(ImportedNode& n) {
   const Value matrices = n.Get("transB", 0) != 0 ? n(Transpose{{0, 2, 1}}, n.in(1)) : n.in(1);
   const Value y = n(GroupedMatmul{}, n.in(0), matrices, n.As(DType::kI64, n.in(2)));
   return n.has(3) ? n(Add{}, y, n(Gather{}, n.in(3), n.in(2))) : y;
 }
 
 // Returns the p-norm of input 0, where `sum` adds up the elements that belong to each norm.
-Value PNorm(OnnxNode& n, FunctionRef<Value(Value)> sum) {
+Value PNorm(ImportedNode& n, FunctionRef<Value(Value)> sum) {
   const auto p = n.Get("p", 2.0);
   const Value x = n.in(0);
   return n(Pow{}, sum(n(Pow{}, n(Abs{}, x), n.Like(x, p))), n.Like(x, 1 / p));
 }
 
-Value ConvertLpPool(OnnxNode& n) {
+Value ConvertLpPool(ImportedNode& n) {
   // A window's sum is its average times the kernel size. For that, every window needs the same
   // divisor, so what ceil_mode adds becomes explicit padding that counts.
   const Window w = PoolingOf(WithWindow(n, AvgPool{}).As<AvgPool>(), n.dims()).window;
@@ -102,11 +102,11 @@ Value ConvertLpPool(OnnxNode& n) {
       n, [&](Value x) { return Times(n, n(pool, x), static_cast<double>(NumElements(w.kernel))); });
 }
 
-Value ConvertGlobalLpPool(OnnxNode& n) {
+Value ConvertGlobalLpPool(ImportedNode& n) {
   return PNorm(n, [&](Value x) { return n(ReduceSum{SpatialAxes(n.rank()), true}, x); });
 }
 
-Value ConvertGemm(OnnxNode& n) {
+Value ConvertGemm(ImportedNode& n) {
   // From opset 29 on, A may be a vector or a batch of matrices.
   OARLOCK_ENFORCE(n.rank(1) == 2 && (n.rank(0) == 2 || n.opset() >= 29),
                   "A and B must be matrices");
@@ -118,18 +118,18 @@ Value ConvertGemm(OnnxNode& n) {
 
 // Calls `apply` for Softmax, LogSoftmax or Hardmax. Before opset 13, those treat all the axes from
 // `axis` on as one.
-Value AlongAxis(OnnxNode& n, FunctionRef<Value(Value x, int axis)> apply) {
+Value AlongAxis(ImportedNode& n, FunctionRef<Value(Value x, int axis)> apply) {
   const int axis = n.Get("axis", n.opset() < 13 ? 1 : -1);
   if (n.opset() >= 13 || axis == -1 || axis == n.rank() - 1) return apply(n.in(0), axis);
   return n.Reshaped(apply(n(Flatten{axis}, n.in(0)), -1), n.dims());
 }
 
 template <class T>
-Value ConvertSoftmax(OnnxNode& n) {
+Value ConvertSoftmax(ImportedNode& n) {
   return AlongAxis(n, [&](Value x, int axis) { return n(T{axis}, x); });
 }
 
-Value ConvertHardmax(OnnxNode& n) {
+Value ConvertHardmax(ImportedNode& n) {
   return AlongAxis(n, [&](Value x, int axis) {
     const Dims& dims = n.type(x).dims;
     axis = NormalizeAxis(axis, dims.size());
@@ -139,7 +139,7 @@ Value ConvertHardmax(OnnxNode& n) {
 }
 
 // Converts Upsample, and also Resize before opset 11.
-Value ConvertUpsample(OnnxNode& n) {
+Value ConvertUpsample(ImportedNode& n) {
   Resize op = WithAttributes(n, Resize{.coordinates = ResizeCoordinates::kAsymmetric}).As<Resize>();
   if (n.has(1)) op.scales = n.Floats(1);
   op.rounding = ResizeRounding::kFloor;
@@ -164,7 +164,7 @@ void KeepAspectRatio(Resize& op, const Dims& x, const Dims& axes, const std::str
   }
 }
 
-Value ConvertResize(OnnxNode& n) {
+Value ConvertResize(ImportedNode& n) {
   if (n.opset() < 11) return ConvertUpsample(n);
   Resize op = WithAttributes(n, Resize{},
                              {{"coordinate_transformation_mode", "coordinates"},

@@ -1,4 +1,4 @@
-// OnnxNode, the interface against which converters are written.
+// ImportedNode, the interface against which converters are written.
 
 #ifndef OARLOCK_FRAMEWORK_ONNX_CONVERTERS_NODE_H_
 #define OARLOCK_FRAMEWORK_ONNX_CONVERTERS_NODE_H_
@@ -13,18 +13,13 @@
 
 namespace oarlock::internal {
 
-class OnnxNode;
-
-// Adds the ops that compute a node, and returns its first output.
-using Converter = Value (*)(OnnxNode&);
-
 // Gives a converter a node's attributes and inputs, and adds ops on its behalf. For example,
 // `n(Add{}, n.in(0), n.in(1))` adds the first two inputs. The model is untrusted, so every access
 // to an input is checked, and throws if the input is missing.
-class OnnxNode {
+class ImportedNode {
  public:
   // `operands` holds the node's inputs, followed by its captures.
-  OnnxNode(const NodeDef& def, std::vector<std::optional<Value>> operands, LowerBuilder& b)
+  ImportedNode(const NodeDef& def, std::vector<std::optional<Value>> operands, LowerBuilder& b)
       : def_(def), operands_(std::move(operands)), outputs_(def.outputs.size()), b_(b) {}
 
   // Runs the node's converter, and returns the outputs that are wanted.

@@ -10,10 +10,10 @@ namespace oarlock::internal {
 namespace {
 
 // Widens a 16-bit float to f32, in which its statistics are computed.
-Value Wide(OnnxNode& n, Value x) { return Widened(n.builder(), x); }
+Value Wide(ImportedNode& n, Value x) { return Widened(n.builder(), x); }
 
 // Returns 1 / sqrt(variance + epsilon), spelt as the rms_norm pattern knows it.
-Value InverseDeviation(OnnxNode& n, Value variance) {
+Value InverseDeviation(ImportedNode& n, Value variance) {
   return n(Div{}, n.Like(variance, 1),
            n(Sqrt{}, n(Add{}, variance, n.Like(variance, n.Get("epsilon", 1e-5)))));
 }
@@ -27,7 +27,7 @@ struct Moments {
 // Returns the mean of x, x minus that mean, and the variance, where `mean_of` averages over the
 // right elements. Far from 0, the first mean's rounding error is large compared with the deviation,
 // so the mean of the residual corrects it.
-Moments MomentsOf(OnnxNode& n, Value x, FunctionRef<Value(Value)> mean_of) {
+Moments MomentsOf(ImportedNode& n, Value x, FunctionRef<Value(Value)> mean_of) {
   const Value rough = mean_of(x);
   const Value residual = n(Sub{}, x, rough);
   const Value error = mean_of(residual);
@@ -37,16 +37,16 @@ Moments MomentsOf(OnnxNode& n, Value x, FunctionRef<Value(Value)> mean_of) {
 
 // Returns the working dtype, or f64 if `stash_type` asks for that. A narrower one would gain
 // nothing.
-DType StashDType(const OnnxNode& n) {
+DType StashDType(const ImportedNode& n) {
   return n.Get<int64_t>("stash_type") == OnnxTypeOf(DType::kF64) ? DType::kF64 : n.WorkingDType();
 }
 
 // Returns the op that averages over the axes from the node's `axis` on.
-ReduceMean MeanFromAxis(const OnnxNode& n) {
+ReduceMean MeanFromAxis(const ImportedNode& n) {
   return {Dims::Iota(n.rank()).Slice(n.Axis(-1), n.rank()), true};
 }
 
-Value ConvertBatchNorm(OnnxNode& n) {
+Value ConvertBatchNorm(ImportedNode& n) {
   std::vector<Value> in(5);
   for (size_t i = 0; i < in.size(); ++i) in[i] = n.As(n.WorkingDType(), n.in(i));
   // A vector counts as a batch with one channel.
@@ -71,7 +71,7 @@ Value ConvertBatchNorm(OnnxNode& n) {
 }
 
 // The result has the scale's dtype, which ONNX Runtime's optimiser lets differ from that of x.
-Value ConvertLayerNorm(OnnxNode& n) {
+Value ConvertLayerNorm(ImportedNode& n) {
   const int axis = n.Axis(-1);
   const Dims row = n.dims().Slice(axis, n.rank());
   std::vector<Value> in = n.given();
@@ -90,7 +90,7 @@ Value ConvertLayerNorm(OnnxNode& n) {
   return n.As(n.dtype(1), n.has(2) ? n(Add{}, y, in[2]) : y);
 }
 
-Value ConvertRmsNorm(OnnxNode& n) {
+Value ConvertRmsNorm(ImportedNode& n) {
   const Value x = n.As(StashDType(n), n.in(0));
   if (n.Axis(-1) == n.rank() - 1 && n.dims(1) == Dims{n.dim(0, -1)} && !n.wants(1) &&
       !n.builder().differentiated())
@@ -104,7 +104,7 @@ Value ConvertRmsNorm(OnnxNode& n) {
 
 // This runs in f64, because the op's epsilon of 1e-9 is too small to hide the rounding errors of
 // f32.
-Value ConvertMeanVarianceNorm(OnnxNode& n) {
+Value ConvertMeanVarianceNorm(ImportedNode& n) {
   const ReduceMean reduce{n.Get("axes", Dims{0, 2, 3}), true};
   const Moments moments =
       MomentsOf(n, n.As(DType::kF64, n.in(0)), [&](Value v) { return n(reduce, v); });
@@ -113,7 +113,7 @@ Value ConvertMeanVarianceNorm(OnnxNode& n) {
 }
 
 // Converts GroupNormalization, and InstanceNormalization, which has a group for each channel.
-Value NormalizeGroups(OnnxNode& n, int64_t groups) {
+Value NormalizeGroups(ImportedNode& n, int64_t groups) {
   if (NumElements(n.dims()) == 0) return n.in(0);
   const int64_t channels = n.dim(0, 1);
   OARLOCK_ENFORCE(groups > 0 && channels % groups == 0, groups, " groups do not divide ", channels,
@@ -130,7 +130,7 @@ Value NormalizeGroups(OnnxNode& n, int64_t groups) {
                 per_channel(n.in(1)), per_channel(n.in(2))));
 }
 
-Value ConvertLpNorm(OnnxNode& n) {
+Value ConvertLpNorm(ImportedNode& n) {
   const int p = n.Get("p", 2);
   OARLOCK_ENFORCE(p == 1 || p == 2, "'p' must be 1 or 2");
   const Value wide = Wide(n, n.in(0));
@@ -147,9 +147,9 @@ Converters NormConverters() {
   return {
       {"BatchNormalization", ConvertBatchNorm},
       {"GroupNormalization",
-       [](OnnxNode& n) { return NormalizeGroups(n, n.Get<int64_t>("num_groups")); }},
-      {"InstanceNormalization", [](OnnxNode& n) { return NormalizeGroups(n, n.dim(0, 1)); }},
-      {"LRN", [](OnnxNode& n) { return n(WithAttributes(n, Lrn{}), n.in(0)); }},
+       [](ImportedNode& n) { return NormalizeGroups(n, n.Get<int64_t>("num_groups")); }},
+      {"InstanceNormalization", [](ImportedNode& n) { return NormalizeGroups(n, n.dim(0, 1)); }},
+      {"LRN", [](ImportedNode& n) { return n(WithAttributes(n, Lrn{}), n.in(0)); }},
       {"LayerNormalization", ConvertLayerNorm},
       {"LpNormalization", ConvertLpNorm},
       {"MeanVarianceNormalization", ConvertMeanVarianceNorm},

@@ -16,7 +16,7 @@ namespace {
 
 // For blocked quantization, expands an input with a scale or a zero point for each block to f32
 // with one for each element.
-Value ExpandBlocks(OnnxNode& n, size_t input) {
+Value ExpandBlocks(ImportedNode& n, size_t input) {
   const int axis = n.Axis(1);
   const Value block = n.Scalar(DType::kI64, n.Get<double>("block_size"));
   return n(Gather{axis}, n.As(DType::kF32, n.in(input)), n(Div{}, n.Iota(n.dims()[axis]), block));
@@ -24,7 +24,7 @@ Value ExpandBlocks(OnnxNode& n, size_t input) {
 
 // Inputs 0 to 2 are x with its scale and zero point, and 3 to 5 the same for the weights. Inputs 6
 // and 7 are the result's scale and zero point, and 8 is the bias.
-Value ConvertQLinearConv(OnnxNode& n) {
+Value ConvertQLinearConv(ImportedNode& n) {
   std::vector<Value> operands = {Dequantized(n, 0, 1), Dequantized(n, 3, 0)};
   if (n.has(8)) operands.push_back(n(Dequantize{0}, n.in(8), n(Mul{}, n.in(1), n.in(4))));
   // Only ONNX Runtime's form of the op has this attribute.
@@ -37,7 +37,7 @@ Value ConvertQLinearConv(OnnxNode& n) {
 // Returns whether Quantize and Dequantize accept input number `scale` and its zero point for x.
 // They do not accept one that varies along several axes, such as a scale for each row of each
 // matrix.
-bool FitsOneAxis(const OnnxNode& n, Value x, size_t scale) {
+bool FitsOneAxis(const ImportedNode& n, Value x, size_t scale) {
   return std::ranges::all_of(std::array{scale, scale + 1}, [&](size_t input) {
     const int64_t count = NumElements(n.dims(input));
     return n.rank(input) <= 1 || count == 1 ||
@@ -45,7 +45,7 @@ bool FitsOneAxis(const OnnxNode& n, Value x, size_t scale) {
   });
 }
 
-Value ConvertQLinearMatMul(OnnxNode& n) {
+Value ConvertQLinearMatMul(ImportedNode& n) {
   const auto real = [&](size_t input) { return n.As(DType::kF32, n.in(input)); };
   const auto operand = [&](size_t input, int axis) {
     if (!IsStorageFloat(n.dtype(input)) && FitsOneAxis(n, n.in(input), input + 1))
@@ -59,28 +59,28 @@ Value ConvertQLinearMatMul(OnnxNode& n) {
   return n.As(n.dtype(7), n(Add{}, n(Round{}, n(Div{}, y, real(6))), real(7)));
 }
 
-Value ConvertDynamicQuantize(OnnxNode& n) {
+Value ConvertDynamicQuantize(ImportedNode& n) {
   return n.SetAll(n.builder().AddMany(DynamicQuantize{}, {n.in(0)}));
 }
 
-Value ZeroPointOr0(OnnxNode& n, std::optional<Value> zero_point, Value x) {
+Value ZeroPointOr0(ImportedNode& n, std::optional<Value> zero_point, Value x) {
   return zero_point ? *zero_point : n.Like(x, 0);
 }
 
-Value ConvertConvInteger(OnnxNode& n) {
+Value ConvertConvInteger(ImportedNode& n) {
   OARLOCK_ENFORCE(!n.has(3) || NumElements(n.dims(3)) == 1 || n.dims(3) == Dims{n.dim(1, 0)},
                   "the weights need one zero point, or one for each output channel");
   return n(Integer<Conv>{WithWindow(n, Conv{}).As<Conv>()}, n.in(0), n.in(1),
            ZeroPointOr0(n, IfGiven(n, 2), n.in(0)), ZeroPointOr0(n, IfGiven(n, 3), n.in(1)));
 }
 
-Value ConvertMatMulInteger(OnnxNode& n) {
+Value ConvertMatMulInteger(ImportedNode& n) {
   return IntegerMatmul(n, n.in(0), n.in(1), IfGiven(n, 2), IfGiven(n, 3));
 }
 
 // Returns x minus its zero point in i32. A vector of zero points runs along the axis that has
 // `trailing` axes after it.
-Value SubtractZeroPoint(OnnxNode& n, Value x, Value zero_point, int trailing) {
+Value SubtractZeroPoint(ImportedNode& n, Value x, Value zero_point, int trailing) {
   const Value zero = n.As(DType::kI32, zero_point);
   const bool is_vector = n.type(zero).rank() == 1 && n.type(zero).dims[0] != 1;
   return n(Sub{}, n.As(DType::kI32, x),
@@ -89,7 +89,7 @@ Value SubtractZeroPoint(OnnxNode& n, Value x, Value zero_point, int trailing) {
 
 // Returns the scales or the zero points of a QuantizeLinear or a DequantizeLinear at the rank of
 // its data.
-Value AtRankOfData(OnnxNode& n, Value parameters) {
+Value AtRankOfData(ImportedNode& n, Value parameters) {
   const Dims& dims = n.type(parameters).dims;
   if (dims.size() == n.rank()) return parameters;
   Dims raised = Dims::Filled(n.rank(), 1);
@@ -101,24 +101,24 @@ Value AtRankOfData(OnnxNode& n, Value parameters) {
 }
 
 // Returns the scales or the zero points in f32, so that they broadcast to the data.
-Value SpreadOverData(OnnxNode& n, size_t input) {
+Value SpreadOverData(ImportedNode& n, size_t input) {
   return n.Get("block_size", 0) != 0 ? ExpandBlocks(n, input)
                                      : AtRankOfData(n, n.As(DType::kF32, n.in(input)));
 }
 
 }  // namespace
 
-std::vector<Value> WithScaleAndZero(OnnxNode& n, Value x, size_t scale) {
+std::vector<Value> WithScaleAndZero(ImportedNode& n, Value x, size_t scale) {
   std::vector<Value> operands = {x, n.As(DType::kF32, n.in(scale))};
   if (n.has(scale + 1)) operands.push_back(n.in(scale + 1));
   return operands;
 }
 
-Value Dequantized(OnnxNode& n, size_t input, int axis) {
+Value Dequantized(ImportedNode& n, size_t input, int axis) {
   return n(Dequantize{axis}, WithScaleAndZero(n, n.in(input), input + 1));
 }
 
-Value IntegerMatmul(OnnxNode& n, Value a, Value b, std::optional<Value> a_zero,
+Value IntegerMatmul(ImportedNode& n, Value a, Value b, std::optional<Value> a_zero,
                     std::optional<Value> b_zero) {
   const TensorType x = n.type(a);
   const TensorType w = n.type(b);
@@ -137,14 +137,14 @@ Value IntegerMatmul(OnnxNode& n, Value a, Value b, std::optional<Value> a_zero,
   return n(Integer<Matmul>{}, a, b, x_zero, w_zero);
 }
 
-Value ScaledSums(OnnxNode& n, Value sums, Value a_scale, Value b_scale, size_t bias) {
+Value ScaledSums(ImportedNode& n, Value sums, Value a_scale, Value b_scale, size_t bias) {
   const DType dtype = n.type(b_scale).dtype;
   const Value y = n(Mul{}, n.As(DType::kF32, sums),
                     n(Mul{}, n.As(DType::kF32, a_scale), n.As(DType::kF32, b_scale)));
   return n.As(dtype, n.has(bias) ? n(Add{}, y, n.As(DType::kF32, n.in(bias))) : y);
 }
 
-Value Unpacked(OnnxNode& n, Value packed, int bits) {
+Value Unpacked(ImportedNode& n, Value packed, int bits) {
   if (bits == 8) return packed;
   const TensorType type = n.type(packed);
   const Value bytes = n(Unsqueeze{{type.rank()}}, n.As(DType::kU8, packed));
@@ -165,12 +165,12 @@ DType ByteTypeOf(DType dtype) {
   return !IsStorageInteger(dtype) ? dtype : IsUnsigned(dtype) ? DType::kU8 : DType::kI8;
 }
 
-Value AsBytes(OnnxNode& n, size_t input) {
+Value AsBytes(ImportedNode& n, size_t input) {
   if (input == 0 && n.def().has_paired_weights) return Unpacked(n, n.in(0), 4);
   return n.As(ByteTypeOf(n.dtype(input)), n.in(input));
 }
 
-Value ConvertQuantize(OnnxNode& n) {
+Value ConvertQuantize(ImportedNode& n) {
   const DType dtype = n.has(2) ? n.dtype(2) : DTypeAttribute(n, "output_dtype", DType::kU8);
   const Value x = n.As(DType::kF32, n.in(0));
   const auto shifted = [&](Value steps) {
@@ -191,7 +191,7 @@ Value ConvertQuantize(OnnxNode& n) {
   return n.As(dtype, n(Min{}, n(Max{}, y, n.Like(y, lowest)), n.Like(y, lowest + levels - 1)));
 }
 
-Value ConvertDequantize(OnnxNode& n) {
+Value ConvertDequantize(ImportedNode& n) {
   const DType dtype =
       DTypeAttribute(n, "output_dtype", IsFloat(n.dtype(1)) ? n.dtype(1) : DType::kF32);
   const auto block_size = n.Get<int64_t>("block_size");

@@ -11,33 +11,33 @@ namespace oarlock::internal {
 
 // Returns the operands of a Quantize or a Dequantize: x, the node's input number `scale`, and the
 // zero point in the input after that, if it was given.
-std::vector<Value> WithScaleAndZero(OnnxNode& n, Value x, size_t scale);
+std::vector<Value> WithScaleAndZero(ImportedNode& n, Value x, size_t scale);
 
 // Dequantizes an input whose scale and zero point are the two inputs after it.
-Value Dequantized(OnnxNode& n, size_t input, int axis = 1);
+Value Dequantized(ImportedNode& n, size_t input, int axis = 1);
 
 // Returns the i32 product of two 8-bit operands minus their zero points, as MatMulInteger defines
 // it.
-Value IntegerMatmul(OnnxNode& n, Value a, Value b, std::optional<Value> a_zero,
+Value IntegerMatmul(ImportedNode& n, Value a, Value b, std::optional<Value> a_zero,
                     std::optional<Value> b_zero);
 
 // Scales the sums of an integer product, and adds input number `bias` if it was given.
-Value ScaledSums(OnnxNode& n, Value sums, Value a_scale, Value b_scale, size_t bias);
+Value ScaledSums(ImportedNode& n, Value sums, Value a_scale, Value b_scale, size_t bias);
 
 // Returns an optional input.
-inline std::optional<Value> IfGiven(const OnnxNode& n, size_t input) {
+inline std::optional<Value> IfGiven(const ImportedNode& n, size_t input) {
   return n.has(input) ? std::optional(n.in(input)) : std::nullopt;
 }
 
 // Gives each value of `bits` bits a byte of its own, and so lengthens the last axis.
-Value Unpacked(OnnxNode& n, Value packed, int bits);
+Value Unpacked(ImportedNode& n, Value packed, int bits);
 // Returns i8 or u8 for an integer of under 8 bits, and any other dtype as it is.
 DType ByteTypeOf(DType dtype);
 // Returns an input as ByteTypeOf, with one value in each element even if the weights are in pairs.
-Value AsBytes(OnnxNode& n, size_t input);
+Value AsBytes(ImportedNode& n, size_t input);
 
-Value ConvertQuantize(OnnxNode& n);
-Value ConvertDequantize(OnnxNode& n);
+Value ConvertQuantize(ImportedNode& n);
+Value ConvertDequantize(ImportedNode& n);
 
 }  // namespace oarlock::internal
 

@@ -35,7 +35,7 @@ constexpr auto kGateFunctions = std::to_array<NamedFunction>({{"Sigmoid"},
                                                               {"Softplus"}});
 
 // Each function that has an alpha takes the next of "activation_alpha", and likewise for beta.
-std::vector<GateFunction> GateFunctionsOf(const OnnxNode& n, size_t count) {
+std::vector<GateFunction> GateFunctionsOf(const ImportedNode& n, size_t count) {
   const std::vector<std::string> names = SplitText(n.Get<std::string>("activations"), ',');
   if (names.empty()) return {};
   OARLOCK_ENFORCE(names.size() >= count, "'activations' is too short");
@@ -61,7 +61,7 @@ std::vector<GateFunction> GateFunctionsOf(const OnnxNode& n, size_t count) {
 }
 
 template <Cell cell>
-Value ConvertRecurrent(OnnxNode& n) {
+Value ConvertRecurrent(ImportedNode& n) {
   const std::string direction = n.Choice("direction", {"forward", "reverse", "bidirectional"});
   Recurrent op{.cell = cell,
                .direction = direction == "forward"   ? Direction::kForward

@@ -11,36 +11,36 @@ namespace {
 
 // Reduces x with the op T over the node's axes. `keep_dims` keeps them even if the node does not.
 template <class T>
-Value ApplyReduction(OnnxNode& n, Value x, bool keep_dims = false) {
+Value ApplyReduction(ImportedNode& n, Value x, bool keep_dims = false) {
   const Dims axes = n.List("axes", 1);
   if (axes.empty() && n.Get("noop_with_empty_axes", false)) return x;
   return n(T{axes, keep_dims || n.Get("keepdims", true)}, x);
 }
 
 template <class T>
-Value Reduce(OnnxNode& n) {
+Value Reduce(ImportedNode& n) {
   return ApplyReduction<T>(n, n.in(0));
 }
 
 // Converts ReduceMax and ReduceMin. Bool is reduced as u8, so a maximum means "any" and a minimum
 // "all".
 template <class T>
-Value ConvertMinMax(OnnxNode& n) {
+Value ConvertMinMax(ImportedNode& n) {
   return n.As(n.dtype(), ApplyReduction<T>(n, n.As(BoolAsByte(n.dtype()), n.in(0))));
 }
 
 // Returns input 0, cast to f64 if it holds integers.
-Value InputAsFloat(OnnxNode& n) {
+Value InputAsFloat(ImportedNode& n) {
   return IsFloat(n.dtype()) ? n.in(0) : n.As(DType::kF64, n.in(0));
 }
 
-Value Sum(OnnxNode& n, Value x) { return ApplyReduction<ReduceSum>(n, x); }
+Value Sum(ImportedNode& n, Value x) { return ApplyReduction<ReduceSum>(n, x); }
 
-Value ConvertSumSquare(OnnxNode& n) { return Sum(n, n(Mul{}, n.in(0), n.in(0))); }
+Value ConvertSumSquare(ImportedNode& n) { return Sum(n, n(Mul{}, n.in(0), n.in(0))); }
 
-Value ConvertLogSum(OnnxNode& n) { return n.As(n.dtype(), n(Log{}, Sum(n, InputAsFloat(n)))); }
+Value ConvertLogSum(ImportedNode& n) { return n.As(n.dtype(), n(Log{}, Sum(n, InputAsFloat(n)))); }
 
-Value ConvertL2(OnnxNode& n) {
+Value ConvertL2(ImportedNode& n) {
   const auto norm_of = [&](Value x) { return n(Sqrt{}, Sum(n, n(Mul{}, x, x))); };
   // Integers are not rescaled: their squares cannot overflow f64, and a whole norm must stay whole.
   if (!IsFloat(n.dtype())) return n.As(n.dtype(), norm_of(InputAsFloat(n)));
@@ -53,9 +53,9 @@ Value ConvertL2(OnnxNode& n) {
   return n(Mul{}, norm, n.Reshaped(divisor, n.type(norm).dims));
 }
 
-Value ConvertL1(OnnxNode& n) { return Sum(n, IsUnsigned(n.dtype()) ? n.in(0) : n(Abs{}, n.in(0))); }
+Value ConvertL1(ImportedNode& n) { return Sum(n, IsUnsigned(n.dtype()) ? n.in(0) : n(Abs{}, n.in(0))); }
 
-Value ConvertLogSumExp(OnnxNode& n) {
+Value ConvertLogSumExp(ImportedNode& n) {
   const Value x = InputAsFloat(n);
   // Subtracting the maximum keeps exp from overflowing. An infinite maximum is replaced by 0, since
   // it would give inf - inf.
@@ -67,17 +67,17 @@ Value ConvertLogSumExp(OnnxNode& n) {
 }
 
 template <class T>
-Value Arg(OnnxNode& n) {
+Value Arg(ImportedNode& n) {
   return n(T{n.Axis(0), n.Get("keepdims", true), n.Get("select_last_index", false)}, n.in(0));
 }
 
 template <class T>
-Value Cumulative(OnnxNode& n) {
+Value Cumulative(ImportedNode& n) {
   return n(T{NormalizeAxis(n.Int(1), n.rank()), n.Get("exclusive", false), n.Get("reverse", false)},
            n.in(0));
 }
 
-Value ConvertTopK(OnnxNode& n) {
+Value ConvertTopK(ImportedNode& n) {
   const TopK op{n.has(1) ? n.Int(1) : n.Get<int64_t>("k"), n.Axis(-1), n.Get("largest", true)};
   return n.SetAll(n.builder().AddMany(op, {n.in(0)}));
 }
@@ -90,7 +90,7 @@ Converters ReduceConverters() {
       {"ArgMin", Arg<ArgMin>},
       {"CumProd", Cumulative<CumProd>},
       {"CumSum", Cumulative<CumSum>},
-      {"LogCumSumExp", [](OnnxNode& n) { return n(LogCumSumExp{n.Axis(0)}, n.in(0)); }},
+      {"LogCumSumExp", [](ImportedNode& n) { return n(LogCumSumExp{n.Axis(0)}, n.in(0)); }},
       {"ReduceL1", ConvertL1},
       {"ReduceL2", InF32<ConvertL2>},
       {"ReduceLogSum", InF32<ConvertLogSum>},

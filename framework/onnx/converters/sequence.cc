@@ -18,7 +18,7 @@ constexpr int64_t kMaxUnrolled = 1 << 14;
 // Reads the sequence that starts at one of a node's inputs.
 class SequenceInput {
  public:
-  SequenceInput(OnnxNode& n, size_t input)
+  SequenceInput(ImportedNode& n, size_t input)
       : n_(n), elements_(n.in(input)), table_(n.in(input + 1)) {
     OARLOCK_ENFORCE(!IsNoValue(n.dims(input)), "the optional sequence has no value");
     OARLOCK_ENFORCE(
@@ -66,20 +66,20 @@ class SequenceInput {
     return starts_[position];
   }
 
-  OnnxNode& n_;
+  ImportedNode& n_;
   Value elements_;
   Value table_;
   std::vector<Dims> shapes_;
   std::vector<int64_t> starts_;
 };
 
-Value Flattened(OnnxNode& n, Value x) { return n.Reshaped(x, {NumElements(n.type(x).dims)}); }
-Value TableValue(OnnxNode& n, const std::vector<Dims>& shapes) {
+Value Flattened(ImportedNode& n, Value x) { return n.Reshaped(x, {NumElements(n.type(x).dims)}); }
+Value TableValue(ImportedNode& n, const std::vector<Dims>& shapes) {
   return n.builder().Constant(TableOfShapes(shapes));
 }
 
 // Sets the two outputs from `output` on to a sequence of these tensors, and returns the first.
-Value SetSequence(OnnxNode& n, size_t output, std::vector<Value> tensors, DType dtype) {
+Value SetSequence(ImportedNode& n, size_t output, std::vector<Value> tensors, DType dtype) {
   std::vector<Dims> shapes;
   for (Value& tensor : tensors) {
     shapes.push_back(n.type(tensor).dims);
@@ -93,7 +93,7 @@ Value SetSequence(OnnxNode& n, size_t output, std::vector<Value> tensors, DType 
 }
 
 // Replaces the tensors [first, last) of the sequence in input 0 by `added`, if there is one.
-Value Splice(OnnxNode& n, SequenceInput& sequence, int64_t first, int64_t last,
+Value Splice(ImportedNode& n, SequenceInput& sequence, int64_t first, int64_t last,
              std::optional<Value> added) {
   std::vector<Value> elements = {sequence.Elements(0, first),
                                  sequence.Elements(last, sequence.size())};
@@ -106,25 +106,25 @@ Value Splice(OnnxNode& n, SequenceInput& sequence, int64_t first, int64_t last,
   return n(Concat{0}, elements);
 }
 
-Value ConvertSequenceInsert(OnnxNode& n) {
+Value ConvertSequenceInsert(ImportedNode& n) {
   SequenceInput sequence(n, 0);
   const int64_t position = sequence.Position(3, sequence.size());
   return Splice(n, sequence, position, position, n.in(2));
 }
 
-Value ConvertSequenceErase(OnnxNode& n) {
+Value ConvertSequenceErase(ImportedNode& n) {
   SequenceInput sequence(n, 0);
   const int64_t position = sequence.Position(2, sequence.size() - 1);
   return Splice(n, sequence, position, position + 1, std::nullopt);
 }
 
-Value ConvertSequenceAt(OnnxNode& n) {
+Value ConvertSequenceAt(ImportedNode& n) {
   SequenceInput sequence(n, 0);
   return sequence.At(sequence.Position(2, sequence.size() - 1));
 }
 
 // Neighbours of one shape are joined by a transpose, so that a long sequence needs few ops.
-Value ConvertConcatFromSequence(OnnxNode& n) {
+Value ConvertConcatFromSequence(ImportedNode& n) {
   SequenceInput sequence(n, 0);
   OARLOCK_ENFORCE(sequence.size() > 0, "the sequence is empty");
   const std::vector<Dims>& shapes = sequence.shapes();
@@ -144,7 +144,7 @@ Value ConvertConcatFromSequence(OnnxNode& n) {
 }
 
 // Returns the lengths of the parts.
-std::vector<int64_t> SplitLengths(OnnxNode& n, int64_t length) {
+std::vector<int64_t> SplitLengths(ImportedNode& n, int64_t length) {
   if (n.has(1) && n.rank(1) > 0) return n.LongList(1);
   const int64_t part = n.has(1) ? n.Int(1) : 1;
   OARLOCK_ENFORCE(part > 0, "the length of a part must be positive");
@@ -155,7 +155,7 @@ std::vector<int64_t> SplitLengths(OnnxNode& n, int64_t length) {
   return lengths;
 }
 
-Value ConvertSplitToSequence(OnnxNode& n) {
+Value ConvertSplitToSequence(ImportedNode& n) {
   const int axis = n.Axis(0);
   const Dims dims = n.dims();
   const Dims before = dims.Slice(0, axis);
@@ -184,7 +184,7 @@ Value ConvertSplitToSequence(OnnxNode& n) {
 }
 
 // The body is written out for each tensor of the sequence.
-Value ConvertSequenceMap(OnnxNode& n) {
+Value ConvertSequenceMap(ImportedNode& n) {
   const int64_t length = SequenceInput(n, 0).size();
   OARLOCK_ENFORCE(length <= kMaxUnrolled, "the sequence has more than ", kMaxUnrolled, " tensors");
   std::vector<std::vector<Value>> arguments(length);
@@ -214,21 +214,21 @@ Value ConvertSequenceMap(OnnxNode& n) {
   return first;
 }
 
-Value ConvertIdentity(OnnxNode& n) {
+Value ConvertIdentity(ImportedNode& n) {
   if (n.has(1)) n.Set(1, n.in(1));
   return n.in(0);
 }
 
-Value ConvertOptional(OnnxNode& n) {
+Value ConvertOptional(ImportedNode& n) {
   if (n.has(0)) return ConvertIdentity(n);
   OARLOCK_ENFORCE(n.HasAttribute(kHeldType), "it needs an input or a type");
   n.Set(1, TableValue(n, {}));
   return n.builder().Constant(NoValue(DTypeAttribute(n, kHeldType, DType::kF32)));
 }
 
-bool HasElement(const OnnxNode& n) { return n.has(0) && !IsNoValue(n.dims()); }
+bool HasElement(const ImportedNode& n) { return n.has(0) && !IsNoValue(n.dims()); }
 
-Value ConvertGetElement(OnnxNode& n) {
+Value ConvertGetElement(ImportedNode& n) {
   OARLOCK_ENFORCE(HasElement(n), "the optional has no value");
   return ConvertIdentity(n);
 }
@@ -242,15 +242,15 @@ Converters SequenceConverters() {
       {"Optional", ConvertOptional},
       {"OptionalGetElement", ConvertGetElement},
       {"OptionalHasElement",
-       [](OnnxNode& n) { return n.Scalar(DType::kBool, HasElement(n) ? 1 : 0); }},
+       [](ImportedNode& n) { return n.Scalar(DType::kBool, HasElement(n) ? 1 : 0); }},
       {"SequenceAt", ConvertSequenceAt},
-      {"SequenceConstruct", [](OnnxNode& n) { return SetSequence(n, 0, n.given(), n.dtype()); }},
+      {"SequenceConstruct", [](ImportedNode& n) { return SetSequence(n, 0, n.given(), n.dtype()); }},
       {"SequenceEmpty",
-       [](OnnxNode& n) { return SetSequence(n, 0, {}, DTypeAttribute(n, "dtype", DType::kF32)); }},
+       [](ImportedNode& n) { return SetSequence(n, 0, {}, DTypeAttribute(n, "dtype", DType::kF32)); }},
       {"SequenceErase", ConvertSequenceErase},
       {"SequenceInsert", ConvertSequenceInsert},
       {"SequenceLength",
-       [](OnnxNode& n) {
+       [](ImportedNode& n) {
          return n.builder().Constant(Tensor::FromVector<int64_t>({}, {SequenceInput(n, 0).size()}));
        }},
       {"SequenceMap", ConvertSequenceMap},

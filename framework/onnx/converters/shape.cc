@@ -10,7 +10,7 @@
 namespace oarlock::internal {
 namespace {
 
-Value ConvertShape(OnnxNode& n) {
+Value ConvertShape(ImportedNode& n) {
   const int64_t rank = n.rank();
   const auto clamp_axis = [&](int64_t axis) {
     return static_cast<int>(std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank));
@@ -21,13 +21,13 @@ Value ConvertShape(OnnxNode& n) {
       Tensor::FromVector<int64_t>({dims.size()}, {dims.begin(), dims.end()}));
 }
 
-Value ConvertConstantOfShape(OnnxNode& n) {
+Value ConvertConstantOfShape(ImportedNode& n) {
   const Tensor& value = n.def().tensor;
   return n(Expand{n.List("", 0)}, value.defined() ? n.Reshaped(n.builder().Constant(value), {})
                                                   : n.Scalar(DType::kF32, 0));
 }
 
-Value ConvertRange(OnnxNode& n) {
+Value ConvertRange(ImportedNode& n) {
   // A long double holds every i64 exactly.
   const auto read = [&](size_t i) {
     return IsFloat(n.dtype(i)) ? static_cast<long double>(n.Float(i))
@@ -48,12 +48,12 @@ Value ConvertRange(OnnxNode& n) {
   return n(Add{}, n(Mul{}, indices, n.Reshaped(n.in(2), {})), n.Reshaped(n.in(0), {}));
 }
 
-Value ConvertSlice(OnnxNode& n) {
+Value ConvertSlice(ImportedNode& n) {
   return n(Slice{n.List("starts", 1), n.List("ends", 2), n.List("axes", 3), n.List("", 4)},
            n.in(0));
 }
 
-Value ConvertSplit(OnnxNode& n) {
+Value ConvertSplit(ImportedNode& n) {
   const int axis = n.Axis(0);
   const int64_t length = n.dims()[axis];
   const auto count = std::ssize(n.def().outputs);
@@ -63,19 +63,10 @@ Value ConvertSplit(OnnxNode& n) {
     sizes.assign(count, CeilDiv(length, count));
     sizes.back() = length - (count - 1) * sizes[0];
   }
-  std::vector<Value> parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    OARLOCK_ENFORCE(size >= 0 && size <= length - start, "the parts do not fit ", length,
-                    " elements");
-    parts.push_back(n.Sliced(n.in(0), axis, start, start + size));
-    start += size;
-  }
-  OARLOCK_ENFORCE(start == length, "the parts have ", start, " elements, not ", length);
-  return n.SetAll(parts);
+  return SetParts(n, axis, sizes);
 }
 
-Value ConvertPad(OnnxNode& n) {
+Value ConvertPad(ImportedNode& n) {
   Pad pad = WithAttributes(n, Pad{}).As<Pad>();
   if (n.has(1)) pad.pads = n.Ints(1);
   if (n.has(2) && NumElements(n.dims(2)) > 0) pad.value = n.Float(2);
@@ -94,7 +85,7 @@ Value ConvertPad(OnnxNode& n) {
   return n(pad, n.in(0));
 }
 
-Value ConvertCenterCropPad(OnnxNode& n) {
+Value ConvertCenterCropPad(ImportedNode& n) {
   const Dims axes = NormalizeAxes(n.Get("axes", Dims::Iota(n.rank())), n.rank());
   const Dims sizes = n.List("", 1);
   OARLOCK_ENFORCE(sizes.size() == axes.size(), "it needs a size for each of the axes");
@@ -108,14 +99,14 @@ Value ConvertCenterCropPad(OnnxNode& n) {
   return n(pad, n.in(0));
 }
 
-int64_t BlockSize(const OnnxNode& n) {
+int64_t BlockSize(const ImportedNode& n) {
   const auto block = n.Get<int64_t>("blocksize");
   OARLOCK_ENFORCE(n.rank() == 4 && block > 0 && block <= 1024,
                   "it needs rank 4, and a block size from 1 to 1024");
   return block;
 }
 
-Value ConvertDepthToSpace(OnnxNode& n) {
+Value ConvertDepthToSpace(ImportedNode& n) {
   const int64_t b = BlockSize(n);
   const Dims& x = n.dims();
   const int64_t c = x[1] / (b * b);
@@ -127,7 +118,7 @@ Value ConvertDepthToSpace(OnnxNode& n) {
   return n.Reshaped(y, {x[0], c, x[2] * b, x[3] * b});
 }
 
-Value ConvertSpaceToDepth(OnnxNode& n) {
+Value ConvertSpaceToDepth(ImportedNode& n) {
   const int64_t b = BlockSize(n);
   const Dims& x = n.dims();
   const Value y = n(n.Choice("mode", {"DCR", "CRD"}) == "DCR" ? Transpose{{0, 3, 5, 1, 2, 4}}
@@ -138,31 +129,45 @@ Value ConvertSpaceToDepth(OnnxNode& n) {
 
 }  // namespace
 
+Value SetParts(ImportedNode& n, int axis, const std::vector<int64_t>& sizes) {
+  const int64_t length = n.dims()[axis];
+  std::vector<Value> parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    OARLOCK_ENFORCE(size >= 0 && size <= length - start, "the parts do not fit ", length,
+                    " elements");
+    parts.push_back(n.Sliced(n.in(0), axis, start, start + size));
+    start += size;
+  }
+  OARLOCK_ENFORCE(start == length, "the parts have ", start, " elements, not ", length);
+  return n.SetAll(parts);
+}
+
 Converters ShapeConverters() {
   return {
       {"CenterCropPad", ConvertCenterCropPad},
-      {"Concat", [](OnnxNode& n) { return n(Concat{n.Axis(0)}, n.given()); }},
+      {"Concat", [](ImportedNode& n) { return n(Concat{n.Axis(0)}, n.given()); }},
       {"ConstantOfShape", ConvertConstantOfShape},
       {"DepthToSpace", ConvertDepthToSpace},
-      {"Expand", [](OnnxNode& n) { return n(Expand{n.List("", 1)}, n.in(0)); }},
-      {"Flatten", [](OnnxNode& n) { return n(Flatten{n.Get("axis", 1)}, n.in(0)); }},
+      {"Expand", [](ImportedNode& n) { return n(Expand{n.List("", 1)}, n.in(0)); }},
+      {"Flatten", [](ImportedNode& n) { return n(Flatten{n.Get("axis", 1)}, n.in(0)); }},
 
       {"Pad", ConvertPad},
       {"Range", InF32<ConvertRange>},
       {"Reshape",
-       [](OnnxNode& n) { return n(Reshape{n.List("", 1), n.Get("allowzero", false)}, n.in(0)); }},
+       [](ImportedNode& n) { return n(Reshape{n.List("", 1), n.Get("allowzero", false)}, n.in(0)); }},
       {"Shape", ConvertShape},
       {"Size",
-       [](OnnxNode& n) {
+       [](ImportedNode& n) {
          return n.Scalar(DType::kI64, static_cast<double>(NumElements(n.dims())));
        }},
       {"Slice", ConvertSlice},
       {"SpaceToDepth", ConvertSpaceToDepth},
       {"Split", ConvertSplit},
-      {"Squeeze", [](OnnxNode& n) { return n(Squeeze{n.List("axes", 1)}, n.in(0)); }},
-      {"Tile", [](OnnxNode& n) { return n(Tile{n.List("", 1)}, n.in(0)); }},
-      {"Transpose", [](OnnxNode& n) { return n(Transpose{n.Get<Dims>("perm")}, n.in(0)); }},
-      {"Unsqueeze", [](OnnxNode& n) { return n(Unsqueeze{n.List("axes", 1)}, n.in(0)); }},
+      {"Squeeze", [](ImportedNode& n) { return n(Squeeze{n.List("axes", 1)}, n.in(0)); }},
+      {"Tile", [](ImportedNode& n) { return n(Tile{n.List("", 1)}, n.in(0)); }},
+      {"Transpose", [](ImportedNode& n) { return n(Transpose{n.Get<Dims>("perm")}, n.in(0)); }},
+      {"Unsqueeze", [](ImportedNode& n) { return n(Unsqueeze{n.List("axes", 1)}, n.in(0)); }},
   };
 }
 

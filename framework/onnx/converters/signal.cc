@@ -13,7 +13,7 @@ namespace oarlock::internal {
 namespace {
 
 // Returns the window a0 - a1 cos(t) + a2 cos(2 t), where t runs over one period.
-Value CosineWindow(OnnxNode& n, double a0, double a1, double a2) {
+Value CosineWindow(ImportedNode& n, double a0, double a1, double a2) {
   const int64_t size = n.Int(0);
   const double period = static_cast<double>(size) - (n.Get("periodic", true) ? 0 : 1);
   const Value turns = n(Div{}, n.As(DType::kF64, n.Iota(size)), n.Scalar(DType::kF64, period));
@@ -24,12 +24,12 @@ Value CosineWindow(OnnxNode& n, double a0, double a1, double a2) {
   return n.As(DTypeAttribute(n, "output_datatype", DType::kF32), window);
 }
 
-Value ConvertHammingWindow(OnnxNode& n) {
+Value ConvertHammingWindow(ImportedNode& n) {
   if (n.opset() < 29) return CosineWindow(n, 25.0 / 46, 21.0 / 46, 0);
   return CosineWindow(n, n.Get("alpha", 0.54), n.Get("beta", 0.46), 0);
 }
 
-Value AsComplex(OnnxNode& n, Value x) {
+Value AsComplex(ImportedNode& n, Value x) {
   const Dims& dims = n.type(x).dims;
   OARLOCK_ENFORCE(dims.size() >= 2 && (dims.back() == 1 || dims.back() == 2),
                   "the last axis must have 1 or 2 elements");
@@ -37,13 +37,13 @@ Value AsComplex(OnnxNode& n, Value x) {
 }
 
 // The spectrum of a real signal is symmetric, so `onesided` gives only its first half.
-Value Spectrum(OnnxNode& n, const Fourier& op, Value signal, int64_t length, bool onesided) {
+Value Spectrum(ImportedNode& n, const Fourier& op, Value signal, int64_t length, bool onesided) {
   const Value spectrum = n(op, AsComplex(n, signal));
   return onesided ? n.Sliced(spectrum, -2, 0, length / 2 + 1) : spectrum;
 }
 
 // Returns the real signal whose spectrum has this first half.
-Value SignalOfHalf(OnnxNode& n, Value half, int64_t length) {
+Value SignalOfHalf(ImportedNode& n, Value half, int64_t length) {
   half = WithLength(n, AsComplex(n, half), -2, length / 2 + 1);
   const Value conjugate =
       n.As(n.dtype(), n.builder().Constant(Tensor::FromVector<float>({2}, {1, -1})));
@@ -51,7 +51,7 @@ Value SignalOfHalf(OnnxNode& n, Value half, int64_t length) {
   return n.Sliced(n(Fourier{.inverse = true}, n(Concat{-2}, half, mirrored)), -1, 0, 1);
 }
 
-Value ConvertDft(OnnxNode& n) {
+Value ConvertDft(ImportedNode& n) {
   const int axis = NormalizeAxis(n.opset() < 20 ? n.Get<int64_t>("axis", 1)
                                  : n.has(2)     ? n.Int(2)
                                                 : -2,
@@ -72,7 +72,7 @@ Value ConvertDft(OnnxNode& n) {
 }
 
 // The inputs are the signal, the step between frames, the window and the length of a frame.
-Value ConvertStft(OnnxNode& n) {
+Value ConvertStft(ImportedNode& n) {
   // PyTorch's exporter leaves out the last axis of a real signal.
   const Value signal = n.rank() == 2 ? n(Unsqueeze{{2}}, n.in(0)) : n.in(0);
   OARLOCK_ENFORCE(n.type(signal).rank() == 3, "the signal must have rank 3");
@@ -96,7 +96,7 @@ Value ConvertStft(OnnxNode& n) {
 }
 
 // Each column is a triangle, whose corners are bins at three neighbouring points on the mel scale.
-Value ConvertMelWeightMatrix(OnnxNode& n) {
+Value ConvertMelWeightMatrix(ImportedNode& n) {
   const int64_t filters = n.Int(0);
   const int64_t length = n.Int(1);
   const int64_t rate = n.Int(2);
@@ -124,10 +124,10 @@ Value ConvertMelWeightMatrix(OnnxNode& n) {
 
 Converters SignalConverters() {
   return {
-      {"BlackmanWindow", [](OnnxNode& n) { return CosineWindow(n, 0.42, 0.5, 0.08); }},
+      {"BlackmanWindow", [](ImportedNode& n) { return CosineWindow(n, 0.42, 0.5, 0.08); }},
       {"DFT", InF32<ConvertDft>},
       {"HammingWindow", ConvertHammingWindow},
-      {"HannWindow", [](OnnxNode& n) { return CosineWindow(n, 0.5, 0.5, 0); }},
+      {"HannWindow", [](ImportedNode& n) { return CosineWindow(n, 0.5, 0.5, 0); }},
       {"MelWeightMatrix", ConvertMelWeightMatrix},
       {"STFT", InF32<ConvertStft>},
   };

@@ -11,7 +11,7 @@ namespace oarlock::internal {
 namespace {
 
 // The inputs are x [batch, channels, steps], the weights, the bias and the samples before x.
-Value ConvertCausalConv(OnnxNode& n) {
+Value ConvertCausalConv(ImportedNode& n) {
   OARLOCK_ENFORCE(n.rank(0) == 3 && n.rank(1) == 3 && n.dim(1, 2) > 0,
                   "x and the weights must have rank 3, and a tap");
   const Dims x = n.dims();
@@ -30,7 +30,7 @@ Value ConvertCausalConv(OnnxNode& n) {
 
 // The inputs are the queries, the keys, the values, the state, the logarithm of the decay, and
 // beta.
-Value ConvertLinearAttention(OnnxNode& n) {
+Value ConvertLinearAttention(ImportedNode& n) {
   const std::string rule = n.Choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
   const LinearAttention op{rule.ends_with("delta"), n.wants(2)};
   OARLOCK_ENFORCE(n.has(4) == rule.starts_with("gated") && n.has(5) == op.delta_rule,
@@ -66,7 +66,7 @@ Value ConvertLinearAttention(OnnxNode& n) {
 }
 
 // Writes input 1 into the cache, from each sample's position in input 2 on.
-Value ConvertTensorScatter(OnnxNode& n) {
+Value ConvertTensorScatter(ImportedNode& n) {
   const int axis = n.Axis(-2);
   Dims update = n.dims();
   OARLOCK_ENFORCE(axis > 0 && n.rank(1) == n.rank(),

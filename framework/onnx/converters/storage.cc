@@ -9,13 +9,13 @@
 namespace oarlock::internal {
 namespace {
 
-Value CastTo(OnnxNode& n, DType dtype) {
+Value CastTo(ImportedNode& n, DType dtype) {
   if (!IsStorageType(dtype) || dtype == n.dtype()) return n.As(dtype, n.in(0));
   const Op cast = CastToStorage{dtype, n.Get("saturate", true)};
   return n(cast.With({{"rounding", n.Get<std::string>("round_mode", "up")}}), n.in(0));
 }
 
-CodeFormat CodeFormatOf(const OnnxNode& n) {
+CodeFormat CodeFormatOf(const ImportedNode& n) {
   OARLOCK_ENFORCE(n.HasAttribute("bits") != n.HasAttribute("radix") &&
                       n.HasAttribute("radix") == n.HasAttribute("group_size"),
                   "it needs either 'bits', or 'radix' and 'group_size'");
@@ -26,11 +26,11 @@ CodeFormat CodeFormatOf(const OnnxNode& n) {
 }
 
 // Applies an op that works on the last axis to the node's axis.
-Value OnAxis(OnnxNode& n, const Op& op) {
+Value OnAxis(ImportedNode& n, const Op& op) {
   return MoveAxis(n, n(op, MoveAxis(n, n.in(0), n.Axis(-1), -1)), -1, n.Axis(-1));
 }
 
-Value ConvertDequantizePacked(OnnxNode& n) {
+Value ConvertDequantizePacked(ImportedNode& n) {
   const auto name = n.Get<std::string>("format");
   OARLOCK_ENFORCE(name.starts_with("gguf:"), "'format' is ", Quoted(name));
   const DecodeGguf decode{name.substr(name.find(':') + 1)};
@@ -50,15 +50,15 @@ Value ConvertDequantizePacked(OnnxNode& n) {
 Converters StorageConverters() {
   return {
       {"BitCast",
-       [](OnnxNode& n) { return n(BitCast{DTypeOfOnnx(n.Get<int64_t>("to"))}, n.in(0)); }},
-      {"Cast", [](OnnxNode& n) { return CastTo(n, DTypeOfOnnx(n.Get<int64_t>("to"))); }},
-      {"CastLike", [](OnnxNode& n) { return CastTo(n, n.dtype(1)); }},
+       [](ImportedNode& n) { return n(BitCast{DTypeOfOnnx(n.Get<int64_t>("to"))}, n.in(0)); }},
+      {"Cast", [](ImportedNode& n) { return CastTo(n, DTypeOfOnnx(n.Get<int64_t>("to"))); }},
+      {"CastLike", [](ImportedNode& n) { return CastTo(n, n.dtype(1)); }},
       {"DequantizePacked", ConvertDequantizePacked},
       {"Pack",
-       [](OnnxNode& n) {
+       [](ImportedNode& n) {
          return OnAxis(n, PackCodes{CodeFormatOf(n), DTypeAttribute(n, "output_type", DType::kU8)});
        }},
-      {"Unpack", [](OnnxNode& n) { return OnAxis(n, UnpackCodes{CodeFormatOf(n), n.Int(1)}); }},
+      {"Unpack", [](ImportedNode& n) { return OnAxis(n, UnpackCodes{CodeFormatOf(n), n.Int(1)}); }},
   };
 }
 

@@ -11,7 +11,7 @@
 namespace oarlock::internal {
 namespace {
 
-Value ConvertGridSample(OnnxNode& n) {
+Value ConvertGridSample(ImportedNode& n) {
   // Before opset 20 the modes were "bilinear" and "bicubic".
   auto mode = n.Get<std::string>("mode", "linear");
   if (mode.starts_with("bi")) mode.erase(0, 2);
@@ -25,7 +25,7 @@ Value ConvertGridSample(OnnxNode& n) {
 
 // Returns where each tap of the window lies at each of its positions, as [taps * positions, axes].
 // The last spatial axis comes first, as GridSample wants it.
-Value TapPlaces(OnnxNode& n, const Window& w) {
+Value TapPlaces(ImportedNode& n, const Window& w) {
   const int axes = w.rank();
   const Expand to_all{Concatenate(Concatenate(w.kernel, w.output), {1})};
   std::vector<Value> coordinates;
@@ -44,7 +44,7 @@ Value TapPlaces(OnnxNode& n, const Window& w) {
 
 // Samples x under each displaced tap, and multiplies those samples by the weights in a convolution
 // with one tap. The inputs are x, the weights, the offsets, the bias and the mask.
-Value ConvertDeformConv(OnnxNode& n) {
+Value ConvertDeformConv(ImportedNode& n) {
   const Dims x = n.dims();
   OARLOCK_ENFORCE(n.rank(1) == n.rank(), "the weights must have the rank of x");
   const auto conv = WithWindow(n, Conv{}).As<Conv>();
@@ -85,13 +85,13 @@ Value ConvertDeformConv(OnnxNode& n) {
                     Concatenate({x[0], n.dim(1, 0)}, w.output));
 }
 
-Value ConvertCol2Im(OnnxNode& n) {
+Value ConvertCol2Im(ImportedNode& n) {
   const Col2Im op{n.List("", 1), n.List("", 2), n.Get<Dims>("strides"), n.Get<Dims>("pads"),
                   n.Get<Dims>("dilations")};
   return n.As(n.dtype(), n(op, IsFloat(n.dtype()) ? n.in(0) : n.As(DType::kI64, n.in(0))));
 }
 
-Value ConvertRoiAlign(OnnxNode& n) {
+Value ConvertRoiAlign(ImportedNode& n) {
   const RoiAlign op{.height = n.Get<int64_t>("output_height", 1),
                     .width = n.Get<int64_t>("output_width", 1),
                     .scale = n.Get("spatial_scale", 1.0),
@@ -105,7 +105,7 @@ Value ConvertRoiAlign(OnnxNode& n) {
 }
 
 // Each box starts with the index of its image.
-Value ConvertMaxRoiPool(OnnxNode& n) {
+Value ConvertMaxRoiPool(ImportedNode& n) {
   const Dims bins = n.Get<Dims>("pooled_shape");
   OARLOCK_ENFORCE(bins.size() == 2, "'pooled_shape' must have 2 values");
   OARLOCK_ENFORCE(n.rank(1) == 2 && n.dim(1, 1) == 5, "each box must have 5 values");
@@ -115,7 +115,7 @@ Value ConvertMaxRoiPool(OnnxNode& n) {
 }
 
 // Gives a row of (image, class, box) for each box that is kept.
-Value ConvertNonMaxSuppression(OnnxNode& n) {
+Value ConvertNonMaxSuppression(ImportedNode& n) {
   const auto given = [&](size_t input) { return n.has(input) && NumElements(n.dims(input)) > 0; };
   const NonMaxSuppression op{.max_boxes = given(2) ? n.Int(2) : 0,
                              .iou_threshold = given(3) ? n.Float(3) : 0,

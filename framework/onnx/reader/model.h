@@ -1,4 +1,4 @@
-// An ONNX model after it has been read and checked. These structs hold no protobuf types, so the
+// A model after it has been read and checked, from ONNX's format or from Paddle's. These structs hold no protobuf types, so the
 // converters compile without ONNX's headers.
 
 #ifndef OARLOCK_FRAMEWORK_ONNX_READER_MODEL_H_
@@ -15,7 +15,11 @@
 
 namespace oarlock::internal {
 
+class ImportedNode;
 struct GraphDef;
+
+// Adds the ops that compute a node, and returns its first output.
+using Converter = Value (*)(ImportedNode&);
 
 // The reader gives these attributes to nodes. An Optional that declares its type gets its element
 // type and, if that is a sequence, a flag. A SequenceMap gets a list with 1 for each input that is
@@ -41,6 +45,8 @@ struct NodeDef {
   // dequantize stay in that form.
   bool has_paired_weights = false;
 
+  // It is set for an op of another format. Those of ONNX are found by `op_type`.
+  Converter converter = nullptr;
   // It is set if the host serves the node. `opset` is then the version of the node's own domain.
   OnnxConverter host;
   // The body to inline if the node calls a function. If this is null, the op has a converter.

@@ -19,6 +19,7 @@
 #include "oarlock/platform/file.h"
 #include "oarlock/platform/file_formats.h"
 #include "oarlock/platform/parallel.h"
+#include "oarlock/framework/onnx/reader/limits.h"
 
 namespace oarlock::internal {
 namespace {
@@ -28,8 +29,6 @@ namespace fs = std::filesystem;
 // ONNX's text parser recurses once for each open bracket, so deeper nesting could overflow the
 // stack.
 constexpr int kMaxBrackets = 100;
-// Protobuf parses at most 100 nested messages, and each nested graph takes three.
-constexpr int kMaxNesting = 30;
 // This much of a file is read first, to tell whether it is text or binary.
 constexpr int64_t kHeadBytes = 4096;
 
@@ -46,10 +45,6 @@ constexpr auto kElementTypes = std::to_array<int>(
      Proto::FLOAT8E5M2FNUZ, Proto::FLOAT8E8M0,   kFloat6E2M3,           kFloat6E3M2,
      Proto::FLOAT4E2M1,     Proto::INT4,         Proto::UINT4,          Proto::INT2,
      Proto::UINT2});
-
-void CheckFileSize(int64_t bytes) {
-  OARLOCK_ENFORCE(bytes < int64_t{1} << 31, "the file is past ONNX's limit of 2 GiB");
-}
 
 // Parses a message that consists of `head`, which has been read already, and the rest of the
 // stream. Returns whether that succeeded. Protobuf itself stops reading at 2 GiB.
@@ -221,11 +216,6 @@ Tensor TakeData(onnx::TensorProto& proto, const TensorType& type, const TensorSo
 }
 
 }  // namespace
-
-void CheckNesting(int depth) {
-  OARLOCK_ENFORCE(depth <= kMaxNesting, "graphs and functions nest deeper than ", kMaxNesting,
-                  ", or a function calls itself");
-}
 
 bool ReadMessage(std::istream& stream, std::string& head, google::protobuf::MessageLite& message) {
   head = ReadUpTo(stream, kHeadBytes);

@@ -20,9 +20,6 @@ namespace oarlock::internal {
 // be a pipe, for which `size` is unset.
 onnx::ModelProto ReadModel(std::istream& stream, std::optional<int64_t> size);
 
-// Throws if `depth`, a number of nested graphs and function calls, is over the limit.
-void CheckNesting(int depth);
-
 // What decoding a tensor needs to know about the model that holds it.
 struct TensorSource {
   std::filesystem::path file;  // External data must lie within the folder of this file.

@@ -20,6 +20,7 @@
 #include "oarlock/framework/onnx/reader/schemas.h"
 #include "oarlock/framework/onnx/reader/sequences.h"
 #include "oarlock/platform/function_ref.h"
+#include "oarlock/framework/onnx/reader/limits.h"
 
 namespace oarlock::internal {
 namespace {
@@ -31,9 +32,6 @@ using Bindings = std::map<std::string, onnx::AttributeProto>;
 
 // A model of an older opset works only for ops that did not change between that opset and this one.
 constexpr int kOldestOpset = 6;
-// The limit on a model's nodes with all functions inlined. Nested calls can multiply them
-// exponentially.
-constexpr int64_t kMaxNodes = 1 << 20;
 
 // The file does not say how wide the blocks of its weights are, so it cannot be read safely.
 constexpr std::string_view kBlockedOpsAdvice =
@@ -262,9 +260,7 @@ class Reader {
       };
       if (node.function) count(*node.function);
       for (const auto& entry : node.graphs) count(*entry.second);
-      OARLOCK_ENFORCE(graph.size <= kMaxNodes,
-                      "with its functions written out, the model has more than ", kMaxNodes,
-                      " nodes");
+      CheckNodeCount(graph.size);
       if (node.op_type == "Constant") {
         graph.constants.emplace_back(node.outputs[0], node.tensor);
       } else {

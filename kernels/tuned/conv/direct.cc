@@ -37,12 +37,9 @@ Prepared PrepareDirectConv(const Conv& op, const EpilogueSpec& spec, PrepareCont
   const Dims& y = p.output(0).dims;
   const int64_t depth = NumElements(w) / w[0];
   if (op.groups != 1) return Decline("it has groups");
-  if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty())
-    return Decline(why);
-  if (MayRoundToBf16(p, w[1])) return Decline(kBf16IsFaster);
-  const std::optional<Image> image = ImageOf(WindowOf(op, p.input(kData).dims, w), w[1]);
-  if (const std::string_view why = WindowsRefusal(image, y[0]); !why.empty()) return Decline(why);
-  const Windows windows(*image, p.input(kData), !prologue.plain());
+  Image image;
+  if (const std::string why = ConvRefusal(op, p, image); !why.empty()) return Decline(why);
+  const Windows windows(image, p.input(kData), !prologue.plain());
   // Gemm splits a long sum only between taps, unless there is just one. So the run at a single tap
   // must be short enough not to drift.
   const int64_t taps = std::ssize(windows.Taps());

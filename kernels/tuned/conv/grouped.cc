@@ -114,13 +114,10 @@ Prepared PrepareGrouped(const Conv& op, const EpilogueSpec& spec, PrepareContext
   const int64_t depth = NumElements(w) / w[0];
   if (op.groups == 1) return Decline("it has no groups");
   if (w[0] / op.groups < SimdGemm().lanes) return Decline("a group's filters do not fill a vector");
-  if (const std::string why = ProductRefusal(p, NumElements(y), depth); !why.empty())
-    return Decline(why);
+  Image image;
+  if (const std::string why = ConvRefusal(op, p, image); !why.empty()) return Decline(why);
   if (depth > kMaxSumLength) return Decline(kWouldDrift);
-  if (MayRoundToBf16(p, w[1])) return Decline(kBf16IsFaster);
-  const std::optional<Image> image = ImageOf(WindowOf(op, x.dims, w), x.dims[1]);
-  if (const std::string_view why = WindowsRefusal(image, y[0]); !why.empty()) return Decline(why);
-  const Windows windows(*image, x, /*has_prologue=*/false);
+  const Windows windows(image, x, /*has_prologue=*/false);
   const GroupedConv conv(windows, w, op.groups, NumElements(y) / w[0], p.threads());
   if (IsScratchTooLarge(conv.worker_bytes(), NumElements(x.dims) + NumElements(y)))
     return Decline(kTooMuchPadding);

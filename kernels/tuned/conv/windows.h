@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 #include <vector>
+#include <string>
 
 #include "oarlock/framework/core/tensor.h"
 #include "oarlock/kernels/tuned/microkernels.h"
@@ -195,6 +196,18 @@ inline std::string_view WindowsRefusal(const std::optional<Image>& image, int64_
 // output, which happens with huge padding.
 inline bool IsScratchTooLarge(int64_t scratch_bytes, int64_t floats) {
   return scratch_bytes > 4 * sizeof(float) * floats + (1 << 20);
+}
+
+// Sets `image`, or returns why a convolution is not to be run as a product of its windows.
+inline std::string ConvRefusal(const Conv& op, const PrepareContext& p, Image& image) {
+  const Dims& x = p.input(kData).dims;
+  const Dims& w = p.input(kWeights).dims;
+  const int64_t sums = NumElements(p.output(0).dims);
+  if (std::string why = ProductRefusal(p, sums, NumElements(w) / w[0]); !why.empty()) return why;
+  if (MayRoundToBf16(p, w[1])) return std::string(kBf16IsFaster);
+  const std::optional<Image> found = ImageOf(WindowOf(op, x, w), x[1]);
+  image = found.value_or(Image());
+  return std::string(WindowsRefusal(found, x[0]));
 }
 
 }  // namespace oarlock::internal::kernels::tuned

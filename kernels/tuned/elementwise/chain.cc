@@ -14,7 +14,6 @@
 //   operand  | piece 0 | piece 1 | piece 2 | ...
 //   y        | piece 0 | piece 1 | piece 2 | ...     (y may be x)
 
-#include "oarlock/kernels/common/group_norm.h"
 #include "oarlock/kernels/common/post_ops.h"
 #include "oarlock/kernels/tuned/backend.h"
 #include "oarlock/kernels/tuned/ops.h"
@@ -45,11 +44,6 @@ Prepared PrepareChain(const Chain& op, PrepareContext& p) {
 }  // namespace
 
 void RegisterChain(Registry& registry) {
-  registry.AddKernel<ActivatedGroupNorm>(kTunedBackend, "group_norm", {DType::kF32},
-                                         [](const ActivatedGroupNorm& op, PrepareContext& p) {
-                                           return PrepareGroupNorm(op.norm,
-                                                                   UnaryOf(op.post_ops[0].op), p);
-                                         });
   registry.AddKernel<Chain>(kTunedBackend, "post_ops", {DType::kF32}, PrepareChain);
 }
 

@@ -45,6 +45,7 @@ oarlock_library(
     deps = [
         ":op_library",
         "//framework/onnx",
+        "//framework/paddle",
         "//tests/harness:runner",
         "//tools/report",
         "@conda//:absl",

@@ -249,6 +249,16 @@ oarlock_status oarlock_program_constant(oarlock_program* program, const DLTensor
 oarlock_status oarlock_program_add(oarlock_program* program, const char* op,
                                    const oarlock_attribute* attributes, const oarlock_value* inputs,
                                    size_t num_inputs, oarlock_value* outputs, size_t num_outputs);
+// Works like oarlock_program_add, for an op of ONNX with the meaning of its newest opset. Such ops
+// take sizes as values, so "Shape" and "Reshape" can follow shapes that change. An optional input
+// that is left out is -1. Version 3 added this function and the next.
+oarlock_status oarlock_program_add_onnx(oarlock_program* program, const char* op,
+                                   const oarlock_attribute* attributes, const oarlock_value* inputs,
+                                   size_t num_inputs, oarlock_value* outputs, size_t num_outputs);
+// Turns the input with this name into a constant. Unless `copy` is set, the constant is the
+// caller's memory, which must stay as it is while the program or a session of it is in use.
+oarlock_status oarlock_program_make_constant(oarlock_program* program, const char* input,
+                                             const DLTensor* tensor, int32_t copy);
 // Adds the ops that compute the gradient of `loss` with respect to each of `count` parameters, and
 // stores the resulting values in `gradients`.
 oarlock_status oarlock_program_backward(oarlock_program* program, oarlock_value loss,
@@ -306,10 +316,13 @@ typedef struct oarlock_run_options {
   // This is NULL, or has a tensor for each output. Each that is not all zero receives its output,
   // whose dtype and shape it must have. It may have any strides, and may overlap an input.
   const DLTensor* targets;
-  // It is called now and then on the calling thread, at least before each iteration of a loop. Once
-  // it returns something other than 0, the run ends with OARLOCK_CANCELLED.
+  // It is called on the calling thread, between steps and before each iteration of a loop. Once it
+  // returns something other than 0, the run ends with OARLOCK_CANCELLED.
   int32_t (*cancelled)(void* user);
   void* user;
+  // Unless it is NULL, it takes the place of `targets`, for a caller who does not know the shapes.
+  // It gets an output's dtype and shape, and returns row-major memory for it, or NULL for none.
+  void* (*place_output)(void* user, size_t output, const DLTensor* type);
 } oarlock_run_options;
 
 // Works like oarlock_session_run. An output that the state keeps, or that has a target, is set to

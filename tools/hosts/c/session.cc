@@ -12,7 +12,7 @@
 
 #include "oarlock/framework/graph/backward.h"
 #include "oarlock/framework/graph/lowering.h"
-#include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/paddle/import.h"
 #include "oarlock/tools/hosts/c/boundary.h"
 #include "oarlock/tools/hosts/c/context.h"
 #include "oarlock/tools/hosts/c/tensors.h"
@@ -84,6 +84,24 @@ std::vector<Value> ValuesOf(const oarlock_value* ids, size_t count) {
   return values;
 }
 
+// The copy's memory goes back to the system once a kernel has packed it.
+Tensor CopyOfConstant(const oarlock_program& program, const Tensor& given) {
+  internal::CheckSize(given.desc().type(), program.options.max_tensor_bytes);
+  return internal::TensorAccess::AsEvictableConstant(given.CopyTo(Layout::RowMajor(given.dims())));
+}
+
+// Returns the caller's memory for an output, or a tensor that is not defined.
+Tensor TargetOf(const oarlock_run_options& options, size_t output, const TensorType& type) {
+  if (options.place_output != nullptr) {
+    const Tensor placeholder = Placeholder(type);
+    const DLTensor view = ViewOf(placeholder);
+    void* memory = options.place_output(options.user, output, &view);
+    return memory == nullptr ? Tensor() : Tensor::Borrow(memory, type.dtype, type.dims);
+  }
+  if (options.targets == nullptr || IsAllZero(options.targets[output])) return {};
+  return BorrowOutput(options.targets[output]);
+}
+
 // Creates an oarlock_program around the Program that `make` returns.
 void Create(const oarlock_context* context, oarlock_program** program,
             FunctionRef<Program(const Options&, internal::ExternalFiles*)> make) {
@@ -107,9 +125,9 @@ oarlock_status oarlock_program_load(const oarlock_context* context, const char* 
   return Guard([&] {
     Create(context, program, [&](const Options& options, internal::ExternalFiles* files) {
       if (bytes == nullptr)
-        return internal::ImportOnnxFile(RequiredString(path, "path"), options, {context->registry},
+        return internal::ImportModelFile(RequiredString(path, "path"), options, {context->registry},
                                         files);
-      return internal::ImportOnnxBytes({static_cast<const char*>(bytes), size},
+      return internal::ImportModelBytes({static_cast<const char*>(bytes), size},
                                        path == nullptr ? "" : path, options, {context->registry},
                                        files);
     });
@@ -143,10 +161,9 @@ oarlock_status oarlock_program_input(oarlock_program* program, const oarlock_val
 oarlock_status oarlock_program_constant(oarlock_program* program, const DLTensor* tensor,
                                         oarlock_value* value) {
   return Guard([&] {
-    const Tensor given = Borrow(Required(tensor, "tensor"));
-    internal::CheckSize(given.desc().type(), Required(program, "program").options.max_tensor_bytes);
+    const Tensor copy = CopyOfConstant(Required(program, "program"), Borrow(Required(tensor, "tensor")));
     oarlock_value& result = Required(value, "value");
-    result = program->program.Constant(given.CopyTo(Layout::RowMajor(given.dims()))).id;
+    result = program->program.Constant(copy).id;
   });
 }
 
@@ -159,6 +176,31 @@ oarlock_status oarlock_program_add(oarlock_program* program, const char* op,
     CheckOutputCount(outputs, num_outputs, made.model().arity().outputs);
     std::ranges::transform(program->program.AddMany(made, ValuesOf(inputs, num_inputs)), outputs,
                            &Value::id);
+  });
+}
+
+oarlock_status oarlock_program_add_onnx(oarlock_program* program, const char* op,
+                                   const oarlock_attribute* attributes, const oarlock_value* inputs,
+                                   size_t num_inputs, oarlock_value* outputs, size_t num_outputs) {
+  return Guard([&] {
+    CheckOutputCount(outputs, num_outputs, num_outputs);
+    std::vector<std::optional<Value>> operands;
+    for (const Value value : ValuesOf(inputs, num_inputs))
+      operands.push_back(value == Value() ? std::nullopt : std::optional(value));
+    std::ranges::transform(
+        internal::AddOnnxNode(Required(program, "program").program, RequiredString(op, "op"),
+                              MapOf(attributes), operands, num_outputs),
+        outputs, &Value::id);
+  });
+}
+
+oarlock_status oarlock_program_make_constant(oarlock_program* program, const char* input,
+                                             const DLTensor* tensor, int32_t copy) {
+  return Guard([&] {
+    oarlock_program& changed = Required(program, "program");
+    const Tensor given = Borrow(Required(tensor, "tensor"));
+    changed.program.MakeConstant(RequiredString(input, "input"),
+                                 copy != 0 ? CopyOfConstant(changed, given) : given);
   });
 }
 
@@ -246,12 +288,15 @@ oarlock_status oarlock_session_run_with(const oarlock_session* session,
     RunOptions run{.state = given.state != nullptr ? &given.state->state : nullptr};
     if (given.cancelled != nullptr)
       run.cancelled = [&] { return AskHost(given.cancelled, given.user); };
-    for (size_t i = 0; given.targets != nullptr && i < num_outputs; ++i)
-      run.outputs.push_back(IsAllZero(given.targets[i]) ? Tensor()
-                                                        : BorrowOutput(given.targets[i]));
+    std::vector<bool> has_target(num_outputs);
+    run.place_output = [&](size_t i, const TensorType& type) {
+      Tensor target = TargetOf(given, i, type);
+      has_target[i] = target.defined();
+      return target;
+    };
     std::vector<Tensor> results = session->session.RunWith(Borrow(inputs, num_inputs), run);
-    for (size_t i = 0; i < run.outputs.size(); ++i) {
-      if (run.outputs[i].defined()) results[i] = {};
+    for (size_t i = 0; i < num_outputs; ++i) {
+      if (has_target[i]) results[i] = {};
     }
     ExportTensors(std::move(results), outputs);
   });

@@ -1,0 +1,116 @@
+// Converts slices, gathers and the other ops that select elements by their position.
+
+#include <limits>
+#include <algorithm>
+
+#include "oarlock/framework/ops/ops.h"
+#include "oarlock/framework/paddle/converters/converters.h"
+
+namespace oarlock::internal::paddle {
+namespace {
+
+// The starts, the ends and the steps are the inputs from `first` on.
+Slice SliceFrom(ImportedNode& n, size_t first) {
+  return {n.List("", first), n.List("", first + 1), n.Get<Dims>("axes"), n.List("", first + 2)};
+}
+
+// Drops the axes that were indexed by a number.
+Value Decreased(ImportedNode& n, Value x) {
+  const Dims axes = n.Get<Dims>("decrease_axis");
+  return axes.empty() ? x : n(Squeeze{axes}, x);
+}
+
+Value ConvertSlice(ImportedNode& n) {
+  Slice slice = SliceFrom(n, 1);
+  // Paddle writes x[-1] as the range from -1 to 0.
+  const Dims single = n.Get<Dims>("decrease_axis");
+  for (int i = 0; i < std::min({slice.axes.size(), slice.starts.size(), slice.ends.size()}); ++i) {
+    if (single.Contains(slice.axes[i]) && slice.starts[i] == -1) slice.ends[i] = std::numeric_limits<int64_t>::max();
+  }
+  return Decreased(n, n(slice, n.in(0)));
+}
+
+// Gives x with `value` in place of a slice.
+Value Assigned(ImportedNode& n, const Slice& slice, Value value) {
+  const Dims flat = {NumElements(n.dims())};
+  const Value places = Decreased(n, n(slice, n.Reshaped(n.Iota(flat[0]), n.dims())));
+  const Dims dims = n.type(places).dims;
+  const Dims count = {NumElements(dims)};
+  if (NumElements(n.type(value).dims) != count[0]) value = n(Expand{dims}, value);
+  return n.Reshaped(n(ScatterElements{}, n.Reshaped(n.in(0), flat), n.Reshaped(places, count), n.Reshaped(n.As(n.dtype(), value), count)), n.dims());
+}
+
+// The inputs are x, the slice, a tensor to assign, and the numbers to assign if there is none.
+Value ConvertSetValue(ImportedNode& n) {
+  return Assigned(n, SliceFrom(n, 1), n.has(4) ? n.in(4) : n.Reshaped(n.in(5), n.Get<Dims>("shape")));
+}
+
+Value ConvertFlip(ImportedNode& n) {
+  const Dims axes = n.Get<Dims>("axis");
+  const Dims back = Dims::Filled(axes.size(), -1);
+  return n(Slice{back, Dims::Filled(axes.size(), std::numeric_limits<int64_t>::min()), axes, back}, n.in(0));
+}
+
+// Without axes, it rolls the flattened x.
+Value ConvertRoll(ImportedNode& n) {
+  const Dims given = n.Get<Dims>("axis");
+  const Dims axes = given.empty() ? Dims{0} : given;
+  const Dims shifts = n.List("", 1);
+  OARLOCK_ENFORCE(shifts.size() == axes.size(), "it needs a shift for each axis");
+  if (n.dims().Contains(0)) return n.in(0);
+  Value y = given.empty() ? n(Reshape{{-1}}, n.in(0)) : n.in(0);
+  for (int i = 0; i < axes.size(); ++i) {
+    const int axis = NormalizeAxis(axes[i], n.type(y).rank());
+    const int64_t size = n.type(y).dims[axis];
+    const int64_t cut = (size - shifts[i] % size) % size;
+    y = n(Concat{axis}, {n.Sliced(y, axis, cut, size), n.Sliced(y, axis, 0, cut)});
+  }
+  return n.Reshaped(y, n.dims());
+}
+
+// The indices may be a column.
+Value ConvertGather(ImportedNode& n) {
+  const Value indices = n.rank(1) == 2 ? n(Squeeze{{1}}, n.in(1)) : n.in(1);
+  return n(Gather{NormalizeAxis(n.has(2) ? n.Int(2) : 0, n.rank())}, n.in(0), indices);
+}
+
+Value ConvertEmbedding(ImportedNode& n) {
+  const Value rows = n(Gather{}, n.in(1), n.in(0));
+  const double padding = n.Get("padding_idx", -1.0);
+  if (padding < 0) return rows;
+  const Value is_padding = n(Equal{}, n.As(DType::kI64, n.in(0)), n.Scalar(DType::kI64, padding));
+  return ZeroMasked(n, n(Unsqueeze{{-1}}, is_padding), rows);
+}
+
+Value ConvertOneHot(ImportedNode& n) {
+  const Value indices = n(Unsqueeze{{-1}}, n.As(DType::kI64, n.in(0)));
+  return n.As(ResultDType(n, DType::kF32), n(Equal{}, indices, n.Iota(n.Int(1))));
+}
+
+Value Triangle(ImportedNode& n, bool upper) {
+  return ConvertAs(n, "Trilu", {n.in(0), n.Scalar(DType::kI64, n.Get("diagonal", 0))}, {{"upper", upper}});
+}
+
+}  // namespace
+
+Signatures IndexSignatures() {
+  using N = ImportedNode&;
+  constexpr std::string_view kSlices = "slice strided_slice";
+  return {
+      {"embedding", "lookup_table_v2", ConvertEmbedding, "Ids W"},
+      {"flip", "flip", ConvertFlip},
+      {"gather", "gather", ConvertGather, "X Index axis=Axis"},
+      {"gather_nd", "gather_nd", Plain<GatherNd>, "X Index"},
+      {"index_select", "index_select", FindConverter("Gather"), "X Index", "Out", "dim=axis"},
+      {"one_hot", "one_hot_v2", ConvertOneHot, "X depth=depth_tensor"},
+      {"roll", "roll", ConvertRoll, "X shifts=ShiftsTensor"},
+      {"set_value", "set_value", ConvertSetValue, "Input starts=StartsTensorList ends=EndsTensorList steps=StepsTensorList ValueTensor values=", "Out", "decrease_axes=decrease_axis"},
+      {"set_value_with_tensor", "", [](N n) { return Assigned(n, SliceFrom(n, 2), n.in(1)); }, "X Value starts= ends= steps=", "Out", "decrease_axes=decrease_axis"},
+      {kSlices, kSlices, ConvertSlice, "Input starts=StartsTensor|StartsTensorList ends=EndsTensor|EndsTensorList strides=StridesTensor|StridesTensorList"},
+      {"take_along_axis", "take_along_axis", FindConverter("GatherElements"), "Input Index", "Result", "Axis=axis"},
+      {"tril", "", [](N n) { return Triangle(n, /*upper=*/false); }},
+      {"triu", "tril_triu", [](N n) { return Triangle(n, !n.Get("lower", false)); }},
+  };
+}
+
+}  // namespace oarlock::internal::paddle
