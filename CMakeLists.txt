@@ -45,7 +45,7 @@ endfunction()
 
 oarlock_library(core STATIC
   SOURCES platform/*.cc layout/*.cc framework/*.cc kernels/*.cc
-  EXCLUDE "^platform/flags|^framework/onnx/"
+  EXCLUDE "^platform/flags|^framework/(onnx|paddle)/"
   PRIVATE ${oarlock_onednn} ${oarlock_eigen} ${oarlock_highway} ${oarlock_abseil} Threads::Threads)
 file(STRINGS tools/rules.bzl highway_targets REGEX "^HIGHWAY_DEFINES")
 string(REGEX MATCH "\\(.*\\)" highway_targets "${highway_targets}")

@@ -69,7 +69,7 @@ cc_library(
     copts = COPTS,
     deps = [
         "//:oarlock",
-        "//framework/onnx",
+        "//framework/paddle",
     ],
 )
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/paddle/converters/converters.h"
 #include "oarlock/kernels/builtins.h"
 
 namespace oarlock::internal {
@@ -57,6 +58,11 @@ std::string Paragraph(const std::vector<std::string>& names) {
   return Join(lines, ",\n") + ".\n";
 }
 
+std::string FunctionsParagraph() {
+  const std::vector<std::string> ops = OpsDefinedByFunctions();
+  return ops.empty() ? "" : StrCat("\nThese run as the [functions](ops.md#functions) by which ONNX's library defines them:\n\n", Paragraph(ops));
+}
+
 std::string Page() {
   return StrCat("# Op table\n\n`", kCommand,
                 R"(` writes this page. [Ops](ops.md) says what they compute.
@@ -74,11 +80,13 @@ The dtypes of the first input that each backend has a kernel for. An op with an 
 These ops have converters. A few of their forms are [unsupported](ops.md#what-is-unsupported).
 
 )",
-                Paragraph(ConvertedOps()), R"(
-These run as the [functions](ops.md#functions) by which ONNX's library defines them:
+                Paragraph(ConvertedOps()), FunctionsParagraph(),
+                R"(
+## Paddle
 
-)",
-                Paragraph(OpsDefinedByFunctions()));
+These ops of [Paddle's model files](hosts/paddle.md) have converters, in the `.json` format:
+
+)", Paragraph(paddle::SupportedOps(/*is_legacy=*/false)), "\nAnd in the `.pdmodel` format:\n\n", Paragraph(paddle::SupportedOps(/*is_legacy=*/true)));
 }
 
 void Compare(const std::string& path) {

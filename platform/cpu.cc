@@ -55,7 +55,7 @@ void FixMaxIsa(Isa isa) {
   const Isa in_force = LatchIsaCap(isa);
   if (isa != Isa::kAll && isa != in_force) {
     Fail(ErrorCode::kInvalidOption, "max_isa is ", isa, ", but this process already runs with ",
-         in_force, ": set the cap on its first Session or Eager");
+         in_force, ": set the cap before its first call");
   }
 }
 

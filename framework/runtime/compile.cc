@@ -5,6 +5,7 @@
 #include "oarlock/framework/passes/optimize.h"
 #include "oarlock/framework/runtime/constant_folder.h"
 #include "oarlock/framework/runtime/memory_planner.h"
+#include "oarlock/platform/cpu.h"
 #include "oarlock/platform/parallel.h"
 
 namespace oarlock::internal {
@@ -58,6 +59,7 @@ std::shared_ptr<const Plan> Compile(const StagedProgram& program, const Signatur
   const Options& options = context.options;
   const ThreadScope threads(options);
   const CompileScope scope;
+  FixMaxIsa(options.max_isa);  // Without a cap, only the first plan rules out a later one.
   auto executable = std::make_shared<Executable>();
   FoldFunction fold;
   if (signature.optimize && PassIsOn(options, kFoldConstants)) {

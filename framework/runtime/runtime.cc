@@ -45,7 +45,7 @@ Options ValidatedOptions(const Registry& registry, Options options) {
   };
   require_known("kernels_off", options.kernels_off, KernelNames);
   require_known("passes_off", options.passes_off, PassNames);
-  FixMaxIsa(options.max_isa);
+  if (options.max_isa != Isa::kAll) FixMaxIsa(options.max_isa);
   if (options.threads == 0) {
     const ThreadPool& pool = options.thread_pool ? *options.thread_pool : BuiltinPool();
     options.threads = std::clamp(pool.threads(), 1, kMaxThreads);

@@ -354,6 +354,20 @@ def cases():
     } | ({"old_ops": case(old_ops, y=(2, 4))} if IS_OLD else {})
 
 
+def predicted(folder, feed):
+    config = paddle.inference.Config(
+        str(folder / ("model.pdmodel" if IS_OLD else "model.json")), str(folder / "model.pdiparams")
+    )
+    config.disable_mkldnn()
+    config.switch_ir_optim(False)
+    config.disable_glog_info()
+    predictor = paddle.inference.create_predictor(config)
+    for name, value in feed.items():
+        predictor.get_input_handle(name).copy_from_cpu(value)
+    predictor.run()
+    return [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
+
+
 def save(folder, function, x, y, layers):
     """Saves a model whose batch is open, and what Paddle computes for two sizes of it."""
     net = Call(function, *layers)
@@ -364,19 +378,13 @@ def save(folder, function, x, y, layers):
     net.eval()
     specs = [paddle.static.InputSpec([None, *s[1:]], name=n) for n, s in (("x", x), ("y", y))]
     paddle.jit.save(net, str(folder / "model"), specs)
-    config = paddle.inference.Config(
-        str(folder / ("model.pdmodel" if IS_OLD else "model.json")), str(folder / "model.pdiparams")
-    )
-    config.disable_mkldnn()
-    config.switch_ir_optim(False)
-    config.disable_glog_info()
-    predictor = paddle.inference.create_predictor(config)
     for number, batch in enumerate((x[0], x[0] + 1)):
         feed = {s.name: random.standard_normal((batch, *s.shape[1:]), np.float32) for s in specs}
-        for name, value in feed.items():
-            predictor.get_input_handle(name).copy_from_cpu(value)
-        predictor.run()
-        results = [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
+        # Paddle 3's predictor never returns from the loops over cells.
+        if folder.name == "cell_loops" and not IS_OLD:
+            results = [y.numpy() for y in paddle.utils.flatten(net(*map(paddle.to_tensor, feed.values())))]
+        else:
+            results = predicted(folder, feed)
         np.savez(folder / f"{number}.npz", *results, **feed)
 
 

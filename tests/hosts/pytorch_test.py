@@ -1,6 +1,7 @@
 """Tests torch.ops.oarlock against PyTorch's own ops."""
 
 import functools
+import itertools
 import os
 import sys
 
@@ -57,8 +58,20 @@ CASES = [
         [IMAGE, (4, 3, 3, 2), (3,)],
         {"strides": [2, 2]},
     ),
+    ("matmul", torch.matmul, [IMAGE, (3, 6)], {}),
+    ("matmul", lambda a, b: a @ b.mT, [(2, 5, 3), (1, 4, 3)], {"transpose_y": True}),
+    ("max_pool", lambda x: functional.max_pool2d(x, 2, ceil_mode=True), [IMAGE], {"kernel": [2, 2], "strides": [2, 2], "ceil_mode": True}),
+    ("avg_pool", lambda x: functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False), [IMAGE], {"kernel": [3, 3], "pads": [1, 1]}),
+    ("global_avg_pool", lambda x: x.mean((2, 3), keepdim=True), [IMAGE], {}),
+    ("global_max_pool", lambda x: x.amax((2, 3), keepdim=True), [IMAGE], {}),
+    ("adaptive_avg_pool", lambda x: functional.adaptive_avg_pool2d(x, 2), [IMAGE], {"output_size": [2, 2]}),
+    ("adaptive_max_pool", lambda x: functional.adaptive_max_pool2d(x, 2), [IMAGE], {"output_size": [2, 2]}),
+    ("layer_norm", lambda x, w, b: functional.layer_norm(x, [3], w, b), [IMAGE, (3,), (3,)], {}),
+    ("group_norm", lambda x, w, b: functional.group_norm(x.contiguous(), 2, w, b), [IMAGE, (4,), (4,)], {"groups": 2}),
+    ("instance_norm", lambda x, w, b: functional.group_norm(x.contiguous(), 4, w, b), [IMAGE, (4,), (4,)], {}),
+    ("batch_norm", lambda x, w, b, m, v: ((x.movedim(1, -1) - m) / (v + 1e-5).sqrt() * w + b).movedim(-1, 1), [IMAGE, *[(4,)] * 4], {}),
 ]
-RANGES = {"acosh": (1.1, 3), "log": (0.1, 3), "sqrt": (0.1, 3), "pow": (0.1, 3), "div": (0.5, 3)}
+RANGES = {"acosh": (1.1, 3), "log": (0.1, 3), "sqrt": (0.1, 3), "pow": (0.1, 3), "div": (0.5, 3), "batch_norm": (0.5, 2)}
 each_case = pytest.mark.parametrize(
     "name, theirs, shapes, attributes", CASES, ids=[case[0] for case in CASES]
 )
@@ -87,7 +100,7 @@ print(len({{line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in
 
 
 def test_every_op_has_a_case():
-    assert {name for name in ops if not name.startswith("_")} == {case[0] for case in CASES}
+    assert {name for name in ops if not name.startswith("_")} == {"attention", "rms_norm", *(case[0] for case in CASES)}
 
 
 @each_case
@@ -135,6 +148,75 @@ def test_other_dtypes_and_views(dtype):
     assert ops.sub(a[:0], b[0, 0]).shape == (0, 2)
 
 
+@pytest.mark.parametrize("name", BINARY)
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_dtypes_and_numbers_are_promoted_as_in_pytorch(name, mode):
+    kinds = torch.bool, torch.uint8, torch.int64, torch.bfloat16, torch.float32, torch.float64
+    tensors = [torch.tensor([1, 3]).to(kind) for kind in kinds] + [torch.tensor(2.5).double()]
+    numbers = [] if name in ("min", "max") else [2, 0.1]
+    pairs = [*itertools.product(tensors, tensors + numbers), *itertools.product(numbers, tensors)]
+    for x, y in pairs:
+        if name in ("sub", "pow") and torch.bool in (getattr(t, "dtype", None) for t in (x, y)):
+            continue  # PyTorch refuses most of these.
+        with mode():
+            torch.testing.assert_close(getattr(ops, name)(x, y), BINARY[name](x, y))
+    torch.testing.assert_close(ops.exp(tensors[2]), tensors[2].exp())
+
+
+def test_autocast_gives_pytorchs_dtypes_and_gradients():
+    x, w = operands("conv", [IMAGE, (4, 4, 1, 1)], False)
+    gain = torch.ones(3, requires_grad=True)
+    with torch.autocast("cpu"):
+        normed = ops.layer_norm(ops.relu(ops.conv(x, w)), gain, gain)
+        got = ops.add(ops.matmul(normed, x.mT), x[..., :1])
+        assert normed.dtype == ops.attention(x, x, x).dtype == torch.bfloat16
+        normed = functional.layer_norm(torch.conv2d(x, w).relu(), [3], gain, gain)
+        expected = normed @ x.mT + x[..., :1]
+    pair = [(y, *torch.autograd.grad(y.sum(), gain)) for y in (got, expected)]
+    torch.testing.assert_close(*pair, rtol=2e-2, atol=2e-2)
+
+
+@pytest.mark.parametrize("differentiated", [False, True])
+@pytest.mark.parametrize("kind", ["plain", "causal", "bool", "float"])
+def test_attention_and_rms_norm(kind, differentiated):
+    inputs = operands("attention", [(2, 3, 4, 8), (2, 3, 5, 8), (2, 3, 5, 6), (6,)], False)
+    *qkv, gain = inputs = [t.requires_grad_(differentiated) for t in inputs]
+    mask = {"bool": torch.ones(4, 5, dtype=torch.bool).tril(-1), "float": torch.randn(2, 1, 1, 5)}.get(kind)
+    causal = {"is_causal": kind == "causal"}
+    got = ops.rms_norm(ops.attention(*qkv, mask, **causal), gain, epsilon=0.1)
+    expected = functional.rms_norm(functional.scaled_dot_product_attention(*qkv, mask, **causal), [6], gain, 0.1)
+    torch.testing.assert_close(got, expected)
+    if differentiated:
+        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in (got, expected)))
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "oarlock"])
+@pytest.mark.parametrize("differentiated", [False, True])
+def test_one_compilation_serves_all_shapes(backend, differentiated):
+    w = torch.nn.Parameter(torch.randn(4, 4, 3, 3) / 6, differentiated)
+
+    def model(x):
+        y = ops.conv_transpose(ops.conv(x, w, strides=[2, 3], auto_pad="SAME"), w, strides=[2, 2])
+        y = ops.max_pool(ops.mul(y, 2), kernel=[3, 3], strides=[2, 2], pads=[1, 1], ceil_mode=True)
+        y = ops.sub(y, ops.global_avg_pool(y))
+        y = ops.attention(y, y, y)
+        return ops.matmul(y, y, transpose_y=True).flatten(1)
+
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend=backend, dynamic=True, fullgraph=True)
+    with torch._dynamo.config.patch(recompile_limit=1):
+        for shape in (2, 4, 11, 17), (3, 4, 14, 25), (5, 4, 20, 9):
+            x = torch.randn(shape)
+            torch.testing.assert_close(compiled(x), model(x), rtol=1e-4, atol=1e-4)
+
+
+def test_the_import_leaves_max_isa_open(host):
+    model = host.model("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    script = f"""import oarlock.torch
+print(*oarlock.Session("{model}", max_isa="sse41").run(None, {{"x": [-1, 2]}}))"""
+    assert host(sys.executable, "-c", script) == "[0. 2.]\n"
+
+
 def test_wrong_calls_name_their_cause():
     with pytest.raises(oarlock.InvalidArgument, match="broadcast"):
         ops.sub(torch.ones(2), torch.ones(3))
@@ -178,6 +260,10 @@ def test_tangents_are_pytorchs(name, theirs, shapes, attributes):
     inputs = tuple(t.detach() for t in operands(name, shapes, True))
     tangents = tuple(torch.randn(shape) for shape in shapes)
     ours = functools.partial(getattr(ops, name), **attributes)
+    if name.endswith("max_pool"):
+        with pytest.raises(oarlock.Unsupported, match="forward-mode"):
+            torch.func.jvp(ours, inputs, tangents)
+        return
     torch.testing.assert_close(
         *(torch.func.jvp(f, inputs, tangents) for f in (ours, theirs)), rtol=1e-5, atol=1e-5
     )

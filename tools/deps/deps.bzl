@@ -45,11 +45,13 @@ _extra = repository_rule(_extra_impl, attrs = {
 })
 
 def _python_impl(ctx):
-    headers = ctx.getenv("OARLOCK_PYTHON_INCLUDE") or _install(ctx, "packaging") + "/include/python3.12"
-    ctx.symlink(headers, "include")
+    # Only a Python that the stable ABI of 3.12 does not serve gives its own headers.
+    headers = ctx.getenv("OARLOCK_PYTHON_INCLUDE")
+    ctx.symlink(headers or _install(ctx, "packaging") + "/include/python3.12", "include")
+    stable = "" if headers else '"Py_LIMITED_API=0x030C0000"'
     ctx.file("BUILD", executable = False, content = """
-cc_library(name = "headers", hdrs = glob(["include/**/*.h"]), includes = ["include"], visibility = ["//visibility:public"])
-""")
+cc_library(name = "headers", hdrs = glob(["include/**/*.h"]), defines = [%s], includes = ["include"], visibility = ["//visibility:public"])
+""" % stable)
 
 _python = repository_rule(_python_impl)
 

@@ -68,6 +68,9 @@ std::string UnsupportedFeatureOf(const NodeDef& node) {
   const bool more_outputs = std::any_of(node.outputs.begin() + 1, node.outputs.end(),
                                         [](const std::string& name) { return !name.empty(); });
   if (node.op_type == "BatchNormalization" && node.opset < 14 && more_outputs) return "statistics";
+  for (size_t i = 1; i < std::min<size_t>(node.outputs.size(), 3); ++i) {
+    if (node.op_type.starts_with("com.microsoft.Skip") && !node.outputs[i].empty()) return "statistics";
+  }
   if (node.op_type == "TfIdfVectorizer" && node.attributes.contains("pool_strings"))
     return "strings";
   if (node.op_type.starts_with("com.microsoft.")) {

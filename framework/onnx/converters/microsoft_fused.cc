@@ -86,8 +86,6 @@ AttributeMap EpsilonOf(const ImportedNode& n) { return {{"epsilon", n.Get("epsil
 
 // Adds the skip connection, and the bias in input number `bias`. That sum is output 3 too.
 Value SkipSum(ImportedNode& n, size_t bias) {
-  if (n.wants(1) || n.wants(2))
-    Fail(ErrorCode::kUnsupported, "the statistics, which only training uses");
   const Value sum = n(Add{}, PlusOptional(n, n.in(0), bias), n.in(1));
   n.Set(3, sum);
   return sum;

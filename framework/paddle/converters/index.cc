@@ -20,8 +20,13 @@ Value Decreased(ImportedNode& n, Value x) {
   return axes.empty() ? x : n(Squeeze{axes}, x);
 }
 
+template <bool is_legacy>
 Value ConvertSlice(ImportedNode& n) {
   Slice slice = SliceFrom(n, 1);
+  // The older format writes x[::-1] as the range from -1 to -1.
+  for (int i = 0; is_legacy && i < std::min(slice.steps.size(), slice.ends.size()); ++i) {
+    if (slice.steps[i] < 0 && slice.ends[i] == -1) slice.ends[i] = std::numeric_limits<int64_t>::min();
+  }
   // Paddle writes x[-1] as the range from -1 to 0.
   const Dims single = n.Get<Dims>("decrease_axis");
   for (int i = 0; i < std::min({slice.axes.size(), slice.starts.size(), slice.ends.size()}); ++i) {
@@ -96,6 +101,7 @@ Value Triangle(ImportedNode& n, bool upper) {
 Signatures IndexSignatures() {
   using N = ImportedNode&;
   constexpr std::string_view kSlices = "slice strided_slice";
+  constexpr std::string_view kBounds = "Input starts=StartsTensor|StartsTensorList ends=EndsTensor|EndsTensorList strides=StridesTensor|StridesTensorList";
   return {
       {"embedding", "lookup_table_v2", ConvertEmbedding, "Ids W"},
       {"flip", "flip", ConvertFlip},
@@ -106,7 +112,8 @@ Signatures IndexSignatures() {
       {"roll", "roll", ConvertRoll, "X shifts=ShiftsTensor"},
       {"set_value", "set_value", ConvertSetValue, "Input starts=StartsTensorList ends=EndsTensorList steps=StepsTensorList ValueTensor values=", "Out", "decrease_axes=decrease_axis"},
       {"set_value_with_tensor", "", [](N n) { return Assigned(n, SliceFrom(n, 2), n.in(1)); }, "X Value starts= ends= steps=", "Out", "decrease_axes=decrease_axis"},
-      {kSlices, kSlices, ConvertSlice, "Input starts=StartsTensor|StartsTensorList ends=EndsTensor|EndsTensorList strides=StridesTensor|StridesTensorList"},
+      {kSlices, "", ConvertSlice<false>, kBounds},
+      {"", kSlices, ConvertSlice<true>, kBounds},
       {"take_along_axis", "take_along_axis", FindConverter("GatherElements"), "Input Index", "Result", "Axis=axis"},
       {"tril", "", [](N n) { return Triangle(n, /*upper=*/false); }},
       {"triu", "tril_triu", [](N n) { return Triangle(n, !n.Get("lower", false)); }},

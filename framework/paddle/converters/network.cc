@@ -1,5 +1,9 @@
 // Converts convolutions, pooling, the norms and matrix products.
 
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/paddle/converters/converters.h"
 
@@ -43,13 +47,28 @@ Value ConvertConvTranspose(ImportedNode& n) {
   return n(op, n.in(0), n.in(1));
 }
 
+// In ceil mode, Paddle keeps a last window that lies wholly in the padding, which ONNX drops. This
+// adds such windows to `y`, with the value that Paddle gives them.
+Value WithEmptyWindows(ImportedNode& n, Value y, const Pooling& pooling) {
+  const Window& w = pooling.window;
+  Pad pad{.pads = std::vector<int64_t>(2 * static_cast<size_t>(n.rank())),
+          .value = pooling.max ? std::numeric_limits<float>::lowest() : pooling.count_include_pad ? 0 : std::nan("")};
+  for (int i = 0; i < w.rank(); ++i) {
+    const int64_t room = w.input[i] + w.pads_begin[i] + w.pads_end[i] - w.Span(i);
+    const bool drops = room > 0 && room > (w.output[i] - 1) * w.strides[i];
+    pad.pads[n.rank() + 2 + i] = drops ? 1 : 0;
+  }
+  return std::ranges::count(pad.pads, 1) > 0 ? n(pad, y) : y;
+}
+
 template <class T>
 Value Pooled(ImportedNode& n, const Dims& kernel) {
   T op = Windowed<T>(n);
   op.kernel = kernel;
   op.ceil_mode = n.Get("ceil_mode", false);
   if constexpr (std::is_same_v<T, AvgPool>) op.count_include_pad = !n.Get("exclusive", true);
-  return n(op, n.in(0));
+  const Value y = n(op, n.in(0));
+  return op.ceil_mode ? WithEmptyWindows(n, y, PoolingOf(op, n.dims())) : y;
 }
 
 Value ConvertPool(ImportedNode& n) {

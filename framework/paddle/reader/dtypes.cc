@@ -31,7 +31,8 @@ std::string DTypeName(int64_t code) {
 }
 
 std::optional<DType> DTypeNamed(std::string_view name) {
-  // The newer format spells the type of a value as Oarlock does, and an attribute in full.
+  // The newer format spells an attribute in full, and the type of a value as Oarlock does, but for u8.
+  if (name == "ui8") return DType::kU8;
   const auto* found = std::ranges::find_if(kKnownDTypes, [&](const KnownDType& known) {
     return known.name == name || ToString(known.dtype) == name;
   });

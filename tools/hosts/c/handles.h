@@ -1,5 +1,4 @@
-// C++ wrappers of the C interface, with owning pointers and exceptions. The Python module and the
-// ONNX Runtime plugin reach the library only through oarlock.h, and share these.
+// C++ wrappers of the C interface, with owning pointers and exceptions. The Python module, the ONNX Runtime plugin and the Paddle adapter reach the library only through oarlock.h, and share these.
 
 #ifndef OARLOCK_TOOLS_HOSTS_C_HANDLES_H_
 #define OARLOCK_TOOLS_HOSTS_C_HANDLES_H_
@@ -28,6 +27,7 @@ inline void Check(oarlock_status status) {
 
 struct Destroy {
   void operator()(oarlock_context* context) const { oarlock_context_destroy(context); }
+  void operator()(oarlock_constant* constant) const { oarlock_constant_destroy(constant); }
   void operator()(oarlock_program* program) const { oarlock_program_destroy(program); }
   void operator()(oarlock_session* session) const { oarlock_session_destroy(session); }
   void operator()(oarlock_state* state) const { oarlock_state_destroy(state); }
@@ -73,6 +73,16 @@ inline const oarlock_attribute* Linked(std::vector<oarlock_attribute>& attribute
   return attributes.empty() ? nullptr : attributes.data();
 }
 
+using Attributes = std::map<std::string, AttributeValue>;
+
+// Returns unlinked nodes that point into `attributes`.
+inline std::vector<oarlock_attribute> LinksOf(const Attributes& attributes) {
+  std::vector<oarlock_attribute> links;
+  links.reserve(attributes.size());
+  for (const auto& [name, value] : attributes) links.push_back(LinkTo(name, value));
+  return links;
+}
+
 inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::string>& options,
                                           const std::optional<oarlock_thread_pool>& pool = {},
                                           const std::vector<std::string>& op_libraries = {}) {
@@ -91,14 +101,16 @@ inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::strin
   return owned;
 }
 
-// Loads an ONNX model into a session. The arguments are those of oarlock_program_load.
-inline Owned<oarlock_session> Load(const oarlock_context* context, const char* path,
-                                   const void* bytes, size_t size) {
-  oarlock_program* loaded = nullptr;
-  Check(oarlock_program_load(context, path, bytes, size, &loaded));
-  const Owned<oarlock_program> program(loaded);
+// The arguments are those of oarlock_program_load.
+inline Owned<oarlock_program> Load(const oarlock_context* context, const char* path, const void* bytes, size_t size) {
+  oarlock_program* program = nullptr;
+  Check(oarlock_program_load(context, path, bytes, size, &program));
+  return Owned<oarlock_program>(program);
+}
+
+inline Owned<oarlock_session> MakeSession(const oarlock_program* program) {
   oarlock_session* session = nullptr;
-  Check(oarlock_session_create(loaded, &session));
+  Check(oarlock_session_create(program, &session));
   return Owned<oarlock_session>(session);
 }
 

@@ -194,6 +194,14 @@ oarlock_status oarlock_program_add_onnx(oarlock_program* program, const char* op
   });
 }
 
+oarlock_status oarlock_program_add_gradient(oarlock_program* program, const char* op, const oarlock_attribute* attributes, const oarlock_value* inputs, size_t num_inputs, size_t of, oarlock_value* gradient) {
+  return Guard([&] {
+    const Gradients made{Required(program, "program").registry->MakeOp(RequiredString(op, "op"), MapOf(attributes)), {static_cast<int64_t>(of)}};
+    oarlock_value& result = Required(gradient, "gradient");
+    result = program->program.AddMany(made, ValuesOf(inputs, num_inputs))[0].id;
+  });
+}
+
 oarlock_status oarlock_program_make_constant(oarlock_program* program, const char* input,
                                              const DLTensor* tensor, int32_t copy) {
   return Guard([&] {

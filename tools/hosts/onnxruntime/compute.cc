@@ -1,10 +1,9 @@
-// Runs a fused node: passes ONNX Runtime's inputs to an Oarlock session, and copies the results
-// back.
+// Runs a fused node as an Oarlock session, which reads and writes ONNX Runtime's own buffers.
 
 #include "oarlock/tools/hosts/onnxruntime/compute.h"
 
-#include <cstring>
-#include <set>
+#include <type_traits>
+#include <exception>
 #include <stdexcept>
 
 #include "oarlock/tools/hosts/onnxruntime/status.h"
@@ -13,9 +12,48 @@
 
 namespace oarlock::ort {
 
-CompiledNode::CompiledNode(const oarlock_context* context, const Ort::ConstGraph& graph,
-                           const Ort::ConstNode& fused)
-    : OrtNodeComputeInfo{ORT_API_VERSION}, context_(context) {
+namespace {
+
+void MakeConstant(oarlock_program* program, const std::string& name, const Ort::ConstValue& value, bool copy) {
+  std::vector<int64_t> shape;
+  const DLTensor tensor = ViewOf(value, shape);
+  handles::Check(oarlock_program_make_constant(program, name.c_str(), &tensor, copy ? 1 : 0));
+}
+
+// Answers the library's questions during one run. No exception may pass through the library.
+struct Callbacks {
+  static void* PlaceOutput(void* user, size_t i, const DLTensor* type) {
+    return static_cast<Callbacks*>(user)->Catching([&](Callbacks& self) {
+      Ort::UnownedValue output = self.context.GetOutput(i, type->shape, type->ndim);
+      const auto expected = DlpackType(output.GetTensorTypeAndShapeInfo().GetElementType());
+      if (!expected || expected->code != type->dtype.code || expected->bits != type->dtype.bits)
+        throw std::runtime_error("Oarlock's result has another type than the model declares");
+      return output.GetTensorMutableRawData();
+    });
+  }
+
+  static int32_t IsCancelled(void* user) {
+    Callbacks& self = *static_cast<Callbacks*>(user);
+    return self.Catching([](Callbacks& own) { return own.termination.IsRequested(); }) || self.thrown ? 1 : 0;
+  }
+
+  template <class Body>
+  std::invoke_result_t<Body, Callbacks&> Catching(const Body& body) try {
+    return body(*this);
+  } catch (...) {
+    thrown = std::current_exception();
+    return {};
+  }
+
+  const Ort::KernelContext& context;
+  Termination termination;
+  std::exception_ptr thrown;
+};
+
+}  // namespace
+
+CompiledNode::CompiledNode(const oarlock_context* context, Probe& probe, const Ort::ConstGraph& graph, const Ort::ConstNode& fused)
+    : OrtNodeComputeInfo{ORT_API_VERSION}, probe_(probe), has_outputs_(!fused.GetOutputs().empty()) {
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
     return nullptr;
@@ -25,61 +63,54 @@ CompiledNode::CompiledNode(const oarlock_context* context, const Ort::ConstGraph
     const NodeScope scope(context);
     return Guard([&] { static_cast<CompiledNode*>(self)->Run(Ort::KernelContext(context)); });
   };
-  if (fused.GetOutputs().empty()) return;
+  if (!has_outputs_) return;
 
-  std::set<std::string> constant;
+  std::map<std::string, Ort::ConstValueInfo> dropped;
   for (const Ort::ConstNode& node : graph.GetNodes()) {
-    for (const Ort::ConstValueInfo& input : node.GetInputs()) {
-      if (input != nullptr && input.IsConstantInitializer()) constant.insert(input.GetName());
+    for (const Ort::ConstValueInfo& input : ReadBy(node)) {
+      if (input.IsConstantInitializer()) dropped.emplace(input.GetName(), input);
     }
   }
-  const std::vector<Ort::ConstValueInfo> given = fused.GetInputs();
-  std::vector<Ort::ConstValueInfo> inputs;
-  for (size_t i = 0; i < given.size(); ++i) {
-    if (constant.contains(given[i].GetName())) {
-      constants_.emplace(given[i].GetName(), i);
+  Values inputs = fused.GetInputs();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (dropped.erase(inputs[i].GetName()) > 0) {
+      constants_.emplace(inputs[i].GetName(), i);
     } else {
       inputs_.push_back(i);
-      inputs.push_back(given[i]);
     }
   }
-  model_ = ModelOf(graph.GetNodes(), inputs, fused.GetOutputs());
+  for (const auto& [name, value] : dropped) inputs.push_back(value);
+  Model model = ModelOf(graph.GetNodes(), inputs, fused.GetOutputs());
+  program_ = handles::Load(context, nullptr, model.bytes.data(), model.bytes.size());
+  for (const auto& [name, value] : dropped) model.hoisted.emplace(name, ConstantOf(value));
+  for (const auto& [name, value] : model.hoisted) MakeConstant(program_.get(), name, value, /*copy=*/true);
 }
 
 const oarlock_session* CompiledNode::Session(const Ort::KernelContext& context) {
-  const std::scoped_lock lock(loading_);
-  if (!session_) {
-    Constants constants;
-    for (const auto& [name, i] : constants_) constants.emplace(name, context.GetInput(i));
-    session_ = ort::Compile(context_, model_, constants);
-  }
+  std::call_once(created_, [&] {
+    for (; !constants_.empty(); constants_.erase(constants_.begin())) {
+      const auto& [name, i] = *constants_.begin();
+      MakeConstant(program_.get(), name, context.GetInput(i), /*copy=*/false);
+    }
+    session_ = handles::MakeSession(program_.get());
+    program_.reset();
+  });
   return session_.get();
 }
 
 void CompiledNode::Run(const Ort::KernelContext& context) {
-  if (model_.empty()) return;
+  if (!has_outputs_) return;
   std::vector<std::vector<int64_t>> shapes(inputs_.size());
   std::vector<DLTensor> inputs(shapes.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Ort::ConstValue value = context.GetInput(inputs_[i]);
-    const auto info = value.GetTensorTypeAndShapeInfo();
-    shapes[i] = info.GetShape();
-    inputs[i] = {const_cast<void*>(value.GetTensorRawData()),
-                 {kDLCPU, 0},
-                 static_cast<int32_t>(shapes[i].size()),
-                 DlpackType(info.GetElementType()).value_or(DLDataType()),
-                 shapes[i].data()};
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = ViewOf(context.GetInput(inputs_[i]), shapes[i]);
+  Callbacks callbacks{context, Termination(probe_)};
+  try {
+    handles::Run(Session(context), inputs, {.cancelled = Callbacks::IsCancelled, .user = &callbacks, .place_output = Callbacks::PlaceOutput});
+  } catch (const handles::Failure& failure) {
+    if (failure.status != OARLOCK_CANCELLED) throw;
+    if (!callbacks.thrown) throw std::runtime_error("Exiting due to terminate flag being set to true.");
   }
-  const std::vector<handles::Result> results = handles::Run(Session(context), inputs);
-  for (size_t i = 0; i < results.size(); ++i) {
-    const DLTensor& result = results[i]->dl_tensor;
-    Ort::UnownedValue output = context.GetOutput(i, result.shape, result.ndim);
-    const auto expected = DlpackType(output.GetTensorTypeAndShapeInfo().GetElementType());
-    if (!expected || expected->code != result.dtype.code || expected->bits != result.dtype.bits)
-      throw std::runtime_error("Oarlock's result has another type than the model declares");
-    if (const size_t bytes = output.GetTensorSizeInBytes())
-      std::memcpy(output.GetTensorMutableRawData(), result.data, bytes);
-  }
+  if (callbacks.thrown) std::rethrow_exception(callbacks.thrown);
 }
 
 }  // namespace oarlock::ort

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "oarlock/tools/hosts/onnxruntime/termination.h"
 #include "oarlock/tools/hosts/c/handles.h"
 
 namespace oarlock::ort {
@@ -17,22 +18,21 @@ namespace oarlock::ort {
 // Presents an Oarlock session to ONNX Runtime as one node.
 class CompiledNode : public OrtNodeComputeInfo {
  public:
-  // `graph` holds the claimed nodes, and `fused` is the node that replaces them in the model.
-  CompiledNode(const oarlock_context* context, const Ort::ConstGraph& graph,
-               const Ort::ConstNode& fused);
+  // `graph` holds the claimed nodes, and `fused` is the node that replaces them in the model. A constant that is no input of `fused` is copied, since ONNX Runtime is about to drop it.
+  CompiledNode(const oarlock_context* context, Probe& probe, const Ort::ConstGraph& graph, const Ort::ConstNode& fused);
 
  private:
-  // Returns the session, which the first run creates. Only then does ONNX Runtime show the final
-  // constants, including those that its session options replace.
+  // Returns the session, which the first run creates. Only then does ONNX Runtime show the constants that its session options replace.
   const oarlock_session* Session(const Ort::KernelContext& context);
   void Run(const Ort::KernelContext& context);
 
-  const oarlock_context* context_;
-  std::string model_;  // This serialised model is empty if nothing reads the node's results.
+  Probe& probe_;
   // These say which of the node's inputs are the session's inputs, and which are its constants.
   std::vector<size_t> inputs_;
   std::map<std::string, size_t> constants_;
-  std::mutex loading_;
+  bool has_outputs_;
+  std::once_flag created_;
+  handles::Owned<oarlock_program> program_;
   handles::Owned<oarlock_session> session_;
 };
 

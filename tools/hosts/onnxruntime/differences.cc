@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "oarlock/tools/hosts/onnxruntime/subgraph.h"
+#include "oarlock/tools/hosts/onnxruntime/values.h"
 
 namespace oarlock::ort {
 namespace {
@@ -34,12 +34,6 @@ T AttributeOf(const Ort::ConstNode& node, std::string_view name, T value = {}) {
 
 int64_t At(const Integers& list, size_t i, int64_t otherwise) {
   return i < list.size() ? list[i] : otherwise;
-}
-
-// Returns the shape, with -1 for an unknown size. It is empty if the rank is unknown.
-Integers ShapeOf(const Ort::ConstValueInfo& value) {
-  const auto info = value.TypeInfo().GetTensorTypeAndShapeInfo();
-  return info.HasShape() ? info.GetShape() : Integers();
 }
 
 bool IsInteger(const Ort::ConstValueInfo& value) {

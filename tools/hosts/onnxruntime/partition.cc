@@ -1,5 +1,4 @@
-// Groups the claimed nodes into numbered sets in one pass. Each node joins the first set that can
-// run after all of its inputs, so a path through an unclaimed node always leads to a later set.
+// Groups the nodes into numbered sets. Each node joins the first set that can run after all of its inputs, so a path through a node that is left always leads to a later set.
 
 #include "oarlock/tools/hosts/onnxruntime/partition.h"
 
@@ -7,47 +6,82 @@
 #include <string>
 #include <unordered_map>
 
-#include "oarlock/tools/hosts/onnxruntime/subgraph.h"
+#include "oarlock/tools/hosts/onnxruntime/values.h"
 
 namespace oarlock::ort {
+namespace {
 
-std::vector<std::vector<const OrtNode*>> Partition(
-    const std::vector<Ort::ConstNode>& nodes,
-    const std::function<bool(const Ort::ConstNode&)>& claims) {
-  // A set is passed to Oarlock as one ONNX model, which protobuf limits to 2 GiB.
-  constexpr size_t kMaxBytes = size_t{15} << 27;
-  // For each value, `set` is the first set that may read it, and `inside` says whether that set
-  // also computes it.
-  struct Origin {
-    size_t set = 0;
-    bool inside = false;
-  };
-  std::unordered_map<std::string, Origin> origins;
-  std::vector<std::vector<const OrtNode*>> sets;
-  std::vector<size_t> bytes;
-  for (const Ort::ConstNode& node : nodes) {
-    Origin own{.inside = claims(node)};
-    std::vector<Ort::ConstValueInfo> inputs = node.GetImplicitInputs();
-    std::ranges::copy(node.GetInputs(), std::back_inserter(inputs));
-    size_t constants = 0;
-    for (const Ort::ConstValueInfo& input : inputs)
-      constants += own.inside ? ConstantBytes(input) : 0;
-    own.inside = own.inside && constants <= kMaxBytes;
-    for (const Ort::ConstValueInfo& input : inputs) {
-      const Origin from = input == nullptr ? Origin() : origins[input.GetName()];
-      own.set = std::max(own.set, from.set + (from.inside && !own.inside ? 1 : 0));
-    }
-    if (own.inside) {
-      while (own.set < sets.size() && bytes[own.set] + constants > kMaxBytes) ++own.set;
-      sets.resize(std::max(sets.size(), own.set + 1));
-      bytes.resize(sets.size());
-      sets[own.set].push_back(node);
-      bytes[own.set] += constants;
-    }
-    for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
-      if (output != nullptr) origins[output.GetName()] = own;
+// For each node, these are the places of those that it reads from and of those that read it.
+struct Edges {
+  explicit Edges(const Nodes& nodes) : producers(nodes.size()), consumers(nodes.size()) {
+    std::unordered_map<std::string, size_t> writers;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      for (const Ort::ConstValueInfo& input : ReadBy(nodes[i])) {
+        const auto found = writers.find(input.GetName());
+        if (found == writers.end()) continue;
+        producers[i].push_back(found->second);
+        consumers[found->second].push_back(i);
+      }
+      for (const Ort::ConstValueInfo& output : WrittenBy(nodes[i])) writers[output.GetName()] = i;
     }
   }
+
+  std::vector<std::vector<size_t>> producers;
+  std::vector<std::vector<size_t>> consumers;
+};
+
+bool Dequantizes(const Ort::ConstNode& node) { return node.GetOperatorType() == "DequantizeLinear"; }
+
+// Leaves the whole of each quantised op that has a node which is not supported.
+void LeaveQuantizedGroups(const Nodes& nodes, const Edges& edges, std::vector<bool>& supported) {
+  const auto joined = [&](size_t from, size_t to) {
+    return Dequantizes(nodes[from]) ||
+           (nodes[to].GetOperatorType() == "QuantizeLinear" &&
+            std::ranges::any_of(edges.producers[from], [&](size_t i) { return Dequantizes(nodes[i]); }));
+  };
+  std::vector<size_t> pending;
+  const auto leave = [&](size_t i) {
+    if (supported[i]) pending.push_back(i);
+    supported[i] = false;
+  };
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (!supported[i]) pending.push_back(i);
+  }
+  while (!pending.empty()) {
+    const size_t left = pending.back();
+    pending.pop_back();
+    for (const size_t i : edges.producers[left]) {
+      if (joined(i, left)) leave(i);
+    }
+    for (const size_t i : edges.consumers[left]) {
+      if (joined(left, i)) leave(i);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Nodes> Partition(const Nodes& nodes, std::vector<bool> supported) {
+  const Edges edges(nodes);
+  LeaveQuantizedGroups(nodes, edges, supported);
+  // A node that is left has the number of the first set that may read it.
+  std::vector<size_t> numbers(nodes.size());
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (const size_t from : edges.producers[i])
+      numbers[i] = std::max(numbers[i], numbers[from] + (supported[from] && !supported[i] ? 1 : 0));
+  }
+  // What prepares an operand moves on to the one set that reads it.
+  for (size_t i = nodes.size(); i-- > 0;) {
+    const std::vector<size_t>& readers = edges.consumers[i];
+    const bool prepares = Dequantizes(nodes[i]) || edges.producers[i].empty();
+    const auto is_with_first = [&](size_t to) { return supported[to] && numbers[to] == numbers[readers[0]]; };
+    if (prepares && !readers.empty() && std::ranges::all_of(readers, is_with_first)) numbers[i] = numbers[readers[0]];
+  }
+  std::vector<Nodes> sets(nodes.size());
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (supported[i]) sets[numbers[i]].push_back(nodes[i]);
+  }
+  std::erase_if(sets, [](const Nodes& set) { return set.empty(); });
   return sets;
 }
 

@@ -1,20 +1,19 @@
-// Declares how the claimed nodes of a graph are grouped for fusion.
+// Declares how the supported nodes of a graph are grouped for fusion.
 
 #ifndef OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_PARTITION_H_
 #define OARLOCK_TOOLS_HOSTS_ONNXRUNTIME_PARTITION_H_
 
 #include <onnxruntime_cxx_api.h>
 
-#include <functional>
 #include <vector>
 
 namespace oarlock::ort {
 
-// Returns the largest sets of claimed nodes such that no path leaves a set and comes back to it.
-// `nodes` must be in topological order.
-std::vector<std::vector<const OrtNode*>> Partition(
-    const std::vector<Ort::ConstNode>& nodes,
-    const std::function<bool(const Ort::ConstNode&)>& claims);
+using Nodes = std::vector<Ort::ConstNode>;
+
+// Returns the largest sets of supported nodes such that no path leaves a set and comes back to it.
+// `nodes` must be in topological order, and each set is too. A quantised op is never parted from its DequantizeLinear and QuantizeLinear nodes, since either engine would then run it in floats.
+std::vector<Nodes> Partition(const Nodes& nodes, std::vector<bool> supported);
 
 }  // namespace oarlock::ort
 

@@ -13,7 +13,9 @@
 #include "oarlock/tools/hosts/onnxruntime/options.h"
 #include "oarlock/tools/hosts/onnxruntime/partition.h"
 #include "oarlock/tools/hosts/onnxruntime/status.h"
-#include "oarlock/tools/hosts/onnxruntime/subgraph.h"
+#include "oarlock/tools/hosts/onnxruntime/support.h"
+#include "oarlock/tools/hosts/onnxruntime/cost.h"
+#include "oarlock/tools/hosts/onnxruntime/values.h"
 #include "oarlock/tools/version.h"
 
 namespace oarlock::ort {
@@ -43,7 +45,7 @@ bool HasDistinctNames(const std::vector<Ort::ConstNode>& nodes) {
 class Provider : public OrtEp {
  public:
   Provider(const OrtSessionOptions* options, const OrtLogger* logger)
-      : OrtEp{ORT_API_VERSION}, context_(ContextFor(options)), logger_(logger) {
+      : OrtEp{ORT_API_VERSION}, context_(ContextFor(options)), claims_all_(ClaimsAll(options)), replaced_(options), logger_(logger) {
     GetName = [](const OrtEp*) noexcept { return kName; };
     GetCapability = [](OrtEp* self, const OrtGraph* graph,
                        OrtEpGraphSupportInfo* support) noexcept {
@@ -57,29 +59,58 @@ class Provider : public OrtEp {
                                                             Ort::ConstNode(fused[i]));
       });
     };
+    OnRunStart = [](OrtEp*, const OrtRunOptions* run) noexcept -> OrtStatus* {
+      SetCurrentRun(run);
+      return nullptr;
+    };
+    OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) noexcept -> OrtStatus* {
+      SetCurrentRun(nullptr);
+      return nullptr;
+    };
     // The provider owns the compiled nodes, and frees them when it is destroyed.
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, size_t) noexcept {};
   }
 
  private:
   void Claim(const Ort::ConstGraph& graph, OrtEpGraphSupportInfo* support) {
-    if (one_graph_only && (graph.GetParentNode() != nullptr || !nodes_.empty()))
+    const Ort::ConstNode parent = graph.GetParentNode();
+    if (one_graph_only && (parent != nullptr || !nodes_.empty()))
       return Log("a graph", "ONNX Runtime before 1.24.4 lets a plugin compile only one");
-    const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
+    // A subgraph is offered before the graph around it, which may then take its node as a whole.
+    if (parent != nullptr && WhyUnsupported(context_.get(), parent).empty()) return;
+    const Nodes nodes = graph.GetNodes();
     if (!HasDistinctNames(nodes)) return Log("a graph", "two of its names differ only after a NUL");
-    const auto claims = [&](const Ort::ConstNode& node) {
-      const std::string why = WhyUnclaimed(context_.get(), node);
-      if (!why.empty()) Log(node.GetOperatorType() + " '" + node.GetName() + "'", why);
-      return why.empty();
-    };
-    const OrtNodeFusionOptions fusion{ORT_API_VERSION, /*drop_constant_initializers=*/false};
-    for (const std::vector<const OrtNode*>& set : Partition(nodes, claims))
-      Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, set.data(),
-                                                                          set.size(), &fusion));
+    std::vector<bool> supported;
+    for (const Ort::ConstNode& node : nodes) {
+      const std::string why = WhyUnsupported(context_.get(), node);
+      if (!why.empty()) Log(Describe(node), why);
+      supported.push_back(why.empty());
+    }
+    for (const Nodes& set : Partition(nodes, supported)) {
+      const bool is_whole_model = parent == nullptr && set.size() == nodes.size();
+      if (claims_all_ || is_whole_model || IsWorthACut(set)) {
+        Fuse(set, support);
+      } else {
+        Log(std::to_string(set.size()) + " nodes from " + Describe(set[0]), "they would not repay the cut");
+      }
+    }
   }
 
+  void Fuse(const Nodes& set, OrtEpGraphSupportInfo* support) {
+    OrtNodeFusionOptions fusion{ORT_API_VERSION, /*drop_constant_initializers=*/true};
+    for (const Ort::ConstNode& node : set) {
+      for (const Ort::ConstValueInfo& input : ReadBy(node)) {
+        if (input.IsConstantInitializer() && replaced_.Contains(input.GetName())) fusion.drop_constant_initializers = false;
+      }
+    }
+    const std::vector<const OrtNode*> nodes(set.begin(), set.end());
+    Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &fusion));
+  }
+
+  static std::string Describe(const Ort::ConstNode& node) { return node.GetOperatorType() + " '" + node.GetName() + "'"; }
+
   CompiledNode* Build(const Ort::ConstGraph& graph, const Ort::ConstNode& fused) {
-    return &nodes_.emplace_back(context_.get(), graph, fused);
+    return &nodes_.emplace_back(context_.get(), probe_, graph, fused);
   }
 
   void Log(const std::string& what, const std::string& why) const {
@@ -87,7 +118,10 @@ class Provider : public OrtEp {
   }
 
   handles::Owned<oarlock_context> context_;
+  bool claims_all_;
+  ReplacedConstants replaced_;
   Ort::Logger logger_;
+  Probe probe_;
   std::deque<CompiledNode> nodes_;
 };
 

@@ -1,23 +1,15 @@
-// Rebuilds ONNX Runtime's nodes as an ONNX model, and tests whether Oarlock supports a node.
+// Rebuilds ONNX Runtime's nodes as an ONNX model.
 
 #include "oarlock/tools/hosts/onnxruntime/subgraph.h"
 
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
-#include <deque>
-#include <map>
-#include <set>
 #include <stdexcept>
-
-#include "oarlock/tools/hosts/onnxruntime/differences.h"
+#include <utility>
 
 namespace oarlock::ort {
 namespace {
-
-// A constant up to this size may be a shape, an axis or a mode, and so may decide whether a node is
-// supported. Larger ones are treated as inputs for that test, which saves copying them.
-constexpr size_t kSmallConstantBytes = 1024;
 
 void Write(const Ort::ConstValue& value, onnx::TensorProto& tensor) {
   const auto info = value.GetTensorTypeAndShapeInfo();
@@ -72,152 +64,84 @@ std::string NameOf(const Ort::ConstValueInfo& value) {
   return value == nullptr ? "" : value.GetName();
 }
 
-// Throws unless the value is a tensor of a type that Oarlock has.
-Ort::ConstTensorTypeAndShapeInfo TensorInfo(const Ort::ConstValueInfo& value) {
-  const Ort::ConstTypeInfo type = value.TypeInfo();
-  if (type == nullptr || type.GetONNXType() != ONNX_TYPE_TENSOR ||
-      !DlpackType(type.GetTensorTypeAndShapeInfo().GetElementType()))
-    throw std::runtime_error(value.GetName() + " is not a tensor of a type that Oarlock has");
-  return type.GetTensorTypeAndShapeInfo();
+void Declare(const Ort::ConstValueInfo& value, onnx::ValueInfoProto& info) {
+  info.set_name(value.GetName());
+  info.mutable_type()->mutable_tensor_type()->set_elem_type(TensorInfo(value).GetElementType());
 }
 
-// Returns the oldest opset in which every node has its present meaning. A model whose opset is
-// newer than Oarlock knows can then still run, as long as its nodes have not changed.
-int64_t OpsetOf(const std::vector<Ort::ConstNode>& nodes) {
-  constexpr int64_t kOldestInFull = 7;
-  int64_t opset = 1;
-  for (const Ort::OperatorSet& set : nodes[0].GetGraph().GetOperatorSets()) {
-    if (set.domain.empty()) opset = std::min(set.version, kOldestInFull);
+class ModelWriter {
+ public:
+  Model Finish(const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs) && {
+    // The model gets the oldest opset in which every node has its present meaning. One whose opset is newer than Oarlock knows can then still run, as long as its nodes have not changed.
+    constexpr int64_t kOldestInFull = 7;
+    for (const Ort::OperatorSet& set : nodes[0].GetGraph().GetOperatorSets()) {
+      if (set.domain.empty()) opsets_[""] = std::min(set.version, kOldestInFull);
+    }
+    onnx::ModelProto proto;
+    WriteGraph(nodes, inputs, outputs, *proto.mutable_graph());
+    for (const auto& [name, constant] : hoisted_) {
+      onnx::ValueInfoProto& info = *proto.mutable_graph()->add_input();
+      info.set_name(name);
+      info.mutable_type()->mutable_tensor_type()->set_elem_type(constant.GetTensorTypeAndShapeInfo().GetElementType());
+    }
+    for (const auto& [domain, version] : opsets_) {
+      onnx::OperatorSetIdProto& set = *proto.add_opset_import();
+      set.set_domain(domain);
+      set.set_version(version);
+    }
+    return {proto.SerializeAsString(), std::move(hoisted_)};
   }
-  for (const Ort::ConstNode& node : nodes) {
-    if (node.GetDomain().empty()) opset = std::max<int64_t>(opset, node.GetSinceVersion());
-  }
-  return opset;
-}
 
-// Plans the node for dummy inputs of its declared types, since Oarlock finds some unsupported cases
-// only when it plans. Throws if the node is refused.
-void TryToPlan(const oarlock_session* session, const std::vector<Ort::ConstValueInfo>& inputs) {
-  constexpr int64_t kGuessedSize = 32;
-  constexpr int kGuessedRank = 4;
-  int64_t zero = 0;  // All strides are 0, so this is every element of every input.
-  std::deque<std::vector<int64_t>> lists;
-  std::vector<DLTensor> tensors;
-  bool guessed = false;
-  for (const Ort::ConstValueInfo& input : inputs) {
-    const auto info = TensorInfo(input);
-    std::vector<int64_t>& shape = lists.emplace_back(
-        info.HasShape() ? info.GetShape() : std::vector<int64_t>(kGuessedRank, -1));
-    guessed = guessed || std::ranges::count(shape, -1) > 0;
-    std::ranges::replace(shape, -1, kGuessedSize);
-    tensors.push_back({&zero,
-                       {kDLCPU, 0},
-                       static_cast<int32_t>(shape.size()),
-                       *DlpackType(info.GetElementType()),
-                       shape.data(),
-                       lists.emplace_back(shape.size()).data()});
+ private:
+  void WriteGraph(const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs, onnx::GraphProto& graph) {
+    for (const Ort::ConstValueInfo& input : inputs) Declare(input, *graph.add_input());
+    for (const Ort::ConstValueInfo& output : outputs) graph.add_output()->set_name(output.GetName());
+    for (const Ort::ConstNode& node : nodes) WriteNode(node, *graph.add_node());
   }
-  try {
-    handles::Explain(session, tensors);
-  } catch (const handles::Failure& failure) {
-    // An invalid argument is not the node's fault if the sizes were guessed, or if the zeros may
-    // have stood for a shape or a similar parameter.
-    const bool integers = std::ranges::any_of(
-        tensors, [](const DLTensor& t) { return t.dtype.code == kDLInt || t.ndim <= 1; });
-    if (failure.status != OARLOCK_INVALID_ARGUMENT || (!guessed && !integers)) throw;
+
+  void WriteNode(const Ort::ConstNode& node, onnx::NodeProto& proto) {
+    proto.set_domain(node.GetDomain());
+    proto.set_op_type(node.GetOperatorType());
+    opsets_[proto.domain()] = std::max<int64_t>({opsets_[proto.domain()], node.GetSinceVersion(), 1});
+    for (const Ort::ConstValueInfo& output : node.GetOutputs()) proto.add_output(NameOf(output));
+    for (const Ort::ConstValueInfo& input : node.GetInputs()) proto.add_input(NameOf(input));
+    for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
+      if (attribute.GetType() != ORT_OP_ATTR_GRAPH) Write(attribute, *proto.add_attribute());
+    }
+    for (const auto& [name, body] : node.GetSubgraphs()) {
+      onnx::AttributeProto& attribute = *proto.add_attribute();
+      attribute.set_name(name);
+      attribute.set_type(onnx::AttributeProto::GRAPH);
+      for (const Ort::ConstValueInfo& constant : body.GetInitializers()) WriteConstant(constant, *attribute.mutable_g());
+      WriteGraph(body.GetNodes(), body.GetInputs(), body.GetOutputs(), *attribute.mutable_g());
+    }
   }
-}
+
+  void WriteConstant(const Ort::ConstValueInfo& value, onnx::GraphProto& graph) {
+    constexpr size_t kSmallBytes = 1024;
+    const Ort::ConstValue constant = ConstantOf(value);
+    if (constant.GetTensorSizeInBytes() <= kSmallBytes) {
+      onnx::TensorProto& tensor = *graph.add_initializer();
+      tensor.set_name(value.GetName());
+      return Write(constant, tensor);
+    }
+    // Two subgraphs may use one name. This byte is never valid UTF-8, so it keeps the new names apart from the model's.
+    const std::string name = "\xff" + std::to_string(hoisted_.size());
+    hoisted_.emplace(name, constant);
+    onnx::NodeProto& alias = *graph.add_node();
+    alias.set_op_type("Identity");
+    alias.add_input(name);
+    alias.add_output(value.GetName());
+  }
+
+  std::map<std::string, int64_t> opsets_;
+  std::map<std::string, Ort::ConstValue> hoisted_;
+};
 
 }  // namespace
 
-std::optional<DLDataType> DlpackType(ONNXTensorElementDataType type) {
-  using Proto = onnx::TensorProto;
-  static const std::map<int, DLDataType> kTypes = {
-      {Proto::FLOAT16, {kDLFloat, 16, 1}}, {Proto::FLOAT, {kDLFloat, 32, 1}},
-      {Proto::DOUBLE, {kDLFloat, 64, 1}},  {Proto::BFLOAT16, {kDLBfloat, 16, 1}},
-      {Proto::BOOL, {kDLBool, 8, 1}},      {Proto::INT8, {kDLInt, 8, 1}},
-      {Proto::INT16, {kDLInt, 16, 1}},     {Proto::INT32, {kDLInt, 32, 1}},
-      {Proto::INT64, {kDLInt, 64, 1}},     {Proto::UINT8, {kDLUInt, 8, 1}},
-      {Proto::UINT16, {kDLUInt, 16, 1}},   {Proto::UINT32, {kDLUInt, 32, 1}},
-      {Proto::UINT64, {kDLUInt, 64, 1}}};
-  const auto found = kTypes.find(type);
-  return found == kTypes.end() ? std::nullopt : std::optional(found->second);
-}
-
-Ort::ConstValue ConstantOf(const Ort::ConstValueInfo& value) {
-  Ort::ConstValue constant{nullptr};
-  Ort::ThrowOnError(value.GetInitializer(constant));
-  return constant;
-}
-
-size_t ConstantBytes(const Ort::ConstValueInfo& value) {
-  return value != nullptr && value.IsConstantInitializer()
-             ? ConstantOf(value).GetTensorSizeInBytes()
-             : 0;
-}
-
-std::string ModelOf(const std::vector<Ort::ConstNode>& nodes,
-                    const std::vector<Ort::ConstValueInfo>& inputs,
-                    const std::vector<Ort::ConstValueInfo>& outputs) {
-  onnx::ModelProto model;
-  model.add_opset_import()->set_version(OpsetOf(nodes));
-  onnx::GraphProto& graph = *model.mutable_graph();
-  for (const Ort::ConstValueInfo& input : inputs) {
-    onnx::ValueInfoProto& info = *graph.add_input();
-    info.set_name(input.GetName());
-    info.mutable_type()->mutable_tensor_type()->set_elem_type(TensorInfo(input).GetElementType());
-  }
-  for (const Ort::ConstValueInfo& output : outputs) graph.add_output()->set_name(output.GetName());
-  for (const Ort::ConstNode& node : nodes) {
-    onnx::NodeProto& proto = *graph.add_node();
-    proto.set_domain(node.GetDomain());
-    proto.set_op_type(node.GetOperatorType());
-    for (const Ort::ConstOpAttr& attribute : node.GetAttributes())
-      Write(attribute, *proto.add_attribute());
-    for (const Ort::ConstValueInfo& output : node.GetOutputs()) proto.add_output(NameOf(output));
-    for (const Ort::ConstValueInfo& input : node.GetInputs()) proto.add_input(NameOf(input));
-  }
-  return model.SerializeAsString();
-}
-
-handles::Owned<oarlock_session> Compile(const oarlock_context* context, std::string model,
-                                        const Constants& constants) {
-  // Protobuf merges concatenated messages, so the constants can be appended without parsing the
-  // model.
-  if (onnx::ModelProto weights; !constants.empty()) {
-    for (const auto& [name, value] : constants) {
-      onnx::TensorProto& tensor = *weights.mutable_graph()->add_initializer();
-      tensor.set_name(name);
-      Write(value, tensor);
-    }
-    if (!weights.AppendToString(&model)) throw std::runtime_error("the constants exceed 2 GiB");
-  }
-  return handles::Load(context, nullptr, model.data(), model.size());
-}
-
-std::string WhyUnclaimed(const oarlock_context* context, const Ort::ConstNode& node) try {
-  std::vector<Ort::ConstValueInfo> inputs;
-  std::vector<Ort::ConstValueInfo> outputs;
-  Constants constants;
-  std::set<std::string> seen;
-  for (const Ort::ConstValueInfo& input : node.GetInputs()) {
-    if (input == nullptr) continue;
-    TensorInfo(input);
-    const bool small = input.IsConstantInitializer() && ConstantBytes(input) <= kSmallConstantBytes;
-    if (small) constants.emplace(input.GetName(), ConstantOf(input));
-    if (!small && seen.insert(input.GetName()).second) inputs.push_back(input);
-  }
-  for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
-    if (output == nullptr) continue;
-    TensorInfo(output);
-    outputs.push_back(output);
-  }
-  if (const std::string_view why = node.GetDomain().empty() ? Difference(node) : ""; !why.empty())
-    return std::string(why);
-  TryToPlan(Compile(context, ModelOf({node}, inputs, outputs), constants).get(), inputs);
-  return "";
-} catch (const std::exception& error) {
-  return error.what();
+Model ModelOf(const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs) {
+  return ModelWriter().Finish(nodes, inputs, outputs);
 }
 
 }  // namespace oarlock::ort

@@ -12,6 +12,9 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+# One module serves all these Pythons. It is built with the toolchain's headers of Python 3.12.
+_HAS_STABLE_ABI = sys.version_info >= (3, 12) and not sysconfig.get_config_var("Py_GIL_DISABLED")
+
 
 def _remove(path: pathlib.Path) -> None:
     if path.is_dir():
@@ -30,6 +33,7 @@ class BuildHook(BuildHookInterface):
         # tree, so that no server and no output stay behind.
         built_before = pathlib.Path(self.root, "bazel-out").exists()
         startup = [] if built_before else ["--batch", f"--output_base={work}/output"]
+        own_headers = {"OARLOCK_PYTHON_INCLUDE": sysconfig.get_path("include")}
         subprocess.run(
             [
                 "tools/bazel",
@@ -39,7 +43,7 @@ class BuildHook(BuildHookInterface):
                 "//tools/hosts/python:binaries",
             ],
             cwd=self.root,
-            env={**os.environ, "OARLOCK_PYTHON_INCLUDE": sysconfig.get_path("include")},
+            env={**os.environ, **({} if _HAS_STABLE_ABI else own_headers)},
             check=True,
         )
         with tarfile.open(work / "bin/tools/hosts/python/binaries.tar") as archive:
@@ -53,9 +57,8 @@ class BuildHook(BuildHookInterface):
                 shutil.move(built, package)
         else:
             build_data["force_include"][str(work / "oarlock")] = "oarlock"
-        build_data.update(
-            pure_python=False, tag=f"{python}-{python}{sys.abiflags}-manylinux_2_28_x86_64"
-        )
+        abi = "cp312-abi3" if _HAS_STABLE_ABI else f"{python}-{python}{sys.abiflags}"
+        build_data.update(pure_python=False, tag=f"{abi}-manylinux_2_28_x86_64")
 
     def finalize(self, *_: object) -> None:
         self._work.cleanup()

@@ -15,6 +15,7 @@ struct Runtime {
   void (*parallel)(void (*body)(void*), void* data, unsigned threads, unsigned flags);
   int (*thread_num)();
   int (*num_threads)();
+  int (*max_threads)();
   int (*in_parallel)();
   int (*pause_resource_all)(int kind);  // This is null before OpenMP 5.
 } omp;
@@ -31,7 +32,7 @@ bool FindRuntime(const std::string& library) {
     return function != nullptr;
   };
   if (!find(omp.parallel, "GOMP_parallel") || !find(omp.thread_num, "omp_get_thread_num") ||
-      !find(omp.num_threads, "omp_get_num_threads") || !find(omp.in_parallel, "omp_in_parallel"))
+      !find(omp.num_threads, "omp_get_num_threads") || !find(omp.max_threads, "omp_get_max_threads") || !find(omp.in_parallel, "omp_in_parallel"))
     return false;
   // The child of a fork would wait for ever on workers that it does not have, so the runtime is
   // told to end its workers before each fork.
@@ -68,5 +69,7 @@ std::optional<oarlock_thread_pool> OpenMpPool(const std::string& library) {
   if (!found) return std::nullopt;
   return oarlock_thread_pool{.size = sizeof(oarlock_thread_pool), .run = Run};
 }
+
+int OpenMpThreads() { return omp.max_threads(); }
 
 }  // namespace oarlock::python

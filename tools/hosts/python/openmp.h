@@ -1,4 +1,4 @@
-// Declares the thread pool with which the PyTorch ops share PyTorch's OpenMP threads.
+// Declares the thread pool with which Oarlock shares the OpenMP threads of PyTorch or Paddle.
 
 #ifndef OARLOCK_TOOLS_HOSTS_PYTHON_OPENMP_H_
 #define OARLOCK_TOOLS_HOSTS_PYTHON_OPENMP_H_
@@ -13,6 +13,9 @@ namespace oarlock::python {
 // Returns a pool that runs on the calling thread's OpenMP team, in the runtime that the loaded
 // `library` links. Returns nothing if it links none. The first call decides for the whole process.
 std::optional<oarlock_thread_pool> OpenMpPool(const std::string& library);
+
+// Returns the size of the calling thread's next team. OpenMpPool must have found a runtime.
+int OpenMpThreads();
 
 }  // namespace oarlock::python
 

@@ -1,8 +1,7 @@
-"""Runs ONNX models on the CPU. `oarlock.torch` adds Oarlock's ops to PyTorch."""
-
-import pathlib
+"""Runs ONNX and Paddle models on the CPU. `oarlock.torch` and `oarlock.paddle` serve those hosts."""
 
 from ._errors import Cancelled, Error, InvalidArgument, OutOfMemory, Unsupported
+from ._onnxruntime import onnxruntime_options, onnxruntime_plugin_path
 from ._session import Options, Session, State
 from ._values import NodeArg
 
@@ -16,10 +15,6 @@ __all__ = [
     "Session",
     "State",
     "Unsupported",
+    "onnxruntime_options",
     "onnxruntime_plugin_path",
 ]
-
-
-def onnxruntime_plugin_path() -> str:
-    """Returns the path to pass to onnxruntime.register_execution_provider_library."""
-    return str(pathlib.Path(__file__).parent / "lib" / "liboarlock_onnxruntime.so")

@@ -1,7 +1,7 @@
-"""Declares the types of the extension module that core.cc defines."""
+"""Declares the types of the extension module whose parts bindings.h lists."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 from numpy.typing import NDArray
 
@@ -36,6 +36,8 @@ class Context:
         self, op: str, attributes: _Attributes, types: Sequence[tuple[int, int, Sequence[int]]], /
     ) -> list[int]:
         """Returns the result's shape. Each input type is a DLPack code, bits and a shape."""
+
+    def fingerprint(self, address: int, size: int, /) -> int: ...
     def call_into(
         self,
         output: Any,
@@ -47,6 +49,20 @@ class Context:
     ) -> None:
         """Writes the op's result to `output`, or the gradient of input `gradient_of` if given."""
 
+class Program:
+    """Has the functions oarlock_program_* of the C interface. An array may be a DLPack capsule."""
+
+    def __init__(self, context: Context, /) -> None: ...
+    def input(self, name: str, type: tuple[int, int, Sequence[int]], /) -> int: ...
+    def constant(self, array: Any, /) -> int: ...
+    def make_constant(self, input: str, array: Any, /) -> None:
+        """Borrows the array, which the program and its sessions keep alive."""
+
+    def add(self, op: str, attributes: _Attributes, inputs: Sequence[int], outputs: int, /) -> list[int]: ...
+    def add_onnx(self, op: str, attributes: _Attributes, inputs: Sequence[int], outputs: int, /) -> list[int]: ...
+    def add_gradient(self, op: str, attributes: _Attributes, inputs: Sequence[int], of: int, /) -> int: ...
+    def output(self, name: str, value: int, /) -> None: ...
+
 # A dtype that numpy itself lacks comes as unsigned integers, with its DLPack code and bits.
 _Result = NDArray[Any] | tuple[NDArray[Any], int, int]
 
@@ -54,7 +70,10 @@ class State:
     def get(self, input: int, /) -> _Result: ...
 
 class Session:
+    @overload
     def __init__(self, context: Context, path: bytes, model: bytes | None, /) -> None: ...
+    @overload
+    def __init__(self, program: Program, /) -> None: ...
     def values(
         self, outputs: bool, /
     ) -> list[tuple[str, int, int, list[int | str | None], bool, bool, bool]]:

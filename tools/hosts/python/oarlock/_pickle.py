@@ -71,19 +71,22 @@ def _changed(file: File) -> pickle.PicklingError:
     return pickle.PicklingError(f"{file.path} has changed or gone since it was loaded")
 
 
-def _digest(model: bytes, flags: Mapping[str, str], data: Iterable[File]) -> str:
-    parts = [hashlib.sha256(model).hexdigest(), flags, [file.digest() for file in data]]
+def _digest(model: bytes | None, flags: Mapping[str, str], data: Iterable[File]) -> str:
+    parts = [hashlib.sha256(model or b"").hexdigest(), flags, [file.digest() for file in data]]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def pack(
     path: str,
-    model: bytes | File,
+    model: bytes | File | None,
     flags: Mapping[str, str],
     data: Sequence[File],
     op_libraries: list[str],
 ) -> dict[str, Any]:
-    """Returns the state to pickle. `data` lists the session's files of external data."""
+    """Returns the state to pickle. `data` lists the session's files of external data.
+
+    `model` is None if the path is a folder.
+    """
     if isinstance(model, File):
         if (content := model.read()) is None:
             raise _changed(model)
@@ -102,7 +105,7 @@ def pack(
     }
 
 
-def unpack(state: Any) -> tuple[str, bytes, Mapping[str, object], list[str], str | None]:
+def unpack(state: Any) -> tuple[str, bytes | None, Mapping[str, object], list[str], str | None]:
     """Returns the path, model, options, op libraries and digest of a pickled state."""
     if isinstance(state, tuple):  # Version 1 is a tuple, and has no digest.
         path, model, options = state
@@ -116,7 +119,7 @@ def unpack(state: Any) -> tuple[str, bytes, Mapping[str, object], list[str], str
     return state["path"], state["model"], state["options"], libraries, state["digest"]
 
 
-def verify(digest: str, model: bytes, flags: Mapping[str, str], data: Sequence[File]) -> None:
+def verify(digest: str, model: bytes | None, flags: Mapping[str, str], data: Sequence[File]) -> None:
     """Raises UnpicklingError if the model, the options or the data no longer match `digest`."""
     if _digest(model, flags, data) != digest:
         suspects = [*(file.path for file in data), "the pickle itself"]

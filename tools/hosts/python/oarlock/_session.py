@@ -1,4 +1,4 @@
-"""Defines Session, which runs an ONNX model through an interface like ONNX Runtime's."""
+"""Defines Session, which runs a model through an interface like ONNX Runtime's."""
 
 import contextlib
 import json
@@ -37,9 +37,12 @@ class Options(TypedDict, total=False):
     max_tensor_bytes: int
 
 
-def _as_flag(value: object) -> str:
-    """Spells an option's value as on a command line, which is how the library parses it."""
-    return ",".join(value) if isinstance(value, list | tuple | set) else str(value)
+def as_flags(options: Mapping[str, object]) -> dict[str, str]:
+    """Spells the options' values as on a command line, which is how the library parses them."""
+    return {
+        name: ",".join(value) if isinstance(value, list | tuple | set) else str(value)
+        for name, value in options.items()
+    }
 
 
 def library_paths(given: Sequence[str | os.PathLike[str]]) -> list[str]:
@@ -49,7 +52,7 @@ def library_paths(given: Sequence[str | os.PathLike[str]]) -> list[str]:
 
 
 def make_context(options: Mapping[str, object], libraries: Sequence[str]) -> _core.Context:
-    context = _core.Context({name: _as_flag(value) for name, value in options.items()}, None)
+    context = _core.Context(as_flags(options), None)
     for path in libraries:
         context.load_op_library(os.fsencode(path))
     return context
@@ -98,7 +101,7 @@ class State:
 
 
 class Session:
-    """Runs an ONNX model, given as a path or as bytes. Threads may share it, and it pickles."""
+    """Runs an ONNX or Paddle model, from a path or bytes. Threads may share it, and it pickles."""
 
     def __init__(
         self,
@@ -112,17 +115,18 @@ class Session:
             self._load("", bytes(model), options, libraries)
         else:
             path = str(pathlib.Path(model).absolute())
-            self._load(path, _pickle.File(path), options, libraries)
+            # The files in a Paddle model's folder all count as external data.
+            self._load(path, None if os.path.isdir(path) else _pickle.File(path), options, libraries)
 
     def _load(
         self,
         path: str,
-        model: bytes | _pickle.File,
+        model: bytes | _pickle.File | None,
         options: Mapping[str, object],
         libraries: list[str],
     ) -> None:
         self._path, self._model, self._libraries = path, model, libraries
-        self._flags = {name: _as_flag(value) for name, value in options.items()}
+        self._flags = as_flags(options)
         self._session = _core.Session(
             make_context(self._flags, libraries),
             os.fsencode(path),

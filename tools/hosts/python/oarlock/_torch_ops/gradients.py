@@ -8,16 +8,21 @@ from typing import Any
 
 import torch
 
+from .dtypes import NORMS
+
 CONVOLUTIONS = {"conv", "conv_transpose"}
+AVERAGES = {"adaptive_avg_pool", "avg_pool", "global_avg_pool"}
 # The gradients of these ops read only the output. Each is Oarlock's op <name>_grad, except for
 # tan's, which `gradient` composes.
 FROM_OUTPUT = {"exp", "log_softmax", "relu", "sigmoid", "softmax", "sqrt", "tan", "tanh"}
-_READ_NO_OPERAND = FROM_OUTPUT | {"add", "ceil", "floor", "round", "scale", "sign", "sub"}
+_READ_NO_OPERAND = FROM_OUTPUT | {"add", "ceil", "floor", "round", "scale", "sign", "sub"} | AVERAGES
 
 
 def reads(name: str, of: int, operand: int) -> bool:
     """Returns whether the gradient of operand `of` depends on the values of `operand`."""
-    if name == "mul" or name in CONVOLUTIONS:
+    if name in NORMS:
+        return operand != 2
+    if name in ("matmul", "mul") or name in CONVOLUTIONS:
         return {of, operand} == {0, 1}
     if name == "div":
         return 1 in (of, operand)
