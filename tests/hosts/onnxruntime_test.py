@@ -5,6 +5,7 @@ import json
 import os
 import pathlib
 import sys
+import threading
 
 import numpy as np
 import oarlock
@@ -18,16 +19,9 @@ TWICE = "ai.onnx.ml.Scaler<offset = [0.0], scale = [2.0]>"
 X = np.random.default_rng(0).standard_normal((3, 4, 4), np.float32)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def registered():
-    ort.register_execution_provider_library("oarlock", oarlock.onnxruntime_plugin_path())
-
-
-def options(threads=2, **flags):
-    made = ort.SessionOptions()
-    made.intra_op_num_threads = threads
-    made.add_provider_for_devices([d for d in ort.get_ep_devices() if d.ep_name == NAME], flags)
-    return made
+def options(threads=2, claim="all", **flags):
+    """The models here are so small that a cut would never pay."""
+    return oarlock.onnxruntime_options(threads=threads, claim=claim, **flags)
 
 
 def who_ran(model, feed, **flags):
@@ -70,14 +64,83 @@ def test_types_that_oarlock_lacks_stay(host):
     assert who_ran(model, {"x": X}).count("ours") == 2
 
 
-def test_bodies_read_values_from_outside(host):
+def test_a_loop_is_taken_whole_with_what_it_reads_from_outside(host):
     model = host.model("""g (float[3, 4, 4] x, int64 n) => (float[3, 4, 4] y) <float half = {0.5}> {
         a = Tanh(x)
         z = Loop(n, , x) <body = b (int64 i, bool go, float[3, 4, 4] v)
             => (bool on, float[3, 4, 4] w) {
             on = Identity(go) h = Mul(v, half) w = Add(h, a) }>
         y = Sub(z, a) }""")
-    assert who_ran(model, {"x": X, "n": np.array(2)}) == ["Loop"] + ["ours"] * 4
+    assert who_ran(model, {"x": X, "n": np.array(2)}, claim="faster") == ["ours"]
+
+
+def test_the_body_of_a_loop_that_stays_is_offered(host):
+    model = host.model(f"""g (float[3, 4, 4] x, int64 n) => (float[3, 4, 4] y) <float half = {{0.5}}> {{
+        y = Loop(n, , x) <body = b (int64 i, bool go, float[3, 4, 4] v)
+            => (bool go, float[3, 4, 4] w) <float[3, 4, 4] d> {{ d = {TWICE}(v) w = Mul(d, half) }}> }}""")
+    assert who_ran(model, {"x": X, "n": np.array(2)}) == ["Loop", "Scaler", "Scaler", "ours", "ours"]
+
+
+def with_weights(path, *graphs_and_shapes):
+    """Gives each of the graphs, which a function picks from the model's, a random initializer."""
+    model, random = onnx.load(path), np.random.default_rng(0)
+    for pick, name, shape in graphs_and_shapes:
+        weights = random.standard_normal(shape, np.float32) / 16
+        pick(model.graph).initializer.append(onnx.numpy_helper.from_array(weights, name))
+    onnx.save(model, path)
+    return path
+
+
+def test_branches_keep_their_own_weights(host):
+    model = host.model("""g (float[3, 4, 4] x, bool c) => (float[3, 4, 99] y) { y = If(c) <
+        then_branch = t () => (float[3, 4, 99] p) { p = MatMul(x, w) },
+        else_branch = e () => (float[3, 4, 99] q) { q = MatMul(x, w) }> }""")
+    with_weights(model, *((lambda g, i=i: g.node[0].attribute[i].g, "w", (4, 99)) for i in (0, 1)))
+    for c in True, False:
+        assert who_ran(model, {"x": X, "c": np.array(c)}, claim="faster") == ["ours"]
+
+
+def test_only_parts_that_repay_the_cut_are_claimed(host):
+    model = host.model(f"""g (float[64, 512] x) => (float[64, 512] y) <float[64, 512] d> {{
+        a = MatMul(x, w) d = {TWICE}(a) y = Abs(d) }}""")
+    with_weights(model, (lambda g: g, "w", (512, 512)))
+    assert who_ran(model, {"x": np.ones((64, 512), "f") / 8}, claim="faster") == ["Abs", "Scaler", "ours"]
+
+
+def test_a_quantised_op_stays_whole(host):
+    model = host.model(f"""g (uint8[1, 2, 5, 5] x) => (uint8[1, 2, 1, 1] y)
+        <float s = {{0.5}}, uint8 z = {{3}}> {{ d = DequantizeLinear(x, s, z)
+        p = MaxPool<{SAME}, kernel_shape = [2, 2], strides = [5, 5]>(d) y = QuantizeLinear(p, s, z) }}""")
+    assert "ours" not in who_ran(model, {"x": IMAGE.astype(np.uint8)})
+
+
+def test_io_binding_gets_its_own_buffer_filled(host):
+    model = host.model("g (float[3, 4, 4] x) => (float[3, 4, 4] y) { t = Transpose<perm = [0, 2, 1]>(x) y = Add(t, x) }")
+    session, x = ort.InferenceSession(model, options(), enable_fallback=False), X.copy()
+    for y in np.zeros_like(X), x:
+        binding = session.io_binding()
+        binding.bind_cpu_input("x", x)
+        binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_numpy(y))
+        session.run_with_iobinding(binding)
+        np.testing.assert_array_equal(y, X + X.transpose(0, 2, 1))
+
+
+def test_terminate_ends_a_loop_that_would_not(host):
+    model = host.model("""g (float[3, 4, 4] x, int64 n) => (float[3, 4, 4] y) {
+        y = Loop(n, , x) <body = b (int64 i, bool go, float[3, 4, 4] v)
+            => (bool on, float[3, 4, 4] w) { on = Identity(go) w = Tanh(v) }> }""")
+    session, run = ort.InferenceSession(model, options(), enable_fallback=False), ort.RunOptions()
+    threading.Timer(0.1, setattr, (run, "terminate", True)).start()
+    with pytest.raises(Exception, match="Oarlock.*terminate flag"):
+        session.run(None, {"x": X, "n": np.array(2**62)}, run)
+    np.testing.assert_allclose(session.run(None, {"x": X, "n": np.array(1)})[0], np.tanh(X), atol=1e-6)
+
+
+def test_the_helper_keeps_the_callers_options():
+    given = ort.SessionOptions()
+    given.intra_op_num_threads = 3
+    assert oarlock.onnxruntime_options(given) is given
+    assert given.get_session_config_entry("ep.oarlockexecutionprovider.threads") == "3"
 
 
 def test_nodes_that_nothing_reads_do_no_harm(host):
@@ -225,7 +288,7 @@ options.intra_op_num_threads = 2
 options.log_severity_level = 3
 options.add_session_config_entry("session.intra_op.allow_spinning", "0")
 devices = [d for d in ort.get_ep_devices() if d.ep_name == "OarlockExecutionProvider"]
-options.add_provider_for_devices(devices, {"threads": "2"})
+options.add_provider_for_devices(devices, {"threads": "2", "claim": "all"})
 session = ort.InferenceSession("model.onnx", options, enable_fallback=False)
 """
 

@@ -5,6 +5,7 @@ Dynamo is left out, since it takes most of the time. The backend gets the same A
 
 import os
 import random
+import traceback
 import warnings
 
 import pytest
@@ -47,6 +48,12 @@ def function_of(info, sample):
     return function, [x for x in leaves if torch.is_tensor(x)]
 
 
+def module_of(function):
+    module = torch.nn.Module()
+    module.forward = function
+    return module
+
+
 def with_gradients(function, tensors):
     results = function(*tensors)
     roots, leaves = ([t for t in ts if t.requires_grad] for ts in (results, tensors))
@@ -80,8 +87,11 @@ def test_samples(info, caplog):
             function, tensors = function_of(info, sample)
             if any(t.layout != torch.strided for t in tensors):
                 continue
-            with Seen() as seen:
-                function(*tensors)
+            try:
+                with Seen() as seen:
+                    function(*tensors)
+            except RuntimeError:
+                continue  # PyTorch refuses some variants itself.
             if not is_ours(seen.ops):
                 continue
             if differentiates:
@@ -90,9 +100,11 @@ def test_samples(info, caplog):
                     tensors = [t.detach().requires_grad_(t.is_floating_point()) for t in tensors]
             try:
                 expected = with_gradients(function, tensors)
-                compiled = compile_graph(function, tensors, report=report)
-            except RuntimeError as error:
-                assert "oarlock" not in str(error).lower()
+                compiled = compile_graph(module_of(function), tensors, report=report)
+            except Exception as error:
+                # PyTorch cannot differentiate or trace some samples, whatever the backend.
+                frames = traceback.extract_tb(error.__traceback__)
+                assert not any(f.name == "compile_aten" for f in frames)
                 continue
             tolerance = TOLERANCES[dtype] or 1e-5
             torch.testing.assert_close(with_gradients(compiled, tensors), expected, rtol=tolerance, atol=tolerance, equal_nan=True, msg=lambda text, sample=sample: f"{text}\n{sample}")

@@ -1,12 +1,13 @@
 """The worker for engines other than Oarlock, which speaks the protocol in timing.py.
 
 Usage: peers.py ENGINE MODEL THREADS PRECISION
+
+An engine MODULE.FUNCTION is a function of the model and the threads, which returns a Runner.
 """
 
 import functools
 import importlib
 import json
-import os
 import statistics
 import sys
 import time
@@ -27,17 +28,11 @@ def load_onnxruntime(library: Any, model: str, threads: int, _precision: str) ->
     return lambda feed: lambda: session.run(None, feed)[0]
 
 
-def load_plugin(
-    library: Any, model: str, threads: int, _precision: str, alone: bool = False
-) -> Runner:
+def load_plugin(library: Any, model: str, threads: int, _precision: str, alone: bool = False) -> Runner:
     """Loads ONNX Runtime with Oarlock's provider. If `alone`, any unclaimed node is an error."""
-    library.register_execution_provider_library("oarlock", os.environ["OARLOCK_PLUGIN"])
-    options = library.SessionOptions()
-    options.intra_op_num_threads = threads
+    options = importlib.import_module("oarlock").onnxruntime_options(threads=threads)
     options.log_severity_level = 3
     options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(alone)))
-    devices = [d for d in library.get_ep_devices() if d.ep_name == "OarlockExecutionProvider"]
-    options.add_provider_for_devices(devices, {"threads": str(threads)})
     session = library.InferenceSession(model, options, enable_fallback=False)
     return lambda feed: lambda: session.run(None, feed)[0]
 
@@ -118,7 +113,10 @@ def serve(engine: str, model: str, threads: str, precision: str) -> None:
         "torchvision": load_torchvision,
         "paddle": load_paddle,
     }
-    library = importlib.import_module("onnxruntime" if engine.startswith("plugin") else engine)
+    module, _, function = engine.partition(".")
+    library = importlib.import_module("onnxruntime" if engine.startswith("plugin") else module)
+    if function:
+        loaders[engine] = lambda own, model, threads, _: getattr(own, function)(model, threads)
     print(0, flush=True)
     sys.stdin.readline()
     runner, ms = timed(functools.partial(loaders[engine], library, model, int(threads), precision))

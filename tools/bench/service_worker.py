@@ -37,6 +37,12 @@ def load_onnxruntime(library: Any, path: str, threads: int) -> Model:
     return load_session(library.InferenceSession(path, options, providers=["CPUExecutionProvider"]))
 
 
+def load_plugin(library: Any, path: str, threads: int) -> Model:
+    options = sys.modules["oarlock"].onnxruntime_options(threads=threads)
+    options.log_severity_level = 3
+    return load_session(library.InferenceSession(path, options, enable_fallback=False))
+
+
 def load_openvino(library: Any, path: str, threads: int) -> Model:
     settings = {
         "INFERENCE_NUM_THREADS": threads,
@@ -112,7 +118,7 @@ def transcribe(
 def serve(engine: str, job: pathlib.Path, threads: int) -> None:
     # Otherwise importing openvino reports its use over the network.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    library = importlib.import_module(engine)
+    *_, library = map(importlib.import_module, ["oarlock", "onnxruntime"] if engine == "plugin" else [engine])
     paths, driver, arguments = pickle.loads(job.read_bytes())
     start = time.perf_counter()
     models = [globals()[f"load_{engine}"](library, path, threads) for path in paths]

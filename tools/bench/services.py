@@ -24,6 +24,7 @@ import timing
 import workloads
 
 ENGINES = {"oarlock": "Oarlock", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+WITH_PLUGIN = {"plugin": "ONNX Runtime with the plugin", "onnxruntime": "ONNX Runtime"}
 TOLERANCE = 2e-3  # It is relative to the largest output of ONNX Runtime, which also rounds.
 PARAMETERS = 134.5e6  # SmolLM2-135M reads each of these once for a token.
 # For each decoder, these are llama.cpp's nearest format, and the bytes that a weight takes with its
@@ -154,16 +155,18 @@ def run_suite(names: list[str], arguments: argparse.Namespace) -> bool:
     print("\n| Workload | Calls, ms | Lead | First result, ms | Peak memory, MB | Error |")
     print("|---|---|---|---|---|---|")
     leads, right = [], True
+    compared = list(WITH_PLUGIN if arguments.plugin else ENGINES)
+    ours = compared[0]
     rates: dict[str, list[dict[str, float]]] = {}
     for name in names:
         workload = workloads.WORKLOADS[name]()
         rounds = []
-        engines = [engine for engine in ENGINES if engine not in workload.refused_by]
+        engines = [engine for engine in compared if engine not in workload.refused_by]
         for i in range(arguments.rounds):
             # Whoever loads first may find the file and the free memory cold, so that goes round.
             start = i % len(engines)
             rounds.append(run_round(workload, engines[start:] + engines[:start], arguments.threads))
-            if name in DECODERS:
+            if name in DECODERS and not arguments.plugin:
                 rate = {ENGINES[e]: workload.calls * 1e3 / r.ms for e, r in rounds[-1].items()}
                 rate["llama.cpp"] = llama_cpp_rate(DECODERS[name][0], arguments.threads)
                 rates.setdefault(name, []).append(rate | {"memory": read_rate(arguments.threads)})
@@ -173,9 +176,9 @@ def run_suite(names: list[str], arguments: argparse.Namespace) -> bool:
         )
         peers = engines[1:]
         leads.append(
-            min(statistics.median(r[e].ms / r["oarlock"].ms for r in rounds) for e in peers)
+            min(statistics.median(r[e].ms / r[ours].ms for r in rounds) for e in peers)
         )
-        error = np.max([r["oarlock"].error for r in rounds])
+        error = np.max([r[ours].error for r in rounds])
         is_right = bool(np.isfinite(error) if workload.turns_on_rounding else error <= TOLERANCE)
         right &= is_right
         verdict = f"{error:.0e}" + ("" if is_right else " WRONG")
@@ -192,11 +195,12 @@ def main() -> int:
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(known)}; default: all")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--plugin", action="store_true", help="compare ONNX Runtime with and without")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(known):
         parser.error(f"there is no workload {min(unknown)!r}")
 
-    print(f"Each cell lists {', '.join(ENGINES.values())}.")
+    print(f"Each cell lists {', '.join((WITH_PLUGIN if arguments.plugin else ENGINES).values())}.")
     words = arguments.workloads or list(workloads.SUITES)
     suites = [list(workloads.SUITES[word]) for word in words if word in workloads.SUITES]
     suites.append([word for word in words if word in workloads.WORKLOADS])

@@ -126,6 +126,11 @@ def interleave(engines: list[Engine], feed: Feed, rounds: int) -> list[list[floa
     """Has the engines take turns, and returns each engine's time in ms in each round."""
     for engine in engines:
         engine.run(feed)
+    return turns(engines, rounds)
+
+
+def turns(engines: list[Engine], rounds: int) -> list[list[float]]:
+    """Works like `interleave`, on the inputs of each engine's last run."""
     table = [[engine.burst() for engine in engines] for _ in range(rounds + 1)]
     return [list(times) for times in zip(*table[1:], strict=True)]  # The first round warms up.
 

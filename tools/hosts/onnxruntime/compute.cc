@@ -80,7 +80,7 @@ CompiledNode::CompiledNode(const oarlock_context* context, Probe& probe, const O
     }
   }
   for (const auto& [name, value] : dropped) inputs.push_back(value);
-  Model model = ModelOf(graph.GetNodes(), inputs, fused.GetOutputs());
+  Model model = ModelOf(graph, graph.GetNodes(), inputs, fused.GetOutputs());
   program_ = handles::Load(context, nullptr, model.bytes.data(), model.bytes.size());
   for (const auto& [name, value] : dropped) model.hoisted.emplace(name, ConstantOf(value));
   for (const auto& [name, value] : model.hoisted) MakeConstant(program_.get(), name, value, /*copy=*/true);

@@ -77,12 +77,12 @@ class Provider : public OrtEp {
     if (one_graph_only && (parent != nullptr || !nodes_.empty()))
       return Log("a graph", "ONNX Runtime before 1.24.4 lets a plugin compile only one");
     // A subgraph is offered before the graph around it, which may then take its node as a whole.
-    if (parent != nullptr && WhyUnsupported(context_.get(), parent).empty()) return;
+    if (parent != nullptr && WhyUnsupported(context_.get(), graph, parent).empty()) return;
     const Nodes nodes = graph.GetNodes();
     if (!HasDistinctNames(nodes)) return Log("a graph", "two of its names differ only after a NUL");
     std::vector<bool> supported;
     for (const Ort::ConstNode& node : nodes) {
-      const std::string why = WhyUnsupported(context_.get(), node);
+      const std::string why = WhyUnsupported(context_.get(), graph, node);
       if (!why.empty()) Log(Describe(node), why);
       supported.push_back(why.empty());
     }

@@ -71,10 +71,10 @@ void Declare(const Ort::ConstValueInfo& value, onnx::ValueInfoProto& info) {
 
 class ModelWriter {
  public:
-  Model Finish(const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs) && {
+  Model Finish(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs) && {
     // The model gets the oldest opset in which every node has its present meaning. One whose opset is newer than Oarlock knows can then still run, as long as its nodes have not changed.
     constexpr int64_t kOldestInFull = 7;
-    for (const Ort::OperatorSet& set : nodes[0].GetGraph().GetOperatorSets()) {
+    for (const Ort::OperatorSet& set : graph.GetOperatorSets()) {
       if (set.domain.empty()) opsets_[""] = std::min(set.version, kOldestInFull);
     }
     onnx::ModelProto proto;
@@ -140,8 +140,8 @@ class ModelWriter {
 
 }  // namespace
 
-Model ModelOf(const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs) {
-  return ModelWriter().Finish(nodes, inputs, outputs);
+Model ModelOf(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs) {
+  return ModelWriter().Finish(graph, nodes, inputs, outputs);
 }
 
 }  // namespace oarlock::ort

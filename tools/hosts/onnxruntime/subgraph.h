@@ -20,8 +20,8 @@ struct Model {
   std::map<std::string, Ort::ConstValue> hoisted;
 };
 
-// Returns the model of these nodes. `inputs` must have all that they read from outside. Throws for a node that it cannot write.
-Model ModelOf(const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs);
+// Returns the model of these nodes. `inputs` must have all that they read from outside. `graph` gives the opset, and may be any graph of their model. Throws for a node that it cannot write.
+Model ModelOf(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs);
 
 }  // namespace oarlock::ort
 

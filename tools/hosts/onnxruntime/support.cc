@@ -42,12 +42,12 @@ void CheckLimits(const Ort::ConstNode& node) {
 
 }  // namespace
 
-std::string WhyUnsupported(const oarlock_context* context, const Ort::ConstNode& node) try {
+std::string WhyUnsupported(const oarlock_context* context, const Ort::ConstGraph& graph, const Ort::ConstNode& node) try {
   CheckLimits(node);
   Values inputs = ReadBy(node);
   std::set<std::string> seen;
   std::erase_if(inputs, [&](const Ort::ConstValueInfo& input) { return !seen.insert(input.GetName()).second; });
-  const std::string model = ModelOf({node}, inputs, WrittenBy(node)).bytes;
+  const std::string model = ModelOf(graph, {node}, inputs, WrittenBy(node)).bytes;
   handles::Load(context, nullptr, model.data(), model.size());
   return "";
 } catch (const std::exception& error) {

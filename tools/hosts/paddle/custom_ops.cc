@@ -1,6 +1,7 @@
 // Defines Paddle's custom ops oarlock_<inputs>_<outputs>. Each calls the op that its first attribute names. Its second has a line for each attribute of that op: the name, a letter for the type, and the values.
 
-#include <paddle/extension.h>
+#include <type_traits>
+#include <paddle/phi/api/all.h>
 
 #include <algorithm>
 #include <charconv>
@@ -46,6 +47,14 @@ Call CallOf(const paddle::CustomOpKernelContext& context, size_t inputs) {
   Call call = CallOf(context.Attrs());
   for (size_t i = 0; i < inputs; ++i) call.inputs.push_back(Dense(context.InputAt(i)));
   return call;
+}
+
+// Paddle ends the process on any exception but its own.
+template <auto function, class... Arguments>
+std::invoke_result_t<decltype(function), Arguments...> Guarded(Arguments... arguments) try {
+  return function(arguments...);
+} catch (const std::exception& error) {
+  PADDLE_THROW(common::errors::InvalidArgument("%s", error.what()));
 }
 
 // Paddle keeps pointers to the outputs that it has made, so the memory is moved into those.
@@ -115,10 +124,10 @@ bool Define(size_t inputs) {
     return paddle::OpMetaInfoBuilder("oarlock_" + std::to_string(inputs) + "_" + std::to_string(outputs), derivative)
         .Attrs({"op: std::string", "attributes: std::string"});
   };
-  builder(0).Inputs(numbered("X", inputs)).Outputs(numbered("Y", outputs)).SetKernelFn(Forward).SetInferShapeFn(InferShapes<outputs>).SetInferDtypeFn(InferDTypes<outputs>);
+  builder(0).Inputs(numbered("X", inputs)).Outputs(numbered("Y", outputs)).SetKernelFn(Guarded<Forward>).SetInferShapeFn(Guarded<InferShapes<outputs>>).SetInferDtypeFn(InferDTypes<outputs>);
   Names read = numbered("X", inputs);
   read.push_back(paddle::Grad("Y0"));
-  builder(1).Inputs(std::move(read)).Outputs(numbered("X", inputs, /*gradients=*/true)).SetKernelFn(Backward);
+  builder(1).Inputs(std::move(read)).Outputs(numbered("X", inputs, /*gradients=*/true)).SetKernelFn(Guarded<Backward>);
   return true;
 }
 

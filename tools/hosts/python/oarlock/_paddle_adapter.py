@@ -25,7 +25,7 @@ def _compile(library: pathlib.Path, unit: str) -> None:
         built = pathlib.Path(folder, library.name)
         command = [
             *shlex.split(os.environ.get("CXX", "c++")),
-            *"-std=c++20 -O1 -w -shared -fPIC -DPADDLE_WITH_CUSTOM_KERNEL -DPADDLE_NO_PYTHON".split(),
+            *"-std=c++20 -O1 -w -shared -fPIC -DPADDLE_NO_PYTHON".split(),
             *(f"-I{path}" for path in (_PACKAGE / "include", headers, f"{headers}/third_party")),
             *("-x", "c++", "-", "-o", str(built)),
             *(f"-L{path}" for path in (_PACKAGE / "lib", libraries)),

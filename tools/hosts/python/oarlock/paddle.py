@@ -109,4 +109,15 @@ def _following(set_flags: Callable[[dict[str, Any]], None]) -> Callable[[dict[st
 
 
 paddle.set_flags = paddle.base.set_flags = _following(paddle.set_flags)
-globals().update({op: _function(op, s) for op, s in _host_ops.signatures().items() if op in _OPS})
+_FUNCTIONS = {op: _function(op, s) for op, s in _host_ops.signatures().items() if op in _OPS}
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    """Gives the ops. As globals, some would hide Python's own functions, such as `min`."""
+    if name not in _FUNCTIONS:
+        raise AttributeError(f"oarlock.paddle has no {name!r}")
+    return _FUNCTIONS[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -5,6 +5,7 @@ by parts, which builder.py and converters/ turn into programs, and part.py runs.
 """
 
 import functools
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -72,7 +73,14 @@ def compile_graph(
 
 def explain(model: Callable[..., Any], /, *arguments: Any, **named: Any) -> Report:
     report = Report()
-    compiled = torch.compile(model, backend=functools.partial(compile_graph, report=report))
-    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
-        compiled(*arguments, **named)
+
+    # PyTorch limits how often it compiles one function, and this leaves the model's share unused.
+    def call() -> Any:
+        return model(*arguments, **named)
+
+    with (
+        torch._dynamo.config.patch(recompile_limit=sys.maxsize, accumulated_recompile_limit=sys.maxsize),
+        torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
+    ):
+        torch.compile(call, backend=functools.partial(compile_graph, report=report), dynamic=False)()
     return report
