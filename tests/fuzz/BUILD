@@ -1,9 +1,9 @@
 load("//tools:rules.bzl", "COPTS", "oarlock_library")
 
 oarlock_library(
-    name = "input_file",
-    hdrs = ["input_file.h"],
-    deps = ["//platform"],
+    name = "support",
+    hdrs = ["input_file.h", "run_model.h"],
+    deps = ["//tools/cli"],
 )
 
 # They need clang: run them with tests/fuzz/run.
@@ -14,13 +14,11 @@ oarlock_library(
         copts = COPTS,
         linkopts = ["-fsanitize=fuzzer"],
         tags = ["manual"],
-        deps = [
-            ":input_file",
-            "//tools/cli",
-        ],
+        deps = [":support"],
     )
     for name in [
         "npy",
         "onnx",
+        "paddle",
     ]
 ]

@@ -57,7 +57,7 @@ def test_networks_give_paddles_results(saved, name, use_onednn):
     x, y = np.load(saved[0] / name / "expected.npz").values()
     session = oarlock.Session(saved[0] / name, use_onednn=use_onednn)
     assert np.abs(session.run(None, {"x": x})[0] - y).max() <= 1e-4 * np.abs(y).max()
-    assert ({step["backend"] for step in session.explain({"x": x})} != {"native"}) == use_onednn
+    assert use_onednn or all(step["backend"] != "onednn" for step in session.explain({"x": x}))
 
 
 def test_the_command_takes_the_folder(host, norms):

@@ -5,6 +5,7 @@
 //   "D"  the data of an attribute or of a type; "VD" stands in for it if it is not finite
 //   "I"  an op's inputs, and "O" its outputs, each with an id "%". An output has a type "TT".
 
+#include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -70,6 +71,20 @@ std::optional<Attribute> AttributeOf(const Json& given) {
 std::optional<size_t> ChangedInput(const std::string& type) {
   if (!type.ends_with('_') || type == "batch_norm_" || type == "rnn_") return std::nullopt;
   return type == "assign_out_" ? 1 : 0;
+}
+
+// Refuses deep text before the parser spends memory on it. A block in a block adds 6 levels of JSON.
+void CheckJsonDepth(std::string_view text) {
+  constexpr int kLevelsOfOneOp = 24;
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (c == '\\') ++i;
+    if (!in_string && (c == '[' || c == '{')) CheckNesting((++depth - kLevelsOfOneOp) / 6);
+    if (!in_string && (c == ']' || c == '}')) depth = std::max(depth - 1, 0);
+  }
 }
 
 class JsonReader {
@@ -183,6 +198,7 @@ class JsonReader {
 }  // namespace
 
 ProgramDesc ReadJsonProgram(std::string_view bytes) try {
+  CheckJsonDepth(bytes);
   return JsonReader().Read(Json::parse(bytes));
 } catch (const Json::exception& error) {
   Fail(ErrorCode::kInvalidArgument, "it is cut off or damaged: ", Printable(std::string_view(error.what()).substr(0, 300)));

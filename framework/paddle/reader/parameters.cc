@@ -8,6 +8,7 @@
 
 #include "oarlock/framework/paddle/reader/parameters.h"
 
+#include <optional>
 #include <algorithm>
 #include <utility>
 
@@ -73,11 +74,9 @@ class ParameterFile {
   int64_t left_;
 };
 
-// The state of a recurrent layer's dropout is declared with any dims, and saved with none.
 bool Fits(const TensorType& type, const Declaration& declared) {
   const auto fits = [](int64_t dim, int64_t wanted) { return wanted < 0 || dim == wanted; };
-  return DTypeNamed(declared.dtype) == type.dtype &&
-         (declared.name.find("dropout_state") != std::string::npos || std::ranges::equal(type.dims, declared.dims, fits));
+  return DTypeNamed(declared.dtype) == type.dtype && std::ranges::equal(type.dims, declared.dims, fits);
 }
 
 }  // namespace
@@ -87,19 +86,27 @@ std::map<std::string, Tensor> ReadParameters(const std::filesystem::path& path, 
   ParameterFile file(path);
   std::map<std::string, Tensor> tensors;
   Tensor last;
+  std::optional<TensorType> next;
   for (size_t i = 0; i < declared.size(); ++i) {
     const Declaration& parameter = declared[i];
     if (i == 0 || parameter.name != declared[i - 1].name) {
-      OARLOCK_ENFORCE(file.left() > 0, "it ends before ", Quoted(parameter.name), ", so it is cut off or from another model");
-      const TensorType type = file.ReadType();
-      OARLOCK_ENFORCE(Fits(type, parameter), "it is from another model: it has ", type, " for ",
-                      Quoted(parameter.name), ", which must be ", Printable(parameter.dtype), parameter.dims);
-      CheckSize(type, max_tensor_bytes);
-      last = file.ReadElements(type);
+      if (!next && file.left() > 0) next = file.ReadType();
+      // A recurrent layer declares the state of its dropout, which nothing reads. Paddle may leave it out of the file, or save it with other dims.
+      const bool is_unread = parameter.name.find("dropout_state") != std::string::npos;
+      if (is_unread && (!next || next->dtype != DType::kU8)) {
+        last = Tensor::Empty(DType::kU8, {0}).AsConstant();
+      } else {
+        OARLOCK_ENFORCE(next.has_value(), "it ends before ", Quoted(parameter.name), ", so it is cut off or from another model");
+        const TensorType type = std::exchange(next, std::nullopt).value_or(TensorType());
+        OARLOCK_ENFORCE(is_unread || Fits(type, parameter), "it is from another model: it has ", type, " for ",
+                        Quoted(parameter.name), ", which must be ", Printable(parameter.dtype), parameter.dims);
+        CheckSize(type, max_tensor_bytes);
+        last = file.ReadElements(type);
+      }
     }
     tensors[parameter.variable] = last;
   }
-  OARLOCK_ENFORCE(file.left() == 0, "it is from another model: it has ", file.left(), " bytes after the last parameter");
+  OARLOCK_ENFORCE(!next && file.left() == 0, "it is from another model: it has ", file.left(), " bytes after the last parameter");
   return tensors;
 } catch (const Error& error) {
   Fail(error.code(), "its parameters file ", Quoted(path.filename().string()), ": ", error.what());
