@@ -20,8 +20,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 # An op has up to thousands of samples. This many are drawn for each dtype.
 SAMPLES = int(os.environ.get("OARLOCK_OPINFO_SAMPLES", 6))
 TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 4e-2, torch.int64: 0, torch.bool: 0}
-# The results of these are random, uninitialised, or read from memory outside their input.
-UNCOMPARABLE = ("empty", "new_empty", "rand", "as_strided", "resize", "normal", "svd_low", "pca_low")
+# These are random, uninitialised, sparse or for GPUs, or read memory outside their input.
+UNCOMPARABLE = ("empty", "new_empty", "rand", "as_strided", "resize", "normal", "svd_low", "pca_low", "sparse", "jiterator")
 RANDOM = torch.Tag.nondeterministic_seeded
 
 
@@ -100,6 +100,9 @@ def test_samples(info, caplog):
                     tensors = [t.detach().requires_grad_(t.is_floating_point()) for t in tensors]
             try:
                 expected = with_gradients(function, tensors)
+                if dtype == torch.bfloat16 and "conv_transpose" in info.name:
+                    # PyTorch rounds each partial sum of this op, so its f32 result is the oracle.
+                    expected = [y.to(dtype) for y in function(*(t.float() for t in tensors))]
                 compiled = compile_graph(module_of(function), tensors, report=report)
             except Exception as error:
                 # PyTorch cannot differentiate or trace some samples, whatever the backend.
@@ -108,6 +111,8 @@ def test_samples(info, caplog):
                 continue
             tolerance = TOLERANCES[dtype] or 1e-5
             torch.testing.assert_close(with_gradients(compiled, tensors), expected, rtol=tolerance, atol=tolerance, equal_nan=True, msg=lambda text, sample=sample: f"{text}\n{sample}")
-    assert not [r for r in caplog.records if r.name == "oarlock"]
+    # PyTorch traces these two with other dtypes than they give, so a part must fall back.
+    is_mistraced = info.name in ("_native_batch_norm_legit", "_batch_norm_with_update")
+    assert is_mistraced or not [r for r in caplog.records if r.name == "oarlock"]
     if not any(graph.parts for graph in report.graphs):
         pytest.skip("the backend takes none of it")

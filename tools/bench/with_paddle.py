@@ -13,7 +13,9 @@ import sys
 import numpy as np
 import timing
 
-MODELS = "alexnet densenet121 googlenet inception_v3 mobilenet_v2 mobilenet_v3_small resnet50 shufflenet_v2_x1_0 squeezenet1_1 vgg11 channels_last recogniser detector"
+# Paddle 3 cannot write these in the older format. tests/hosts has them from Paddle 2.
+OWN = ["channels_last", "recogniser", "detector"]
+FAMILIES = "alexnet densenet121 googlenet inception_v3 mobilenet_v2 mobilenet_v3_small resnet50 shufflenet_v2_x1_0 squeezenet1_1 vgg11"
 
 
 def saved(name: str, is_old: bool = False) -> pathlib.Path:
@@ -41,7 +43,7 @@ def report(name: str, times: list[list[float]], error: float) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=[*MODELS.split(), "dygraph"])
+    parser.add_argument("models", nargs="*", default=[*FAMILIES.split(), *OWN, "dygraph"])
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=11)
     arguments = parser.parse_args()
@@ -52,10 +54,10 @@ def main() -> int:
     print("| Model | Oarlock and Paddle, ms | Lead | Error |\n|---|---|---|---|")
     leads, errors = [], []
     for name in [name for name in arguments.models if name != "dygraph"]:
-        folders, flags = (saved(name), saved(name, is_old=True)), ("--use_onednn", "--nouse_onednn")
+        folders, flags = [saved(name)] + ([] if name in OWN else [saved(name, is_old=True)]), ("--use_onednn", "--nouse_onednn")
         errors.append(np.max([error_of(folder, flag) for folder in folders for flag in flags]))
         model, feed = folders[0] / "model.json", {"x": np.load(folders[0] / "expected.npz")["x"]}
-        commands = timing.oarlock(model, f"--threads={threads}"), timing.peer("paddle_engines.inference", model, threads)
+        commands = timing.oarlock(folders[0], f"--threads={threads}"), timing.peer("paddle_engines.inference", model, threads)
         with timing.started(*commands) as engines:
             leads.append(report(name, timing.interleave(engines, feed, arguments.rounds), errors[-1]))
     if leads:
