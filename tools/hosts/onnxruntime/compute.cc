@@ -3,7 +3,12 @@
 #include "oarlock/tools/hosts/onnxruntime/compute.h"
 
 #include <type_traits>
+#include <malloc.h>
+
+#include <algorithm>
+#include <chrono>
 #include <exception>
+#include <utility>
 #include <stdexcept>
 
 #include "oarlock/tools/hosts/onnxruntime/status.h"
@@ -13,6 +18,19 @@
 namespace oarlock::ort {
 
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+thread_local const OrtRunOptions* current_run = nullptr;
+
+// Returns whether a constant lies in a file, and only some of its rows are read in each run.
+bool IsMappedTable(const Ort::ConstValueInfo& value) {
+  Ort::ExternalInitializerInfo place{nullptr};
+  Ort::ThrowOnError(value.GetExternalInitializerInfo(place));
+  return place != nullptr && std::ranges::all_of(value.GetConsumers(), [](const auto& use) {
+    return use.index == 0 && use.node.GetOperatorType().starts_with("Gather");
+  });
+}
 
 void MakeConstant(oarlock_program* program, const std::string& name, const Ort::ConstValue& value, bool copy) {
   std::vector<int64_t> shape;
@@ -34,7 +52,11 @@ struct Callbacks {
 
   static int32_t IsCancelled(void* user) {
     Callbacks& self = *static_cast<Callbacks*>(user);
-    return self.Catching([](Callbacks& own) { return own.termination.IsRequested(); }) || self.thrown ? 1 : 0;
+    constexpr std::chrono::milliseconds kInterval{20};  // Asking takes some microseconds.
+    if (self.thrown) return 1;
+    if (current_run == nullptr || Clock::now() - self.asked < kInterval) return 0;
+    self.asked = Clock::now();
+    return self.Catching([](Callbacks& own) { return own.probe.IsTerminated(current_run); }) ? 1 : 0;
   }
 
   template <class Body>
@@ -46,17 +68,20 @@ struct Callbacks {
   }
 
   const Ort::KernelContext& context;
-  Termination termination;
+  Probe& probe;
+  Clock::time_point asked = Clock::now();
   std::exception_ptr thrown;
 };
 
 }  // namespace
 
+void SetCurrentRun(const OrtRunOptions* options) { current_run = options; }
+
 CompiledNode::CompiledNode(const oarlock_context* context, Probe& probe, const Ort::ConstGraph& graph, const Ort::ConstNode& fused)
     : OrtNodeComputeInfo{ORT_API_VERSION}, probe_(probe), has_outputs_(!fused.GetOutputs().empty()) {
-  CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+  CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) {
     *state = nullptr;
-    return nullptr;
+    return Guard([&] { static_cast<CompiledNode*>(self)->TakeConstants(); });
   };
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
@@ -80,10 +105,32 @@ CompiledNode::CompiledNode(const oarlock_context* context, Probe& probe, const O
     }
   }
   for (const auto& [name, value] : dropped) inputs.push_back(value);
-  Model model = ModelOf(graph, graph.GetNodes(), inputs, fused.GetOutputs());
+  const Model model = ModelOf(graph, graph.GetNodes(), inputs, fused.GetOutputs());
   program_ = handles::Load(context, nullptr, model.bytes.data(), model.bytes.size());
-  for (const auto& [name, value] : dropped) model.hoisted.emplace(name, ConstantOf(value));
-  for (const auto& [name, value] : model.hoisted) MakeConstant(program_.get(), name, value, /*copy=*/true);
+  for (const auto& [name, value] : model.hoisted) dropped_.emplace(name, probe.Share(value));
+  for (const auto& [name, value] : dropped) {
+    Ort::Value shared = probe.Share(ConstantOf(value));
+    if (IsMappedTable(value)) {
+      MakeConstant(program_.get(), name, mapped_.emplace_back(std::move(shared)).GetConst(), /*copy=*/false);
+    } else {
+      dropped_.emplace(name, std::move(shared));
+    }
+  }
+}
+
+void CompiledNode::TakeConstants() {
+  // The C library keeps what is freed in the middle of its heap until it is asked for it.
+  constexpr size_t kBytesBetweenTrims = size_t{8} << 20;
+  size_t freed = kBytesBetweenTrims;
+  for (; !dropped_.empty(); dropped_.erase(dropped_.begin())) {
+    if (freed >= kBytesBetweenTrims) {
+      malloc_trim(0);
+      freed = 0;
+    }
+    const auto& [name, value] = *dropped_.begin();
+    MakeConstant(program_.get(), name, value.GetConst(), /*copy=*/true);
+    freed += value.GetTensorSizeInBytes();
+  }
 }
 
 const oarlock_session* CompiledNode::Session(const Ort::KernelContext& context) {
@@ -103,7 +150,7 @@ void CompiledNode::Run(const Ort::KernelContext& context) {
   std::vector<std::vector<int64_t>> shapes(inputs_.size());
   std::vector<DLTensor> inputs(shapes.size());
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = ViewOf(context.GetInput(inputs_[i]), shapes[i]);
-  Callbacks callbacks{context, Termination(probe_)};
+  Callbacks callbacks{context, probe_};
   try {
     handles::Run(Session(context), inputs, {.cancelled = Callbacks::IsCancelled, .user = &callbacks, .place_output = Callbacks::PlaceOutput});
   } catch (const handles::Failure& failure) {

@@ -1,16 +1,14 @@
-// ONNX Runtime has no function that reads the flag. But a session refuses to run with options that have it set, so a session of one node is run with them as a probe.
+// Builds and uses the probe's session.
 
-#include "oarlock/tools/hosts/onnxruntime/termination.h"
+#include "oarlock/tools/hosts/onnxruntime/probe.h"
 
 #include <onnx/onnx_pb.h>
 
 #include <string>
-#include <string_view>
+#include <utility>
 
 namespace oarlock::ort {
 namespace {
-
-thread_local const OrtRunOptions* current_run = nullptr;
 
 Ort::Session MakeProbe(const Ort::Env& env) {
   onnx::ModelProto model;
@@ -35,25 +33,26 @@ Ort::Session MakeProbe(const Ort::Env& env) {
 
 }  // namespace
 
-void SetCurrentRun(const OrtRunOptions* options) { current_run = options; }
-
-bool Probe::Refuses(const OrtRunOptions* options) {
+Ort::Session& Probe::Session() {
   std::call_once(made_, [&] {
     env_ = Ort::Env();  // This is one more reference to the process's only environment.
     session_ = MakeProbe(env_);
   });
+  return session_;
+}
+
+bool Probe::IsTerminated(const OrtRunOptions* options) {
   const char* name = "y";
   OrtValue* output = nullptr;
-  const Ort::Status status(Ort::GetApi().Run(session_, options, nullptr, nullptr, 0, &name, 1, &output));
+  const Ort::Status status(Ort::GetApi().Run(Session(), options, nullptr, nullptr, 0, &name, 1, &output));
   const Ort::Value owned(output);
   return !status.IsOK() && status.GetErrorMessage().find("terminate") != std::string::npos;
 }
 
-bool Termination::IsRequested() {
-  constexpr std::chrono::milliseconds kInterval{20};
-  if (current_run == nullptr || Clock::now() - asked_ < kInterval) return false;
-  asked_ = Clock::now();
-  return probe_.Refuses(current_run);
+Ort::Value Probe::Share(const Ort::ConstValue& value) {
+  Ort::IoBinding binding(Session());
+  Ort::ThrowOnError(Ort::GetApi().BindOutput(binding, "y", value));
+  return std::move(binding.GetOutputValues().at(0));
 }
 
 }  // namespace oarlock::ort
