@@ -60,7 +60,11 @@ std::string Paragraph(const std::vector<std::string>& names) {
 
 std::string FunctionsParagraph() {
   const std::vector<std::string> ops = OpsDefinedByFunctions();
-  return ops.empty() ? "" : StrCat("\nThese run as the [functions](ops.md#functions) by which ONNX's library defines them:\n\n", Paragraph(ops));
+  return ops.empty() ? ""
+                     : StrCat(
+                           "\nThese run as the [functions](ops.md#functions) by which ONNX's "
+                           "library defines them:\n\n",
+                           Paragraph(ops));
 }
 
 std::string Page() {
@@ -86,7 +90,10 @@ These ops have converters. A few of their forms are [unsupported](ops.md#what-is
 
 These ops of [Paddle's model files](hosts/paddle.md) have converters, in the `.json` format:
 
-)", Paragraph(paddle::SupportedOps(/*is_legacy=*/false)), "\nAnd in the `.pdmodel` format:\n\n", Paragraph(paddle::SupportedOps(/*is_legacy=*/true)));
+)",
+                Paragraph(paddle::SupportedOps(/*is_legacy=*/false)),
+                "\nAnd in the `.pdmodel` format:\n\n",
+                Paragraph(paddle::SupportedOps(/*is_legacy=*/true)));
 }
 
 void Compare(const std::string& path) {

@@ -6,11 +6,11 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <optional>
 
 #include "oarlock/framework/graph/program.h"
 #include "oarlock/framework/onnx/extensions.h"

@@ -1,5 +1,5 @@
-// Each write of a variable becomes a value with a name of its own. So a variable that a block changes
-// becomes a result of the block's If, or a value that its Loop carries.
+// Each write of a variable becomes a value with a name of its own. So a variable that a block
+// changes becomes a result of the block's If, or a value that its Loop carries.
 
 #include "oarlock/framework/paddle/graph.h"
 
@@ -9,11 +9,11 @@
 #include <unordered_set>
 #include <utility>
 
+#include "oarlock/framework/onnx/reader/limits.h"
 #include "oarlock/framework/onnx/reader/order.h"
 #include "oarlock/framework/onnx/reader/types.h"
 #include "oarlock/framework/paddle/converters/converters.h"
 #include "oarlock/framework/paddle/reader/dtypes.h"
-#include "oarlock/framework/onnx/reader/limits.h"
 
 namespace oarlock::internal::paddle {
 namespace {
@@ -21,16 +21,19 @@ namespace {
 using Texts = std::vector<std::string>;
 
 Tensor TensorOf(const Attribute& attribute) {
-  return std::visit([]<class T>(const T& held) -> Tensor {
-    if constexpr (std::is_same_v<T, std::string>) {
-      Fail(ErrorCode::kInvalidArgument, "an attribute has text in place of numbers");
-    } else if constexpr (std::is_class_v<T>) {
-      return Tensor::FromVector({std::ssize(held)}, held);
-    } else {
-      using Number = std::conditional_t<std::is_same_v<T, double>, double, int64_t>;
-      return Tensor::FromVector<Number>({}, {held});
-    }
-  }, attribute.held()).AsConstant();
+  return std::visit(
+             []<class T>(const T& held) -> Tensor {
+               if constexpr (std::is_same_v<T, std::string>) {
+                 Fail(ErrorCode::kInvalidArgument, "an attribute has text in place of numbers");
+               } else if constexpr (std::is_class_v<T>) {
+                 return Tensor::FromVector({std::ssize(held)}, held);
+               } else {
+                 using Number = std::conditional_t<std::is_same_v<T, double>, double, int64_t>;
+                 return Tensor::FromVector<Number>({}, {held});
+               }
+             },
+             attribute.held())
+      .AsConstant();
 }
 
 // Returns the variables of a slot, which has a number in one format and names in the other.
@@ -38,7 +41,8 @@ Texts VariablesIn(const Slots& slots, size_t number, std::string_view names = ""
   Texts keys = SplitText(names, '|');
   keys.push_back(StrCat(number));
   for (const std::string& key : keys) {
-    if (const auto found = slots.find(key); found != slots.end() && !found->second.empty()) return found->second;
+    if (const auto found = slots.find(key); found != slots.end() && !found->second.empty())
+      return found->second;
   }
   return {};
 }
@@ -46,7 +50,8 @@ Texts VariablesIn(const Slots& slots, size_t number, std::string_view names = ""
 void CollectWrites(const OpDesc& op, std::set<std::string>& written) {
   for (const BlockDesc& block : op.blocks) {
     for (const OpDesc& inner : block.ops) {
-      for (const auto& [slot, variables] : inner.outputs) written.insert(variables.begin(), variables.end());
+      for (const auto& [slot, variables] : inner.outputs)
+        written.insert(variables.begin(), variables.end());
       CollectWrites(inner, written);
     }
   }
@@ -71,10 +76,12 @@ class GraphMaker {
     }
     Texts results;
     for (const Declaration& output : program_.outputs) results.push_back(output.variable);
-    OARLOCK_ENFORCE(!results.empty(), "it has no outputs: save it for inference, as paddle.jit.save does");
+    OARLOCK_ENFORCE(!results.empty(),
+                    "it has no outputs: save it for inference, as paddle.jit.save does");
     model.graph = Finish(program_.main, results, main);
     if (!missing_.empty())
-      Fail(ErrorCode::kUnsupported, "the model needs what is not supported:\n  ", Join(missing_, "\n  "));
+      Fail(ErrorCode::kUnsupported, "the model needs what is not supported:\n  ",
+           Join(missing_, "\n  "));
     return model;
   }
 
@@ -106,12 +113,16 @@ class GraphMaker {
     return name;
   }
 
-  std::string Write(const std::string& variable, Block& block) { return block.values[variable] = NewName(variable); }
+  std::string Write(const std::string& variable, Block& block) {
+    return block.values[variable] = NewName(variable);
+  }
 
   std::string Read(const std::string& variable, const Block& block) {
     const std::string* value = block.Find(variable);
-    OARLOCK_ENFORCE(value != nullptr, "variable ", Quoted(variable), " is read, but nothing writes it");
-    if (const auto found = uncomputed_.find(*value); found != uncomputed_.end()) missing_.insert(found->second);
+    OARLOCK_ENFORCE(value != nullptr, "variable ", Quoted(variable),
+                    " is read, but nothing writes it");
+    if (const auto found = uncomputed_.find(*value); found != uncomputed_.end())
+      missing_.insert(found->second);
     return *value;
   }
 
@@ -125,7 +136,8 @@ class GraphMaker {
   }
 
   // Adds a block's ops, and returns its graph, whose outputs are the last values of `results`.
-  std::shared_ptr<const GraphDef> Finish(const BlockDesc& desc, const Texts& results, Block& block) {
+  std::shared_ptr<const GraphDef> Finish(const BlockDesc& desc, const Texts& results,
+                                         Block& block) {
     for (const OpDesc& op : desc.ops) {
       CheckNodeCount(++ops_);
       if (op.type == "if" || op.type == "while") {
@@ -146,17 +158,20 @@ class GraphMaker {
   void AddControl(const OpDesc& op, Block& block) {
     const bool loops = op.type == "while";
     const Texts condition = VariablesIn(op.inputs, 0);
-    OARLOCK_ENFORCE(op.blocks.size() == (loops ? 1 : 2) && condition.size() == 1, "an op ", Quoted(op.type), " lacks a block or its condition");
+    OARLOCK_ENFORCE(op.blocks.size() == (loops ? 1 : 2) && condition.size() == 1, "an op ",
+                    Quoted(op.type), " lacks a block or its condition");
     std::set<std::string> changed;
     CollectWrites(op, changed);
-    std::erase_if(changed, [&](const std::string& variable) { return block.Find(variable) == nullptr; });
+    std::erase_if(changed,
+                  [&](const std::string& variable) { return block.Find(variable) == nullptr; });
     const auto and_changed = [&](Texts variables) {
       variables.insert(variables.end(), changed.begin(), changed.end());
       return variables;
     };
     const auto from_slot = [&](const Slots& slots, size_t first) {
       Texts variables;
-      for (size_t i = first; i < slots.size(); ++i) std::ranges::copy(VariablesIn(slots, i), std::back_inserter(variables));
+      for (size_t i = first; i < slots.size(); ++i)
+        std::ranges::copy(VariablesIn(slots, i), std::back_inserter(variables));
       return and_changed(variables);
     };
 
@@ -167,13 +182,15 @@ class GraphMaker {
       Block inner{&block};
       if (loops) {
         inner.graph->inputs = {NewName("iteration"), NewName("condition")};
-        for (const std::string& variable : and_changed(op.blocks[i].arguments)) inner.graph->inputs.push_back(Write(variable, inner));
+        for (const std::string& variable : and_changed(op.blocks[i].arguments))
+          inner.graph->inputs.push_back(Write(variable, inner));
       }
       const auto graph = Finish(op.blocks[i], and_changed(op.blocks[i].yields), inner);
       node.graphs[loops ? "body" : i == 0 ? "then_branch" : "else_branch"] = graph;
       node.captures.insert(node.captures.end(), graph->captures.begin(), graph->captures.end());
     }
-    for (const std::string& variable : from_slot(op.outputs, 0)) node.outputs.push_back(Write(variable, block));
+    for (const std::string& variable : from_slot(op.outputs, 0))
+      node.outputs.push_back(Write(variable, block));
     if (!node.outputs.empty()) block.nodes.push_back(std::move(node));
   }
 
@@ -190,13 +207,16 @@ class GraphMaker {
     Texts computed;
     const Texts slots = SplitText(signature != nullptr ? signature->outputs : "", ' ');
     for (size_t i = 0; i < slots.size(); ++i) {
-      if (slots[i] != "-") std::ranges::copy(VariablesIn(op.outputs, i, slots[i]), std::back_inserter(computed));
+      if (slots[i] != "-")
+        std::ranges::copy(VariablesIn(op.outputs, i, slots[i]), std::back_inserter(computed));
     }
     // Batch norm lists the statistics that it reads among its outputs, and they keep their values.
     for (const auto& [slot, variables] : op.outputs) {
       for (const std::string& variable : variables) {
         if (block.Find(variable) == nullptr)
-          uncomputed_[Write(variable, block)] = signature != nullptr ? StrCat(node.op_type, " with its output ", Quoted(slot)) : node.op_type;
+          uncomputed_[Write(variable, block)] =
+              signature != nullptr ? StrCat(node.op_type, " with its output ", Quoted(slot))
+                                   : node.op_type;
       }
     }
     for (const std::string& variable : computed) {
@@ -208,9 +228,11 @@ class GraphMaker {
   }
 
   void AdaptAttributes(const Signature& signature, AttributeMap& attributes) {
-    for (const std::string& entry : SplitText(StrCat("data_layout=data_format ", signature.renamed), ' ')) {
+    for (const std::string& entry :
+         SplitText(StrCat("data_layout=data_format ", signature.renamed), ' ')) {
       const size_t equals = entry.find('=');
-      if (auto old = attributes.extract(entry.substr(0, equals))) attributes.insert_or_assign(entry.substr(equals + 1), old.mapped());
+      if (auto old = attributes.extract(entry.substr(0, equals)))
+        attributes.insert_or_assign(entry.substr(equals + 1), old.mapped());
     }
     // ONNX's converters take a dtype by its number there.
     if (auto dtype = attributes.extract("dtype"); dtype && dtype.mapped() != Attribute("")) {
@@ -236,11 +258,15 @@ class GraphMaker {
         lists.insert(lists.end(), values.begin(), values.end());
         continue;
       }
-      OARLOCK_ENFORCE(values.size() <= 1 || !attribute.empty(), node.op_type, " has a list for its input ", Quoted(names));
+      OARLOCK_ENFORCE(values.size() <= 1 || !attribute.empty(), node.op_type,
+                      " has a list for its input ", Quoted(names));
       const auto literal = node.attributes.extract(attribute);
       if (values.empty()) values = {literal ? AddConstant(literal.mapped(), block) : ""};
       if (values.size() > 1) {
-        NodeDef joined{.op_type = "sizes", .inputs = values, .outputs = {NewName("sizes")}, .converter = JoinSizes};
+        NodeDef joined{.op_type = "sizes",
+                       .inputs = values,
+                       .outputs = {NewName("sizes")},
+                       .converter = JoinSizes};
         values = block.nodes.emplace_back(std::move(joined)).outputs;
       }
       node.inputs.push_back(values[0]);

@@ -5,13 +5,13 @@
 #include <new>
 
 #include "oarlock/framework/onnx/converters/emit.h"
+#include "oarlock/framework/onnx/reader/limits.h"
 #include "oarlock/framework/paddle/graph.h"
 #include "oarlock/framework/paddle/reader/dtypes.h"
 #include "oarlock/framework/paddle/reader/model_files.h"
 #include "oarlock/framework/paddle/reader/parameters.h"
 #include "oarlock/platform/file.h"
 #include "oarlock/platform/file_formats.h"
-#include "oarlock/framework/onnx/reader/limits.h"
 
 namespace oarlock {
 
@@ -21,13 +21,17 @@ namespace {
 namespace fs = std::filesystem;
 using paddle::Format;
 
-Program ImportPaddleBytes(std::string_view bytes, const fs::path& path, const Options& options, ExternalFiles* files) {
+Program ImportPaddleBytes(std::string_view bytes, const fs::path& path, const Options& options,
+                          ExternalFiles* files) {
   CheckFileSize(std::ssize(bytes));
-  const paddle::ProgramDesc desc = paddle::FormatOf(bytes) == Format::kJson ? paddle::ReadJsonProgram(bytes) : paddle::ReadLegacyProgram(bytes);
+  const paddle::ProgramDesc desc = paddle::FormatOf(bytes) == Format::kJson
+                                       ? paddle::ReadJsonProgram(bytes)
+                                       : paddle::ReadLegacyProgram(bytes);
   const paddle::ModelGraph model = paddle::GraphOf(desc);
   std::map<std::string, Tensor> parameters;
   if (!desc.parameters.empty()) {
-    OARLOCK_ENFORCE(!path.empty(), "it has a parameters file, so the model must be loaded by its path");
+    OARLOCK_ENFORCE(!path.empty(),
+                    "it has a parameters file, so the model must be loaded by its path");
     const fs::path file = paddle::ParametersOf(path);
     parameters = paddle::ReadParameters(file, desc.parameters, options.max_tensor_bytes);
     if (files != nullptr) files->insert(fs::absolute(file));
@@ -43,7 +47,8 @@ Program ImportPaddleBytes(std::string_view bytes, const fs::path& path, const Op
   for (size_t i = 0; i < desc.outputs.size(); ++i) {
     const paddle::Declaration& output = desc.outputs[i];
     program.Output(output.name, RequireValue(scope, model.graph->outputs[i]));
-    if (const std::optional<DType> dtype = paddle::DTypeNamed(output.dtype)) program.Declare({output.name, *dtype, output.dims});
+    if (const std::optional<DType> dtype = paddle::DTypeNamed(output.dtype))
+      program.Declare({output.name, *dtype, output.dims});
   }
   return program;
 }
@@ -54,7 +59,8 @@ bool IsFolder(const fs::path& path) {
 }
 
 Program ImportPaddleFile(const fs::path& given, const Options& options, ExternalFiles* files) try {
-  OARLOCK_ENFORCE(given.extension() != ".pdiparams", "it holds only parameters: give the .json or .pdmodel file beside it");
+  OARLOCK_ENFORCE(given.extension() != ".pdiparams",
+                  "it holds only parameters: give the .json or .pdmodel file beside it");
   const fs::path path = IsFolder(given) ? paddle::ModelInFolder(given) : given;
   if (files != nullptr && path != given) files->insert(fs::absolute(path));
   InputFile file = OpenFile(path);
@@ -64,7 +70,8 @@ Program ImportPaddleFile(const fs::path& given, const Options& options, External
   if (paddle::FormatOf(bytes) == Format::kOther) {
     RefuseLfsPointer(bytes);
     RefuseOtherFormat(bytes, "a Paddle model");
-    Fail(ErrorCode::kInvalidArgument, bytes.empty() ? "the file is empty" : "not a Paddle model, or damaged");
+    Fail(ErrorCode::kInvalidArgument,
+         bytes.empty() ? "the file is empty" : "not a Paddle model, or damaged");
   }
   return ImportPaddleBytes(bytes, path, options, files);
 } catch (const Error& error) {
@@ -75,20 +82,30 @@ Program ImportPaddleFile(const fs::path& given, const Options& options, External
 
 }  // namespace
 
-Program ImportModelFile(const std::string& path, const Options& options, const OnnxExtensions& extensions, ExternalFiles* files) {
-  const bool is_paddle = IsFolder(path) || path.ends_with(".pdmodel") || path.ends_with(".pdiparams") || paddle::FormatOfFile(path) != Format::kOther;
-  return is_paddle ? ImportPaddleFile(path, options, files) : ImportOnnxFile(path, options, extensions, files);
+Program ImportModelFile(const std::string& path, const Options& options,
+                        const OnnxExtensions& extensions, ExternalFiles* files) {
+  const bool is_paddle = IsFolder(path) || path.ends_with(".pdmodel") ||
+                         path.ends_with(".pdiparams") ||
+                         paddle::FormatOfFile(path) != Format::kOther;
+  return is_paddle ? ImportPaddleFile(path, options, files)
+                   : ImportOnnxFile(path, options, extensions, files);
 }
 
-Program ImportModelBytes(std::string_view bytes, const std::string& path, const Options& options, const OnnxExtensions& extensions, ExternalFiles* files) {
-  return paddle::FormatOf(bytes) != Format::kOther ? ImportPaddleBytes(bytes, path, options, files) : ImportOnnxBytes(bytes, path, options, extensions, files);
+Program ImportModelBytes(std::string_view bytes, const std::string& path, const Options& options,
+                         const OnnxExtensions& extensions, ExternalFiles* files) {
+  return paddle::FormatOf(bytes) != Format::kOther
+             ? ImportPaddleBytes(bytes, path, options, files)
+             : ImportOnnxBytes(bytes, path, options, extensions, files);
 }
 
 }  // namespace internal
 
-Program ImportPaddle(const std::string& path, const Options& options) { return internal::ImportPaddleFile(path, options, nullptr); }
+Program ImportPaddle(const std::string& path, const Options& options) {
+  return internal::ImportPaddleFile(path, options, nullptr);
+}
 
-Program ImportModel(const std::string& path, const Options& options, const OnnxExtensions& extensions) {
+Program ImportModel(const std::string& path, const Options& options,
+                    const OnnxExtensions& extensions) {
   return internal::ImportModelFile(path, options, extensions, nullptr);
 }
 

@@ -81,14 +81,13 @@ void AddNormOfPartsPattern(Registry& registry) {
     }
     return r.Add(m.op(m["joined"]), parts);
   };
-  registry.AddPattern(
-      {.name = "batch_norm_of_parts",
-       .priority = kFoldPriority + 1,
-       .term = Term::Of<BatchNorm>({joined})
-                   .As("norm")
-                   .Where(HasFoldableStatistics)
-                   .Then(OptionalActivation()),
-       .rewrite = rewrite});
+  registry.AddPattern({.name = "batch_norm_of_parts",
+                       .priority = kFoldPriority + 1,
+                       .term = Term::Of<BatchNorm>({joined})
+                                   .As("norm")
+                                   .Where(HasFoldableStatistics)
+                                   .Then(OptionalActivation()),
+                       .rewrite = rewrite});
 }
 
 // A gather of one constant index, as of the queries from a joint projection, is a slice, which
@@ -185,16 +184,19 @@ void AddIndexedRowsPattern(Registry& registry) {
     const Dims rows = all.Slice(0, axis + 1);
     const Expand expand{Concatenate(rows, Dims::Filled(all.size() - rows.size(), 1))};
     std::vector<Value> inputs = m.inputs(m["op"]);
-    inputs[1] = r.Add(Reshape{Concatenate(rows, {1}), /*allow_zero=*/true}, {r.Add(expand, {m["few"]})});
+    inputs[1] =
+        r.Add(Reshape{Concatenate(rows, {1}), /*allow_zero=*/true}, {r.Add(expand, {m["few"]})});
     const auto* scatter = m.op(m["op"]).TryAs<ScatterElements>();
-    return r.Add(scatter != nullptr ? Op(ScatterNd{scatter->reduction}) : Op(GatherNd{axis}), inputs);
+    return r.Add(scatter != nullptr ? Op(ScatterNd{scatter->reduction}) : Op(GatherNd{axis}),
+                 inputs);
   };
   const Term indices = Term::Of<Expand>({Term::Any("few")}).As("all").Shared();
-  registry.AddPattern(
-      {.name = "indexed_rows",
-       .priority = kFoldPriority - 5,
-       .term = Term::Of<GatherElements, ScatterElements>({Term::Any("x"), indices}).As("op").Where(picks_rows),
-       .rewrite = rewrite});
+  registry.AddPattern({.name = "indexed_rows",
+                       .priority = kFoldPriority - 5,
+                       .term = Term::Of<GatherElements, ScatterElements>({Term::Any("x"), indices})
+                                   .As("op")
+                                   .Where(picks_rows),
+                       .rewrite = rewrite});
 }
 
 }  // namespace

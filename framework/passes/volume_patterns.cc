@@ -66,10 +66,7 @@ void RegisterVolumePattern(Registry& registry) {
   registry.AddPattern(
       {.name = "conv_of_planes",
        .priority = kFoldPriority - 5,
-       .term = Term::Of<Conv>()
-                   .As("conv")
-                   .Where(is_on_volumes)
-                   .Then(OptionalActivation()),
+       .term = Term::Of<Conv>().As("conv").Where(is_on_volumes).Then(OptionalActivation()),
        .rewrite = ConvolvePlanes});
 }
 

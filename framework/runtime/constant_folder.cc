@@ -56,8 +56,9 @@ int64_t MostElements(const Op& op, int64_t read) {
 }  // namespace
 
 std::vector<Tensor> FoldConstant(const Op& op, const std::vector<Tensor>& inputs,
-                    const std::vector<TensorType>& outputs, const CompileContext& context,
-                    std::vector<std::shared_ptr<const Tensor>>& held) {
+                                 const std::vector<TensorType>& outputs,
+                                 const CompileContext& context,
+                                 std::vector<std::shared_ptr<const Tensor>>& held) {
   if (!op.model().pure()) return {};
   int64_t read = 0;
   for (const Tensor& input : inputs) read += input.size();

@@ -12,8 +12,9 @@ namespace oarlock::internal {
 // result comes from the weight store and is added to `held`. So the plans of other shapes get the
 // same tensor, and then share its packed forms.
 std::vector<Tensor> FoldConstant(const Op& op, const std::vector<Tensor>& inputs,
-                    const std::vector<TensorType>& outputs, const CompileContext& context,
-                    std::vector<std::shared_ptr<const Tensor>>& held);
+                                 const std::vector<TensorType>& outputs,
+                                 const CompileContext& context,
+                                 std::vector<std::shared_ptr<const Tensor>>& held);
 
 }  // namespace oarlock::internal
 

@@ -127,7 +127,8 @@ void RunStep(const Step& step, const PreparedKernel& kernel, KernelFrame& frame,
 }  // namespace
 
 void Execute(const Plan& plan, std::span<const Tensor* const> inputs, std::vector<Tensor>& outputs,
-             std::byte* arena, const StepObserver* observer, const std::function<bool()>& cancelled) {
+             std::byte* arena, const StepObserver* observer,
+             const std::function<bool()>& cancelled) {
   const Executable& code = *plan.executable;
   const ArenaLayout& layout = *plan.arena;
   outputs.reserve(code.outputs.size());

@@ -4,9 +4,9 @@
 #ifndef OARLOCK_FRAMEWORK_RUNTIME_EXECUTOR_H_
 #define OARLOCK_FRAMEWORK_RUNTIME_EXECUTOR_H_
 
+#include <functional>
 #include <span>
 #include <vector>
-#include <functional>
 
 #include "oarlock/framework/runtime/plan.h"
 
@@ -16,7 +16,8 @@ namespace oarlock::internal {
 // must have the dims and the layouts that the plan gives them. `arena` is as large as the plan's
 // layout says, or is null to have it allocated. `cancelled` is asked between steps.
 void Execute(const Plan& plan, std::span<const Tensor* const> inputs, std::vector<Tensor>& outputs,
-             std::byte* arena = nullptr, const StepObserver* observer = nullptr, const std::function<bool()>& cancelled = {});
+             std::byte* arena = nullptr, const StepObserver* observer = nullptr,
+             const std::function<bool()>& cancelled = {});
 
 // Throws kCancelled if the function is set, and returns true.
 void StopIfCancelled(const std::function<bool()>& cancelled);

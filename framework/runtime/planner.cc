@@ -226,7 +226,6 @@ class Planner {
     if (folded.empty()) return false;
     copies_[node.outputs[0].id] = {NewConstantSlot(shapes_.Intern(folded[0], /*varies=*/false))};
     return true;
-  
   }
 
   // Makes the output of a slice a view of its input and returns true, if that can be done.

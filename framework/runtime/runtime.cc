@@ -78,7 +78,8 @@ const StagedProgram& Runtime::Body(const std::shared_ptr<const Program>& body) {
 }
 
 void Runtime::Run(const Plan& plan, std::span<const Tensor* const> inputs,
-                  std::vector<Tensor>& outputs, const StepObserver* observer, const std::function<bool()>& cancelled) {
+                  std::vector<Tensor>& outputs, const StepObserver* observer,
+                  const std::function<bool()>& cancelled) {
   const ThreadScope threads = UseThreads();
   const int64_t needed = plan.arena->bytes;
   if (needed == 0) return Execute(plan, inputs, outputs, nullptr, observer, cancelled);

@@ -47,7 +47,8 @@ std::vector<const Tensor*> WithDefaults(const Program& program, std::vector<cons
 std::vector<Tensor> TargetsOf(const RunOptions& options, const internal::Plan& plan, size_t count) {
   if (!options.place_output) return options.outputs;
   std::vector<Tensor> targets(count);
-  for (size_t i = 0; i < count; ++i) targets[i] = options.place_output(i, plan.DescOfOutput(i).type());
+  for (size_t i = 0; i < count; ++i)
+    targets[i] = options.place_output(i, plan.DescOfOutput(i).type());
   return targets;
 }
 

@@ -2,7 +2,10 @@ load("//tools:rules.bzl", "COPTS", "oarlock_library")
 
 oarlock_library(
     name = "support",
-    hdrs = ["input_file.h", "run_model.h"],
+    hdrs = [
+        "input_file.h",
+        "run_model.h",
+    ],
     deps = ["//tools/cli"],
 )
 

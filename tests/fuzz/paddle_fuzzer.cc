@@ -13,7 +13,8 @@ namespace {
 struct Folder {
   Folder() { std::filesystem::create_directories(path); }
   ~Folder() { std::filesystem::remove_all(path); }
-  std::filesystem::path path = std::filesystem::temp_directory_path() / oarlock::internal::StrCat("oarlock-fuzz-", getpid());
+  std::filesystem::path path =
+      std::filesystem::temp_directory_path() / oarlock::internal::StrCat("oarlock-fuzz-", getpid());
 };
 
 }  // namespace
@@ -25,7 +26,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   const std::string_view model = input.substr(0, input.find(kSeparator));
   std::ofstream(folder.path / "model") << model;
-  std::ofstream(folder.path / "model.pdiparams") << input.substr(std::min(size, model.size() + kSeparator.size()));
+  std::ofstream(folder.path / "model.pdiparams")
+      << input.substr(std::min(size, model.size() + kSeparator.size()));
   const Options options = test::FuzzOptions(size);
   test::RunModel(ImportPaddle(folder.path / "model", options), options);
   return 0;

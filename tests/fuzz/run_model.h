@@ -19,13 +19,13 @@ inline Options FuzzOptions(size_t input_size) {
 
 inline void RunModel(const Program& program, const Options& options) {
   const Session session(program, DefaultRegistry(), options);
-    std::ostringstream notes;
-    std::set<std::filesystem::path> read;
-    // A loop may be valid and yet never end.
-    int questions = 0;
-    session.RunWith(cli::GatherInputs(session.program().inputs(),
-                                      {.max_tensor_bytes = options.max_tensor_bytes}, read, notes),
-                    {.cancelled = [&] { return ++questions > 200; }});
+  std::ostringstream notes;
+  std::set<std::filesystem::path> read;
+  // A loop may be valid and yet never end.
+  int questions = 0;
+  session.RunWith(cli::GatherInputs(session.program().inputs(),
+                                    {.max_tensor_bytes = options.max_tensor_bytes}, read, notes),
+                  {.cancelled = [&] { return ++questions > 200; }});
 }
 
 }  // namespace oarlock::test

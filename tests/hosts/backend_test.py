@@ -1,6 +1,7 @@
 """Tests torch.compile(backend="oarlock") against eager mode."""
 
 import copy
+import functools
 import gc
 import os
 import sys
@@ -31,9 +32,18 @@ def compiled(model, **more):
 
 def network():
     return nn.Sequential(
-        nn.Conv2d(3, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(3, 2, 1),
-        nn.Conv2d(16, 16, 3, groups=16), nn.GroupNorm(4, 16), nn.SiLU(), nn.AdaptiveAvgPool2d(1),
-        nn.Flatten(), nn.Linear(16, 8), nn.LayerNorm(8), nn.GELU(),
+        nn.Conv2d(3, 16, 3, padding=1),
+        nn.BatchNorm2d(16),
+        nn.ReLU(),
+        nn.MaxPool2d(3, 2, 1),
+        nn.Conv2d(16, 16, 3, groups=16),
+        nn.GroupNorm(4, 16),
+        nn.SiLU(),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(16, 8),
+        nn.LayerNorm(8),
+        nn.GELU(),
     )
 
 
@@ -64,15 +74,23 @@ def test_training_follows_eager_mode(dynamic):
         optimizer = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9)
         for batch in 4, 4, 5:
             optimizer.zero_grad()
-            functional.cross_entropy(function(torch.randn(batch, 3, 12, 12)), torch.arange(batch)).backward()
+            functional.cross_entropy(
+                function(torch.randn(batch, 3, 12, 12)), torch.arange(batch)
+            ).backward()
             optimizer.step()
     close(ours.state_dict(), theirs.state_dict(), rtol=1e-4, atol=1e-5)
     report = oarlock.torch.explain(ours, torch.randn(4, 3, 12, 12))
-    assert [(g.kind, len(g.parts), g.left) for g in report.graphs] == [("forward", 1, []), ("backward", 1, [])]
+    assert [(g.kind, len(g.parts), g.left) for g in report.graphs] == [
+        ("forward", 1, []),
+        ("backward", 1, []),
+    ]
 
 
 def test_one_graph_serves_all_shapes():
-    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval()
+    settings = {}, {"norm_first": True, "activation": "gelu"}
+    layer = nn.Sequential(
+        *(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True, **s) for s in settings)
+    ).eval()
     table = nn.Embedding(64, 16)
 
     def model(x):
@@ -86,6 +104,32 @@ def test_one_graph_serves_all_shapes():
             x = torch.randn(shape)
             close(function(x), model(x))
         assert oarlock.torch.explain(model, x).graphs[0].left == []
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_interpolation_is_one_op(dynamic, layout):
+    def model(x):
+        bilinear = functools.partial(functional.interpolate, x, mode="bilinear")
+        return [
+            *(nn.Upsample(scale_factor=factor)(x) for factor in (2, (3, 7))),
+            *(
+                bilinear(size, align_corners=ends)
+                for size in (1, (13, 4), x.shape[:2])
+                for ends in (False, True)
+            ),
+            bilinear(scale_factor=3),
+        ]
+
+    x = torch.randn(2, 3, 5, 11).to(memory_format=layout)
+    close(compiled(model, dynamic=dynamic)(x), model(x))
+    assert oarlock.torch.explain(model, x).graphs[0].parts == [["oarlock._resize"] * 9]
+
+
+def test_integers_divide_and_round_down():
+    x = torch.arange(-9, 9)
+    close(compiled(lambda x: (x // 4, x % 4))(x), (x // 4, x % 4))
+    assert oarlock.torch.explain(lambda x: (x // 4, x % 4), x).graphs[0].left == []
 
 
 def test_what_is_left_is_named_with_its_reason():
@@ -192,6 +236,9 @@ def test_options_are_the_flags(host):
 options = {"use_onednn": sys.argv[1]}
 torch.compile(torch.max_pool2d, backend="oarlock", options=options)(torch.ones(1, 8, 8, 8), 2)"""
     env = {**os.environ, "ONEDNN_VERBOSE": "1"}
-    assert ["pooling" in host(sys.executable, "-c", script, on, env=env) for on in "10"] == [True, False]
+    assert ["pooling" in host(sys.executable, "-c", script, on, env=env) for on in "10"] == [
+        True,
+        False,
+    ]
     with pytest.raises(Exception, match="no option 'thread'"):
         compiled(torch.relu, options={"thread": 1})(torch.ones(1))

@@ -282,9 +282,11 @@ TEST_F(CApi, TakesOnednnFromTheEnvironmentAnOptionOrItsSwitch) {
   const Owned<oarlock_context> off = MakeContext({});
   const Owned<oarlock_context> on = MakeContext({{"use_onednn", "true"}});
   unsetenv("FLAGS_use_mkldnn");
-  const Owned<oarlock_session> session = MakeSession(Load(off.get(), nullptr, model.data(), model.size()).get());
+  const Owned<oarlock_session> session =
+      MakeSession(Load(off.get(), nullptr, model.data(), model.size()).get());
   EXPECT_FALSE(uses_onednn(session.get()));
-  EXPECT_TRUE(uses_onednn(MakeSession(Load(on.get(), nullptr, model.data(), model.size()).get()).get()));
+  EXPECT_TRUE(
+      uses_onednn(MakeSession(Load(on.get(), nullptr, model.data(), model.size()).get()).get()));
   Check(oarlock_context_use_onednn(off.get(), 1));
   EXPECT_TRUE(uses_onednn(session.get()));
 }
@@ -382,7 +384,8 @@ TEST_F(CApi, RunsWithAStateATargetAndCancellation) {
   const std::string model = R"(<ir_version: 8, opset_import: ["": 17]>
       g (float[n, 3] past, float[2, 3] x) => (float[m, 3] present, float[2, 3] y) {
         present = Concat<axis = 0>(past, x) y = Neg(x) })";
-  const Owned<oarlock_session> session = MakeSession(Load(context.get(), nullptr, model.data(), model.size()).get());
+  const Owned<oarlock_session> session =
+      MakeSession(Load(context.get(), nullptr, model.data(), model.size()).get());
   const size_t first = 0;
   oarlock_state* made = nullptr;
   Check(oarlock_state_create(session.get(), &first, &first, 1, &made));

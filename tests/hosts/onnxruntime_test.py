@@ -78,7 +78,13 @@ def test_the_body_of_a_loop_that_stays_is_offered(host):
     model = host.model(f"""g (float[3, 4, 4] x, int64 n) => (float[3, 4, 4] y) <float half = {{0.5}}> {{
         y = Loop(n, , x) <body = b (int64 i, bool go, float[3, 4, 4] v)
             => (bool go, float[3, 4, 4] w) <float[3, 4, 4] d> {{ d = {TWICE}(v) w = Mul(d, half) }}> }}""")
-    assert who_ran(model, {"x": X, "n": np.array(2)}) == ["Loop", "Scaler", "Scaler", "ours", "ours"]
+    assert who_ran(model, {"x": X, "n": np.array(2)}) == [
+        "Loop",
+        "Scaler",
+        "Scaler",
+        "ours",
+        "ours",
+    ]
 
 
 def with_weights(path, *graphs_and_shapes):
@@ -104,7 +110,11 @@ def test_only_parts_that_repay_the_cut_are_claimed(host):
     model = host.model(f"""g (float[64, 512] x) => (float[64, 512] y) <float[64, 512] d> {{
         a = MatMul(x, w) d = {TWICE}(a) y = Abs(d) }}""")
     with_weights(model, (lambda g: g, "w", (512, 512)))
-    assert who_ran(model, {"x": np.ones((64, 512), "f") / 8}, claim="faster") == ["Abs", "Scaler", "ours"]
+    assert who_ran(model, {"x": np.ones((64, 512), "f") / 8}, claim="faster") == [
+        "Abs",
+        "Scaler",
+        "ours",
+    ]
 
 
 def test_a_quantised_op_stays_whole(host):
@@ -115,7 +125,9 @@ def test_a_quantised_op_stays_whole(host):
 
 
 def test_io_binding_gets_its_own_buffer_filled(host):
-    model = host.model("g (float[3, 4, 4] x) => (float[3, 4, 4] y) { t = Transpose<perm = [0, 2, 1]>(x) y = Add(t, x) }")
+    model = host.model(
+        "g (float[3, 4, 4] x) => (float[3, 4, 4] y) { t = Transpose<perm = [0, 2, 1]>(x) y = Add(t, x) }"
+    )
     session, x = ort.InferenceSession(model, options(), enable_fallback=False), X.copy()
     for y in np.zeros_like(X), x:
         binding = session.io_binding()
@@ -133,7 +145,9 @@ def test_terminate_ends_a_loop_that_would_not(host):
     threading.Timer(0.1, setattr, (run, "terminate", True)).start()
     with pytest.raises(Exception, match="Oarlock.*terminate flag"):
         session.run(None, {"x": X, "n": np.array(2**62)}, run)
-    np.testing.assert_allclose(session.run(None, {"x": X, "n": np.array(1)})[0], np.tanh(X), atol=1e-6)
+    np.testing.assert_allclose(
+        session.run(None, {"x": X, "n": np.array(1)})[0], np.tanh(X), atol=1e-6
+    )
 
 
 def test_the_helper_keeps_the_callers_options():

@@ -21,7 +21,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 SAMPLES = int(os.environ.get("OARLOCK_OPINFO_SAMPLES", 6))
 TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 4e-2, torch.int64: 0, torch.bool: 0}
 # These are random, uninitialised, sparse or for GPUs, or read memory outside their input.
-UNCOMPARABLE = ("empty", "new_empty", "rand", "as_strided", "resize", "normal", "svd_low", "pca_low", "sparse", "jiterator")
+UNCOMPARABLE = (
+    "empty",
+    "new_empty",
+    "rand",
+    "as_strided",
+    "resize",
+    "normal",
+    "svd_low",
+    "pca_low",
+    "sparse",
+    "jiterator",
+)
 RANDOM = torch.Tag.nondeterministic_seeded
 
 
@@ -41,9 +52,15 @@ def function_of(info, sample):
 
     def function(*tensors):
         given = iter(tensors)
-        arguments, named = tree.unflatten([next(given) if torch.is_tensor(x) else x for x in leaves])
+        arguments, named = tree.unflatten(
+            [next(given) if torch.is_tensor(x) else x for x in leaves]
+        )
         # A view alone would stay with PyTorch.
-        return [y.clone() for y in pytree.tree_leaves(info.op(*arguments, **named)) if torch.is_tensor(y)]
+        return [
+            y.clone()
+            for y in pytree.tree_leaves(info.op(*arguments, **named))
+            if torch.is_tensor(y)
+        ]
 
     return function, [x for x in leaves if torch.is_tensor(x)]
 
@@ -78,7 +95,9 @@ def samples_of(info, dtype):
         yield sample.noncontiguous(), differentiates and i % 2 == 0
 
 
-@pytest.mark.parametrize("info", [i for i in op_db if not i.name.startswith(UNCOMPARABLE)], ids=lambda i: i.full_name)
+@pytest.mark.parametrize(
+    "info", [i for i in op_db if not i.name.startswith(UNCOMPARABLE)], ids=lambda i: i.full_name
+)
 def test_samples(info, caplog):
     warnings.simplefilter("ignore")
     report = Report()
@@ -110,7 +129,14 @@ def test_samples(info, caplog):
                 assert not any(f.name == "compile_aten" for f in frames)
                 continue
             tolerance = TOLERANCES[dtype] or 1e-5
-            torch.testing.assert_close(with_gradients(compiled, tensors), expected, rtol=tolerance, atol=tolerance, equal_nan=True, msg=lambda text, sample=sample: f"{text}\n{sample}")
+            torch.testing.assert_close(
+                with_gradients(compiled, tensors),
+                expected,
+                rtol=tolerance,
+                atol=tolerance,
+                equal_nan=True,
+                msg=lambda text, sample=sample: f"{text}\n{sample}",
+            )
     # PyTorch traces these two with other dtypes than they give, so a part must fall back.
     is_mistraced = info.name in ("_native_batch_norm_legit", "_batch_norm_with_update")
     assert is_mistraced or not [r for r in caplog.records if r.name == "oarlock"]

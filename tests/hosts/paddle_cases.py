@@ -75,7 +75,9 @@ def branch(x, y):
 
 def loop(x, y):
     return paddle.static.nn.while_loop(
-        lambda i, _: i < 3, lambda i, h: [i + 1, paddle.tanh(h + y)], [paddle.zeros([1], "int64"), x]
+        lambda i, _: i < 3,
+        lambda i, h: [i + 1, paddle.tanh(h + y)],
+        [paddle.zeros([1], "int64"), x],
     )[1]
 
 
@@ -158,11 +160,13 @@ def cases():
         ),
         "unary": case(lambda x, _: [getattr(paddle, name)(x) for name in unary.split()]),
         "positive": case(
-            lambda x, y: [
-                f(x.abs() + 1)
-                for f in (paddle.log, paddle.log2, paddle.log10, paddle.log1p, paddle.sqrt)
-            ]
-            + [paddle.rsqrt(x.abs() + 1), (x.abs() + 1) ** y, x**2]
+            lambda x, y: (
+                [
+                    f(x.abs() + 1)
+                    for f in (paddle.log, paddle.log2, paddle.log10, paddle.log1p, paddle.sqrt)
+                ]
+                + [paddle.rsqrt(x.abs() + 1), (x.abs() + 1) ** y, x**2]
+            )
         ),
         "binary": case(
             lambda x, y: [x + y, x - y, x * y, x / y, x.maximum(y), x.minimum(y), x % y, 2 - x],
@@ -382,7 +386,9 @@ def save(folder, function, x, y, layers):
         feed = {s.name: random.standard_normal((batch, *s.shape[1:]), np.float32) for s in specs}
         # Paddle 3's predictor never returns from the loops over cells.
         if folder.name == "cell_loops" and not IS_OLD:
-            results = [y.numpy() for y in paddle.utils.flatten(net(*map(paddle.to_tensor, feed.values())))]
+            results = [
+                y.numpy() for y in paddle.utils.flatten(net(*map(paddle.to_tensor, feed.values())))
+            ]
         else:
             results = predicted(folder, feed)
         np.savez(folder / f"{number}.npz", *results, **feed)

@@ -22,7 +22,10 @@ def saved(request, tmp_path_factory):
     """Returns a folder with a folder for each case, and the name of the model's file in those."""
     folder, is_old = tmp_path_factory.mktemp("paddle"), request.param == "model.pdmodel"
     env = {**os.environ, **({"PYTHONPATH": os.environ["OARLOCK_OLD_PADDLE"]} if is_old else {})}
-    scripts = [HERE / "paddle_cases.py", folder], [HERE.parents[1] / "tools/bench/paddle_models.py", folder, *NETWORKS]
+    scripts = (
+        [HERE / "paddle_cases.py", folder],
+        [HERE.parents[1] / "tools/bench/paddle_models.py", folder, *NETWORKS],
+    )
     running = [subprocess.Popen([sys.executable, "-B", *script], env=env) for script in scripts]
     assert [process.wait(600) for process in running] == [0, 0]
     return folder, request.param
@@ -44,11 +47,16 @@ def test_every_case_gives_paddles_results(saved, use_onednn):
     files = sorted(saved[0].glob("*/[01].npz"))
     assert len(files) > 80
     for path in files:
-        session, arrays = oarlock.Session(path.parent / saved[1], use_onednn=use_onednn), np.load(path)
+        session, arrays = (
+            oarlock.Session(path.parent / saved[1], use_onednn=use_onednn),
+            np.load(path),
+        )
         results = session.run(None, {name: arrays[name] for name in "xy"})
         assert len(results) == len(arrays) - 2
         for i, got in enumerate(results):
-            np.testing.assert_allclose(got, arrays[f"arr_{i}"], 1e-4, 1e-5, err_msg=f"{path}, output {i}", strict=True)
+            np.testing.assert_allclose(
+                got, arrays[f"arr_{i}"], 1e-4, 1e-5, err_msg=f"{path}, output {i}", strict=True
+            )
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -79,7 +87,12 @@ def test_wrong_parameters_are_named(saved, norms):
     parameters = norms.with_suffix(".pdiparams")
     whole = parameters.read_bytes()
     others = (saved[0] / "conv2d" / "model.pdiparams").read_bytes()
-    for content, cause in (whole[:-3], "cut off"), (b"", "cut off|empty"), (others, "another model"), (whole * 2, "another model"):
+    for content, cause in (
+        (whole[:-3], "cut off"),
+        (b"", "cut off|empty"),
+        (others, "another model"),
+        (whole * 2, "another model"),
+    ):
         parameters.write_bytes(content)
         with pytest.raises(oarlock.InvalidArgument, match=f"model.pdiparams.*({cause})"):
             oarlock.Session(norms)
@@ -97,7 +110,11 @@ def test_a_model_that_is_cut_off_is_refused(norms):
 
 
 def test_all_missing_ops_are_listed(norms):
-    norms.write_bytes(norms.read_bytes().replace(b"layer_norm", b"layer_nark").replace(b"group_norm", b"group_nark"))
+    norms.write_bytes(
+        norms.read_bytes()
+        .replace(b"layer_norm", b"layer_nark")
+        .replace(b"group_norm", b"group_nark")
+    )
     with pytest.raises(oarlock.Unsupported, match="group_nark\\s+layer_nark"):
         oarlock.Session(norms)
 

@@ -16,7 +16,15 @@ IMAGE = (2, 4, 6, 4)  # It serves as NCHW and as NHWC.
 CHANNELS = (4,)
 SAME_NAMES = """abs acos asin asinh atan atanh ceil cos cosh elu erf exp floor gelu log mish relu
     relu6 round sigmoid sign sin sinh softplus sqrt swish tan tanh"""
-BINARY = {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide", "min": "minimum", "max": "maximum", "pow": "pow"}
+BINARY = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "div": "divide",
+    "min": "minimum",
+    "max": "maximum",
+    "pow": "pow",
+}
 
 
 def layout_cases(order):
@@ -25,34 +33,71 @@ def layout_cases(order):
 
     def normed(x, w, b, axes):
         shape = [-1 if i == axis else 1 for i in range(4)]
-        return (x - x.mean(axes, True)) / (x.var(axes, False, True) + 1e-5).sqrt() * w.reshape(shape) + b.reshape(shape)
+        return (x - x.mean(axes, True)) / (x.var(axes, False, True) + 1e-5).sqrt() * w.reshape(
+            shape
+        ) + b.reshape(shape)
 
     spatial, norm = [i for i in (1, 2, 3) if i != axis], [IMAGE, CHANNELS, CHANNELS]
     cases = [
-        ("conv", lambda *t: functional.conv2d(*t, padding=1, groups=2, **own), [IMAGE, (6, 2, 3, 3), (6,)], {"pads": [1, 1], "groups": 2}),
-        ("conv_transpose", lambda *t: functional.conv2d_transpose(*t, stride=2, **own), [IMAGE, (4, 3, 3, 2)], {"strides": [2, 2]}),
+        (
+            "conv",
+            lambda *t: functional.conv2d(*t, padding=1, groups=2, **own),
+            [IMAGE, (6, 2, 3, 3), (6,)],
+            {"pads": [1, 1], "groups": 2},
+        ),
+        (
+            "conv_transpose",
+            lambda *t: functional.conv2d_transpose(*t, stride=2, **own),
+            [IMAGE, (4, 3, 3, 2)],
+            {"strides": [2, 2]},
+        ),
         ("prelu", lambda *t: functional.prelu(*t, **own), [IMAGE, CHANNELS], {"mode": "channel"}),
         ("max_pool", lambda x: functional.max_pool2d(x, 3, 2, 1, **own), [IMAGE], pool),
         ("avg_pool", lambda x: functional.avg_pool2d(x, 3, 2, 1, **own), [IMAGE], pool),
         ("global_avg_pool", lambda x: x.mean(spatial, True), [IMAGE], {}),
-        ("adaptive_avg_pool", lambda x: functional.adaptive_avg_pool2d(x, 3, **own), [IMAGE], {"output_size": [3, 3]}),
-        ("group_norm", lambda x, w, b: functional.group_norm(x, 2, 1e-5, w, b, **own), norm, {"groups": 2}),
+        (
+            "adaptive_avg_pool",
+            lambda x: functional.adaptive_avg_pool2d(x, 3, **own),
+            [IMAGE],
+            {"output_size": [3, 3]},
+        ),
+        (
+            "group_norm",
+            lambda x, w, b: functional.group_norm(x, 2, 1e-5, w, b, **own),
+            norm,
+            {"groups": 2},
+        ),
         ("instance_norm", lambda *t: normed(*t, spatial), norm, {}),
         ("batch_norm_training", lambda *t: normed(*t, [0, *spatial]), norm, {}),
-        ("batch_norm", lambda x, w, b, m, v: ((x.moveaxis(axis, -1) - m) / (v + 1e-5).sqrt() * w + b).moveaxis(-1, axis), [*norm, CHANNELS, CHANNELS], {}),
+        (
+            "batch_norm",
+            lambda x, w, b, m, v: ((x.moveaxis(axis, -1) - m) / (v + 1e-5).sqrt() * w + b).moveaxis(
+                -1, axis
+            ),
+            [*norm, CHANNELS, CHANNELS],
+            {},
+        ),
     ]
     return [(*case[:3], case[3] | own) for case in cases]
 
 
 # Each case has the op's name, Paddle's equivalent, the input shapes and the attributes.
 CASES = [
-    *((n, getattr(functional, n, None) or getattr(paddle, n), [IMAGE], {}) for n in SAME_NAMES.split()),
+    *(
+        (n, getattr(functional, n, None) or getattr(paddle, n), [IMAGE], {})
+        for n in SAME_NAMES.split()
+    ),
     *((name, getattr(paddle, theirs), [(4, 1, 4), IMAGE], {}) for name, theirs in BINARY.items()),
     ("sub", lambda a, b: a - b[:, None, None], [IMAGE, CHANNELS], {"axis": 1}),
     ("clip", lambda x: x.clip(max=0.6), [IMAGE], {"min": -np.inf, "max": 0.6}),
     ("gelu", lambda x: functional.gelu(x, True), [IMAGE], {"approximate": True}),
     ("softmax", lambda x: functional.softmax(x, 1), [IMAGE], {"axis": 1}),
-    ("layer_norm", lambda x, w, b: functional.layer_norm(x, 4, w, b), [IMAGE, CHANNELS, CHANNELS], {}),
+    (
+        "layer_norm",
+        lambda x, w, b: functional.layer_norm(x, 4, w, b),
+        [IMAGE, CHANNELS, CHANNELS],
+        {},
+    ),
     ("matmul", paddle.matmul, [IMAGE, (4, 3)], {}),
     *layout_cases("NCHW"),
     *layout_cases("NHWC"),
@@ -122,7 +167,9 @@ def test_to_static_with_open_dims(full_graph):
         x = operands([shape])
         assert_close(*(with_gradients(f, x, net.parameters()) for f in (static, net.forward)))
     if full_graph:
-        assert "(-1x6x-1x-1xf32)" in str(static.concrete_program.main_program).replace("tensor<", "(").replace(">", ")")
+        assert "(-1x6x-1x-1xf32)" in str(static.concrete_program.main_program).replace(
+            "tensor<", "("
+        ).replace(">", ")")
 
 
 def test_views_and_wrong_calls():
@@ -158,7 +205,13 @@ def test_enable_changes_no_result_or_gradient_and_uses_every_kernel():
             leaves = [p for p in net.parameters() if not p.stop_gradient]
             own = with_gradients(net, inputs, leaves)
             net.eval()
-            results.append([*own, *paddle.utils.flatten(net(*inputs)), *map(np.array, net.state_dict().values())])
+            results.append(
+                [
+                    *own,
+                    *paddle.utils.flatten(net(*inputs)),
+                    *map(np.array, net.state_dict().values()),
+                ]
+            )
         print(name)
         assert_close(*results)
     assert served_since(start) == set(start)
@@ -202,7 +255,9 @@ def test_a_changed_weight_is_never_stale(conv):
             conv(x, w)
         change()
         got = [conv(x, w) for _ in range(3)]
-        assert_close(got, [functional.conv2d(x.astype("float64"), w.astype("float64")).astype("float32")] * 3)
+        assert_close(
+            got, [functional.conv2d(x.astype("float64"), w.astype("float64")).astype("float32")] * 3
+        )
 
 
 def test_what_is_declined_goes_to_paddle():
@@ -229,5 +284,7 @@ for on in None, True, False:
     ops.max_pool(paddle.ones([1, 8, 8, 8]), kernel=[2, 2])
     print("next", flush=True)"""
     for env, first in ({}, True), ({flag: "0"}, False):
-        printed = host(sys.executable, "-c", script, env={**os.environ, "ONEDNN_VERBOSE": "1", **env})
+        printed = host(
+            sys.executable, "-c", script, env={**os.environ, "ONEDNN_VERBOSE": "1", **env}
+        )
         assert ["pooling" in part for part in printed.split("next")[:3]] == [first, True, False]

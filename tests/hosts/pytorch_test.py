@@ -60,18 +60,60 @@ CASES = [
     ),
     ("matmul", torch.matmul, [IMAGE, (3, 6)], {}),
     ("matmul", lambda a, b: a @ b.mT, [(2, 5, 3), (1, 4, 3)], {"transpose_y": True}),
-    ("max_pool", lambda x: functional.max_pool2d(x, 2, ceil_mode=True), [IMAGE], {"kernel": [2, 2], "strides": [2, 2], "ceil_mode": True}),
-    ("avg_pool", lambda x: functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False), [IMAGE], {"kernel": [3, 3], "pads": [1, 1]}),
+    (
+        "max_pool",
+        lambda x: functional.max_pool2d(x, 2, ceil_mode=True),
+        [IMAGE],
+        {"kernel": [2, 2], "strides": [2, 2], "ceil_mode": True},
+    ),
+    (
+        "avg_pool",
+        lambda x: functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False),
+        [IMAGE],
+        {"kernel": [3, 3], "pads": [1, 1]},
+    ),
     ("global_avg_pool", lambda x: x.mean((2, 3), keepdim=True), [IMAGE], {}),
     ("global_max_pool", lambda x: x.amax((2, 3), keepdim=True), [IMAGE], {}),
-    ("adaptive_avg_pool", lambda x: functional.adaptive_avg_pool2d(x, 2), [IMAGE], {"output_size": [2, 2]}),
-    ("adaptive_max_pool", lambda x: functional.adaptive_max_pool2d(x, 2), [IMAGE], {"output_size": [2, 2]}),
+    (
+        "adaptive_avg_pool",
+        lambda x: functional.adaptive_avg_pool2d(x, 2),
+        [IMAGE],
+        {"output_size": [2, 2]},
+    ),
+    (
+        "adaptive_max_pool",
+        lambda x: functional.adaptive_max_pool2d(x, 2),
+        [IMAGE],
+        {"output_size": [2, 2]},
+    ),
     ("layer_norm", lambda x, w, b: functional.layer_norm(x, [3], w, b), [IMAGE, (3,), (3,)], {}),
-    ("group_norm", lambda x, w, b: functional.group_norm(x.contiguous(), 2, w, b), [IMAGE, (4,), (4,)], {"groups": 2}),
-    ("instance_norm", lambda x, w, b: functional.group_norm(x.contiguous(), 4, w, b), [IMAGE, (4,), (4,)], {}),
-    ("batch_norm", lambda x, w, b, m, v: ((x.movedim(1, -1) - m) / (v + 1e-5).sqrt() * w + b).movedim(-1, 1), [IMAGE, *[(4,)] * 4], {}),
+    (
+        "group_norm",
+        lambda x, w, b: functional.group_norm(x.contiguous(), 2, w, b),
+        [IMAGE, (4,), (4,)],
+        {"groups": 2},
+    ),
+    (
+        "instance_norm",
+        lambda x, w, b: functional.group_norm(x.contiguous(), 4, w, b),
+        [IMAGE, (4,), (4,)],
+        {},
+    ),
+    (
+        "batch_norm",
+        lambda x, w, b, m, v: ((x.movedim(1, -1) - m) / (v + 1e-5).sqrt() * w + b).movedim(-1, 1),
+        [IMAGE, *[(4,)] * 4],
+        {},
+    ),
 ]
-RANGES = {"acosh": (1.1, 3), "log": (0.1, 3), "sqrt": (0.1, 3), "pow": (0.1, 3), "div": (0.5, 3), "batch_norm": (0.5, 2)}
+RANGES = {
+    "acosh": (1.1, 3),
+    "log": (0.1, 3),
+    "sqrt": (0.1, 3),
+    "pow": (0.1, 3),
+    "div": (0.5, 3),
+    "batch_norm": (0.5, 2),
+}
 each_case = pytest.mark.parametrize(
     "name, theirs, shapes, attributes", CASES, ids=[case[0] for case in CASES]
 )
@@ -100,7 +142,8 @@ print(len({{line.split()[-1] for line in open("/proc/self/maps") if "libgomp" in
 
 
 def test_every_op_has_a_case():
-    assert {name for name in ops if not name.startswith("_")} == {"attention", "rms_norm", *(case[0] for case in CASES)}
+    named = {name for name in ops if not name.startswith("_")}
+    assert named - {"attention", "rms_norm"} == {case[0] for case in CASES}
 
 
 @each_case
@@ -133,6 +176,7 @@ def test_channels_last_is_not_copied():
     assert {event.name for event in profile.events() if event.name.startswith("aten::")} <= {
         "aten::empty",
         "aten::detach",
+        "aten::result_type",
         # The check for a forward-mode tangent calls these, which only make a view.
         "aten::_unpack_dual",
         "aten::_fw_primal",
@@ -172,8 +216,9 @@ def test_autocast_gives_pytorchs_dtypes_and_gradients():
         assert normed.dtype == ops.attention(x, x, x).dtype == torch.bfloat16
         normed = functional.layer_norm(torch.conv2d(x, w).relu(), [3], gain, gain)
         expected = normed @ x.mT + x[..., :1]
-    pair = [(y, *torch.autograd.grad(y.sum(), gain)) for y in (got, expected)]
-    torch.testing.assert_close(*pair, rtol=2e-2, atol=2e-2)
+    torch.testing.assert_close(got, expected, rtol=2e-2, atol=2e-2)
+    ours, theirs = (torch.autograd.grad(y.square().sum(), gain) for y in (got, expected))
+    torch.testing.assert_close(ours, theirs, rtol=2e-2, atol=0)
 
 
 @pytest.mark.parametrize("differentiated", [False, True])
@@ -181,10 +226,15 @@ def test_autocast_gives_pytorchs_dtypes_and_gradients():
 def test_attention_and_rms_norm(kind, differentiated):
     inputs = operands("attention", [(2, 3, 4, 8), (2, 3, 5, 8), (2, 3, 5, 6), (6,)], False)
     *qkv, gain = inputs = [t.requires_grad_(differentiated) for t in inputs]
-    mask = {"bool": torch.ones(4, 5, dtype=torch.bool).tril(-1), "float": torch.randn(2, 1, 1, 5)}.get(kind)
+    mask = {
+        "bool": torch.ones(4, 5, dtype=torch.bool).tril(-1),
+        "float": torch.randn(2, 1, 1, 5),
+    }.get(kind)
     causal = {"is_causal": kind == "causal"}
     got = ops.rms_norm(ops.attention(*qkv, mask, **causal), gain, epsilon=0.1)
-    expected = functional.rms_norm(functional.scaled_dot_product_attention(*qkv, mask, **causal), [6], gain, 0.1)
+    expected = functional.rms_norm(
+        functional.scaled_dot_product_attention(*qkv, mask, **causal), [6], gain, 0.1
+    )
     torch.testing.assert_close(got, expected)
     if differentiated:
         torch.testing.assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in (got, expected)))
@@ -304,6 +354,9 @@ def test_compiled_reverse_mode():
 
 @each_case
 def test_what_pytorch_lets_change_in_place_may_change(name, theirs, shapes, attributes):
+    if name == "batch_norm":
+        pytest.skip("its oracle is not one op of PyTorch's, and saves other tensors")
+
     def gradient(function, of, changed):
         inputs = [t.detach() for t in operands(name, shapes, False)]
         leaf = inputs[of].requires_grad_()

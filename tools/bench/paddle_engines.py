@@ -14,7 +14,10 @@ def inference(model: str, threads: int) -> peers.Runner:
     config.set_cpu_math_library_num_threads(threads)
     config.disable_glog_info()
     predictor = paddle.inference.create_predictor(config)
-    source, result = predictor.get_input_handle("x"), predictor.get_output_handle(predictor.get_output_names()[0])
+    source, result = (
+        predictor.get_input_handle("x"),
+        predictor.get_output_handle(predictor.get_output_names()[0]),
+    )
 
     def run(x: Any) -> Any:
         source.copy_from_cpu(x)

@@ -28,7 +28,9 @@ def load_onnxruntime(library: Any, model: str, threads: int, _precision: str) ->
     return lambda feed: lambda: session.run(None, feed)[0]
 
 
-def load_plugin(library: Any, model: str, threads: int, _precision: str, alone: bool = False) -> Runner:
+def load_plugin(
+    library: Any, model: str, threads: int, _precision: str, alone: bool = False
+) -> Runner:
     """Loads ONNX Runtime with Oarlock's provider. If `alone`, any unclaimed node is an error."""
     options = importlib.import_module("oarlock").onnxruntime_options(threads=threads)
     options.log_severity_level = 3

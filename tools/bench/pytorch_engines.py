@@ -26,7 +26,9 @@ def _model(name: str) -> nn.Module:
     library, _, own = name.partition("/")
     torch.manual_seed(0)
     if library == "transformers":
-        return transformers.AutoModel.from_config(transformers.AutoConfig.for_model(own, **ENCODERS[own]))
+        return transformers.AutoModel.from_config(
+            transformers.AutoConfig.for_model(own, **ENCODERS[own])
+        )
     model = timm.create_model(own) if library == "timm" else torchvision.models.get_model(own)
     # One step of training gives the batch norms statistics under which no signal dies away.
     for layer in model.modules():
@@ -37,7 +39,9 @@ def _model(name: str) -> nn.Module:
     return model
 
 
-def _load(compiler: Callable[[nn.Module], Any], layout: Any, name: str, threads: int) -> peers.Runner:
+def _load(
+    compiler: Callable[[nn.Module], Any], layout: Any, name: str, threads: int
+) -> peers.Runner:
     """A run is one step of training if the feed has labels, and then gives the loss."""
     warnings.simplefilter("ignore")
     torch.set_num_threads(threads)

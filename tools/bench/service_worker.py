@@ -118,7 +118,9 @@ def transcribe(
 def serve(engine: str, job: pathlib.Path, threads: int) -> None:
     # Otherwise importing openvino reports its use over the network.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    *_, library = map(importlib.import_module, ["oarlock", "onnxruntime"] if engine == "plugin" else [engine])
+    *_, library = map(
+        importlib.import_module, ["oarlock", "onnxruntime"] if engine == "plugin" else [engine]
+    )
     paths, driver, arguments = pickle.loads(job.read_bytes())
     start = time.perf_counter()
     models = [globals()[f"load_{engine}"](library, path, threads) for path in paths]

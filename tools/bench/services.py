@@ -175,9 +175,7 @@ def run_suite(names: list[str], arguments: argparse.Namespace) -> bool:
             for f in ("ms", "first_ms", "peak_mb")
         )
         peers = engines[1:]
-        leads.append(
-            min(statistics.median(r[e].ms / r[ours].ms for r in rounds) for e in peers)
-        )
+        leads.append(min(statistics.median(r[e].ms / r[ours].ms for r in rounds) for e in peers))
         error = np.max([r[ours].error for r in rounds])
         is_right = bool(np.isfinite(error) if workload.turns_on_rounding else error <= TOLERANCE)
         right &= is_right
@@ -195,7 +193,9 @@ def main() -> int:
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(known)}; default: all")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--plugin", action="store_true", help="compare ONNX Runtime with and without")
+    parser.add_argument(
+        "--plugin", action="store_true", help="compare ONNX Runtime with and without"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(known):
         parser.error(f"there is no workload {min(unknown)!r}")

@@ -37,7 +37,9 @@ def error_of(folder: pathlib.Path, *flags: str) -> float:
 def report(name: str, times: list[list[float]], error: float) -> float:
     low, lead, high = timing.lead(times[0], times[1:])
     medians = ", ".join(f"{statistics.median(own):.1f}" for own in times)
-    print(f"| {name} | {medians} | {lead:.2f} ({low:.2f} to {high:.2f}) | {error:.0e} |", flush=True)
+    print(
+        f"| {name} | {medians} | {lead:.2f} ({low:.2f} to {high:.2f}) | {error:.0e} |", flush=True
+    )
     return lead
 
 
@@ -54,19 +56,29 @@ def main() -> int:
     print("| Model | Oarlock and Paddle, ms | Lead | Error |\n|---|---|---|---|")
     leads, errors = [], []
     for name in [name for name in arguments.models if name != "dygraph"]:
-        folders, flags = [saved(name)] + ([] if name in OWN else [saved(name, is_old=True)]), ("--use_onednn", "--nouse_onednn")
+        folders, flags = (
+            [saved(name)] + ([] if name in OWN else [saved(name, is_old=True)]),
+            ("--use_onednn", "--nouse_onednn"),
+        )
         errors.append(np.max([error_of(folder, flag) for folder in folders for flag in flags]))
         model, feed = folders[0] / "model.json", {"x": np.load(folders[0] / "expected.npz")["x"]}
-        commands = timing.oarlock(folders[0], f"--threads={threads}"), timing.peer("paddle_engines.inference", model, threads)
+        commands = (
+            timing.oarlock(folders[0], f"--threads={threads}"),
+            timing.peer("paddle_engines.inference", model, threads),
+        )
         with timing.started(*commands) as engines:
-            leads.append(report(name, timing.interleave(engines, feed, arguments.rounds), errors[-1]))
+            leads.append(
+                report(name, timing.interleave(engines, feed, arguments.rounds), errors[-1])
+            )
     if leads:
         print(f"| Geometric mean | | {statistics.geometric_mean(leads):.2f} | |")
     images = np.random.default_rng(0).standard_normal((8, 3, 224, 224), np.float32)
     feeds = {"inference": {"x": images[:1]}, "training": {"x": images, "labels": np.arange(8)}}
     for name, feed in feeds.items() if "dygraph" in arguments.models else ():
         kinds, model = ("enabled", "dygraph", "dygraph_onednn"), pathlib.Path("resnet18")
-        with timing.started(*(timing.peer(f"paddle_engines.{k}", model, threads) for k in kinds)) as engines:
+        with timing.started(
+            *(timing.peer(f"paddle_engines.{k}", model, threads) for k in kinds)
+        ) as engines:
             for engine in engines:
                 engine.run(feed)
             errors.append(timing.error(engines[0].result(), engines[1].result()))

@@ -23,17 +23,24 @@ MODELS = [
 ]
 
 
-def compare(name: str, peers: list[str], feed: timing.Feed, arguments: argparse.Namespace) -> tuple[float, bool]:
+def compare(
+    name: str, peers: list[str], feed: timing.Feed, arguments: argparse.Namespace
+) -> tuple[float, bool]:
     """Prints a row, and returns the lead and whether the result was right."""
     model = pathlib.Path(name)
-    commands = (timing.peer(f"pytorch_engines.{e}", model, arguments.threads) for e in ["backend", *peers])
+    commands = (
+        timing.peer(f"pytorch_engines.{e}", model, arguments.threads) for e in ["backend", *peers]
+    )
     with timing.started(*commands) as engines:
         first = [engine.run(feed) / 1e3 for engine in engines]
         error = timing.error(engines[0].result(), engines[1].result())
         ours, *others = timing.turns(engines, arguments.rounds)
     low, lead, high = timing.lead(ours, others)
     times = ", ".join(f"{statistics.median(own):.1f}" for own in (ours, *others))
-    print(f"| {name} | {times} | {lead:.2f} ({low:.2f} to {high:.2f}) | {first[0]:.1f}, {first[1]:.1f} | {error:.0e} |", flush=True)
+    print(
+        f"| {name} | {times} | {lead:.2f} ({low:.2f} to {high:.2f}) | {first[0]:.1f}, {first[1]:.1f} | {error:.0e} |",
+        flush=True,
+    )
     return lead, error <= 1e-3
 
 
@@ -44,12 +51,22 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=11)
     arguments = parser.parse_args()
     random = np.random.default_rng(0)
-    images, words = random.standard_normal((8, 3, 224, 224), np.float32), random.integers(5, 999, (1, 128))
-    print("| Model | Oarlock and Inductor, ms | Lead | First result, s | Error |\n|---|---|---|---|---|")
+    images, words = (
+        random.standard_normal((8, 3, 224, 224), np.float32),
+        random.integers(5, 999, (1, 128)),
+    )
+    print(
+        "| Model | Oarlock and Inductor, ms | Lead | First result, s | Error |\n|---|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as cache:
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", cache)
         rows = [
-            compare(name, ["inductor"], {"x": words if name.startswith("transformers") else images[:1]}, arguments)
+            compare(
+                name,
+                ["inductor"],
+                {"x": words if name.startswith("transformers") else images[:1]},
+                arguments,
+            )
             for name in arguments.models
             if name != "training"
         ]
@@ -58,7 +75,11 @@ def main() -> int:
         if "training" in arguments.models:
             peers = ["inductor", "inductor_last", "eager", "eager_last"]
             print(f"\nA step of training. The times are those of Oarlock, {', '.join(peers)}.")
-            rows.append(compare("torchvision/resnet18", peers, {"x": images, "labels": np.arange(8)}, arguments))
+            rows.append(
+                compare(
+                    "torchvision/resnet18", peers, {"x": images, "labels": np.arange(8)}, arguments
+                )
+            )
     return 0 if all(right for _, right in rows) else 1
 
 

@@ -69,7 +69,8 @@ std::string UnsupportedFeatureOf(const NodeDef& node) {
                                         [](const std::string& name) { return !name.empty(); });
   if (node.op_type == "BatchNormalization" && node.opset < 14 && more_outputs) return "statistics";
   for (size_t i = 1; i < std::min<size_t>(node.outputs.size(), 3); ++i) {
-    if (node.op_type.starts_with("com.microsoft.Skip") && !node.outputs[i].empty()) return "statistics";
+    if (node.op_type.starts_with("com.microsoft.Skip") && !node.outputs[i].empty())
+      return "statistics";
   }
   if (node.op_type == "TfIdfVectorizer" && node.attributes.contains("pool_strings"))
     return "strings";
@@ -84,7 +85,8 @@ std::string UnsupportedFeatureOf(const NodeDef& node) {
   return "";
 }
 
-NodeDef NewestNode(std::string_view op_type, size_t inputs, size_t outputs, AttributeMap attributes) {
+NodeDef NewestNode(std::string_view op_type, size_t inputs, size_t outputs,
+                   AttributeMap attributes) {
   NodeDef node{.op_type = std::string(op_type),
                .opset = std::numeric_limits<int>::max(),
                .attributes = std::move(attributes)};

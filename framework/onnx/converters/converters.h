@@ -47,7 +47,8 @@ Converters IndexConverters();
 Value ConvertEinsum(ImportedNode& n);
 
 // Returns a node of an ONNX op at the newest opset, with `inputs` and `outputs` that are numbered.
-NodeDef NewestNode(std::string_view op_type, size_t inputs, size_t outputs, AttributeMap attributes);
+NodeDef NewestNode(std::string_view op_type, size_t inputs, size_t outputs,
+                   AttributeMap attributes);
 
 // Adds what a node of another op would become, at the newest opset. It has one output.
 Value ConvertAs(ImportedNode& n, std::string_view op_type, const std::vector<Value>& inputs,

@@ -131,9 +131,10 @@ void EmitGraph(const GraphDef& graph, Scope& scope, const GraphSink& sink,
     }
     if (names.empty()) continue;
     OptionalValues operands;
-    OnnxOp op{.node = node,
-              .outputs = static_cast<int>(names.size()),
-              .converter = node->converter != nullptr ? node->converter : FindConverter(node->op_type)};
+    OnnxOp op{
+        .node = node,
+        .outputs = static_cast<int>(names.size()),
+        .converter = node->converter != nullptr ? node->converter : FindConverter(node->op_type)};
     std::vector<Value> inputs;
     for (const auto* list : {&node->inputs, &node->captures}) {
       for (const std::string& name : *list) {

@@ -61,7 +61,9 @@ Value ConvertTfIdf(ImportedNode& n) {
 }
 
 // Returns column - row for each position in the last two axes of input 0.
-Value DiagonalIndex(ImportedNode& n) { return n(Sub{}, n.Iota(n.dim(0, -1)), n.Iota(n.dim(0, -2), 1)); }
+Value DiagonalIndex(ImportedNode& n) {
+  return n(Sub{}, n.Iota(n.dim(0, -1)), n.Iota(n.dim(0, -2), 1));
+}
 
 Value ConvertTrilu(ImportedNode& n) {
   const Value k = n.has(1) ? n.Reshaped(n.in(1), {}) : n.Scalar(DType::kI64, 0);

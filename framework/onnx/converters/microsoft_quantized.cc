@@ -145,7 +145,9 @@ Value QLinearPool(ImportedNode& n, const Op& pool) {
                      3);
 }
 
-Value ConvertQLinearAveragePool(ImportedNode& n) { return QLinearPool(n, WithWindow(n, AvgPool{})); }
+Value ConvertQLinearAveragePool(ImportedNode& n) {
+  return QLinearPool(n, WithWindow(n, AvgPool{}));
+}
 Value ConvertQLinearGlobalAveragePool(ImportedNode& n) { return QLinearPool(n, GlobalAvgPool{}); }
 
 Value ConvertQLinearReduceMean(ImportedNode& n) {

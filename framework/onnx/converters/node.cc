@@ -23,7 +23,7 @@ std::vector<Value> ImportedNode::Convert(Converter converter) {
 }
 
 std::string ImportedNode::Choice(std::string_view attribute,
-                             const std::vector<std::string>& choices) const {
+                                 const std::vector<std::string>& choices) const {
   std::string value = Get(attribute, choices[0]);
   OARLOCK_ENFORCE(std::ranges::count(choices, value) > 0, Quoted(attribute), " is ", Quoted(value));
   return value;

@@ -53,7 +53,9 @@ Value ConvertL2(ImportedNode& n) {
   return n(Mul{}, norm, n.Reshaped(divisor, n.type(norm).dims));
 }
 
-Value ConvertL1(ImportedNode& n) { return Sum(n, IsUnsigned(n.dtype()) ? n.in(0) : n(Abs{}, n.in(0))); }
+Value ConvertL1(ImportedNode& n) {
+  return Sum(n, IsUnsigned(n.dtype()) ? n.in(0) : n(Abs{}, n.in(0)));
+}
 
 Value ConvertLogSumExp(ImportedNode& n) {
   const Value x = InputAsFloat(n);

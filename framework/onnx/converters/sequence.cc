@@ -244,9 +244,12 @@ Converters SequenceConverters() {
       {"OptionalHasElement",
        [](ImportedNode& n) { return n.Scalar(DType::kBool, HasElement(n) ? 1 : 0); }},
       {"SequenceAt", ConvertSequenceAt},
-      {"SequenceConstruct", [](ImportedNode& n) { return SetSequence(n, 0, n.given(), n.dtype()); }},
+      {"SequenceConstruct",
+       [](ImportedNode& n) { return SetSequence(n, 0, n.given(), n.dtype()); }},
       {"SequenceEmpty",
-       [](ImportedNode& n) { return SetSequence(n, 0, {}, DTypeAttribute(n, "dtype", DType::kF32)); }},
+       [](ImportedNode& n) {
+         return SetSequence(n, 0, {}, DTypeAttribute(n, "dtype", DType::kF32));
+       }},
       {"SequenceErase", ConvertSequenceErase},
       {"SequenceInsert", ConvertSequenceInsert},
       {"SequenceLength",

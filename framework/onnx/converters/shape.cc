@@ -155,7 +155,9 @@ Converters ShapeConverters() {
       {"Pad", ConvertPad},
       {"Range", InF32<ConvertRange>},
       {"Reshape",
-       [](ImportedNode& n) { return n(Reshape{n.List("", 1), n.Get("allowzero", false)}, n.in(0)); }},
+       [](ImportedNode& n) {
+         return n(Reshape{n.List("", 1), n.Get("allowzero", false)}, n.in(0));
+       }},
       {"Shape", ConvertShape},
       {"Size",
        [](ImportedNode& n) {

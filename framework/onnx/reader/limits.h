@@ -24,7 +24,8 @@ inline void CheckNesting(int depth) {
 // Nested calls of functions can multiply a model's nodes exponentially.
 inline void CheckNodeCount(int64_t nodes) {
   constexpr int64_t kMaxNodes = 1 << 20;
-  OARLOCK_ENFORCE(nodes <= kMaxNodes, "written out in full, the model has more than ", kMaxNodes, " nodes");
+  OARLOCK_ENFORCE(nodes <= kMaxNodes, "written out in full, the model has more than ", kMaxNodes,
+                  " nodes");
 }
 
 }  // namespace oarlock::internal

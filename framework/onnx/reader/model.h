@@ -1,5 +1,5 @@
-// A model after it has been read and checked, from ONNX's format or from Paddle's. These structs hold no protobuf types, so the
-// converters compile without ONNX's headers.
+// A model after it has been read and checked, from ONNX's format or from Paddle's. These structs
+// hold no protobuf types, so the converters compile without ONNX's headers.
 
 #ifndef OARLOCK_FRAMEWORK_ONNX_READER_MODEL_H_
 #define OARLOCK_FRAMEWORK_ONNX_READER_MODEL_H_

@@ -15,11 +15,11 @@
 
 #include "oarlock/framework/graph/lowering.h"
 #include "oarlock/framework/onnx/import.h"
+#include "oarlock/framework/onnx/reader/limits.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/file.h"
 #include "oarlock/platform/file_formats.h"
 #include "oarlock/platform/parallel.h"
-#include "oarlock/framework/onnx/reader/limits.h"
 
 namespace oarlock::internal {
 namespace {

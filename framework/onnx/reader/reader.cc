@@ -15,12 +15,12 @@
 #include <unordered_set>
 #include <utility>
 
+#include "oarlock/framework/onnx/reader/limits.h"
 #include "oarlock/framework/onnx/reader/order.h"
 #include "oarlock/framework/onnx/reader/paired_weights.h"
 #include "oarlock/framework/onnx/reader/schemas.h"
 #include "oarlock/framework/onnx/reader/sequences.h"
 #include "oarlock/platform/function_ref.h"
-#include "oarlock/framework/onnx/reader/limits.h"
 
 namespace oarlock::internal {
 namespace {

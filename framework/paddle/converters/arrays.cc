@@ -1,5 +1,5 @@
-// Converts the ops on tensor arrays, and the older format's choice between the results of two blocks. An
-// array is its elements stacked on a first axis, so they must all have one shape.
+// Converts the ops on tensor arrays, and the older format's choice between the results of two
+// blocks. An array is its elements stacked on a first axis, so they must all have one shape.
 
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/paddle/converters/converters.h"
@@ -15,7 +15,8 @@ Value ConvertArrayWrite(ImportedNode& n) {
   if (index == 0 && length <= 1) return element;
   if (index < 0 || index > length || n.dims().Slice(1, n.rank()) != n.dims(1))
     Fail(ErrorCode::kUnsupported, "a tensor array with a gap, or with elements of several shapes");
-  return n(Concat{}, {n.Sliced(n.in(0), 0, 0, index), element, n.Sliced(n.in(0), 0, index + 1, length)});
+  return n(Concat{},
+           {n.Sliced(n.in(0), 0, 0, index), element, n.Sliced(n.in(0), 0, index + 1, length)});
 }
 
 Value ConvertArrayToTensor(ImportedNode& n) {
@@ -30,7 +31,8 @@ Value ConvertArrayToTensor(ImportedNode& n) {
 
 Value ConvertSelectInput(ImportedNode& n) {
   const int64_t choice = n.Int(0);
-  OARLOCK_ENFORCE(choice >= 0 && choice < std::ssize(n.def().inputs) - 1, "it has no choice ", choice);
+  OARLOCK_ENFORCE(choice >= 0 && choice < std::ssize(n.def().inputs) - 1, "it has no choice ",
+                  choice);
   return n.in(1 + choice);
 }
 
@@ -39,8 +41,10 @@ Value ConvertSelectInput(ImportedNode& n) {
 Signatures ArraySignatures() {
   using N = ImportedNode&;
   return {
-      {"array_length", "lod_array_length", [](N n) { return n.Full(DType::kI64, {1}, static_cast<double>(n.dim(0, 0))); }},
-      {"array_read slice_array_dense", "read_from_array", [](N n) { return n(Gather{}, n.in(0), n.Reshaped(n.in(1), {})); }, "X I"},
+      {"array_length", "lod_array_length",
+       [](N n) { return n.Full(DType::kI64, {1}, static_cast<double>(n.dim(0, 0))); }},
+      {"array_read slice_array_dense", "read_from_array",
+       [](N n) { return n(Gather{}, n.in(0), n.Reshaped(n.in(1), {})); }, "X I"},
       {"array_to_tensor", "tensor_array_to_tensor", ConvertArrayToTensor},
       {"array_write", "write_to_array", ConvertArrayWrite, "Out X I"},
       {"create_array", "create_array", [](N n) { return n.Full(DType::kF32, {0}, 0); }, ""},

@@ -17,8 +17,8 @@ struct Signature {
   std::string_view names;         // These are the op's names in the newer format.
   std::string_view legacy_names;  // These are its names in the older one.
   Converter convert;
-  // There is an entry for each input slot, in the newer format's order. It gives the slot's names in
-  // the older format, with bars between them. The node gets an input for each, or leaves it out.
+  // There is an entry for each input slot, in the newer format's order. It gives the slot's names
+  // in the older format, with bars between them. The node gets an input for each, or leaves it out.
   //
   //   X          a tensor
   //   axes=A|B   numbers, from a tensor, a list of tensors, or else the attribute "axes"
@@ -47,7 +47,8 @@ Signatures ReduceSignatures();
 Signatures ResizeSignatures();
 Signatures ShapeSignatures();
 
-// Joins a node's inputs to one i64 vector. It serves a slot of numbers that is given a list of tensors.
+// Joins a node's inputs to one i64 vector. It serves a slot of numbers that is given a list of
+// tensors.
 Value JoinSizes(ImportedNode& n);
 
 // Returns the number in an input if that is a constant with one element.
@@ -57,9 +58,12 @@ std::optional<double> ConstantNumber(const ImportedNode& n, size_t input);
 std::vector<Value> InputsFrom(const ImportedNode& n, size_t first);
 
 // Returns the attribute "dtype", or `fallback` if the node lacks it.
-inline DType ResultDType(const ImportedNode& n, DType fallback) { return DTypeAttribute(n, "dtype", fallback); }
+inline DType ResultDType(const ImportedNode& n, DType fallback) {
+  return DTypeAttribute(n, "dtype", fallback);
+}
 
-// Calls `convert` with the channels of input 0 on axis 1, and gives its result the node's data_format.
+// Calls `convert` with the channels of input 0 on axis 1, and gives its result the node's
+// data_format.
 Value InChannelsFirst(ImportedNode& n, Converter convert);
 template <Converter convert>
 Value ChannelsFirst(ImportedNode& n) {

@@ -1,7 +1,7 @@
 // Converts slices, gathers and the other ops that select elements by their position.
 
-#include <limits>
 #include <algorithm>
+#include <limits>
 
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/paddle/converters/converters.h"
@@ -25,12 +25,14 @@ Value ConvertSlice(ImportedNode& n) {
   Slice slice = SliceFrom(n, 1);
   // The older format writes x[::-1] as the range from -1 to -1.
   for (int i = 0; is_legacy && i < std::min(slice.steps.size(), slice.ends.size()); ++i) {
-    if (slice.steps[i] < 0 && slice.ends[i] == -1) slice.ends[i] = std::numeric_limits<int64_t>::min();
+    if (slice.steps[i] < 0 && slice.ends[i] == -1)
+      slice.ends[i] = std::numeric_limits<int64_t>::min();
   }
   // Paddle writes x[-1] as the range from -1 to 0.
   const Dims single = n.Get<Dims>("decrease_axis");
   for (int i = 0; i < std::min({slice.axes.size(), slice.starts.size(), slice.ends.size()}); ++i) {
-    if (single.Contains(slice.axes[i]) && slice.starts[i] == -1) slice.ends[i] = std::numeric_limits<int64_t>::max();
+    if (single.Contains(slice.axes[i]) && slice.starts[i] == -1)
+      slice.ends[i] = std::numeric_limits<int64_t>::max();
   }
   return Decreased(n, n(slice, n.in(0)));
 }
@@ -42,18 +44,22 @@ Value Assigned(ImportedNode& n, const Slice& slice, Value value) {
   const Dims dims = n.type(places).dims;
   const Dims count = {NumElements(dims)};
   if (NumElements(n.type(value).dims) != count[0]) value = n(Expand{dims}, value);
-  return n.Reshaped(n(ScatterElements{}, n.Reshaped(n.in(0), flat), n.Reshaped(places, count), n.Reshaped(n.As(n.dtype(), value), count)), n.dims());
+  return n.Reshaped(n(ScatterElements{}, n.Reshaped(n.in(0), flat), n.Reshaped(places, count),
+                      n.Reshaped(n.As(n.dtype(), value), count)),
+                    n.dims());
 }
 
 // The inputs are x, the slice, a tensor to assign, and the numbers to assign if there is none.
 Value ConvertSetValue(ImportedNode& n) {
-  return Assigned(n, SliceFrom(n, 1), n.has(4) ? n.in(4) : n.Reshaped(n.in(5), n.Get<Dims>("shape")));
+  return Assigned(n, SliceFrom(n, 1),
+                  n.has(4) ? n.in(4) : n.Reshaped(n.in(5), n.Get<Dims>("shape")));
 }
 
 Value ConvertFlip(ImportedNode& n) {
   const Dims axes = n.Get<Dims>("axis");
   const Dims back = Dims::Filled(axes.size(), -1);
-  return n(Slice{back, Dims::Filled(axes.size(), std::numeric_limits<int64_t>::min()), axes, back}, n.in(0));
+  return n(Slice{back, Dims::Filled(axes.size(), std::numeric_limits<int64_t>::min()), axes, back},
+           n.in(0));
 }
 
 // Without axes, it rolls the flattened x.
@@ -93,7 +99,8 @@ Value ConvertOneHot(ImportedNode& n) {
 }
 
 Value Triangle(ImportedNode& n, bool upper) {
-  return ConvertAs(n, "Trilu", {n.in(0), n.Scalar(DType::kI64, n.Get("diagonal", 0))}, {{"upper", upper}});
+  return ConvertAs(n, "Trilu", {n.in(0), n.Scalar(DType::kI64, n.Get("diagonal", 0))},
+                   {{"upper", upper}});
 }
 
 }  // namespace
@@ -101,7 +108,9 @@ Value Triangle(ImportedNode& n, bool upper) {
 Signatures IndexSignatures() {
   using N = ImportedNode&;
   constexpr std::string_view kSlices = "slice strided_slice";
-  constexpr std::string_view kBounds = "Input starts=StartsTensor|StartsTensorList ends=EndsTensor|EndsTensorList strides=StridesTensor|StridesTensorList";
+  constexpr std::string_view kBounds =
+      "Input starts=StartsTensor|StartsTensorList ends=EndsTensor|EndsTensorList "
+      "strides=StridesTensor|StridesTensorList";
   return {
       {"embedding", "lookup_table_v2", ConvertEmbedding, "Ids W"},
       {"flip", "flip", ConvertFlip},
@@ -110,11 +119,16 @@ Signatures IndexSignatures() {
       {"index_select", "index_select", FindConverter("Gather"), "X Index", "Out", "dim=axis"},
       {"one_hot", "one_hot_v2", ConvertOneHot, "X depth=depth_tensor"},
       {"roll", "roll", ConvertRoll, "X shifts=ShiftsTensor"},
-      {"set_value", "set_value", ConvertSetValue, "Input starts=StartsTensorList ends=EndsTensorList steps=StepsTensorList ValueTensor values=", "Out", "decrease_axes=decrease_axis"},
-      {"set_value_with_tensor", "", [](N n) { return Assigned(n, SliceFrom(n, 2), n.in(1)); }, "X Value starts= ends= steps=", "Out", "decrease_axes=decrease_axis"},
+      {"set_value", "set_value", ConvertSetValue,
+       "Input starts=StartsTensorList ends=EndsTensorList steps=StepsTensorList ValueTensor "
+       "values=",
+       "Out", "decrease_axes=decrease_axis"},
+      {"set_value_with_tensor", "", [](N n) { return Assigned(n, SliceFrom(n, 2), n.in(1)); },
+       "X Value starts= ends= steps=", "Out", "decrease_axes=decrease_axis"},
       {kSlices, "", ConvertSlice<false>, kBounds},
       {"", kSlices, ConvertSlice<true>, kBounds},
-      {"take_along_axis", "take_along_axis", FindConverter("GatherElements"), "Input Index", "Result", "Axis=axis"},
+      {"take_along_axis", "take_along_axis", FindConverter("GatherElements"), "Input Index",
+       "Result", "Axis=axis"},
       {"tril", "", [](N n) { return Triangle(n, /*upper=*/false); }},
       {"triu", "tril_triu", [](N n) { return Triangle(n, !n.Get("lower", false)); }},
   };

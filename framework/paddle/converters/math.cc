@@ -22,7 +22,8 @@ Value ConvertScale(ImportedNode& n) {
   if (factor && IsFloat(n.dtype())) return n(Scale{*factor, bias, after}, n.in(0));
   const Value scale = n.As(n.dtype(), n.has(1) ? n.Reshaped(n.in(1), {}) : n.Like(n.in(0), 1));
   const Value shift = n.As(n.dtype(), n.Scalar(DType::kF64, bias));
-  return after ? n(Add{}, n(Mul{}, n.in(0), scale), shift) : n(Mul{}, n(Add{}, n.in(0), shift), scale);
+  return after ? n(Add{}, n(Mul{}, n.in(0), scale), shift)
+               : n(Mul{}, n(Add{}, n.in(0), shift), scale);
 }
 
 // The bounds may have another dtype than x.
@@ -40,7 +41,9 @@ Value ConvertFloorDivide(ImportedNode& n) {
   return IsFloat(n.dtype()) ? n(Round{}, quotient) : quotient;
 }
 
-Value ConvertPow(ImportedNode& n) { return n(Pow{}, n.in(0), n.As(n.dtype(), n.Reshaped(n.in(1), {}))); }
+Value ConvertPow(ImportedNode& n) {
+  return n(Pow{}, n.in(0), n.As(n.dtype(), n.Reshaped(n.in(1), {})));
+}
 
 Value ConvertRound(ImportedNode& n) {
   if (!IsFloat(n.dtype())) return n.in(0);
@@ -54,7 +57,9 @@ Value Logical(ImportedNode& n) {
   return n(T{}, n.As(DType::kBool, n.in(0)), n.As(DType::kBool, n.in(1)));
 }
 
-Value ConvertLogicalNot(ImportedNode& n) { return ConvertAs(n, "Not", {n.As(DType::kBool, n.in(0))}); }
+Value ConvertLogicalNot(ImportedNode& n) {
+  return ConvertAs(n, "Not", {n.As(DType::kBool, n.in(0))});
+}
 
 // Only the older format can have other constants than 6, 6 and 3.
 Value ConvertHardSwish(ImportedNode& n) {
@@ -72,7 +77,8 @@ Value Shrunk(ImportedNode& n, bool is_soft) {
 
 Value ConvertThresholdedRelu(ImportedNode& n) {
   const Value x = n.in(0);
-  return n(Where{}, n(Greater{}, x, n.Like(x, n.Get("threshold", 1.0))), x, n.Like(x, n.Get("value", 0.0)));
+  return n(Where{}, n(Greater{}, x, n.Like(x, n.Get("threshold", 1.0))), x,
+           n.Like(x, n.Get("value", 0.0)));
 }
 
 // In inference, dropout at most scales its input.
@@ -95,26 +101,53 @@ Signature AsInOnnx(std::string_view name, std::string_view onnx, std::string_vie
 Signatures MathSignatures() {
   using N = ImportedNode&;
   return {
-      AsInOnnx("abs", "Abs"), AsInOnnx("acos", "Acos"), AsInOnnx("acosh", "Acosh"), AsInOnnx("asin", "Asin"),
-      AsInOnnx("asinh", "Asinh"), AsInOnnx("atan", "Atan"), AsInOnnx("atanh", "Atanh"),
-      AsInOnnx("bitwise_and", "BitwiseAnd", "X Y"), AsInOnnx("bitwise_not", "BitwiseNot"),
-      AsInOnnx("bitwise_or", "BitwiseOr", "X Y"), AsInOnnx("bitwise_xor", "BitwiseXor", "X Y"),
-      AsInOnnx("ceil", "Ceil"), AsInOnnx("celu", "Celu"), AsInOnnx("cos", "Cos"), AsInOnnx("cosh", "Cosh"),
-      AsInOnnx("elementwise_pow", "Pow", "X Y"), AsInOnnx("elu", "Elu"), AsInOnnx("equal", "Equal", "X Y"),
-      AsInOnnx("erf", "Erf"), AsInOnnx("exp", "Exp"), AsInOnnx("expm1", "Expm1"), AsInOnnx("floor", "Floor"),
-      AsInOnnx("greater_equal", "GreaterOrEqual", "X Y"), AsInOnnx("greater_than", "Greater", "X Y"),
-      AsInOnnx("less_equal", "LessOrEqual", "X Y"), AsInOnnx("less_than", "Less", "X Y"),
-      AsInOnnx("log", "Log"), AsInOnnx("log1p", "Log1p"), AsInOnnx("mish", "Mish"),
-      AsInOnnx("reciprocal", "Reciprocal"), AsInOnnx("relu", "Relu"), AsInOnnx("sigmoid", "Sigmoid"),
-      AsInOnnx("sign", "Sign"), AsInOnnx("sin", "Sin"), AsInOnnx("sinh", "Sinh"), AsInOnnx("softsign", "Softsign"),
-      AsInOnnx("sqrt", "Sqrt"), AsInOnnx("tan", "Tan"), AsInOnnx("tanh", "Tanh"),
+      AsInOnnx("abs", "Abs"),
+      AsInOnnx("acos", "Acos"),
+      AsInOnnx("acosh", "Acosh"),
+      AsInOnnx("asin", "Asin"),
+      AsInOnnx("asinh", "Asinh"),
+      AsInOnnx("atan", "Atan"),
+      AsInOnnx("atanh", "Atanh"),
+      AsInOnnx("bitwise_and", "BitwiseAnd", "X Y"),
+      AsInOnnx("bitwise_not", "BitwiseNot"),
+      AsInOnnx("bitwise_or", "BitwiseOr", "X Y"),
+      AsInOnnx("bitwise_xor", "BitwiseXor", "X Y"),
+      AsInOnnx("ceil", "Ceil"),
+      AsInOnnx("celu", "Celu"),
+      AsInOnnx("cos", "Cos"),
+      AsInOnnx("cosh", "Cosh"),
+      AsInOnnx("elementwise_pow", "Pow", "X Y"),
+      AsInOnnx("elu", "Elu"),
+      AsInOnnx("equal", "Equal", "X Y"),
+      AsInOnnx("erf", "Erf"),
+      AsInOnnx("exp", "Exp"),
+      AsInOnnx("expm1", "Expm1"),
+      AsInOnnx("floor", "Floor"),
+      AsInOnnx("greater_equal", "GreaterOrEqual", "X Y"),
+      AsInOnnx("greater_than", "Greater", "X Y"),
+      AsInOnnx("less_equal", "LessOrEqual", "X Y"),
+      AsInOnnx("less_than", "Less", "X Y"),
+      AsInOnnx("log", "Log"),
+      AsInOnnx("log1p", "Log1p"),
+      AsInOnnx("mish", "Mish"),
+      AsInOnnx("reciprocal", "Reciprocal"),
+      AsInOnnx("relu", "Relu"),
+      AsInOnnx("sigmoid", "Sigmoid"),
+      AsInOnnx("sign", "Sign"),
+      AsInOnnx("sin", "Sin"),
+      AsInOnnx("sinh", "Sinh"),
+      AsInOnnx("softsign", "Softsign"),
+      AsInOnnx("sqrt", "Sqrt"),
+      AsInOnnx("tan", "Tan"),
+      AsInOnnx("tanh", "Tanh"),
       AsInOnnx("where", "Where", "Condition X Y"),
       {"add", "elementwise_add", FindConverter("Add"), "X Y"},
       {"add_n", "sum", FindConverter("Sum"), "*X"},
       {"cast", "cast", [](N n) { return n.As(ResultDType(n, n.dtype()), n.in(0)); }},
       {"clip", "clip", ConvertClip, "X min=Min max=Max"},
       {"divide", "elementwise_div", FindConverter("Div"), "X Y"},
-      {"dropout", "dropout", ConvertDropout, "X - p=", "Out", "dropout_prob=p dropout_implementation=mode"},
+      {"dropout", "dropout", ConvertDropout, "X - p=", "Out",
+       "dropout_prob=p dropout_implementation=mode"},
       {"floor_divide", "elementwise_floordiv", ConvertFloorDivide, "X Y"},
       {"gelu", "gelu", WithItsAttributes<Gelu>},
       {"hardshrink", "hard_shrink", [](N n) { return Shrunk(n, /*is_soft=*/false); }},
@@ -122,18 +155,23 @@ Signatures MathSignatures() {
       {"hardswish", "hard_swish", ConvertHardSwish},
       {"hardtanh", "brelu", WithItsAttributes<Clip>, "X", "Out", "t_min=min t_max=max"},
       {"increment", "increment", ConvertIncrement, "X", "Out", "step=value"},
-      {"leaky_relu", "leaky_relu", WithItsAttributes<LeakyRelu>, "X", "Out", "negative_slope=alpha"},
+      {"leaky_relu", "leaky_relu", WithItsAttributes<LeakyRelu>, "X", "Out",
+       "negative_slope=alpha"},
       {"log10", "log10", [](N n) { return Times(n, n(Log{}, n.in(0)), std::numbers::log10e); }},
       {"log2", "log2", [](N n) { return Times(n, n(Log{}, n.in(0)), std::numbers::log2e); }},
       {"logical_and", "logical_and", Logical<BitwiseAnd>, "X Y"},
       {"logical_not", "logical_not", ConvertLogicalNot},
       {"logical_or", "logical_or", Logical<BitwiseOr>, "X Y"},
       {"logical_xor", "logical_xor", Logical<BitwiseXor>, "X Y"},
-      {"logsigmoid", "logsigmoid", [](N n) { return Times(n, n(Softplus{}, Times(n, n.in(0), -1)), -1); }},
-      {"maximum", "elementwise_max", [](N n) { return n(Max{n.Get("axis", -1)}, n.given()); }, "X Y"},
-      {"minimum", "elementwise_min", [](N n) { return n(Min{n.Get("axis", -1)}, n.given()); }, "X Y"},
+      {"logsigmoid", "logsigmoid",
+       [](N n) { return Times(n, n(Softplus{}, Times(n, n.in(0), -1)), -1); }},
+      {"maximum", "elementwise_max", [](N n) { return n(Max{n.Get("axis", -1)}, n.given()); },
+       "X Y"},
+      {"minimum", "elementwise_min", [](N n) { return n(Min{n.Get("axis", -1)}, n.given()); },
+       "X Y"},
       {"multiply", "elementwise_mul", FindConverter("Mul"), "X Y"},
-      {"not_equal", "not_equal", [](N n) { return n(NotEqual{n.Get("axis", -1)}, n.given()); }, "X Y"},
+      {"not_equal", "not_equal", [](N n) { return n(NotEqual{n.Get("axis", -1)}, n.given()); },
+       "X Y"},
       {"pow", "pow", ConvertPow, "X y=FactorTensor", "Out", "factor=y"},
       {"relu6", "relu6", [](N n) { return n(Clip{0, n.Get("threshold", 6.0)}, n.in(0)); }},
       {"remainder", "elementwise_mod", FindConverter("Mod"), "X Y"},
@@ -143,7 +181,8 @@ Signatures MathSignatures() {
       {"selu", "selu", FindConverter("Selu"), "X", "Out", "scale=gamma"},
       {"silu swish", "silu swish", WithItsAttributes<Swish>},
       {"softplus", "softplus", WithItsAttributes<Softplus>},
-      {"softshrink", "softshrink", [](N n) { return Shrunk(n, /*is_soft=*/true); }, "X", "Out", "lambda=threshold"},
+      {"softshrink", "softshrink", [](N n) { return Shrunk(n, /*is_soft=*/true); }, "X", "Out",
+       "lambda=threshold"},
       {"square", "square", [](N n) { return n(Mul{}, n.in(0), n.in(0)); }},
       {"subtract", "elementwise_sub", FindConverter("Sub"), "X Y"},
       {"tanh_shrink", "tanh_shrink", [](N n) { return n(Sub{}, n.in(0), n(Tanh{}, n.in(0))); }},

@@ -23,7 +23,9 @@ Dims PadsOf(const ImportedNode& n) {
 
 template <class T>
 T Windowed(const ImportedNode& n) {
-  T op = Op(T{}).With({{"auto_pad", n.Get<std::string>("padding_algorithm", "EXPLICIT")}}).template As<T>();
+  T op = Op(T{})
+             .With({{"auto_pad", n.Get<std::string>("padding_algorithm", "EXPLICIT")}})
+             .template As<T>();
   op.strides = n.Get<Dims>("strides");
   op.pads = PadsOf(n);
   op.dilations = n.Get<Dims>("dilations");
@@ -42,7 +44,8 @@ Value ConvertConvTranspose(ImportedNode& n) {
   } else {
     const Dims least = WindowOf(op, n.dims(), n.dims(1)).output;
     OARLOCK_ENFORCE(sizes.size() == least.size(), "output_size needs ", least.size(), " values");
-    for (int i = 0; i < sizes.size(); ++i) op.output_padding.push_back(std::max<int64_t>(sizes[i], 0) - least[i]);
+    for (int i = 0; i < sizes.size(); ++i)
+      op.output_padding.push_back(std::max<int64_t>(sizes[i], 0) - least[i]);
   }
   return n(op, n.in(0), n.in(1));
 }
@@ -52,7 +55,9 @@ Value ConvertConvTranspose(ImportedNode& n) {
 Value WithEmptyWindows(ImportedNode& n, Value y, const Pooling& pooling) {
   const Window& w = pooling.window;
   Pad pad{.pads = std::vector<int64_t>(2 * static_cast<size_t>(n.rank())),
-          .value = pooling.max ? std::numeric_limits<float>::lowest() : pooling.count_include_pad ? 0 : std::nan("")};
+          .value = pooling.max                 ? std::numeric_limits<float>::lowest()
+                   : pooling.count_include_pad ? 0
+                                               : std::nan("")};
   for (int i = 0; i < w.rank(); ++i) {
     const int64_t room = w.input[i] + w.pads_begin[i] + w.pads_end[i] - w.Span(i);
     const bool drops = room > 0 && room > (w.output[i] - 1) * w.strides[i];
@@ -92,23 +97,27 @@ std::vector<Value> WithScaleAndBias(ImportedNode& n, size_t first, int64_t lengt
 Value ConvertBatchNorm(ImportedNode& n) {
   std::vector<Value> inputs = WithScaleAndBias(n, 3, n.dim(0, 1));
   const double epsilon = n.Get("epsilon", 1e-5);
-  if (n.Get("trainable_statistics", false) && !n.Get("use_global_stats", false)) return n(BatchNormTraining{epsilon}, inputs);
+  if (n.Get("trainable_statistics", false) && !n.Get("use_global_stats", false))
+    return n(BatchNormTraining{epsilon}, inputs);
   for (const size_t i : {1, 2}) inputs.push_back(n.As(n.dtype(), n.in(i)));
   return n(BatchNorm{epsilon}, inputs);
 }
 
 Value ConvertGroupNorm(ImportedNode& n) {
   const int64_t channels = n.dim(0, 1);
-  return n(GroupNorm{n.Get("groups", channels), n.Get("epsilon", 1e-5)}, WithScaleAndBias(n, 1, channels));
+  return n(GroupNorm{n.Get("groups", channels), n.Get("epsilon", 1e-5)},
+           WithScaleAndBias(n, 1, channels));
 }
 
 Value ConvertLayerNorm(ImportedNode& n) {
   const int axis = NormalizeAxis(n.Get("begin_norm_axis", 1), n.rank());
-  return n(LayerNorm{axis, n.Get("epsilon", 1e-5)}, WithScaleAndBias(n, 1, NumElements(n.dims().Slice(axis, n.rank()))));
+  return n(LayerNorm{axis, n.Get("epsilon", 1e-5)},
+           WithScaleAndBias(n, 1, NumElements(n.dims().Slice(axis, n.rank()))));
 }
 
 Value ConvertMatmul(ImportedNode& n) {
-  const Matmul op{n.Get("transpose_x", false) && n.rank(0) > 1, n.Get("transpose_y", false) && n.rank(1) > 1};
+  const Matmul op{n.Get("transpose_x", false) && n.rank(0) > 1,
+                  n.Get("transpose_y", false) && n.rank(1) > 1};
   return Times(n, n(op, n.in(0), n.in(1)), n.Get("alpha", 1.0));
 }
 
@@ -124,33 +133,43 @@ Value ConvertPrelu(ImportedNode& n) { return n(WithAttributes(n, Prelu{}), n.in(
 
 Value ConvertPixelShuffle(ImportedNode& n) {
   const bool up = n.HasAttribute("upscale_factor");
-  return ConvertAs(n, up ? "DepthToSpace" : "SpaceToDepth", {n.in(0)},
-                   {{"blocksize", n.Get<int64_t>(up ? "upscale_factor" : "downscale_factor")}, {"mode", "CRD"}});
+  return ConvertAs(
+      n, up ? "DepthToSpace" : "SpaceToDepth", {n.in(0)},
+      {{"blocksize", n.Get<int64_t>(up ? "upscale_factor" : "downscale_factor")}, {"mode", "CRD"}});
 }
 
-Value ConvertChannelShuffle(ImportedNode& n) { return n(ChannelShuffle{n.Get<int64_t>("groups", 1)}, n.in(0)); }
+Value ConvertChannelShuffle(ImportedNode& n) {
+  return n(ChannelShuffle{n.Get<int64_t>("groups", 1)}, n.in(0));
+}
 
 }  // namespace
 
 Signatures NetworkSignatures() {
   constexpr std::string_view kConvs = "conv2d conv3d depthwise_conv2d";
-  constexpr std::string_view kTransposed = "conv2d_transpose conv3d_transpose depthwise_conv2d_transpose";
+  constexpr std::string_view kTransposed =
+      "conv2d_transpose conv3d_transpose depthwise_conv2d_transpose";
   constexpr std::string_view kPools = "pool2d pool3d max_pool2d_with_index max_pool3d_with_index";
   constexpr std::string_view kShuffles = "pixel_shuffle pixel_unshuffle";
   return {
-      {"batch_norm", "batch_norm", ChannelsFirst<ConvertBatchNorm>, "X Mean Variance Scale Bias", "Y"},
-      {"channel_shuffle", "channel_shuffle shuffle_channel", ChannelsFirst<ConvertChannelShuffle>, "X", "Out", "group=groups"},
+      {"batch_norm", "batch_norm", ChannelsFirst<ConvertBatchNorm>, "X Mean Variance Scale Bias",
+       "Y"},
+      {"channel_shuffle", "channel_shuffle shuffle_channel", ChannelsFirst<ConvertChannelShuffle>,
+       "X", "Out", "group=groups"},
       {kConvs, kConvs, ChannelsFirst<ConvertConv>, "Input Filter", "Output"},
-      {kTransposed, kTransposed, ChannelsFirst<ConvertConvTranspose>, "Input Filter output_size=", "Output"},
+      {kTransposed, kTransposed, ChannelsFirst<ConvertConvTranspose>,
+       "Input Filter output_size=", "Output"},
       {"einsum", "einsum", FindConverter("Einsum"), "*Operands"},
       {"grid_sample", "grid_sampler", FindConverter("GridSample"), "X Grid", "Output"},
-      {"group_norm instance_norm", "group_norm instance_norm", ChannelsFirst<ConvertGroupNorm>, "X Scale Bias", "Y"},
+      {"group_norm instance_norm", "group_norm instance_norm", ChannelsFirst<ConvertGroupNorm>,
+       "X Scale Bias", "Y"},
       {"layer_norm", "layer_norm", ConvertLayerNorm, "X Scale Bias", "Y"},
       {"log_softmax", "log_softmax", FindConverter("LogSoftmax")},
-      {"matmul bmm", "matmul matmul_v2 bmm", ConvertMatmul, "X Y", "Out", "trans_x=transpose_x trans_y=transpose_y transpose_X=transpose_x transpose_Y=transpose_y"},
+      {"matmul bmm", "matmul matmul_v2 bmm", ConvertMatmul, "X Y", "Out",
+       "trans_x=transpose_x trans_y=transpose_y transpose_X=transpose_x transpose_Y=transpose_y"},
       {"", "mul", ConvertFlatProduct, "X Y"},
       {kShuffles, kShuffles, ChannelsFirst<ConvertPixelShuffle>},
-      {kPools, kPools, ChannelsFirst<ConvertPool>, "X kernel_size=ksize", "Out", "ksize=kernel_size"},
+      {kPools, kPools, ChannelsFirst<ConvertPool>, "X kernel_size=ksize", "Out",
+       "ksize=kernel_size"},
       {"prelu", "prelu", ConvertPrelu, "X Alpha"},
       {"softmax", "softmax", FindConverter("Softmax")},
   };

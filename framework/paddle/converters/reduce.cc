@@ -40,8 +40,11 @@ Value ConvertCumSum(ImportedNode& n) {
 
 Value ConvertPNorm(ImportedNode& n) {
   const double p = n.Get("porder", 2.0);
-  const AttributeMap over = {{"axes", n.Get("asvector", false) ? Dims() : Dims{n.Axis(-1)}}, {"keepdims", n.Get("keepdim", false)}};
-  const auto reduced = [&](std::string_view onnx, Value x) { return ConvertAs(n, onnx, {x}, over); };
+  const AttributeMap over = {{"axes", n.Get("asvector", false) ? Dims() : Dims{n.Axis(-1)}},
+                             {"keepdims", n.Get("keepdim", false)}};
+  const auto reduced = [&](std::string_view onnx, Value x) {
+    return ConvertAs(n, onnx, {x}, over);
+  };
   const Value x = n.in(0);
   if (p == 2) return reduced("ReduceL2", x);
   if (std::isinf(p)) return reduced(p > 0 ? "ReduceMax" : "ReduceMin", n(Abs{}, x));
@@ -50,7 +53,9 @@ Value ConvertPNorm(ImportedNode& n) {
 }
 
 Signature Reduction(std::string_view name, std::string_view legacy_name, Converter convert) {
-  return {name, legacy_name, convert, "X axis=dim|AxisTensor|AxisTensorList", "Out", "dim=axis keep_dim=keepdim"};
+  return {name,    legacy_name,
+          convert, "X axis=dim|AxisTensor|AxisTensorList",
+          "Out",   "dim=axis keep_dim=keepdim"};
 }
 
 }  // namespace
@@ -58,9 +63,12 @@ Signature Reduction(std::string_view name, std::string_view legacy_name, Convert
 Signatures ReduceSignatures() {
   using N = ImportedNode&;
   return {
-      Reduction("all", "reduce_all", [](N n) { return Reduced(n, "ReduceMin", n.As(DType::kBool, n.in(0))); }),
-      Reduction("any", "reduce_any", [](N n) { return Reduced(n, "ReduceMax", n.As(DType::kBool, n.in(0))); }),
-      Reduction("logsumexp", "logsumexp", [](N n) { return Reduced(n, "ReduceLogSumExp", n.in(0)); }),
+      Reduction("all", "reduce_all",
+                [](N n) { return Reduced(n, "ReduceMin", n.As(DType::kBool, n.in(0))); }),
+      Reduction("any", "reduce_any",
+                [](N n) { return Reduced(n, "ReduceMax", n.As(DType::kBool, n.in(0))); }),
+      Reduction("logsumexp", "logsumexp",
+                [](N n) { return Reduced(n, "ReduceLogSumExp", n.in(0)); }),
       Reduction("max", "reduce_max", [](N n) { return Reduced(n, "ReduceMax", n.in(0)); }),
       Reduction("mean", "reduce_mean", [](N n) { return Reduced(n, "ReduceMean", n.in(0)); }),
       Reduction("min", "reduce_min", [](N n) { return Reduced(n, "ReduceMin", n.in(0)); }),

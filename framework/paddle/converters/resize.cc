@@ -1,9 +1,9 @@
-// Converts the interpolations. Paddle maps index i of the result to i * ratio in x, where the ratio is
-// an f32, and is 0 for a result of one element.
+// Converts the interpolations. Paddle maps index i of the result to i * ratio in x, where the ratio
+// is an f32, and is 0 for a result of one element.
 
-#include <cmath>
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/paddle/converters/converters.h"
@@ -20,16 +20,22 @@ Resize SizesAndScales(ImportedNode& n) {
   const int axes = n.rank() - 2;
   OARLOCK_ENFORCE(axes >= 1 && axes <= 3, "x must have 1 to 3 spatial axes");
   Dims sizes = n.List("", n.has(kSizeList) ? kSizeList : kSizeTensor);
-  std::vector<double> scales = n.has(kScales) && !n.has(kSizeList) ? n.Floats(kScales) : std::vector<double>();
+  std::vector<double> scales =
+      n.has(kScales) && !n.has(kSizeList) ? n.Floats(kScales) : std::vector<double>();
   if (scales.size() == 1) scales.assign(axes, double{scales[0]});
   if (!scales.empty() && scales[0] <= 0) scales.clear();
-  OARLOCK_ENFORCE((sizes.empty() || sizes.size() == axes) && (scales.empty() || std::ssize(scales) >= axes), "it needs a size or a scale for each of ", axes, " axes");
+  OARLOCK_ENFORCE(
+      (sizes.empty() || sizes.size() == axes) && (scales.empty() || std::ssize(scales) >= axes),
+      "it needs a size or a scale for each of ", axes, " axes");
 
   Resize op{n.dims().Slice(0, 2), {1, 1}};
   constexpr std::array kSizeNames = {"out_d", "out_h", "out_w"};
   for (int i = 0; i < axes; ++i) {
     const auto from = static_cast<float>(n.dims()[2 + i]);
-    const int64_t size = !sizes.empty() ? sizes[i] : !scales.empty() ? Saturated<int64_t>(from * static_cast<float>(scales[i])) : n.Get<int64_t>(kSizeNames.at(3 - axes + i));
+    const int64_t size = !sizes.empty() ? sizes[i]
+                         : !scales.empty()
+                             ? Saturated<int64_t>(from * static_cast<float>(scales[i]))
+                             : n.Get<int64_t>(kSizeNames.at(3 - axes + i));
     OARLOCK_ENFORCE(size > 0 && from > 0, "a spatial axis of x or of the result is empty");
     op.sizes.push_back(size);
     op.scales.push_back(!scales.empty() ? scales[i] : static_cast<double>(size) / from);
@@ -43,7 +49,9 @@ Value PickNearest(ImportedNode& n, const Resize& op, bool aligns) {
   for (int axis = 2; axis < n.rank(); ++axis) {
     const auto last = static_cast<float>(n.dims()[axis] - 1);
     const int64_t size = op.sizes[axis];
-    const float ratio = size == 1 ? 0 : aligns ? last / static_cast<float>(size - 1) : static_cast<float>(1 / op.scales[axis]);
+    const float ratio = size == 1 ? 0
+                        : aligns  ? last / static_cast<float>(size - 1)
+                                  : static_cast<float>(1 / op.scales[axis]);
     const Value places = n(Mul{}, n.As(DType::kF32, n.Iota(size)), n.Scalar(DType::kF32, ratio));
     const Value rounded = n(Scale{.bias = aligns ? 0.5 : 0}, n.As(DType::kF64, places));
     y = n(Gather{axis}, y, n.As(DType::kI64, n(Clip{0, last}, rounded)));
@@ -54,10 +62,13 @@ Value PickNearest(ImportedNode& n, const Resize& op, bool aligns) {
 Value ConvertInterpolation(ImportedNode& n) {
   Resize op = SizesAndScales(n);
   if (op.sizes == n.dims()) return n.in(0);
-  const std::string method = n.Choice("interp_method", {"bilinear", "linear", "trilinear", "nearest", "bicubic"});
+  const std::string method =
+      n.Choice("interp_method", {"bilinear", "linear", "trilinear", "nearest", "bicubic"});
   const bool aligns = n.Get("align_corners", true);
   if (method == "nearest") {
-    const auto is_exact = [](double scale) { return scale > 0 && std::exp2(std::ilogb(scale)) == scale; };
+    const auto is_exact = [](double scale) {
+      return scale > 0 && std::exp2(std::ilogb(scale)) == scale;
+    };
     if (aligns || !std::ranges::all_of(op.scales, is_exact)) return PickNearest(n, op, aligns);
     op.coordinates = ResizeCoordinates::kAsymmetric;
     op.rounding = ResizeRounding::kFloor;
@@ -65,7 +76,9 @@ Value ConvertInterpolation(ImportedNode& n) {
   }
   op.mode = method == "bicubic" ? ResizeMode::kCubic : ResizeMode::kLinear;
   const bool is_centred = method == "bicubic" || n.Get("align_mode", 1) == 0;
-  op.coordinates = aligns ? ResizeCoordinates::kAlignCorners : is_centred ? ResizeCoordinates::kHalfPixel : ResizeCoordinates::kAsymmetric;
+  op.coordinates = aligns       ? ResizeCoordinates::kAlignCorners
+                   : is_centred ? ResizeCoordinates::kHalfPixel
+                                : ResizeCoordinates::kAsymmetric;
   for (int axis = 2; axis < n.rank(); ++axis) {
     if (op.sizes[axis] == 1) op.scales[axis] = 0x1p40;  // This makes the ratio as good as 0.
   }
@@ -76,7 +89,8 @@ Value ConvertInterpolation(ImportedNode& n) {
 
 Signatures ResizeSignatures() {
   return {{"bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp",
-           "bicubic_interp_v2 bilinear_interp_v2 linear_interp_v2 nearest_interp_v2 trilinear_interp_v2",
+           "bicubic_interp_v2 bilinear_interp_v2 linear_interp_v2 nearest_interp_v2 "
+           "trilinear_interp_v2",
            ChannelsFirst<ConvertInterpolation>, "X OutSize sizes=SizeTensor scale=Scale"}};
 }
 

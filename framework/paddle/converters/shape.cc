@@ -17,7 +17,8 @@ Value FilledWith(ImportedNode& n, size_t input, const Dims& dims, DType fallback
 
 Value ConvertFullBatch(ImportedNode& n) {
   Dims dims = n.Get<Dims>("shape");
-  dims[NormalizeAxis(n.Get("output_dim_idx", 0), dims.size())] = n.dim(0, n.Get("input_dim_idx", 0));
+  dims[NormalizeAxis(n.Get("output_dim_idx", 0), dims.size())] =
+      n.dim(0, n.Get("input_dim_idx", 0));
   return FilledWith(n, 1, dims, DType::kF32);
 }
 
@@ -27,7 +28,8 @@ Value ConvertLiteral(ImportedNode& n) {
 }
 
 Value ConvertArange(ImportedNode& n) {
-  const Value range = ConvertAs(n, "Range", {n.in(0), n.As(n.dtype(), n.in(1)), n.As(n.dtype(), n.in(2))});
+  const Value range =
+      ConvertAs(n, "Range", {n.in(0), n.As(n.dtype(), n.in(1)), n.As(n.dtype(), n.in(2))});
   return n.As(ResultDType(n, n.dtype()), range);
 }
 
@@ -38,7 +40,8 @@ Value ConvertSqueeze(ImportedNode& n) {
   for (int64_t& axis : axes) axis = NormalizeAxis(axis, n.rank());
   Dims dims;
   for (int axis = 0; axis < n.rank(); ++axis) {
-    if (n.dims()[axis] != 1 || !(axes.empty() || axes.Contains(axis))) dims.push_back(n.dims()[axis]);
+    if (n.dims()[axis] != 1 || !(axes.empty() || axes.Contains(axis)))
+      dims.push_back(n.dims()[axis]);
   }
   return n.Reshaped(n.in(0), dims);
 }
@@ -56,7 +59,9 @@ Value ConvertFlatten(ImportedNode& n) {
   const int first = NormalizeAxis(n.Get("start_axis", 1), n.rank());
   const int end = NormalizeAxis(n.Get("stop_axis", -1), n.rank()) + 1;
   OARLOCK_ENFORCE(first < end, "start_axis comes after stop_axis");
-  return n.Reshaped(n.in(0), Concatenate(Concatenate(x.Slice(0, first), {NumElements(x.Slice(first, end))}), x.Slice(end, n.rank())));
+  return n.Reshaped(n.in(0),
+                    Concatenate(Concatenate(x.Slice(0, first), {NumElements(x.Slice(first, end))}),
+                                x.Slice(end, n.rank())));
 }
 
 // Before Paddle 2.5, one element of a shape was a vector, so old models join it to other vectors.
@@ -71,7 +76,8 @@ Value ConvertConcat(ImportedNode& n) {
 // The inputs are x, the axis and the lengths of the parts, which are equal if there are none.
 Value SplitAt(ImportedNode& n, size_t axis_input, size_t lengths_input) {
   const int axis = NormalizeAxis(n.Int(axis_input), n.rank());
-  std::vector<int64_t> lengths = n.has(lengths_input) ? n.Ints(lengths_input) : std::vector<int64_t>();
+  std::vector<int64_t> lengths =
+      n.has(lengths_input) ? n.Ints(lengths_input) : std::vector<int64_t>();
   const auto count = std::ssize(n.def().outputs);
   const int64_t whole = n.dims()[axis];
   if (lengths.empty()) lengths.assign(count, whole / count);
@@ -83,9 +89,11 @@ Value SplitAt(ImportedNode& n, size_t axis_input, size_t lengths_input) {
 
 Value ConvertUnbind(ImportedNode& n) {
   const int axis = n.Axis(0);
-  OARLOCK_ENFORCE(n.dims()[axis] == std::ssize(n.def().outputs), "it needs an output for each of ", n.dims()[axis], " slices");
+  OARLOCK_ENFORCE(n.dims()[axis] == std::ssize(n.def().outputs), "it needs an output for each of ",
+                  n.dims()[axis], " slices");
   std::vector<Value> parts(n.dims()[axis]);
-  for (int64_t i = 0; i < std::ssize(parts); ++i) parts[i] = n(Squeeze{{axis}}, n.Sliced(n.in(0), axis, i, i + 1));
+  for (int64_t i = 0; i < std::ssize(parts); ++i)
+    parts[i] = n(Squeeze{{axis}}, n.Sliced(n.in(0), axis, i, i + 1));
   return n.SetAll(parts);
 }
 
@@ -97,7 +105,9 @@ Value ExpandedTo(ImportedNode& n, Dims dims) {
 
 Value ConvertTile(ImportedNode& n) {
   const Dims repeats = n.List("", 1);
-  const auto padded = [rank = std::max(repeats.size(), n.rank())](const Dims& dims) { return Concatenate(Dims::Filled(rank - dims.size(), 1), dims); };
+  const auto padded = [rank = std::max(repeats.size(), n.rank())](const Dims& dims) {
+    return Concatenate(Dims::Filled(rank - dims.size(), 1), dims);
+  };
   return n(Tile{padded(repeats)}, n.Reshaped(n.in(0), padded(n.dims())));
 }
 
@@ -106,7 +116,8 @@ Value ConvertMeshgrid(ImportedNode& n) {
   for (size_t i = 0; i < n.num_inputs(); ++i) dims.push_back(NumElements(n.dims(i)));
   std::vector<Value> grids(dims.size());
   for (int i = 0; i < dims.size(); ++i)
-    grids[i] = n(Expand{dims}, n.Reshaped(n.in(i), Concatenate({dims[i]}, Dims::Filled(dims.size() - 1 - i, 1))));
+    grids[i] = n(Expand{dims},
+                 n.Reshaped(n.in(i), Concatenate({dims[i]}, Dims::Filled(dims.size() - 1 - i, 1))));
   return n.SetAll(grids);
 }
 
@@ -126,8 +137,12 @@ Value ConvertPad3d(ImportedNode& n) {
   const std::string mode = n.Choice("mode", {"constant", "reflect", "replicate", "circular"});
   using enum PadMode;
   return n(Pad{{0, 0, given[4], given[2], given[0], 0, 0, given[5], given[3], given[1]},
-               mode == "constant" ? kConstant : mode == "reflect" ? kReflect : mode == "replicate" ? kEdge : kWrap,
-               n.Get("pad_value", 0.0)}, n.in(0));
+               mode == "constant"    ? kConstant
+               : mode == "reflect"   ? kReflect
+               : mode == "replicate" ? kEdge
+                                     : kWrap,
+               n.Get("pad_value", 0.0)},
+           n.in(0));
 }
 
 }  // namespace
@@ -139,22 +154,31 @@ Signatures ShapeSignatures() {
       {"assign assign_out share_data", "assign share_data", [](N n) { return n.in(0); }},
       {"assign_value", "assign_value", ConvertLiteral, "- values="},
       {"concat", "concat", ConvertConcat, "*X axis=AxisTensor"},
-      {"expand", "expand_v2", [](N n) { return ExpandedTo(n, n.List("", 1)); }, "X shape=Shape|expand_shapes_tensor"},
-      {"expand_as", "expand_as_v2", [](N n) { return ExpandedTo(n, n.has(1) ? n.dims(1) : n.Get<Dims>("target_shape")); }, "X Y"},
+      {"expand", "expand_v2", [](N n) { return ExpandedTo(n, n.List("", 1)); },
+       "X shape=Shape|expand_shapes_tensor"},
+      {"expand_as", "expand_as_v2",
+       [](N n) { return ExpandedTo(n, n.has(1) ? n.dims(1) : n.Get<Dims>("target_shape")); },
+       "X Y"},
       {"flatten", "flatten_contiguous_range", ConvertFlatten},
       {"", "flatten2", FindConverter("Flatten")},
-      {"full full_with_tensor", "fill_constant", [](N n) { return FilledWith(n, 0, n.List("", 1), DType::kF32); }, "value=ValueTensor shape=ShapeTensor|ShapeTensorList"},
+      {"full full_with_tensor", "fill_constant",
+       [](N n) { return FilledWith(n, 0, n.List("", 1), DType::kF32); },
+       "value=ValueTensor shape=ShapeTensor|ShapeTensorList"},
       {"full_batch_size_like", "fill_constant_batch_size_like", ConvertFullBatch, "Input value="},
       {"full_int_array", "", ConvertLiteral, "value="},
-      {"full_like", "fill_any_like", [](N n) { return FilledWith(n, 1, n.dims(), n.dtype()); }, "X value="},
+      {"full_like", "fill_any_like", [](N n) { return FilledWith(n, 1, n.dims(), n.dtype()); },
+       "X value="},
       {"meshgrid", "meshgrid", ConvertMeshgrid, "*X"},
       {"numel", "size", FindConverter("Size"), "Input"},
       {"pad", "pad", ConvertPad, "X pad_value="},
-      {"pad3d", "pad3d", ChannelsFirst<ConvertPad3d>, "X paddings=Paddings", "Out", "value=pad_value"},
+      {"pad3d", "pad3d", ChannelsFirst<ConvertPad3d>, "X paddings=Paddings", "Out",
+       "value=pad_value"},
       {"reshape", "reshape2", FindConverter("Reshape"), "X shape=ShapeTensor|Shape"},
-      {"shape", "shape", [](N n) { return n.As(DType::kI32, ConvertAs(n, "Shape", {n.in(0)})); }, "Input"},
+      {"shape", "shape", [](N n) { return n.As(DType::kI32, ConvertAs(n, "Shape", {n.in(0)})); },
+       "Input"},
       {"shape64", "", FindConverter("Shape")},
-      {"split", "split", [](N n) { return SplitAt(n, 2, 1); }, "X sections=SectionsTensorList axis=AxisTensor"},
+      {"split", "split", [](N n) { return SplitAt(n, 2, 1); },
+       "X sections=SectionsTensorList axis=AxisTensor"},
       {"split_with_num", "", [](N n) { return SplitAt(n, 1, 2); }, "X axis="},
       {"squeeze", "squeeze2", ConvertSqueeze, "X axes="},
       {"stack", "stack", [](N n) { return n(Stack{n.Get("axis", 0)}, n.given()); }, "*X", "Y"},

@@ -1,4 +1,5 @@
-// Reads a .json file, which holds a program in PIR, Paddle's newer representation. Its keys are short:
+// Reads a .json file, which holds a program in PIR, Paddle's newer representation. Its keys are
+// short:
 //
 //   "#"  the name of an op or of a type, after the number of its dialect
 //   "A"  an op's attributes, each with a name "N" and a typed value "AT"
@@ -6,12 +7,12 @@
 //   "I"  an op's inputs, and "O" its outputs, each with an id "%". An output has a type "TT".
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <unordered_map>
 #include <utility>
-#include <cmath>
 
 #include "oarlock/framework/onnx/reader/limits.h"
 #include "oarlock/framework/paddle/reader/program_desc.h"
@@ -24,7 +25,9 @@ using Variables = std::vector<std::string>;
 
 constexpr int64_t kNewestVersion = 4;
 
-const Json::array_t& ListAt(const Json& object, const char* key) { return object.at(key).get_ref<const Json::array_t&>(); }
+const Json::array_t& ListAt(const Json& object, const char* key) {
+  return object.at(key).get_ref<const Json::array_t&>();
+}
 const std::string& TextOf(const Json& text) { return text.get_ref<const std::string&>(); }
 
 // Drops the number of the dialect, and the prefix of a type.
@@ -73,7 +76,8 @@ std::optional<size_t> ChangedInput(const std::string& type) {
   return type == "assign_out_" ? 1 : 0;
 }
 
-// Refuses deep text before the parser spends memory on it. A block in a block adds 6 levels of JSON.
+// Refuses deep text before the parser spends memory on it. A block in a block adds 6 levels of
+// JSON.
 void CheckJsonDepth(std::string_view text) {
   constexpr int kLevelsOfOneOp = 24;
   int depth = 0;
@@ -94,7 +98,8 @@ class JsonReader {
     OARLOCK_ENFORCE(base.at("magic") == "pir", "it is not a Paddle model");
     const auto version = base.at("version").get<int64_t>();
     if (version > kNewestVersion)
-      Fail(ErrorCode::kUnsupported, "version ", version, " of Paddle's format (up to ", kNewestVersion, " work)");
+      Fail(ErrorCode::kUnsupported, "version ", version, " of Paddle's format (up to ",
+           kNewestVersion, " work)");
     program_.main = ReadRegion(file.at("program").at("regions").at(0), 0);
     return std::move(program_);
   }
@@ -106,7 +111,8 @@ class JsonReader {
     OARLOCK_ENFORCE(is_new, "value ", id, " is defined twice");
     const Json& type = value.at("TT");
     if (ShortName(type) != "vec") return entry->second = {StrCat('%', id)};
-    for (size_t i = 0; i < ListAt(type, "D").size(); ++i) entry->second.push_back(StrCat('%', id, '.', i));
+    for (size_t i = 0; i < ListAt(type, "D").size(); ++i)
+      entry->second.push_back(StrCat('%', id, '.', i));
     return entry->second;
   }
 
@@ -118,7 +124,8 @@ class JsonReader {
     return found->second;
   }
 
-  static Declaration Declare(const Json& value, const Variables& variables, const std::string& name) {
+  static Declaration Declare(const Json& value, const Variables& variables,
+                             const std::string& name) {
     const Json& type = value.at("TT");
     if (ShortName(type) != "dtensor" || variables.size() != 1)
       Fail(ErrorCode::kUnsupported, Quoted(name), " is not a dense tensor");
@@ -131,12 +138,14 @@ class JsonReader {
     const Json& given = region.at("blocks").at(0);
     BlockDesc block;
     for (const Json& argument : ListAt(given, "args")) {
-      for (const std::string& variable : Define(argument, argument.at("#").get<int64_t>())) block.arguments.push_back(variable);
+      for (const std::string& variable : Define(argument, argument.at("#").get<int64_t>()))
+        block.arguments.push_back(variable);
     }
     for (const Json& op : ListAt(given, "ops")) {
       if (ShortName(op) == "p") {
         const Json& value = op.at("O");
-        program_.parameters.push_back(Declare(value, Define(value, value.at("%").get<int64_t>()), TextOf(op.at("A").at(3))));
+        program_.parameters.push_back(
+            Declare(value, Define(value, value.at("%").get<int64_t>()), TextOf(op.at("A").at(3))));
       } else {
         ReadOp(op, depth, block);
       }
@@ -160,7 +169,8 @@ class JsonReader {
     const Json::array_t& outputs = ListAt(given, "O");
     const auto id_of = [&](size_t i) { return outputs.at(i).at("%").get<int64_t>(); };
     const auto alias = [&](size_t i, const Variables& variables) {
-      OARLOCK_ENFORCE(values_.emplace(id_of(i), variables).second, "value ", id_of(i), " is defined twice");
+      OARLOCK_ENFORCE(values_.emplace(id_of(i), variables).second, "value ", id_of(i),
+                      " is defined twice");
     };
     const auto name = [&] { return std::get<std::string>(op.attributes.at("name").held()); };
 
@@ -182,7 +192,8 @@ class JsonReader {
       for (size_t i = 0; i < outputs.size(); ++i) {
         // The result of an op that works in place is another name for the same variable.
         if (changed && i == 0) alias(0, op.outputs["0"] = op.inputs[StrCat(*changed)]);
-        if ((!changed || i > 0) && id_of(i) != 0) op.outputs[StrCat(i)] = Define(outputs[i], id_of(i));
+        if ((!changed || i > 0) && id_of(i) != 0)
+          op.outputs[StrCat(i)] = Define(outputs[i], id_of(i));
       }
       for (size_t i = 0; given.contains("regions") && i < given["regions"].size(); ++i)
         op.blocks.push_back(ReadRegion(given["regions"].at(i), depth + 1));
@@ -190,7 +201,8 @@ class JsonReader {
     }
   }
 
-  std::unordered_map<int64_t, Variables> values_ = {{0, {}}};  // The id 0 is an input that is left out.
+  std::unordered_map<int64_t, Variables> values_ = {
+      {0, {}}};             // The id 0 is an input that is left out.
   int64_t references_ = 0;  // Vectors of vectors could otherwise grow exponentially.
   ProgramDesc program_;
 };
@@ -201,7 +213,8 @@ ProgramDesc ReadJsonProgram(std::string_view bytes) try {
   CheckJsonDepth(bytes);
   return JsonReader().Read(Json::parse(bytes));
 } catch (const Json::exception& error) {
-  Fail(ErrorCode::kInvalidArgument, "it is cut off or damaged: ", Printable(std::string_view(error.what()).substr(0, 300)));
+  Fail(ErrorCode::kInvalidArgument,
+       "it is cut off or damaged: ", Printable(std::string_view(error.what()).substr(0, 300)));
 } catch (const std::out_of_range&) {
   Fail(ErrorCode::kInvalidArgument, "it is damaged: an op lacks an operand or an attribute");
 } catch (const std::bad_variant_access&) {

@@ -13,15 +13,32 @@
 namespace oarlock::internal::paddle {
 namespace {
 
-// These are the numbers of the fields that are read, and then of the kinds of attribute and of variable.
+// These are the numbers of the fields that are read, and then of the kinds of attribute and of
+// variable.
 enum ProgramField : uint8_t { kBlocks = 1 };
 enum BlockField : uint8_t { kVariables = 3, kOps = 4 };
 enum VariableField : uint8_t { kVariableName = 1, kVariableType = 2, kPersistable = 3 };
 enum TypeField : uint8_t { kKind = 1, kDenseDesc = 3 };
 enum OpField : uint8_t { kOpInputs = 1, kOpOutputs = 2, kOpType = 3, kOpAttributes = 4 };
 enum class AttributeKind : uint8_t {
-  kInt, kFloat, kString, kInts, kFloats, kStrings, kBool, kBools, kBlock, kLong, kBlocks, kLongs,
-  kDoubles, kVariable, kVariables, kDouble, kScalar, kScalars,
+  kInt,
+  kFloat,
+  kString,
+  kInts,
+  kFloats,
+  kStrings,
+  kBool,
+  kBools,
+  kBlock,
+  kLong,
+  kBlocks,
+  kLongs,
+  kDoubles,
+  kVariable,
+  kVariables,
+  kDouble,
+  kScalar,
+  kScalars,
 };
 constexpr int64_t kDenseTensor = 7;
 constexpr int64_t kTensorArray = 13;
@@ -38,29 +55,45 @@ void ReadLegacyAttribute(const Message& a, OpDesc& op) {
   const auto set = [&](const Attribute& value) { op.attributes.insert_or_assign(name, value); };
   switch (static_cast<AttributeKind>(a.Integer(2))) {
     using enum AttributeKind;
-    case kInt: return set(a.Integer(3));
-    case kFloat: return set(a.Float(4));
-    case kString: return set(a.String(5));
-    case kInts: return set(a.Integers(6));
-    case kFloats: return set(a.Floats(7));
-    case kBool: return set(a.Integer(10) != 0);
-    case kBools: return set(a.Integers(11));
-    case kBlock: return set(a.Integer(12));
-    case kLong: return set(a.Integer(13));
-    case kLongs: return set(a.Integers(15));
-    case kDoubles: return set(a.Doubles(16));
-    case kVariable: return op.inputs[name].push_back(a.String(17));
-    case kDouble: return set(a.Double(19));
-    case kScalar: return set(ScalarOf(a.Inner(20)));
+    case kInt:
+      return set(a.Integer(3));
+    case kFloat:
+      return set(a.Float(4));
+    case kString:
+      return set(a.String(5));
+    case kInts:
+      return set(a.Integers(6));
+    case kFloats:
+      return set(a.Floats(7));
+    case kBool:
+      return set(a.Integer(10) != 0);
+    case kBools:
+      return set(a.Integers(11));
+    case kBlock:
+      return set(a.Integer(12));
+    case kLong:
+      return set(a.Integer(13));
+    case kLongs:
+      return set(a.Integers(15));
+    case kDoubles:
+      return set(a.Doubles(16));
+    case kVariable:
+      return op.inputs[name].push_back(a.String(17));
+    case kDouble:
+      return set(a.Double(19));
+    case kScalar:
+      return set(ScalarOf(a.Inner(20)));
     case kVariables:
       for (const std::string_view variable : a.Strings(18)) op.inputs[name].emplace_back(variable);
       return;
     case kScalars: {
       std::vector<Attribute> scalars;
-      for (const std::string_view scalar : a.Strings(21)) scalars.push_back(ScalarOf(Message(scalar)));
+      for (const std::string_view scalar : a.Strings(21))
+        scalars.push_back(ScalarOf(Message(scalar)));
       return set(ListOf(scalars));
     }
-    default: return;  // No op that is supported has a list of strings or of blocks.
+    default:
+      return;  // No op that is supported has a list of strings or of blocks.
   }
 }
 
@@ -68,7 +101,8 @@ Slots ReadSlots(const Message& op, int field) {
   Slots slots;
   for (const std::string_view bytes : op.Strings(field)) {
     const Message slot(bytes);
-    for (const std::string_view variable : slot.Strings(2)) slots[slot.String(1)].emplace_back(variable);
+    for (const std::string_view variable : slot.Strings(2))
+      slots[slot.String(1)].emplace_back(variable);
   }
   return slots;
 }
@@ -115,10 +149,12 @@ class LegacyReader {
   BlockDesc ReadBlock(int64_t index, int depth) {
     CheckNesting(depth);
     // A block that several ops shared could make the program exponentially large.
-    OARLOCK_ENFORCE(index >= 0 && index < std::ssize(blocks_) && !blocks_[index].empty(), "block ", index, " is missing, or is used twice");
+    OARLOCK_ENFORCE(index >= 0 && index < std::ssize(blocks_) && !blocks_[index].empty(), "block ",
+                    index, " is missing, or is used twice");
     const Message given(std::exchange(blocks_[index], {}));
     BlockDesc block;
-    for (const std::string_view variable : given.Strings(kVariables)) ReadVariable(Message(variable), block);
+    for (const std::string_view variable : given.Strings(kVariables))
+      ReadVariable(Message(variable), block);
     for (const std::string_view op : given.Strings(kOps)) ReadOp(Message(op), depth, block);
     return block;
   }
@@ -131,14 +167,16 @@ class LegacyReader {
     if (type.Integer(kKind) != kDenseTensor) return;
     const Message tensor = type.Inner(kDenseDesc).Inner(1);
     const std::vector<int64_t> dims = tensor.Integers(2);
-    const Declaration declared{name, name, DTypeName(tensor.Integer(1)), {dims.begin(), dims.end()}};
+    const Declaration declared{
+        name, name, DTypeName(tensor.Integer(1)), {dims.begin(), dims.end()}};
     if (declared_.emplace(name, declared).second && variable.Integer(kPersistable) != 0)
       program_.parameters.push_back(declared);
   }
 
   void ReadOp(const Message& given, int depth, BlockDesc& block) {
     OpDesc op{given.String(kOpType), ReadSlots(given, kOpInputs), ReadSlots(given, kOpOutputs)};
-    for (const std::string_view attribute : given.Strings(kOpAttributes)) ReadLegacyAttribute(Message(attribute), op);
+    for (const std::string_view attribute : given.Strings(kOpAttributes))
+      ReadLegacyAttribute(Message(attribute), op);
     ModerniseAttributes(op.attributes);
     const auto number = [&](const std::string& name) {
       int64_t value = 0;
@@ -148,7 +186,8 @@ class LegacyReader {
     };
     if (op.type == "feed" || op.type == "fetch") {
       const bool feeds = op.type == "feed";
-      const std::string name = feeds ? OnlyVariable(op.outputs, "Out") : OnlyVariable(op.inputs, "X");
+      const std::string name =
+          feeds ? OnlyVariable(op.outputs, "Out") : OnlyVariable(op.inputs, "X");
       OARLOCK_ENFORCE(declared_.contains(name), Quoted(name), " is not declared as a tensor");
       (feeds ? feeds_ : fetches_).emplace(number("col"), declared_.at(name));
       return;

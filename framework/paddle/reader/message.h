@@ -3,12 +3,12 @@
 #ifndef OARLOCK_FRAMEWORK_PADDLE_READER_MESSAGE_H_
 #define OARLOCK_FRAMEWORK_PADDLE_READER_MESSAGE_H_
 
-#include <cstdint>
 #include <google/protobuf/unknown_field_set.h>
+#include <bit>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <bit>
 
 #include "oarlock/platform/error.h"
 
@@ -20,17 +20,21 @@ class Message {
 
   // Each of these returns all the values of a field.
   std::vector<int64_t> Integers(int number) const {
-    return All<int64_t>(number, Field::TYPE_VARINT, [](const Field& f) { return static_cast<int64_t>(f.varint()); });
+    return All<int64_t>(number, Field::TYPE_VARINT,
+                        [](const Field& f) { return static_cast<int64_t>(f.varint()); });
   }
   std::vector<double> Floats(int number) const {
-    return All<double>(number, Field::TYPE_FIXED32, [](const Field& f) { return std::bit_cast<float>(f.fixed32()); });
+    return All<double>(number, Field::TYPE_FIXED32,
+                       [](const Field& f) { return std::bit_cast<float>(f.fixed32()); });
   }
   std::vector<double> Doubles(int number) const {
-    return All<double>(number, Field::TYPE_FIXED64, [](const Field& f) { return std::bit_cast<double>(f.fixed64()); });
+    return All<double>(number, Field::TYPE_FIXED64,
+                       [](const Field& f) { return std::bit_cast<double>(f.fixed64()); });
   }
   // The views last as long as this message.
   std::vector<std::string_view> Strings(int number) const {
-    return All<std::string_view>(number, Field::TYPE_LENGTH_DELIMITED, [](const Field& f) { return f.length_delimited(); });
+    return All<std::string_view>(number, Field::TYPE_LENGTH_DELIMITED,
+                                 [](const Field& f) { return f.length_delimited(); });
   }
 
   // Each of these returns the value of a field that is not repeated, or zero if that is missing.

@@ -34,20 +34,24 @@ Format FormatOfFile(const fs::path& path) {
 fs::path ModelInFolder(const fs::path& folder) {
   std::map<std::string, fs::path> models;  // A model may be there in both formats, under one stem.
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator(); entry.increment(error)) {
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
     const fs::path& path = entry->path();
     const Format format = FormatOfFile(path);
     // The ._ files that macOS leaves beside others are no models.
-    const bool is_named = path.extension() == ".pdmodel" && !path.filename().string().starts_with("._");
+    const bool is_named =
+        path.extension() == ".pdmodel" && !path.filename().string().starts_with("._");
     if (format == Format::kJson) models[path.stem()] = path;
     if (format == Format::kLegacy || is_named) models.emplace(path.stem(), path);
   }
   OARLOCK_ENFORCE(!error, "the folder cannot be read: ", error.message());
-  OARLOCK_ENFORCE(!models.empty(), "it is a folder, and has no Paddle model in a .json or .pdmodel file");
+  OARLOCK_ENFORCE(!models.empty(),
+                  "it is a folder, and has no Paddle model in a .json or .pdmodel file");
   std::vector<std::string> names;
   names.reserve(models.size());
   for (const auto& [stem, path] : models) names.push_back(Quoted(path.filename().string()));
-  OARLOCK_ENFORCE(models.size() == 1, "the folder has several models, so name one of ", Join(names));
+  OARLOCK_ENFORCE(models.size() == 1, "the folder has several models, so name one of ",
+                  Join(names));
   return models.begin()->second;
 }
 

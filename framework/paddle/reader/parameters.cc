@@ -8,8 +8,8 @@
 
 #include "oarlock/framework/paddle/reader/parameters.h"
 
-#include <optional>
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "oarlock/framework/graph/lowering.h"
@@ -23,12 +23,15 @@ namespace {
 
 class ParameterFile {
  public:
-  explicit ParameterFile(const std::filesystem::path& path) : file_(OpenFile(path)), left_(file_.size.value_or(0)) {
+  explicit ParameterFile(const std::filesystem::path& path)
+      : file_(OpenFile(path)), left_(file_.size.value_or(0)) {
     OARLOCK_ENFORCE(file_.size.has_value(), "it must be a regular file");
     const std::string head = ReadUpTo(file_.stream, 4096);
     RefuseLfsPointer(head);
-    // Weights may look like anything, so only a file that starts wrongly is compared with other formats.
-    if (!head.starts_with(std::string(4, '\0'))) RefuseOtherFormat(head, "the parameters of an inference model");
+    // Weights may look like anything, so only a file that starts wrongly is compared with other
+    // formats.
+    if (!head.starts_with(std::string(4, '\0')))
+      RefuseOtherFormat(head, "the parameters of an inference model");
     file_.stream.clear();
     file_.stream.seekg(0);
   }
@@ -36,9 +39,12 @@ class ParameterFile {
   int64_t left() const { return left_; }
 
   TensorType ReadType() {
-    const auto require_version = [&] { OARLOCK_ENFORCE(Number<uint32_t>() == 0, "it is damaged, or holds no parameters"); };
+    const auto require_version = [&] {
+      OARLOCK_ENFORCE(Number<uint32_t>() == 0, "it is damaged, or holds no parameters");
+    };
     require_version();
-    for (auto tables = Number<uint64_t>(); tables > 0; --tables) file_.stream.seekg(Take(Number<int64_t>()), std::ios::cur);
+    for (auto tables = Number<uint64_t>(); tables > 0; --tables)
+      file_.stream.seekg(Take(Number<int64_t>()), std::ios::cur);
     require_version();
     const Message desc(ReadUpTo(file_.stream, Take(Number<int32_t>())));
     const std::string name = DTypeName(desc.Integer(1));
@@ -76,12 +82,15 @@ class ParameterFile {
 
 bool Fits(const TensorType& type, const Declaration& declared) {
   const auto fits = [](int64_t dim, int64_t wanted) { return wanted < 0 || dim == wanted; };
-  return DTypeNamed(declared.dtype) == type.dtype && std::ranges::equal(type.dims, declared.dims, fits);
+  return DTypeNamed(declared.dtype) == type.dtype &&
+         std::ranges::equal(type.dims, declared.dims, fits);
 }
 
 }  // namespace
 
-std::map<std::string, Tensor> ReadParameters(const std::filesystem::path& path, std::vector<Declaration> declared, int64_t max_tensor_bytes) try {
+std::map<std::string, Tensor> ReadParameters(const std::filesystem::path& path,
+                                             std::vector<Declaration> declared,
+                                             int64_t max_tensor_bytes) try {
   std::ranges::stable_sort(declared, {}, &Declaration::name);
   ParameterFile file(path);
   std::map<std::string, Tensor> tensors;
@@ -91,22 +100,26 @@ std::map<std::string, Tensor> ReadParameters(const std::filesystem::path& path, 
     const Declaration& parameter = declared[i];
     if (i == 0 || parameter.name != declared[i - 1].name) {
       if (!next && file.left() > 0) next = file.ReadType();
-      // A recurrent layer declares the state of its dropout, which nothing reads. Paddle may leave it out of the file, or save it with other dims.
+      // A recurrent layer declares the state of its dropout, which nothing reads. Paddle may leave
+      // it out of the file, or save it with other dims.
       const bool is_unread = parameter.name.find("dropout_state") != std::string::npos;
       if (is_unread && (!next || next->dtype != DType::kU8)) {
         last = Tensor::Empty(DType::kU8, {0}).AsConstant();
       } else {
-        OARLOCK_ENFORCE(next.has_value(), "it ends before ", Quoted(parameter.name), ", so it is cut off or from another model");
+        OARLOCK_ENFORCE(next.has_value(), "it ends before ", Quoted(parameter.name),
+                        ", so it is cut off or from another model");
         const TensorType type = std::exchange(next, std::nullopt).value_or(TensorType());
-        OARLOCK_ENFORCE(is_unread || Fits(type, parameter), "it is from another model: it has ", type, " for ",
-                        Quoted(parameter.name), ", which must be ", Printable(parameter.dtype), parameter.dims);
+        OARLOCK_ENFORCE(is_unread || Fits(type, parameter), "it is from another model: it has ",
+                        type, " for ", Quoted(parameter.name), ", which must be ",
+                        Printable(parameter.dtype), parameter.dims);
         CheckSize(type, max_tensor_bytes);
         last = file.ReadElements(type);
       }
     }
     tensors[parameter.variable] = last;
   }
-  OARLOCK_ENFORCE(!next && file.left() == 0, "it is from another model: it has ", file.left(), " bytes after the last parameter");
+  OARLOCK_ENFORCE(!next && file.left() == 0, "it is from another model: it has ", file.left(),
+                  " bytes after the last parameter");
   return tensors;
 } catch (const Error& error) {
   Fail(error.code(), "its parameters file ", Quoted(path.filename().string()), ": ", error.what());

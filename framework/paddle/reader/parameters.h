@@ -14,7 +14,9 @@ namespace oarlock::internal::paddle {
 
 // Returns the tensors of the declared parameters, by their variables. Throws unless the file has
 // just those.
-std::map<std::string, Tensor> ReadParameters(const std::filesystem::path& path, std::vector<Declaration> declared, int64_t max_tensor_bytes);
+std::map<std::string, Tensor> ReadParameters(const std::filesystem::path& path,
+                                             std::vector<Declaration> declared,
+                                             int64_t max_tensor_bytes);
 
 }  // namespace oarlock::internal::paddle
 

@@ -4,12 +4,12 @@
 #ifndef OARLOCK_FRAMEWORK_PADDLE_READER_PROGRAM_DESC_H_
 #define OARLOCK_FRAMEWORK_PADDLE_READER_PROGRAM_DESC_H_
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
-#include <algorithm>
 
 #include "oarlock/framework/graph/program.h"
 
@@ -68,7 +68,8 @@ inline Attribute ListOf(const std::vector<Attribute>& numbers) {
     return Attribute(std::move(list));
   };
   const auto is_float = [](const Attribute& a) { return std::holds_alternative<double>(a.held()); };
-  return std::ranges::any_of(numbers, is_float) ? as(std::vector<double>()) : as(std::vector<int64_t>());
+  return std::ranges::any_of(numbers, is_float) ? as(std::vector<double>())
+                                                : as(std::vector<int64_t>());
 }
 
 // Says whether an attribute only records where in the user's code an op came from.

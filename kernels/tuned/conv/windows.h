@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
-#include <string>
 
 #include "oarlock/framework/core/tensor.h"
 #include "oarlock/kernels/tuned/microkernels.h"

@@ -1,8 +1,14 @@
 load("//tools:rules.bzl", "oarlock_library", "shared_library")
 
 exports_files(
-    ["handles.h", "oarlock.h"],
-    visibility = ["//tools/dist:__pkg__", "//tools/hosts/python:__pkg__"],
+    [
+        "handles.h",
+        "oarlock.h",
+    ],
+    visibility = [
+        "//tools/dist:__pkg__",
+        "//tools/hosts/python:__pkg__",
+    ],
 )
 
 oarlock_library(

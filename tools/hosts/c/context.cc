@@ -12,10 +12,10 @@
 #include "oarlock/framework/graph/backward.h"
 #include "oarlock/framework/graph/builder.h"
 #include "oarlock/kernels/builtins.h"
+#include "oarlock/platform/parallel.h"
 #include "oarlock/platform/thread_pool.h"
 #include "oarlock/tools/hosts/c/boundary.h"
 #include "oarlock/tools/hosts/c/host_op.h"
-#include "oarlock/platform/parallel.h"
 #include "oarlock/tools/hosts/c/tensors.h"
 
 using namespace oarlock;
@@ -223,17 +223,22 @@ void oarlock_constant_destroy(oarlock_constant* constant) {
   });
 }
 
-oarlock_status oarlock_fingerprint(const oarlock_context* context, const void* memory, size_t bytes, uint64_t* fingerprint) {
+oarlock_status oarlock_fingerprint(const oarlock_context* context, const void* memory, size_t bytes,
+                                   uint64_t* fingerprint) {
   return Guard([&] {
     constexpr size_t kPiece = size_t{1} << 16;
-    const std::string_view all(RequiredSpan(static_cast<const char*>(memory), bytes, "memory").data(), bytes);
+    const std::string_view all(
+        RequiredSpan(static_cast<const char*>(memory), bytes, "memory").data(), bytes);
     uint64_t& result = Required(fingerprint, "fingerprint");
     Options options = Required(context, "context").options;
-    if (options.threads == 0) options.threads = (options.thread_pool ? *options.thread_pool : internal::BuiltinPool()).threads();
+    if (options.threads == 0)
+      options.threads =
+          (options.thread_pool ? *options.thread_pool : internal::BuiltinPool()).threads();
     const internal::ThreadScope threads(options);
     std::vector<size_t> hashes((bytes + kPiece - 1) / kPiece);
     ParallelFor(std::ssize(hashes), 2, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) hashes[i] = absl::HashOf(all.substr(i * kPiece, kPiece));
+      for (int64_t i = begin; i < end; ++i)
+        hashes[i] = absl::HashOf(all.substr(i * kPiece, kPiece));
     });
     result = absl::HashOf(hashes);
   });

@@ -1,4 +1,5 @@
-// C++ wrappers of the C interface, with owning pointers and exceptions. The Python module, the ONNX Runtime plugin and the Paddle adapter reach the library only through oarlock.h, and share these.
+// C++ wrappers of the C interface, with owning pointers and exceptions. The Python module, the ONNX
+// Runtime plugin and the Paddle adapter reach the library only through oarlock.h, and share these.
 
 #ifndef OARLOCK_TOOLS_HOSTS_C_HANDLES_H_
 #define OARLOCK_TOOLS_HOSTS_C_HANDLES_H_
@@ -102,7 +103,8 @@ inline Owned<oarlock_context> MakeContext(const std::map<std::string, std::strin
 }
 
 // The arguments are those of oarlock_program_load.
-inline Owned<oarlock_program> Load(const oarlock_context* context, const char* path, const void* bytes, size_t size) {
+inline Owned<oarlock_program> Load(const oarlock_context* context, const char* path,
+                                   const void* bytes, size_t size) {
   oarlock_program* program = nullptr;
   Check(oarlock_program_load(context, path, bytes, size, &program));
   return Owned<oarlock_program>(program);

@@ -186,8 +186,10 @@ oarlock_status oarlock_constant_create(const oarlock_context* context, const DLT
                                        oarlock_constant** constant);
 void oarlock_constant_destroy(oarlock_constant* constant);
 
-// Hashes memory on the context's threads, for a host that cannot tell otherwise whether a weight has changed. Fingerprints can be compared only within one process.
-oarlock_status oarlock_fingerprint(const oarlock_context* context, const void* memory, size_t bytes, uint64_t* fingerprint);
+// Hashes memory on the context's threads, for a host that cannot tell otherwise whether a weight
+// has changed. Fingerprints can be compared only within one process.
+oarlock_status oarlock_fingerprint(const oarlock_context* context, const void* memory, size_t bytes,
+                                   uint64_t* fingerprint);
 
 // What a caller may add to one call.
 typedef struct oarlock_call_options {
@@ -235,8 +237,10 @@ typedef struct oarlock_value_info {
 
 // Creates an empty program with the context's ops and options.
 oarlock_status oarlock_program_create(const oarlock_context* context, oarlock_program** program);
-// Creates a program from an ONNX or Paddle model. It reads the `size` bytes at `bytes`, or the file or Paddle folder `path` if `bytes` is NULL. In both cases, external data and Paddle's parameters are looked for beside `path`. A node of the domain
-// "acme" and the op "Cube" becomes the context's op "acme.Cube", with the node's attributes.
+// Creates a program from an ONNX or Paddle model. It reads the `size` bytes at `bytes`, or the file
+// or Paddle folder `path` if `bytes` is NULL. In both cases, external data and Paddle's parameters
+// are looked for beside `path`. A node of the domain "acme" and the op "Cube" becomes the context's
+// op "acme.Cube", with the node's attributes.
 oarlock_status oarlock_program_load(const oarlock_context* context, const char* path,
                                     const void* bytes, size_t size, oarlock_program** program);
 void oarlock_program_destroy(oarlock_program* program);
@@ -255,10 +259,15 @@ oarlock_status oarlock_program_add(oarlock_program* program, const char* op,
 // take sizes as values, so "Shape" and "Reshape" can follow shapes that change. An optional input
 // that is left out is -1. Version 3 added this function and the next two.
 oarlock_status oarlock_program_add_onnx(oarlock_program* program, const char* op,
-                                   const oarlock_attribute* attributes, const oarlock_value* inputs,
-                                   size_t num_inputs, oarlock_value* outputs, size_t num_outputs);
-// Adds the gradient of an op with respect to input number `of`. `inputs` is as in oarlock_gradient_into.
-oarlock_status oarlock_program_add_gradient(oarlock_program* program, const char* op, const oarlock_attribute* attributes, const oarlock_value* inputs, size_t num_inputs, size_t of, oarlock_value* gradient);
+                                        const oarlock_attribute* attributes,
+                                        const oarlock_value* inputs, size_t num_inputs,
+                                        oarlock_value* outputs, size_t num_outputs);
+// Adds the gradient of an op with respect to input number `of`. `inputs` is as in
+// oarlock_gradient_into.
+oarlock_status oarlock_program_add_gradient(oarlock_program* program, const char* op,
+                                            const oarlock_attribute* attributes,
+                                            const oarlock_value* inputs, size_t num_inputs,
+                                            size_t of, oarlock_value* gradient);
 // Turns the input with this name into a constant. Unless `copy` is set, the constant is the
 // caller's memory, which must stay as it is while the program or a session of it is in use.
 oarlock_status oarlock_program_make_constant(oarlock_program* program, const char* input,

@@ -126,10 +126,10 @@ oarlock_status oarlock_program_load(const oarlock_context* context, const char* 
     Create(context, program, [&](const Options& options, internal::ExternalFiles* files) {
       if (bytes == nullptr)
         return internal::ImportModelFile(RequiredString(path, "path"), options, {context->registry},
-                                        files);
+                                         files);
       return internal::ImportModelBytes({static_cast<const char*>(bytes), size},
-                                       path == nullptr ? "" : path, options, {context->registry},
-                                       files);
+                                        path == nullptr ? "" : path, options, {context->registry},
+                                        files);
     });
   });
 }
@@ -161,7 +161,8 @@ oarlock_status oarlock_program_input(oarlock_program* program, const oarlock_val
 oarlock_status oarlock_program_constant(oarlock_program* program, const DLTensor* tensor,
                                         oarlock_value* value) {
   return Guard([&] {
-    const Tensor copy = CopyOfConstant(Required(program, "program"), Borrow(Required(tensor, "tensor")));
+    const Tensor copy =
+        CopyOfConstant(Required(program, "program"), Borrow(Required(tensor, "tensor")));
     oarlock_value& result = Required(value, "value");
     result = program->program.Constant(copy).id;
   });
@@ -180,8 +181,9 @@ oarlock_status oarlock_program_add(oarlock_program* program, const char* op,
 }
 
 oarlock_status oarlock_program_add_onnx(oarlock_program* program, const char* op,
-                                   const oarlock_attribute* attributes, const oarlock_value* inputs,
-                                   size_t num_inputs, oarlock_value* outputs, size_t num_outputs) {
+                                        const oarlock_attribute* attributes,
+                                        const oarlock_value* inputs, size_t num_inputs,
+                                        oarlock_value* outputs, size_t num_outputs) {
   return Guard([&] {
     CheckOutputCount(outputs, num_outputs, num_outputs);
     std::vector<std::optional<Value>> operands;
@@ -194,9 +196,14 @@ oarlock_status oarlock_program_add_onnx(oarlock_program* program, const char* op
   });
 }
 
-oarlock_status oarlock_program_add_gradient(oarlock_program* program, const char* op, const oarlock_attribute* attributes, const oarlock_value* inputs, size_t num_inputs, size_t of, oarlock_value* gradient) {
+oarlock_status oarlock_program_add_gradient(oarlock_program* program, const char* op,
+                                            const oarlock_attribute* attributes,
+                                            const oarlock_value* inputs, size_t num_inputs,
+                                            size_t of, oarlock_value* gradient) {
   return Guard([&] {
-    const Gradients made{Required(program, "program").registry->MakeOp(RequiredString(op, "op"), MapOf(attributes)), {static_cast<int64_t>(of)}};
+    const Gradients made{
+        Required(program, "program").registry->MakeOp(RequiredString(op, "op"), MapOf(attributes)),
+        {static_cast<int64_t>(of)}};
     oarlock_value& result = Required(gradient, "gradient");
     result = program->program.AddMany(made, ValuesOf(inputs, num_inputs))[0].id;
   });

@@ -2,14 +2,15 @@
 
 #include "oarlock/tools/hosts/onnxruntime/compute.h"
 
-#include <type_traits>
 #include <malloc.h>
+#include <array>
+#include <type_traits>
 
 #include <algorithm>
 #include <chrono>
 #include <exception>
-#include <utility>
 #include <stdexcept>
+#include <utility>
 
 #include "oarlock/tools/hosts/onnxruntime/status.h"
 #include "oarlock/tools/hosts/onnxruntime/subgraph.h"
@@ -23,16 +24,24 @@ using Clock = std::chrono::steady_clock;
 
 thread_local const OrtRunOptions* current_run = nullptr;
 
+// Returns 0 if no dim is open, 1 if only the first is, and otherwise 2.
+int32_t OpenAxes(const Ort::ConstValueInfo& value) {
+  const std::vector<int64_t> shape = ShapeOf(value);
+  if (shape.empty()) return TensorInfo(value).HasShape() ? 0 : 2;
+  return std::count(shape.begin() + 1, shape.end(), -1) > 0 ? 2 : shape[0] < 0 ? 1 : 0;
+}
+
 // Returns whether a constant lies in a file, and only some of its rows are read in each run.
 bool IsMappedTable(const Ort::ConstValueInfo& value) {
   Ort::ExternalInitializerInfo place{nullptr};
   Ort::ThrowOnError(value.GetExternalInitializerInfo(place));
   return place != nullptr && std::ranges::all_of(value.GetConsumers(), [](const auto& use) {
-    return use.index == 0 && use.node.GetOperatorType().starts_with("Gather");
-  });
+           return use.index == 0 && use.node.GetOperatorType().starts_with("Gather");
+         });
 }
 
-void MakeConstant(oarlock_program* program, const std::string& name, const Ort::ConstValue& value, bool copy) {
+void MakeConstant(oarlock_program* program, const std::string& name, const Ort::ConstValue& value,
+                  bool copy) {
   std::vector<int64_t> shape;
   const DLTensor tensor = ViewOf(value, shape);
   handles::Check(oarlock_program_make_constant(program, name.c_str(), &tensor, copy ? 1 : 0));
@@ -56,7 +65,8 @@ struct Callbacks {
     if (self.thrown) return 1;
     if (current_run == nullptr || Clock::now() - self.asked < kInterval) return 0;
     self.asked = Clock::now();
-    return self.Catching([](Callbacks& own) { return own.probe.IsTerminated(current_run); }) ? 1 : 0;
+    return self.Catching([](Callbacks& own) { return own.probe.IsTerminated(current_run); }) ? 1
+                                                                                             : 0;
   }
 
   template <class Body>
@@ -77,8 +87,12 @@ struct Callbacks {
 
 void SetCurrentRun(const OrtRunOptions* options) { current_run = options; }
 
-CompiledNode::CompiledNode(const oarlock_context* context, Probe& probe, const Ort::ConstGraph& graph, const Ort::ConstNode& fused)
-    : OrtNodeComputeInfo{ORT_API_VERSION}, probe_(probe), has_outputs_(!fused.GetOutputs().empty()) {
+CompiledNode::CompiledNode(const oarlock_context* context, Probe& probe,
+                           const Ort::ConstGraph& graph, const Ort::ConstNode& fused,
+                           const std::set<std::string>& checked)
+    : OrtNodeComputeInfo{ORT_API_VERSION},
+      probe_(probe),
+      has_outputs_(!fused.GetOutputs().empty()) {
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) {
     *state = nullptr;
     return Guard([&] { static_cast<CompiledNode*>(self)->TakeConstants(); });
@@ -104,14 +118,23 @@ CompiledNode::CompiledNode(const oarlock_context* context, Probe& probe, const O
       inputs_.push_back(i);
     }
   }
+  // Oarlock chooses other kernels if a model has open dims. But the shapes that ONNX Runtime only
+  // infers may be wrong, and cannot be declared. One more input says which of their dims are open.
+  Shapes shapes;
+  for (const size_t i : inputs_) {
+    if (checked.contains(inputs[i].GetName())) shapes[inputs[i].GetName()] = ShapeOf(inputs[i]);
+    open_axes_ = std::max(open_axes_, OpenAxes(inputs[i]));
+  }
+  if (open_axes_ > 0) shapes["\xff"].assign(open_axes_, -1);
   for (const auto& [name, value] : dropped) inputs.push_back(value);
-  const Model model = ModelOf(graph, graph.GetNodes(), inputs, fused.GetOutputs());
+  const Model model = ModelOf(graph, graph.GetNodes(), inputs, fused.GetOutputs(), shapes);
   program_ = handles::Load(context, nullptr, model.bytes.data(), model.bytes.size());
   for (const auto& [name, value] : model.hoisted) dropped_.emplace(name, probe.Share(value));
   for (const auto& [name, value] : dropped) {
     Ort::Value shared = probe.Share(ConstantOf(value));
     if (IsMappedTable(value)) {
-      MakeConstant(program_.get(), name, mapped_.emplace_back(std::move(shared)).GetConst(), /*copy=*/false);
+      MakeConstant(program_.get(), name, mapped_.emplace_back(std::move(shared)).GetConst(),
+                   /*copy=*/false);
     } else {
       dropped_.emplace(name, std::move(shared));
     }
@@ -149,13 +172,21 @@ void CompiledNode::Run(const Ort::KernelContext& context) {
   if (!has_outputs_) return;
   std::vector<std::vector<int64_t>> shapes(inputs_.size());
   std::vector<DLTensor> inputs(shapes.size());
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = ViewOf(context.GetInput(inputs_[i]), shapes[i]);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    inputs[i] = ViewOf(context.GetInput(inputs_[i]), shapes[i]);
+  std::array<int64_t, 2> empty{};
+  if (open_axes_ > 0)
+    inputs.push_back({nullptr, {kDLCPU, 0}, open_axes_, {kDLFloat, 32, 1}, empty.data()});
   Callbacks callbacks{context, probe_};
   try {
-    handles::Run(Session(context), inputs, {.cancelled = Callbacks::IsCancelled, .user = &callbacks, .place_output = Callbacks::PlaceOutput});
+    handles::Run(Session(context), inputs,
+                 {.cancelled = Callbacks::IsCancelled,
+                  .user = &callbacks,
+                  .place_output = Callbacks::PlaceOutput});
   } catch (const handles::Failure& failure) {
     if (failure.status != OARLOCK_CANCELLED) throw;
-    if (!callbacks.thrown) throw std::runtime_error("Exiting due to terminate flag being set to true.");
+    if (!callbacks.thrown)
+      throw std::runtime_error("Exiting due to terminate flag being set to true.");
   }
   if (callbacks.thrown) std::rethrow_exception(callbacks.thrown);
 }

@@ -1,10 +1,12 @@
-// Times are in microseconds. Oarlock is counted as faster only on products with constant weights, which it packs and fuses. The rates are round figures for two cores, since only the order of magnitude decides.
+// Times are in microseconds. Oarlock is counted as faster only on products with constant weights,
+// which it packs and fuses. The rates are round figures for two cores, since only the order of
+// magnitude decides.
 
 #include "oarlock/tools/hosts/onnxruntime/cost.h"
 
-#include <cstdint>
-#include <array>
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <limits>
 #include <set>
 #include <string>
@@ -15,7 +17,8 @@ namespace oarlock::ort {
 namespace {
 
 constexpr double kCallTime = 15;
-constexpr double kCutElementsPerTime = 2e3;  // A value that crosses a cut is reordered, and fuses with nothing.
+constexpr double kCutElementsPerTime =
+    2e3;  // A value that crosses a cut is reordered, and fuses with nothing.
 constexpr double kProductsPerTime = 5e4;
 constexpr double kSavedShare = 0.2;
 // A product on fewer positions takes as long as one on this many, as reading the weights bounds it.
@@ -33,23 +36,29 @@ double GuessedElements(const Ort::ConstValueInfo& value, size_t without_axis = S
 
 double SavedTime(const Ort::ConstNode& node) {
   // ONNX Runtime has no kernel for the ops of an op library.
-  if (!node.GetDomain().empty() && node.GetDomain() != "com.microsoft") return std::numeric_limits<double>::infinity();
+  if (!node.GetDomain().empty() && node.GetDomain() != "com.microsoft")
+    return std::numeric_limits<double>::infinity();
   double saved = 0;
   for (const auto& [name, body] : node.GetSubgraphs()) {
     for (const Ort::ConstNode& inner : body.GetNodes()) saved += SavedTime(inner);
   }
   const std::string op = node.GetOperatorType();
   const auto has = [&](const char* word) { return op.find(word) < op.size(); };
-  if (!std::ranges::any_of(std::array{"Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN"}, has)) return saved;
+  if (!std::ranges::any_of(std::array{"Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN"}, has))
+    return saved;
   const Values outputs = WrittenBy(node);
   double weights = 0;
   for (const Ort::ConstValueInfo& input : ReadBy(node)) {
     const Ort::ConstNode producer = input.GetProducerNode().node;
-    const bool is_dequantized = producer != nullptr && producer.GetOperatorType() == "DequantizeLinear";
+    const bool is_dequantized =
+        producer != nullptr && producer.GetOperatorType() == "DequantizeLinear";
     const Ort::ConstValueInfo source = is_dequantized ? producer.GetInputs()[0] : input;
     if (source.IsConstantInitializer()) weights = std::max(weights, GuessedElements(source));
   }
-  const double positions = outputs.empty() ? 0 : GuessedElements(outputs[0], has("Conv") ? 1 : ShapeOf(outputs[0]).size() - 1);
+  const double positions =
+      outputs.empty()
+          ? 0
+          : GuessedElements(outputs[0], has("Conv") ? 1 : ShapeOf(outputs[0]).size() - 1);
   return kSavedShare * weights * std::max(positions, kLeastPositions) / kProductsPerTime;
 }
 
@@ -64,7 +73,8 @@ bool IsWorthACut(const std::vector<Ort::ConstNode>& nodes) {
   std::set<std::string> crossing;
   double gain = -kCallTime;
   const auto cross = [&](const Ort::ConstValueInfo& value) {
-    if (crossing.insert(value.GetName()).second) gain -= GuessedElements(value) / kCutElementsPerTime;
+    if (crossing.insert(value.GetName()).second)
+      gain -= GuessedElements(value) / kCutElementsPerTime;
   };
   for (const Ort::ConstNode& node : nodes) {
     gain += SavedTime(node);

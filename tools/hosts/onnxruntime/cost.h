@@ -9,7 +9,8 @@
 
 namespace oarlock::ort {
 
-// Returns whether Oarlock should save more time on these nodes than it costs to pass values to and from them.
+// Returns whether Oarlock should save more time on these nodes than it costs to pass values to and
+// from them.
 bool IsWorthACut(const std::vector<Ort::ConstNode>& nodes);
 
 }  // namespace oarlock::ort

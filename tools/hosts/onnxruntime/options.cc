@@ -1,7 +1,7 @@
 #include "oarlock/tools/hosts/onnxruntime/options.h"
 
-#include <stdexcept>
 #include <absl/strings/str_split.h>
+#include <stdexcept>
 
 #include <cstdlib>
 #include <map>
@@ -30,18 +30,22 @@ std::map<std::string, std::string> ProviderOptions(const OrtSessionOptions* sess
 
 bool ClaimsAll(const OrtSessionOptions* session) {
   const std::string claim = ProviderOptions(session).try_emplace("claim", "faster").first->second;
-  if (claim != "all" && claim != "faster") throw std::runtime_error("claim is '" + claim + "'; use all or faster");
+  if (claim != "all" && claim != "faster")
+    throw std::runtime_error("claim is '" + claim + "'; use all or faster");
   return claim == "all";
 }
 
 ReplacedConstants::ReplacedConstants(const OrtSessionOptions* session)
     : copy_(Ort::ConstSessionOptions(session).Clone()),
-      filler_(Ort::Value::CreateTensor(Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault), &zero_, 1, nullptr, 0)) {}
+      filler_(Ort::Value::CreateTensor(
+          Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault), &zero_, 1, nullptr,
+          0)) {}
 
 // The names cannot be listed, but the options refuse to take one of them again.
 bool ReplacedConstants::Contains(const std::string& name) {
   const auto [entry, is_new] = known_.emplace(name, false);
-  if (is_new) entry->second = !Ort::Status(Ort::GetApi().AddInitializer(copy_, name.c_str(), filler_)).IsOK();
+  if (is_new)
+    entry->second = !Ort::Status(Ort::GetApi().AddInitializer(copy_, name.c_str(), filler_)).IsOK();
   return entry->second;
 }
 

@@ -1,4 +1,5 @@
-// Groups the nodes into numbered sets. Each node joins the first set that can run after all of its inputs, so a path through a node that is left always leads to a later set.
+// Groups the nodes into numbered sets. Each node joins the first set that can run after all of its
+// inputs, so a path through a node that is left always leads to a later set.
 
 #include "oarlock/tools/hosts/onnxruntime/partition.h"
 
@@ -30,14 +31,17 @@ struct Edges {
   std::vector<std::vector<size_t>> consumers;
 };
 
-bool Dequantizes(const Ort::ConstNode& node) { return node.GetOperatorType() == "DequantizeLinear"; }
+bool Dequantizes(const Ort::ConstNode& node) {
+  return node.GetOperatorType() == "DequantizeLinear";
+}
 
 // Leaves the whole of each quantised op that has a node which is not supported.
 void LeaveQuantizedGroups(const Nodes& nodes, const Edges& edges, std::vector<bool>& supported) {
   const auto joined = [&](size_t from, size_t to) {
-    return Dequantizes(nodes[from]) ||
-           (nodes[to].GetOperatorType() == "QuantizeLinear" &&
-            std::ranges::any_of(edges.producers[from], [&](size_t i) { return Dequantizes(nodes[i]); }));
+    return Dequantizes(nodes[from]) || (nodes[to].GetOperatorType() == "QuantizeLinear" &&
+                                        std::ranges::any_of(edges.producers[from], [&](size_t i) {
+                                          return Dequantizes(nodes[i]);
+                                        }));
   };
   std::vector<size_t> pending;
   const auto leave = [&](size_t i) {
@@ -74,8 +78,11 @@ std::vector<Nodes> Partition(const Nodes& nodes, std::vector<bool> supported) {
   for (size_t i = nodes.size(); i-- > 0;) {
     const std::vector<size_t>& readers = edges.consumers[i];
     const bool prepares = Dequantizes(nodes[i]) || edges.producers[i].empty();
-    const auto is_with_first = [&](size_t to) { return supported[to] && numbers[to] == numbers[readers[0]]; };
-    if (prepares && !readers.empty() && std::ranges::all_of(readers, is_with_first)) numbers[i] = numbers[readers[0]];
+    const auto is_with_first = [&](size_t to) {
+      return supported[to] && numbers[to] == numbers[readers[0]];
+    };
+    if (prepares && !readers.empty() && std::ranges::all_of(readers, is_with_first))
+      numbers[i] = numbers[readers[0]];
   }
   std::vector<Nodes> sets(nodes.size());
   for (size_t i = 0; i < nodes.size(); ++i) {

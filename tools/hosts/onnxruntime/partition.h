@@ -12,7 +12,8 @@ namespace oarlock::ort {
 using Nodes = std::vector<Ort::ConstNode>;
 
 // Returns the largest sets of supported nodes such that no path leaves a set and comes back to it.
-// `nodes` must be in topological order, and each set is too. A quantised op is never parted from its DequantizeLinear and QuantizeLinear nodes, since either engine would then run it in floats.
+// `nodes` must be in topological order, and each set is too. A quantised op is never parted from
+// its DequantizeLinear and QuantizeLinear nodes, since either engine would then run it in floats.
 std::vector<Nodes> Partition(const Nodes& nodes, std::vector<bool> supported);
 
 }  // namespace oarlock::ort

@@ -44,7 +44,8 @@ Ort::Session& Probe::Session() {
 bool Probe::IsTerminated(const OrtRunOptions* options) {
   const char* name = "y";
   OrtValue* output = nullptr;
-  const Ort::Status status(Ort::GetApi().Run(Session(), options, nullptr, nullptr, 0, &name, 1, &output));
+  const Ort::Status status(
+      Ort::GetApi().Run(Session(), options, nullptr, nullptr, 0, &name, 1, &output));
   const Ort::Value owned(output);
   return !status.IsOK() && status.GetErrorMessage().find("terminate") != std::string::npos;
 }

@@ -15,7 +15,8 @@ class Probe {
   // Returns whether RunOptions.terminate is set. A session then refuses to run.
   bool IsTerminated(const OrtRunOptions* options);
 
-  // Returns a value that keeps the given one's memory alive, without a copy. An I/O binding hands out such values for its outputs.
+  // Returns a value that keeps the given one's memory alive, without a copy. An I/O binding hands
+  // out such values for its outputs.
   Ort::Value Share(const Ort::ConstValue& value);
 
  private:

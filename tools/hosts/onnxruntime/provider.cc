@@ -1,6 +1,7 @@
 // Defines the execution provider, and the factory through which ONNX Runtime finds it.
 
 #include <onnxruntime_cxx_api.h>
+#include <set>
 
 #include <cstring>
 #include <deque>
@@ -10,11 +11,11 @@
 #include <vector>
 
 #include "oarlock/tools/hosts/onnxruntime/compute.h"
+#include "oarlock/tools/hosts/onnxruntime/cost.h"
 #include "oarlock/tools/hosts/onnxruntime/options.h"
 #include "oarlock/tools/hosts/onnxruntime/partition.h"
 #include "oarlock/tools/hosts/onnxruntime/status.h"
 #include "oarlock/tools/hosts/onnxruntime/support.h"
-#include "oarlock/tools/hosts/onnxruntime/cost.h"
 #include "oarlock/tools/hosts/onnxruntime/values.h"
 #include "oarlock/tools/version.h"
 
@@ -45,7 +46,11 @@ bool HasDistinctNames(const std::vector<Ort::ConstNode>& nodes) {
 class Provider : public OrtEp {
  public:
   Provider(const OrtSessionOptions* options, const OrtLogger* logger)
-      : OrtEp{ORT_API_VERSION}, context_(ContextFor(options)), claims_all_(ClaimsAll(options)), replaced_(options), logger_(logger) {
+      : OrtEp{ORT_API_VERSION},
+        context_(ContextFor(options)),
+        claims_all_(ClaimsAll(options)),
+        replaced_(options),
+        logger_(logger) {
     GetName = [](const OrtEp*) noexcept { return kName; };
     GetCapability = [](OrtEp* self, const OrtGraph* graph,
                        OrtEpGraphSupportInfo* support) noexcept {
@@ -80,6 +85,9 @@ class Provider : public OrtEp {
     if (parent != nullptr && WhyUnsupported(context_.get(), graph, parent).empty()) return;
     const Nodes nodes = graph.GetNodes();
     if (!HasDistinctNames(nodes)) return Log("a graph", "two of its names differ only after a NUL");
+    checked_.clear();
+    for (const Ort::ConstValueInfo& input : parent == nullptr ? graph.GetInputs() : Values())
+      checked_.insert(input.GetName());
     std::vector<bool> supported;
     for (const Ort::ConstNode& node : nodes) {
       const std::string why = WhyUnsupported(context_.get(), graph, node);
@@ -91,7 +99,8 @@ class Provider : public OrtEp {
       if (claims_all_ || is_whole_model || IsWorthACut(set)) {
         Fuse(set, support);
       } else {
-        Log(std::to_string(set.size()) + " nodes from " + Describe(set[0]), "they would not repay the cut");
+        Log(std::to_string(set.size()) + " nodes from " + Describe(set[0]),
+            "they would not repay the cut");
       }
     }
   }
@@ -100,17 +109,21 @@ class Provider : public OrtEp {
     OrtNodeFusionOptions fusion{ORT_API_VERSION, /*drop_constant_initializers=*/true};
     for (const Ort::ConstNode& node : set) {
       for (const Ort::ConstValueInfo& input : ReadBy(node)) {
-        if (input.IsConstantInitializer() && replaced_.Contains(input.GetName())) fusion.drop_constant_initializers = false;
+        if (input.IsConstantInitializer() && replaced_.Contains(input.GetName()))
+          fusion.drop_constant_initializers = false;
       }
     }
     const std::vector<const OrtNode*> nodes(set.begin(), set.end());
-    Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &fusion));
+    Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(),
+                                                                        nodes.size(), &fusion));
   }
 
-  static std::string Describe(const Ort::ConstNode& node) { return node.GetOperatorType() + " '" + node.GetName() + "'"; }
+  static std::string Describe(const Ort::ConstNode& node) {
+    return node.GetOperatorType() + " '" + node.GetName() + "'";
+  }
 
   CompiledNode* Build(const Ort::ConstGraph& graph, const Ort::ConstNode& fused) {
-    return &nodes_.emplace_back(context_.get(), probe_, graph, fused);
+    return &nodes_.emplace_back(context_.get(), probe_, graph, fused, checked_);
   }
 
   void Log(const std::string& what, const std::string& why) const {
@@ -122,6 +135,9 @@ class Provider : public OrtEp {
   ReplacedConstants replaced_;
   Ort::Logger logger_;
   Probe probe_;
+  // These are the inputs of the model, if the graph that was claimed last is its main graph. Its
+  // sets are compiled next.
+  std::set<std::string> checked_;
   std::deque<CompiledNode> nodes_;
 };
 

@@ -71,19 +71,35 @@ void Declare(const Ort::ConstValueInfo& value, onnx::ValueInfoProto& info) {
 
 class ModelWriter {
  public:
-  Model Finish(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs) && {
-    // The model gets the oldest opset in which every node has its present meaning. One whose opset is newer than Oarlock knows can then still run, as long as its nodes have not changed.
+  Model Finish(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes,
+               const Values& inputs, const Values& outputs, Shapes shapes) && {
+    // The model gets the oldest opset in which every node has its present meaning. One whose opset
+    // is newer than Oarlock knows can then still run, as long as its nodes have not changed.
     constexpr int64_t kOldestInFull = 7;
     for (const Ort::OperatorSet& set : graph.GetOperatorSets()) {
       if (set.domain.empty()) opsets_[""] = std::min(set.version, kOldestInFull);
     }
     onnx::ModelProto proto;
     WriteGraph(nodes, inputs, outputs, *proto.mutable_graph());
-    for (const auto& [name, constant] : hoisted_) {
+    const auto set_shape = [](onnx::ValueInfoProto& info, const std::vector<int64_t>& shape) {
+      for (const int64_t size : shape) {
+        auto& dim = *info.mutable_type()->mutable_tensor_type()->mutable_shape()->add_dim();
+        if (size >= 0) dim.set_dim_value(size);
+      }
+    };
+    for (onnx::ValueInfoProto& info : *proto.mutable_graph()->mutable_input()) {
+      if (const auto shape = shapes.extract(info.name())) set_shape(info, shape.mapped());
+    }
+    const auto add_input = [&](const std::string& name, int32_t type) -> onnx::ValueInfoProto& {
       onnx::ValueInfoProto& info = *proto.mutable_graph()->add_input();
       info.set_name(name);
-      info.mutable_type()->mutable_tensor_type()->set_elem_type(constant.GetTensorTypeAndShapeInfo().GetElementType());
-    }
+      info.mutable_type()->mutable_tensor_type()->set_elem_type(type);
+      return info;
+    };
+    for (const auto& [name, shape] : shapes)
+      set_shape(add_input(name, onnx::TensorProto::FLOAT), shape);
+    for (const auto& [name, constant] : hoisted_)
+      add_input(name, constant.GetTensorTypeAndShapeInfo().GetElementType());
     for (const auto& [domain, version] : opsets_) {
       onnx::OperatorSetIdProto& set = *proto.add_opset_import();
       set.set_domain(domain);
@@ -93,16 +109,19 @@ class ModelWriter {
   }
 
  private:
-  void WriteGraph(const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs, onnx::GraphProto& graph) {
+  void WriteGraph(const std::vector<Ort::ConstNode>& nodes, const Values& inputs,
+                  const Values& outputs, onnx::GraphProto& graph) {
     for (const Ort::ConstValueInfo& input : inputs) Declare(input, *graph.add_input());
-    for (const Ort::ConstValueInfo& output : outputs) graph.add_output()->set_name(output.GetName());
+    for (const Ort::ConstValueInfo& output : outputs)
+      graph.add_output()->set_name(output.GetName());
     for (const Ort::ConstNode& node : nodes) WriteNode(node, *graph.add_node());
   }
 
   void WriteNode(const Ort::ConstNode& node, onnx::NodeProto& proto) {
     proto.set_domain(node.GetDomain());
     proto.set_op_type(node.GetOperatorType());
-    opsets_[proto.domain()] = std::max<int64_t>({opsets_[proto.domain()], node.GetSinceVersion(), 1});
+    opsets_[proto.domain()] =
+        std::max<int64_t>({opsets_[proto.domain()], node.GetSinceVersion(), 1});
     for (const Ort::ConstValueInfo& output : node.GetOutputs()) proto.add_output(NameOf(output));
     for (const Ort::ConstValueInfo& input : node.GetInputs()) proto.add_input(NameOf(input));
     for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
@@ -112,7 +131,8 @@ class ModelWriter {
       onnx::AttributeProto& attribute = *proto.add_attribute();
       attribute.set_name(name);
       attribute.set_type(onnx::AttributeProto::GRAPH);
-      for (const Ort::ConstValueInfo& constant : body.GetInitializers()) WriteConstant(constant, *attribute.mutable_g());
+      for (const Ort::ConstValueInfo& constant : body.GetInitializers())
+        WriteConstant(constant, *attribute.mutable_g());
       WriteGraph(body.GetNodes(), body.GetInputs(), body.GetOutputs(), *attribute.mutable_g());
     }
   }
@@ -125,7 +145,8 @@ class ModelWriter {
       tensor.set_name(value.GetName());
       return Write(constant, tensor);
     }
-    // Two subgraphs may use one name. This byte is never valid UTF-8, so it keeps the new names apart from the model's.
+    // Two subgraphs may use one name. This byte is never valid UTF-8, so it keeps the new names
+    // apart from the model's.
     const std::string name = "\xff" + std::to_string(hoisted_.size());
     hoisted_.emplace(name, constant);
     onnx::NodeProto& alias = *graph.add_node();
@@ -140,8 +161,9 @@ class ModelWriter {
 
 }  // namespace
 
-Model ModelOf(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs) {
-  return ModelWriter().Finish(graph, nodes, inputs, outputs);
+Model ModelOf(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes,
+              const Values& inputs, const Values& outputs, const Shapes& shapes) {
+  return ModelWriter().Finish(graph, nodes, inputs, outputs, shapes);
 }
 
 }  // namespace oarlock::ort

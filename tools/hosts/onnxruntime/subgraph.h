@@ -13,6 +13,9 @@
 
 namespace oarlock::ort {
 
+// Gives some inputs of a model their dims, with -1 for one that is open.
+using Shapes = std::map<std::string, std::vector<int64_t>>;
+
 // A serialised ONNX model. Its weights are inputs, so that they need not pass through protobuf.
 struct Model {
   std::string bytes;
@@ -20,8 +23,11 @@ struct Model {
   std::map<std::string, Ort::ConstValue> hoisted;
 };
 
-// Returns the model of these nodes. `inputs` must have all that they read from outside. `graph` gives the opset, and may be any graph of their model. Throws for a node that it cannot write.
-Model ModelOf(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes, const Values& inputs, const Values& outputs);
+// Returns the model of these nodes. `inputs` must have all that they read from outside. `graph`
+// gives the opset, and may be any graph of their model. A name in `shapes` that `inputs` lacks
+// becomes one more input of floats, after those. Throws for a node that it cannot write.
+Model ModelOf(const Ort::ConstGraph& graph, const std::vector<Ort::ConstNode>& nodes,
+              const Values& inputs, const Values& outputs, const Shapes& shapes = {});
 
 }  // namespace oarlock::ort
 

@@ -11,8 +11,10 @@
 
 namespace oarlock::ort {
 
-// Returns why Oarlock will not run the node, or "" if it can. A node with subgraphs counts as a whole. `graph` holds the node, or is one of its subgraphs.
-std::string WhyUnsupported(const oarlock_context* context, const Ort::ConstGraph& graph, const Ort::ConstNode& node);
+// Returns why Oarlock will not run the node, or "" if it can. A node with subgraphs counts as a
+// whole. `graph` holds the node, or is one of its subgraphs.
+std::string WhyUnsupported(const oarlock_context* context, const Ort::ConstGraph& graph,
+                           const Ort::ConstNode& node);
 
 }  // namespace oarlock::ort
 

@@ -62,8 +62,11 @@ Values WrittenBy(const Ort::ConstNode& node) {
 DLTensor ViewOf(const Ort::ConstValue& value, std::vector<int64_t>& shape) {
   const auto info = value.GetTensorTypeAndShapeInfo();
   shape = info.GetShape();
-  return {const_cast<void*>(value.GetTensorRawData()), {kDLCPU, 0}, static_cast<int32_t>(shape.size()),
-          DlpackType(info.GetElementType()).value_or(DLDataType()), shape.data()};
+  return {const_cast<void*>(value.GetTensorRawData()),
+          {kDLCPU, 0},
+          static_cast<int32_t>(shape.size()),
+          DlpackType(info.GetElementType()).value_or(DLDataType()),
+          shape.data()};
 }
 
 }  // namespace oarlock::ort

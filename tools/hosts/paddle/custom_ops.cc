@@ -1,7 +1,9 @@
-// Defines Paddle's custom ops oarlock_<inputs>_<outputs>. Each calls the op that its first attribute names. Its second has a line for each attribute of that op: the name, a letter for the type, and the values.
+// Defines Paddle's custom ops oarlock_<inputs>_<outputs>. Each calls the op that its first
+// attribute names. Its second has a line for each attribute of that op: the name, a letter for the
+// type, and the values.
 
-#include <type_traits>
 #include <paddle/phi/api/all.h>
+#include <type_traits>
 
 #include <algorithm>
 #include <charconv>
@@ -70,7 +72,8 @@ void Forward(paddle::CustomOpKernelContext* context) {
   std::vector<Shape> shapes;
   for (const DenseTensor* input : call.inputs) shapes.push_back(common::vectorize(input->dims()));
   std::vector<DenseTensor*> outputs;
-  for (const Shape& shape : Infer(call, shapes, context->OutputRange().size())) outputs.push_back(Allocate(*context, outputs.size(), shape));
+  for (const Shape& shape : Infer(call, shapes, context->OutputRange().size()))
+    outputs.push_back(Allocate(*context, outputs.size(), shape));
   Run(call, outputs);
 }
 
@@ -78,12 +81,15 @@ void Backward(paddle::CustomOpKernelContext* context) {
   const size_t inputs = context->InputRange().size() - 1;
   const Call call = CallOf(*context, inputs);
   for (size_t i = 0; i < inputs; ++i)
-    Differentiate(call, *Dense(context->InputAt(inputs)), i, Allocate(*context, i, context->InputAt(i).shape()));
+    Differentiate(call, *Dense(context->InputAt(inputs)), i,
+                  Allocate(*context, i, context->InputAt(i).shape()));
 }
 
-// Oarlock infers only from known dims. So the open ones get two sizes in turn, and a dim of a result is open if it follows them.
+// Oarlock infers only from known dims. So the open ones get two sizes in turn, and a dim of a
+// result is open if it follows them.
 template <size_t outputs>
-std::vector<Shape> InferShapes(const std::vector<Shape>& shapes, const std::vector<std::vector<Shape>>&, const Given& given) {
+std::vector<Shape> InferShapes(const std::vector<Shape>& shapes,
+                               const std::vector<std::vector<Shape>>&, const Given& given) {
   const auto with_open_dims = [&](int64_t size) {
     std::vector<Shape> known = shapes;
     for (Shape& shape : known) std::ranges::replace(shape, -1, size);
@@ -100,7 +106,9 @@ std::vector<Shape> InferShapes(const std::vector<Shape>& shapes, const std::vect
     return results;
   } catch (const handles::Failure&) {
     // An open dim may have to match a known one. The run reports any real error.
-    if (std::ranges::none_of(shapes, [](const Shape& shape) { return std::ranges::count(shape, -1) > 0; })) throw;
+    if (std::ranges::none_of(shapes,
+                             [](const Shape& shape) { return std::ranges::count(shape, -1) > 0; }))
+      throw;
     std::vector<Shape> results(outputs, Shape{-1});
     results[0].assign(std::ranges::max(shapes, {}, &Shape::size).size(), -1);
     return results;
@@ -108,7 +116,9 @@ std::vector<Shape> InferShapes(const std::vector<Shape>& shapes, const std::vect
 }
 
 template <size_t outputs>
-std::vector<paddle::DataType> InferDTypes(const std::vector<paddle::DataType>& dtypes, const std::vector<std::vector<paddle::DataType>>&, const Given&) {
+std::vector<paddle::DataType> InferDTypes(const std::vector<paddle::DataType>& dtypes,
+                                          const std::vector<std::vector<paddle::DataType>>&,
+                                          const Given&) {
   return std::vector(outputs, dtypes.at(0));
 }
 
@@ -117,17 +127,28 @@ bool Define(size_t inputs) {
   using Names = std::vector<std::string>;
   const auto numbered = [](const std::string& stem, size_t count, bool gradients = false) {
     Names names;
-    for (size_t i = 0; i < count; ++i) names.push_back(gradients ? paddle::Grad(stem + std::to_string(i)) : stem + std::to_string(i));
+    for (size_t i = 0; i < count; ++i)
+      names.push_back(gradients ? paddle::Grad(stem + std::to_string(i))
+                                : stem + std::to_string(i));
     return names;
   };
   const auto builder = [&](size_t derivative) {
-    return paddle::OpMetaInfoBuilder("oarlock_" + std::to_string(inputs) + "_" + std::to_string(outputs), derivative)
+    return paddle::OpMetaInfoBuilder(
+               "oarlock_" + std::to_string(inputs) + "_" + std::to_string(outputs), derivative)
         .Attrs({"op: std::string", "attributes: std::string"});
   };
-  builder(0).Inputs(numbered("X", inputs)).Outputs(numbered("Y", outputs)).SetKernelFn(Guarded<Forward>).SetInferShapeFn(Guarded<InferShapes<outputs>>).SetInferDtypeFn(InferDTypes<outputs>);
+  builder(0)
+      .Inputs(numbered("X", inputs))
+      .Outputs(numbered("Y", outputs))
+      .SetKernelFn(Guarded<Forward>)
+      .SetInferShapeFn(Guarded<InferShapes<outputs>>)
+      .SetInferDtypeFn(InferDTypes<outputs>);
   Names read = numbered("X", inputs);
   read.push_back(paddle::Grad("Y0"));
-  builder(1).Inputs(std::move(read)).Outputs(numbered("X", inputs, /*gradients=*/true)).SetKernelFn(Guarded<Backward>);
+  builder(1)
+      .Inputs(std::move(read))
+      .Outputs(numbered("X", inputs, /*gradients=*/true))
+      .SetKernelFn(Guarded<Backward>);
   return true;
 }
 

@@ -9,7 +9,8 @@ namespace oarlock::paddle_host {
 extern "C" void OarlockPaddleEnable(int32_t on) {
   const phi::KernelKey key(phi::Backend::CPU, phi::DataLayout::ALL_LAYOUT, phi::DataType::FLOAT32);
   for (Replacement* replacement : Replacements()) {
-    phi::Kernel& registered = phi::KernelFactory::Instance().kernels().at(replacement->name).at(key);
+    phi::Kernel& registered =
+        phi::KernelFactory::Instance().kernels().at(replacement->name).at(key);
     if (!replacement->original.IsValid()) {
       replacement->original = registered;
       *replacement->ours.mutable_args_def() = registered.args_def();

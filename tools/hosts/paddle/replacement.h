@@ -30,7 +30,8 @@ struct Replacement {
   std::atomic<int64_t> declined;
 };
 
-// `function` has the signature of Paddle's kernel `name`. It declines a call by throwing std::runtime_error before it has written anything.
+// `function` has the signature of Paddle's kernel `name`. It declines a call by throwing
+// std::runtime_error before it has written anything.
 template <Name name, auto function>
 struct Replace;
 
@@ -47,12 +48,14 @@ struct Replace<name, function> {
     } catch (const std::runtime_error&) {
       ++self.declined;
     }
-    self.original.GetVariadicKernelFn<void (*)(const phi::DeviceContext&, Arguments...)>()(context, arguments...);
+    self.original.GetVariadicKernelFn<void (*)(const phi::DeviceContext&, Arguments...)>()(
+        context, arguments...);
   }
 
   static Replacement* Get() {
     using Calls = phi::KernelImpl<decltype(&Kernel), &Kernel>;
-    static auto* const made = new Replacement{name.text, phi::Kernel(Calls::Compute, reinterpret_cast<void*>(&Calls::VariadicCompute))};
+    static auto* const made = new Replacement{
+        name.text, phi::Kernel(Calls::Compute, reinterpret_cast<void*>(&Calls::VariadicCompute))};
     return made;
   }
 };

@@ -14,8 +14,16 @@ oarlock_library(
 
 oarlock_library(
     name = "core",
-    srcs = ["context.cc", "core.cc", "program.cc", "session.cc"],
-    hdrs = ["bindings.h", "values.h"],
+    srcs = [
+        "context.cc",
+        "core.cc",
+        "program.cc",
+        "session.cc",
+    ],
+    hdrs = [
+        "bindings.h",
+        "values.h",
+    ],
     copts = ["-fvisibility=hidden"],  # As nanobind's own types are.
     deps = [
         ":openmp",
@@ -32,9 +40,22 @@ shared_library(
 
 # oarlock.paddle compiles these against the headers of the Paddle that the user has.
 PADDLE_ADAPTER = {
-    "c": ["handles.h", "oarlock.h"],
-    "paddle": ["bridge.cc", "bridge.h", "custom_ops.cc", "kernels.cc", "replacement.cc", "replacement.h"],
-    "python": ["openmp.cc", "openmp.h"],
+    "c": [
+        "handles.h",
+        "oarlock.h",
+    ],
+    "paddle": [
+        "bridge.cc",
+        "bridge.h",
+        "custom_ops.cc",
+        "kernels.cc",
+        "replacement.cc",
+        "replacement.h",
+    ],
+    "python": [
+        "openmp.cc",
+        "openmp.h",
+    ],
 }
 
 # What build_hook.py adds to the package.

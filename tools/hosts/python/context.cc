@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "oarlock/tools/hosts/python/openmp.h"
 #include "oarlock/tools/hosts/python/bindings.h"
+#include "oarlock/tools/hosts/python/openmp.h"
 
 namespace oarlock::python {
 namespace {
@@ -63,92 +63,97 @@ struct TestCallbacks {
   std::exception_ptr raised;
 };
 
-void InitContext(Context* self, const std::map<std::string, std::string>& options, const std::optional<nb::bytes>& openmp_of) {
-  new (self) Context{MakeContext(options, openmp_of ? OpenMpPool(openmp_of->c_str()) : std::nullopt)};
+void InitContext(Context* self, const std::map<std::string, std::string>& options,
+                 const std::optional<nb::bytes>& openmp_of) {
+  new (self)
+      Context{MakeContext(options, openmp_of ? OpenMpPool(openmp_of->c_str()) : std::nullopt)};
 }
 
 uint64_t Fingerprint(const Context& self, uintptr_t address, size_t bytes) {
   const nb::gil_scoped_release unlocked;
   uint64_t fingerprint = 0;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): PyTorch gives an address as a number.
-  Check(oarlock_fingerprint(self.handle.get(), reinterpret_cast<void*>(address), bytes, &fingerprint));
+  Check(oarlock_fingerprint(self.handle.get(), reinterpret_cast<void*>(address), bytes,
+                            &fingerprint));
   return fingerprint;
 }
 
-  void LoadOpLibrary(const Context& self, const nb::bytes& path) {
-    Check(oarlock_context_load_op_library(self.handle.get(), path.c_str()));
-  }
+void LoadOpLibrary(const Context& self, const nb::bytes& path) {
+  Check(oarlock_context_load_op_library(self.handle.get(), path.c_str()));
+}
 
-  nb::list Ops(const Context& self) {
-    nb::list ops;
-    while (const oarlock_op_info* op = oarlock_context_op(self.handle.get(), ops.size())) {
-      Attributes defaults;
-      for (const oarlock_attribute* a = op->attributes; a != nullptr; a = a->next)
-        defaults[a->name] = ValueOf(*a);
-      ops.append(nb::make_tuple(op->name, op->min_inputs, op->max_inputs, defaults, op->backends));
-    }
-    return ops;
+nb::list Ops(const Context& self) {
+  nb::list ops;
+  while (const oarlock_op_info* op = oarlock_context_op(self.handle.get(), ops.size())) {
+    Attributes defaults;
+    for (const oarlock_attribute* a = op->attributes; a != nullptr; a = a->next)
+      defaults[a->name] = ValueOf(*a);
+    ops.append(nb::make_tuple(op->name, op->min_inputs, op->max_inputs, defaults, op->backends));
   }
+  return ops;
+}
 
-  Integers Infer(const Context& self, const char* op, const Attributes& attributes, std::vector<Type> types) {
-    const std::vector<DLTensor> inputs = Placeholders(types);
-    std::vector<oarlock_attribute> links = LinksOf(attributes);
-    DLManagedTensorVersioned* output = nullptr;
-    Check(oarlock_infer(self.handle.get(), op, Linked(links), inputs.data(), inputs.size(), &output, 1));
-    const Result owner(output);
-    return {output->dl_tensor.shape, output->dl_tensor.shape + output->dl_tensor.ndim};
+Integers Infer(const Context& self, const char* op, const Attributes& attributes,
+               std::vector<Type> types) {
+  const std::vector<DLTensor> inputs = Placeholders(types);
+  std::vector<oarlock_attribute> links = LinksOf(attributes);
+  DLManagedTensorVersioned* output = nullptr;
+  Check(oarlock_infer(self.handle.get(), op, Linked(links), inputs.data(), inputs.size(), &output,
+                      1));
+  const Result owner(output);
+  return {output->dl_tensor.shape, output->dl_tensor.shape + output->dl_tensor.ndim};
+}
+
+void CallInto(const Context& self, const Array& output, const char* op,
+              const Attributes& attributes, const std::vector<std::optional<Array>>& arrays,
+              std::optional<size_t> gradient_of) {
+  const nb::gil_scoped_release unlocked;
+  std::vector<oarlock_attribute> links = LinksOf(attributes);
+  const std::vector<DLTensor> inputs = ViewsOf(arrays);
+  const DLTensor target = ViewOf(output);
+  Check(gradient_of ? oarlock_gradient_into(self.handle.get(), op, Linked(links), inputs.data(),
+                                            inputs.size(), *gradient_of, &target)
+                    : oarlock_call_into(self.handle.get(), op, Linked(links), inputs.data(),
+                                        inputs.size(), &target));
+}
+
+nb::tuple Test(const Context& self, const char* op, const Attributes& attributes,
+               std::vector<std::vector<Type>> cases, nb::handle reference, nb::handle adjust,
+               double tolerance, bool check_gradient, const char* may_decline, const char* layout,
+               const char* backend, uint32_t seed) {
+  std::vector<std::vector<DLTensor>> inputs(cases.size());
+  std::vector<oarlock_test_case> listed(cases.size());
+  for (size_t i = 0; i < cases.size(); ++i) {
+    inputs[i] = Placeholders(cases[i]);
+    listed[i] = {inputs[i].data(), inputs[i].size()};
   }
-
-  void CallInto(const Context& self, const Array& output, const char* op, const Attributes& attributes,
-                const std::vector<std::optional<Array>>& arrays,
-                std::optional<size_t> gradient_of) {
+  std::vector<oarlock_attribute> links = LinksOf(attributes);
+  TestCallbacks callbacks{reference, adjust};
+  const oarlock_op_test test{sizeof(test),
+                             op,
+                             Linked(links),
+                             listed.data(),
+                             listed.size(),
+                             TestCallbacks::Reference,
+                             TestCallbacks::Adjust,
+                             &callbacks,
+                             tolerance,
+                             check_gradient ? 1 : 0,
+                             may_decline,
+                             layout,
+                             backend,
+                             seed};
+  oarlock_verdict verdict = OARLOCK_FAILED;
+  const char* report = nullptr;
+  try {
     const nb::gil_scoped_release unlocked;
-    std::vector<oarlock_attribute> links = LinksOf(attributes);
-    const std::vector<DLTensor> inputs = ViewsOf(arrays);
-    const DLTensor target = ViewOf(output);
-    Check(gradient_of ? oarlock_gradient_into(self.handle.get(), op, Linked(links), inputs.data(),
-                                              inputs.size(), *gradient_of, &target)
-                      : oarlock_call_into(self.handle.get(), op, Linked(links), inputs.data(),
-                                          inputs.size(), &target));
+    Check(oarlock_test_op(self.handle.get(), &test, &verdict, &report));
+  } catch (const Failure&) {
+    if (callbacks.raised) std::rethrow_exception(callbacks.raised);
+    throw;
   }
-
-  nb::tuple Test(const Context& self, const char* op, const Attributes& attributes, std::vector<std::vector<Type>> cases,
-                 nb::handle reference, nb::handle adjust, double tolerance, bool check_gradient,
-                 const char* may_decline, const char* layout, const char* backend,
-                 uint32_t seed) {
-    std::vector<std::vector<DLTensor>> inputs(cases.size());
-    std::vector<oarlock_test_case> listed(cases.size());
-    for (size_t i = 0; i < cases.size(); ++i) {
-      inputs[i] = Placeholders(cases[i]);
-      listed[i] = {inputs[i].data(), inputs[i].size()};
-    }
-    std::vector<oarlock_attribute> links = LinksOf(attributes);
-    TestCallbacks callbacks{reference, adjust};
-    const oarlock_op_test test{sizeof(test),
-                               op,
-                               Linked(links),
-                               listed.data(),
-                               listed.size(),
-                               TestCallbacks::Reference,
-                               TestCallbacks::Adjust,
-                               &callbacks,
-                               tolerance,
-                               check_gradient ? 1 : 0,
-                               may_decline,
-                               layout,
-                               backend,
-                               seed};
-    oarlock_verdict verdict = OARLOCK_FAILED;
-    const char* report = nullptr;
-    try {
-      const nb::gil_scoped_release unlocked;
-      Check(oarlock_test_op(self.handle.get(), &test, &verdict, &report));
-    } catch (const Failure&) {
-      if (callbacks.raised) std::rethrow_exception(callbacks.raised);
-      throw;
-    }
-    return nb::make_tuple(static_cast<int>(verdict), TextOf(report));
-  }
+  return nb::make_tuple(static_cast<int>(verdict), TextOf(report));
+}
 
 }  // namespace
 

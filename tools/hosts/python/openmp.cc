@@ -32,7 +32,8 @@ bool FindRuntime(const std::string& library) {
     return function != nullptr;
   };
   if (!find(omp.parallel, "GOMP_parallel") || !find(omp.thread_num, "omp_get_thread_num") ||
-      !find(omp.num_threads, "omp_get_num_threads") || !find(omp.max_threads, "omp_get_max_threads") || !find(omp.in_parallel, "omp_in_parallel"))
+      !find(omp.num_threads, "omp_get_num_threads") ||
+      !find(omp.max_threads, "omp_get_max_threads") || !find(omp.in_parallel, "omp_in_parallel"))
     return false;
   // The child of a fork would wait for ever on workers that it does not have, so the runtime is
   // told to end its workers before each fork.

@@ -18,7 +18,8 @@ void InitProgram(Program* self, const Context& context) {
 
 oarlock_value AddInput(const Program& self, const char* name, const Type& type) {
   const auto& [code, bits, shape] = type;
-  const oarlock_value_info info{sizeof(info), name, {code, bits, 1}, static_cast<int32_t>(shape.size()), shape.data()};
+  const oarlock_value_info info{
+      sizeof(info), name, {code, bits, 1}, static_cast<int32_t>(shape.size()), shape.data()};
   oarlock_value value = 0;
   Check(oarlock_program_input(self.handle.get(), &info, &value));
   return value;
@@ -37,17 +38,21 @@ void MakeConstant(Program& self, const char* input, const Array& array) {
 }
 
 template <auto add>
-Values AddOp(const Program& self, const char* op, const Attributes& attributes, const Values& inputs, size_t count) {
+Values AddOp(const Program& self, const char* op, const Attributes& attributes,
+             const Values& inputs, size_t count) {
   std::vector<oarlock_attribute> links = LinksOf(attributes);
   Values outputs(count);
-  Check(add(self.handle.get(), op, Linked(links), inputs.data(), inputs.size(), outputs.data(), count));
+  Check(add(self.handle.get(), op, Linked(links), inputs.data(), inputs.size(), outputs.data(),
+            count));
   return outputs;
 }
 
-oarlock_value AddGradient(const Program& self, const char* op, const Attributes& attributes, const Values& inputs, size_t of) {
+oarlock_value AddGradient(const Program& self, const char* op, const Attributes& attributes,
+                          const Values& inputs, size_t of) {
   std::vector<oarlock_attribute> links = LinksOf(attributes);
   oarlock_value value = 0;
-  Check(oarlock_program_add_gradient(self.handle.get(), op, Linked(links), inputs.data(), inputs.size(), of, &value));
+  Check(oarlock_program_add_gradient(self.handle.get(), op, Linked(links), inputs.data(),
+                                     inputs.size(), of, &value));
   return value;
 }
 

@@ -53,7 +53,8 @@ struct Session {
     handle = MakeSession(Load(context.handle.get(), name, bytes, size).get());
   }
 
-  explicit Session(const Program& program) : borrowed(program.borrowed), handle(MakeSession(program.handle.get())) {}
+  explicit Session(const Program& program)
+      : borrowed(program.borrowed), handle(MakeSession(program.handle.get())) {}
 
   nb::list Values(bool outputs) const {
     nb::list values;

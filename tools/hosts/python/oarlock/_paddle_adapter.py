@@ -46,7 +46,9 @@ def load() -> ctypes.CDLL:
     sources = ["python/openmp", "paddle/bridge", "paddle/custom_ops"]
     if paddle.__version__ in TESTED_VERSIONS:
         sources += ["paddle/kernels", "paddle/replacement"]
-    digest = hashlib.sha256(f"{paddle.__version__} {paddle.version.commit} {paddle.version.cuda()}".encode())
+    digest = hashlib.sha256(
+        f"{paddle.__version__} {paddle.version.commit} {paddle.version.cuda()}".encode()
+    )
     for path in sorted((_PACKAGE / "include").rglob("*.*")):
         digest.update(path.read_bytes())
     cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache")

@@ -119,7 +119,9 @@ def unpack(state: Any) -> tuple[str, bytes | None, Mapping[str, object], list[st
     return state["path"], state["model"], state["options"], libraries, state["digest"]
 
 
-def verify(digest: str, model: bytes | None, flags: Mapping[str, str], data: Sequence[File]) -> None:
+def verify(
+    digest: str, model: bytes | None, flags: Mapping[str, str], data: Sequence[File]
+) -> None:
     """Raises UnpicklingError if the model, the options or the data no longer match `digest`."""
     if _digest(model, flags, data) != digest:
         suspects = [*(file.path for file in data), "the pickle itself"]

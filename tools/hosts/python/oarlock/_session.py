@@ -116,7 +116,9 @@ class Session:
         else:
             path = str(pathlib.Path(model).absolute())
             # The files in a Paddle model's folder all count as external data.
-            self._load(path, None if os.path.isdir(path) else _pickle.File(path), options, libraries)
+            self._load(
+                path, None if os.path.isdir(path) else _pickle.File(path), options, libraries
+            )
 
     def _load(
         self,

@@ -82,8 +82,12 @@ def _function(op: str, signature: _host_ops.Signature) -> Callable[..., Any]:
             raise InvalidArgument(f"{op} takes {signature.least} to {signature.most} tensors")
         if unknown := attributes.keys() - signature.defaults.keys():
             raise InvalidArgument(f"{op} has no {min(unknown)!r}; it has {[*signature.defaults]}")
-        lines = "".join(_line(key, value, signature.defaults[key]) for key, value in attributes.items())
-        results = paddle._C_ops._run_custom_op(f"oarlock_{len(tensors)}_{outputs}", *tensors, op, lines)
+        lines = "".join(
+            _line(key, value, signature.defaults[key]) for key, value in attributes.items()
+        )
+        results = paddle._C_ops._run_custom_op(
+            f"oarlock_{len(tensors)}_{outputs}", *tensors, op, lines
+        )
         for statistic in itertools.islice(results, 1, None):
             statistic.stop_gradient = True
         return results[0] if outputs == 1 else tuple(results)

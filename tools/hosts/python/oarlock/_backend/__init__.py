@@ -15,7 +15,7 @@ from torch._functorch.partitioners import default_partition
 
 from .. import _torch_context
 from .._session import as_flags
-from . import decompositions, partition
+from . import decompositions, interpolation, partition
 from .report import GraphReport, Report
 
 
@@ -30,7 +30,9 @@ def _weights_of(module: torch.fx.GraphModule) -> set[torch.fx.Node]:
     """Returns the parameters and buffers that the graph does not change, and its constants."""
     inputs = module.graph.find_nodes(op="placeholder")
     traced = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
-    places = set(traced.static_input_indices) - set(traced.mutated_inp_runtime_indices) if traced else ()
+    places = (
+        set(traced.static_input_indices) - set(traced.mutated_inp_runtime_indices) if traced else ()
+    )
     return {inputs[i] for i in places} | {n for n in module.graph.nodes if n.op == "get_attr"}
 
 
@@ -60,6 +62,8 @@ def compile_graph(
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
 
+    if isinstance(module, torch.fx.GraphModule):
+        interpolation.keep_whole(module)
     compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=functools.partial(compile_aten, "inference"),
         fw_compiler=functools.partial(compile_aten, "forward"),
@@ -79,8 +83,12 @@ def explain(model: Callable[..., Any], /, *arguments: Any, **named: Any) -> Repo
         return model(*arguments, **named)
 
     with (
-        torch._dynamo.config.patch(recompile_limit=sys.maxsize, accumulated_recompile_limit=sys.maxsize),
+        torch._dynamo.config.patch(
+            recompile_limit=sys.maxsize, accumulated_recompile_limit=sys.maxsize
+        ),
         torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
     ):
-        torch.compile(call, backend=functools.partial(compile_graph, report=report), dynamic=False)()
+        torch.compile(
+            call, backend=functools.partial(compile_graph, report=report), dynamic=False
+        )()
     return report

@@ -80,7 +80,11 @@ class Builder:
 
     @property
     def result(self) -> torch.Tensor:
-        return self.traced if isinstance(self.traced, torch.Tensor) else next(t for t in self.traced if t is not None)
+        return (
+            self.traced
+            if isinstance(self.traced, torch.Tensor)
+            else next(t for t in self.traced if t is not None)
+        )
 
     @property
     def shape(self) -> list[Size]:
@@ -94,9 +98,18 @@ class Builder:
         self._count += count
         return [Value(number, dtype) for number in range(self._count - count, self._count)]
 
-    def _record(self, step: Callable[[_core.Program, list[int]], list[int]], operands: Sequence[Any], dtype: torch.dtype | None, count: int) -> list[Value]:
+    def _record(
+        self,
+        step: Callable[[_core.Program, list[int]], list[int]],
+        operands: Sequence[Any],
+        dtype: torch.dtype | None,
+        count: int,
+    ) -> list[Value]:
         like = next((x.dtype for x in operands if isinstance(x, Value)), self.dtype)
-        given = [None if x is None else self.to(x, x.dtype if isinstance(x, Value) else like) for x in operands]
+        given = [
+            None if x is None else self.to(x, x.dtype if isinstance(x, Value) else like)
+            for x in operands
+        ]
         while given and given[-1] is None:
             given.pop()
         made = self._new(dtype or like, count)
@@ -108,21 +121,34 @@ class Builder:
         self._steps.append(replay)
         return made
 
-    def many(self, op: str, count: int, *operands: Any, gives: torch.dtype | None = None, **attributes: Any) -> list[Value]:
+    def many(
+        self,
+        op: str,
+        count: int,
+        *operands: Any,
+        gives: torch.dtype | None = None,
+        **attributes: Any,
+    ) -> list[Value]:
         """Adds an op of Oarlock's or, if its name starts with a capital, of ONNX's."""
         add = _core.Program.add_onnx if op[0].isupper() else _core.Program.add
-        return self._record(lambda p, inputs: add(p, op, attributes, inputs, count), operands, gives, count)
+        return self._record(
+            lambda p, inputs: add(p, op, attributes, inputs, count), operands, gives, count
+        )
 
     def __call__(self, op: str, *operands: Any, **attributes: Any) -> Value:
         return self.many(op, 1, *operands, **attributes)[0]
 
     def gradient(self, op: str, of: int, *operands: Any, **attributes: Any) -> Value:
         """The operands are those of the op, and then the upstream gradient."""
-        return self._record(lambda p, inputs: [p.add_gradient(op, attributes, inputs, of)], operands, None, 1)[0]
+        return self._record(
+            lambda p, inputs: [p.add_gradient(op, attributes, inputs, of)], operands, None, 1
+        )[0]
 
     def input(self, traced: torch.Tensor) -> Value:
         value = dataclasses.replace(self._new(traced.dtype)[0], shape=shape_of(traced))
-        self._inputs.append((value, [size if isinstance(size, int) else -1 for size in value.shape]))
+        self._inputs.append(
+            (value, [size if isinstance(size, int) else -1 for size in value.shape])
+        )
         return value
 
     def output(self, value: Value, order: Sequence[int]) -> None:
@@ -136,7 +162,9 @@ class Builder:
             raise Declined("a number does not fit its dtype") from None
         key = array.dtype, array.shape, array.tobytes()
         if key not in self._constants:
-            (self._constants[key],) = self._record(lambda p, _: [p.constant(array)], [], widened(dtype), 1)
+            (self._constants[key],) = self._record(
+                lambda p, _: [p.constant(array)], [], widened(dtype), 1
+            )
         return self.to(self._constants[key], dtype)
 
     def _size(self, size: Size) -> Value:
@@ -148,13 +176,17 @@ class Builder:
         if size not in self.sizes:
             (carrier,) = self._new(torch.int64)
             self._size_inputs.append((carrier, [0, -1, -1]))
-            self.sizes[size] = self("sub", self("Shape", carrier, start=1, end=2), self("Shape", carrier, start=2))
+            self.sizes[size] = self(
+                "sub", self("Shape", carrier, start=1, end=2), self("Shape", carrier, start=2)
+            )
         return self.sizes[size]
 
     def ints(self, sizes: Sequence[Size]) -> Value:
         if all(isinstance(size, int) for size in sizes):
             return self.constant(sizes, torch.int64)
-        return self("concat", *(self.ints([s]) if isinstance(s, int) else self._size(s) for s in sizes))
+        return self(
+            "concat", *(self.ints([s]) if isinstance(s, int) else self._size(s) for s in sizes)
+        )
 
     def to(self, x: Any, dtype: torch.dtype) -> Value:
         """Returns a tensor, a number or a size as a tensor of this dtype."""
@@ -163,7 +195,9 @@ class Builder:
         value: Value = x if isinstance(x, Value) else self("squeeze", self._size(x))
         if value.dtype == dtype:
             return value
-        return dataclasses.replace(self("cast", value, gives=dtype, dtype=DTYPES[dtype]), shape=value.shape)
+        return dataclasses.replace(
+            self("cast", value, gives=dtype, dtype=DTYPES[dtype]), shape=value.shape
+        )
 
     def own(self, *operands: Any) -> list[Any]:
         """Returns the operands in the dtype in which the op computes. None stays None."""
@@ -192,7 +226,12 @@ class Builder:
                 return value
         # One size that changes can be left for the op to work out.
         sizes = [size if isinstance(size, int) else -1 for size in shape]
-        made = self("Reshape", source, self.ints(sizes if sizes.count(-1) < 2 and 0 not in sizes else shape), allowzero=1)
+        made = self(
+            "Reshape",
+            source,
+            self.ints(sizes if sizes.count(-1) < 2 and 0 not in sizes else shape),
+            allowzero=1,
+        )
         return dataclasses.replace(made, shape=shape, source=source)
 
     def permuted(self, x: Value, order: Sequence[int]) -> Value:

@@ -60,7 +60,9 @@ class Part:
         self._others = [i for i, flag in enumerate(is_weight) if not flag]
         self._lock = threading.Lock()
         self._packed: dict[tuple[int, ...], _Packed] = {}
-        self._unpacked = functools.cache(lambda context: _core.Session(self._builder.program(context)))
+        self._unpacked = functools.cache(
+            lambda context: _core.Session(self._builder.program(context))
+        )
         self._sizes = functools.lru_cache(64)(self._carriers)
         self._on_refusal, self._is_refused = on_refusal, False
 
@@ -70,7 +72,9 @@ class Part:
         sizes = [evaluate(size, symbols) for size in self._builder.sizes]
         return [np.empty((0, max(size, 0), max(-size, 0)), np.int64) for size in sizes]
 
-    def _session_with(self, weights: Sequence[torch.Tensor], context: _core.Context) -> _core.Session | None:
+    def _session_with(
+        self, weights: Sequence[torch.Tensor], context: _core.Context
+    ) -> _core.Session | None:
         """Returns a session that has these weights packed, or None while they keep changing."""
         key = id(context), *map(id, weights)
         all_packed = self._packed
@@ -114,7 +118,9 @@ class Part:
             weights = [arguments[i] for i in self._weights]
             session = self._session_with(weights, context) if weights else None
         inputs = [to_dlpack(arguments[i]) for i in (self._others if session else range(count))]
-        results = (session or self._unpacked(context)).run(inputs + self._sizes(arguments[count:]), None, [], None)
+        results = (session or self._unpacked(context)).run(
+            inputs + self._sizes(arguments[count:]), None, [], None
+        )
         return [*map(_tensor_of, results, self._axes)]
 
     def _run_in_pytorch(self, arguments: Sequence[Any]) -> list[torch.Tensor]:

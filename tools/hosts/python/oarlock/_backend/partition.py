@@ -60,7 +60,12 @@ class _Rewriter:
         pending: dict[Node, None] = {}
         for node in self.module.graph.nodes:
             traced, is_call = node.meta.get("val"), node.op == "call_function"
-            if is_call and isinstance(traced, torch.SymInt) and not node.is_impure() and getattr(size_of(traced), "free_symbols", set()) <= self.symbols.keys():
+            if (
+                is_call
+                and isinstance(traced, torch.SymInt)
+                and not node.is_impure()
+                and getattr(size_of(traced), "free_symbols", set()) <= self.symbols.keys()
+            ):
                 self.sizes.add(node)
                 continue
             reason: str | None = ""
@@ -76,7 +81,9 @@ class _Rewriter:
             if reason and not isinstance(traced, torch.SymInt | torch.SymFloat | torch.SymBool):
                 self.notes.left.append((_name(node), reason))
             writes = getattr(getattr(node.target, "_schema", None), "is_mutable", False)
-            if pending and (writes or node.op == "output" or not self.sources(node).isdisjoint(pending)):
+            if pending and (
+                writes or node.op == "output" or not self.sources(node).isdisjoint(pending)
+            ):
                 steps.append(list(pending))
                 pending = {}
             steps.append(node)
@@ -113,9 +120,15 @@ class _Rewriter:
         """Returns the images that leave the graph only for the backward graph."""
         results = self.module.graph.output_node().args[0]
         first = self.module.meta.get(USER_OUTPUTS, len(results))
-        return {n for n in results[first:] if is_contiguous(n.meta.get("val")) and n.meta["val"].dim() == 4} - set(results[:first])
+        return {
+            n
+            for n in results[first:]
+            if is_contiguous(n.meta.get("val")) and n.meta["val"].dim() == 4
+        } - set(results[:first])
 
-    def rewrite(self, weights: Collection[Node], flags: tuple[tuple[str, str], ...]) -> torch.fx.Graph:
+    def rewrite(
+        self, weights: Collection[Node], flags: tuple[tuple[str, str], ...]
+    ) -> torch.fx.Graph:
         steps = self.group()
         exported: set[Node] = set()
         as_traced: set[Node] = set()  # These must have the strides with which they were traced.
@@ -135,12 +148,22 @@ class _Rewriter:
                 self.copy(step)
                 continue
             # Convolutions work in channels-last layout, so an image stays in it where it may.
-            orders = {n: [0, 2, 3, 1] if n in saved - as_traced else axis_order(n.meta["val"]) for n in step if n in exported}
+            orders = {
+                n: [0, 2, 3, 1] if n in saved - as_traced else axis_order(n.meta["val"])
+                for n in step
+                if n in exported
+            }
             if orders:
                 self.add_part(step, orders, weights, flags)
         return self.graph
 
-    def add_part(self, nodes: list[Node], orders: dict[Node, Any], weights: Collection[Node], flags: tuple[tuple[str, str], ...]) -> None:
+    def add_part(
+        self,
+        nodes: list[Node],
+        orders: dict[Node, Any],
+        weights: Collection[Node],
+        flags: tuple[tuple[str, str], ...],
+    ) -> None:
         translation = Translation(self.symbols, self.views)
         for node in nodes:
             translation.add(node)
@@ -164,7 +187,12 @@ class _Rewriter:
             self.copies[node] = self.graph.call_function(operator.getitem, (results, place))
 
 
-def rewrite(module: torch.fx.GraphModule, weights: Collection[Node], flags: tuple[tuple[str, str], ...], notes: GraphReport) -> Callable[[list[Any]], Any]:
+def rewrite(
+    module: torch.fx.GraphModule,
+    weights: Collection[Node],
+    flags: tuple[tuple[str, str], ...],
+    notes: GraphReport,
+) -> Callable[[list[Any]], Any]:
     """Returns a function that does what the module does. `weights` may be packed."""
     graph = _Rewriter(module, notes).rewrite(weights, flags)
     graph.set_codegen(torch.fx.graph._BoxedCodeGen())

@@ -64,7 +64,10 @@ class Translation:
             results = {user.args[1]: results[user.args[1]] for user in node.users}
         for result in results.values():
             _check_tensor(result, converter.takes_empty)
-            require(converter.is_view or axis_order(result) is not None, "its result has gaps, or a size that depends on data")
+            require(
+                converter.is_view or axis_order(result) is not None,
+                "its result has gaps, or a size that depends on data",
+            )
         operands = torch.fx.map_arg(arguments_of(node), operand)
         b = self.builder
         b.traced, b.node = traced, node

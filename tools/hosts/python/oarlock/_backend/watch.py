@@ -42,8 +42,13 @@ class _Fingerprints:
                     torch._lazy_clone(weight.detach())
                     self.marks_set += 1
         size = weight.element_size()
-        last = sum((dim - 1) * step for dim, step in zip(weight.shape, weight.stride(), strict=True))
-        span = _data_address(weight) + weight.storage_offset() * size, (last + 1) * size if weight.numel() else 0
+        last = sum(
+            (dim - 1) * step for dim, step in zip(weight.shape, weight.stride(), strict=True)
+        )
+        span = (
+            _data_address(weight) + weight.storage_offset() * size,
+            (last + 1) * size if weight.numel() else 0,
+        )
         if (key := (span, _version(weight))) not in known:
             known[key] = context.fingerprint(*span)
         return span[0], known[key]

@@ -21,9 +21,14 @@ _ops = torch.ops.oarlock
 
 
 @functools.lru_cache(64)
-def _session(within: _core.Context, op: str, attributes: str, types: Sequence[tuple[torch.dtype, int]]) -> _core.Session:
+def _session(
+    within: _core.Context, op: str, attributes: str, types: Sequence[tuple[torch.dtype, int]]
+) -> _core.Session:
     program = _core.Program(within)
-    inputs = [program.input(str(i), (*dlpack_type(dtype), [-1] * rank)) for i, (dtype, rank) in enumerate(types)]
+    inputs = [
+        program.input(str(i), (*dlpack_type(dtype), [-1] * rank))
+        for i, (dtype, rank) in enumerate(types)
+    ]
     program.output("y", program.add_onnx(op, json.loads(attributes), inputs, 1)[0])
     return _core.Session(program)
 
@@ -41,10 +46,21 @@ def _run(tensors: Sequence[torch.Tensor], op: str, attributes: str) -> torch.Ten
 
 
 def _is_differentiated(tensors: Sequence[torch.Tensor]) -> bool:
-    return any((t.requires_grad and torch.is_grad_enabled()) or unpack_dual(t)[1] is not None for t in tensors)
+    return any(
+        (t.requires_grad and torch.is_grad_enabled()) or unpack_dual(t)[1] is not None
+        for t in tensors
+    )
 
 
-def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: torch.Tensor | None = None, *, is_causal: bool = False, scale: float | None = None) -> torch.Tensor:
+def _attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    *,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> torch.Tensor:
     if mask is not None and mask.dtype == torch.bool:
         mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, -math.inf)
     # ONNX would pad a mask that has one column.
@@ -56,7 +72,9 @@ def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask
         return _ops._onnx(tensors, "Attention", json.dumps(attributes))
     if is_causal:
         masks.append(query.new_full((query.shape[-2], key.shape[-2]), -math.inf).triu(1))
-    scores = _ops.matmul(_ops.mul(query, query.shape[-1] ** -0.5 if scale is None else scale), key, transpose_y=True)
+    scores = _ops.matmul(
+        _ops.mul(query, query.shape[-1] ** -0.5 if scale is None else scale), key, transpose_y=True
+    )
     if not masks:
         return _ops.matmul(_ops.softmax(scores, -1), value)
     # A query that may see no key gives zeros.
@@ -70,7 +88,9 @@ def _rms_norm(x: torch.Tensor, scale: torch.Tensor, *, epsilon: float = 1e-5) ->
     dtype = torch.promote_types(x.dtype, torch.float32)
     wide, scale = x.to(dtype), scale.to(dtype)
     if not _is_differentiated([x, scale]):
-        return _ops._onnx([wide, scale], "RMSNormalization", json.dumps({"epsilon": epsilon})).to(x.dtype)
+        return _ops._onnx([wide, scale], "RMSNormalization", json.dumps({"epsilon": epsilon})).to(
+            x.dtype
+        )
     deviation = _ops.sqrt(_ops.add(_ops.mul(wide, wide).mean(-1, keepdim=True), epsilon))
     return _ops.mul(_ops.div(wide, deviation), scale).to(x.dtype)
 
@@ -79,8 +99,10 @@ def register() -> None:
     LIBRARY.define("_onnx(Tensor[] tensors, str op, str attributes) -> Tensor")
     LIBRARY.impl("_onnx", _run, "CPU")
     torch.library.register_fake("oarlock::_onnx", _result, lib=LIBRARY)
-    LIBRARY.define("attention(Tensor query, Tensor key, Tensor value, Tensor? mask=None, *, "
- "bool is_causal=False, float? scale=None) -> Tensor")
+    LIBRARY.define(
+        "attention(Tensor query, Tensor key, Tensor value, Tensor? mask=None, *, "
+        "bool is_causal=False, float? scale=None) -> Tensor"
+    )
     LIBRARY.impl("attention", _attention, "CompositeImplicitAutograd")
     dtypes.define_autocast("attention")
     LIBRARY.define("rms_norm(Tensor x, Tensor scale, *, float epsilon=1e-05) -> Tensor")

@@ -10,7 +10,10 @@ from .library import LIBRARY
 BINARY = {"add", "div", "max", "min", "mul", "pow", "sub"}
 NORMS = {"batch_norm", "group_norm", "instance_norm", "layer_norm"}
 AUTOCAST = {"attention", "conv", "conv_transpose", "matmul", "prelu"}
-_GIVE_FLOATS = {*"acos acosh asin asinh atan atanh cos cosh div erf exp log scale".split(), *"sigmoid sin sinh sqrt tan tanh".split()}
+_GIVE_FLOATS = {
+    *"acos acosh asin asinh atan atanh cos cosh div erf exp log scale".split(),
+    *"sigmoid sin sinh sqrt tan tanh".split(),
+}
 _ROUNDING = {"ceil", "floor", "round"}
 
 
@@ -27,7 +30,9 @@ def working_dtype(name: str, operands: Sequence[Any]) -> torch.dtype | None:
         return torch.uint8
     if name in _ROUNDING and not dtype.is_floating_point and dtype.itemsize < 8:
         return torch.float64
-    if name not in BINARY | NORMS | _GIVE_FLOATS or all(getattr(x, "dtype", None) == dtype for x in operands):
+    if name not in BINARY | NORMS | _GIVE_FLOATS or all(
+        getattr(x, "dtype", None) == dtype for x in operands
+    ):
         return None
     # A number or a norm's f32 parameters are not rounded to the half precision of the result.
     return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
@@ -38,10 +43,20 @@ def define_number_overloads(name: str, rest: str) -> None:
 
     def call(x: Any, y: Any, *more: Any, **named: Any) -> torch.Tensor:
         dtype, device = working_dtype(name, (x, y)), (x if torch.is_tensor(x) else y).device
-        tensors = [t.to(dtype) if torch.is_tensor(t) else torch.full((), t, dtype=dtype, device=device) for t in (x, y)]
-        return getattr(torch.ops.oarlock, name).default(*tensors, *more, **named).to(result_dtype(name, (x, y)))
+        tensors = [
+            t.to(dtype) if torch.is_tensor(t) else torch.full((), t, dtype=dtype, device=device)
+            for t in (x, y)
+        ]
+        return (
+            getattr(torch.ops.oarlock, name)
+            .default(*tensors, *more, **named)
+            .to(result_dtype(name, (x, y)))
+        )
 
-    for overload, operands in ("Scalar", "Tensor x, Scalar y"), ("Scalar_Tensor", "Scalar x, Tensor y"):
+    for overload, operands in (
+        ("Scalar", "Tensor x, Scalar y"),
+        ("Scalar_Tensor", "Scalar x, Tensor y"),
+    ):
         LIBRARY.define(f"{name}.{overload}({operands}, {rest}) -> Tensor")
         LIBRARY.impl(f"{name}.{overload}", call, "CompositeImplicitAutograd")
 

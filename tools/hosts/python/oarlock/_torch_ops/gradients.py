@@ -15,7 +15,9 @@ AVERAGES = {"adaptive_avg_pool", "avg_pool", "global_avg_pool"}
 # The gradients of these ops read only the output. Each is Oarlock's op <name>_grad, except for
 # tan's, which `gradient` composes.
 FROM_OUTPUT = {"exp", "log_softmax", "relu", "sigmoid", "softmax", "sqrt", "tan", "tanh"}
-_READ_NO_OPERAND = FROM_OUTPUT | {"add", "ceil", "floor", "round", "scale", "sign", "sub"} | AVERAGES
+_READ_NO_OPERAND = (
+    FROM_OUTPUT | {"add", "ceil", "floor", "round", "scale", "sign", "sub"} | AVERAGES
+)
 
 
 def reads(name: str, of: int, operand: int) -> bool:

@@ -72,7 +72,8 @@ class Op:
         self.name = name
         self.most = most
         tensors = [
-            f"Tensor {_TENSORS[i]}" if i < least else f"Tensor? {_TENSORS[i]}=None" for i in range(most)
+            f"Tensor {_TENSORS[i]}" if i < least else f"Tensor? {_TENSORS[i]}=None"
+            for i in range(most)
         ]
         # Every attribute defaults to None, which selects Oarlock's own default.
         named = {
@@ -121,7 +122,9 @@ class Op:
         if self.name == "prelu":
             _check_slopes(tensors[0], tensors[1], attributes)
         working = dtypes.working_dtype(self.name, tensors)
-        shape = shapes.result_shape(self.name, tensors, [working or t.dtype for t in tensors], attributes)
+        shape = shapes.result_shape(
+            self.name, tensors, [working or t.dtype for t in tensors], attributes
+        )
         return _empty(shape, tensors, dtypes.result_dtype(self.name, tensors))
 
     def promoted(self, arguments: Sequence[Any], named: dict[str, Any]) -> torch.Tensor | None:
@@ -130,7 +133,11 @@ class Op:
         if (working := dtypes.working_dtype(self.name, tensors)) is None:
             return None
         cast = [x.to(working) if torch.is_tensor(x) else x for x in arguments]
-        return getattr(torch.ops.oarlock, self.name).default(*cast, **named).to(dtypes.result_dtype(self.name, tensors))
+        return (
+            getattr(torch.ops.oarlock, self.name)
+            .default(*cast, **named)
+            .to(dtypes.result_dtype(self.name, tensors))
+        )
 
     def gradient(
         self, _upstream: torch.Tensor, of: int, *arguments: Any, **_named: Any
@@ -200,9 +207,7 @@ class Op:
             # A gradient taken while forward mode is still active would need a tangent of its own,
             # which is a second derivative. The probe keeps its tangent for just that long.
             probe = forward_ad.make_dual(torch.zeros(()), torch.zeros(()), level=0)
-            output.register_hook(
-                lambda _: None if unpack_dual(probe)[1] is None else self.refuse()
-            )
+            output.register_hook(lambda _: None if unpack_dual(probe)[1] is None else self.refuse())
         tensors, attributes = self.split(primals, named)
         terms = (
             tangents.tangent(self.name, tensors, attributes, output, of, change.to(output.dtype))

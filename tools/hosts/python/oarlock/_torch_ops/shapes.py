@@ -34,12 +34,22 @@ def _spatial(name: str, size: Any, stride: int, result_for: Callable[[int], int]
     return torch.sym_max((size + offset) // stride, 1)
 
 
-def result_shape(name: str, tensors: Sequence[torch.Tensor], dtypes: Sequence[torch.dtype], attributes: Mapping[str, Any]) -> _Shape:
+def result_shape(
+    name: str,
+    tensors: Sequence[torch.Tensor],
+    dtypes: Sequence[torch.dtype],
+    attributes: Mapping[str, Any],
+) -> _Shape:
     shapes = [list(t.shape) for t in tensors]
-    examples = [[s if isinstance(s, int) else s.node.hint or int(s) for s in shape] for shape in shapes]
+    examples = [
+        [s if isinstance(s, int) else s.node.hint or int(s) for s in shape] for shape in shapes
+    ]
 
     def infer(first: list[int]) -> list[int]:
-        types = [(*dlpack_type(dtype), shape) for dtype, shape in zip(dtypes, [first, *examples[1:]], strict=True)]
+        types = [
+            (*dlpack_type(dtype), shape)
+            for dtype, shape in zip(dtypes, [first, *examples[1:]], strict=True)
+        ]
         return context().infer(name, attributes, types)
 
     result: _Shape = infer(examples[0])

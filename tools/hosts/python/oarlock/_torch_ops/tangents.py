@@ -10,7 +10,13 @@ from . import gradients
 from .dtypes import NORMS
 
 
-def _of_norm(name: str, operands: Sequence[torch.Tensor], attributes: Mapping[str, Any], of: int, change: torch.Tensor) -> torch.Tensor:
+def _of_norm(
+    name: str,
+    operands: Sequence[torch.Tensor],
+    attributes: Mapping[str, Any],
+    of: int,
+    change: torch.Tensor,
+) -> torch.Tensor:
     op = getattr(torch.ops.oarlock, name)
     x, scale, _, *statistics = operands
     zeros = torch.zeros_like(scale)
@@ -23,7 +29,9 @@ def _of_norm(name: str, operands: Sequence[torch.Tensor], attributes: Mapping[st
         x, mean = {0: (change, zeros), 3: (torch.zeros_like(x), change), 4: (x, mean)}[of]
         return op(x, scale, zeros, mean, variance, **attributes)
     # Without the scale, the Jacobian is symmetric. With the scale as its bias, the op spreads it.
-    unscaled = gradients.gradient(name, [x, torch.ones_like(scale), zeros], attributes, None, 0, change)
+    unscaled = gradients.gradient(
+        name, [x, torch.ones_like(scale), zeros], attributes, None, 0, change
+    )
     return unscaled * op(x, zeros, scale, **attributes)
 
 

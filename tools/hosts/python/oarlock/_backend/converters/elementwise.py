@@ -18,7 +18,14 @@ _UNARY = {name: name for name in _SAME_NAMES.split()} | {
     "reciprocal": "Reciprocal",
     "silu": "swish",
 }
-_COMPARISONS = {"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
+_COMPARISONS = {
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+}
 HARD_SIGMOID = {"slope": 1 / 6, "offset": 0.5}
 
 
@@ -39,7 +46,9 @@ def _unary(op: str, b: Builder, x: Value) -> Value:
 def _compare(op: str, b: Builder, x: Value, y: Any) -> Value:
     traced = torch.fx.map_arg(b.node.args[:2], lambda node: node.meta["val"])
     dtype = torch.result_type(*(0 if isinstance(t, torch.SymInt) else t for t in traced))
-    return b(op, *(b.to(b.to(operand, dtype), widened(dtype)) for operand in (x, y)), gives=torch.bool)
+    return b(
+        op, *(b.to(b.to(operand, dtype), widened(dtype)) for operand in (x, y)), gives=torch.bool
+    )
 
 
 def _bitwise(op: str, b: Builder, x: Value, y: Any) -> Value:
@@ -51,7 +60,9 @@ for _name, _op in _UNARY.items():
 for _name, _op in _COMPARISONS.items():
     converts(f"{_name}.Tensor {_name}.Scalar")(functools.partial(_compare, _op))
 for _name in "and", "or", "xor":
-    converts(f"bitwise_{_name}.Tensor bitwise_{_name}.Scalar logical_{_name}")(functools.partial(_bitwise, f"bitwise_{_name}"))
+    converts(f"bitwise_{_name}.Tensor bitwise_{_name}.Scalar logical_{_name}")(
+        functools.partial(_bitwise, f"bitwise_{_name}")
+    )
 
 
 @converts("bitwise_not logical_not")
@@ -122,7 +133,11 @@ def _prelu(b: Builder, x: Value, slope: Value) -> Value:
 @converts("clamp clamp.Tensor hardtanh clamp_min clamp_min.Tensor")
 def _clamp(b: Builder, x: Value, low: Any, high: Any = None) -> Value:
     bounds = -math.inf if low is None else low, math.inf if high is None else high
-    if b.dtype.is_floating_point and all(isinstance(v, int | float) for v in bounds) and bounds[0] <= bounds[1]:
+    if (
+        b.dtype.is_floating_point
+        and all(isinstance(v, int | float) for v in bounds)
+        and bounds[0] <= bounds[1]
+    ):
         return b("clip", *b.own(x), min=float(bounds[0]), max=float(bounds[1]))
     x, low, high = b.numbers(x, low, high)
     x = x if low is None else b("max", x, low)
@@ -162,6 +177,23 @@ def _mul(b: Builder, x: Any, y: Any) -> Value:
 @converts("div.Tensor div.Scalar")
 def _div(b: Builder, x: Any, y: Any) -> Value:
     return b("div", *b.floats(x, y))
+
+
+@converts("remainder.Scalar")
+def _remainder(b: Builder, x: Value, divisor: Any) -> Value:
+    is_plain = not b.dtype.is_floating_point and isinstance(divisor, int) and divisor > 0
+    require(is_plain, "it does not divide integers by a fixed, positive number")
+    return b("mod", *b.numbers(x, divisor))
+
+
+@converts("floor_divide floor_divide.Scalar div.Tensor_mode div.Scalar_mode")
+def _floor_divide(b: Builder, x: Value, divisor: Any, mode: str | None = "floor") -> Value:
+    require(mode == "floor", "it does not round down")
+    is_exact = b("equal", _remainder(b, x, divisor), 0, gives=torch.bool)
+    x, divisor = b.own(x, divisor)
+    # Oarlock's division rounds towards zero.
+    rounds_up = b("bitwise_and", b("less", x, 0, gives=torch.bool), b("Not", is_exact))
+    return b("sub", b("div", x, divisor), *b.own(rounds_up))
 
 
 @converts("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar")

@@ -54,11 +54,15 @@ def _leaky_relu(b: Builder, dy: Value, x: Value, slope: Any, _is_result: bool) -
 
 @converts("_softmax_backward_data _log_softmax_backward_data")
 def _softmax(b: Builder, dy: Value, y: Value, dim: int, _dtype: object) -> Value:
-    return _activation("log_softmax" if "log" in str(b.node.target) else "softmax", {"axis": y.axis(dim)}, b, dy, y)
+    return _activation(
+        "log_softmax" if "log" in str(b.node.target) else "softmax", {"axis": y.axis(dim)}, b, dy, y
+    )
 
 
 @converts("convolution_backward")
-def _convolution(b: Builder, dy: Value, x: Value, w: Value, _bias_shape: object, *rest: Any) -> list[Any]:
+def _convolution(
+    b: Builder, dy: Value, x: Value, w: Value, _bias_shape: object, *rest: Any
+) -> list[Any]:
     op, attributes = convolution_of(x, *rest[:-1])
     x, w, dy = b.floats(x, w, dy)
     return [
@@ -85,14 +89,31 @@ def _adaptive_avg_pool(b: Builder, dy: Value, x: Value) -> Value:
 
 
 @converts("native_batch_norm_backward", takes_empty=True)
-def _batch_norm(b: Builder, dy: Value, x: Value, scale: Any, old_mean: Any, old_variance: Any, mean: Any, inverse: Any, training: bool, epsilon: float, wanted: Sequence[bool]) -> list[Any]:
+def _batch_norm(
+    b: Builder,
+    dy: Value,
+    x: Value,
+    scale: Any,
+    old_mean: Any,
+    old_variance: Any,
+    mean: Any,
+    inverse: Any,
+    training: bool,
+    epsilon: float,
+    wanted: Sequence[bool],
+) -> list[Any]:
     require(0 not in x.shape, "a tensor is empty")
     (x, dy), (scale, bias) = b.floats(x, dy), scale_and_bias(b, x.shape[1:2], scale, None)
     if not training:
         operands = x, scale, bias, *b.own(old_mean, old_variance), dy
-        return [functools.partial(b.gradient, "batch_norm", of, *operands, epsilon=known(epsilon)[0]) for of in range(3)]
+        return [
+            functools.partial(b.gradient, "batch_norm", of, *operands, epsilon=known(epsilon)[0])
+            for of in range(3)
+        ]
     # The saved inverse deviation includes the epsilon.
     mean, inverse = b.own(mean, inverse)
     variance = b("Reciprocal", b("mul", inverse, inverse))
     places = [i for i, is_wanted in enumerate(wanted) if is_wanted]
-    return b.many("batch_norm_training_grad", 3, x, dy, scale, mean, variance, epsilon=0.0, wanted=places)
+    return b.many(
+        "batch_norm_training_grad", 3, x, dy, scale, mean, variance, epsilon=0.0, wanted=places
+    )

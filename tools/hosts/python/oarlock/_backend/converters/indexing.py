@@ -47,15 +47,22 @@ def _index(b: Builder, x: Value, indices: Sequence[Value | None]) -> Value:
     columns = [b.expanded(b.to(index, torch.int64), shape) for index in given.values()]
     rest = [axis for axis in range(x.rank) if axis not in given]
     y = b("gather_nd", b.permuted(x, axes + rest), b("stack", *columns, axis=-1))
-    return b.permuted(y, [*range(rank, rank + first), *range(rank), *range(rank + first, len(b.shape))])
+    return b.permuted(
+        y, [*range(rank, rank + first), *range(rank), *range(rank + first, len(b.shape))]
+    )
 
 
 @converts("slice_scatter")
-def _slice_scatter(b: Builder, x: Value, part: Value, dim: int, start: Size, _end: Size, step: Size) -> Any:
+def _slice_scatter(
+    b: Builder, x: Value, part: Value, dim: int, start: Size, _end: Size, step: Size
+) -> Any:
     require(step == 1, "it has a step")
     axis, (start,), part = x.axis(dim), fixed(start or 0), b.to(part, x.dtype)
     start = start if start >= 0 else max(start + fixed(x.shape[axis])[0], 0)
-    before, after = sliced(b, x, axis, 0, start), sliced(b, x, axis, start + part.shape[axis], x.shape[axis])
+    before, after = (
+        sliced(b, x, axis, 0, start),
+        sliced(b, x, axis, start + part.shape[axis], x.shape[axis]),
+    )
     return b("concat", before, part, after, axis=axis)
 
 

@@ -54,7 +54,15 @@ def _per_axis(values: Sequence[Size], x: Value) -> list[int]:
     return fixed(*values) * (x.rank - 2 if len(values) == 1 else 1)
 
 
-def convolution_of(x: Value, stride: Any, padding: Any, dilation: Any, transposed: bool, output_padding: Any, groups: Size) -> tuple[str, dict[str, Any]]:
+def convolution_of(
+    x: Value,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    transposed: bool,
+    output_padding: Any,
+    groups: Size,
+) -> tuple[str, dict[str, Any]]:
     require(3 <= x.rank <= 5, "it has more than 3 spatial axes")
     lists = {"strides": stride, "pads": padding, "dilations": dilation}
     lists |= {"output_padding": output_padding} if transposed else {}
@@ -72,15 +80,32 @@ def _require_batch(b: Builder, x: Value) -> None:
     require(x.rank == (5 if "3d" in str(b.node.target) else 4), "its tensor has no batch axis")
 
 
-def max_window(b: Builder, x: Value, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> dict[str, Any]:
+def max_window(
+    b: Builder, x: Value, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
+) -> dict[str, Any]:
     _require_batch(b, x)
     lists = {"kernel": kernel, "strides": stride or kernel, "pads": padding, "dilations": dilation}
-    return {**{name: _per_axis(values, x) for name, values in lists.items()}, "ceil_mode": ceil_mode}
+    return {
+        **{name: _per_axis(values, x) for name, values in lists.items()},
+        "ceil_mode": ceil_mode,
+    }
 
 
-def average_window(b: Builder, x: Value, kernel: Any, stride: Any, padding: Any, ceil_mode: bool, counts_pads: bool, divisor: int | None) -> dict[str, Any]:
+def average_window(
+    b: Builder,
+    x: Value,
+    kernel: Any,
+    stride: Any,
+    padding: Any,
+    ceil_mode: bool,
+    counts_pads: bool,
+    divisor: int | None,
+) -> dict[str, Any]:
     require(divisor is None, "it has a divisor of its own")
-    return {**max_window(b, x, kernel, stride, padding, [1], ceil_mode), "count_include_pad": counts_pads}
+    return {
+        **max_window(b, x, kernel, stride, padding, [1], ceil_mode),
+        "count_include_pad": counts_pads,
+    }
 
 
 @converts("max_pool2d_with_indices max_pool3d_with_indices")
@@ -105,28 +130,82 @@ def _adaptive_max_pool(b: Builder, x: Value, sizes: Sequence[Size]) -> list[Valu
     return [b("adaptive_max_pool", *b.floats(x), output_size=fixed(*sizes))]
 
 
-def scale_and_bias(b: Builder, shape: Sequence[Size], scale: Value | None, bias: Value | None) -> list[Value]:
-    return [b.full(shape, default) if given is None else b.floats(given)[0] for given, default in ((scale, 1), (bias, 0))]
+@converts("oarlock::_resize")
+def _resize(b: Builder, x: Value, _sizes: object, mode: str, align_corners: bool | None) -> Value:
+    attributes = {
+        "mode": "nearest",
+        "coordinate_transformation_mode": "asymmetric",
+        "nearest_mode": "floor",
+    }
+    if mode == "bilinear":
+        attributes = {
+            "mode": "linear",
+            "coordinate_transformation_mode": "align_corners" if align_corners else "half_pixel",
+        }
+    return b("Resize", x, None, None, b.ints(b.shape[2:]), axes=[2, 3], **attributes)
+
+
+def scale_and_bias(
+    b: Builder, shape: Sequence[Size], scale: Value | None, bias: Value | None
+) -> list[Value]:
+    return [
+        b.full(shape, default) if given is None else b.floats(given)[0]
+        for given, default in ((scale, 1), (bias, 0))
+    ]
 
 
 def _statistics(b: Builder, mean: Value, variance: Value, epsilon: float) -> list[Any]:
     """Returns the mean and the inverse deviation that a norm saves for its gradient."""
     shape = shape_of(b.traced[1])
-    return [lambda: b.reshaped(mean, shape), lambda: b.reshaped(b("Reciprocal", b("sqrt", b("add", variance, epsilon))), shape)]
+    return [
+        lambda: b.reshaped(mean, shape),
+        lambda: b.reshaped(b("Reciprocal", b("sqrt", b("add", variance, epsilon))), shape),
+    ]
 
 
 @converts("_native_batch_norm_legit_no_training", takes_empty=True)
-def _batch_norm(b: Builder, x: Value, scale: Any, bias: Any, mean: Value, variance: Value, _momentum: float, epsilon: float) -> list[Any]:
+def _batch_norm(
+    b: Builder,
+    x: Value,
+    scale: Any,
+    bias: Any,
+    mean: Value,
+    variance: Value,
+    _momentum: float,
+    epsilon: float,
+) -> list[Any]:
     require(0 not in x.shape, "a tensor is empty")
-    y = b("batch_norm", *b.floats(x), *scale_and_bias(b, x.shape[1:2], scale, bias), *b.own(mean, variance), epsilon=known(epsilon)[0])
+    y = b(
+        "batch_norm",
+        *b.floats(x),
+        *scale_and_bias(b, x.shape[1:2], scale, bias),
+        *b.own(mean, variance),
+        epsilon=known(epsilon)[0],
+    )
     return [y, *[lambda: b.constant([], b.dtype)] * 2] if shape_of(b.traced[1]) == [0] else [y]
 
 
 @converts("_native_batch_norm_legit_functional")
-def _batch_norm_training(b: Builder, x: Value, scale: Any, bias: Any, old_mean: Any, old_variance: Any, training: bool, momentum: float, epsilon: float) -> list[Any]:
+def _batch_norm_training(
+    b: Builder,
+    x: Value,
+    scale: Any,
+    bias: Any,
+    old_mean: Any,
+    old_variance: Any,
+    training: bool,
+    momentum: float,
+    epsilon: float,
+) -> list[Any]:
     require(training, "it is not training, and yet updates its statistics")
     momentum, epsilon = known(momentum, epsilon)
-    y, mean, variance = b.many("batch_norm_training", 3, *b.floats(x), *scale_and_bias(b, x.shape[1:2], scale, bias), epsilon=epsilon)
+    y, mean, variance = b.many(
+        "batch_norm_training",
+        3,
+        *b.floats(x),
+        *scale_and_bias(b, x.shape[1:2], scale, bias),
+        epsilon=epsilon,
+    )
 
     def blended(old: Value, new: Value) -> Value:
         return b("add", b("mul", *b.own(old), 1 - momentum), b("mul", new, momentum))
@@ -135,27 +214,50 @@ def _batch_norm_training(b: Builder, x: Value, scale: Any, bias: Any, old_mean: 
         count = b.to(math.prod([x.shape[0], *x.shape[2:]]), b.dtype)
         return b("mul", variance, b("div", count, b("sub", count, 1)))
 
-    return [y, *_statistics(b, mean, variance, epsilon), lambda: blended(old_mean, mean), lambda: blended(old_variance, unbiased())]
+    return [
+        y,
+        *_statistics(b, mean, variance, epsilon),
+        lambda: blended(old_mean, mean),
+        lambda: blended(old_variance, unbiased()),
+    ]
 
 
 @converts("_native_batch_norm_legit.no_stats")
-def _batch_norm_without_history(b: Builder, x: Value, scale: Any, bias: Any, *rest: Any) -> list[Any]:
+def _batch_norm_without_history(
+    b: Builder, x: Value, scale: Any, bias: Any, *rest: Any
+) -> list[Any]:
     return _batch_norm_training(b, x, scale, bias, None, None, *rest)
 
 
 @converts("native_layer_norm")
-def _layer_norm(b: Builder, x: Value, shape: Sequence[Size], scale: Any, bias: Any, epsilon: float) -> list[Any]:
+def _layer_norm(
+    b: Builder, x: Value, shape: Sequence[Size], scale: Any, bias: Any, epsilon: float
+) -> list[Any]:
     (x,), (epsilon,), first = b.floats(x), known(epsilon), x.rank - len(shape)
-    y = b("LayerNormalization", x, *scale_and_bias(b, shape, scale, bias), axis=first, epsilon=epsilon)
+    y = b(
+        "LayerNormalization", x, *scale_and_bias(b, shape, scale, bias), axis=first, epsilon=epsilon
+    )
     if len(b.node.users) == 1 and next(iter(b.node.users)).args[1] == 0:
         return [y]
     return [y, *_statistics(b, *moments(b, x, list(range(first, x.rank)), True), epsilon)]
 
 
 @converts("native_group_norm")
-def _group_norm(b: Builder, x: Value, scale: Any, bias: Any, batch: Size, channels: Size, pixels: Size, groups: int, epsilon: float) -> list[Any]:
+def _group_norm(
+    b: Builder,
+    x: Value,
+    scale: Any,
+    bias: Any,
+    batch: Size,
+    channels: Size,
+    pixels: Size,
+    groups: int,
+    epsilon: float,
+) -> list[Any]:
     (x,), (epsilon,) = b.floats(x), known(epsilon)
-    y = b("group_norm", x, *scale_and_bias(b, [channels], scale, bias), groups=groups, epsilon=epsilon)
+    y = b(
+        "group_norm", x, *scale_and_bias(b, [channels], scale, bias), groups=groups, epsilon=epsilon
+    )
     if len(b.node.users) == 1 and next(iter(b.node.users)).args[1] == 0:
         return [y]
     grouped = b.reshaped(x, [batch, groups, fixed(channels)[0] // groups * pixels])
@@ -163,7 +265,16 @@ def _group_norm(b: Builder, x: Value, scale: Any, bias: Any, batch: Size, channe
 
 
 @converts("_scaled_dot_product_flash_attention_for_cpu")
-def _attention(b: Builder, q: Value, k: Value, v: Value, dropout: float, is_causal: bool, mask: Value | None, scale: float | None) -> list[Value]:
+def _attention(
+    b: Builder,
+    q: Value,
+    k: Value,
+    v: Value,
+    dropout: float,
+    is_causal: bool,
+    mask: Value | None,
+    scale: float | None,
+) -> list[Value]:
     require(dropout == 0, "it drops weights at random")
     attributes = {} if scale is None else {"scale": known(scale)[0]}
     if mask is not None:

@@ -72,7 +72,9 @@ converts("std.correction")(lambda b, *arguments: b("sqrt", _var_mean(b, *argumen
 
 
 @converts("linalg_vector_norm")
-def _vector_norm(b: Builder, x: Value, order: Any, dims: _Dims, keep: bool, _dtype: object) -> Value:
+def _vector_norm(
+    b: Builder, x: Value, order: Any, dims: _Dims, keep: bool, _dtype: object
+) -> Value:
     require(order in (1, 2), "its order is neither 1 nor 2")
     return b(f"ReduceL{int(order)}", *b.floats(x), b.ints(_axes(x, dims)), keepdims=int(keep))
 
@@ -86,7 +88,9 @@ def _cumsum(b: Builder, x: Value, dim: int, _dtype: object) -> Value:
 
 @converts("_softmax _log_softmax")
 def _softmax(b: Builder, x: Value, dim: int, _widens: bool) -> Value:
-    return b("log_softmax" if "log" in str(b.node.target) else "softmax", *b.floats(x), axis=x.axis(dim))
+    return b(
+        "log_softmax" if "log" in str(b.node.target) else "softmax", *b.floats(x), axis=x.axis(dim)
+    )
 
 
 @converts("_safe_softmax")

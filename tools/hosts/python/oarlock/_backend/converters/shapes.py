@@ -31,9 +31,14 @@ def _reshape(b: Builder, x: Value, *_: object) -> Value:
 def _as_strided(b: Builder, x: Value, *_: object) -> Value:
     def placement(t: torch.Tensor) -> list[Size]:
         steps = zip(shape_of(t), t.stride(), strict=True)
-        return [size_of(t.storage_offset()), *((size, size != 1 and size_of(s)) for size, s in steps)]
+        return [
+            size_of(t.storage_offset()),
+            *((size, size != 1 and size_of(s)) for size, s in steps),
+        ]
 
-    require(placement(b.result) == placement(b.node.args[0].meta["val"]), "it reads memory by strides")
+    require(
+        placement(b.result) == placement(b.node.args[0].meta["val"]), "it reads memory by strides"
+    )
     return x
 
 
@@ -116,6 +121,8 @@ def _roll(b: Builder, x: Value, shifts: Sequence[Size], dims: Sequence[int]) -> 
 def _padded(b: Builder, x: Value, pads: Sequence[Size], mode: str, value: Any = None) -> Value:
     """PyTorch lists the start and the end of the last axis first."""
     require(x.rank, "its tensor has no axes")
+    if all(pad == 0 for pad in pads):
+        return x
     pads = [*pads, *[0] * (2 * x.rank - len(pads))]
     return b("Pad", *b.own(x), b.ints(pads[-2::-2] + pads[::-2]), *b.own(value), mode=mode)
 
@@ -125,18 +132,30 @@ def _constant_pad(b: Builder, x: Value, pads: Sequence[Size], value: Any) -> Val
     return _padded(b, x, pads, "constant", value)
 
 
-@converts(" ".join(f"{kind}_pad{n}d" for kind, n in itertools.product(["reflection", "replication"], "123")))
+@converts(
+    " ".join(
+        f"{kind}_pad{n}d" for kind, n in itertools.product(["reflection", "replication"], "123")
+    )
+)
 def _edge_pad(b: Builder, x: Value, pads: Sequence[Size]) -> Value:
     require(min(fixed(*pads)) >= 0, "it crops")
     return _padded(b, x, pads, "reflect" if "reflection" in str(b.node.target) else "edge")
 
 
 @converts("slice_backward")
-def _slice_backward(b: Builder, dy: Value, sizes: Sequence[Size], dim: int, start: Size, _end: Size, step: Size) -> Value:
+def _slice_backward(
+    b: Builder, dy: Value, sizes: Sequence[Size], dim: int, start: Size, _end: Size, step: Size
+) -> Value:
     require(step == 1, "it has a step")
     axis, (start,) = dy.axis(dim), fixed(start)
     before = start if start >= 0 else max(start + fixed(sizes[axis])[0], 0)
-    return _padded(b, dy, [0, 0] * (dy.rank - 1 - axis) + [before, sizes[axis] - dy.shape[axis] - before], "constant", 0)
+    return _padded(
+        b,
+        dy,
+        [0, 0] * (dy.rank - 1 - axis) + [before, sizes[axis] - dy.shape[axis] - before],
+        "constant",
+        0,
+    )
 
 
 @converts("select_backward")
@@ -154,7 +173,9 @@ def _pixel_shuffle(b: Builder, x: Value, factor: int) -> Value:
 
 @converts("tril triu")
 def _triangle(b: Builder, x: Value, diagonal: Size) -> Value:
-    return b("Trilu", *b.own(x), b.to(diagonal, torch.int64), upper=int("triu" in str(b.node.target)))
+    return b(
+        "Trilu", *b.own(x), b.to(diagonal, torch.int64), upper=int("triu" in str(b.node.target))
+    )
 
 
 @converts("zeros zeros_like new_zeros")

@@ -19,12 +19,16 @@ class Converter(NamedTuple):
 CONVERTERS: dict[str, Converter] = {}
 
 
-def converts(names: str, is_view: bool = False, takes_empty: bool = False) -> Callable[[_Function], _Function]:
+def converts(
+    names: str, is_view: bool = False, takes_empty: bool = False
+) -> Callable[[_Function], _Function]:
     """Registers a converter. A name is that of an overload in ATen, or has its own namespace."""
 
     def register(function: _Function) -> _Function:
         for name in names.split():
-            CONVERTERS[name if "::" in name else f"aten::{name}"] = Converter(function, is_view, takes_empty)
+            CONVERTERS[name if "::" in name else f"aten::{name}"] = Converter(
+                function, is_view, takes_empty
+            )
         return function
 
     return register
