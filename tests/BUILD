@@ -255,3 +255,8 @@ cli_test(
     name = "input_formats",
     src = "cli/input_formats_test.py",
 )
+
+cli_test(
+    name = "paddle_files",
+    src = "cli/paddle_files_test.py",
+)

@@ -412,5 +412,53 @@ TEST_F(CApi, RunsWithAStateATargetAndCancellation) {
   EXPECT_EQ(ValuesOf(kept, 24).back(), -6);
 }
 
+TEST_F(CApi, BuildsFromOnnxOpsGradientsAndLateConstants) {
+  for (const int32_t copy : {0, 1}) {
+    oarlock_program* made = nullptr;
+    Check(oarlock_program_create(context.get(), &made));
+    const Owned<oarlock_program> program(made);
+    std::array<oarlock_value, 3> clip = {0, -1, 0};  // The lower bound is left out.
+    const oarlock_value_info top{sizeof(top), "top", kF32};
+    const oarlock_value_info input{sizeof(input), "x", kF32, -1};
+    Check(oarlock_program_input(made, &top, &clip[2]));
+    Check(oarlock_program_input(made, &input, clip.data()));
+    oarlock_value y = 0;
+    EXPECT_EQ(oarlock_program_add_onnx(made, "Clop", nullptr, clip.data(), 3, &y, 1), OARLOCK_UNSUPPORTED);
+    Check(oarlock_program_add_onnx(made, "Clip", nullptr, clip.data(), 3, &y, 1));
+    const std::array operands = {clip[0], y, y};
+    Check(oarlock_program_add_gradient(made, "mul", nullptr, operands.data(), 3, /*of=*/0, &y));
+    Check(oarlock_program_output(made, "y", y));
+    Buffer two{{2}, {}};
+    const DLTensor bound = two.View();
+    EXPECT_EQ(oarlock_program_make_constant(made, "none", &bound, copy), OARLOCK_INVALID_ARGUMENT);
+    Check(oarlock_program_make_constant(made, "top", &bound, copy));
+    if (copy != 0) two.values[0] = 0;
+
+    Floats placed;
+    const auto place = [](void* user, size_t, const DLTensor* type) -> void* {
+      static_cast<Floats*>(user)->resize(type->shape[0] * type->shape[1]);
+      return static_cast<Floats*>(user)->data();
+    };
+    EXPECT_THAT(handles::Run(MakeSession(made).get(), {x.View()}, {.user = &placed, .place_output = place}), ::testing::Each(nullptr));
+    EXPECT_EQ(placed, (Floats{1, 4, 4, 16, 4, 36}));
+  }
+}
+
+TEST_F(CApi, AFingerprintNoticesAnyByteOnAnyNumberOfThreads) {
+  std::vector<char> memory(1'000'001);
+  const auto fingerprint = [&](const Owned<oarlock_context>& on) {
+    uint64_t result = 0;
+    Check(oarlock_fingerprint(on.get(), memory.data(), memory.size(), &result));
+    return result;
+  };
+  const uint64_t before = fingerprint(context);
+  EXPECT_EQ(fingerprint(MakeContext({})), before);
+  for (const size_t place : {0, 65'535, 65'536, 1'000'000}) {
+    memory[place] = 1;
+    EXPECT_NE(fingerprint(context), before) << place;
+    memory[place] = 0;
+  }
+}
+
 }  // namespace
 }  // namespace oarlock::handles

@@ -50,6 +50,12 @@ def wakeups():
         assert blocks
         return self.write(name, "".join(blocks))
 
+    def check_install(self, python):
+        """Runs a model on the package that this Python has."""
+        self.model("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+        script = "import oarlock; print(*oarlock.Session('model.onnx').run(None, {'x': [-1, 2]}))"
+        assert self(python, "-c", script, env={}) == "[0. 2.]\n"
+
     def model(self, graph, opset=17):
         path = self.folder / "model.onnx"
         onnx.save(

@@ -40,7 +40,7 @@ def test_pip(host):
     host(sys.executable, "-m", "venv", "clean")
     host("clean/bin/pip", "install", f"git+{host.root.as_uri()}", timeout=HOUR)
     assert "verify: ok" in host("clean/bin/oarlock", "run", "--verify")
-    host("clean/bin/python", "-c", "import oarlock")
+    host.check_install("clean/bin/python")
 
 
 def test_workspace(host, bazel):

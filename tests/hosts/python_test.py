@@ -3,6 +3,7 @@
 import concurrent.futures
 import os
 import pathlib
+import re
 import runpy
 import shutil
 import signal
@@ -46,6 +47,18 @@ def test_the_wheel_brings_the_command_to_a_clean_environment(host):
     )
     assert all(str(host.folder) in line for line in maps.splitlines() if "dnnl" in line)
     assert "gomp" not in maps
+    host.check_install("clean/bin/python")
+
+
+def test_python_3_12_builds_a_wheel_for_the_stable_abi(host):
+    host(host.root / "tools/env", "--with", "python", "python", "-m", "venv", "clean")
+    host("clean/bin/pip", "wheel", "--no-deps", host.root, timeout=3600)
+    (wheel,) = host.folder.glob("*-cp312-abi3-manylinux_2_28_x86_64.whl")
+    report = " ".join(host(sys.executable, "-m", "auditwheel", "show", wheel).split())
+    needed = re.search(r'consistent with the following platform tag: "manylinux_2_(\d+)_x86_64"', report)
+    assert needed and int(needed[1]) <= 28, report
+    host("clean/bin/pip", "install", wheel)
+    host.check_install("clean/bin/python")
 
 
 def test_an_editable_install_works(host):

@@ -53,7 +53,8 @@ constexpr const char* kUsage = R"(usage: oarlock COMMAND [MODEL] [NAME=FILE.npy]
   check    run folders of ONNX test data: oarlock check DIR...
   ops      list ops, kernels and dtypes
 
-MODEL is an ONNX file, binary or text. Without one, a small built-in network runs.
+MODEL is an ONNX file, binary or text, or a Paddle model's file or folder.
+Without one, a small built-in network runs.
 Exit codes: 1 failed comparison or bad flag, 2 damaged file or wrong input, 3 unsupported,
 4 a fault in Oarlock, 5 out of memory.
 )";
