@@ -15,19 +15,32 @@ def value(number, dims):
 
 def op(kind, inputs, output, **texts):
     attributes = [{"N": key, "AT": {"#": "0.a_str", "D": text}} for key, text in texts.items()]
-    return {"#": f"1.{kind}", "A": attributes, "I": [{"%": i} for i in inputs], "O": [value(output, [-1, 2])]}
+    return {
+        "#": f"1.{kind}",
+        "A": attributes,
+        "I": [{"%": i} for i in inputs],
+        "O": [value(output, [-1, 2])],
+    }
 
 
 def save(folder, activations=("relu",)):
-    ops = [{"#": "p", "A": [0, 1, 1, "w"], "O": value(1, [2, 2])}, op("data", [], 2, name="x"), op("matmul", [2, 1], 3)]
+    ops = [
+        {"#": "p", "A": [0, 1, 1, "w"], "O": value(1, [2, 2])},
+        op("data", [], 2, name="x"),
+        op("matmul", [2, 1], 3),
+    ]
     for name in activations:
         ops.append(op(name, [len(ops)], len(ops) + 1))
     ops.append(op("fetch", [len(ops)], len(ops) + 1, name="y"))
     program = {"regions": [{"blocks": [{"args": [], "ops": ops}]}]}
     folder.mkdir()
-    (folder / "net.json").write_text(json.dumps({"base_code": {"magic": "pir", "version": 3}, "program": program}))
+    (folder / "net.json").write_text(
+        json.dumps({"base_code": {"magic": "pir", "version": 3}, "program": program})
+    )
     description = bytes([8, 5, 16, 2, 16, 2])  # This message says float32, and dims of 2 and 2.
-    (folder / "net.pdiparams").write_bytes(struct.pack("<IQIi", 0, 0, 0, len(description)) + description + W.tobytes())
+    (folder / "net.pdiparams").write_bytes(
+        struct.pack("<IQIi", 0, 0, 0, len(description)) + description + W.tobytes()
+    )
 
 
 @pytest.fixture(autouse=True)

@@ -423,7 +423,8 @@ TEST_F(CApi, BuildsFromOnnxOpsGradientsAndLateConstants) {
     Check(oarlock_program_input(made, &top, &clip[2]));
     Check(oarlock_program_input(made, &input, clip.data()));
     oarlock_value y = 0;
-    EXPECT_EQ(oarlock_program_add_onnx(made, "Clop", nullptr, clip.data(), 3, &y, 1), OARLOCK_UNSUPPORTED);
+    EXPECT_EQ(oarlock_program_add_onnx(made, "Clop", nullptr, clip.data(), 3, &y, 1),
+              OARLOCK_UNSUPPORTED);
     Check(oarlock_program_add_onnx(made, "Clip", nullptr, clip.data(), 3, &y, 1));
     const std::array operands = {clip[0], y, y};
     Check(oarlock_program_add_gradient(made, "mul", nullptr, operands.data(), 3, /*of=*/0, &y));
@@ -439,7 +440,9 @@ TEST_F(CApi, BuildsFromOnnxOpsGradientsAndLateConstants) {
       static_cast<Floats*>(user)->resize(type->shape[0] * type->shape[1]);
       return static_cast<Floats*>(user)->data();
     };
-    EXPECT_THAT(handles::Run(MakeSession(made).get(), {x.View()}, {.user = &placed, .place_output = place}), ::testing::Each(nullptr));
+    EXPECT_THAT(
+        handles::Run(MakeSession(made).get(), {x.View()}, {.user = &placed, .place_output = place}),
+        ::testing::Each(nullptr));
     EXPECT_EQ(placed, (Floats{1, 4, 4, 16, 4, 36}));
   }
 }

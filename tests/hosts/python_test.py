@@ -55,7 +55,9 @@ def test_python_3_12_builds_a_wheel_for_the_stable_abi(host):
     host("clean/bin/pip", "wheel", "--no-deps", host.root, timeout=3600)
     (wheel,) = host.folder.glob("*-cp312-abi3-manylinux_2_28_x86_64.whl")
     report = " ".join(host(sys.executable, "-m", "auditwheel", "show", wheel).split())
-    needed = re.search(r'consistent with the following platform tag: "manylinux_2_(\d+)_x86_64"', report)
+    needed = re.search(
+        r'consistent with the following platform tag: "manylinux_2_(\d+)_x86_64"', report
+    )
     assert needed and int(needed[1]) <= 28, report
     host("clean/bin/pip", "install", wheel)
     host.check_install("clean/bin/python")
