@@ -157,7 +157,7 @@ CHANGES = {
     "new_numpy_view": lambda w: lambda: through_a_view(w)(),
     "old_numpy_view": through_a_view,
     "old_alias": lambda w: lambda alias=w.data: alias.mul_(1.5),
-    "shared_memory": lambda w: lambda alias=w.share_memory_().data: alias.mul_(1.5),
+    "shared_memory": lambda w: functools.partial(w.share_memory_().data.mul_, 1.5),
 }
 
 

@@ -75,9 +75,11 @@ def test_a_loop_is_taken_whole_with_what_it_reads_from_outside(host):
 
 
 def test_the_body_of_a_loop_that_stays_is_offered(host):
-    model = host.model(f"""g (float[3, 4, 4] x, int64 n) => (float[3, 4, 4] y) <float half = {{0.5}}> {{
+    model = host.model(f"""g (float[3, 4, 4] x, int64 n) => (float[3, 4, 4] y)
+        <float half = {{0.5}}> {{
         y = Loop(n, , x) <body = b (int64 i, bool go, float[3, 4, 4] v)
-            => (bool go, float[3, 4, 4] w) <float[3, 4, 4] d> {{ d = {TWICE}(v) w = Mul(d, half) }}> }}""")
+            => (bool go, float[3, 4, 4] w) <float[3, 4, 4] d>
+            {{ d = {TWICE}(v) w = Mul(d, half) }}> }}""")
     assert who_ran(model, {"x": X, "n": np.array(2)}) == [
         "Loop",
         "Scaler",
@@ -120,13 +122,15 @@ def test_only_parts_that_repay_the_cut_are_claimed(host):
 def test_a_quantised_op_stays_whole(host):
     model = host.model(f"""g (uint8[1, 2, 5, 5] x) => (uint8[1, 2, 1, 1] y)
         <float s = {{0.5}}, uint8 z = {{3}}> {{ d = DequantizeLinear(x, s, z)
-        p = MaxPool<{SAME}, kernel_shape = [2, 2], strides = [5, 5]>(d) y = QuantizeLinear(p, s, z) }}""")
+        p = MaxPool<{SAME}, kernel_shape = [2, 2], strides = [5, 5]>(d)
+        y = QuantizeLinear(p, s, z) }}""")
     assert "ours" not in who_ran(model, {"x": IMAGE.astype(np.uint8)})
 
 
 def test_io_binding_gets_its_own_buffer_filled(host):
     model = host.model(
-        "g (float[3, 4, 4] x) => (float[3, 4, 4] y) { t = Transpose<perm = [0, 2, 1]>(x) y = Add(t, x) }"
+        "g (float[3, 4, 4] x) => (float[3, 4, 4] y)"
+        "{ t = Transpose<perm = [0, 2, 1]>(x) y = Add(t, x) }"
     )
     session, x = ort.InferenceSession(model, options(), enable_fallback=False), X.copy()
     for y in np.zeros_like(X), x:

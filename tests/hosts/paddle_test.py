@@ -191,7 +191,11 @@ def test_enable_changes_no_result_or_gradient_and_uses_every_kernel():
     start = ops.calls()
     # Some of Paddle's own gradients are missing, or fail, in the cases that are left out.
     cases = paddle_cases.cases()
-    names = "activations parameters binary prelu prelu_last conv1d conv2d conv2d_last conv3d output_size pool1d pool2d pool2d_last norms norms_last norms_flat products cells attention"
+    names = (
+        "activations parameters binary prelu prelu_last conv1d conv2d conv2d_last conv3d "
+        "output_size pool1d pool2d pool2d_last norms norms_last norms_flat products cells "
+        "attention"
+    )
     for name in names.split():
         function, x, y, layers = cases[name]
         results, inputs = [], operands([x, y], -0.9)

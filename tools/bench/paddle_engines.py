@@ -45,7 +45,7 @@ def dygraph(model: str, threads: int) -> peers.Runner:
             optimizer.clear_grad()
             return loss.item()
 
-        return step if trains else paddle.no_grad()(lambda: net(x).numpy())  # type: ignore[no-any-return]
+        return step if trains else paddle.no_grad()(lambda: net(x).numpy())
 
     return bind
 

@@ -84,7 +84,7 @@ class Detector(nn.Layer):
 
 
 # Each has the shape of its input, and the axes that the saved model leaves open.
-OWN = {
+OWN: dict[str, tuple[Any, list[int], set[int]]] = {
     "channels_last": (ChannelsLast, [1, 224, 224, 3], {0}),
     "recogniser": (Recogniser, [1, 3, 32, 320], {0, 3}),
     "detector": (Detector, [1, 3, 480, 640], {0, 2, 3}),

@@ -9,13 +9,17 @@ import pathlib
 import statistics
 import subprocess
 import sys
+from typing import Any
 
 import numpy as np
 import timing
 
 # Paddle 3 cannot write these in the older format. tests/hosts has them from Paddle 2.
 OWN = ["channels_last", "recogniser", "detector"]
-FAMILIES = "alexnet densenet121 googlenet inception_v3 mobilenet_v2 mobilenet_v3_small resnet50 shufflenet_v2_x1_0 squeezenet1_1 vgg11"
+FAMILIES = (
+    "alexnet densenet121 googlenet inception_v3 mobilenet_v2 mobilenet_v3_small resnet50 "
+    "shufflenet_v2_x1_0 squeezenet1_1 vgg11"
+)
 
 
 def saved(name: str, is_old: bool = False) -> pathlib.Path:
@@ -73,7 +77,10 @@ def main() -> int:
     if leads:
         print(f"| Geometric mean | | {statistics.geometric_mean(leads):.2f} | |")
     images = np.random.default_rng(0).standard_normal((8, 3, 224, 224), np.float32)
-    feeds = {"inference": {"x": images[:1]}, "training": {"x": images, "labels": np.arange(8)}}
+    feeds: dict[str, Any] = {
+        "inference": {"x": images[:1]},
+        "training": {"x": images, "labels": np.arange(8)},
+    }
     for name, feed in feeds.items() if "dygraph" in arguments.models else ():
         kinds, model = ("enabled", "dygraph", "dygraph_onednn"), pathlib.Path("resnet18")
         with timing.started(

@@ -14,8 +14,14 @@ import tempfile
 import numpy as np
 import timing
 
-TORCHVISION = "convnext_tiny densenet121 efficientnet_b0 mnasnet1_0 mobilenet_v2 mobilenet_v3_large regnet_y_400mf resnet18 shufflenet_v2_x1_0 squeezenet1_1"
-TIMM = "deit_tiny_patch16_224 dla46_c edgenext_xx_small ghostnet_100 levit_128s mobilevit_xxs poolformer_s12 pvt_v2_b0 repvgg_a0 swin_tiny_patch4_window7_224"
+TORCHVISION = (
+    "convnext_tiny densenet121 efficientnet_b0 mnasnet1_0 mobilenet_v2 mobilenet_v3_large "
+    "regnet_y_400mf resnet18 shufflenet_v2_x1_0 squeezenet1_1"
+)
+TIMM = (
+    "deit_tiny_patch16_224 dla46_c edgenext_xx_small ghostnet_100 levit_128s mobilevit_xxs "
+    "poolformer_s12 pvt_v2_b0 repvgg_a0 swin_tiny_patch4_window7_224"
+)
 MODELS = [
     *(f"torchvision/{name}" for name in TORCHVISION.split()),
     *(f"timm/{name}" for name in TIMM.split()),
@@ -38,7 +44,8 @@ def compare(
     low, lead, high = timing.lead(ours, others)
     times = ", ".join(f"{statistics.median(own):.1f}" for own in (ours, *others))
     print(
-        f"| {name} | {times} | {lead:.2f} ({low:.2f} to {high:.2f}) | {first[0]:.1f}, {first[1]:.1f} | {error:.0e} |",
+        f"| {name} | {times} | {lead:.2f} ({low:.2f} to {high:.2f}) "
+        f"| {first[0]:.1f}, {first[1]:.1f} | {error:.0e} |",
         flush=True,
     )
     return lead, error <= 1e-3
@@ -56,7 +63,8 @@ def main() -> int:
         random.integers(5, 999, (1, 128)),
     )
     print(
-        "| Model | Oarlock and Inductor, ms | Lead | First result, s | Error |\n|---|---|---|---|---|"
+        "| Model | Oarlock and Inductor, ms | Lead | First result, s | Error |\n"
+        "|---|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as cache:
         os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", cache)

@@ -1,4 +1,4 @@
-"""Runs ONNX and Paddle models on the CPU. `oarlock.torch` and `oarlock.paddle` serve those hosts."""
+"""Runs ONNX and Paddle models on the CPU. `oarlock.torch` and `oarlock.paddle` serve hosts."""
 
 from ._errors import Cancelled, Error, InvalidArgument, OutOfMemory, Unsupported
 from ._onnxruntime import onnxruntime_options, onnxruntime_plugin_path

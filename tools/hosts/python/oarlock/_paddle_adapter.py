@@ -12,7 +12,7 @@ import paddle
 
 from ._errors import Error
 
-# Paddle does not promise the signatures of its kernels, so they are replaced only in these versions.
+# Paddle does not promise the signatures of its kernels, so we replace them only in these versions.
 TESTED_VERSIONS = ("3.2.2",)
 
 _PACKAGE = pathlib.Path(__file__).parent
@@ -25,7 +25,7 @@ def _compile(library: pathlib.Path, unit: str) -> None:
         built = pathlib.Path(folder, library.name)
         command = [
             *shlex.split(os.environ.get("CXX", "c++")),
-            *"-std=c++20 -O1 -w -shared -fPIC -DPADDLE_NO_PYTHON".split(),
+            *("-std=c++20", "-O1", "-w", "-shared", "-fPIC", "-DPADDLE_NO_PYTHON"),
             *(f"-I{path}" for path in (_PACKAGE / "include", headers, f"{headers}/third_party")),
             *("-x", "c++", "-", "-o", str(built)),
             *(f"-L{path}" for path in (_PACKAGE / "lib", libraries)),

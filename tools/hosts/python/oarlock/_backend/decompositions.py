@@ -103,7 +103,10 @@ def _encoder_layer(x: torch.Tensor, width: int, heads: int, *rest: Any) -> Any:
 
 @functools.cache
 def table() -> dict[Any, Callable[..., Any]]:
-    names = "addcdiv addcmul glu native_group_norm_backward native_layer_norm_backward _weight_norm_interface"
+    names = (
+        "addcdiv addcmul glu native_group_norm_backward native_layer_norm_backward "
+        "_weight_norm_interface"
+    )
     return {
         **get_decompositions([getattr(aten, name) for name in names.split()]),
         aten.max_pool2d_with_indices_backward.default: _max_pool_backward,

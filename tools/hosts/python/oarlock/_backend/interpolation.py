@@ -33,7 +33,7 @@ def _interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> torch.Tensor:
-    """With a whole factor, or in bilinear mode with a size, no rounding decides which pixel is read."""
+    """With a whole factor, or a size in bilinear mode, no rounding decides which pixel is read."""
     is_differentiated = input.requires_grad and torch.is_grad_enabled()
     if (
         input.dim() == 4

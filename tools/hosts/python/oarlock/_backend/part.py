@@ -101,7 +101,7 @@ class Part:
             try:
                 return self._run_session(arguments)
             except (InvalidArgument, Unsupported) as error:
-                # If the data are at fault, as with an index out of range, PyTorch raises its own error.
+                # PyTorch raises its own error for faulty data, such as an index out of range.
                 results = self._run_in_pytorch(arguments)
                 with self._lock:
                     if not self._is_refused:

@@ -25,7 +25,7 @@ def _check_tensor(traced: Any, may_be_empty: bool) -> None:
 
 
 class Translation:
-    """`views` are converted wherever they are read. Any other node that is read becomes an input."""
+    """`views` are converted wherever they are read. Any other node that is read is an input."""
 
     def __init__(self, symbols: Collection[Any], views: Collection[Node]) -> None:
         self.builder = Builder(symbols)

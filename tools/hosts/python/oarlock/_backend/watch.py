@@ -23,7 +23,7 @@ def _version(weight: torch.Tensor) -> int:
 
 
 class _Fingerprints:
-    """Remembers the hashes in each marked storage. All watches share it, as they share the marks."""
+    """Remembers the hashes in each marked storage. All watches share it, like the marks."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()

@@ -11,8 +11,8 @@ BINARY = {"add", "div", "max", "min", "mul", "pow", "sub"}
 NORMS = {"batch_norm", "group_norm", "instance_norm", "layer_norm"}
 AUTOCAST = {"attention", "conv", "conv_transpose", "matmul", "prelu"}
 _GIVE_FLOATS = {
-    *"acos acosh asin asinh atan atanh cos cosh div erf exp log scale".split(),
-    *"sigmoid sin sinh sqrt tan tanh".split(),
+    *("acos", "acosh", "asin", "asinh", "atan", "atanh", "cos", "cosh", "div", "erf"),
+    *("exp", "log", "scale", "sigmoid", "sin", "sinh", "sqrt", "tan", "tanh"),
 }
 _ROUNDING = {"ceil", "floor", "round"}
 
@@ -24,7 +24,7 @@ def result_dtype(name: str, operands: Sequence[Any]) -> torch.dtype:
 
 
 def working_dtype(name: str, operands: Sequence[Any]) -> torch.dtype | None:
-    """Returns the dtype to which all operands must be cast, or None if the op takes them as given."""
+    """Returns the dtype to cast all operands to, or None if the op takes them as given."""
     dtype = result_dtype(name, operands)
     if dtype == torch.bool and name in BINARY - {"sub"}:
         return torch.uint8

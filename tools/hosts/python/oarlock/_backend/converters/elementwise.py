@@ -10,7 +10,10 @@ from ..builder import Builder, Value, require, widened
 from .table import converts
 
 # These take one tensor of floats.
-_SAME_NAMES = "acos acosh asin asinh atan atanh ceil cos cosh erf exp floor log mish relu round sigmoid sin sinh sqrt tan tanh"
+_SAME_NAMES = (
+    "acos acosh asin asinh atan atanh ceil cos cosh erf exp floor log mish relu round sigmoid "
+    "sin sinh sqrt tan tanh"
+)
 _UNARY = {name: name for name in _SAME_NAMES.split()} | {
     "expm1": "Expm1",
     "hardswish": "hard_swish",

@@ -47,7 +47,7 @@ def _addmm(b: Builder, bias: Value, x: Value, y: Value, beta: Any, alpha: Any) -
         return _mm(b, x, y, bias)
     require(alpha != 0, "it ignores its product")
     product = times(b, (_mm if x.rank == 2 else _bmm)(b, x, y), alpha)
-    return product if beta == 0 else b("add", product, times(b, *b.own(bias), beta))
+    return product if beta == 0 else b("add", product, times(b, b.own(bias)[0], beta))
 
 
 def _per_axis(values: Sequence[Size], x: Value) -> list[int]:

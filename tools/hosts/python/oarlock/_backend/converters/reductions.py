@@ -59,7 +59,7 @@ def moments(b: Builder, x: Value, axes: list[int], keep: bool) -> tuple[Value, V
 @converts("var_mean.correction")
 def _var_mean(b: Builder, x: Value, dims: _Dims, correction: Any, keep: bool) -> list[Value]:
     axes = _axes(x, dims)
-    mean, variance = moments(b, *b.floats(x), axes, keep)
+    mean, variance = moments(b, b.floats(x)[0], axes, keep)
     (correction,) = known(1 if correction is None else correction)
     if correction:
         count = b.to(math.prod(x.shape[axis] for axis in axes), b.dtype)
