@@ -80,8 +80,10 @@ void RegisterActivations(Registry& registry) {
   ActivationOps::ForEach([&]<class T>() {
     // oneDNN implements none of the kinds from kErf on.
     if (T{}.Function().kind >= UnaryKind::kErf) return;
-    // An op that oneDNN always declines is better computed in f32 between two casts.
-    const bool runs = AlgorithmFor(T{}.Function()).refusal.empty();
+    // An op that oneDNN always declines in bf16 is better computed in f32 between two casts. Its
+    // rounding takes only f32.
+    const Unary function = T{}.Function();
+    const bool runs = AlgorithmFor(function).refusal.empty() && function.kind != UnaryKind::kRound;
     registry.AddKernel<T>(
         kOnednnBackend, "eltwise", runs ? F32AndBf16() : std::vector{DType::kF32},
         [](const T& op, PrepareContext& p) { return PrepareEltwise(op.Function(), p); });

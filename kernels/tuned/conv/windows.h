@@ -13,6 +13,7 @@
 
 #include "oarlock/framework/core/tensor.h"
 #include "oarlock/kernels/tuned/microkernels.h"
+#include "oarlock/kernels/tuned/product.h"
 #include "oarlock/platform/buffer.h"
 #include "oarlock/platform/function_ref.h"
 

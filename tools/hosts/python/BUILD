@@ -25,6 +25,7 @@ oarlock_library(
         "values.h",
     ],
     copts = ["-fvisibility=hidden"],  # As nanobind's own types are.
+    linkstatic = True,  # Hidden symbols cannot be left for another shared library to define.
     deps = [
         ":openmp",
         "//tools/hosts/c",
