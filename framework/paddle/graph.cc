@@ -4,6 +4,7 @@
 #include "oarlock/framework/paddle/graph.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
@@ -53,6 +54,26 @@ void CollectWrites(const OpDesc& op, std::set<std::string>& written) {
       for (const auto& [slot, variables] : inner.outputs)
         written.insert(variables.begin(), variables.end());
       CollectWrites(inner, written);
+    }
+  }
+}
+
+// Tells the converters what they may leave out. The nodes are in the order in which they run.
+void MarkWhatIsUnread(std::vector<NodeDef>& nodes, const Texts& outputs) {
+  std::unordered_set<std::string> read(outputs.begin(), outputs.end());
+  std::unordered_set<std::string> read_exactly = read;  // This is by more than a matmul.
+  for (NodeDef& node : std::views::reverse(nodes)) {
+    const bool is_exact = read_exactly.contains(node.outputs[0]);
+    if (node.op_type == "softmax")
+      node.attributes.insert_or_assign(std::string(kOnlyWeighs), !is_exact);
+    if (node.op_type.ends_with("_with_index") && node.outputs.size() == 2 &&
+        !read.contains(node.outputs[1]))
+      node.outputs.pop_back();
+    const bool weighs = node.op_type.starts_with("matmul") || node.op_type == "bmm" ||
+                        (node.op_type == "dropout" && !is_exact);
+    for (const Texts* values : {&node.inputs, &node.captures}) {
+      read.insert(values->begin(), values->end());
+      if (!weighs) read_exactly.insert(values->begin(), values->end());
     }
   }
 }
@@ -151,6 +172,7 @@ class GraphMaker {
       }
     }
     block.graph->outputs = ReadAll(results, block);
+    MarkWhatIsUnread(block.nodes, block.graph->outputs);
     if (missing_.empty()) SortTopologically(std::move(block.nodes), *block.graph);
     return block.graph;
   }

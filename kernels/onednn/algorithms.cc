@@ -32,7 +32,7 @@ Algorithm AlgorithmFor(const Unary& function) {
       return within({.tiniest = 0x1p-12F}, eltwise_elu);
     // oneDNN's two gelus and its mish lose their digits to cancellation at large negative inputs.
     case kGeluErf:
-      return within({-4, kModerate.high}, eltwise_gelu_erf);
+      return within({-3, kModerate.high}, eltwise_gelu_erf);
     case kGeluTanh:
       return within({-4, 1e10F}, eltwise_gelu_tanh);
     case kMish:

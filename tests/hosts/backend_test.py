@@ -242,3 +242,28 @@ torch.compile(torch.max_pool2d, backend="oarlock", options=options)(torch.ones(1
     ]
     with pytest.raises(Exception, match="no option 'thread'"):
         compiled(torch.relu, options={"thread": 1})(torch.ones(1))
+
+
+def test_interpolation_keeps_its_tangent():
+    def upsampled(x):
+        return functional.interpolate(x, scale_factor=2) + x.sum()
+
+    def by_transform(x):
+        return torch.func.jvp(upsampled, (x,), (x * 2,))
+
+    def by_dual(x):
+        with torch.autograd.forward_ad.dual_level():
+            y = upsampled(torch.autograd.forward_ad.make_dual(x, x * 2))
+            return tuple(torch.autograd.forward_ad.unpack_dual(y))
+
+    x = torch.randn(1, 1, 2, 2)
+    for function in by_transform, by_dual:
+        close(compiled(function)(x), function(x))
+
+
+def test_a_dynamic_integer_may_be_huge(caplog):
+    add, x = compiled(lambda x, n: x + n), torch.arange(3)
+    for n in 2, 3, 2**62:
+        close(add(x, n), x + n)
+    assert "too large" in caplog.text
+    caplog.clear()

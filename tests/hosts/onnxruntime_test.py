@@ -225,6 +225,8 @@ DIFFERENT = [
     ("uint8", "float[4] s = {1, 1, 2.7, 2.7}", 'Resize<mode = "linear">(x, , s)'),
     ("int32", "float[4] s = {1, 1, 2.7, 2.7}", 'Resize<mode = "linear">(x, , s)'),
     ("float", "float[4] s = {1, 1, 1.19, 1.19}", "Resize(x, , s)"),
+    ("float", "int64[4] s = {1, 2, 14, 3}", "Resize(x, , , s)"),
+    ("float", "float[4] s = {1, 1, 1.1, 2}", 'Resize<mode = "linear">(x, , s)'),
     ("int32", "int32 e = {-1}", "Pow(x, e)"),
     ("float", "", "AveragePool<kernel_shape = [7, 7], strides = [7, 7]>(x)"),
     ("float", "", "MaxPool<kernel_shape = [3, 3], dilations = [3, 3], strides = [4, 4]>(x)"),
@@ -244,6 +246,58 @@ def test_the_answers_are_onnx_runtimes(host, case, shape):
     model = host.model(f"g ({kind}[{shape}] x) => ({kind}[] y) <{constants}> {{ y = {node} }}")
     ran = who_ran(model, {"x": IMAGE.astype({"float": "f"}.get(kind, kind))})
     assert ("ours" in ran) == (case in ALIKE)
+
+
+LOOP = """Loop(n, , x) <body = b (int64 i, bool go, float[3, 4, 4] v)
+    => (bool on, float[3, 4, 4] w) { on = Less(i, one) w = Add(v, v) }>"""
+
+
+@pytest.mark.parametrize(
+    ("constants", "nodes", "left"),
+    [
+        ("int64 n = {5}, int64 one = {1}", f"y = {LOOP}", "Loop"),
+        ("int64[1] k = {3}", "y, i = TopK<sorted = 0>(x, k)", "TopK"),
+        (
+            "float z = {0}, float end = {0.3}, float step = {0.1}",
+            "m = ReduceMin<keepdims = 0>(x) s = Max(m, z) y = Range(s, end, step)",
+            "Range",
+        ),
+        ("", "m = ReduceMax<keepdims = 0>(x) i = NonZero(m) y = Cast<to = 1>(i)", "NonZero"),
+        (
+            "float[1, 1, 4] w = {1, 2, 3, 4}, float[1, 1, 1] r = {1}, int32[4] n = {0, 1, 2, 3},"
+            "float[1, 4, 1] h = {1, 2, 3, 4}",
+            "all, y = RNN<hidden_size = 1>(x, w, r, , n, h)",
+            "RNN",
+        ),
+        (
+            "float k = {300}",
+            "b = Mul(x, k) h = Cast<to = 10>(b) s = Mul(h, h) r = Sqrt(s) y = Cast<to = 1>(r)",
+            "Sqrt",
+        ),
+    ],
+)
+def test_a_node_that_could_differ_stays(host, constants, nodes, left):
+    model = host.model(f"g (float[3, 4, 4] x) => (float[] y) <{constants}> {{ {nodes} }}")
+    assert left in who_ran(model, {"x": X})
+
+
+def test_an_empty_operand_of_concat_may_have_any_dims(host):
+    model = host.model(
+        "g (float[a, b] x, float[c, d] z) => (float[e, f] y) { y = Concat<axis = 0>(x, z) }"
+    )
+    assert who_ran(model, {"x": np.ones((0, 0), "f"), "z": X[0]}) == ["ours"]
+
+
+def test_the_helper_may_be_called_twice_and_lets_a_model_be_saved(host, tmp_path):
+    model = host.model("g (float[3, 4, 4] x) => (float[3, 4, 4] y) { y = Tanh(x) }")
+    twice = oarlock.onnxruntime_options(options(), claim="faster")
+    assert twice.get_session_config_entry("ep.oarlockexecutionprovider.claim") == "faster"
+    assert ort.InferenceSession(model, twice, enable_fallback=False).get_providers()[0] == NAME
+    saving = ort.SessionOptions()
+    saving.optimized_model_filepath = str(tmp_path / "saved.onnx")
+    with pytest.warns(UserWarning, match="optimized_model_filepath"):
+        ort.InferenceSession(model, oarlock.onnxruntime_options(saving), enable_fallback=False)
+    assert (tmp_path / "saved.onnx").exists()
 
 
 def test_a_slice_whose_bounds_come_late_is_onnx_runtimes(host):

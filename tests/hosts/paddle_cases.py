@@ -88,6 +88,18 @@ def assigned(x, y):
     return z
 
 
+def masked(x, y):
+    z = x * 1
+    z[z > 0] = 0.5
+    z[:, [2, 0]] = y[:, :2]
+    return [z, x[x > 0], x.masked_fill(y > 0, 2.0), x.masked_select(y > 0), (x > 1).nonzero()]
+
+
+def unpooled(x, _):
+    pairs = [F.max_pool2d(x, 3, 2, 1, return_mask=True), F.max_pool2d(x, 2, return_mask=True)]
+    return [pairs, F.max_unpool2d(*pairs[1], 2, output_size=[9, 10])]
+
+
 def resized(x, mode, data_format="NCHW"):
     rank = len(x.shape) - 2
     rules = [{}] if mode == "nearest" else [{}, {"align_corners": True}, {"align_mode": 1}]
@@ -111,6 +123,7 @@ def pools(kind, rank, **more):
     ]
     if kind == "Avg":
         layers += [pool(3, 2, 1, exclusive=False, ceil_mode=up, **more) for up in (False, True)]
+        layers += [pool(3, 2, "SAME", exclusive=False, **more)]
     if kind == "Avg" or not more:
         layers += [adaptive(1, **more), adaptive(4, **more)]
     return layers
@@ -352,6 +365,63 @@ def cases():
             STEPS,
             (2, 4, 8),
             [nn.Transformer(8, 2, 1, 1, 16, normalize_before=True)],
+        ),
+        "floor_of_softmax": case(lambda x, _: [F.softmax(x * 99, axis).log() for axis in (1, -1)]),
+        "halves": case(lambda x, _: ((x * 4).floor() / 2).round()),
+        "uneven_pads": each(IMAGE, nn.AvgPool2D(3, 2, [0, 1, 2, 0], exclusive=False)),
+        "rare_layers": each(
+            IMAGE,
+            nn.Maxout(2),
+            nn.Unfold([3, 2], 2, [1, 0, 2, 1], [1, 2]),
+            *(
+                []
+                if IS_OLD
+                else [
+                    nn.RReLU(),
+                    nn.LPPool2D(1, 2),
+                    nn.LPPool2D(2, 2, ceil_mode=True),
+                    nn.LPPool2D(4, 3, 2, 1),
+                ]
+            ),
+        ),
+        "fold": case(lambda x, _: F.fold(x[0][None], [3, 6], 2, 1, [1, 0, 1, 0]), (2, 8, 20)),
+        "rare_layers_last": each(LAST, nn.Maxout(2, axis=-1)),
+        "two_inputs": case(
+            lambda *all_: [layer(*all_[-2:]) for layer in all_[:-2]],
+            MATRIX,
+            layers=[nn.Bilinear(8, 8, 3), nn.CosineSimilarity(), nn.PairwiseDistance()],
+        ),
+        "unpooled": case(unpooled),
+        "masked": case(masked),
+        "sorted": case(lambda x, _: [x.sort(1), x.argsort(-1, descending=True)]),
+        "special": case(
+            lambda x, y: [
+                f(x.log() / y.round()) for f in (paddle.isnan, paddle.isinf, paddle.isfinite)
+            ]
+        ),
+        "rare_math": case(
+            lambda x, y: [
+                x.amax(1),
+                x.amin([2, 3], keepdim=True),
+                paddle.linalg.norm(x, "fro", [2, 3]),
+                paddle.lerp(x, y, 0.3),
+                paddle.logit(x, 0.1),
+                paddle.dot(x[0, 0], y[0, 0]),
+                paddle.mv(x[0, 0], y[0, 0, 0]),
+                paddle.addmm(x[0, 0, :1, :9], x[0, 0], y[0, 0].T, 0.5, 2.0),
+                x + paddle.linspace(-1, 2, 10) + paddle.eye(9, 10),
+            ]
+        ),
+        "rare_indices": case(
+            lambda x, y: [
+                x.repeat_interleave(2, 1),
+                x[:, [2, 0]],
+                paddle.put_along_axis(x, y.argmax(1, keepdim=True), y[:, 1:2], 1),
+                paddle.put_along_axis(x, y.argmax(1, keepdim=True), y[:, :1], 1, "add"),
+                F.sequence_mask(x[:, :, 0, 0].argmax(1) + 1),
+                F.sequence_mask(x[:, :, 0, 0].argmax(1), 5, "float32"),
+                *(F.affine_grid(x[:2, 0, :2, :3], [2, 1, 4, 5], a) for a in (True, False)),
+            ]
         ),
         "branch": case(branch),
         "loop": case(loop),

@@ -194,7 +194,7 @@ def test_enable_changes_no_result_or_gradient_and_uses_every_kernel():
     names = (
         "activations parameters binary prelu prelu_last conv1d conv2d conv2d_last conv3d "
         "output_size pool1d pool2d pool2d_last norms norms_last norms_flat products cells "
-        "attention"
+        "attention floor_of_softmax uneven_pads"
     )
     for name in names.split():
         function, x, y, layers = cases[name]

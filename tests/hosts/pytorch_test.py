@@ -222,6 +222,17 @@ def test_autocast_gives_pytorchs_dtypes_and_gradients():
 
 
 @pytest.mark.parametrize("differentiated", [False, True])
+def test_rms_norm_is_over_the_axes_of_its_scale(differentiated):
+    x, scale = torch.randn(2, 3, 4), torch.randn(3, 4, requires_grad=differentiated)
+    torch.testing.assert_close(ops.rms_norm(x, scale), functional.rms_norm(x, [3, 4], scale, 1e-5))
+
+
+def test_a_number_may_be_too_large_for_the_dtype():
+    for x, number in (torch.tensor([3], dtype=torch.uint8), 300), (torch.randn(2), 1e39):
+        torch.testing.assert_close(ops.mul(x, number), x * number)
+
+
+@pytest.mark.parametrize("differentiated", [False, True])
 @pytest.mark.parametrize("kind", ["plain", "causal", "bool", "float"])
 def test_attention_and_rms_norm(kind, differentiated):
     inputs = operands("attention", [(2, 3, 4, 8), (2, 3, 5, 8), (2, 3, 5, 6), (6,)], False)

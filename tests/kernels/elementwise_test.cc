@@ -29,7 +29,7 @@ std::vector<Activation> Activations() {
       {Relu6{}, [](double x) { return std::clamp(x, 0.0, 6.0); }},
       {LeakyRelu{.alpha = 0.3}, [](double x) { return x < 0 ? 0.3 * x : x; }},
       {Elu{.alpha = 1.5}, [](double x) { return x < 0 ? 1.5 * std::expm1(x) : x; }},
-      {Gelu{}, [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }, -4},
+      {Gelu{}, [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }, -3},
       {Gelu{.approximate = true},
        [](double x) {
          return x / 2 * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x)));
@@ -138,6 +138,11 @@ TEST(Activations, HoldAtTheEndsOfTheRange) {
 TEST(Activations, LogKeepsItsSignNextToOneWithOnednnOn) {
   ExpectEach({Log{}, [](double x) { return std::log(x); }}, {1 + 0x1p-23, 1 + 0x1p-20, 1 - 0x1p-24},
              {}, 0);
+}
+
+TEST(Activations, GeluKeepsItsTailWithOnednnOn) {
+  ExpectEach({Gelu{}, [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }},
+             {-3.2, -3.6, -4, -6}, {}, 0);
 }
 
 TEST(Activations, SoftplusKeepsItsTailWithOnednnOn) {

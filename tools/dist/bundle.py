@@ -31,6 +31,16 @@ PRIVATE = pathlib.Path("lib/oarlock")
 PACKAGING = pathlib.Path(sys.prefix)
 
 
+def rename_versions(binary: pathlib.Path, prefixes: list[str]) -> None:
+    """Puts the symbol versions of the bundled GCC runtime in lower case.
+
+    Tools such as auditwheel would take them for demands on the system's runtime. A version's stored
+    hash can stay, since the loader compares it only with the one in the library that defines it.
+    """
+    version = re.compile(rf"(?<=\0)({'|'.join(prefixes)})_[0-9.]+(?=\0)".encode())
+    binary.write_bytes(version.sub(lambda found: found[0].lower(), binary.read_bytes()))
+
+
 class Bundle:
     """A folder of binaries and their libraries, taken from the toolchain at `prefix`."""
     def __init__(self, prefix: pathlib.Path, root: pathlib.Path) -> None:
@@ -93,6 +103,7 @@ class Bundle:
             self.tool("patchelf", "--force-rpath", "--set-rpath", ":".join(f"$ORIGIN/{f}" for f in folders), binary)
             for name in sorted(self.libraries.keys() & needs):
                 self.tool("patchelf", "--replace-needed", name, self.libraries[name].name, binary)
+            rename_versions(binary, ["GLIBCXX", "CXXABI", *(["GCC"] if own_libgcc else [])])
         for path in self.libraries.values():
             self.tool("patchelf", "--set-soname", path.name, path)
 

@@ -78,6 +78,11 @@ Op WithAttributes(const ImportedNode& n, const Op& op,
 // Returns a Conv, a ConvTranspose or a pooling op with the node's window attributes.
 Op WithWindow(const ImportedNode& n, const Op& op);
 
+struct Window;
+
+// Returns the sum of x in each position of a window.
+Value WindowSums(ImportedNode& n, const Window& w, Value x);
+
 // Returns x with zeros where `mask` is true, or x itself if there is no mask.
 Value ZeroMasked(ImportedNode& n, std::optional<Value> mask, Value x);
 

@@ -86,20 +86,8 @@ Value PNorm(ImportedNode& n, FunctionRef<Value(Value)> sum) {
 }
 
 Value ConvertLpPool(ImportedNode& n) {
-  // A window's sum is its average times the kernel size. For that, every window needs the same
-  // divisor, so what ceil_mode adds becomes explicit padding that counts.
   const Window w = PoolingOf(WithWindow(n, AvgPool{}).As<AvgPool>(), n.dims()).window;
-  AvgPool pool{.kernel = w.kernel,
-               .strides = w.strides,
-               .pads = w.pads_begin,
-               .dilations = w.dilations,
-               .count_include_pad = true};
-  for (int i = 0; i < w.rank(); ++i) {
-    pool.pads.push_back(std::max<int64_t>(
-        (w.output[i] - 1) * w.strides[i] + w.Span(i) - w.input[i] - w.pads_begin[i], 0));
-  }
-  return PNorm(
-      n, [&](Value x) { return Times(n, n(pool, x), static_cast<double>(NumElements(w.kernel))); });
+  return PNorm(n, [&](Value x) { return WindowSums(n, w, x); });
 }
 
 Value ConvertGlobalLpPool(ImportedNode& n) {
@@ -203,6 +191,21 @@ Value ConvertResize(ImportedNode& n) {
 }
 
 }  // namespace
+
+Value WindowSums(ImportedNode& n, const Window& w, Value x) {
+  // A window's sum is its average times the kernel size. For that, every window needs the same
+  // divisor, so what ceil_mode adds becomes explicit padding that counts.
+  AvgPool pool{.kernel = w.kernel,
+               .strides = w.strides,
+               .pads = w.pads_begin,
+               .dilations = w.dilations,
+               .count_include_pad = true};
+  for (int i = 0; i < w.rank(); ++i) {
+    pool.pads.push_back(std::max<int64_t>(
+        (w.output[i] - 1) * w.strides[i] + w.Span(i) - w.input[i] - w.pads_begin[i], 0));
+  }
+  return Times(n, n(pool, x), static_cast<double>(NumElements(w.kernel)));
+}
 
 Converters NetworkConverters() {
   return {

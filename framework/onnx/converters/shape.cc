@@ -127,6 +127,19 @@ Value ConvertSpaceToDepth(ImportedNode& n) {
   return n.Reshaped(y, {x[0], NumElements({x[1], b, b}), x[2] / b, x[3] / b});
 }
 
+// As in ONNX Runtime, an empty operand need not have the other dims of those that hold elements.
+Value ConvertJoin(ImportedNode& n) {
+  const int axis = n.Axis(0);
+  std::vector<Value> parts = n.given();
+  const auto is_empty = [&](Value part) { return n.type(part).dims.Contains(0); };
+  if (!std::ranges::all_of(parts, is_empty)) {
+    std::erase_if(parts, [&](Value part) {
+      return n.type(part).rank() == n.rank() && n.type(part).dims[axis] == 0;
+    });
+  }
+  return n(Concat{axis}, parts);
+}
+
 }  // namespace
 
 Value SetParts(ImportedNode& n, int axis, const std::vector<int64_t>& sizes) {
@@ -146,7 +159,7 @@ Value SetParts(ImportedNode& n, int axis, const std::vector<int64_t>& sizes) {
 Converters ShapeConverters() {
   return {
       {"CenterCropPad", ConvertCenterCropPad},
-      {"Concat", [](ImportedNode& n) { return n(Concat{n.Axis(0)}, n.given()); }},
+      {"Concat", ConvertJoin},
       {"ConstantOfShape", ConvertConstantOfShape},
       {"DepthToSpace", ConvertDepthToSpace},
       {"Expand", [](ImportedNode& n) { return n(Expand{n.List("", 1)}, n.in(0)); }},

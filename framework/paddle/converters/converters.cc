@@ -16,8 +16,8 @@ const SignatureTable& TableOf(bool is_legacy) {
   static const std::array<SignatureTable, 2> tables = [] {
     std::array<SignatureTable, 2> made;
     for (const auto family :
-         {ArraySignatures, IndexSignatures, MathSignatures, NetworkSignatures, RecurrentSignatures,
-          ReduceSignatures, ResizeSignatures, ShapeSignatures}) {
+         {ArraySignatures, IndexSignatures, MathSignatures, NetworkSignatures, PoolSignatures,
+          RecurrentSignatures, ReduceSignatures, ResizeSignatures, ShapeSignatures}) {
       for (const Signature& op : family()) {
         for (const std::string& name : SplitText(op.names, ' ')) made[0].emplace(name, op);
         for (const std::string& name : SplitText(op.legacy_names, ' ')) made[1].emplace(name, op);

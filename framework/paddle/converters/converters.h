@@ -42,10 +42,14 @@ Signatures ArraySignatures();
 Signatures IndexSignatures();
 Signatures MathSignatures();
 Signatures NetworkSignatures();
+Signatures PoolSignatures();
 Signatures RecurrentSignatures();
 Signatures ReduceSignatures();
 Signatures ResizeSignatures();
 Signatures ShapeSignatures();
+
+// A softmax gets this attribute if its result is read only as an operand of matmuls.
+inline constexpr std::string_view kOnlyWeighs = "__only_weighs";
 
 // Joins a node's inputs to one i64 vector. It serves a slot of numbers that is given a list of
 // tensors.

@@ -98,6 +98,68 @@ Value ConvertOneHot(ImportedNode& n) {
   return n.As(ResultDType(n, DType::kF32), n(Equal{}, indices, n.Iota(n.Int(1))));
 }
 
+// Returns a row for each element of `mask` that is true, with its index along each axis.
+Value PlacesOf(ImportedNode& n, Value mask) { return n(Transpose{}, n(NonZero{}, mask)); }
+
+Value ConvertMaskedSelect(ImportedNode& n) {
+  const Value x = n(Expand{n.dims(1)}, n.in(0));
+  return n(GatherNd{}, x, PlacesOf(n, n(Expand{n.type(x).dims}, n.in(1))));
+}
+
+// The inputs are x, the values, and then indices or masks for the first axes of x.
+Value ConvertIndexPut(ImportedNode& n) {
+  const bool adds = n.Get("accumulate", false);
+  const Value values = n.As(n.dtype(), n.in(1));
+  if (!adds && n.num_inputs() == 3 && n.dtype(2) == DType::kBool && n.dims(2) == n.dims() &&
+      NumElements(n.dims(1)) == 1)
+    return n(Where{}, n.in(2), n.Reshaped(values, {}), n.in(0));
+  std::vector<Value> indices;
+  for (const Value given : InputsFrom(n, 2)) {
+    if (n.type(given).dtype != DType::kBool) {
+      indices.push_back(n.As(DType::kI64, given));
+      continue;
+    }
+    const Value places = n(NonZero{}, given);
+    for (int axis = 0; axis < n.type(given).rank(); ++axis)
+      indices.push_back(n(Squeeze{{0}}, n.Sliced(places, 0, axis, axis + 1)));
+  }
+  const auto count = static_cast<int>(indices.size());
+  OARLOCK_ENFORCE(count > 0 && count <= n.rank(), "it has ", count, " indices for rank ", n.rank());
+  Dims common;
+  for (const Value index : indices) common = n.type(n(Expand{common}, index)).dims;
+  for (Value& index : indices) index = n(Expand{common}, index);
+  return n(ScatterNd{adds ? ScatterReduction::kAdd : ScatterReduction::kNone}, n.in(0),
+           n(Stack{-1}, indices),
+           n(Expand{Concatenate(common, n.dims().Slice(count, n.rank()))}, values));
+}
+
+Value ConvertPutAlongAxis(ImportedNode& n) {
+  const std::string how = n.Choice("reduce", {"assign", "add", "mul", "multiply", "amax", "amin"});
+  if (how != "assign" && !n.Get("include_self", true))
+    Fail(ErrorCode::kUnsupported, "a reduction without include_self");
+  const std::string reduction = how == "assign"         ? "none"
+                                : how.starts_with("am") ? how.substr(1)
+                                                        : how.substr(0, 3);
+  return ConvertAs(n, "ScatterElements", n.given(),
+                   {{"axis", n.Axis(0)}, {"reduction", reduction}});
+}
+
+Value ConvertRepeatInterleave(ImportedNode& n) {
+  const int axis = n.Axis(0);
+  const int64_t times = n.Int(1);
+  OARLOCK_ENFORCE(times >= 0, "the number of repeats is negative");
+  const Value places = n(Expand{{1, times}}, n.Iota(n.dims()[axis], 1));
+  return n(Gather{axis}, n.in(0), n.Reshaped(places, {NumElements(n.type(places).dims)}));
+}
+
+// A width that is negative stands for the greatest length.
+Value ConvertSequenceMask(ImportedNode& n) {
+  const Value lengths = n.As(DType::kI64, n.in(0));
+  if (n.Int(1) < 0) n.Replace(1, ConvertAs(n, "ReduceMax", {lengths}));
+  return n.As(ResultDType(n, DType::kI64),
+              n(Less{}, n.Iota(n.Int(1)), n(Unsqueeze{{-1}}, lengths)));
+}
+
 Value Triangle(ImportedNode& n, bool upper) {
   return ConvertAs(n, "Trilu", {n.in(0), n.Scalar(DType::kI64, n.Get("diagonal", 0))},
                    {{"upper", upper}});
@@ -116,9 +178,18 @@ Signatures IndexSignatures() {
       {"flip", "flip", ConvertFlip},
       {"gather", "gather", ConvertGather, "X Index axis=Axis"},
       {"gather_nd", "gather_nd", Plain<GatherNd>, "X Index"},
+      {"index_put", "index_put", ConvertIndexPut, "x *indices value", "out"},
       {"index_select", "index_select", FindConverter("Gather"), "X Index", "Out", "dim=axis"},
+      {"masked_select", "masked_select", ConvertMaskedSelect, "X Mask", "Y"},
+      {"nonzero", "where_index", [](N n) { return PlacesOf(n, n.in(0)); }, "Condition"},
       {"one_hot", "one_hot_v2", ConvertOneHot, "X depth=depth_tensor"},
+      {"put_along_axis", "put_along_axis", ConvertPutAlongAxis, "Input Index Value", "Result",
+       "Axis=axis Reduce=reduce Include_self=include_self"},
+      {"repeat_interleave", "repeat_interleave", ConvertRepeatInterleave, "X repeats=RepeatsTensor",
+       "Out", "Repeats=repeats dim=axis"},
       {"roll", "roll", ConvertRoll, "X shifts=ShiftsTensor"},
+      {"sequence_mask", "", ConvertSequenceMask, "X maxlen=", "Y", "out_dtype=dtype"},
+      {"", "sequence_mask", ConvertSequenceMask, "X maxlen=MaxLenTensor", "Y"},
       {"set_value", "set_value", ConvertSetValue,
        "Input starts=StartsTensorList ends=EndsTensorList steps=StepsTensorList ValueTensor "
        "values=",

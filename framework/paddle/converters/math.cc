@@ -1,6 +1,7 @@
 // Converts the elementwise ops: arithmetic, activations and logic.
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "oarlock/framework/ops/ops.h"
@@ -50,6 +51,38 @@ Value ConvertRound(ImportedNode& n) {
   const double factor = std::pow(10, n.Get("decimals", 0.0));
   const Value rounded = n(Round{}, Times(n, n.in(0), factor));
   return factor == 1 ? rounded : n(Div{}, rounded, n.Like(rounded, factor));
+}
+
+// Until the op had decimals, it rounded halves away from zero.
+Value ConvertOldRound(ImportedNode& n) {
+  if (n.HasAttribute("decimals") || !IsFloat(n.dtype())) return ConvertRound(n);
+  const Value size = n(Abs{}, n.in(0));
+  const Value is_half = n(Equal{}, n(Sub{}, size, n(Floor{}, size)), n.Like(size, 0.5));
+  return n(Where{}, is_half, n(Mul{}, n(Sign{}, n.in(0)), n(Ceil{}, size)), n(Round{}, n.in(0)));
+}
+
+Value ConvertIsFinite(ImportedNode& n) {
+  const Value x = n.As(DType::kF64, n.in(0));
+  return n(Less{}, n(Abs{}, x), n.Like(x, std::numeric_limits<double>::infinity()));
+}
+
+Value ConvertLerp(ImportedNode& n) {
+  return n(Add{}, n.in(0), n(Mul{}, n.in(2), n(Sub{}, n.in(1), n.in(0))));
+}
+
+Value ConvertLogit(ImportedNode& n) {
+  const double margin = n.Get("eps", 0.0);
+  const Value p = margin == 0 ? n.in(0) : n(Clip{margin, 1 - margin}, n.in(0));
+  return n(Log{}, n(Div{}, p, n(Scale{-1, 1}, p)));
+}
+
+Value ConvertMaskedFill(ImportedNode& n) {
+  return n(Where{}, n.As(DType::kBool, n.in(1)), n.As(n.dtype(), n.in(2)), n.in(0));
+}
+
+// In inference, the slope is the middle of its range.
+Value ConvertRandomRelu(ImportedNode& n) {
+  return n(LeakyRelu{(n.Get("lower", 0.125) + n.Get("upper", 1.0 / 3)) / 2}, n.in(0));
 }
 
 template <class T>
@@ -155,16 +188,23 @@ Signatures MathSignatures() {
       {"hardswish", "hard_swish", ConvertHardSwish},
       {"hardtanh", "brelu", WithItsAttributes<Clip>, "X", "Out", "t_min=min t_max=max"},
       {"increment", "increment", ConvertIncrement, "X", "Out", "step=value"},
+      {"isfinite", "isfinite_v2", ConvertIsFinite},
+      {"isinf", "isinf_v2",
+       [](N n) { return ConvertAs(n, "IsInf", {n.As(DType::kF64, n.in(0))}); }},
+      {"isnan", "isnan_v2", [](N n) { return n(NotEqual{}, n.in(0), n.in(0)); }},
       {"leaky_relu", "leaky_relu", WithItsAttributes<LeakyRelu>, "X", "Out",
        "negative_slope=alpha"},
+      {"lerp", "lerp", ConvertLerp, "X Y Weight"},
       {"log10", "log10", [](N n) { return Times(n, n(Log{}, n.in(0)), std::numbers::log10e); }},
       {"log2", "log2", [](N n) { return Times(n, n(Log{}, n.in(0)), std::numbers::log2e); }},
       {"logical_and", "logical_and", Logical<BitwiseAnd>, "X Y"},
       {"logical_not", "logical_not", ConvertLogicalNot},
       {"logical_or", "logical_or", Logical<BitwiseOr>, "X Y"},
       {"logical_xor", "logical_xor", Logical<BitwiseXor>, "X Y"},
+      {"logit", "logit", ConvertLogit},
       {"logsigmoid", "logsigmoid",
        [](N n) { return Times(n, n(Softplus{}, Times(n, n.in(0), -1)), -1); }},
+      {"masked_fill", "", ConvertMaskedFill, "X Mask Value"},
       {"maximum", "elementwise_max", [](N n) { return n(Max{n.Get("axis", -1)}, n.given()); },
        "X Y"},
       {"minimum", "elementwise_min", [](N n) { return n(Min{n.Get("axis", -1)}, n.given()); },
@@ -175,7 +215,9 @@ Signatures MathSignatures() {
       {"pow", "pow", ConvertPow, "X y=FactorTensor", "Out", "factor=y"},
       {"relu6", "relu6", [](N n) { return n(Clip{0, n.Get("threshold", 6.0)}, n.in(0)); }},
       {"remainder", "elementwise_mod", FindConverter("Mod"), "X Y"},
-      {"round", "round", ConvertRound},
+      {"round", "", ConvertRound},
+      {"", "round", ConvertOldRound},
+      {"rrelu", "rrelu", ConvertRandomRelu},
       {"rsqrt", "rsqrt", [](N n) { return n(Div{}, n.Like(n.in(0), 1), n(Sqrt{}, n.in(0))); }},
       {"scale", "scale", ConvertScale, "X scale=ScaleTensor"},
       {"selu", "selu", FindConverter("Selu"), "X", "Out", "scale=gamma"},

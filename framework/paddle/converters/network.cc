@@ -1,37 +1,14 @@
-// Converts convolutions, pooling, the norms and matrix products.
+// Converts convolutions, the norms, softmax and matrix products.
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/paddle/converters/converters.h"
+#include "oarlock/framework/paddle/converters/window.h"
 
 namespace oarlock::internal::paddle {
 namespace {
-
-// Paddle has one pad for each axis, or the start and the end of one axis after another.
-Dims PadsOf(const ImportedNode& n) {
-  const Dims given = n.Get<Dims>("paddings");
-  if (given.size() != 2 * (n.rank() - 2)) return given;
-  Dims pads;
-  for (const int side : {0, 1}) {
-    for (int i = side; i < given.size(); i += 2) pads.push_back(given[i]);
-  }
-  return pads;
-}
-
-template <class T>
-T Windowed(const ImportedNode& n) {
-  T op = Op(T{})
-             .With({{"auto_pad", n.Get<std::string>("padding_algorithm", "EXPLICIT")}})
-             .template As<T>();
-  op.strides = n.Get<Dims>("strides");
-  op.pads = PadsOf(n);
-  op.dilations = n.Get<Dims>("dilations");
-  if constexpr (requires { op.groups; }) op.groups = n.Get<int64_t>("groups", 1);
-  return op;
-}
 
 Value ConvertConv(ImportedNode& n) { return n(Windowed<Conv>(n), n.given()); }
 
@@ -48,42 +25,6 @@ Value ConvertConvTranspose(ImportedNode& n) {
       op.output_padding.push_back(std::max<int64_t>(sizes[i], 0) - least[i]);
   }
   return n(op, n.in(0), n.in(1));
-}
-
-// In ceil mode, Paddle keeps a last window that lies wholly in the padding, which ONNX drops. This
-// adds such windows to `y`, with the value that Paddle gives them.
-Value WithEmptyWindows(ImportedNode& n, Value y, const Pooling& pooling) {
-  const Window& w = pooling.window;
-  Pad pad{.pads = std::vector<int64_t>(2 * static_cast<size_t>(n.rank())),
-          .value = pooling.max                 ? std::numeric_limits<float>::lowest()
-                   : pooling.count_include_pad ? 0
-                                               : std::nan("")};
-  for (int i = 0; i < w.rank(); ++i) {
-    const int64_t room = w.input[i] + w.pads_begin[i] + w.pads_end[i] - w.Span(i);
-    const bool drops = room > 0 && room > (w.output[i] - 1) * w.strides[i];
-    pad.pads[n.rank() + 2 + i] = drops ? 1 : 0;
-  }
-  return std::ranges::count(pad.pads, 1) > 0 ? n(pad, y) : y;
-}
-
-template <class T>
-Value Pooled(ImportedNode& n, const Dims& kernel) {
-  T op = Windowed<T>(n);
-  op.kernel = kernel;
-  op.ceil_mode = n.Get("ceil_mode", false);
-  if constexpr (std::is_same_v<T, AvgPool>) op.count_include_pad = !n.Get("exclusive", true);
-  const Value y = n(op, n.in(0));
-  return op.ceil_mode ? WithEmptyWindows(n, y, PoolingOf(op, n.dims())) : y;
-}
-
-Value ConvertPool(ImportedNode& n) {
-  const bool is_max = n.Choice("pooling_type", {"max", "avg"}) == "max";
-  const Dims kernel = n.List("", 1);
-  const bool adapts = n.Get("adaptive", false);
-  if (n.Get("global_pooling", false) || (adapts && AllOnes(kernel)))
-    return n(is_max ? Op(GlobalMaxPool{}) : Op(GlobalAvgPool{}), n.in(0));
-  if (adapts) return n(is_max ? Op(AdaptiveMaxPool{kernel}) : Op(AdaptiveAvgPool{kernel}), n.in(0));
-  return is_max ? Pooled<MaxPool>(n, kernel) : Pooled<AvgPool>(n, kernel);
 }
 
 // Returns x, and the scale and the bias from input `first` on. Missing ones are ones and zeros.
@@ -129,6 +70,26 @@ Value ConvertFlatProduct(ImportedNode& n) {
                     Concatenate(n.dims(0).Slice(0, rows), n.dims(1).Slice(depth, n.rank(1))));
 }
 
+Value ConvertAddmm(ImportedNode& n) {
+  return n(Add{}, Times(n, n.in(0), n.Get("beta", 1.0)),
+           Times(n, n(Matmul{}, n.in(1), n.in(2)), n.Get("alpha", 1.0)));
+}
+
+Value ConvertBilinear(ImportedNode& n) {
+  return PlusOptional(
+      n, ConvertAs(n, "Einsum", {n.in(0), n.in(2), n.in(1)}, {{"equation", "bi,oij,bj->bo"}}), 3);
+}
+
+Value ConvertDot(ImportedNode& n) { return n(ReduceSum{{-1}, false}, n(Mul{}, n.in(0), n.in(1))); }
+
+// Paddle raises each logit to at least 64 below the largest, so the logarithm of a result is
+// finite.
+Value ConvertSoftmax(ImportedNode& n) {
+  const Value y = FindConverter("Softmax")(n);
+  if (n.Get(kOnlyWeighs, false) || n.rank() == 0 || n.dims().Contains(0)) return y;
+  return n(Max{}, y, Times(n, n(ReduceMax{{n.Axis(-1)}, true}, y), std::exp(-64)));
+}
+
 Value ConvertPrelu(ImportedNode& n) { return n(WithAttributes(n, Prelu{}), n.in(0), n.in(1)); }
 
 Value ConvertPixelShuffle(ImportedNode& n) {
@@ -148,9 +109,14 @@ Signatures NetworkSignatures() {
   constexpr std::string_view kConvs = "conv2d conv3d depthwise_conv2d";
   constexpr std::string_view kTransposed =
       "conv2d_transpose conv3d_transpose depthwise_conv2d_transpose";
-  constexpr std::string_view kPools = "pool2d pool3d max_pool2d_with_index max_pool3d_with_index";
   constexpr std::string_view kShuffles = "pixel_shuffle pixel_unshuffle";
   return {
+      {"addmm", "addmm", ConvertAddmm, "Input X Y", "Out", "Alpha=alpha Beta=beta"},
+      {"affine_grid", "affine_grid", FindConverter("AffineGrid"), "Theta output_shape=OutputShape",
+       "Output"},
+      {"bilinear", "bilinear_tensor_product", ConvertBilinear, "X Y Weight Bias"},
+      {"dot", "dot", ConvertDot, "X Y"},
+      {"mv", "mv", ConvertMatmul, "X Vec"},
       {"batch_norm", "batch_norm", ChannelsFirst<ConvertBatchNorm>, "X Mean Variance Scale Bias",
        "Y"},
       {"channel_shuffle", "channel_shuffle shuffle_channel", ChannelsFirst<ConvertChannelShuffle>,
@@ -168,10 +134,8 @@ Signatures NetworkSignatures() {
        "trans_x=transpose_x trans_y=transpose_y transpose_X=transpose_x transpose_Y=transpose_y"},
       {"", "mul", ConvertFlatProduct, "X Y"},
       {kShuffles, kShuffles, ChannelsFirst<ConvertPixelShuffle>},
-      {kPools, kPools, ChannelsFirst<ConvertPool>, "X kernel_size=ksize", "Out",
-       "ksize=kernel_size"},
       {"prelu", "prelu", ConvertPrelu, "X Alpha"},
-      {"softmax", "softmax", FindConverter("Softmax")},
+      {"softmax", "softmax", ConvertSoftmax},
   };
 }
 

@@ -38,6 +38,12 @@ Value ConvertCumSum(ImportedNode& n) {
   return n(CumSum{axis, n.Get("exclusive", false), n.Get("reverse", false)}, x);
 }
 
+Value ConvertSort(ImportedNode& n) {
+  const int axis = n.Axis(-1);
+  return n.SetAll(
+      n.builder().AddMany(TopK{n.dims()[axis], axis, n.Get("descending", false)}, {n.in(0)}));
+}
+
 Value ConvertPNorm(ImportedNode& n) {
   const double p = n.Get("porder", 2.0);
   const AttributeMap over = {{"axes", n.Get("asvector", false) ? Dims() : Dims{n.Axis(-1)}},
@@ -67,15 +73,20 @@ Signatures ReduceSignatures() {
                 [](N n) { return Reduced(n, "ReduceMin", n.As(DType::kBool, n.in(0))); }),
       Reduction("any", "reduce_any",
                 [](N n) { return Reduced(n, "ReduceMax", n.As(DType::kBool, n.in(0))); }),
+      Reduction("frobenius_norm", "frobenius_norm",
+                [](N n) { return Reduced(n, "ReduceL2", n.in(0)); }),
       Reduction("logsumexp", "logsumexp",
                 [](N n) { return Reduced(n, "ReduceLogSumExp", n.in(0)); }),
-      Reduction("max", "reduce_max", [](N n) { return Reduced(n, "ReduceMax", n.in(0)); }),
+      Reduction("max amax", "reduce_max reduce_amax",
+                [](N n) { return Reduced(n, "ReduceMax", n.in(0)); }),
       Reduction("mean", "reduce_mean", [](N n) { return Reduced(n, "ReduceMean", n.in(0)); }),
-      Reduction("min", "reduce_min", [](N n) { return Reduced(n, "ReduceMin", n.in(0)); }),
+      Reduction("min amin", "reduce_min reduce_amin",
+                [](N n) { return Reduced(n, "ReduceMin", n.in(0)); }),
       Reduction("prod", "reduce_prod", [](N n) { return Reduced(n, "ReduceProd", n.in(0)); }),
       Reduction("sum", "reduce_sum", ConvertSum),
       {"argmax", "arg_max", ConvertArg<ArgMax>, "X axis="},
       {"argmin", "arg_min", ConvertArg<ArgMin>, "X axis="},
+      {"argsort", "argsort", ConvertSort, "X", "Out Indices"},
       {"cumsum", "cumsum", ConvertCumSum, "X axis="},
       {"p_norm", "p_norm", ConvertPNorm},
       {"topk", "top_k_v2", FindConverter("TopK"), "X k=K", "Out Indices"},

@@ -33,6 +33,24 @@ Value ConvertArange(ImportedNode& n) {
   return n.As(ResultDType(n, n.dtype()), range);
 }
 
+Value ConvertLinspace(ImportedNode& n) {
+  const DType dtype = ResultDType(n, DType::kF32);
+  const auto end = [&](size_t i) {
+    return n.As(DType::kF64, n.As(dtype, n.Reshaped(n.in(i), {})));
+  };
+  const int64_t count = n.Int(2);
+  const Value steps = n(Mul{}, n.As(DType::kF64, n.Iota(count)), n(Sub{}, end(1), end(0)));
+  return n.As(dtype,
+              n(Add{}, end(0),
+                n(Div{}, steps, n.Like(steps, std::max(static_cast<double>(count) - 1, 1.0)))));
+}
+
+Value ConvertEye(ImportedNode& n) {
+  const auto size = [&](size_t input) { return Saturated<int64_t>(n.Float(input)); };
+  const int64_t columns = n.has(1) && size(1) >= 0 ? size(1) : size(0);
+  return n.As(ResultDType(n, DType::kF32), n(Equal{}, n.Iota(size(0), 1), n.Iota(columns)));
+}
+
 // Axes that are listed but longer than 1 stay.
 Value ConvertSqueeze(ImportedNode& n) {
   Dims axes = n.List("", 1);
@@ -159,6 +177,7 @@ Signatures ShapeSignatures() {
       {"expand_as", "expand_as_v2",
        [](N n) { return ExpandedTo(n, n.has(1) ? n.dims(1) : n.Get<Dims>("target_shape")); },
        "X Y"},
+      {"eye", "eye", ConvertEye, "num_rows= num_columns="},
       {"flatten", "flatten_contiguous_range", ConvertFlatten},
       {"", "flatten2", FindConverter("Flatten")},
       {"full full_with_tensor", "fill_constant",
@@ -168,6 +187,7 @@ Signatures ShapeSignatures() {
       {"full_int_array", "", ConvertLiteral, "value="},
       {"full_like", "fill_any_like", [](N n) { return FilledWith(n, 1, n.dims(), n.dtype()); },
        "X value="},
+      {"linspace", "linspace", ConvertLinspace, "Start Stop Num"},
       {"meshgrid", "meshgrid", ConvertMeshgrid, "*X"},
       {"numel", "size", FindConverter("Size"), "Input"},
       {"pad", "pad", ConvertPad, "X pad_value="},

@@ -4,10 +4,10 @@
 #include "oarlock/tools/hosts/onnxruntime/differences.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -48,6 +48,12 @@ bool IsBool(const Ort::ConstValueInfo& value) {
          ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL;
 }
 
+bool IsHalf(const Ort::ConstValueInfo& value) {
+  return TensorInfo(value).GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16;
+}
+
+bool Has(const Values& inputs, size_t i) { return i < inputs.size() && inputs[i] != nullptr; }
+
 // Returns the elements of an integer constant, or nothing if the value is not a constant.
 std::optional<Integers> IndicesOf(const Ort::ConstValueInfo& value) {
   if (!value.IsConstantInitializer()) return std::nullopt;
@@ -63,10 +69,10 @@ std::optional<Integers> IndicesOf(const Ort::ConstValueInfo& value) {
 
 // Returns whether a Slice may have a negative step and the largest integer as its end. ONNX Runtime
 // then runs to the start of the axis, whereas ONNX's specification gives an empty result.
-bool MayStepBackToLargestInteger(const std::vector<Ort::ConstValueInfo>& inputs) {
+bool MayStepBackToLargestInteger(const Values& inputs) {
   constexpr size_t kEnds = 2;
   constexpr size_t kSteps = 4;
-  if (inputs.size() <= kSteps || inputs[kSteps] == nullptr) return false;
+  if (!Has(inputs, kSteps)) return false;
   const std::optional<Integers> ends = IndicesOf(inputs[kEnds]);
   const std::optional<Integers> steps = IndicesOf(inputs[kSteps]);
   const auto largest = [](int64_t end) { return end >= std::numeric_limits<int32_t>::max(); };
@@ -74,21 +80,65 @@ bool MayStepBackToLargestInteger(const std::vector<Ort::ConstValueInfo>& inputs)
          (!steps || std::ranges::any_of(*steps, [](int64_t step) { return step < 0; }));
 }
 
-// Returns whether a Resize may have scales that round to the input's own shape, as scales below 2
-// do on a small image. ONNX Runtime then copies the image instead of interpolating.
-bool MayScaleToSameShape(const std::vector<Ort::ConstValueInfo>& inputs) {
+// Returns a Resize's scale for each axis, or nothing if they are not known before it runs.
+std::optional<std::vector<double>> ScalesOf(const Ort::ConstNode& node, bool has_sizes) {
+  const Values inputs = node.GetInputs();
+  std::vector<double> scales;
+  if (has_sizes) {
+    const Integers from = ShapeOf(inputs[0]);
+    const Integers to = ShapeOf(node.GetOutputs()[0]);
+    if (from.empty() || from.size() != to.size()) return std::nullopt;
+    for (size_t i = 0; i < from.size(); ++i) {
+      if (from[i] <= 0 || to[i] <= 0) return std::nullopt;
+      scales.push_back(static_cast<double>(to[i]) / static_cast<double>(from[i]));
+    }
+    return scales;
+  }
   // The scales are input 1 before opset 11, which put `roi` before them.
   const size_t at = inputs.size() == 2 ? 1 : 2;
-  // A node that gives `sizes` has no scales to round.
-  if (at >= inputs.size() || (inputs.size() > 3 && inputs[3] != nullptr) || inputs[at] == nullptr)
-    return false;
-  if (!inputs[at].IsConstantInitializer()) return true;
+  if (!Has(inputs, at) || !inputs[at].IsConstantInitializer()) return std::nullopt;
   const Ort::ConstValue constant = ConstantOf(inputs[at]);
-  const std::span scales(constant.GetTensorData<float>(),
-                         constant.GetTensorTypeAndShapeInfo().GetElementCount());
-  if (scales.empty()) return false;
-  const auto [least, most] = std::ranges::minmax(scales);
-  return least >= 1 && most > 1 && most < 2;
+  const auto* first = constant.GetTensorData<float>();
+  scales.assign(first, first + constant.GetTensorTypeAndShapeInfo().GetElementCount());
+  return scales.empty() ? std::nullopt : std::optional(scales);
+}
+
+std::string_view ResizeDifference(const Ort::ConstNode& node, const Values& inputs) {
+  const bool has_sizes = Has(inputs, 3);
+  const auto scales = ScalesOf(node, has_sizes);
+  if (AttributeOf<std::string>(node, "mode", "nearest") == "nearest") {
+    const auto is_exact = [](double scale) {
+      return scale > 0 && (scale == std::floor(scale) || scale == std::exp2(std::ilogb(scale)));
+    };
+    const auto coordinates = AttributeOf<std::string>(node, "coordinate_transformation_mode");
+    return scales && std::ranges::all_of(*scales, is_exact) &&
+                   coordinates != "half_pixel_symmetric" && coordinates != "tf_crop_and_resize"
+               ? ""
+               : "ONNX Runtime's rounding of a coordinate may pick another pixel";
+  }
+  if (IsInteger(inputs[0])) return "ONNX does not say how interpolated integers are rounded";
+  // A scale below 2 leaves a short axis as long as it was, and ONNX Runtime then copies that axis.
+  const auto may_keep = [](double scale) { return scale > 1 && scale < 2; };
+  return has_sizes || (scales && std::ranges::none_of(*scales, may_keep))
+             ? ""
+             : "ONNX Runtime ignores scales that leave the shape as it is";
+}
+
+// Returns whether the body of a Loop gives another condition than the one that it was given.
+bool BodyMayStop(const Ort::ConstNode& loop) {
+  const Ort::ConstGraph body = loop.GetSubgraphs().at(0).sub_graph;
+  Ort::ConstValueInfo condition = body.GetOutputs().at(0);
+  const Ort::ConstNode producer = condition.GetProducerNode().node;
+  if (producer != nullptr && producer.GetOperatorType() == "Identity")
+    condition = producer.GetInputs().at(0);
+  return condition.GetName() != body.GetInputs().at(1).GetName();
+}
+
+bool IsFloatOne(const Ort::ConstValueInfo& value) {
+  return value.IsConstantInitializer() &&
+         TensorInfo(value).GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT &&
+         ConstantOf(value).GetTensorTypeAndShapeInfo().GetElementCount() == 1 &&
+         *ConstantOf(value).GetTensorData<float>() == 1;
 }
 
 // Returns why a convolution's or a pool's window may give other results, or "". `weights` is null
@@ -129,7 +179,10 @@ std::string_view WindowDifference(const Ort::ConstNode& node, const Ort::ConstVa
 
 std::string_view Difference(const Ort::ConstNode& node) {
   const std::string op = node.GetOperatorType();
-  const std::vector<Ort::ConstValueInfo> inputs = node.GetInputs();
+  const Values inputs = node.GetInputs();
+  if (std::ranges::any_of(ReadBy(node), IsHalf) || std::ranges::any_of(WrittenBy(node), IsHalf))
+    return "ONNX Runtime keeps f32 between its ops on f16, and so overflows less";
+  if (!node.GetDomain().empty()) return "";
   // A seed may be set for the whole process, so even a node without one may be expected to repeat
   // ONNX Runtime's values. Dropout's third input can turn on its randomness in any run.
   if (op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial" ||
@@ -140,11 +193,18 @@ std::string_view Difference(const Ort::ConstNode& node) {
   if (op.starts_with("Cast") && IsInteger(node.GetOutputs()[0]) && !IsInteger(inputs[0]) &&
       !IsBool(inputs[0]))
     return "ONNX does not say which integer a float becomes if it is out of range";
-  if ((op == "Resize" || op == "Upsample") && IsInteger(inputs[0]) &&
-      AttributeOf<std::string>(node, "mode", "nearest") != "nearest")
-    return "ONNX does not say how interpolated integers are rounded";
-  if ((op == "Resize" || op == "Upsample") && MayScaleToSameShape(inputs))
-    return "ONNX Runtime ignores scales that leave the shape as it is";
+  if (op == "Resize" || op == "Upsample") return ResizeDifference(node, inputs);
+  if ((op == "LSTM" || op == "GRU" || op == "RNN") && Has(inputs, 4) &&
+      (Has(inputs, 5) || Has(inputs, 6)))
+    return "ONNX Runtime drops the initial state of a sequence of length 0";
+  if (op == "Loop" && !Has(inputs, 1) && BodyMayStop(node))
+    return "ONNX Runtime heeds the body's condition, although the loop has none";
+  if (op == "Range" && !IsInteger(inputs[0]) && !IsFloatOne(inputs.at(2)))
+    return "rounding decides how many elements it has";
+  if (op == "TopK" && AttributeOf<int64_t>(node, "sorted", 1) == 0)
+    return "ONNX does not say in which order it gives its values";
+  if (op == "NonZero" && ShapeOf(inputs[0]).empty())
+    return "ONNX Runtime takes a scalar for a vector";
   if ((op == "Pow" || op.starts_with("ReduceLog")) && IsInteger(inputs[0]))
     return "ONNX Runtime computes it in floats, whose range the integers may lack";
   if (op == "Conv" || op == "ConvInteger" || op == "ConvTranspose")

@@ -12,8 +12,7 @@
 namespace oarlock::ort {
 
 // Returns why Oarlock and ONNX Runtime could give different results for some input of the node, or
-// "" if they cannot. The node must be in ONNX's domain, and have only tensors as inputs and
-// outputs.
+// "" if they cannot. The node must have only tensors as inputs and outputs.
 std::string_view Difference(const Ort::ConstNode& node);
 
 }  // namespace oarlock::ort

@@ -39,7 +39,7 @@ void CheckLimits(const Ort::ConstNode& node) {
           "at opset 8, the size of its batch is limited");
   if (node.GetDomain() == "com.microsoft")
     Require(op != "Attention" || rank(3) < 4, "its mask has 4 axes");
-  if (const std::string_view why = node.GetDomain().empty() ? Difference(node) : ""; !why.empty())
+  if (const std::string_view why = Difference(node); !why.empty())
     throw std::runtime_error(std::string(why));
   for (const auto& [name, body] : node.GetSubgraphs()) {
     for (const Ort::ConstNode& inner : body.GetNodes()) CheckLimits(inner);

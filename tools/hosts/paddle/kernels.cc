@@ -122,6 +122,14 @@ Call PoolOf(In x, Sizes kernel, Longs strides, Longs pads, bool ceil_mode, bool 
     return {"global_avg_pool", order, {&x}};
   }
   DeclineUnless(!adaptive && (type == "max" || type == "avg"));
+  // Paddle has values of its own for a window that is all padding, and its inclusive average takes
+  // the end of an axis to be padded as its start is.
+  const size_t sides = pads.size() == 2 * kernel.size() ? 2 : 1;
+  for (size_t i = 0; i < pads.size(); ++i) {
+    DeclineUnless(pads[i] < kernel.GetData().at(i / sides));
+    DeclineUnless(type == "max" || exclusive ||
+                  (algorithm != "SAME" && pads[i] == pads[i - i % sides]));
+  }
   Call call{type + "_pool", WindowOf(strides, pads, algorithm, format), {&x}};
   call.attributes.insert({{"kernel", kernel.GetData()}, {"ceil_mode", ceil_mode}});
   if (type == "avg") call.attributes["count_include_pad"] = !exclusive;
@@ -213,8 +221,19 @@ void Prelu(Device device, In x, In slope, Text format, Text mode, Out y) {
   Write(device, {"prelu", {{"mode", mode}, {"data_format", FormatOf(format)}}, {&x, &slope}}, y);
 }
 
+// Paddle raises each logit to at least 64 below the largest, so the logarithm of a result is
+// finite.
 void Softmax(Device device, In x, int axis, Out y) {
+  const int rank = x.dims().size();
+  DeclineUnless(rank > 0 && axis >= -rank && axis < rank);
+  phi::DDim dims = x.dims();
+  dims[(axis + rank) % rank] = 1;
+  DenseTensor floor;
+  floor.Resize(dims);
   Write(device, {"softmax", {{"axis", int64_t{axis}}}, {&x}}, y);
+  Write(device, {"reduce_max", {{"axes", Shape{axis}}, {"keep_dims", true}}, {y}}, &floor);
+  Write(device, {"scale", {{"scale", std::exp(-64.0)}}, {&floor}}, &floor);
+  Write(device, {"max", {}, {y, &floor}}, y);
 }
 
 void SoftmaxGrad(Device device, In y, In dy, int axis, Out dx) {

@@ -24,6 +24,15 @@ def _pair(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given] * 2
 
 
+def _is_differentiated(x: torch.Tensor) -> bool:
+    """`resize` has no derivative in either mode, and no rule for torch.func's transforms."""
+    return (
+        (x.requires_grad and torch.is_grad_enabled())
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad.unpack_dual(x, level=0).tangent is not None
+    )
+
+
 def _interpolate(
     input: torch.Tensor,
     size: Any = None,
@@ -34,12 +43,11 @@ def _interpolate(
     antialias: bool = False,
 ) -> torch.Tensor:
     """With a whole factor, or a size in bilinear mode, no rounding decides which pixel is read."""
-    is_differentiated = input.requires_grad and torch.is_grad_enabled()
     if (
         input.dim() == 4
         and input.is_cpu
         and input.dtype == torch.float32
-        and not (antialias or is_differentiated)
+        and not (antialias or _is_differentiated(input))
     ):
         sizes, factors = _pair(size), _pair(scale_factor)
         if (

@@ -18,6 +18,8 @@ from .traced import evaluate, is_contiguous, size_of
 from .translation import Translation
 from .watch import Watch
 
+_LARGEST_SIZE = 2**40
+
 
 def _tensor_of(result: Any, axes: Sequence[int]) -> torch.Tensor:
     if isinstance(result, tuple):
@@ -70,6 +72,8 @@ class Part:
         """Returns the empty arrays whose dims give the program its sizes."""
         symbols = dict(zip(self._symbols, numbers, strict=True))
         sizes = [evaluate(size, symbols) for size in self._builder.sizes]
+        if any(abs(size) > _LARGEST_SIZE for size in sizes):
+            raise Unsupported("a dynamic integer is too large to be a size")
         return [np.empty((0, max(size, 0), max(-size, 0)), np.int64) for size in sizes]
 
     def _session_with(

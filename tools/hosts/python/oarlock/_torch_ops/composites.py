@@ -87,11 +87,11 @@ def _attention(
 def _rms_norm(x: torch.Tensor, scale: torch.Tensor, *, epsilon: float = 1e-5) -> torch.Tensor:
     dtype = torch.promote_types(x.dtype, torch.float32)
     wide, scale = x.to(dtype), scale.to(dtype)
+    axes = list(range(-max(scale.dim(), 1), 0))
     if not _is_differentiated([x, scale]):
-        return _ops._onnx([wide, scale], "RMSNormalization", json.dumps({"epsilon": epsilon})).to(
-            x.dtype
-        )
-    deviation = _ops.sqrt(_ops.add(_ops.mul(wide, wide).mean(-1, keepdim=True), epsilon))
+        attributes = json.dumps({"axis": axes[0], "epsilon": epsilon})
+        return _ops._onnx([wide, scale], "RMSNormalization", attributes).to(x.dtype)
+    deviation = _ops.sqrt(_ops.add(_ops.mul(wide, wide).mean(axes, keepdim=True), epsilon))
     return _ops.mul(_ops.div(wide, deviation), scale).to(x.dtype)
 
 

@@ -38,15 +38,18 @@ def working_dtype(name: str, operands: Sequence[Any]) -> torch.dtype | None:
     return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
 
 
+def _widest(number: Any, device: torch.device) -> torch.Tensor:
+    """A cast of the result wraps or overflows as PyTorch's ops do, where torch.full would raise."""
+    dtype = torch.float64 if isinstance(number, float | torch.SymFloat) else torch.int64
+    return torch.full((), number, dtype=dtype, device=device)
+
+
 def define_number_overloads(name: str, rest: str) -> None:
     """Lets either operand of a binary op be a Python number. `rest` declares its attributes."""
 
     def call(x: Any, y: Any, *more: Any, **named: Any) -> torch.Tensor:
         dtype, device = working_dtype(name, (x, y)), (x if torch.is_tensor(x) else y).device
-        tensors = [
-            t.to(dtype) if torch.is_tensor(t) else torch.full((), t, dtype=dtype, device=device)
-            for t in (x, y)
-        ]
+        tensors = [(t if torch.is_tensor(t) else _widest(t, device)).to(dtype) for t in (x, y)]
         return (
             getattr(torch.ops.oarlock, name)
             .default(*tensors, *more, **named)
