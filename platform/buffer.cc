@@ -2,6 +2,8 @@
 
 #include "oarlock/platform/buffer.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <new>
 
@@ -23,6 +25,14 @@ std::shared_ptr<std::byte> FromHost(const std::shared_ptr<Allocator>& allocator,
   return memory;
 }
 
+// A large buffer usually comes fresh from the system, and a fault for each small page can cost more
+// than the kernel that fills it. Only the huge pages that lie wholly inside it are asked for.
+void PreferHugePages(void* data, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (std::align(kHugePage, kHugePage, data, bytes) != nullptr)
+    madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 // One oversized, ordinary allocation holds both the reference count and the data, which is aligned
 // by hand. glibc's aligned allocation is several times slower.
 std::shared_ptr<std::byte> FromHeap(size_t bytes) {
@@ -30,6 +40,7 @@ std::shared_ptr<std::byte> FromHeap(size_t bytes) {
   auto block = std::make_shared_for_overwrite<std::byte[]>(space);
   void* data = block.get();
   std::align(kAlignment, bytes, data, space);
+  PreferHugePages(data, bytes);
   return {std::move(block), static_cast<std::byte*>(data)};
 }
 

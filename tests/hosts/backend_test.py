@@ -267,3 +267,21 @@ def test_a_dynamic_integer_may_be_huge(caplog):
         close(add(x, n), x + n)
     assert "too large" in caplog.text
     caplog.clear()
+
+
+def test_training_reuses_its_memory_and_gives_it_back(host):
+    script = """
+import gc, torch
+from oarlock import _core
+net = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 1), torch.nn.Tanh())
+fast, kept = torch.compile(net, backend="oarlock", dynamic=True), []
+for size in 200, 200, 200, *range(199, 160, -1):
+    fast(torch.randn(2, 3, size, size)).sum().backward()
+    kept.append(_core.recycled_bytes())
+assert 0 < kept[1] == kept[2] and max(kept) < 2 * kept[2], kept
+del fast
+torch.compiler.reset()
+gc.collect()
+assert _core.recycled_bytes() == 0
+"""
+    host(sys.executable, "-c", script)

@@ -18,6 +18,7 @@ oarlock_library(
         "context.cc",
         "core.cc",
         "program.cc",
+        "recycler.cc",
         "session.cc",
     ],
     hdrs = [

@@ -20,6 +20,7 @@ struct Program {
 
 void BindContext(nb::module_& m);
 void BindProgram(nb::module_& m);
+void BindRecycler(nb::module_& m);
 void BindSession(nb::module_& m);
 
 }  // namespace oarlock::python

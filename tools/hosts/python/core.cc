@@ -37,6 +37,7 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(Translate);
   BindContext(m);
   BindProgram(m);
+  BindRecycler(m);
   BindSession(m);
 }
 

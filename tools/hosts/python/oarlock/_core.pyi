@@ -102,3 +102,10 @@ class Session:
         """Gives None for an output that the state keeps, or that has a target."""
 
     def explain(self, inputs: Sequence[NDArray[Any] | None], /) -> str: ...
+
+class RecyclerLease:
+    """While one exists, the contexts that use the recycler keep large blocks for reuse."""
+
+def use_recycler(context: Context, /) -> None: ...
+def recycled_bytes() -> int:
+    """Returns the size of the blocks that wait for reuse."""

@@ -10,14 +10,17 @@ from ._errors import Unsupported
 
 
 @functools.cache
-def _context(threads: int, flags: tuple[tuple[str, str], ...]) -> _core.Context:
+def _context(threads: int, flags: tuple[tuple[str, str], ...], recycles: bool) -> _core.Context:
     options = {"threads": str(threads), "max_tensor_bytes": str(2**47), **dict(flags)}
-    return _core.Context(options, os.fsencode(torch._C.__file__))
+    made = _core.Context(options, os.fsencode(torch._C.__file__))
+    if recycles:
+        _core.use_recycler(made)
+    return made
 
 
-def context(flags: tuple[tuple[str, str], ...] = ()) -> _core.Context:
+def context(flags: tuple[tuple[str, str], ...] = (), *, recycles: bool = False) -> _core.Context:
     """Returns a context for PyTorch's number of threads. It runs on its OpenMP team, if any."""
-    return _context(torch.get_num_threads(), flags)
+    return _context(torch.get_num_threads(), flags, recycles)
 
 
 def dlpack_type(dtype: torch.dtype) -> tuple[int, int]:

@@ -53,6 +53,7 @@ class Part:
         weights: Collection[Node],
         flags: tuple[tuple[str, str], ...],
         on_refusal: Callable[[str], None],
+        trains: bool,
     ) -> None:
         self._builder, self._inputs = translation.builder, translation.inputs
         self._outputs, self._symbols, self._flags = list(orders), symbols, flags
@@ -66,6 +67,7 @@ class Part:
             lambda context: _core.Session(self._builder.program(context))
         )
         self._sizes = functools.lru_cache(64)(self._carriers)
+        self._lease = _core.RecyclerLease() if trains else None
         self._on_refusal, self._is_refused = on_refusal, False
 
     def _carriers(self, numbers: Sequence[int]) -> list[Any]:
@@ -117,7 +119,8 @@ class Part:
         return self._run_in_pytorch(arguments)
 
     def _run_session(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        context, count = _torch_context.context(self._flags), len(self._inputs)
+        context = _torch_context.context(self._flags, recycles=self._lease is not None)
+        count = len(self._inputs)
         with self._lock:
             weights = [arguments[i] for i in self._weights]
             session = self._session_with(weights, context) if weights else None

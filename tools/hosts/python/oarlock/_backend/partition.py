@@ -176,7 +176,15 @@ class _Rewriter:
             self.notes.parts.remove(names)
             self.notes.left += [(name, reason) for name in names]
 
-        part = Part(translation, orders, list(self.symbols), weights, flags, on_refusal)
+        part = Part(
+            translation,
+            orders,
+            list(self.symbols),
+            weights,
+            flags,
+            on_refusal,
+            self.notes.kind != "inference",
+        )
 
         def run_part(*arguments: Any) -> list[torch.Tensor]:
             return part.run(arguments)
