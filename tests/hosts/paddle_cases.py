@@ -3,6 +3,7 @@
 Usage: paddle_cases.py FOLDER. Paddle 2 writes the older format, and Paddle 3 the newer.
 """
 
+import functools
 import pathlib
 import sys
 import warnings
@@ -98,6 +99,21 @@ def masked(x, y):
 def unpooled(x, _):
     pairs = [F.max_pool2d(x, 3, 2, 1, return_mask=True), F.max_pool2d(x, 2, return_mask=True)]
     return [pairs, F.max_unpool2d(*pairs[1], 2, output_size=[9, 10])]
+
+
+def empty_windows(x, _):
+    windows = [(2, 1, 3), (2, 2, 2), (2, 2, 3), (2, 3, 5), (1, 2, 0), (1, 4, 0), (2, 2, [0, 3] * 2)]
+    pools = [F.max_pool2d, F.avg_pool2d, functools.partial(F.avg_pool2d, exclusive=False)]
+    return [pool(x, *w, ceil_mode=up) for pool in pools for w in windows for up in (False, True)]
+
+
+def ties(x, y):
+    """Samples at sixteenths, many of which are midway between two pixels."""
+    return [
+        F.grid_sample(x, (y * 24).floor() / 16, "nearest", padding, aligns)
+        for padding in ("zeros", "border", "reflection")
+        for aligns in (False, True)
+    ]
 
 
 def resized(x, mode, data_format="NCHW"):
@@ -369,6 +385,14 @@ def cases():
         "floor_of_softmax": case(lambda x, _: [F.softmax(x * 99, axis).log() for axis in (1, -1)]),
         "halves": case(lambda x, _: ((x * 4).floor() / 2).round()),
         "uneven_pads": each(IMAGE, nn.AvgPool2D(3, 2, [0, 1, 2, 0], exclusive=False)),
+        "empty_windows": case(empty_windows),
+        "ties": case(ties, (2, 2, 5, 8), (2, 20, 20, 2)),
+        "backwards": case(
+            lambda x, _: [paddle.strided_slice(x, [3], [7], [end], [-1]) for end in (-99, -10, -9)]
+        ),
+        "narrow_casts": case(
+            lambda x, _: [(x * 300).astype(t).astype("int64") for t in ("uint8", "int8")]
+        ),
         "rare_layers": each(
             IMAGE,
             nn.Maxout(2),

@@ -60,6 +60,12 @@ std::vector<Value> InputsFrom(const ImportedNode& n, size_t first) {
   return values;
 }
 
+Value RoundedAway(ImportedNode& n, Value x) {
+  const Value size = n(Abs{}, x);
+  const Value is_half = n(Equal{}, n(Sub{}, size, n(Floor{}, size)), n.Like(size, 0.5));
+  return n(Where{}, is_half, n(Mul{}, n(Sign{}, x), n(Ceil{}, size)), n(Round{}, x));
+}
+
 Value InChannelsFirst(ImportedNode& n, Converter convert) {
   if (!n.Get<std::string>("data_format").ends_with('C') || n.rank() < 3) return convert(n);
   n.Replace(0, MoveAxis(n, n.in(0), -1, 1));

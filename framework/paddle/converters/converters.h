@@ -61,6 +61,9 @@ std::optional<double> ConstantNumber(const ImportedNode& n, size_t input);
 // Returns the inputs from `first` on.
 std::vector<Value> InputsFrom(const ImportedNode& n, size_t first);
 
+// Rounds floats to whole numbers, with halves away from zero.
+Value RoundedAway(ImportedNode& n, Value x);
+
 // Returns the attribute "dtype", or `fallback` if the node lacks it.
 inline DType ResultDType(const ImportedNode& n, DType fallback) {
   return DTypeAttribute(n, "dtype", fallback);

@@ -23,10 +23,13 @@ Value Decreased(ImportedNode& n, Value x) {
 template <bool is_legacy>
 Value ConvertSlice(ImportedNode& n) {
   Slice slice = SliceFrom(n, 1);
-  // The older format writes x[::-1] as the range from -1 to -1.
-  for (int i = 0; is_legacy && i < std::min(slice.steps.size(), slice.ends.size()); ++i) {
-    if (slice.steps[i] < 0 && slice.ends[i] == -1)
-      slice.ends[i] = std::numeric_limits<int64_t>::min();
+  // The older format writes x[::-1] as the range from -1 to -1. With any other end, a range that
+  // goes backwards stops short of the first element.
+  const int count = std::min({slice.axes.size(), slice.steps.size(), slice.ends.size()});
+  for (int i = 0; is_legacy && i < count; ++i) {
+    if (slice.steps[i] >= 0) continue;
+    slice.ends[i] = slice.ends[i] == -1 ? std::numeric_limits<int64_t>::min()
+                                        : std::max(slice.ends[i], -n.dim(0, slice.axes[i]));
   }
   // Paddle writes x[-1] as the range from -1 to 0.
   const Dims single = n.Get<Dims>("decrease_axis");

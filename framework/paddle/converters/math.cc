@@ -56,9 +56,14 @@ Value ConvertRound(ImportedNode& n) {
 // Until the op had decimals, it rounded halves away from zero.
 Value ConvertOldRound(ImportedNode& n) {
   if (n.HasAttribute("decimals") || !IsFloat(n.dtype())) return ConvertRound(n);
-  const Value size = n(Abs{}, n.in(0));
-  const Value is_half = n(Equal{}, n(Sub{}, size, n(Floor{}, size)), n.Like(size, 0.5));
-  return n(Where{}, is_half, n(Mul{}, n(Sign{}, n.in(0)), n(Ceil{}, size)), n(Round{}, n.in(0)));
+  return RoundedAway(n, n.in(0));
+}
+
+// A float that is out of the range of a narrow integer wraps round, as an i32 does.
+Value ConvertCast(ImportedNode& n) {
+  const DType to = ResultDType(n, n.dtype());
+  const bool wraps = IsFloat(n.dtype()) && !IsFloat(to) && to != DType::kBool && SizeOf(to) < 4;
+  return n.As(to, wraps ? n.As(DType::kI32, n.in(0)) : n.in(0));
 }
 
 Value ConvertIsFinite(ImportedNode& n) {
@@ -176,7 +181,7 @@ Signatures MathSignatures() {
       AsInOnnx("where", "Where", "Condition X Y"),
       {"add", "elementwise_add", FindConverter("Add"), "X Y"},
       {"add_n", "sum", FindConverter("Sum"), "*X"},
-      {"cast", "cast", [](N n) { return n.As(ResultDType(n, n.dtype()), n.in(0)); }},
+      {"cast", "cast", ConvertCast},
       {"clip", "clip", ConvertClip, "X min=Min max=Max"},
       {"divide", "elementwise_div", FindConverter("Div"), "X Y"},
       {"dropout", "dropout", ConvertDropout, "X - p=", "Out",

@@ -125,7 +125,6 @@ Signatures NetworkSignatures() {
       {kTransposed, kTransposed, ChannelsFirst<ConvertConvTranspose>,
        "Input Filter output_size=", "Output"},
       {"einsum", "einsum", FindConverter("Einsum"), "*Operands"},
-      {"grid_sample", "grid_sampler", FindConverter("GridSample"), "X Grid", "Output"},
       {"group_norm instance_norm", "group_norm instance_norm", ChannelsFirst<ConvertGroupNorm>,
        "X Scale Bias", "Y"},
       {"layer_norm", "layer_norm", ConvertLayerNorm, "X Scale Bias", "Y"},

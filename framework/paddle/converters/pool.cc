@@ -33,31 +33,50 @@ Value WithEmptyWindows(ImportedNode& n, Value y, const Window& w, double value) 
   return std::ranges::count(pad.pads, 1) > 0 ? n(pad, y) : y;
 }
 
+// Says whether a window along this axis lies wholly in the padding.
+bool HasEmptyWindows(const Window& w, int axis, int64_t windows) {
+  return w.pads_begin[axis] >= w.Span(axis) ||
+         (windows - 1) * w.strides[axis] >= w.pads_begin[axis] + w.input[axis];
+}
+
+// Paddle's maximum starts from the lowest float, which is what a window in the padding gives.
 Value MaxPooled(ImportedNode& n) {
+  constexpr double kLowest = std::numeric_limits<float>::lowest();
   const auto op = PoolOp<MaxPool>(n);
   const Window w = PoolingOf(op, n.dims()).window;
   if (n.wants(1))
     n.Set(1, WithEmptyWindows(n, n.As(DType::kI32, n(MaxPoolIndices{op}, n.in(0))), w, -1));
-  return WithEmptyWindows(n, n(op, n.in(0)), w, std::numeric_limits<float>::lowest());
+  const Value y = WithEmptyWindows(n, n(op, n.in(0)), w, kLowest);
+  const auto has_empty = [&](int64_t i) {
+    return HasEmptyWindows(w, static_cast<int>(i), w.output[i]);
+  };
+  return std::ranges::any_of(Dims::Iota(w.rank()), has_empty) ? n(Clip{kLowest}, y) : y;
 }
 
-// Where the padding counts, Paddle's divisor takes the end of an axis to be padded as its start is.
+// Paddle divides by the distance between a window's ends, once it has cut them to the input or, if
+// the padding counts, to an input whose end is padded as its start is. For a window in the padding
+// that distance may be 0, which gives NaN. This corrects the divisor on each axis where it differs.
 Value Averaged(ImportedNode& n) {
   auto op = PoolOp<AvgPool>(n);
   op.count_include_pad = !n.Get("exclusive", true);
   const Window w = PoolingOf(op, n.dims()).window;
-  Value y = n(op, n.in(0));
-  for (int i = 0; op.count_include_pad && i < w.rank(); ++i) {
-    if (w.pads_begin[i] == w.pads_end[i]) continue;
+  Value y = WithEmptyWindows(n, n(op, n.in(0)), w, 0);
+  for (int i = 0; i < w.rank(); ++i) {
+    const int64_t windows = n.type(y).dims[2 + i];
+    const int64_t before = op.count_include_pad ? w.pads_begin[i] : 0;
+    const int64_t after = op.count_include_pad ? w.pads_end[i] : 0;
+    if (before == after && !HasEmptyWindows(w, i, windows)) continue;
+    const Value starts =
+        n(Scale{static_cast<double>(w.strides[i]), static_cast<double>(-w.pads_begin[i])},
+          n.As(n.WorkingDType(), n.Iota(windows, w.rank() - 1 - i)));
     const auto divisors = [&](int64_t end_pad) {
-      const Scale room{static_cast<double>(-w.strides[i]),
-                       static_cast<double>(w.pads_begin[i] + w.input[i] + end_pad)};
-      const Value windows = n.As(n.WorkingDType(), n.Iota(w.output[i], w.rank() - 1 - i));
-      return n(Clip{1, static_cast<double>(w.kernel[i])}, n(room, windows));
+      const Value ends = n(Scale{1, static_cast<double>(w.kernel[i])}, starts);
+      return n(Sub{}, n(Clip{.max = static_cast<double>(w.input[i] + end_pad)}, ends),
+               n(Clip{.min = static_cast<double>(-before)}, starts));
     };
-    y = n(Mul{}, y, n.As(n.dtype(), n(Div{}, divisors(w.pads_end[i]), divisors(w.pads_begin[i]))));
+    y = n(Mul{}, y, n.As(n.dtype(), n(Div{}, divisors(after), divisors(before))));
   }
-  return WithEmptyWindows(n, y, w, op.count_include_pad ? 0 : std::nan(""));
+  return y;
 }
 
 Value ConvertPool(ImportedNode& n) {

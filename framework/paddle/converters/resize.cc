@@ -1,10 +1,11 @@
-// Converts the interpolations. Paddle maps index i of the result to i * ratio in x, where the ratio
-// is an f32, and is 0 for a result of one element.
+// Converts the interpolations and grid sampling. An interpolation maps index i of the result to
+// i * ratio in x, where the ratio is an f32, and is 0 for a result of one element.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "oarlock/framework/ops/nn/grid_sample.h"
 #include "oarlock/framework/ops/ops.h"
 #include "oarlock/framework/paddle/converters/converters.h"
 
@@ -85,13 +86,46 @@ Value ConvertInterpolation(ImportedNode& n) {
   return n(op, n.in(0));
 }
 
+// Folds coordinates into the range from `low` to `low + span`, with a mirror at each end.
+Value Reflected(ImportedNode& n, Value x, double low, double span) {
+  if (span == 0) return x;
+  const Value phase = n(Mod{}, n(Abs{}, n(Scale{1, -low}, x)), n.Like(x, 2 * span));
+  return n(Scale{1, low}, n(Min{}, phase, n(Scale{-1, 2 * span}, phase)));
+}
+
+// Paddle differs from ONNX only for a point midway between two nearest pixels. It reflects the
+// point before it rounds, and with the older format it rounds halves away from zero.
+template <bool is_legacy>
+Value ConvertGridSampling(ImportedNode& n) {
+  if (n.Get<std::string>("mode") != "nearest") return FindConverter("GridSample")(n);
+  const std::string padding = n.Choice("padding_mode", {"zeros", "border", "reflection"});
+  const bool aligns = n.Get("align_corners", true);
+  const int axes = n.rank() - 2;
+  OARLOCK_ENFORCE(axes > 0 && n.dim(1, -1) == axes, "a point needs a value for each spatial axis");
+  std::vector<Value> coordinates;
+  for (int i = 0; i < axes; ++i) {
+    const double low = aligns ? 0 : -0.5;
+    const auto span = static_cast<double>(n.dim(0, -1 - i) - (aligns ? 1 : 0));
+    const Value given = n.Sliced(n.in(1), n.rank(1) - 1, i, i + 1);
+    const Value pixels = n(Scale{span / 2, low}, n(Scale{1, 1}, given));
+    coordinates.push_back(padding == "reflection" ? Reflected(n, pixels, low, span) : pixels);
+  }
+  const Value grid = n(Concat{-1}, coordinates);
+  return n(GridSample{.mode = ResizeMode::kNearest,
+                      .padding = padding == "zeros" ? GridPadding::kZeros : GridPadding::kBorder,
+                      .in_pixels = true},
+           n.in(0), is_legacy ? RoundedAway(n, grid) : grid);
+}
+
 }  // namespace
 
 Signatures ResizeSignatures() {
   return {{"bicubic_interp bilinear_interp linear_interp nearest_interp trilinear_interp",
            "bicubic_interp_v2 bilinear_interp_v2 linear_interp_v2 nearest_interp_v2 "
            "trilinear_interp_v2",
-           ChannelsFirst<ConvertInterpolation>, "X OutSize sizes=SizeTensor scale=Scale"}};
+           ChannelsFirst<ConvertInterpolation>, "X OutSize sizes=SizeTensor scale=Scale"},
+          {"grid_sample", "", ConvertGridSampling<false>, "X Grid", "Output"},
+          {"", "grid_sampler", ConvertGridSampling<true>, "X Grid", "Output"}};
 }
 
 }  // namespace oarlock::internal::paddle
