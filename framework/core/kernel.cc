@@ -23,8 +23,10 @@ Prepared& Prepared::Give(int output, const Layout& layout) {
   return *this;
 }
 
-Prepared& Prepared::Pack(int input, std::string format, int64_t bytes, PackFunction pack) {
-  if (!declined()) contract_.packings.at(input) = {std::move(format), bytes, std::move(pack)};
+Prepared& Prepared::Pack(int input, std::string format, int64_t bytes, PackFunction pack,
+                         UnpackFunction unpack) {
+  if (!declined())
+    contract_.packings.at(input) = {std::move(format), bytes, std::move(pack), std::move(unpack)};
   return *this;
 }
 

@@ -31,6 +31,8 @@ using KernelCondition = std::function<bool(ExecutionContext&)>;
 // Rewrites an input in a format of the kernel's own. `source` is in the layout that the kernel
 // wants.
 using PackFunction = std::function<void(const Tensor& source, std::byte* packed)>;
+// Undoes a PackFunction: it writes the source back from the packed bytes, bit for bit.
+using UnpackFunction = std::function<void(const std::byte* packed, std::byte* source)>;
 
 namespace internal {
 
@@ -85,9 +87,7 @@ struct Packing {
   std::string format;
   int64_t bytes = 0;
   PackFunction pack;
-  // If it is set, it writes the source back from the packed bytes, bit for bit. The source of a
-  // packed constant then need not stay in memory.
-  std::function<void(const std::byte* packed, std::byte* source)> unpack;
+  UnpackFunction unpack;  // It may be null.
 };
 
 // A kernel's answer to a Problem. Prepared is the public way to fill it in.
@@ -166,8 +166,9 @@ class Prepared {
   // Says in which layout the kernel writes this output.
   Prepared& Give(int output, const Layout& layout);
   // The kernel gets the input as `bytes` of u8 made by `pack`. A constant is packed once, and
-  // shared by all who name the same `format`.
-  Prepared& Pack(int input, std::string format, int64_t bytes, PackFunction pack);
+  // shared by all who name the same `format`. With `unpack`, its source need not stay in memory.
+  Prepared& Pack(int input, std::string format, int64_t bytes, PackFunction pack,
+                 UnpackFunction unpack = nullptr);
   // Permits the output to take the input's memory. The planner does so only if both have the same
   // layout, and nothing reads the input later.
   Prepared& MayAlias(int output, int input);

@@ -45,8 +45,7 @@ void WantPanels(const Panels& panels, std::string format, const Panels::Source& 
       panels.Unpack(packed + i * panels.bytes(), strides,
                     reinterpret_cast<float*>(weights) + i * matrices.stride);
   };
-  const Packing packing{std::move(format), matrices.count * panels.bytes(), pack, unpack};
-  prepared.contract().packings.at(kWeights) = packing;
+  prepared.Pack(kWeights, std::move(format), matrices.count * panels.bytes(), pack, unpack);
 }
 
 void WantConvPanels(const Panels& panels, int64_t taps, Prepared& prepared) {

@@ -3,7 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "oarlock/kernels/backend_names.h"
@@ -144,14 +146,15 @@ TEST(NewShapes, OfImagesGenerateNoCodeForSmallOps) {
   EXPECT_TRUE(backends("n, 2, 9, 9").contains("onednn"));
 }
 
-// A model whose weights are large enough to be evicted once they are packed.
-Program WithLargeWeights(const Array& weights) {
+// A model whose weights, w, are large enough to be evicted once they are packed.
+Program WithLargeWeights(const Array& weights, const std::string& inputs = "float[n, 128] x",
+                         const std::string& nodes = "y = MatMul(x, w)") {
   std::vector<std::string> values;
   values.reserve(weights.values.size());
   for (const double value : weights.values) values.push_back(std::to_string(value));
-  return FromText(oarlock::internal::StrCat("g (float[n, 128] x) => (float[] y) <float",
-                                            weights.dims, " w = {", oarlock::internal::Join(values),
-                                            "}> { y = MatMul(x, w) }"));
+  return FromText(oarlock::internal::StrCat("g (", inputs, ") => (float[] y) <float", weights.dims,
+                                            " w = {", oarlock::internal::Join(values), "}> { ",
+                                            nodes, " }"));
 }
 
 TEST(Weights, AreKeptIn16BitsIfExactAndComeBackWhole) {
@@ -186,6 +189,31 @@ TEST(Weights, ComeBackWholeFromOnednnsFormat) {
   EXPECT_TRUE(Holds(session.Run({F32(x)})[0], NaiveMatmul({x, w})));
   program.MakeInput(program.Find("w"));
   EXPECT_EQ(Array::Of(program.inputs()[1].default_value).values, w.values);
+}
+
+TEST(Weights, OfCellsAndTransposedConvolutionsAreEvictedAndComeBackWhole) {
+  const auto check = [](const Dims& dims, const std::string& inputs, const std::string& nodes,
+                        const std::vector<Tensor>& given, const std::string& kernel) {
+    SCOPED_TRACE(nodes);
+    Array w = Array::Zeros(dims);
+    std::iota(w.values.begin(), w.values.end(), 1);
+    Program program = WithLargeWeights(w, inputs, nodes);
+    const auto* source = program.data().constants.at(0).second.raw<float>();
+    const Session session(program, DefaultRegistry());
+    const auto steps = session.Explain(given);
+    EXPECT_TRUE(std::ranges::any_of(steps, [&](const auto& step) { return step.kernel == kernel; }));
+    EXPECT_EQ(source[w.values.size() / 2], 0);  // A page that the system took back reads as zeros.
+    program.MakeInput(program.Find("w"));
+    EXPECT_EQ(Array::Of(program.inputs().back().default_value).values, w.values);
+  };
+  const std::vector<Tensor> sequence = {F32(Random({3, 1, 70}, 1)), F32(Random({2, 183, 70}, 2))};
+  const std::string inputs = "float[3, 1, 70] x, float[2, 183, 70] u";
+  const std::string gru = R"(y = GRU<hidden_size = 61, direction = "bidirectional">(x, u, )";
+  check({2, 183, 61}, inputs, gru + "w)", sequence, "packed_cells");
+  check({2, 61, 183}, inputs, "t = Transpose<perm = [0, 2, 1]>(w) " + gru + "t)", sequence,
+        "packed_cells");
+  check({72, 21, 12}, "float[1, 72, 9] x", "y = ConvTranspose<strides = [6]>(x, w)",
+        {F32(Random({1, 72, 9}, 3))}, "overlap_add");
 }
 
 }  // namespace

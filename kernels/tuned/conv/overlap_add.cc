@@ -220,8 +220,52 @@ class RingSchedule {
   Gemm gemm_;
 };
 
+// Asks for the weights as panels, with a row for each channel and a column for each tap and filter.
 // If `reversed` is set, the weights are a convolution's: they lie as [filter, channel, tap] instead
 // of [channel, filter, tap], and their taps are taken in reverse order.
+void WantTapPanels(const Panels& panels, int64_t taps, bool reversed, Prepared& prepared) {
+  const int64_t filters = panels.columns() / taps;
+  const int64_t channel_stride = reversed ? taps : filters * taps;
+  const int64_t filter_stride = reversed ? panels.depth() * taps : taps;
+  // Returns where each of a panel's columns starts in the weights.
+  const auto sources_of = [=](int64_t panel) {
+    std::vector<int64_t> sources(panels.Columns(panel));
+    for (int64_t i = 0, column = panels.Begin(panel); i < std::ssize(sources); ++i, ++column) {
+      const int64_t tap = column / filters;
+      sources[i] = column % filters * filter_stride + (reversed ? taps - 1 - tap : tap);
+    }
+    return sources;
+  };
+  const auto pack = [=](const Tensor& weights, std::byte* packed) {
+    ParallelFor(panels.count(), 1, [&](int64_t begin, int64_t end) {
+      for (int64_t panel = begin; panel < end; ++panel) {
+        const std::vector<int64_t> sources = sources_of(panel);
+        float* to = reinterpret_cast<float*>(packed) + panels.Offset(panel);
+        for (int64_t channel = 0; channel < panels.depth(); ++channel) {
+          const float* from = weights.raw<float>() + channel * channel_stride;
+          for (const int64_t source : sources) *to++ = from[source];
+          to = std::fill_n(to, panels.Width(panel) - sources.size(), 0.F);
+        }
+      }
+    });
+  };
+  const UnpackFunction unpack = [=](const std::byte* packed, std::byte* weights) {
+    for (int64_t panel = 0; panel < panels.count(); ++panel) {
+      const std::vector<int64_t> sources = sources_of(panel);
+      for (int64_t channel = 0; channel < panels.depth(); ++channel) {
+        const float* from = reinterpret_cast<const float*>(packed) + panels.Offset(panel) +
+                            channel * panels.Width(panel);
+        float* to = reinterpret_cast<float*>(weights) + channel * channel_stride;
+        for (const int64_t source : sources) to[source] = *from++;
+      }
+    }
+  };
+  // A convolution's weights are few, and are tested for infinities, so their source stays.
+  prepared.Pack(kWeights, reversed ? "reversed tap panels" : "tap panels", panels.bytes(), pack,
+                reversed ? nullptr : unpack);
+}
+
+// `reversed` says that the weights are a convolution's.
 Prepared PrepareOverlapAdd(const Window& window, bool reversed, const EpilogueSpec& spec,
                            PrepareContext& p) {
   const Dims& x = p.input(kData).dims;
@@ -241,32 +285,10 @@ Prepared PrepareOverlapAdd(const Window& window, bool reversed, const EpilogueSp
   }
 
   const Panels panels(x[1], taps * filters);
-
-  const auto pack = [=](const Tensor& weights, std::byte* packed) {
-    const int64_t channels = panels.depth();
-    const Dims& strides = weights.layout().strides();
-    ParallelFor(panels.count(), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t panel = begin; panel < end; ++panel) {
-        std::vector<int64_t> sources(panels.Columns(panel));
-        for (int64_t i = 0, column = panels.Begin(panel); i < std::ssize(sources); ++i, ++column) {
-          const int64_t tap = column / filters;
-          sources[i] =
-              column % filters * strides[reversed ? 0 : 1] + (reversed ? taps - 1 - tap : tap);
-        }
-        float* to = reinterpret_cast<float*>(packed) + panels.Offset(panel);
-        for (int64_t channel = 0; channel < channels; ++channel) {
-          const float* from = weights.raw<float>() + channel * strides[reversed ? 1 : 0];
-          for (const int64_t source : sources) *to++ = from[source];
-          to = std::fill_n(to, panels.Width(panel) - sources.size(), 0.F);
-        }
-      }
-    });
-  };
   Prepared prepared(p);
   const EpilogueRunner runner(spec, p, prepared);
-  prepared.Want(kData, Layout::ChannelsLast(x))
-      .Pack(kWeights, reversed ? "reversed tap panels" : "tap panels", panels.bytes(), pack)
-      .Implementation(SimdName());
+  prepared.Want(kData, Layout::ChannelsLast(x)).Implementation(SimdName());
+  WantTapPanels(panels, taps, reversed, prepared);
   // A convolution's padding is never multiplied here. An infinite weight times those zeros must
   // give a NaN, so only finite weights are accepted.
   if (reversed) prepared.OnlyFor(kWeights, ValueRange());

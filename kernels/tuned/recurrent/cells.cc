@@ -33,18 +33,25 @@ class PackedGates {
     }
   }
 
-  void AskToPack(int input, Prepared& prepared) const {
-    prepared.Pack(input, StrCat("gate panels in ", parts_.size()),
-                  dims_[0] * floats_ * sizeof(float),
-                  [*this](const Tensor& weights, std::byte* packed) {
-                    for (int64_t d = 0; d < dims_[0]; ++d) {
-                      for (const Part& part : parts_) {
-                        const int64_t row = d * dims_[1] + part.first_row;
-                        part.panels.Pack({weights.raw<float>() + row * dims_[2], dims_[2], 1},
-                                         packed + (d * floats_ + part.offset) * sizeof(float));
-                      }
-                    }
-                  });
+  // The weights are read in the order in which they lie, so that a transposed constant can be
+  // evicted too.
+  void AskToPack(int input, const PrepareContext& p, Prepared& prepared) const {
+    const Layout layout = Layout::Ordered(dims_, AxisOrder(p.input(input)));
+    const Dims strides = layout.strides();
+    const auto pack = [*this, strides](const Tensor& weights, std::byte* packed) {
+      ForEachMatrix(strides, [&](const Panels& panels, int64_t element, int64_t byte) {
+        panels.Pack({weights.raw<float>() + element, strides[1], strides[2]}, packed + byte);
+      });
+    };
+    const auto unpack = [*this, strides](const std::byte* packed, std::byte* weights) {
+      ForEachMatrix(strides, [&](const Panels& panels, int64_t element, int64_t byte) {
+        panels.Unpack(packed + byte, {nullptr, strides[1], strides[2]},
+                      reinterpret_cast<float*>(weights) + element);
+      });
+    };
+    prepared.Want(input, layout)
+        .Pack(input, StrCat("gate panels in ", parts_.size()), dims_[0] * floats_ * sizeof(float),
+              pack, unpack);
   }
 
   void Multiply(const GateWeights& which, const float* packed, const float* a, int64_t rows,
@@ -62,6 +69,17 @@ class PackedGates {
     int64_t offset;     // This is where it starts in one direction's packed floats.
   };
 
+  // Calls `body` with each matrix's panels, and where it starts in the weights and when packed.
+  void ForEachMatrix(const Dims& strides,
+                     FunctionRef<void(const Panels&, int64_t element, int64_t byte)> body) const {
+    for (int64_t d = 0; d < dims_[0]; ++d) {
+      for (const Part& part : parts_) {
+        body(part.panels, d * strides[0] + part.first_row * strides[1],
+             (d * floats_ + part.offset) * static_cast<int64_t>(sizeof(float)));
+      }
+    }
+  }
+
   Dims dims_;
   std::vector<Part> parts_;
   int64_t floats_ = 0;
@@ -75,8 +93,8 @@ Prepared PrepareCells(const Recurrent& op, PrepareContext& p) {
   const PackedGates recurrent(p.input(Recurrent::kWeights).dims, op.gates(), op.joint_gates(), x[1],
                               p.threads());
   Prepared prepared(p);
-  input.AskToPack(Recurrent::kInputWeights, prepared);
-  recurrent.AskToPack(Recurrent::kWeights, prepared);
+  input.AskToPack(Recurrent::kInputWeights, p, prepared);
+  recurrent.AskToPack(Recurrent::kWeights, p, prepared);
   return prepared.Scratch(RecurrenceScratchBytes(op, p))
       .Implementation(SimdName())
       .Run([=](ExecutionContext& c) {
