@@ -36,24 +36,32 @@ bool IsDiscontinuousIn(const Graph& graph, const Node& node, size_t input) {
 
 bool IsProduct(const Op& op) { return IsAnyOf<Conv, ConvTranspose, Matmul>(op); }
 
-// A filter without negative weights, such as a blur, keeps zeros and counts exact. Trained weights
-// have a negative one among the first few, so the scan is short.
-bool HasNoNegativeWeight(const Graph& graph, const Node& product) {
-  const Tensor weights = FixedConstant(graph, product.inputs[1]);
-  if (!weights.defined() || weights.dtype() != DType::kF32) return false;
+// Trained weights have a negative one among the first few, so the scan is short.
+bool HasNegative(const Tensor& weights) {
   const Tensor dense =
       Equivalent(weights.desc(), Layout::Ordered(weights.dims(), AxisOrder(weights.desc())))
           ? weights
           : weights.ToRowMajor();
   const std::span values(dense.raw<float>(), dense.size());
-  return std::ranges::none_of(values, [](float weight) { return weight < 0; });
+  return std::ranges::any_of(values, [](float weight) { return weight < 0; });
 }
 
-// Says whether the op's results are inexact whatever its inputs are, which ends the search.
-// Otherwise the square root in a norm, or the logarithm in a loss, would reach back through a whole
-// network.
+// A filter without negative weights, such as a blur, keeps zeros and counts exact.
+bool IsExactFilter(const Tensor& weights, DerivedConstants& derived,
+                   std::vector<std::shared_ptr<const Tensor>>& held) {
+  if (!weights.defined() || weights.dtype() != DType::kF32) return false;
+  held.push_back(Derive(&derived, "has a negative weight", weights, [&] {
+    Tensor answer = Tensor::Empty(DType::kBool, {});
+    *answer.mutable_raw<bool>() = HasNegative(weights);
+    return answer;
+  }));
+  return !*held.back()->raw<bool>();
+}
+
+// Says whether an op other than a product is inexact whatever its inputs are, which ends the
+// search. Otherwise the square root in a norm, or the logarithm in a loss, would reach back through
+// a whole network.
 bool RoundsAnyway(const Graph& graph, const Node& node) {
-  if (IsProduct(node.op)) return !HasNoNegativeWeight(graph, node);
   if (IsAnyOf<ReduceSum, ReduceMean, GlobalAvgPool>(node.op)) {
     const GraphNode* terms = graph.Producer(node.inputs[0]);
     return terms != nullptr && (IsAnyOf<Pow>(terms->op) ||
@@ -65,7 +73,8 @@ bool RoundsAnyway(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-void MarkExactProducts(Graph& graph, bool has_later_stage) {
+void MarkExactProducts(Graph& graph, bool has_later_stage, DerivedConstants& derived,
+                       std::vector<std::shared_ptr<const Tensor>>& held) {
   // The walk goes backwards. A value is sensitive if a rounding error in it would reach a
   // discontinuity.
   std::vector<bool> sensitive(graph.num_values());
@@ -75,7 +84,9 @@ void MarkExactProducts(Graph& graph, bool has_later_stage) {
     const bool reaches =
         std::ranges::any_of(node.outputs, [&](Value v) { return sensitive[v.id]; });
     node.needs_exact = reaches && IsProduct(node.op);
-    const bool passes = reaches && !RoundsAnyway(graph, node);
+    const bool passes = node.needs_exact
+                            ? IsExactFilter(FixedConstant(graph, node.inputs[1]), derived, held)
+                            : reaches && !RoundsAnyway(graph, node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (passes || IsDiscontinuousIn(graph, node, i)) sensitive[node.inputs[i].id] = true;
     }

@@ -81,7 +81,8 @@ std::shared_ptr<const Plan> Compile(const StagedProgram& program, const Signatur
   if (signature.optimize) {
     Simplify(builder, context.registry, options);
     MarkExactProducts(builder.graph(),
-                      /*has_later_stage=*/!is_last_stage || program.first_stage().is_inner);
+                      /*has_later_stage=*/!is_last_stage || program.first_stage().is_inner,
+                      context.weights, executable->held);
     ApplyPatterns(builder, context.registry, options);
     if (is_last_stage) AppendInPlace(builder, signature.outputs.kept, *executable);
   } else {

@@ -201,7 +201,8 @@ TEST(Weights, OfCellsAndTransposedConvolutionsAreEvictedAndComeBackWhole) {
     const auto* source = program.data().constants.at(0).second.raw<float>();
     const Session session(program, DefaultRegistry());
     const auto steps = session.Explain(given);
-    EXPECT_TRUE(std::ranges::any_of(steps, [&](const auto& step) { return step.kernel == kernel; }));
+    EXPECT_TRUE(
+        std::ranges::any_of(steps, [&](const auto& step) { return step.kernel == kernel; }));
     EXPECT_EQ(source[w.values.size() / 2], 0);  // A page that the system took back reads as zeros.
     program.MakeInput(program.Find("w"));
     EXPECT_EQ(Array::Of(program.inputs().back().default_value).values, w.values);
