@@ -93,10 +93,10 @@ Int8Weights::Int8Weights(Int8Windows windows, const PrepareContext& p, Prepared&
 
 void Int8Weights::WantPacked(Prepared& prepared) const {
   const auto self = shared_from_this();
-  prepared.contract().packings.at(kWeights) = Packing{
-      format_, quads_at_ + excess_ * static_cast<int64_t>(sizeof(int32_t)),
+  prepared.Pack(
+      kWeights, format_, quads_at_ + excess_ * static_cast<int64_t>(sizeof(int32_t)),
       [self](const Tensor& weights, std::byte* packed) { self->Pack(weights.raw(), packed); },
-      [self](const std::byte* packed, std::byte* weights) { self->Unpack(packed, weights); }};
+      [self](const std::byte* packed, std::byte* weights) { self->Unpack(packed, weights); });
 }
 
 std::string Int8Weights::Description() const {

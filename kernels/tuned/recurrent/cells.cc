@@ -69,7 +69,8 @@ class PackedGates {
     int64_t offset;     // This is where it starts in one direction's packed floats.
   };
 
-  // Calls `body` with each matrix's panels, and where it starts in the weights and when packed.
+  // Calls `body` for each matrix, with the index of its first element in the weights, and the
+  // offset in bytes of its panels in the packed data.
   void ForEachMatrix(const Dims& strides,
                      FunctionRef<void(const Panels&, int64_t element, int64_t byte)> body) const {
     for (int64_t d = 0; d < dims_[0]; ++d) {
